@@ -1,0 +1,1 @@
+//! The library that Open MPI loads.

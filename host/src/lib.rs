@@ -1,0 +1,1 @@
+//! Open MPI's structs and calls, behind a C shim.

@@ -1,0 +1,1 @@
+//! Every rucx parameter, declared once.

@@ -1,0 +1,1 @@
+//! MPI point-to-point on the rucx engine.

@@ -1,0 +1,1 @@
+//! Tests that run rucx under stock mpirun.

@@ -1,0 +1,1 @@
+//! A messaging engine with tag matching over shared memory.
