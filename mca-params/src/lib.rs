@@ -1,1 +1,42 @@
 //! Every rucx parameter, declared once.
+//!
+//! The table in `table.rs` yields the typed [`Config`], the list that is registered with Open MPI
+//! ([`PARAMS`]), the environment variables and `docs/parameters.md`. To add a parameter, add one
+//! entry there; a test then says how to regenerate the page.
+//!
+//! ```
+//! let environment = [("RUCX_RNDV_THRESH".to_owned(), "64k".to_owned())];
+//! let resolved = rucx_params::resolve(&|_| None, &environment)?;
+//! assert_eq!(resolved.config.rndv_thresh, Some(64 << 10));
+//! # Ok::<(), rucx_params::ParamError>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod devices;
+mod links;
+mod param;
+#[cfg(test)]
+mod reference;
+mod resolve;
+mod size;
+mod syntax;
+mod table;
+mod ucx;
+mod unknown;
+
+pub use devices::Devices;
+pub use links::{LinkKind, LinkSet};
+pub use param::Param;
+pub use resolve::{ParamError, Resolved, priority, resolve};
+pub use table::{Config, PARAMS};
+
+/// The same cases on every run, and no files left in the source tree.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,140 @@
+//! The choice of network devices.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use crate::syntax::{List, Syntax};
+
+/// The network devices that a job allows. It displays as the parameter would be typed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Devices {
+    excludes: bool,
+    patterns: Vec<Pattern>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Pattern {
+    All,
+    /// An interface (`eth0`) or a verbs port (`mlx5_0:1`), which may hold `*`, `?` and `[...]`.
+    Name(String),
+    Subnet(IpAddr, u8),
+}
+
+impl Pattern {
+    fn parse(text: &str) -> Option<Self> {
+        if text.eq_ignore_ascii_case("all") {
+            return Some(Self::All);
+        }
+        let (address, prefix) = match text.split_once('/') {
+            Some((address, prefix)) => (address, Some(prefix.parse().ok()?)),
+            None => (text, None),
+        };
+        match address.parse::<IpAddr>() {
+            Ok(address) => {
+                let bits = if address.is_ipv4() { 32 } else { 128 };
+                let prefix = prefix.unwrap_or(bits);
+                (prefix <= bits).then_some(Self::Subnet(address, prefix))
+            }
+            Err(_) => is_name(text).then(|| Self::Name(text.to_owned())),
+        }
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    let plain = |part: &str| {
+        part.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-.:@*?!".contains(c))
+    };
+    let closed_class = |part: &str| {
+        part.split_once(']')
+            .is_some_and(|(class, rest)| !class.is_empty() && plain(class) && plain(rest))
+    };
+    // Digits and dots alone are a mistyped address.
+    let numeric = text.chars().all(|c| c.is_ascii_digit() || c == '.');
+    let mut parts = text.split('[');
+    !numeric && parts.next().is_some_and(plain) && parts.all(closed_class)
+}
+
+impl fmt::Display for Devices {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lead = if self.excludes { "^" } else { "" };
+        for pattern in &self.patterns {
+            match pattern {
+                Pattern::All => write!(f, "{lead}all")?,
+                Pattern::Name(name) => write!(f, "{lead}{name}")?,
+                Pattern::Subnet(address, prefix) => write!(f, "{lead}{address}/{prefix}")?,
+            }
+            lead = ",";
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct DeviceList;
+
+impl Syntax for DeviceList {
+    type Value = Devices;
+
+    fn parse(&self, text: &str) -> Option<Devices> {
+        let List { excludes, items } = List::parse(text)?;
+        let patterns = items
+            .into_iter()
+            .map(Pattern::parse)
+            .collect::<Option<_>>()?;
+        Some(Devices { excludes, patterns })
+    }
+
+    fn valid(&self) -> String {
+        "all, or a comma-separated list of names (eth0, mlx5_0:1), globs (ib*) and CIDR subnets \
+         (10.0.0.0/8); a leading ^ excludes the list"
+            .into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_globs_and_subnets_are_accepted() {
+        for (text, expected) in [
+            ("ALL", "all"),
+            ("lo, mlx5_0:1, enP2p1s0.100", "lo,mlx5_0:1,enP2p1s0.100"),
+            ("^docker*,veth?,ib[0-3]", "^docker*,veth?,ib[0-3]"),
+            (
+                "10.0.0.0/8,fd00::/64,127.0.0.1",
+                "10.0.0.0/8,fd00::/64,127.0.0.1/32",
+            ),
+        ] {
+            assert_eq!(
+                DeviceList.parse(text).unwrap().to_string(),
+                expected,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn malformed_devices_are_refused() {
+        let subnets = [
+            "10.0.0.0/33",
+            "::1/129",
+            "10.0.0/8",
+            "10.0.0.256",
+            "10.0.0.0/",
+            "lo/8",
+        ];
+        let names = [
+            "eth0 eth1",
+            "eth0;eth1",
+            "ib[0",
+            "ib0]",
+            "ib[]",
+            "lo,^eth0",
+            "^",
+        ];
+        for text in subnets.into_iter().chain(names) {
+            assert_eq!(DeviceList.parse(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The parameters.
+
+use crate::devices::{DeviceList, Devices};
+use crate::links::{LinkList, LinkSet};
+use crate::param::parameters;
+use crate::size::{GIB, KIB, MIB, Size, Threshold};
+use crate::syntax::{Auto, Integer, Switch};
+use crate::ucx;
+
+parameters! {
+    /// The links that may carry messages. This version has only the self and shm links.
+    tls: LinkSet = "all", LinkList, ucx::TLS;
+
+    /// The network devices that may carry messages. The self and shm links use no device.
+    devices: Devices = "all", DeviceList, ucx::NET_DEVICES;
+
+    /// Messages of at least this size wait for their receive (rendezvous); shorter ones are sent
+    /// at once (eager).
+    rndv_thresh: Option<usize> = "auto", Auto(Threshold), ucx::RNDV_THRESH;
+
+    /// Allows cross-memory attach, which copies straight between the buffers of two ranks on one
+    /// host.
+    single_copy: bool = "on", Switch;
+
+    /// From this message size, both sides copy by cross-memory attach in place of the pipeline
+    /// through shared memory.
+    single_copy_thresh: Option<usize> = "auto", Auto(Threshold);
+
+    /// Bytes of shared memory per direction per pair of ranks. With auto, the size follows the
+    /// number of ranks on the host.
+    shm_ring_size: Option<usize> = "auto", Auto(Size(16 * KIB..=16 * MIB));
+
+    /// The payload that a rank holds for messages it has not yet received. Beyond it, data stays
+    /// at the sender until its receive is posted.
+    unexpected_budget: usize = "64MiB", Size(0..=1024 * GIB);
+
+    /// Compiles derived datatypes into copy plans. Off sends every derived datatype through
+    /// Open MPI's convertor.
+    datatype_plans: bool = "on", Switch;
+
+    /// Lets a blocked call sleep. Off only spins and yields.
+    sleep: bool = "on", Switch;
+
+    /// How much rucx explains on standard error. At 1 and above it prints the links and each
+    /// peer's lane.
+    verbose: u8 = "0", Integer(0..=2);
+
+    /// Prints each rank's messages and bytes per link and protocol on standard error at exit.
+    stats: bool = "off", Switch;
+
+    /// The rank of rucx among the PMLs. At 0 it is chosen only when `--mca pml rucx` names it; a
+    /// value above ob1's 20 and ucx's 51 makes it the default.
+    priority: i32 = "0", Integer(0..=100);
+}
