@@ -1,0 +1,86 @@
+//! Questions to the Open MPI on `PATH`.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::process::{Command, Output};
+use std::{env, io};
+
+use crate::error::Error;
+
+pub const MPIRUN: &str = "mpirun";
+pub const COMPONENT_PATH: &str = "mca_base_component_path";
+
+/// The environment variable that sets an MCA variable.
+pub fn variable(mca_name: &str) -> String {
+    format!("OMPI_MCA_{mca_name}")
+}
+
+/// The first two numbers of the version, within which components are compatible.
+pub fn series() -> Result<String, Error> {
+    let output = ask(MPIRUN, &["--version"])?;
+    let series = String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .find_map(|line| {
+            let (_, version) = line
+                .split_once("(Open MPI) ")
+                .or(line.split_once("(OpenRTE) "))?;
+            let mut numbers = version.split('.').map(str::parse::<u32>);
+            Some(format!(
+                "{}.{}",
+                numbers.next()?.ok()?,
+                numbers.next()?.ok()?
+            ))
+        });
+    series.ok_or_else(|| Error::OtherMpi(first_line(&output)))
+}
+
+/// The component path that the user or the site has set; empty if Open MPI's default applies.
+pub fn configured_component_path() -> Result<OsString, Error> {
+    if let Some(path) = env::var_os(variable(COMPONENT_PATH)) {
+        return Ok(path);
+    }
+    // Only Open MPI knows which parameter files it reads.
+    let output = ask(
+        "ompi_info",
+        &["--param", "mca", "base", "--level", "9", "--parsable"],
+    )?;
+    let field = |name: &str| {
+        let key = format!("mca:mca:base:param:{COMPONENT_PATH}:{name}:");
+        let mut lines = output.stdout.split(|&byte| byte == b'\n');
+        lines
+            .find_map(|line| line.strip_prefix(key.as_bytes()))
+            .ok_or_else(|| Error::NoComponentPath(first_line(&output)))
+    };
+    if field("source")? == b"default" {
+        return Ok(OsString::new());
+    }
+    let value = field("value")?;
+    let unquoted = value
+        .strip_prefix(b"\"")
+        .and_then(|rest| rest.strip_suffix(b"\""));
+    Ok(OsStr::from_bytes(unquoted.unwrap_or(value)).to_owned())
+}
+
+pub fn launch_error(program: &'static str, error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::NotFound => Error::NoOpenMpi(program),
+        _ => Error::Launch(program, error),
+    }
+}
+
+fn ask(program: &'static str, args: &[&str]) -> Result<Output, Error> {
+    Command::new(program)
+        .args(args)
+        // With a path that lacks Open MPI's own components, mpirun does not even know `--version`.
+        .env_remove(variable(COMPONENT_PATH))
+        .output()
+        .map_err(|error| launch_error(program, error))
+}
+
+fn first_line(output: &Output) -> String {
+    let text = String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
+    let line = text
+        .lines()
+        .find(|line| line.contains(char::is_alphanumeric));
+    line.unwrap_or("nothing").trim().to_owned()
+}

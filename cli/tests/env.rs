@@ -1,0 +1,118 @@
+//! `rucx env`, and how the command finds Open MPI and its own components.
+
+mod common;
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use common::{Install, MOCKS, lines};
+
+const PATH_VARIABLE: &str = "OMPI_MCA_mca_base_component_path";
+
+/// The component path in a shell that has evaluated `rucx env`, which a second time must not change.
+fn exported_path(install: &Install, variables: &[(&str, &str)]) -> String {
+    let script = format!(r#"for _ in 1 2; do eval "$("$0" env)"; printenv {PATH_VARIABLE}; done"#);
+    let mut paths = lines(
+        install
+            .command(variables, "sh")
+            .args(["-c", &script])
+            .arg(&install.rucx),
+    );
+    assert_eq!(paths[0], paths[1]);
+    paths.swap_remove(0)
+}
+
+fn failure(install: &Install, variables: &[(&str, &str)]) -> String {
+    let output = install
+        .command(variables, &install.rucx)
+        .arg("env")
+        .output()
+        .unwrap();
+    assert!(
+        output.status.code() == Some(1) && output.stdout.is_empty(),
+        "{output:?}"
+    );
+    String::from_utf8(output.stderr).unwrap()
+}
+
+#[test]
+fn only_the_component_path_is_exported() {
+    let install = Install::named("prefix");
+    let expected = format!("export {PATH_VARIABLE}='{}'", install.default_path());
+    assert_eq!(
+        lines(install.command(&[], &install.rucx).arg("env")),
+        [expected]
+    );
+}
+
+#[test]
+fn the_shell_reads_an_awkward_prefix_back_unchanged() {
+    let install = Install::named(r#"it's a "$HOME" `pwd` \ *"#);
+    assert_eq!(exported_path(&install, &[]), install.default_path());
+}
+
+#[test]
+fn a_path_from_the_environment_is_kept_with_the_default_directories() {
+    let install = Install::named("prefix");
+    let expected = format!(
+        "{}:/site/a:/site/b:SYSTEM_DEFAULT:USER_DEFAULT",
+        install.components
+    );
+    assert_eq!(
+        exported_path(&install, &[(PATH_VARIABLE, "/site/a::/site/b")]),
+        expected
+    );
+}
+
+#[test]
+fn a_path_from_a_parameter_file_is_kept() {
+    let install = Install::named("prefix");
+    let settings = install.home.path().join(".openmpi");
+    fs::create_dir(&settings).unwrap();
+    let setting = "mca_base_component_path = SYSTEM_DEFAULT:/site/a\n";
+    fs::write(settings.join("mca-params.conf"), setting).unwrap();
+    let expected = format!("SYSTEM_DEFAULT:{}:/site/a:USER_DEFAULT", install.components);
+    assert_eq!(exported_path(&install, &[]), expected);
+}
+
+#[test]
+fn a_symlink_to_the_command_finds_the_components() {
+    let mut install = Install::named("prefix");
+    let link = install.home.path().join("link");
+    symlink(&install.rucx, &link).unwrap();
+    install.rucx = link;
+    assert_eq!(exported_path(&install, &[]), install.default_path());
+}
+
+#[test]
+fn a_missing_open_mpi_is_reported() {
+    let install = Install::named("prefix");
+    let message = failure(&install, &[("PATH", install.home.path().to_str().unwrap())]);
+    assert!(message.contains("mpirun is not on PATH"), "{message}");
+}
+
+#[test]
+fn another_mpi_is_named() {
+    let variables = [("PATH", MOCKS), ("MOCK_VERSION", "HYDRA build details:")];
+    let message = failure(&Install::named("prefix"), &variables);
+    assert!(
+        message.contains("not Open MPI's") && message.contains("HYDRA"),
+        "{message}"
+    );
+}
+
+#[test]
+fn another_series_is_reported_with_the_installed_ones() {
+    let variables = [("PATH", MOCKS), ("MOCK_VERSION", "mpirun (Open MPI) 5.0.7")];
+    let message = failure(&Install::named("prefix"), &variables);
+    assert!(
+        message.contains("for Open MPI 5.0") && message.contains("openmpi-4.1"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_prefix_that_open_mpi_cannot_search_is_refused() {
+    let message = failure(&Install::named("a:b"), &[]);
+    assert!(message.contains("colon"), "{message}");
+}

@@ -1,0 +1,150 @@
+//! `rucx run`: what it gives to a mock mpirun, and what ranks get from the real one.
+
+mod common;
+
+use std::fs;
+use std::process::Command;
+
+use common::{Install, MOCKS, lines};
+
+fn with_mock(install: &Install, variables: &[(&str, &str)], args: &str) -> Command {
+    let mock = [("PATH", MOCKS), ("OMPI_MCA_mca_base_component_path", "")];
+    let mut command = install.command(&[&mock, variables].concat(), &install.rucx);
+    command.arg("run").args(args.split(' '));
+    command
+}
+
+/// Starts a job whose ranks, like those on another host, inherit nothing from this one.
+fn on_remote_host(install: &Install, variables: &[(&str, &str)], args: &str) -> Vec<String> {
+    let report = r#"echo "$OMPI_MCA_pml $RUCX_STATS $UCX_TLS ${MINE-unset} $OMPI_MCA_mca_base_component_path""#;
+    fs::write(install.home.path().join("report"), report).unwrap();
+    let rig = [
+        ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+        ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+        ("OMPI_MCA_plm_rsh_agent", "remote-shell"),
+        ("OMPI_MCA_oob_tcp_if_include", "lo"),
+        ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+        ("OMPI_MCA_pml", "ob1"),
+        (
+            "PATH",
+            &format!("{MOCKS}/remote:{}", std::env::var("PATH").unwrap()),
+        ),
+        ("RUCX_STATS", "1"),
+        ("UCX_TLS", "sm"),
+        ("MINE", "mine"),
+    ];
+    let mut command = install.command(&[&rig, variables].concat(), &install.rucx);
+    lines(command.arg("run").args(args.split(' ')))
+}
+
+const ONE_RANK: &str = "--host 127.0.0.2:2 -n 1 sh report";
+
+#[test]
+fn arguments_pass_through_unchanged() {
+    let install = Install::named("prefix");
+    let args = "-n 2 --tag-output ./a --help --mca pml ob1  -- -x : -n 1 -- ./b --version";
+    let given = lines(&mut with_mock(&install, &[], args));
+    let path = install.default_path();
+    assert_eq!(
+        given[..6],
+        [
+            "--mca",
+            "pml",
+            "rucx",
+            "--mca",
+            "mca_base_component_path",
+            &path
+        ]
+    );
+    assert_eq!(given[6..].join(" "), args);
+}
+
+#[test]
+fn help_after_the_program_name_is_the_programs() {
+    let given = lines(&mut with_mock(
+        &Install::named("prefix"),
+        &[],
+        "./a --help -h",
+    ));
+    assert_eq!(given[6..], ["./a", "--help", "-h"]);
+}
+
+#[test]
+fn the_users_own_settings_are_not_given_twice() {
+    let install = Install::named("prefix");
+    let args = "-np 2 -mca pml rucx --gmca mca_base_component_path SYSTEM_DEFAULT ./a";
+    let given = lines(&mut with_mock(&install, &[], args));
+    assert_eq!(
+        given.join(" "),
+        args.replace("SYSTEM_DEFAULT", &install.default_path())
+    );
+}
+
+#[test]
+fn another_pml_on_the_command_line_stands_with_a_notice() {
+    let output = with_mock(&Install::named("prefix"), &[], "--mca pml ob1 ./a")
+        .output()
+        .unwrap();
+    let given = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        given.contains("pml\nob1\n") && !given.contains("pml\nrucx\n"),
+        "{given}"
+    );
+    assert!(
+        String::from_utf8(output.stderr)
+            .unwrap()
+            .contains("--mca pml ob1")
+    );
+}
+
+#[test]
+fn the_exit_status_is_mpiruns() {
+    let install = Install::named("prefix");
+    let mut command = with_mock(&install, &[("MOCK_STATUS", "42")], "./a");
+    assert_eq!(command.output().unwrap().status.code(), Some(42));
+}
+
+#[test]
+fn settings_reach_every_program_on_another_host() {
+    let install = Install::named("with space");
+    let seen = on_remote_host(&install, &[], &format!("{ONE_RANK} : {ONE_RANK}"));
+    assert_eq!(
+        seen,
+        vec![format!("rucx 1 sm unset {}", install.default_path()); 2]
+    );
+}
+
+#[test]
+fn forwarding_joins_the_users_own_in_either_form() {
+    let install = Install::named("prefix");
+    let expected = [format!("rucx 1 tcp mine {}", install.default_path())];
+    for options in [
+        "-x MINE -x UCX_TLS=tcp",
+        "--mca mca_base_env_list MINE;UCX_TLS=tcp",
+    ] {
+        assert_eq!(
+            on_remote_host(&install, &[], &format!("{options} {ONE_RANK}")),
+            expected
+        );
+    }
+    let list = [
+        ("OMPI_MCA_mca_base_env_list", "MINE+UCX_TLS=tcp"),
+        ("OMPI_MCA_mca_base_env_list_delimiter", "+"),
+    ];
+    assert_eq!(on_remote_host(&install, &list, ONE_RANK), expected);
+}
+
+#[test]
+fn settings_reach_the_programs_of_an_application_file() {
+    let install = Install::named("prefix");
+    fs::write(
+        install.home.path().join("job"),
+        format!("{ONE_RANK}\n{ONE_RANK}\n"),
+    )
+    .unwrap();
+    let seen = on_remote_host(&install, &[], "--app job");
+    assert_eq!(
+        seen,
+        vec![format!("rucx 1 sm unset {}", install.default_path()); 2]
+    );
+}
