@@ -1,0 +1,52 @@
+"""How the benchmarks start each contestant."""
+
+import os
+import subprocess
+import sys
+
+ENV = os.environ | {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_pml_rucx_devices": "lo",
+    "UCX_NET_DEVICES": "lo",
+    "FI_TCP_IFACE": "lo",
+    "OMPI_CC": "gcc",
+    "OSHMEM_CC": "gcc",
+    "MPICH_CC": "gcc",
+    "I_MPI_FABRICS": "shm",
+}
+
+
+def mca(**values: str) -> list[str]:
+    return [word for name, value in values.items() for word in ("--mca", name, value)]
+
+
+UCX_OVER_TCP = ["-x", "UCX_TLS=tcp,self"]
+OURS_OVER_TCP = mca(pml_rucx_tls="tcp,self")
+
+
+def pml_options(tcp: bool) -> dict[str, list[str]]:
+    """mpirun's options for each contestant."""
+    return {
+        "ob1": mca(pml="ob1", btl="self,tcp" if tcp else "self,vader"),
+        "ucx": mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any") + (UCX_OVER_TCP if tcp else []),
+        "rucx": mca(pml="rucx") + (OURS_OVER_TCP if tcp else []),
+    }
+
+
+def spml_options(tcp: bool) -> dict[str, list[str]]:
+    """oshrun's options for each contestant."""
+    return {
+        # With its memory hooks on, spml/ucx in Open MPI 4.1.4 crashes at exit.
+        "ucx": mca(spml="ucx", opal_common_ucx_opal_mem_hooks="0") + (UCX_OVER_TCP if tcp else []),
+        "rucx": mca(spml="rucx", pml="rucx") + (OURS_OVER_TCP if tcp else []),
+    }
+
+
+def output_of(contestant: str, command: list[str], env: dict[str, str]) -> str:
+    """One run's standard output, under a time limit. A failed run ends the benchmark."""
+    done = subprocess.run(["timeout", "-k", "5", "120", *command], env=env, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{' '.join(command)}\n{done.stderr[-800:]}\n{contestant} failed with status {done.returncode}")
+    return done.stdout
