@@ -1,0 +1,51 @@
+# Each target installs the Debian 12 packages that it lacks, saying so first; elsewhere it names them.
+#
+#   make               builds, and installs into target/stage
+#   make demo          runs the examples
+#   make test          runs all the tests
+#   make lint          runs the formatters' checks and the linters
+#   make install       installs into PREFIX (default: ~/.local), under DESTDIR if that is set
+#   make uninstall     removes what `make install` made
+#   make bench         times rucx beside ob1 and ucx; SUITES="shm waiting" picks some
+#   make conformance   runs mpi4py's tests and real programs; PARTS="p2p hpcc" RANKS=2 picks some
+
+PREFIX = $(HOME)/.local
+
+# The scripts read these from the environment, where a path needs no quoting.
+install uninstall: export INSTALL_PREFIX = $(PREFIX)
+install uninstall: export INSTALL_DESTDIR = $(DESTDIR)
+
+.PHONY: stage build demo test lint install uninstall bench conformance
+# Package installs and timings must not overlap; cargo is parallel by itself.
+.NOTPARALLEL:
+
+stage: build
+	INSTALL_PREFIX=target/stage INSTALL_DESTDIR= scripts/install
+
+build: setup-build
+	scripts/cargo build --release --locked --target-dir target -p rucx-component -p rucx-cli
+
+demo: stage
+	scripts/demo
+
+test: setup-test stage
+	scripts/cargo test --workspace --locked
+	RUSTFLAGS="--cfg loom" scripts/cargo test -p rucx --lib --release --locked --target-dir target/loom loom
+
+lint: setup-lint
+	scripts/lint
+
+install: build
+	scripts/install
+
+uninstall:
+	scripts/uninstall
+
+bench: setup-bench stage
+	scripts/bench $(SUITES)
+
+conformance: setup-conformance stage
+	RANKS="$(RANKS)" scripts/conformance $(PARTS)
+
+setup-%:
+	scripts/setup $*

@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# Debian's builds of real MPI programs. For scripts/conformance, which gives `launch`.
+# Each check works in the current directory, tests the answers, and prints one line.
+
+check_hpcc() {
+    sed 's/^1000 /500 /' /usr/share/doc/hpcc/examples/_hpccinf.txt >hpccinf.txt
+    launch log 4 hpcc && grep -qx Success=1 hpccoutf.txt && ! grep -q FAILED hpccoutf.txt &&
+        grep -qx MPIRandomAccess_Errors=0 hpccoutf.txt && grep -qx PTRANS_residual=0 hpccoutf.txt &&
+        echo "Success=1, $(grep -c PASSED hpccoutf.txt) residual checks PASSED"
+}
+
+check_lammps() {
+    cat >melt.in <<'END'
+units lj
+lattice fcc 0.85
+region cube block 0 8 0 8 0 8
+create_box 1 cube
+create_atoms 1 box
+mass 1 1.0
+velocity all create 2.5 4711 loop geom
+pair_style lj/cut 2.5
+pair_coeff 1 1 1.0 1.0
+neigh_modify every 1 delay 0 check yes
+fix move all nve
+thermo_style custom step atoms temp etotal press
+thermo_modify format float %.6f
+thermo 50
+run 200
+END
+    local n
+    for n in 1 4; do
+        launch log$n $n lmp -in melt.in -log none || return
+        awk '/^Loop/ { on = 0 } on { $1 = $1; print } /^ *Step/ { on = 1 }' log$n >thermo$n
+    done
+    [ "$(wc -l <thermo4)" = 5 ] && cmp -s thermo1 thermo4 && echo "4 ranks equal 1 rank: $(tail -1 thermo4)"
+}
+
+check_scalapack() {
+    local tests=(/usr/lib/*/scalapack/openmpi-tests)
+    cp "${tests[0]}/LU.dat" . && launch log 4 "${tests[0]}/xdlu" &&
+        grep -qE '^ *0 tests completed and failed' log && grep -qE '^ *0 tests skipped' log &&
+        grep -oE '[1-9][0-9]* tests completed and passed.*' log
+}
+
+check_netpipe() {
+    local mode
+    for mode in '' -a -S -z; do # plain, preposted, synchronous, any source
+        launch "log$mode" 2 NPopenmpi -i ${mode:+"$mode"} -n 5 -u 4194304 -o np.out &&
+            grep -q 'Integrity check passed' "log$mode" && ! grep -qi failed "log$mode" || return
+    done
+    echo "$(cat log* | grep -c 'Integrity check passed') integrity checks passed"
+}
