@@ -1,1 +1,30 @@
-//! Tests that run rucx under stock mpirun.
+//! Runs MPI programs on rucx under stock mpirun, and judges what they print.
+//!
+//! A [`Job`] names one case of a C program in `programs/`. The program checks the data; the
+//! harness checks from rucx's statistics that the intended link and protocol carried it.
+//!
+//! ```text
+//! make stage
+//! cargo test -p rucx-tests probe::
+//! ```
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `MPITEST_TIMEOUT=SECONDS` | Replaces every job's time limit |
+//! | `MPITEST_NO_SKIP=1` | Fails the tests that this machine cannot run, instead of warning |
+//! | `MPITEST_PML=ob1` | Runs the programs on another PML, to check the programs themselves. One test always fails then, so that such a run cannot pass for a real one |
+
+mod job;
+pub mod machine;
+mod outcome;
+mod programs;
+mod session;
+pub mod shape;
+pub mod stage;
+mod traffic;
+mod tuning;
+
+pub use job::{Job, Launcher, RunningJob, substitute_pml};
+pub use outcome::Outcome;
+pub use traffic::{Flow, Link, Protocol, Traffic};
+pub use tuning::Tuning;

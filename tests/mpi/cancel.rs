@@ -1,0 +1,10 @@
+//! MPI_Cancel.
+
+cases! {
+    "cancel", crate::between_peers_and_to_self;
+    cancelled_receive_leaves_the_message_to_the_next_one,
+    matched_receive_is_not_cancelled,
+    cancelled_persistent_receive_starts_again,
+    cancel_racing_with_arrival_loses_no_message,
+    send_that_has_a_receive_survives_its_cancellation,
+}

@@ -1,0 +1,26 @@
+//! Objects that are freed while in use.
+
+use rucx_tests::Tuning;
+
+cases! {
+    "lifetimes", crate::between_peers_and_to_self;
+    freed_send_is_still_delivered,
+    freed_receive_still_takes_its_message,
+    transfers_outlive_their_communicator,
+}
+
+cases! { "lifetimes", crate::between_peers; finalize_finishes_freed_sends }
+
+cases! { "lifetimes", |job| crate::between_peers(job.ranks(4)); reused_context_ids_start_afresh }
+
+cases! {
+    "lifetimes",
+    |job| {
+        // glibc overwrites what is freed, so a use after the free changes the data.
+        let job = job.env("MALLOC_PERTURB_", "90");
+        job.passes_under(&[Tuning::Default, Tuning::SmallestRingEager, Tuning::Convertor]);
+        job.ranks(1).passes();
+    };
+    persistent_requests_outlive_their_communicator_and_datatype,
+    transfers_outlive_their_datatype,
+}

@@ -1,0 +1,20 @@
+//! Children, signals and mappings.
+
+use rucx_tests::{Job, Launcher, Link, Protocol, Tuning};
+
+cases! {
+    "process", |job| job.passes_under(&[Tuning::Default, Tuning::SmallestRing]);
+    fork_and_system_leave_transfers_alone,
+    timer_signals_do_not_disturb_transfers,
+    remapped_address_sends_its_new_contents,
+}
+
+#[test]
+fn signal_dispositions_are_the_same_as_under_ob1() {
+    let job = Job::new("process", "print_signal_dispositions");
+    let ours = job.run();
+    ours.quiet_traffic().used(Link::Shm, Protocol::ALL);
+    let theirs = job.launcher(Launcher::Mpirun).mca("pml", "ob1").run();
+    assert!(theirs.stdout.contains("signal 11: "), "{theirs}");
+    assert_eq!(ours.stdout, theirs.stdout);
+}

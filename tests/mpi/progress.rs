@@ -1,0 +1,62 @@
+//! Transfers that finish without help from the other side.
+
+use rucx_tests::{Job, Link, Protocol, Tuning, machine};
+
+/// The second run starts on the pipeline, which needs both sides, and has to give it up.
+fn by_single_copy(job: Job) {
+    if machine::has_cross_memory_attach() {
+        for job in [
+            job.clone(),
+            job.param("shm_ring_size", "16k")
+                .param("single_copy_thresh", "4m"),
+        ] {
+            job.passes()
+                .carried(Link::Shm, &[Protocol::SingleCopy], 32 << 20);
+        }
+    }
+}
+
+cases! {
+    "progress", by_single_copy;
+    rendezvous_finishes_while_the_sender_is_outside_mpi,
+    rendezvous_finishes_after_the_receiver_has_matched_and_left,
+}
+
+cases! {
+    "progress",
+    |job| {
+        for job in [job.clone(), job.param("shm_ring_size", "16k")] {
+            job.passes().used(Link::Shm, &[Protocol::Eager]);
+        }
+    };
+    completed_sends_arrive_while_the_sender_is_outside_mpi,
+}
+
+cases! {
+    "progress", |job| crate::between_peers_and_to_self(job.param("unexpected_budget", "1m"));
+    awaited_message_passes_a_backlog_beyond_the_budget,
+}
+
+fn head_to_head(messages: u64, bytes: u64) -> Job {
+    Job::new("progress", "head_to_head")
+        .arg(messages)
+        .arg(bytes)
+}
+
+#[test]
+fn blocking_sends_head_to_head_finish_within_the_budget() {
+    let job = head_to_head(10_000, 1024);
+    for job in [
+        job.clone(),
+        job.clone().tuned(Tuning::SmallestRing),
+        job.ranks(1),
+    ] {
+        job.passes().used(job.link(), &[Protocol::Eager]);
+    }
+}
+
+#[test]
+fn blocking_sends_head_to_head_finish_within_the_minimum_of_each_peer() {
+    let job = head_to_head(30, 1024).param("unexpected_budget", "0");
+    job.passes().used(Link::Shm, &[Protocol::Eager]);
+}

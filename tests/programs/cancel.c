@@ -1,0 +1,102 @@
+/* Either the cancellation or the transfer happens, never both. */
+#include "common.h"
+
+static bool cancel_and_wait(MPI_Request *request)
+{
+    MPI_Status status;
+    int cancelled;
+    MPI_Cancel(request);
+    MPI_Wait(request, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    return cancelled;
+}
+
+static void cancelled_receive_leaves_the_message_to_the_next_one(void)
+{
+    FOR_EACH_SIZE(len) {
+        for (int wild = 0; wild < 4; wild++) {
+            STEP("%d bytes, wildcards %d", len, wild);
+            int source = wild & 1 ? MPI_ANY_SOURCE : prev, tag = wild & 2 ? MPI_ANY_TAG : 1;
+            Transfer before = start_recv(len, source, tag, WORLD);
+            Transfer doomed = start_recv(len, source, tag, WORLD);
+            Transfer after = start_recv(len, source, tag, WORLD);
+            CHECK(cancel_and_wait(&doomed.request));
+            MPI_Barrier(WORLD);
+            send_payload(len, 1, next, 1, WORLD);
+            send_payload(len, 2, next, 1, WORLD);
+            finish_recv(&before, len, 1);
+            finish_recv(&after, len, 2);
+            CHECK_UNTOUCHED(doomed.buffer.data, len);
+            RELEASE(doomed.buffer);
+        }
+    }
+}
+
+static void matched_receive_is_not_cancelled(void)
+{
+    FOR_EACH_SIZE(len) {
+        Transfer send = start_send(len, rank, next, 0, WORLD);
+        MPI_Probe(prev, 0, WORLD, MPI_STATUS_IGNORE);
+        Transfer recv = start_recv(len, prev, 0, WORLD);
+        CHECK(!cancel_and_wait(&recv.request));
+        CHECK_AND_RELEASE(recv.buffer, prev);
+        finish_send(&send);
+    }
+}
+
+static void cancelled_persistent_receive_starts_again(void)
+{
+    FOR_EACH_SIZE(len) {
+        Buffer in = blank(len);
+        MPI_Request recv;
+        MPI_Recv_init(BYTES(in), prev, 0, WORLD, &recv);
+        MPI_Start(&recv);
+        CHECK(cancel_and_wait(&recv));
+        MPI_Barrier(WORLD);
+
+        MPI_Status status;
+        int cancelled;
+        MPI_Start(&recv);
+        send_payload(len, rank, next, 0, WORLD);
+        MPI_Wait(&recv, &status);
+        MPI_Test_cancelled(&status, &cancelled);
+        CHECK(!cancelled);
+        CHECK_STATUS(status, prev, 0, len);
+        MPI_Request_free(&recv);
+        CHECK_AND_RELEASE(in, prev);
+    }
+}
+
+static void cancel_racing_with_arrival_loses_no_message(void)
+{
+    for (int i = 0; i < 400; i++) {
+        int len = i % 20 ? TINY : MEDIUM;
+        Transfer recv = start_recv(len, prev, 0, WORLD);
+        Transfer send = start_send(len, i, next, 0, WORLD);
+        for (int polls = 0; polls < i % 7; polls++)
+            is_complete(recv.request);
+        if (cancel_and_wait(&recv.request)) {
+            CHECK_UNTOUCHED(recv.buffer.data, len);
+            MPI_Recv(BYTES(recv.buffer), prev, 0, WORLD, MPI_STATUS_IGNORE);
+        }
+        CHECK_AND_RELEASE(recv.buffer, i);
+        finish_send(&send);
+    }
+}
+
+static void send_that_has_a_receive_survives_its_cancellation(void)
+{
+    FOR_EACH_SIZE(len) {
+        Transfer recv = start_recv(len, prev, 0, WORLD);
+        MPI_Barrier(WORLD);
+        Transfer send = start_send(len, rank, next, 0, WORLD);
+        CHECK(!cancel_and_wait(&send.request));
+        RELEASE(send.buffer);
+        finish_recv(&recv, len, prev);
+    }
+}
+
+CASES(CASE(cancelled_receive_leaves_the_message_to_the_next_one),
+      CASE(matched_receive_is_not_cancelled), CASE(cancelled_persistent_receive_starts_again),
+      CASE(cancel_racing_with_arrival_loses_no_message),
+      CASE(send_that_has_a_receive_survives_its_cancellation))

@@ -1,0 +1,98 @@
+/* Ranks that die, or only seem to. */
+#include "common.h"
+
+#include <signal.h>
+
+/* Keeps messages of every size in flight until the job is killed. */
+static void talk_forever(void)
+{
+    exchange_every_size(WORLD);
+    announce("talking", rank);
+    for (;;)
+        exchange_every_size(WORLD);
+}
+
+/* Rank 1 dies, and only rank 0 returns. */
+static void lose_rank_one(void)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    exchange_with_all(TINY, WORLD);
+    announce("connected", rank);
+    if (rank == 1) {
+        await("connected", 0);
+        raise(SIGKILL);
+    }
+    await("connected", 1);
+}
+
+/* mpirun's exit status says nothing once a rank has died, and MPI_Finalize would wait for it. */
+static void expect_failure(int error)
+{
+    CHECK(error != MPI_SUCCESS);
+    puts("the call failed");
+    fflush(stdout);
+    _exit(0);
+}
+
+static void receive_from_a_killed_peer_fails(void)
+{
+    lose_rank_one();
+    expect_failure(MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE));
+}
+
+static void wait_for_a_killed_peer_fails(void)
+{
+    lose_rank_one();
+    Transfer recv = start_recv(LONG, 1, 0, WORLD);
+    expect_failure(MPI_Wait(&recv.request, MPI_STATUS_IGNORE));
+}
+
+static void probe_of_a_killed_peer_fails(void)
+{
+    lose_rank_one();
+    expect_failure(MPI_Probe(1, 0, WORLD, MPI_STATUS_IGNORE));
+}
+
+static void pending_send_to_a_killed_peer_fails(void)
+{
+    lose_rank_one();
+    Buffer out = filled(LONG, 0);
+    expect_failure(MPI_Send(BYTES(out), 1, 0, WORLD));
+}
+
+/* Twice as long as it takes to notice a dead peer. */
+enum { SILENT_SECONDS = 4 };
+
+static void computing_peer_is_alive(void)
+{
+    exchange_with_all(TINY, WORLD);
+    if (rank == 1)
+        sleep(SILENT_SECONDS);
+    exchange_with_all(LONG, WORLD);
+}
+
+static void stopped_peer_is_alive(void)
+{
+    int pid = getpid();
+    MPI_Bcast(&pid, 1, MPI_INT, 1, WORLD);
+    MPI_Barrier(WORLD);
+    if (rank == 1) {
+        announce("stopping", 0);
+        raise(SIGSTOP);
+        recv_payload(LONG, 0, 0, 0, WORLD);
+        send_payload(LONG, 1, 0, 0, WORLD);
+        return;
+    }
+    Transfer send = start_send(LONG, 0, 1, 0, WORLD), recv = start_recv(LONG, 1, 0, WORLD);
+    poll_until("stopping", 0);
+    poll_for(SILENT_SECONDS);
+    CHECK(!is_complete(recv.request));
+    CHECK_EQ(kill(pid, SIGCONT), 0);
+    finish_send(&send);
+    finish_recv(&recv, LONG, 1);
+}
+
+CASES(CASE(talk_forever), CASE(receive_from_a_killed_peer_fails),
+      CASE(wait_for_a_killed_peer_fails), CASE(probe_of_a_killed_peer_fails),
+      CASE(pending_send_to_a_killed_peer_fails), CASE(computing_peer_is_alive),
+      CASE(stopped_peer_is_alive))

@@ -1,0 +1,331 @@
+//! The description of a launch. Only this module knows mpirun's options, so another link, host
+//! list, launcher or Open MPI series is added here.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use std::{env, iter};
+
+use tempfile::TempDir;
+
+use crate::session::{Session, wait_until};
+use crate::{Link, Outcome, Protocol, Traffic, Tuning, machine, programs, stage};
+
+/// Settings of the caller's that would change what is tested.
+const FOREIGN_VARIABLES: [&str; 3] = ["RUCX_", "UCX_", "OMPI_MCA_"];
+
+/// Jobs run one at a time: their ranks then really race, and their memory does not add up.
+static MACHINE: Mutex<()> = Mutex::new(());
+
+/// The PML that `MPITEST_PML` puts in place of rucx.
+pub fn substitute_pml() -> Option<String> {
+    env::var("MPITEST_PML").ok()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Launcher {
+    /// `rucx run`.
+    RucxRun,
+    /// Plain `mpirun` after `eval "$(rucx env)"`: rucx is installed, and not yet asked for.
+    Mpirun,
+}
+
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Job {
+    program: PathBuf,
+    args: Vec<String>,
+    ranks: usize,
+    launcher: Launcher,
+    /// Keeps from Open MPI that there are more ranks than cores, so that it never yields.
+    unaware: bool,
+    mca: BTreeMap<String, String>,
+    env: BTreeMap<String, String>,
+    job_wrapper: Vec<String>,
+    rank_wrapper: Vec<String>,
+    timeout: Duration,
+}
+
+fn owned(words: &[&str]) -> Vec<String> {
+    words.iter().map(|&word| word.into()).collect()
+}
+
+impl Job {
+    /// Two ranks of one case of `programs/PROGRAM.c`.
+    pub fn new(program: &str, case: &str) -> Self {
+        Self::of(programs::compile(program)).arg(case)
+    }
+
+    /// Two ranks of any program.
+    pub fn of(program: impl Into<PathBuf>) -> Self {
+        let job = Self {
+            program: program.into(),
+            args: Vec::new(),
+            ranks: 2,
+            launcher: Launcher::RucxRun,
+            unaware: false,
+            mca: BTreeMap::new(),
+            env: BTreeMap::new(),
+            job_wrapper: Vec::new(),
+            rank_wrapper: Vec::new(),
+            timeout: Duration::from_secs(60),
+        };
+        job.param("stats", "1")
+            .param("devices", "lo")
+            .mca("btl_tcp_if_include", "lo")
+            .mca("oob_tcp_if_include", "lo")
+    }
+
+    pub fn arg(mut self, arg: impl ToString) -> Self {
+        self.args.push(arg.to_string());
+        self
+    }
+
+    pub fn ranks(self, ranks: usize) -> Self {
+        Self { ranks, ..self }
+    }
+
+    pub fn launcher(self, launcher: Launcher) -> Self {
+        Self { launcher, ..self }
+    }
+
+    pub fn mca(mut self, name: &str, value: &str) -> Self {
+        self.mca.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets `pml_rucx_NAME`.
+    pub fn param(self, name: &str, value: &str) -> Self {
+        self.mca(&format!("pml_rucx_{name}"), value)
+    }
+
+    pub fn without_param(mut self, name: &str) -> Self {
+        self.mca.remove(&format!("pml_rucx_{name}"));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    pub fn tuned(self, tuning: Tuning) -> Self {
+        let params = tuning.params().iter();
+        let job = params.fold(self, |job, (name, value)| job.param(name, value));
+        match tuning {
+            Tuning::ThreadMultiple => job.thread_multiple(),
+            _ => job,
+        }
+    }
+
+    /// Makes `MPI_Init` provide `MPI_THREAD_MULTIPLE`.
+    pub fn thread_multiple(self) -> Self {
+        self.env("OMPI_MPI_THREAD_LEVEL", "3")
+    }
+
+    /// Leaves out Open MPI's own shared memory, which it sets up beside any PML.
+    pub fn without_vader(self) -> Self {
+        let btls = substitute_pml().map_or("self", |_| "self,tcp");
+        self.mca("btl", btls)
+    }
+
+    /// Keeps the other ranks running when one dies.
+    pub fn surviving_deaths(self) -> Self {
+        self.mca("orte_enable_recovery", "1")
+    }
+
+    /// Confines the job to this many cores without telling Open MPI.
+    pub fn crowded_onto(mut self, cores: usize) -> Self {
+        self.unaware = true;
+        self.inside(&["taskset", "-c", &machine::first_processors(cores)])
+    }
+
+    /// Starts the launcher through a command such as `unshare --mount`.
+    pub fn inside(mut self, wrapper: &[&str]) -> Self {
+        self.job_wrapper.extend(owned(wrapper));
+        self
+    }
+
+    /// Starts each rank through a command.
+    pub fn each_rank_inside(mut self, wrapper: &[&str]) -> Self {
+        self.rank_wrapper.extend(owned(wrapper));
+        self
+    }
+
+    /// For jobs that take more than a few seconds.
+    pub fn slow(mut self) -> Self {
+        self.timeout *= 5;
+        self
+    }
+
+    /// The link on which a rank reaches the next one.
+    pub fn link(&self) -> Link {
+        match self.ranks {
+            1 => Link::Loopback,
+            _ => Link::Shm,
+        }
+    }
+
+    fn launcher_words(&self) -> Vec<OsString> {
+        match (substitute_pml(), self.launcher) {
+            (None, Launcher::RucxRun) => vec![stage::rucx().into(), "run".into()],
+            _ => vec!["mpirun".into()],
+        }
+    }
+
+    fn options(&self) -> Vec<String> {
+        let ranks = self.ranks.to_string();
+        let mut options = owned(&["-n", &ranks, "--bind-to", "none"]);
+        if self.unaware {
+            options.extend(["--host".into(), format!("localhost:{ranks}")]);
+        } else {
+            options.push("--oversubscribe".into());
+        }
+        let mut mca = self.mca.clone();
+        mca.extend(substitute_pml().map(|pml| ("pml".into(), pml)));
+        for (name, value) in mca {
+            options.extend(["--mca".into(), name, value]);
+        }
+        options
+    }
+
+    fn command(&self) -> Command {
+        let mut words = (self.job_wrapper.iter().map(OsString::from))
+            .chain(self.launcher_words())
+            .chain(self.options().into_iter().map(OsString::from))
+            .chain(self.rank_wrapper.iter().map(OsString::from))
+            .chain(iter::once(self.program.clone().into()))
+            .chain(self.args.iter().map(OsString::from));
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
+
+        for (name, _) in env::vars_os() {
+            let text = name.to_string_lossy();
+            if FOREIGN_VARIABLES
+                .iter()
+                .any(|start| text.starts_with(start))
+            {
+                command.env_remove(name);
+            }
+        }
+        if self.launcher == Launcher::Mpirun && substitute_pml().is_none() {
+            command.envs([stage::component_path()]);
+        }
+        command
+            .env("OMPI_ALLOW_RUN_AS_ROOT", "1")
+            .env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
+            .envs(&self.env);
+        command
+    }
+
+    pub fn start(&self) -> RunningJob {
+        let mut command = self.command();
+        let description = format!("{command:?}").replace('"', "");
+        let timeout = env::var("MPITEST_TIMEOUT").map_or(self.timeout, |seconds| {
+            Duration::from_secs(seconds.parse().expect("MPITEST_TIMEOUT is in seconds"))
+        });
+
+        let turn = MACHINE.lock().unwrap_or_else(PoisonError::into_inner);
+        let directory = TempDir::with_prefix("mpitest-").unwrap();
+        let output = |name| File::create(directory.path().join(name)).unwrap();
+        command
+            .current_dir(&directory)
+            // Open MPI's session files go with the directory, even if the job is killed.
+            .env("TMPDIR", directory.path())
+            .stdin(Stdio::null())
+            .stdout(output("stdout"))
+            .stderr(output("stderr"));
+        let session = Session::start(&mut command)
+            .unwrap_or_else(|error| panic!("cannot start {description}: {error}"));
+        RunningJob {
+            session,
+            directory,
+            description,
+            deadline: Instant::now() + timeout,
+            _turn: turn,
+        }
+    }
+
+    pub fn run(&self) -> Outcome {
+        self.start().finish()
+    }
+
+    /// Asserts that the job succeeds quietly and that rucx carries payload on the job's link.
+    #[track_caller]
+    pub fn passes(&self) -> Traffic {
+        let traffic = self.run().quiet_traffic();
+        traffic.used(self.link(), Protocol::ALL);
+        traffic
+    }
+
+    /// Asserts that the job passes under each tuning, by the protocols that the tuning selects.
+    /// The program must send both short and long messages.
+    #[track_caller]
+    pub fn passes_under(&self, tunings: &[Tuning]) {
+        for &tuning in tunings {
+            if tuning.is_possible_on(self.link()) {
+                tuning.check(self.link(), &self.clone().tuned(tuning).passes());
+            }
+        }
+    }
+}
+
+/// Dropping it ends the job. The fields drop in order: processes, files, the lock.
+pub struct RunningJob {
+    session: Session,
+    directory: TempDir,
+    description: String,
+    deadline: Instant,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl RunningJob {
+    /// The job's working and temporary directory.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+
+    pub fn processes(&self) -> Vec<u32> {
+        self.session.members()
+    }
+
+    /// Waits until a rank calls `announce(name, number)`.
+    #[track_caller]
+    pub fn awaiting(self, name: &str, number: usize) -> Self {
+        let event = self.directory().join(format!("{name}.{number}"));
+        wait_until(self.deadline, || event.exists() || self.session.is_over());
+        assert!(
+            event.exists(),
+            "no rank announced {name}\n{}",
+            self.finish()
+        );
+        self
+    }
+
+    /// Sends SIGKILL to the launcher and all ranks.
+    pub fn kill(&self) {
+        self.session.kill();
+    }
+
+    pub fn finish(self) -> Outcome {
+        let in_time = wait_until(self.deadline, || self.session.is_over());
+        if !in_time {
+            self.session.ask_to_stop();
+        }
+        let status = self.session.finish();
+        let read = |name| {
+            let bytes = fs::read(self.directory.path().join(name)).unwrap();
+            String::from_utf8_lossy(&bytes).into_owned()
+        };
+        Outcome {
+            command: self.description,
+            status: in_time.then_some(status),
+            stdout: read("stdout"),
+            stderr: read("stderr"),
+        }
+    }
+}

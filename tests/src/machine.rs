@@ -1,0 +1,70 @@
+//! What some tests need from the machine, and what happens when it is missing.
+
+use std::io::{self, Write};
+use std::process::{Command, Stdio};
+use std::{env, fs, process, ptr, thread};
+
+/// Returns `available`. Otherwise says on the real standard error, which the test runner does not
+/// capture, that the current test checked less than its name claims.
+fn require(available: bool, what: &str) -> bool {
+    if !available {
+        assert!(
+            env::var_os("MPITEST_NO_SKIP").is_none(),
+            "this machine lacks {what}"
+        );
+        let test = thread::current();
+        let test = test.name().unwrap_or("a test");
+        let warning = format!("\n*** SKIPPED: {test} needs {what} ***\n");
+        io::stderr().write_all(warning.as_bytes()).unwrap();
+    }
+    available
+}
+
+/// Whether these wrappers, such as `unshare --user`, can start a program.
+#[must_use]
+pub fn can_run_under(wrappers: &[&[&str]]) -> bool {
+    let words = wrappers.concat();
+    let status = Command::new(words[0])
+        .args(&words[1..])
+        .arg("true")
+        .stderr(Stdio::null())
+        .status();
+    let works = status.is_ok_and(|status| status.success());
+    require(works, &format!("`{}`", words.join(" ")))
+}
+
+/// Whether one rank may read another's memory.
+#[must_use]
+pub fn has_cross_memory_attach() -> bool {
+    let own = process::id() as libc::pid_t;
+    // SAFETY: both lists of buffers are empty.
+    let result = unsafe { libc::process_vm_readv(own, ptr::null(), 0, ptr::null(), 0, 0) };
+    // At Yama's level 1 a process can still invite its peers.
+    let yama = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let allowed = result == 0 && !matches!(yama.trim(), "2" | "3");
+    require(allowed, "cross-memory attach")
+}
+
+#[must_use]
+pub fn has_free_gib(gib: u64) -> bool {
+    let info = fs::read_to_string("/proc/meminfo").unwrap();
+    let mut words = info.split_whitespace();
+    words.find(|&word| word == "MemAvailable:");
+    let host = words.next().unwrap().parse::<u64>().unwrap() << 10;
+    let limit = fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
+    let free = host.min(limit.trim().parse().unwrap_or(u64::MAX));
+    require(free >= gib << 30, &format!("{gib} GiB of free memory"))
+}
+
+/// At most `count` of the processors that this process may use, as a list for `taskset`.
+pub fn first_processors(count: usize) -> String {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let mut words = status.split_whitespace();
+    words.find(|&word| word == "Cpus_allowed_list:");
+    let processors = words.next().unwrap().split(',').flat_map(|range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        first.parse::<u32>().unwrap()..=last.parse().unwrap()
+    });
+    let chosen: Vec<_> = processors.take(count).map(|id| id.to_string()).collect();
+    chosen.join(",")
+}

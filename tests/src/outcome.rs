@@ -1,0 +1,92 @@
+//! How a job ended and what it printed.
+
+use std::fmt;
+use std::process::ExitStatus;
+
+use crate::{Flow, Traffic, substitute_pml};
+
+const SHOWN_AT_EACH_END: usize = 30;
+
+pub struct Outcome {
+    pub(crate) command: String,
+    /// `None` if the job ran out of time.
+    pub(crate) status: Option<ExitStatus>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn succeeded(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+    }
+
+    /// The job ended by itself, with an error.
+    pub fn failed(&self) -> bool {
+        self.status.is_some_and(|status| !status.success())
+    }
+
+    pub fn timed_out(&self) -> bool {
+        self.status.is_none()
+    }
+
+    /// Everything on standard error but the statistics.
+    pub fn remarks(&self) -> Vec<&str> {
+        let lines = self.stderr.lines();
+        lines.filter(|line| Flow::parse(line).is_none()).collect()
+    }
+
+    /// What rucx said, apart from statistics, each line with the rank that said it.
+    pub fn messages(&self) -> Vec<(u32, &str)> {
+        let lines = self.stderr.lines().filter_map(|line| {
+            let (rank, text) = line.strip_prefix("rucx[")?.split_once("]: ")?;
+            Some((rank.parse().ok()?, text))
+        });
+        lines.collect()
+    }
+
+    /// Asserts that one of rucx's messages holds all these pieces.
+    #[track_caller]
+    pub fn assert_says(&self, pieces: &[&str]) {
+        let holds_all = |(_, text): &(u32, &str)| pieces.iter().all(|piece| text.contains(piece));
+        assert!(
+            self.messages().iter().any(holds_all),
+            "no message from rucx holds {pieces:?}\n{self}"
+        );
+    }
+
+    /// Asserts that the job succeeded.
+    #[track_caller]
+    pub fn traffic(&self) -> Traffic {
+        assert!(self.succeeded(), "the job did not succeed\n{self}");
+        let flows = self.stderr.lines().filter_map(Flow::parse).collect();
+        Traffic::new(substitute_pml().is_none().then_some(flows), self)
+    }
+
+    /// Asserts that the job succeeded, with nothing but statistics on standard error.
+    #[track_caller]
+    pub fn quiet_traffic(&self) -> Traffic {
+        let traffic = self.traffic();
+        assert!(self.remarks().is_empty(), "the job was not quiet\n{self}");
+        traffic
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "$ {}", self.command)?;
+        match self.status {
+            Some(status) => writeln!(f, "{status}")?,
+            None => writeln!(f, "ran out of time")?,
+        }
+        for (name, text) in [("stdout", &self.stdout), ("stderr", &self.stderr)] {
+            let lines: Vec<_> = text.lines().collect();
+            for (index, line) in lines.iter().enumerate() {
+                // The cause is at the start of the output and the progress at its end.
+                if index < SHOWN_AT_EACH_END || lines.len() - index <= SHOWN_AT_EACH_END {
+                    writeln!(f, "{name} {:>3}| {line}", index + 1)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

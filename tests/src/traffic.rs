@@ -1,0 +1,138 @@
+//! The statistics that `pml_rucx_stats=1` prints.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Link {
+    Loopback,
+    Shm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Protocol {
+    Eager,
+    /// Through the link's buffers.
+    Rendezvous,
+    /// A rendezvous in which some bytes moved straight between the user's buffers.
+    SingleCopy,
+}
+
+impl Link {
+    fn named(name: &str) -> Option<Self> {
+        match name {
+            "self" => Some(Self::Loopback),
+            "shm" => Some(Self::Shm),
+            _ => None,
+        }
+    }
+}
+
+impl Protocol {
+    pub const ALL: &[Self] = &[Self::Eager, Self::Rendezvous, Self::SingleCopy];
+    /// Timing may choose between these two.
+    pub const ANY_RENDEZVOUS: &[Self] = &[Self::Rendezvous, Self::SingleCopy];
+
+    fn named(name: &str) -> Option<Self> {
+        match name {
+            "eager" => Some(Self::Eager),
+            "rendezvous" => Some(Self::Rendezvous),
+            "single-copy" => Some(Self::SingleCopy),
+            _ => None,
+        }
+    }
+}
+
+/// One line of statistics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Flow {
+    pub rank: u32,
+    pub link: Link,
+    pub protocol: Protocol,
+    pub sent_messages: u64,
+    pub sent_bytes: u64,
+    pub received_messages: u64,
+    pub received_bytes: u64,
+}
+
+impl Flow {
+    pub(crate) fn parse(line: &str) -> Option<Self> {
+        let (rank, fields) = line.strip_prefix("rucx[")?.split_once("] stats: ")?;
+        let mut fields = fields.split(' ');
+        let mut field = |name: &str| fields.next()?.strip_prefix(name)?.strip_prefix('=');
+        let flow = Self {
+            rank: rank.parse().ok()?,
+            link: Link::named(field("link")?)?,
+            protocol: Protocol::named(field("protocol")?)?,
+            sent_messages: field("sent_messages")?.parse().ok()?,
+            sent_bytes: field("sent_bytes")?.parse().ok()?,
+            received_messages: field("received_messages")?.parse().ok()?,
+            received_bytes: field("received_bytes")?.parse().ok()?,
+        };
+        fields.next().is_none().then_some(flow)
+    }
+}
+
+/// What a job's ranks sent and received. The assertions count payload, so that the empty
+/// messages of barriers neither satisfy nor break them.
+pub struct Traffic {
+    /// `None` under a substitute PML, which prints no statistics.
+    flows: Option<Vec<Flow>>,
+    /// The job's command and output, for failure messages.
+    context: String,
+}
+
+impl Traffic {
+    pub(crate) fn new(flows: Option<Vec<Flow>>, context: impl fmt::Display) -> Self {
+        let context = context.to_string();
+        Self { flows, context }
+    }
+
+    /// Checks the bytes that these protocols carried on the link, as each end counted them.
+    #[track_caller]
+    fn assert_bytes(
+        &self,
+        link: Link,
+        protocols: &[Protocol],
+        wanted: &str,
+        ok: impl Fn(u64) -> bool,
+    ) {
+        let Some(flows) = &self.flows else { return };
+        let (sent, received) = flows
+            .iter()
+            .filter(|flow| flow.link == link && protocols.contains(&flow.protocol))
+            .fold((0, 0), |(sent, received), flow| {
+                (sent + flow.sent_bytes, received + flow.received_bytes)
+            });
+        assert!(
+            ok(sent) && ok(received),
+            "{protocols:?} on {link:?} sent {sent} bytes and received {received}, \
+             expected {wanted}\n{}",
+            self.context
+        );
+    }
+
+    #[track_caller]
+    pub fn used(&self, link: Link, protocols: &[Protocol]) -> &Self {
+        self.carried(link, protocols, 1)
+    }
+
+    #[track_caller]
+    pub fn carried(&self, link: Link, protocols: &[Protocol], at_least: u64) -> &Self {
+        let wanted = format!("at least {at_least}");
+        self.assert_bytes(link, protocols, &wanted, |bytes| bytes >= at_least);
+        self
+    }
+
+    #[track_caller]
+    pub fn avoided(&self, link: Link, protocols: &[Protocol]) -> &Self {
+        self.assert_bytes(link, protocols, "none", |bytes| bytes == 0);
+        self
+    }
+
+    /// The lines, by rank, link and protocol.
+    pub fn flows(&self) -> Vec<Flow> {
+        let mut flows = self.flows.clone().unwrap_or_default();
+        flows.sort();
+        flows
+    }
+}
