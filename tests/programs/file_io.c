@@ -45,7 +45,7 @@ static void interleave(void)
 
     MPI_Request read;
     view_blocks_of(file, prev);
-    MPI_File_iread_all(file, BYTES(in), &read);
+    MPI_File_iread(file, BYTES(in), &read);
     MPI_Wait(&read, MPI_STATUS_IGNORE);
     CHECK_AND_RELEASE(in, prev);
     MPI_File_close(&file);

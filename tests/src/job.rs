@@ -78,6 +78,8 @@ impl Job {
             .param("devices", "lo")
             .mca("btl_tcp_if_include", "lo")
             .mca("oob_tcp_if_include", "lo")
+            // mpirun would wait a second or two before it ends a job that has failed.
+            .mca("odls_base_sigkill_timeout", "0")
     }
 
     pub fn arg(mut self, arg: impl ToString) -> Self {

@@ -114,7 +114,13 @@ fn struct_of(members: &[(Block, Shape)], record: &[Primitive]) -> Built {
     for (start, member) in starts.iter_mut().zip(&members) {
         *start -= member.datatype.data_bounds().0;
     }
-    structure(&members, &lengths, &starts)
+    let built = structure(&members, &lengths, &starts);
+    // An empty member can stretch the extent while Open MPI 4.1 still takes the type for gapless,
+    // and MPI_Pack then reads the wrong bytes. Resizing makes it look again.
+    match members.iter().any(|member| member.datatype.size() == 0) {
+        true => built.with_margins(0, 0),
+        false => built,
+    }
 }
 
 fn strided(of: &Built, datatype: Datatype, count: usize, length: usize, stride: MPI_Aint) -> Built {
@@ -193,6 +199,8 @@ fn construct(shape: &Shape, record: &[Primitive]) -> Built {
                 false => (1, of.extent()),
             };
             let stride = (length * room + gap) as MPI_Aint * if backwards { -1 } else { 1 };
+            // Open MPI 4.1 reads a stride of -1 byte as "the element's extent".
+            let stride = if stride * unit == -1 { -2 } else { stride };
             let datatype = of.datatype.vector(count, length, stride, in_bytes);
             strided(&of, datatype, count, length, stride * unit)
         }
@@ -216,10 +224,12 @@ fn construct(shape: &Shape, record: &[Primitive]) -> Built {
             fortran,
             ref of,
         } => {
-            let (of, indices) = (
-                inner(of),
-                grid(axes.iter().map(distributed).collect(), fortran),
-            );
+            let of = inner(of);
+            // Open MPI refuses to distribute an empty type.
+            if of.datatype.size() == 0 {
+                return of;
+            }
+            let indices = grid(axes.iter().map(distributed).collect(), fortran);
             of.selected(of.datatype.darray(axes, fortran), indices)
         }
         Shape::Resized {

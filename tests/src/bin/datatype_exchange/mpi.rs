@@ -230,7 +230,7 @@ impl<'a> Array<'a> {
         let total = count.saturating_sub(1) * datatype.extent() + len + 2 * GUARD;
         let memory = contents(total);
         assert_eq!(memory.len(), total);
-        let origin = GUARD as isize - start as isize;
+        let origin = GUARD as isize - start;
         Self {
             datatype,
             count,
@@ -249,7 +249,7 @@ impl<'a> Array<'a> {
         let mut gathered = Vec::new();
         for element in 0..self.count {
             for &(offset, len) in runs {
-                let start = self.origin + (element * extent) as isize + offset as isize;
+                let start = self.origin + (element * extent) as isize + offset;
                 gathered.extend_from_slice(&self.memory[start as usize..][..len]);
             }
         }
