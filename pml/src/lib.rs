@@ -1,1 +1,81 @@
 //! MPI point-to-point on the rucx engine.
+//!
+//! `ffi` holds the entry points, which only convert and delegate. Under MPI_THREAD_MULTIPLE any of
+//! them may run on any thread; otherwise Open MPI lets one run at a time, and nothing is locked.
+
+mod blocking;
+mod buffer;
+mod comm;
+mod completion;
+mod ffi;
+mod receive;
+mod request;
+mod send;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use rucx::raw::{Threading, Worker};
+use rucx_host::Datatype;
+use rucx_host::pml::Module;
+use rucx_host::request::WaitCalls;
+use rucx_params::Config;
+
+struct Pml {
+    worker: Arc<Worker>,
+    threading: Threading,
+    use_plans: bool,
+    requests: request::Pool,
+    failures: completion::Failures,
+    turns: blocking::Turns,
+}
+
+static PML: AtomicPtr<Pml> = AtomicPtr::new(std::ptr::null_mut());
+
+/// `None` outside [`start`] and [`stop`], where Open MPI still calls `progress`.
+#[inline(always)]
+fn running() -> Option<&'static Pml> {
+    // SAFETY: the value is freed only by `stop`, when no entry point runs. The Acquire pairs with
+    // the Release store in `start`.
+    unsafe { PML.load(Ordering::Acquire).as_ref() }
+}
+
+#[inline(always)]
+fn pml() -> &'static Pml {
+    running().expect("the PML is running")
+}
+
+/// Starts the PML on `worker`, and returns the module for Open MPI.
+///
+/// # Safety
+/// Only from the component's `init`, with the threading that Open MPI has announced.
+pub unsafe fn start(worker: Arc<Worker>, config: &Config, threading: Threading) -> *mut Module {
+    let pml = Pml {
+        worker,
+        threading,
+        use_plans: config.datatype_plans,
+        requests: request::Pool::new(threading),
+        failures: completion::Failures::default(),
+        turns: blocking::Turns::default(),
+    };
+    // Pairs with the Acquire load in `running`.
+    PML.store(Box::into_raw(Box::new(pml)), Ordering::Release);
+    // SAFETY: this is the component's `init`.
+    unsafe { ffi::CALLS.module() }
+}
+
+/// Lets go of the worker.
+///
+/// # Safety
+/// Only from the component's `finalize`.
+pub unsafe fn stop() {
+    let pml = PML.swap(std::ptr::null_mut(), Ordering::Acquire);
+    if !pml.is_null() {
+        // SAFETY: no other thread is in MPI, and the pointer came from `start`.
+        unsafe {
+            WaitCalls::restore();
+            Datatype::finalize();
+            drop(Box::from_raw(pml));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The process's one engine. The first component to need it starts it, and the last one ends it.
+
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use rucx::raw::{Identity, Threading, Worker};
+use rucx_host::{component, layout, process};
+use rucx_params::Config;
+
+/// How long the other ranks leave the first on their host to report a mistake that all share.
+const REFUSAL_DELAY: Duration = Duration::from_secs(3);
+
+static CURRENT: Mutex<Weak<Engine>> = Mutex::new(Weak::new());
+
+pub struct Engine {
+    pub config: Config,
+    pub worker: Arc<Worker>,
+}
+
+pub fn environment() -> Vec<(String, String)> {
+    let text = |bytes: std::ffi::OsString| bytes.to_string_lossy().into_owned();
+    std::env::vars_os()
+        .map(|(name, value)| (text(name), text(value)))
+        .collect()
+}
+
+/// Ends the job for a reason that other ranks probably have too, with one message a host.
+pub fn refuse(reason: impl Display) -> ! {
+    if !process::is_first_on_host() {
+        std::thread::sleep(REFUSAL_DELAY);
+    }
+    process::abort_job(reason)
+}
+
+impl Engine {
+    /// Ends the job if the engine cannot start: another PML must not silently take its place.
+    pub fn acquire(threading: Threading) -> Arc<Self> {
+        let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+        current.upgrade().unwrap_or_else(|| {
+            let engine = Arc::new(Self::start(threading).unwrap_or_else(|reason| refuse(reason)));
+            *current = Arc::downgrade(&engine);
+            engine
+        })
+    }
+
+    fn start(threading: Threading) -> Result<Self, Box<dyn std::error::Error>> {
+        // The hook belongs to this library's own copy of the standard library.
+        std::panic::set_hook(Box::new(|panic| {
+            process::warn(format_args!("internal error: {panic}"))
+        }));
+        layout::check_sizes()?;
+        let resolved = rucx_params::resolve(&component::parameter, &environment())?;
+        let (config, name) = (resolved.config, process::name());
+        let rank = process::rank_of(name);
+        if rank == 0 {
+            resolved.warnings.iter().for_each(process::warn);
+        }
+        let identity = Identity {
+            name,
+            label: format!(
+                "rank {rank} on {} (pid {})",
+                process::host_name(),
+                std::process::id()
+            ),
+            local_peers: process::local_peers(),
+        };
+        if config.verbose > 0 {
+            let version = env!("CARGO_PKG_VERSION");
+            process::warn(format_args!(
+                "version {version}, {}, tls={}",
+                identity.label, config.tls
+            ));
+        }
+        if config.verbose > 1 {
+            process::warn(format_args!("{config:?}"));
+        }
+        let worker = Arc::new(Worker::new(&config, identity, threading)?);
+        process::publish_address(worker.address())
+            .map_err(|code| format!("cannot publish this rank's address: Open MPI error {code}"))?;
+        Ok(Self { config, worker })
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if self.config.verbose > 0 {
+            self.worker.describe_routes().iter().for_each(process::warn);
+        }
+        if self.config.stats {
+            for line in self.worker.stats().lines() {
+                process::print(format_args!(" stats: {line}"));
+            }
+        }
+    }
+}

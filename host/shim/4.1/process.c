@@ -1,0 +1,64 @@
+/* This process, its peers' addresses, and communicators. */
+#include "ompi_config.h"
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/win/win.h"
+#include "opal/mca/pmix/pmix.h"
+#include "opal/runtime/opal_progress.h"
+
+#include "shim.h"
+
+static const char ADDRESS_KEY[] = "rucx.address";
+
+static uint64_t packed(opal_process_name_t name)
+{
+    return (uint64_t)name.jobid << 32 | name.vpid;
+}
+
+uint64_t rucx_own_name(void) { return packed(OPAL_PROC_MY_NAME); }
+const char *rucx_host_name(void) { return opal_process_info.nodename; }
+int rucx_local_peers(void) { return opal_process_info.num_local_peers; }
+int rucx_local_rank(void) { return opal_process_info.my_local_rank; }
+void rucx_host_progress(void) { opal_progress(); }
+void rucx_abort_job(void) { ompi_rte_abort(1, NULL); }
+
+/* MPI_WIN_NULL is always in the table. */
+bool rucx_has_windows(void)
+{
+    return ompi_mpi_windows.size - ompi_mpi_windows.number_free > 1;
+}
+
+int rucx_address_publish(void *address, size_t len)
+{
+    int code;
+    OPAL_MODEX_SEND_STRING(code, OPAL_PMIX_GLOBAL, (char *)ADDRESS_KEY, address, len);
+    return code;
+}
+
+/* The caller frees the result. */
+void *rucx_address_fetch(uint64_t name, size_t *len)
+{
+    opal_process_name_t peer = {.jobid = name >> 32, .vpid = (uint32_t)name};
+    uint8_t *address = NULL;
+    int code;
+    OPAL_MODEX_RECV_STRING(code, ADDRESS_KEY, &peer, &address, len);
+    return code == OPAL_SUCCESS ? address : NULL;
+}
+
+void *rucx_comm_state(const ompi_communicator_t *comm) { return comm->c_pml_comm; }
+void rucx_comm_set_state(ompi_communicator_t *comm, void *state) { comm->c_pml_comm = state; }
+uint32_t rucx_comm_context(const ompi_communicator_t *comm) { return comm->c_contextid; }
+int rucx_comm_rank(const ompi_communicator_t *comm) { return comm->c_my_rank; }
+int rucx_comm_peers(const ompi_communicator_t *comm) { return comm->c_remote_group->grp_proc_count; }
+void rucx_comm_retain(ompi_communicator_t *comm) { OBJ_RETAIN(comm); }
+void rucx_comm_release(ompi_communicator_t *comm) { OBJ_RELEASE(comm); }
+
+bool rucx_comm_is_permanent(const ompi_communicator_t *comm)
+{
+    return comm == &ompi_mpi_comm_world.comm || comm == &ompi_mpi_comm_self.comm;
+}
+
+uint64_t rucx_comm_peer_name(const ompi_communicator_t *comm, int rank)
+{
+    return packed(ompi_group_get_proc_name(comm->c_remote_group, rank));
+}

@@ -1,0 +1,82 @@
+//! Communicators.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::ffi;
+
+/// Open MPI has begun to destroy the communicators that are left, whoever still holds them.
+static TEARING_DOWN: AtomicBool = AtomicBool::new(false);
+
+/// A communicator that Open MPI has passed in. It is live during that call, and for as long as a
+/// [`CommHold`] on it exists; whoever keeps a copy longer must not use it.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Comm(NonNull<c_void>);
+
+impl Comm {
+    /// The word that the communicator keeps for the PML.
+    #[inline]
+    pub fn state(self) -> *mut c_void {
+        ffi::rucx_comm_state(self)
+    }
+
+    pub fn set_state(self, state: *mut c_void) {
+        ffi::rucx_comm_set_state(self, state);
+    }
+
+    /// Equal on all members, and used again after the communicator is freed.
+    pub fn context(self) -> u64 {
+        ffi::rucx_comm_context(self).into()
+    }
+
+    pub fn rank(self) -> u32 {
+        ffi::rucx_comm_rank(self) as u32
+    }
+
+    /// The size of the group that ranks in sends and receives refer to: an intercommunicator's
+    /// remote group.
+    pub fn peer_count(self) -> usize {
+        ffi::rucx_comm_peers(self) as usize
+    }
+
+    /// A peer's job and rank in it, as [`crate::process::name`] gives them.
+    pub fn peer_name(self, rank: usize) -> u64 {
+        assert!(rank < self.peer_count());
+        // SAFETY: the rank is in the group.
+        unsafe { ffi::rucx_comm_peer_name(self, rank as i32) }
+    }
+
+    /// Whether it lives until MPI is finalized, and so needs no hold.
+    pub fn is_permanent(self) -> bool {
+        ffi::rucx_comm_is_permanent(self)
+    }
+
+    #[inline]
+    pub fn hold(self) -> CommHold {
+        ffi::rucx_comm_retain(self);
+        CommHold(self)
+    }
+
+    /// To be called when a communicator is added or deleted. The permanent ones are the first in
+    /// both cases, which tells when holds stop meaning anything.
+    pub fn note_life_cycle(self, alive: bool) {
+        if self.is_permanent() {
+            TEARING_DOWN.store(!alive, Relaxed);
+        }
+    }
+}
+
+/// A reference to a communicator. Dropping the last one calls the PML, so no lock may be held.
+pub struct CommHold(Comm);
+
+impl Drop for CommHold {
+    #[inline]
+    fn drop(&mut self) {
+        if !TEARING_DOWN.load(Relaxed) {
+            // SAFETY: this gives back the reference that `hold` took.
+            unsafe { ffi::rucx_comm_release(self.0) }
+        }
+    }
+}

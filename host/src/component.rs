@@ -1,0 +1,74 @@
+//! The struct that Open MPI looks up by name, and its parameters.
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, CString, c_char, c_int};
+
+use crate::ffi;
+use crate::pml::Module;
+
+/// Room for the component struct, which [`PmlComponent::fill`] writes when the library is loaded.
+#[repr(C)]
+pub struct PmlComponent(UnsafeCell<[u64; 280 / 8]>);
+
+// SAFETY: it is written once, before any other code can reach it.
+unsafe impl Sync for PmlComponent {}
+
+#[repr(C)]
+pub struct ComponentCalls {
+    pub open: unsafe extern "C" fn() -> c_int,
+    pub register_params: unsafe extern "C" fn() -> c_int,
+    pub init: unsafe extern "C" fn(
+        priority: *mut c_int,
+        progress_threads: bool,
+        threads: bool,
+    ) -> *mut Module,
+    pub finalize: unsafe extern "C" fn() -> c_int,
+}
+
+impl PmlComponent {
+    pub const fn unfilled() -> Self {
+        Self(UnsafeCell::new([0; 280 / 8]))
+    }
+
+    /// # Safety
+    /// Nothing else may be using the component.
+    pub unsafe fn fill(&self, calls: &ComponentCalls, version: [c_int; 3]) {
+        // SAFETY: the shim has checked the size, and the caller promises exclusive access.
+        unsafe { ffi::rucx_component_fill(self.0.get().cast(), calls, &version) }
+    }
+
+    /// Registers `pml_rucx_NAME` as text, with the synonym `spml_rucx_NAME`.
+    ///
+    /// # Safety
+    /// Only from the component's `register_params`.
+    pub unsafe fn register(&self, name: &str, default: &str, help: &str) -> Result<(), c_int> {
+        let [name, default, help] =
+            [name, default, help].map(|s| CString::new(s).expect("no zero byte"));
+        // Open MPI replaces the text with a copy, but uses this word for as long as it likes.
+        let storage: *mut *mut c_char = Box::leak(Box::new(default.as_ptr().cast_mut()));
+        // SAFETY: the strings outlive the call, and the storage is never freed.
+        match unsafe { ffi::rucx_param_register(self, name.as_ptr(), help.as_ptr(), storage) } {
+            code if code < 0 => Err(code),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The text of `pml_rucx_NAME`, if the user has set it.
+pub fn parameter(name: &str) -> Option<String> {
+    let name = CString::new(name).ok()?;
+    // SAFETY: the name is a C string, and so is a result that is not null.
+    unsafe {
+        let value = ffi::rucx_param_value(name.as_ptr());
+        (!value.is_null()).then(|| CStr::from_ptr(value).to_string_lossy().into_owned())
+    }
+}
+
+/// Lets the PML compete by priority in a job that does not name it.
+///
+/// # Safety
+/// Only from the component's `open`.
+pub unsafe fn enter_selection() {
+    // SAFETY: the list of candidates exists by then.
+    unsafe { ffi::rucx_enter_selection() }
+}

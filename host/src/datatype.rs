@@ -1,0 +1,167 @@
+//! Datatypes and the convertor.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
+
+use crate::ffi;
+use crate::pml::Call;
+
+/// A datatype that Open MPI has passed in. It is live during that call, and for as long as a
+/// [`DatatypeHold`] on it exists; whoever keeps a copy longer must not use it.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Datatype(NonNull<c_void>);
+
+/// One entry of a datatype's description. Offsets count from the element's address, in the first
+/// round of every enclosing loop.
+pub enum Step {
+    Blocks {
+        offset: isize,
+        len: usize,
+        count: usize,
+        stride: isize,
+    },
+    Loop {
+        count: usize,
+        stride: isize,
+    },
+    EndLoop,
+}
+
+impl Datatype {
+    /// The offset and length of `count` elements, if they lie in one block.
+    #[inline]
+    pub fn block(self, count: usize) -> Option<(isize, usize)> {
+        let ffi::Block { offset, len } = ffi::rucx_datatype_block(self, count);
+        (len != usize::MAX).then_some((offset, len))
+    }
+
+    pub fn size(self) -> usize {
+        ffi::rucx_datatype_size(self)
+    }
+
+    pub fn extent(self) -> isize {
+        ffi::rucx_datatype_extent(self)
+    }
+
+    /// Open MPI's own components may send a type that they can still change.
+    pub fn is_committed(self) -> bool {
+        ffi::rucx_datatype_is_committed(self)
+    }
+
+    pub fn steps(self) -> impl Iterator<Item = Step> {
+        (0..).map_while(move |index| {
+            let mut step = ffi::Step::default();
+            ffi::rucx_datatype_step(self, index, &mut step);
+            let ffi::Step {
+                offset,
+                stride,
+                len,
+                count,
+                kind,
+            } = step;
+            match kind {
+                ffi::STEP_BLOCKS => Some(Step::Blocks {
+                    offset,
+                    len,
+                    count,
+                    stride,
+                }),
+                ffi::STEP_LOOP => Some(Step::Loop { count, stride }),
+                ffi::STEP_END_LOOP => Some(Step::EndLoop),
+                _ => None,
+            }
+        })
+    }
+
+    /// The word that the datatype keeps for the PML. It starts as zero, in a duplicate too.
+    #[inline]
+    pub fn slot(&self) -> &AtomicU64 {
+        // SAFETY: the word is aligned, lives with the type, and only the PML touches it.
+        unsafe { AtomicU64::from_ptr(ffi::rucx_datatype_slot(*self)) }
+    }
+
+    /// Has `destructor(value)` called when the type dies. Returns false if that cannot be arranged.
+    ///
+    /// # Safety
+    /// Calls must not overlap, must all pass the same destructor, and come once for a type.
+    pub unsafe fn on_destroy(
+        self,
+        destructor: unsafe extern "C" fn(*mut c_void),
+        value: *mut c_void,
+    ) -> bool {
+        // SAFETY: the caller's promises are the shim's conditions.
+        unsafe { ffi::rucx_datatype_on_destroy(self, destructor, value) }
+    }
+
+    /// Frees what [`Datatype::on_destroy`] has set up.
+    ///
+    /// # Safety
+    /// It must not overlap a call of that function.
+    pub unsafe fn finalize() {
+        // SAFETY: as the caller promises.
+        unsafe { ffi::rucx_datatype_finalize() }
+    }
+
+    /// `None` for a predefined type, which needs no hold.
+    #[inline]
+    pub fn hold(self) -> Option<DatatypeHold> {
+        ffi::rucx_datatype_retain(self).then(|| DatatypeHold(self))
+    }
+}
+
+/// A reference to a datatype. Dropping the last one runs the program's attribute destructors, so
+/// no lock may be held.
+pub struct DatatypeHold(Datatype);
+
+impl Drop for DatatypeHold {
+    fn drop(&mut self) {
+        // SAFETY: this gives back the reference that `hold` took.
+        unsafe { ffi::rucx_datatype_release(self.0) }
+    }
+}
+
+/// Open MPI's own packer or unpacker for one buffer.
+pub struct Convertor {
+    raw: NonNull<c_void>,
+    sends: bool,
+}
+
+// SAFETY: a convertor belongs to no thread, and every use takes it mutably.
+unsafe impl Send for Convertor {}
+
+impl Convertor {
+    /// # Safety
+    /// The call's buffer and datatype must stay valid while the convertor packs or unpacks.
+    pub unsafe fn new(call: &Call, sends: bool) -> Self {
+        // SAFETY: as the caller promises.
+        let raw = unsafe { ffi::rucx_convertor_new(call, sends) };
+        let raw = NonNull::new(raw).expect("memory for a convertor");
+        Self { raw, sends }
+    }
+
+    /// Packs whole basic elements from `offset`, which must lie between two. Returns the bytes.
+    pub fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize {
+        assert!(self.sends);
+        // SAFETY: `into` is writable, and the maker vouched for the buffer.
+        unsafe {
+            ffi::rucx_convertor_move(self.raw.as_ptr(), offset, into.as_mut_ptr(), into.len())
+        }
+    }
+
+    /// Unpacks at any offset. Returns the bytes.
+    pub fn unpack(&mut self, offset: usize, from: &[u8]) -> usize {
+        assert!(!self.sends);
+        let bytes = from.as_ptr().cast_mut();
+        // SAFETY: a receiving convertor only reads `from`, and the maker vouched for the buffer.
+        unsafe { ffi::rucx_convertor_move(self.raw.as_ptr(), offset, bytes, from.len()) }
+    }
+}
+
+impl Drop for Convertor {
+    fn drop(&mut self) {
+        // SAFETY: this is the only reference.
+        unsafe { ffi::rucx_convertor_free(self.raw.as_ptr()) }
+    }
+}

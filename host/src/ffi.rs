@@ -1,0 +1,153 @@
+//! The shim's functions, and the types of `shim/shim.h`.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use crate::comm::Comm;
+use crate::component::{ComponentCalls, PmlComponent};
+use crate::datatype::Datatype;
+use crate::pml::{Call, Module, PmlCalls, Proc, RawMessage};
+use crate::request::{Outcome, RawStatus, Request, RequestBase, WaitCalls};
+
+#[repr(C)]
+pub struct ClassSize {
+    pub name: *const c_char,
+    pub compiled: usize,
+    pub loaded: usize,
+}
+
+#[repr(C)]
+pub struct Block {
+    pub offset: isize,
+    pub len: usize,
+}
+
+pub const STEP_BLOCKS: i32 = 1;
+pub const STEP_LOOP: i32 = 2;
+pub const STEP_END_LOOP: i32 = 3;
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Step {
+    pub offset: isize,
+    pub stride: isize,
+    pub len: usize,
+    pub count: usize,
+    pub kind: i32,
+}
+
+// SAFETY: the declarations match the shim's. Those marked safe take only handles whose makers
+// have vouched for them, and references.
+unsafe extern "C" {
+    pub fn rucx_component_fill(
+        component: *mut PmlComponent,
+        calls: &ComponentCalls,
+        version: &[c_int; 3],
+    );
+    pub fn rucx_module_fill(calls: &PmlCalls) -> *mut Module;
+    pub fn rucx_enter_selection();
+    pub fn rucx_check_selected(procs: *mut *mut Proc, count: usize) -> c_int;
+    pub fn rucx_param_register(
+        component: *const PmlComponent,
+        name: *const c_char,
+        help: *const c_char,
+        storage: *mut *mut c_char,
+    ) -> c_int;
+    pub fn rucx_param_value(name: *const c_char) -> *const c_char;
+    pub safe fn rucx_class_size(index: usize, size: &mut ClassSize) -> bool;
+    pub safe fn rucx_compiled_series(series: &mut [c_int; 2]);
+    pub safe fn rucx_host_banner(banner: &mut [u8; 256]);
+    pub fn rucx_misread_struct() -> *const c_char;
+
+    pub safe fn rucx_own_name() -> u64;
+    pub safe fn rucx_host_name() -> *const c_char;
+    pub safe fn rucx_local_peers() -> c_int;
+    pub safe fn rucx_local_rank() -> c_int;
+    pub safe fn rucx_host_progress();
+    pub safe fn rucx_abort_job();
+    pub safe fn rucx_has_windows() -> bool;
+    pub fn rucx_address_publish(address: *const u8, len: usize) -> c_int;
+    pub safe fn rucx_address_fetch(name: u64, len: &mut usize) -> *mut u8;
+
+    pub safe fn rucx_comm_state(comm: Comm) -> *mut c_void;
+    pub safe fn rucx_comm_set_state(comm: Comm, state: *mut c_void);
+    pub safe fn rucx_comm_context(comm: Comm) -> u32;
+    pub safe fn rucx_comm_rank(comm: Comm) -> c_int;
+    pub safe fn rucx_comm_peers(comm: Comm) -> c_int;
+    pub safe fn rucx_comm_retain(comm: Comm);
+    pub fn rucx_comm_release(comm: Comm);
+    pub safe fn rucx_comm_is_permanent(comm: Comm) -> bool;
+    pub fn rucx_comm_peer_name(comm: Comm, rank: c_int) -> u64;
+
+    pub safe fn rucx_datatype_block(datatype: Datatype, count: usize) -> Block;
+    pub safe fn rucx_datatype_size(datatype: Datatype) -> usize;
+    pub safe fn rucx_datatype_extent(datatype: Datatype) -> isize;
+    pub safe fn rucx_datatype_is_committed(datatype: Datatype) -> bool;
+    pub safe fn rucx_datatype_slot(datatype: Datatype) -> *mut u64;
+    pub safe fn rucx_datatype_retain(datatype: Datatype) -> bool;
+    pub fn rucx_datatype_release(datatype: Datatype);
+    pub safe fn rucx_datatype_step(datatype: Datatype, index: usize, step: &mut Step);
+    pub fn rucx_datatype_on_destroy(
+        datatype: Datatype,
+        destructor: unsafe extern "C" fn(*mut c_void),
+        value: *mut c_void,
+    ) -> bool;
+    pub fn rucx_datatype_finalize();
+    pub fn rucx_convertor_new(call: &Call, sends: bool) -> *mut c_void;
+    pub fn rucx_convertor_free(convertor: *mut c_void);
+    pub fn rucx_convertor_move(
+        convertor: *mut c_void,
+        offset: usize,
+        bytes: *mut u8,
+        len: usize,
+    ) -> usize;
+
+    pub fn rucx_request_construct(request: *mut RequestBase, calls: &PmlCalls);
+    pub fn rucx_request_destruct(request: Request);
+    pub safe fn rucx_request_activate(request: Request);
+    pub fn rucx_request_prepare(request: Request, call: &Call, sends: bool, persistent: bool);
+    pub fn rucx_request_call(request: Request, call: *mut Call);
+    pub fn rucx_status_fill(status: *mut RawStatus, outcome: &Outcome);
+    pub fn rucx_request_complete(request: Request, outcome: &Outcome);
+    pub safe fn rucx_request_retire(request: Request);
+    pub safe fn rucx_request_null() -> Request;
+    pub safe fn rucx_request_empty() -> Request;
+    pub safe fn rucx_request_is_pml(request: Request) -> bool;
+    pub safe fn rucx_request_is_pending(request: Request) -> bool;
+    pub fn rucx_requests_succeeded(requests: *const Request, count: usize) -> usize;
+    pub fn rucx_requests_any_failed(requests: *const Request, count: usize) -> bool;
+    pub fn rucx_requests_all_pending(requests: *const Request, count: usize) -> bool;
+    pub fn rucx_waits_install(calls: &WaitCalls);
+    pub fn rucx_waits_restore();
+    pub fn rucx_finish_wait(request: *mut Request, status: *mut RawStatus) -> c_int;
+    pub fn rucx_finish_wait_any(
+        count: usize,
+        requests: *mut Request,
+        index: *mut c_int,
+        status: *mut RawStatus,
+    ) -> c_int;
+    pub fn rucx_finish_wait_some(
+        count: usize,
+        requests: *mut Request,
+        done: *mut c_int,
+        indices: *mut c_int,
+        statuses: *mut RawStatus,
+    ) -> c_int;
+    pub fn rucx_finish_wait_all(
+        count: usize,
+        requests: *mut Request,
+        statuses: *mut RawStatus,
+    ) -> c_int;
+
+    pub safe fn rucx_message_new(
+        comm: Comm,
+        source: c_int,
+        bytes: usize,
+        state: *mut c_void,
+    ) -> *mut RawMessage;
+    pub safe fn rucx_message_null() -> *mut RawMessage;
+    pub fn rucx_message_take(message: *mut *mut RawMessage) -> *mut c_void;
+
+    // These two are Open MPI's own, and involve none of its structs.
+    pub safe fn mca_pml_base_bsend_request_alloc_buf(len: usize) -> *mut u8;
+    pub fn mca_pml_base_bsend_request_free(block: *mut u8) -> c_int;
+}

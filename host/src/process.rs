@@ -1,0 +1,88 @@
+//! This process within its job.
+
+use std::ffi::CStr;
+use std::fmt::Display;
+use std::io::Write;
+
+use crate::ffi;
+
+/// The job's number in the upper half and the rank in the lower: unique among all that may meet.
+pub fn name() -> u64 {
+    ffi::rucx_own_name()
+}
+
+/// The rank in its own job of the process called `name`.
+pub fn rank_of(name: u64) -> u32 {
+    name as u32
+}
+
+pub fn host_name() -> String {
+    match ffi::rucx_host_name() {
+        name if name.is_null() => "an unnamed host".to_owned(),
+        // SAFETY: Open MPI keeps this string until it is finalized.
+        name => unsafe { CStr::from_ptr(name) }
+            .to_string_lossy()
+            .into_owned(),
+    }
+}
+
+/// The other processes of this job on this host.
+pub fn local_peers() -> usize {
+    ffi::rucx_local_peers().max(0) as usize
+}
+
+pub fn is_first_on_host() -> bool {
+    ffi::rucx_local_rank() == 0
+}
+
+/// Gives every component's progress function a turn, the PML's included.
+#[inline]
+pub fn progress() {
+    ffi::rucx_host_progress();
+}
+
+/// Whether an MPI window exists. Its traffic may need this process to call [`progress`].
+#[inline]
+pub fn has_windows() -> bool {
+    ffi::rucx_has_windows()
+}
+
+/// Offers this process's address to all others. The error is Open MPI's code.
+pub fn publish_address(address: &[u8]) -> Result<(), i32> {
+    // SAFETY: the bytes are only read, and copied before the call returns.
+    match unsafe { ffi::rucx_address_publish(address.as_ptr(), address.len()) } {
+        0 => Ok(()),
+        code => Err(code),
+    }
+}
+
+/// What the process called `name` has published. It may block on the launcher.
+pub fn fetch_address(name: u64) -> Option<Vec<u8>> {
+    let mut len = 0;
+    let bytes = ffi::rucx_address_fetch(name, &mut len);
+    // SAFETY: the result is `len` bytes from malloc, and ours.
+    (!bytes.is_null()).then(|| unsafe {
+        let address = std::slice::from_raw_parts(bytes, len).to_vec();
+        libc::free(bytes.cast());
+        address
+    })
+}
+
+/// Writes `rucx[RANK]` and `text` to standard error, in one piece so that ranks' lines never mix.
+pub fn print(text: impl Display) {
+    let line = format!("rucx[{}]{text}\n", rank_of(name()));
+    // There is nowhere else to report a failure.
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+/// Tells the user of something that went wrong.
+pub fn warn(message: impl Display) {
+    print(format_args!(": {message}"));
+}
+
+/// Ends the whole job.
+pub fn abort_job(reason: impl Display) -> ! {
+    warn(reason);
+    ffi::rucx_abort_job();
+    std::process::abort()
+}

@@ -1,0 +1,151 @@
+//! A call's buffer as the engine wants it: one block, a plan, or Open MPI's convertor.
+
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rucx::raw::{Buffer, CustomLayout, Plan, Shape};
+use rucx_host::pml::Call;
+use rucx_host::{Convertor, Datatype, Step};
+
+use crate::Pml;
+
+/// Plans recurse, so deeper types are left to the convertor.
+const MAX_DEPTH: usize = 64;
+/// In a datatype's slot: no plan can be made for it.
+const UNPLANNABLE: u64 = 1;
+
+static PLANNING: Mutex<()> = Mutex::new(());
+
+/// The buffer of a call whose bytes lie in one block.
+///
+/// # Safety
+/// The program must keep MPI's rules for the call's buffer until the operation ends.
+#[inline(always)]
+pub unsafe fn contiguous(call: &Call) -> Option<Buffer> {
+    let (offset, len) = call.datatype.block(call.count)?;
+    // SAFETY: those are the buffer's bytes. The address may count from MPI_BOTTOM.
+    Some(unsafe { Buffer::contiguous(call.buffer.wrapping_offset(offset), len) })
+}
+
+impl Pml {
+    /// # Safety
+    /// The program must keep MPI's rules for the call's buffer until the operation ends, and the
+    /// datatype must live as long.
+    #[inline(always)]
+    pub unsafe fn buffer(&self, call: &Call, sends: bool) -> Buffer {
+        // SAFETY: as the caller promises.
+        unsafe { contiguous(call).unwrap_or_else(|| self.scattered(call, sends)) }
+    }
+
+    /// # Safety
+    /// As for [`Pml::buffer`].
+    #[inline(never)]
+    unsafe fn scattered(&self, call: &Call, sends: bool) -> Buffer {
+        if self.use_plans
+            && let Some(plan) = plan_of(call.datatype)
+        {
+            // SAFETY: the plan covers the bytes that the datatype does.
+            return unsafe { Buffer::planned(call.buffer, call.count, plan) };
+        }
+        // SAFETY: as the caller promises.
+        let convertor = unsafe { Convertor::new(call, sends) };
+        Buffer::custom(
+            call.datatype.size() * call.count,
+            Box::new(HostLayout(convertor)),
+        )
+    }
+}
+
+/// The plan hangs on the datatype and dies with it, since a later type may have its address.
+fn plan_of(datatype: Datatype) -> Option<Arc<Plan>> {
+    // Pairs with the Release store in `attach_plan`.
+    let word = match datatype.slot().load(Acquire) {
+        0 if datatype.is_committed() => attach_plan(datatype),
+        word => word,
+    };
+    let plan = std::ptr::with_exposed_provenance::<Plan>(word as usize);
+    // SAFETY: the slot owns one reference, until the datatype dies.
+    (word > UNPLANNABLE).then(|| unsafe {
+        Arc::increment_strong_count(plan);
+        Arc::from_raw(plan)
+    })
+}
+
+#[cold]
+fn attach_plan(datatype: Datatype) -> u64 {
+    let _alone = PLANNING.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut word = datatype.slot().load(Acquire);
+    if word == 0 {
+        word = compile(datatype).map_or(UNPLANNABLE, |plan| {
+            let plan = Arc::into_raw(Arc::new(plan)).cast_mut().cast();
+            // SAFETY: the lock keeps calls apart, and the slot shows that this is the first.
+            let registered = unsafe { datatype.on_destroy(drop_plan, plan) };
+            assert!(registered, "no memory for a datatype attribute");
+            plan.expose_provenance() as u64
+        });
+        // Pairs with the Acquire load in `plan_of`.
+        datatype.slot().store(word, Release);
+    }
+    word
+}
+
+/// # Safety
+/// `plan` is the reference that `attach_plan` left in a datatype which is now dying.
+unsafe extern "C" fn drop_plan(plan: *mut c_void) {
+    // SAFETY: as the caller promises.
+    drop(unsafe { Arc::from_raw(plan.cast::<Plan>()) });
+}
+
+fn compile(datatype: Datatype) -> Option<Plan> {
+    let (mut shapes, mut open_loops) = (Vec::new(), Vec::new());
+    for step in datatype.steps() {
+        match step {
+            Step::Blocks {
+                offset,
+                len,
+                count,
+                stride,
+            } => {
+                shapes.push(Shape::Blocks {
+                    offset,
+                    len,
+                    count,
+                    stride,
+                });
+            }
+            Step::Loop { .. } if open_loops.len() == MAX_DEPTH => return None,
+            Step::Loop { count, stride } => {
+                open_loops.push((count, stride, std::mem::take(&mut shapes)))
+            }
+            Step::EndLoop => {
+                let (count, stride, outer) = open_loops.pop()?;
+                let body = std::mem::replace(&mut shapes, outer);
+                shapes.push(Shape::Repeat {
+                    count,
+                    stride,
+                    body,
+                });
+            }
+        }
+    }
+    let plan = Plan::new(&shapes, datatype.extent());
+    (open_loops.is_empty() && plan.size() == datatype.size()).then_some(plan)
+}
+
+struct HostLayout(Convertor);
+
+impl CustomLayout for HostLayout {
+    fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize {
+        self.0.pack(offset, into)
+    }
+
+    fn unpack(&mut self, offset: usize, from: &[u8]) {
+        let unpacked = self.0.unpack(offset, from);
+        assert_eq!(
+            unpacked,
+            from.len(),
+            "Open MPI's convertor left bytes unpacked"
+        );
+    }
+}

@@ -1,0 +1,123 @@
+//! What the PML keeps for each communicator.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use rucx::raw::{Endpoint, Envelope, Error, Pattern};
+use rucx_host::pml::{ANY_SOURCE, ANY_TAG};
+use rucx_host::{Comm, CommHold, process};
+
+use crate::Pml;
+
+const UNRESOLVED: u32 = u32::MAX;
+
+pub struct CommState {
+    comm: Comm,
+    context: u64,
+    rank: u32,
+    is_permanent: bool,
+    /// Each peer's endpoint, looked up on first use.
+    endpoints: Box<[AtomicU32]>,
+}
+
+impl CommState {
+    /// The reference is good for as long as `comm` is.
+    #[inline(always)]
+    pub fn of<'a>(comm: Comm) -> &'a Self {
+        // SAFETY: the word is null or was set by `add_comm`, and `del_comm` is the communicator's
+        // last act.
+        unsafe { comm.state().cast::<Self>().as_ref() }.expect("the communicator was added")
+    }
+
+    #[inline(always)]
+    pub fn envelope(&self, tag: c_int) -> Envelope {
+        Envelope {
+            context: self.context,
+            source: self.rank,
+            tag,
+        }
+    }
+
+    #[inline(always)]
+    pub fn known_endpoint(&self, rank: c_int) -> Option<Endpoint> {
+        let bits = self.endpoints[rank as usize].load(Relaxed);
+        (bits != UNRESOLVED).then(|| Endpoint::from_bits(bits))
+    }
+
+    /// Keeps the communicator, and so its context number, from being freed.
+    #[inline(always)]
+    pub fn hold(&self) -> Option<CommHold> {
+        (!self.is_permanent).then(|| self.comm.hold())
+    }
+}
+
+impl Pml {
+    pub fn add_comm(&self, comm: Comm) {
+        comm.note_life_cycle(true);
+        if comm.state().is_null() {
+            let state = CommState {
+                comm,
+                context: comm.context(),
+                rank: comm.rank(),
+                is_permanent: comm.is_permanent(),
+                endpoints: (0..comm.peer_count())
+                    .map(|_| AtomicU32::new(UNRESOLVED))
+                    .collect(),
+            };
+            comm.set_state(Box::into_raw(Box::new(state)).cast());
+        }
+    }
+
+    /// Messages that came before `add_comm` simply wait in the engine. None for the next
+    /// communicator with this context can have come yet, since its members agree on the number
+    /// only after this call.
+    pub fn del_comm(&self, comm: Comm) {
+        comm.note_life_cycle(false);
+        let state = comm.state().cast::<CommState>();
+        comm.set_state(std::ptr::null_mut());
+        if !state.is_null() {
+            // SAFETY: `add_comm` made the box, and nothing uses the communicator any more.
+            let state = unsafe { Box::from_raw(state) };
+            self.worker.drop_context(state.context);
+        }
+    }
+
+    #[inline(always)]
+    pub fn endpoint(&self, state: &CommState, rank: c_int) -> Result<Endpoint, Box<Error>> {
+        state
+            .known_endpoint(rank)
+            .map_or_else(|| self.resolve(state, rank as usize), Ok)
+    }
+
+    #[cold]
+    fn resolve(&self, state: &CommState, rank: usize) -> Result<Endpoint, Box<Error>> {
+        let name = state.comm.peer_name(rank);
+        let endpoint = self.worker.endpoint(name, || {
+            process::fetch_address(name).ok_or_else(|| Error::Unreachable {
+                peer: format!("rank {}", process::rank_of(name)),
+                cause: "it published no rucx address; does it run with `--mca pml rucx`?".into(),
+            })
+        })?;
+        state.endpoints[rank].store(endpoint.to_bits(), Relaxed);
+        Ok(endpoint)
+    }
+
+    /// What a receive or probe accepts, and the peer that it names.
+    #[inline(always)]
+    pub fn pattern(
+        &self,
+        state: &CommState,
+        source: c_int,
+        tag: c_int,
+    ) -> Result<(Pattern, Option<Endpoint>), Box<Error>> {
+        let from = match source {
+            ANY_SOURCE => None,
+            rank => Some(self.endpoint(state, rank)?),
+        };
+        let tag = (tag != ANY_TAG).then_some(tag);
+        Ok((
+            Pattern::new(state.context, from.map(|_| source as u32), tag),
+            from,
+        ))
+    }
+}

@@ -1,0 +1,205 @@
+//! Turning the engine's reports into MPI's completions and error codes.
+
+use std::cell::UnsafeCell;
+use std::collections::HashSet;
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, PoisonError};
+
+use rucx::raw::{Error, Message, Status, Token};
+use rucx_host::pml::{ANY_SOURCE, ANY_TAG, AttachedBlock, ERR_OTHER, ERR_TRUNCATE, SUCCESS};
+use rucx_host::request::Outcome;
+use rucx_host::{CommHold, process};
+
+use crate::Pml;
+use crate::request::PmlRequest;
+
+/// Where a blocking call, which has no request, learns how its operation ended.
+pub struct Mailbox {
+    filled: AtomicBool,
+    outcome: UnsafeCell<MaybeUninit<Outcome>>,
+}
+
+impl Mailbox {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self {
+            filled: AtomicBool::new(false),
+            outcome: UnsafeCell::new(MaybeUninit::uninit()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn outcome(&self) -> Option<Outcome> {
+        // SAFETY: the outcome is written once, before the flag. The Acquire pairs with the Release
+        // store in `Pml::report`.
+        self.filled
+            .load(Acquire)
+            .then(|| unsafe { (*self.outcome.get()).assume_init() })
+    }
+}
+
+/// A buffered send's copy. It outlives the request, which may be started again meanwhile.
+pub struct BufferedCopy {
+    pub _block: Option<AttachedBlock>,
+    pub _comm: Option<CommHold>,
+}
+
+/// Who is told when an operation ends. As a token it is a pointer with the kind in its low bits.
+pub enum Waiter {
+    Request(PmlRequest),
+    /// It must stay in place until it is filled.
+    Mailbox(NonNull<Mailbox>),
+    Buffered(Box<BufferedCopy>),
+}
+
+const MAILBOX: usize = 1;
+const BUFFERED: usize = 2;
+const KIND_BITS: usize = 3;
+const _: () = assert!(align_of::<Mailbox>() > KIND_BITS && align_of::<BufferedCopy>() > KIND_BITS);
+
+impl Waiter {
+    #[inline(always)]
+    pub fn token(self) -> Token {
+        let bits = match self {
+            Self::Request(request) => request.0.expose_provenance(),
+            Self::Mailbox(mailbox) => mailbox.expose_provenance() | MAILBOX,
+            Self::Buffered(copy) => NonNull::from(Box::leak(copy)).expose_provenance() | BUFFERED,
+        };
+        bits.try_into().expect("an address fits 64 bits")
+    }
+
+    /// # Safety
+    /// `token` came from [`Waiter::token`], and is turned back once.
+    #[inline(always)]
+    unsafe fn from_token(token: Token) -> Self {
+        let (address, kind) = (
+            token.get() as usize & !KIND_BITS,
+            token.get() as usize & KIND_BITS,
+        );
+        // SAFETY: as the caller promises, the address is a live one of the kind's type.
+        unsafe {
+            let pointer =
+                NonNull::<u8>::new_unchecked(std::ptr::with_exposed_provenance_mut(address));
+            match kind {
+                MAILBOX => Self::Mailbox(pointer.cast()),
+                BUFFERED => Self::Buffered(Box::from_raw(pointer.cast().as_ptr())),
+                _ => Self::Request(PmlRequest(pointer.cast())),
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Failures {
+    /// MPI has only a code for each, so the cause is printed: once, however many calls it ends.
+    printed: Mutex<HashSet<String>>,
+    requests: AtomicU64,
+}
+
+impl Failures {
+    /// Prints the cause, and returns MPI's code.
+    #[cold]
+    pub fn explain(&self, error: &Error) -> c_int {
+        let mut printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner);
+        if printed.insert(error.to_string()) {
+            process::warn(error);
+        }
+        ERR_OTHER
+    }
+
+    #[cold]
+    pub fn count_request(&self) {
+        // Pairs with the Acquire load in `failed_requests`, so that the failure itself is seen.
+        self.requests.fetch_add(1, Release);
+    }
+
+    /// How many requests have ever ended with an error.
+    #[inline(always)]
+    pub fn failed_requests(&self) -> u64 {
+        self.requests.load(Acquire)
+    }
+}
+
+/// The status of a message that was sent, received or probed.
+#[inline(always)]
+pub fn described(message: Message, error: c_int) -> Outcome {
+    Outcome {
+        bytes: message.len,
+        source: message.envelope.source as c_int,
+        tag: message.envelope.tag,
+        error,
+        cancelled: false,
+    }
+}
+
+/// The status of an operation that moved nothing.
+pub fn blank(error: c_int, cancelled: bool) -> Outcome {
+    Outcome {
+        bytes: 0,
+        source: ANY_SOURCE,
+        tag: ANY_TAG,
+        error,
+        cancelled,
+    }
+}
+
+impl Pml {
+    #[inline(always)]
+    pub fn outcome(&self, status: Status) -> Outcome {
+        match status {
+            Status::Done(message) => described(message, SUCCESS),
+            Status::Truncated(message) => described(message, ERR_TRUNCATE),
+            Status::Cancelled => blank(SUCCESS, true),
+            Status::Failed(error) => blank(self.failures.explain(&error), false),
+            Status::InProgress => unreachable!("only ended operations are reported"),
+        }
+    }
+
+    /// Tells the waiter how its operation ended.
+    ///
+    /// # Safety
+    /// `token` came from [`Waiter::token`], and is reported once.
+    #[inline(always)]
+    pub unsafe fn report(&self, token: Token, status: Status) {
+        let outcome = self.outcome(status);
+        // SAFETY: as the caller promises.
+        match unsafe { Waiter::from_token(token) } {
+            Waiter::Request(request) => self.complete(request, &outcome),
+            // SAFETY: the owner reads the outcome, and leaves, only once the flag is set. No
+            // reference to the mailbox as a whole outlives that store.
+            Waiter::Mailbox(mailbox) => unsafe {
+                (*mailbox.as_ptr())
+                    .outcome
+                    .get()
+                    .write(MaybeUninit::new(outcome));
+                // Pairs with the Acquire load in `Mailbox::outcome`.
+                (*mailbox.as_ptr()).filled.store(true, Release);
+            },
+            Waiter::Buffered(copy) => drop(copy),
+        }
+    }
+
+    /// Polls the engine once, and returns how much happened.
+    #[inline(always)]
+    pub fn progress(&self) -> usize {
+        // SAFETY: every token that the worker has is a waiter's, and it reports each once.
+        self.worker
+            .progress(|token, status| unsafe { self.report(token, status) })
+    }
+
+    /// As [`Pml::progress`], for Open MPI's progress loop.
+    pub fn poll(&self) -> usize {
+        // SAFETY: as in `progress`.
+        let events = self
+            .worker
+            .poll(|token, status| unsafe { self.report(token, status) });
+        if events > 0 {
+            self.turns.polled_events.store(true, Relaxed);
+        }
+        events
+    }
+}

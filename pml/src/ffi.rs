@@ -1,0 +1,465 @@
+//! The functions that Open MPI calls.
+//!
+//! They share one safety condition, "the host's contract": the arguments are what the PML
+//! interface promises, and the program keeps MPI's rules for its buffers and handles. A panic
+//! aborts the process before it can reach C.
+
+use std::ffi::c_int;
+
+use rucx::raw::Worker;
+use rucx_host::pml::{self as host, Call, MessageSlot, Mode, PmlCalls, Proc, SUCCESS};
+use rucx_host::request::{self, RawStatus, Request, WaitCalls};
+use rucx_host::{Comm, Datatype, layout, process};
+
+use crate::comm::CommState;
+use crate::completion::described;
+use crate::receive::Reservation;
+use crate::request::{Kind, PmlRequest};
+use crate::{pml, running};
+
+pub static CALLS: PmlCalls = PmlCalls {
+    add_procs,
+    del_procs,
+    enable,
+    progress,
+    add_comm,
+    del_comm,
+    irecv_init,
+    irecv,
+    recv,
+    isend_init,
+    isend,
+    send,
+    iprobe,
+    probe,
+    improbe,
+    mprobe,
+    imrecv,
+    mrecv,
+    start,
+    request_free,
+    request_cancel,
+};
+
+/// The progress callback cannot tell a wait from a test, so only these can sleep in a wait.
+static WAITS: WaitCalls = WaitCalls {
+    wait,
+    wait_any,
+    wait_all,
+    wait_some,
+};
+
+/// Peers are looked up on first use, so there is nothing to add.
+unsafe extern "C" fn add_procs(procs: *mut *mut Proc, count: usize) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe { host::check_selected(procs, count) }
+}
+
+/// Called once, during finalization.
+extern "C" fn del_procs(_: *mut *mut Proc, _: usize) -> c_int {
+    pml().drain();
+    SUCCESS
+}
+
+/// Called once, during initialization, before the first communicator is added.
+unsafe extern "C" fn enable(_: bool) -> c_int {
+    // SAFETY: the predefined objects exist by now, and no other thread is in MPI.
+    unsafe {
+        if let Err(difference) = layout::check_fields() {
+            process::abort_job(difference);
+        }
+        WAITS.install();
+    }
+    SUCCESS
+}
+
+extern "C" fn progress() -> c_int {
+    running().map_or(0, |pml| pml.poll() as c_int)
+}
+
+extern "C" fn add_comm(comm: Comm) -> c_int {
+    pml().add_comm(comm);
+    SUCCESS
+}
+
+extern "C" fn del_comm(comm: Comm) -> c_int {
+    if let Some(pml) = running() {
+        pml.del_comm(comm);
+    }
+    SUCCESS
+}
+
+unsafe extern "C" fn send(
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    peer: c_int,
+    tag: c_int,
+    mode: Mode,
+    comm: Comm,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        pml().send(
+            &Call {
+                buffer,
+                count,
+                datatype,
+                comm,
+                peer,
+                tag,
+            },
+            mode,
+        )
+    }
+}
+
+unsafe extern "C" fn isend(
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    peer: c_int,
+    tag: c_int,
+    mode: Mode,
+    comm: Comm,
+    request: *mut Request,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        let started = pml().isend(
+            &Call {
+                buffer,
+                count,
+                datatype,
+                comm,
+                peer,
+                tag,
+            },
+            mode,
+        );
+        request.write(started.unwrap_or_else(|_| Request::null()));
+        started.err().unwrap_or(SUCCESS)
+    }
+}
+
+unsafe extern "C" fn isend_init(
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    peer: c_int,
+    tag: c_int,
+    mode: Mode,
+    comm: Comm,
+    request: *mut Request,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        make_persistent(
+            &Call {
+                buffer,
+                count,
+                datatype,
+                comm,
+                peer,
+                tag,
+            },
+            Kind::Send(mode),
+            request,
+        )
+    }
+}
+
+unsafe extern "C" fn irecv_init(
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    peer: c_int,
+    tag: c_int,
+    comm: Comm,
+    request: *mut Request,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        make_persistent(
+            &Call {
+                buffer,
+                count,
+                datatype,
+                comm,
+                peer,
+                tag,
+            },
+            Kind::Receive,
+            request,
+        )
+    }
+}
+
+unsafe fn make_persistent(call: &Call, kind: Kind, request: *mut Request) -> c_int {
+    let made = pml().new_request(call, CommState::of(call.comm), kind, true);
+    // SAFETY: the host's contract.
+    unsafe { request.write(made.host()) };
+    SUCCESS
+}
+
+unsafe extern "C" fn recv(
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    peer: c_int,
+    tag: c_int,
+    comm: Comm,
+    status: *mut RawStatus,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        pml()
+            .recv(&Call {
+                buffer,
+                count,
+                datatype,
+                comm,
+                peer,
+                tag,
+            })
+            .report(status)
+    }
+}
+
+unsafe extern "C" fn irecv(
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    peer: c_int,
+    tag: c_int,
+    comm: Comm,
+    request: *mut Request,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        request.write(pml().irecv(&Call {
+            buffer,
+            count,
+            datatype,
+            comm,
+            peer,
+            tag,
+        }))
+    };
+    SUCCESS
+}
+
+unsafe extern "C" fn probe(source: c_int, tag: c_int, comm: Comm, status: *mut RawStatus) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe { peek(source, tag, comm, None, status) }
+}
+
+unsafe extern "C" fn iprobe(
+    source: c_int,
+    tag: c_int,
+    comm: Comm,
+    found: *mut c_int,
+    status: *mut RawStatus,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe { peek(source, tag, comm, Some(found), status) }
+}
+
+/// Blocks unless there is a flag to say whether a message was `found`.
+unsafe fn peek(
+    source: c_int,
+    tag: c_int,
+    comm: Comm,
+    found: Option<*mut c_int>,
+    status: *mut RawStatus,
+) -> c_int {
+    let result = pml().probe(Worker::probe, source, tag, comm, found.is_none());
+    // SAFETY: the host's contract.
+    unsafe {
+        if let Some(found) = found {
+            found.write(matches!(result, Ok(Some(_))).into());
+        }
+        match result {
+            Ok(Some(message)) => described(message, SUCCESS).report(status),
+            other => other.err().unwrap_or(SUCCESS),
+        }
+    }
+}
+
+unsafe extern "C" fn mprobe(
+    source: c_int,
+    tag: c_int,
+    comm: Comm,
+    handle: MessageSlot,
+    status: *mut RawStatus,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe { reserve(source, tag, comm, None, handle, status) }
+}
+
+unsafe extern "C" fn improbe(
+    source: c_int,
+    tag: c_int,
+    comm: Comm,
+    found: *mut c_int,
+    handle: MessageSlot,
+    status: *mut RawStatus,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe { reserve(source, tag, comm, Some(found), handle, status) }
+}
+
+/// As [`peek`], but takes the message out of matching.
+unsafe fn reserve(
+    source: c_int,
+    tag: c_int,
+    comm: Comm,
+    found: Option<*mut c_int>,
+    handle: MessageSlot,
+    status: *mut RawStatus,
+) -> c_int {
+    let result = pml().probe(Worker::probe_and_match, source, tag, comm, found.is_none());
+    // SAFETY: the host's contract.
+    unsafe {
+        if let Some(found) = found {
+            found.write(matches!(result, Ok(Some(_))).into());
+        }
+        let Ok(Some(matched)) = result else {
+            handle.write(host::null_message());
+            return result.err().unwrap_or(SUCCESS);
+        };
+        let message = matched.message;
+        let state = Box::into_raw(Box::new(Reservation::new(matched, comm)));
+        handle.write(host::new_message(
+            comm,
+            message.envelope.source,
+            message.len,
+            state.cast(),
+        ));
+        described(message, SUCCESS).report(status)
+    }
+}
+
+unsafe fn redeem(handle: MessageSlot) -> Reservation {
+    // SAFETY: by the host's contract the handle came from `reserve`, which boxed its state.
+    *unsafe { Box::from_raw(host::take_message(handle).cast()) }
+}
+
+unsafe extern "C" fn mrecv(
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    handle: MessageSlot,
+    status: *mut RawStatus,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        pml()
+            .mrecv(redeem(handle), buffer, count, datatype)
+            .report(status)
+    }
+}
+
+unsafe extern "C" fn imrecv(
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    handle: MessageSlot,
+    request: *mut Request,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe { request.write(pml().imrecv(redeem(handle), buffer, count, datatype)) };
+    SUCCESS
+}
+
+/// The array may also hold null pointers and other components' requests.
+unsafe extern "C" fn start(count: usize, requests: *mut Option<Request>) -> c_int {
+    let mut result = SUCCESS;
+    for index in 0..count {
+        // SAFETY: the host's contract; every PML request in the process is ours.
+        unsafe {
+            if let Some(request) = requests
+                .add(index)
+                .read()
+                .filter(|request| request.is_pml())
+            {
+                let code = pml().start(PmlRequest::from_host(request));
+                result = if result == SUCCESS { code } else { result };
+            }
+        }
+    }
+    result
+}
+
+/// An operation that is still running goes on.
+unsafe extern "C" fn request_free(handle: *mut Request) -> c_int {
+    // SAFETY: the host's contract; this function is found only in our requests.
+    let request = unsafe { PmlRequest::from_host(handle.replace(Request::null())) };
+    if let Some(pml) = running() {
+        pml.release(request);
+    }
+    SUCCESS
+}
+
+unsafe extern "C" fn request_cancel(request: Request, _: c_int) -> c_int {
+    // SAFETY: this function is found only in our requests.
+    pml().cancel(unsafe { PmlRequest::from_host(request) });
+    SUCCESS
+}
+
+/// The slice must be gone before the host's function changes the array.
+unsafe fn listed<'a>(count: usize, requests: *mut Request) -> &'a [Request] {
+    // SAFETY: the host's contract. An empty array may be null.
+    if count == 0 {
+        &[]
+    } else {
+        unsafe { std::slice::from_raw_parts(requests, count) }
+    }
+}
+
+unsafe extern "C" fn wait(request: *mut Request, status: *mut RawStatus) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        pml().wait(request.read());
+        request::finish_wait(request, status)
+    }
+}
+
+unsafe extern "C" fn wait_any(
+    count: usize,
+    requests: *mut Request,
+    index: *mut c_int,
+    status: *mut RawStatus,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        pml().wait_any(listed(count, requests));
+        request::finish_wait_any(count, requests, index, status)
+    }
+}
+
+unsafe extern "C" fn wait_some(
+    count: usize,
+    requests: *mut Request,
+    done: *mut c_int,
+    indices: *mut c_int,
+    statuses: *mut RawStatus,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        pml().wait_any(listed(count, requests));
+        request::finish_wait_some(count, requests, done, indices, statuses)
+    }
+}
+
+unsafe extern "C" fn wait_all(
+    count: usize,
+    requests: *mut Request,
+    statuses: *mut RawStatus,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        pml().wait_all(listed(count, requests));
+        request::finish_wait_all(count, requests, statuses)
+    }
+}

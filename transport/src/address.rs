@@ -1,0 +1,148 @@
+//! How workers name and find each other.
+
+use crate::error::Error;
+
+/// Raised with every change to the address, the frames or the ring.
+const WIRE_VERSION: u16 = 1;
+const MAGIC: [u8; 4] = *b"rucx";
+const MAX_LABEL: usize = 200;
+
+/// A peer, as one worker numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Endpoint(pub(crate) u32);
+
+impl Endpoint {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    /// A number that [`Endpoint::from_bits`] turns back, for tables of atomics.
+    pub fn to_bits(self) -> u32 {
+        self.0
+    }
+
+    pub fn from_bits(bits: u32) -> Self {
+        Self(bits)
+    }
+}
+
+/// What a worker publishes so that others can reach it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Address {
+    /// Unique among all workers that may meet.
+    pub name: u64,
+    /// Names the worker in messages to the user.
+    pub label: String,
+    /// A secret that a connecting peer must present.
+    pub key: [u8; 16],
+    pub shm: Option<ShmAddress>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ShmAddress {
+    /// The random part of the listening socket's name, which anyone on the host can list.
+    pub socket: u64,
+    /// Where the worker keeps its key, so that a peer can check whose memory it reads.
+    pub key_location: u64,
+}
+
+impl Address {
+    /// No encoded address is longer.
+    pub const MAX_LEN: usize = 64 + MAX_LABEL;
+
+    pub fn encode(&self) -> Vec<u8> {
+        let (socket, key_location) = self.shm.map_or((0, 0), |s| (s.socket, s.key_location));
+        let label = self.label.as_bytes();
+        [
+            &MAGIC[..],
+            &WIRE_VERSION.to_le_bytes(),
+            &self.name.to_le_bytes(),
+            &self.key,
+            &socket.to_le_bytes(),
+            &key_location.to_le_bytes(),
+            &label[..label.len().min(MAX_LABEL)],
+        ]
+        .concat()
+    }
+
+    pub fn decode(mut bytes: &[u8]) -> Result<Self, Error> {
+        fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], Error> {
+            let (field, rest) = bytes.split_first_chunk().ok_or(Error::BadAddress)?;
+            *bytes = rest;
+            Ok(*field)
+        }
+        if take(&mut bytes)? != MAGIC {
+            return Err(Error::BadAddress);
+        }
+        let theirs = u16::from_le_bytes(take(&mut bytes)?);
+        if theirs != WIRE_VERSION {
+            let ours = WIRE_VERSION;
+            return Err(Error::Version { ours, theirs });
+        }
+        let name = u64::from_le_bytes(take(&mut bytes)?);
+        let key = take(&mut bytes)?;
+        let shm = ShmAddress {
+            socket: u64::from_le_bytes(take(&mut bytes)?),
+            key_location: u64::from_le_bytes(take(&mut bytes)?),
+        };
+        Ok(Self {
+            name,
+            label: String::from_utf8_lossy(bytes).into_owned(),
+            key,
+            shm: (shm.key_location != 0).then_some(shm),
+        })
+    }
+
+    /// An address that no real link can reach.
+    #[cfg(test)]
+    pub fn of_rank(rank: usize) -> Self {
+        Self {
+            name: rank as u64,
+            label: format!("rank {rank}"),
+            key: [rank as u8; 16],
+            shm: None,
+        }
+    }
+}
+
+/// Bytes that nobody can guess.
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
+    let mut bytes = [0; N];
+    // The kernel never cuts a request of up to 256 bytes short.
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
+        .map_err(|cause| Error::system("get random bytes", cause))?;
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_survives_encoding() {
+        let mut address = Address::of_rank(7);
+        assert_eq!(Address::decode(&address.encode()).as_ref(), Ok(&address));
+        address.shm = Some(ShmAddress {
+            socket: 5,
+            key_location: 9,
+        });
+        assert_eq!(Address::decode(&address.encode()), Ok(address));
+    }
+
+    #[test]
+    fn another_wire_version_is_refused_by_number() {
+        let mut bytes = Address::of_rank(1).encode();
+        bytes[4..6].copy_from_slice(&999u16.to_le_bytes());
+        let (ours, theirs) = (WIRE_VERSION, 999);
+        assert_eq!(
+            Address::decode(&bytes),
+            Err(Error::Version { ours, theirs })
+        );
+    }
+
+    #[test]
+    fn a_cut_address_is_malformed() {
+        let bytes = Address::of_rank(1).encode();
+        assert_eq!(Address::decode(&bytes[..20]), Err(Error::BadAddress));
+    }
+}

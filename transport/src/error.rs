@@ -1,0 +1,41 @@
+//! Why an operation failed.
+
+use std::io;
+
+/// A failure, with the peer, link and cause that a user needs to act on it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot reach {peer}: {cause}")]
+    Unreachable { peer: String, cause: String },
+    #[error("lost {peer} on link {link}: {cause}")]
+    PeerLost {
+        peer: String,
+        link: &'static str,
+        cause: String,
+    },
+    #[error("{peer} will never receive this message: it dropped the context or shut down")]
+    Declined { peer: String },
+    #[error("{peer} broke the wire protocol: {cause}")]
+    Protocol { peer: String, cause: &'static str },
+    #[error("a peer speaks wire version {theirs} and this process {ours}: run one rucx release")]
+    Version { ours: u16, theirs: u16 },
+    #[error("a peer's address is malformed")]
+    BadAddress,
+    #[error("cannot {action}: {cause}")]
+    System { action: &'static str, cause: String },
+}
+
+impl Error {
+    pub(crate) fn system(action: &'static str, cause: impl Into<io::Error>) -> Self {
+        let cause = cause.into();
+        let advice = match cause.raw_os_error() {
+            Some(libc::EMFILE) => "; raise `ulimit -n`",
+            _ => "",
+        };
+        Self::System {
+            action,
+            cause: format!("{cause}{advice}"),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Memory that a caller lends to one operation.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::kernels::copy;
+use super::plan::Plan;
+
+/// A layout made of callbacks, for memory that a [`Plan`] cannot describe or the CPU cannot touch.
+pub trait CustomLayout: Send {
+    /// Packs the bytes from `offset` on, and returns how many. It may stop short to keep an
+    /// element whole, and is asked only for offsets where it has stopped. `into` holds at least
+    /// 1 KiB or the rest of the message.
+    fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize;
+
+    /// Unpacks the bytes at `offset`. Fragments come in any order and may split elements.
+    fn unpack(&mut self, offset: usize, from: &[u8]);
+}
+
+enum Layout {
+    Contiguous,
+    Planned(Arc<Plan>),
+    Custom(Box<Box<dyn CustomLayout>>),
+}
+
+/// The bytes of one message, addressed by their offset in packed form.
+pub struct Buffer {
+    base: *mut u8,
+    len: usize,
+    layout: Layout,
+}
+
+// SAFETY: the constructors' callers lend the memory to the buffer, whichever thread holds it.
+unsafe impl Send for Buffer {}
+
+impl Buffer {
+    pub fn empty() -> Self {
+        // SAFETY: no byte is lent.
+        unsafe { Self::contiguous(std::ptr::null_mut(), 0) }
+    }
+
+    /// # Safety
+    /// Until the operation that gets the buffer ends, `len` bytes at `base` must be valid and
+    /// written by nobody else. For a receive they must be writable, and unread as well.
+    #[inline]
+    pub unsafe fn contiguous(base: *mut u8, len: usize) -> Self {
+        let layout = Layout::Contiguous;
+        Self { base, len, layout }
+    }
+
+    /// `count` elements of `plan`, the first at `base`.
+    ///
+    /// # Safety
+    /// As for [`Buffer::contiguous`], for every byte that those elements cover.
+    #[inline]
+    pub unsafe fn planned(base: *mut u8, count: usize, plan: Arc<Plan>) -> Self {
+        Self {
+            base,
+            len: count * plan.size(),
+            layout: Layout::Planned(plan),
+        }
+    }
+
+    /// `len` packed bytes that `layout` reads or writes.
+    pub fn custom(len: usize, layout: Box<dyn CustomLayout>) -> Self {
+        Self {
+            base: std::ptr::null_mut(),
+            len,
+            layout: Layout::Custom(Box::new(layout)),
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Packs the bytes from `offset` on and returns how many: `into.len()`, except that a custom
+    /// layout may stop short.
+    #[inline(always)]
+    pub(crate) fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize {
+        assert!(offset <= self.len && into.len() <= self.len - offset);
+        match &mut self.layout {
+            // SAFETY: the range lies within the lent bytes, as just asserted.
+            Layout::Contiguous => unsafe {
+                copy(
+                    self.base.wrapping_add(offset),
+                    into.as_mut_ptr(),
+                    into.len(),
+                );
+            },
+            // SAFETY: likewise, so the plan touches only the lent elements.
+            Layout::Planned(plan) => unsafe { plan.pack(self.base, offset, into) },
+            Layout::Custom(_) if into.is_empty() => {}
+            Layout::Custom(custom) => {
+                let packed = custom.pack(offset, into);
+                assert!(
+                    0 < packed && packed <= into.len(),
+                    "a layout failed to pack"
+                );
+                return packed;
+            }
+        }
+        into.len()
+    }
+
+    /// Packs the whole message into `into`, which has exactly its length.
+    #[inline(always)]
+    pub fn pack_all(&mut self, into: &mut [u8]) {
+        let mut done = self.pack(0, into);
+        while done < into.len() {
+            done += self.pack(done, &mut into[done..]);
+        }
+    }
+
+    /// Unpacks the part of `from` that falls within the buffer, and drops the rest.
+    #[inline(always)]
+    pub(crate) fn unpack(&mut self, offset: usize, from: &[u8]) {
+        let from = &from[..from.len().min(self.len.saturating_sub(offset))];
+        match &mut self.layout {
+            // SAFETY: `from` was just cut to end within the lent bytes.
+            Layout::Contiguous => unsafe {
+                copy(from.as_ptr(), self.base.wrapping_add(offset), from.len());
+            },
+            _ if from.is_empty() => {}
+            // SAFETY: likewise, so the plan touches only the lent elements.
+            Layout::Planned(plan) => unsafe { plan.unpack(self.base, offset, from) },
+            Layout::Custom(custom) => custom.unpack(offset, from),
+        }
+    }
+
+    /// The address that a peer may copy from or to, if the bytes lie in one block.
+    pub(crate) fn address(&self) -> Option<u64> {
+        let contiguous = matches!(self.layout, Layout::Contiguous) && self.len > 0;
+        contiguous.then(|| self.base.expose_provenance() as u64)
+    }
+
+    /// A range of a contiguous send buffer.
+    pub(crate) fn block(&self, range: Range<usize>) -> Option<&[u8]> {
+        assert!(range.start <= range.end && range.end <= self.len);
+        self.address()?;
+        // SAFETY: the range lies within the lent bytes, which nobody writes meanwhile.
+        Some(unsafe { std::slice::from_raw_parts(self.base.add(range.start), range.len()) })
+    }
+
+    /// A range of a contiguous receive buffer. The peer must not be writing that range.
+    pub(crate) fn block_mut(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
+        assert!(range.start <= range.end && range.end <= self.len);
+        self.address()?;
+        // SAFETY: the range lies within the lent bytes, which nobody else uses meanwhile.
+        Some(unsafe { std::slice::from_raw_parts_mut(self.base.add(range.start), range.len()) })
+    }
+}

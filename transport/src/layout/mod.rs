@@ -1,0 +1,11 @@
+//! Where a message's bytes lie in memory.
+
+mod buffer;
+mod kernels;
+mod plan;
+#[cfg(test)]
+mod tests;
+
+pub use buffer::{Buffer, CustomLayout};
+pub(crate) use kernels::copy_bytes;
+pub use plan::{Plan, Shape};

@@ -1,0 +1,258 @@
+//! One suite that every link must pass.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use rucx_params::{Config, LinkKind};
+
+use super::sim::{Conditions, Network, SimLink};
+use super::{Class, End, Flow, Full, Inbox, Lane, Link, LinkSet, Side};
+use crate::address::{Address, Endpoint};
+use crate::wait::Dormitory;
+
+/// Each end knows one peer.
+const PEER: Endpoint = Endpoint(0);
+
+#[derive(Default)]
+struct Recorder {
+    frames: Vec<Vec<u8>>,
+    stops: bool,
+    lost: Option<String>,
+}
+
+impl Inbox for Recorder {
+    fn introduce(&mut self, _: Address) -> Endpoint {
+        PEER
+    }
+
+    fn frame(&mut self, _: Endpoint, _: LinkKind, frame: &[u8]) -> Flow {
+        assert_eq!(self.lost, None, "a frame after the loss");
+        self.frames.push(frame.to_vec());
+        if self.stops {
+            Flow::Stop
+        } else {
+            Flow::Continue
+        }
+    }
+
+    fn lost(&mut self, _: Endpoint, _: LinkKind, cause: String) {
+        self.lost = Some(cause);
+    }
+}
+
+/// A sender, first in `ends`, connected to a receiver, which is last.
+struct Rig<L> {
+    ends: Vec<L>,
+    lane: Lane,
+    max_frame: usize,
+    now: Instant,
+    network: Option<Rc<RefCell<Network>>>,
+    inbox: Recorder,
+}
+
+fn real_end(rank: usize) -> (LinkSet, Address) {
+    let mut config = Config::default();
+    config.shm_ring_size = Some(20 << 10);
+    let (mut address, poller) = (Address::of_rank(rank), Dormitory::new().unwrap().poller());
+    (
+        LinkSet::open(&config, &mut address, 1, poller).unwrap(),
+        address,
+    )
+}
+
+fn loopback() -> Rig<LinkSet> {
+    let (end, address) = real_end(0);
+    Rig::new(vec![end], &address, None)
+}
+
+fn shm() -> Rig<LinkSet> {
+    let (receiver, address) = real_end(1);
+    Rig::new(vec![real_end(0).0, receiver], &address, None)
+}
+
+fn sim() -> Rig<SimLink> {
+    let conditions = Conditions {
+        denial: Some(0.0),
+        ..Conditions::default()
+    };
+    let network = Network::new(2, conditions, 1);
+    let ends = vec![SimLink::new(0, &network), SimLink::new(1, &network)];
+    Rig::new(ends, &Address::of_rank(1), Some(network))
+}
+
+impl<L: Link> Rig<L> {
+    fn new(mut ends: Vec<L>, to: &Address, network: Option<Rc<RefCell<Network>>>) -> Self {
+        let route = ends[0].connect(PEER, to).unwrap();
+        Self {
+            ends,
+            lane: route.lanes[0],
+            max_frame: route.max_frame,
+            now: Instant::now(),
+            network,
+            inbox: Recorder::default(),
+        }
+    }
+
+    fn send(&mut self, class: Class, frame: &[u8]) -> Result<(), Full> {
+        let had_room = self.ends[0].has_room(PEER, self.lane, class, frame.len());
+        let sent = self.ends[0].send(PEER, self.lane, class, frame.len(), |room| {
+            room.copy_from_slice(frame);
+            room.len()
+        });
+        assert_eq!(had_room, sent.is_ok());
+        sent
+    }
+
+    /// Lets a second pass, and polls the receiver once.
+    fn poll(&mut self) -> usize {
+        self.now += Duration::from_secs(1);
+        if let Some(network) = &self.network {
+            network.borrow_mut().now = self.now;
+        }
+        let receiver = self.ends.last_mut().unwrap();
+        receiver.tend(self.now, &mut self.inbox).unwrap();
+        receiver.poll(&mut self.inbox)
+    }
+
+    fn drain(&mut self) -> Vec<Vec<u8>> {
+        while self.poll() > 0 {}
+        std::mem::take(&mut self.inbox.frames)
+    }
+
+    fn frames_of_every_length_arrive_whole_and_in_order(mut self) {
+        let mut random = fastrand::Rng::with_seed(7);
+        let (mut sent, mut received) = (Vec::new(), Vec::new());
+        for round in 0..3000 {
+            let longest = [0, 56, 57, 300, self.max_frame][round % 5];
+            let len = if round % 3 == 0 {
+                longest
+            } else {
+                random.usize(..=longest)
+            };
+            let mut frame = vec![0; len];
+            random.fill(&mut frame);
+            if self.send(Class::Data, &frame).is_err() {
+                received.extend(self.drain());
+                assert_eq!(
+                    self.send(Class::Data, &frame),
+                    Ok(()),
+                    "a drained lane has room"
+                );
+            }
+            sent.push(frame);
+        }
+        received.extend(self.drain());
+        assert!(sent == received);
+    }
+
+    fn only_the_bytes_that_were_filled_are_sent(mut self) {
+        let fill = |room: &mut [u8]| {
+            room.fill(9);
+            70
+        };
+        self.ends[0]
+            .send(PEER, self.lane, Class::Data, 1000, fill)
+            .unwrap();
+        self.send(Class::Data, &[1]).unwrap();
+        assert_eq!(self.drain(), [vec![9; 70], vec![1]]);
+    }
+
+    fn control_frames_pass_a_lane_that_is_full_of_data(mut self) {
+        let count = (0..)
+            .take_while(|_| self.send(Class::Data, &[5; 40]).is_ok())
+            .count();
+        for _ in 0..10 {
+            assert_eq!(self.send(Class::Control, &[6; 40]), Ok(()));
+        }
+        assert_eq!(self.drain().len(), count + 10);
+    }
+
+    fn a_stopped_poll_keeps_the_rest(mut self) {
+        (0..3).for_each(|byte| self.send(Class::Data, &[byte]).unwrap());
+        self.inbox.stops = true;
+        assert_eq!(self.poll(), 1);
+        assert_eq!(self.drain(), [[0], [1], [2]]);
+    }
+
+    fn both_ends_reach_memory_and_share_claims(mut self) {
+        self.send(Class::Data, &[]).unwrap();
+        self.drain();
+        let (sender, receiver) = (0, self.ends.len() - 1);
+        let (mut remote, mut local) = (vec![3u8; 9000], vec![0; 9000]);
+        let address = remote.as_mut_ptr().expose_provenance() as u64;
+        assert!(
+            self.ends[receiver].reaches_memory(PEER),
+            "cross-memory attach is denied here"
+        );
+        self.ends[receiver].read(PEER, address, &mut local).unwrap();
+        self.ends[sender]
+            .write(PEER, address + 1, &[4; 8998])
+            .unwrap();
+        assert_eq!(local, [3; 9000]);
+        assert_eq!(remote, [&[3][..], &[4; 8998], &[3]].concat());
+
+        let table = |end: usize, side| self.ends[end].claims(PEER, side).unwrap();
+        let share = table(receiver, Side::Receiving).open(5, 2048);
+        assert_eq!(
+            table(sender, Side::Sending).claim(share, 2048, End::Front, 1),
+            Some(0..1024)
+        );
+        let rest = table(receiver, Side::Receiving).claim(share, 2048, End::Back, 2048);
+        assert_eq!(rest, Some(1024..2048));
+    }
+}
+
+macro_rules! for_every_link {
+    ($($case:ident),* $(,)?) => {$(
+        mod $case {
+            #[test]
+            fn loopback() { super::loopback().$case(); }
+            #[test]
+            fn shm() { super::shm().$case(); }
+            #[test]
+            fn sim() { super::sim().$case(); }
+        }
+    )*};
+}
+
+for_every_link!(
+    frames_of_every_length_arrive_whole_and_in_order,
+    only_the_bytes_that_were_filled_are_sent,
+    control_frames_pass_a_lane_that_is_full_of_data,
+    a_stopped_poll_keeps_the_rest,
+    both_ends_reach_memory_and_share_claims,
+);
+
+#[test]
+fn shm_delivers_a_dead_senders_frames_and_then_reports_it() {
+    let mut rig = shm();
+    rig.send(Class::Data, &[1, 2]).unwrap();
+    rig.ends.remove(0);
+    (0..5).for_each(|_| _ = rig.poll());
+    assert_eq!(rig.inbox.frames, [[1, 2]]);
+    assert_eq!(
+        rig.inbox.lost.as_deref(),
+        Some("its process ended or shut down")
+    );
+}
+
+#[test]
+fn shm_ignores_a_sender_without_the_key() {
+    let (receiver, mut address) = real_end(1);
+    address.key[0] ^= 1;
+    let mut rig = Rig::new(vec![real_end(0).0, receiver], &address, None);
+    rig.send(Class::Data, &[1]).unwrap();
+    assert!(rig.drain().is_empty());
+    assert!(
+        !rig.ends[0].reaches_memory(PEER),
+        "the key in its memory is another"
+    );
+}
+
+#[test]
+fn shm_names_the_reason_why_a_peer_is_out_of_reach() {
+    let (_, gone) = real_end(1);
+    let reason = real_end(0).0.connect(PEER, &gone).unwrap_err();
+    assert!(reason.contains("it has ended"), "{reason}");
+}

@@ -1,0 +1,122 @@
+//! The `self` link: a worker's frames to itself.
+
+use std::time::Instant;
+
+use rucx_params::LinkKind;
+
+use super::{ClaimTable, Class, Denied, Flow, Full, Inbox, Lane, Link, Route, Side};
+use crate::address::{Address, Endpoint};
+use crate::error::Error;
+
+const CAPACITY: usize = 128 << 10;
+const CONTROL_RESERVE: usize = 8 << 10;
+const MAX_FRAME: usize = 32 << 10;
+const PREFIX: usize = size_of::<u32>();
+
+/// A queue of length-prefixed frames that starts over whenever it runs empty.
+#[derive(Default)]
+pub(super) struct Loopback {
+    endpoint: Option<Endpoint>,
+    bytes: Vec<u8>,
+    read: usize,
+    written: usize,
+    claims: ClaimTable,
+}
+
+impl Loopback {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.written == 0
+    }
+
+    pub fn serves(&self, peer: Endpoint) -> bool {
+        self.endpoint == Some(peer)
+    }
+}
+
+impl Link for Loopback {
+    fn connect(&mut self, peer: Endpoint, _: &Address) -> Result<Route, String> {
+        self.endpoint = Some(peer);
+        self.bytes = vec![0; CAPACITY];
+        let kind = LinkKind::Loopback;
+        Ok(Route {
+            lanes: vec![Lane { kind, rail: 0 }],
+            max_frame: MAX_FRAME,
+        })
+    }
+
+    fn has_room(&mut self, _: Endpoint, _: Lane, class: Class, len: usize) -> bool {
+        let reserve = if class == Class::Data {
+            CONTROL_RESERVE
+        } else {
+            0
+        };
+        self.written + PREFIX + len + reserve <= CAPACITY
+    }
+
+    #[inline(never)]
+    fn send(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        class: Class,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<(), Full> {
+        if !self.has_room(peer, lane, class, len) {
+            return Err(Full);
+        }
+        let (prefix, room) = self.bytes[self.written..].split_at_mut(PREFIX);
+        let used = fill(&mut room[..len]);
+        prefix.copy_from_slice(&(used as u32).to_ne_bytes());
+        self.written += PREFIX + used;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
+        let mut frames = 0;
+        while let Some(endpoint) = self.endpoint
+            && let Some((prefix, rest)) = self.bytes[self.read..self.written].split_first_chunk()
+        {
+            let frame = &rest[..u32::from_ne_bytes(*prefix) as usize];
+            self.read += PREFIX + frame.len();
+            frames += 1;
+            if inbox.frame(endpoint, LinkKind::Loopback, frame) == Flow::Stop {
+                break;
+            }
+        }
+        if self.read == self.written {
+            (self.read, self.written) = (0, 0);
+        }
+        frames
+    }
+
+    fn tend(&mut self, _: Instant, _: &mut impl Inbox) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn reaches_memory(&mut self, _: Endpoint) -> bool {
+        true
+    }
+
+    fn read(&mut self, _: Endpoint, address: u64, into: &mut [u8]) -> Result<(), Denied> {
+        let from = std::ptr::with_exposed_provenance(address as usize);
+        // SAFETY: only this worker writes frames on this link, so the address lies in the
+        // buffer of one of its own pending sends.
+        unsafe { std::ptr::copy(from, into.as_mut_ptr(), into.len()) };
+        Ok(())
+    }
+
+    fn write(&mut self, _: Endpoint, address: u64, from: &[u8]) -> Result<(), Denied> {
+        let into = std::ptr::with_exposed_provenance_mut(address as usize);
+        // SAFETY: only this worker writes frames on this link, so the address lies in the
+        // buffer of one of its own pending receives.
+        unsafe { std::ptr::copy(from.as_ptr(), into, from.len()) };
+        Ok(())
+    }
+
+    fn claims(&self, _: Endpoint, _: Side) -> Option<&ClaimTable> {
+        Some(&self.claims)
+    }
+}

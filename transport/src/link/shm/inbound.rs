@@ -1,0 +1,193 @@
+//! The rings that a worker reads, polled so that the cost follows the active ones.
+
+use std::os::fd::OwnedFd;
+
+use rucx_params::LinkKind;
+
+use super::ring::Reader;
+use super::segment::Segment;
+use super::socket;
+use crate::address::Endpoint;
+use crate::link::{Flow, Inbox};
+
+/// Frames taken from one ring before the others get their turn.
+const BURST: usize = 64;
+/// This few rings cost less to poll than to sort.
+const ALWAYS_ACTIVE: usize = 2;
+/// Reviews without a frame after which a ring counts as quiet.
+const QUIET_AFTER: u8 = 8;
+const ABSENT: u32 = u32::MAX;
+
+pub(super) struct Incoming {
+    reader: Reader<Segment>,
+    peer: Endpoint,
+    pub socket: OwnedFd,
+    reviewed_at: u64,
+    silent_reviews: u8,
+}
+
+impl Incoming {
+    pub fn segment(&self) -> &Segment {
+        self.reader.memory()
+    }
+
+    #[inline(always)]
+    fn deliver_one(&mut self, inbox: &mut impl Inbox) -> Option<Flow> {
+        let popped = self
+            .reader
+            .pop(|frame| inbox.frame(self.peer, LinkKind::Shm, frame))?;
+        if popped.made_room && self.segment().writer_asleep().take() {
+            socket::nudge(&self.socket);
+        }
+        Some(popped.result)
+    }
+
+    pub fn deliver_all(&mut self, inbox: &mut impl Inbox) {
+        while self.deliver_one(inbox).is_some() {}
+    }
+}
+
+/// Every poll reads the active rings and glances at one quiet ring.
+#[derive(Default)]
+pub(super) struct Inbound {
+    /// The active rings come first.
+    rings: Vec<Incoming>,
+    active: usize,
+    /// Each endpoint's index in `rings`.
+    places: Vec<u32>,
+    next_active: usize,
+    next_quiet: usize,
+}
+
+impl Inbound {
+    pub fn insert(&mut self, peer: Endpoint, segment: Segment, socket: OwnedFd) {
+        if self.places.len() <= peer.index() {
+            self.places.resize(peer.index() + 1, ABSENT);
+        }
+        self.places[peer.index()] = self.rings.len() as u32;
+        self.rings.push(Incoming {
+            reader: Reader::new(segment),
+            peer,
+            socket,
+            reviewed_at: 0,
+            silent_reviews: 0,
+        });
+        self.activate(peer);
+    }
+
+    pub fn remove(&mut self, peer: Endpoint) -> Option<Incoming> {
+        let mut place = self.place(peer)?;
+        if place < self.active {
+            self.active -= 1;
+            self.swap(place, self.active);
+            place = self.active;
+        }
+        self.swap(place, self.rings.len() - 1);
+        self.places[peer.index()] = ABSENT;
+        self.rings.pop()
+    }
+
+    pub fn get(&self, peer: Endpoint) -> Option<&Incoming> {
+        self.place(peer).map(|place| &self.rings[place])
+    }
+
+    #[inline(always)]
+    fn place(&self, peer: Endpoint) -> Option<usize> {
+        let place = *self.places.get(peer.index())?;
+        (place != ABSENT).then_some(place as usize)
+    }
+
+    fn swap(&mut self, first: usize, second: usize) {
+        self.rings.swap(first, second);
+        for place in [first, second] {
+            self.places[self.rings[place].peer.index()] = place as u32;
+        }
+    }
+
+    #[inline(always)]
+    pub fn activate(&mut self, peer: Endpoint) {
+        if let Some(place) = self.place(peer)
+            && place >= self.active
+        {
+            self.promote(place);
+        }
+    }
+
+    #[inline(never)]
+    fn promote(&mut self, place: usize) {
+        self.rings[place].silent_reviews = 0;
+        self.swap(place, self.active);
+        self.active += 1;
+    }
+
+    #[inline(always)]
+    pub fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
+        if self.active < self.rings.len() {
+            self.glance();
+        }
+        let mut frames = 0;
+        let rings = &mut self.rings[..self.active];
+        for _ in 0..rings.len() {
+            // The start rotates, so that a peer whose frames stop the poll starves no other.
+            self.next_active = if self.next_active + 1 < rings.len() {
+                self.next_active + 1
+            } else {
+                0
+            };
+            for _ in 0..BURST {
+                match rings[self.next_active].deliver_one(inbox) {
+                    None => break,
+                    Some(Flow::Continue) => frames += 1,
+                    Some(Flow::Stop) => return frames + 1,
+                }
+            }
+        }
+        frames
+    }
+
+    #[inline]
+    fn glance(&mut self) {
+        self.next_quiet += 1;
+        if !(self.active..self.rings.len()).contains(&self.next_quiet) {
+            self.next_quiet = self.active;
+        }
+        if !self.rings[self.next_quiet].reader.is_empty() {
+            self.promote(self.next_quiet);
+        }
+    }
+
+    /// Demotes the rings that have stayed silent, and promotes every ring that holds a frame.
+    pub fn review(&mut self) {
+        for place in (0..self.active).rev() {
+            let ring = &mut self.rings[place];
+            let position = ring.reader.position();
+            let silent = std::mem::replace(&mut ring.reviewed_at, position) == position;
+            ring.silent_reviews = if silent {
+                ring.silent_reviews.saturating_add(1)
+            } else {
+                0
+            };
+            if ring.silent_reviews >= QUIET_AFTER && self.active > ALWAYS_ACTIVE {
+                self.active -= 1;
+                self.swap(place, self.active);
+            }
+        }
+        self.promote_waiting();
+    }
+
+    pub fn promote_waiting(&mut self) {
+        for place in self.active..self.rings.len() {
+            if !self.rings[place].reader.is_empty() {
+                self.promote(place);
+            }
+        }
+    }
+
+    pub fn set_asleep(&self, asleep: bool) {
+        (self.rings.iter()).for_each(|ring| ring.segment().reader_asleep().set(asleep));
+    }
+
+    pub fn are_all_empty(&self) -> bool {
+        self.rings.iter().all(|ring| ring.reader.is_empty())
+    }
+}

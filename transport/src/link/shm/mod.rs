@@ -1,0 +1,210 @@
+//! The `shm` link: one ring for each direction between two processes, made on first use.
+
+mod cma;
+mod inbound;
+mod ring;
+#[cfg(all(test, loom))]
+mod ring_model;
+mod segment;
+mod socket;
+mod wireup;
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+use rucx_params::{Config, LinkKind};
+
+use self::inbound::Inbound;
+use self::ring::{Memory, Writer};
+use self::segment::Segment;
+use self::wireup::{Greeting, Wireup};
+use super::{ClaimTable, Class, Denied, Full, Inbox, Lane, Link, Route, Side};
+use crate::address::{Address, Endpoint};
+use crate::error::Error;
+
+/// A process's outgoing rings share this. With as much again incoming, it maps under 4 MiB until
+/// the rings reach their least size, at 113 ranks on a host.
+const RING_BUDGET: usize = 1792 << 10;
+const LARGEST_AUTO_RING: usize = 256 << 10;
+const PAGE: usize = 4096;
+/// How many lines ahead of a stream of short frames the writer takes ownership.
+const WRITE_AHEAD: usize = 8;
+/// The longest frame whose successor's lines are taken in advance.
+const PREPARED_FRAME: usize = 8192 + 64;
+
+struct Outgoing {
+    writer: Writer<Segment>,
+    /// Lines that data frames leave free.
+    control_reserve: usize,
+    socket: OwnedFd,
+    /// Present until the peer's socket has taken the ring; nothing is sent before that.
+    greeting: Option<Box<Greeting>>,
+    /// A send has found no room since the last sleep.
+    was_full: bool,
+}
+
+impl Outgoing {
+    #[inline(always)]
+    fn reserve(&self, class: Class) -> usize {
+        if class == Class::Data {
+            self.control_reserve
+        } else {
+            0
+        }
+    }
+}
+
+#[derive(Default)]
+struct Peer {
+    outgoing: Option<Outgoing>,
+    memory: cma::Access,
+}
+
+pub(super) struct Shm {
+    peers: Vec<Peer>,
+    inbound: Inbound,
+    wireup: Wireup,
+    ring_size: usize,
+}
+
+impl Shm {
+    pub fn new(config: &Config, local_peers: usize, poller: Arc<OwnedFd>) -> Self {
+        let fair_share = (RING_BUDGET / local_peers.max(1)).min(LARGEST_AUTO_RING);
+        let ring_size = config.shm_ring_size.unwrap_or(fair_share) / PAGE * PAGE;
+        socket::reserve_descriptors(2 * local_peers);
+        Self {
+            peers: Vec::new(),
+            inbound: Inbound::default(),
+            wireup: Wireup::new(poller, local_peers),
+            ring_size: ring_size.clamp(*segment::SIZES.start(), *segment::SIZES.end()),
+        }
+    }
+
+    fn peer(&mut self, peer: Endpoint) -> &mut Peer {
+        if self.peers.len() <= peer.index() {
+            self.peers.resize_with(peer.index() + 1, Peer::default);
+        }
+        &mut self.peers[peer.index()]
+    }
+
+    #[inline(always)]
+    fn ready_ring(&mut self, peer: Endpoint) -> Option<&mut Outgoing> {
+        let outgoing = self.peers.get_mut(peer.index())?.outgoing.as_mut()?;
+        outgoing.greeting.is_none().then_some(outgoing)
+    }
+
+    fn full_rings(&mut self) -> impl Iterator<Item = &mut Outgoing> {
+        (self
+            .peers
+            .iter_mut()
+            .filter_map(|peer| peer.outgoing.as_mut()))
+        .filter(|ring| ring.was_full)
+    }
+
+    pub fn request_wakeup(&mut self) -> bool {
+        self.inbound.set_asleep(true);
+        self.full_rings()
+            .for_each(|ring| ring.writer.memory().writer_asleep().set(true));
+        // Shows the flags before the last look, which leaves the least time to miss a wake-up.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        self.inbound.are_all_empty() && !self.full_rings().any(|ring| ring.writer.look_for_room())
+    }
+
+    pub fn cancel_wakeup(&mut self) {
+        self.inbound.set_asleep(false);
+        self.inbound.promote_waiting();
+        for ring in self.full_rings() {
+            ring.writer.memory().writer_asleep().set(false);
+            ring.was_full = false;
+        }
+    }
+}
+
+impl Link for Shm {
+    fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
+        let lines = self.open_outgoing(peer, address)?.writer.memory().lines();
+        let kind = LinkKind::Shm;
+        Ok(Route {
+            lanes: vec![Lane { kind, rail: 0 }],
+            max_frame: ring::max_frame(lines),
+        })
+    }
+
+    #[inline]
+    fn has_room(&mut self, peer: Endpoint, _: Lane, class: Class, len: usize) -> bool {
+        self.ready_ring(peer).is_some_and(|ring| {
+            let fits = ring.writer.has_room(len, ring.reserve(class));
+            ring.was_full |= !fits;
+            fits
+        })
+    }
+
+    #[inline(always)]
+    fn send(
+        &mut self,
+        peer: Endpoint,
+        _: Lane,
+        class: Class,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<(), Full> {
+        let ring = self.ready_ring(peer).ok_or(Full)?;
+        if !ring.writer.push(len, ring.reserve(class), fill) {
+            ring.was_full = true;
+            return Err(Full);
+        }
+        // The next frame is probably like this one. Its lines lie in the reader's cache from the
+        // last lap, and taking them now keeps that wait out of the next send.
+        match ring::lines_for(len) {
+            1 => ring.writer.prepare(WRITE_AHEAD, 1),
+            lines if len <= PREPARED_FRAME => ring.writer.prepare(1, lines),
+            _ => {}
+        }
+        if ring.writer.memory().reader_asleep().take() {
+            socket::nudge(&ring.socket);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
+        self.inbound.poll(inbox)
+    }
+
+    fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+        self.inbound.review();
+        self.tend_sockets(now, inbox)
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, peer: Endpoint) {
+        self.inbound.activate(peer);
+    }
+
+    fn reaches_memory(&mut self, peer: Endpoint) -> bool {
+        self.peer(peer).memory.is_granted()
+    }
+
+    fn read(&mut self, peer: Endpoint, address: u64, into: &mut [u8]) -> Result<(), Denied> {
+        self.peer(peer).memory.read(address, into)
+    }
+
+    fn write(&mut self, peer: Endpoint, address: u64, from: &[u8]) -> Result<(), Denied> {
+        self.peer(peer).memory.write(address, from)
+    }
+
+    fn claims(&self, peer: Endpoint, side: Side) -> Option<&ClaimTable> {
+        let segment = match side {
+            Side::Sending => self
+                .peers
+                .get(peer.index())?
+                .outgoing
+                .as_ref()?
+                .writer
+                .memory(),
+            Side::Receiving => self.inbound.get(peer)?.segment(),
+        };
+        Some(segment.claims())
+    }
+}

@@ -1,0 +1,256 @@
+//! A ring of frames with one writer and one reader. All ordering between processes is here.
+//!
+//! A frame starts on a cache line, with a head word of `stamp:32 length:32`. The stamp is the
+//! frame's position, so the reader polls the very line that brings a short frame, and nothing is
+//! cleared after use. A frame never wraps; a filler skips the end of the ring instead.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+#[cfg(loom)]
+pub(super) type Word = loom::sync::atomic::AtomicU64;
+#[cfg(not(loom))]
+pub(super) type Word = std::sync::atomic::AtomicU64;
+
+pub(super) const LINE: usize = 64;
+pub(super) const HEAD: usize = size_of::<u64>();
+const FILLER: u32 = u32::MAX;
+
+/// What a ring lies in: shared memory, or the model checker's cells. It starts as zeros.
+pub(super) trait Memory {
+    fn lines(&self) -> usize;
+
+    /// The first word of a line.
+    ///
+    /// # Safety
+    /// `line` is less than `lines()`.
+    unsafe fn head(&self, line: usize) -> &Word;
+
+    /// The reader's position, as last published.
+    fn consumed(&self) -> &Word;
+
+    /// Lends the `len` bytes after the head of `line`.
+    ///
+    /// # Safety
+    /// They end within the ring, and the other side does not touch them meanwhile.
+    unsafe fn write<R>(&self, line: usize, len: usize, fill: impl FnOnce(&mut [u8]) -> R) -> R;
+
+    /// # Safety
+    /// As for `write`.
+    unsafe fn read<R>(&self, line: usize, len: usize, take: impl FnOnce(&[u8]) -> R) -> R;
+
+    /// Hints that `line` will be written soon.
+    fn prepare_write(&self, _line: usize) {}
+}
+
+#[inline(always)]
+pub(super) const fn lines_for(len: usize) -> usize {
+    (HEAD + len).div_ceil(LINE)
+}
+
+/// The longest frame. The reader keeps back under an eighth of the ring, so once it has caught
+/// up there is room for this frame, its filler and a reserve of up to a quarter.
+pub(super) fn max_frame(lines: usize) -> usize {
+    lines / 4 * LINE - HEAD
+}
+
+/// A place in the ring.
+#[derive(Clone, Copy)]
+struct Cursor {
+    /// Lines passed since the start, plus one so that zeroed memory holds no valid stamp.
+    position: u64,
+    line: usize,
+}
+
+impl Cursor {
+    const START: Self = Self {
+        position: 1,
+        line: 0,
+    };
+
+    #[inline(always)]
+    fn stamp(self) -> u32 {
+        self.position as u32
+    }
+
+    #[inline(always)]
+    fn advanced(self, by: usize, lines: usize) -> Self {
+        Self {
+            position: self.position + by as u64,
+            line: if self.line + by == lines {
+                0
+            } else {
+                self.line + by
+            },
+        }
+    }
+}
+
+pub(super) struct Writer<M> {
+    memory: M,
+    at: Cursor,
+    /// The position up to which the ring is known to be free.
+    free_until: u64,
+}
+
+impl<M: Memory> Writer<M> {
+    pub fn new(memory: M) -> Self {
+        Self {
+            at: Cursor::START,
+            free_until: Cursor::START.position + memory.lines() as u64,
+            memory,
+        }
+    }
+
+    pub fn memory(&self) -> &M {
+        &self.memory
+    }
+
+    /// Whether a frame of `len` bytes fits with `reserve` lines to spare.
+    #[inline(always)]
+    pub fn has_room(&mut self, len: usize, reserve: usize) -> bool {
+        let (needed, to_end) = (lines_for(len), self.memory.lines() - self.at.line);
+        let filler = if needed > to_end { to_end } else { 0 };
+        let until = self.at.position + (filler + needed + reserve) as u64;
+        until <= self.free_until || (self.look_for_room() && until <= self.free_until)
+    }
+
+    /// Whether the reader has freed lines since this was last asked.
+    #[inline]
+    pub fn look_for_room(&mut self) -> bool {
+        // Pairs with the Release store in `Reader::advance`: the reader is done with those lines.
+        let consumed = self.memory.consumed().load(Acquire);
+        let consumed = consumed.clamp(Cursor::START.position, self.at.position);
+        let free_until = consumed + self.memory.lines() as u64;
+        std::mem::replace(&mut self.free_until, free_until) != free_until
+    }
+
+    /// Lends `len` bytes to `fill` and publishes as many as it returns. False if there is no room.
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        len: usize,
+        reserve: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> bool {
+        if !self.has_room(len, reserve) {
+            return false;
+        }
+        let to_end = self.memory.lines() - self.at.line;
+        if lines_for(len) > to_end {
+            self.publish(FILLER, to_end);
+        }
+        // SAFETY: `has_room` found these lines free, and the filler keeps them from wrapping.
+        let used = unsafe { self.memory.write(self.at.line, len, fill) }.min(len);
+        self.publish(used as u32, lines_for(used));
+        true
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, length: u32, lines: usize) {
+        let next = self.at.advanced(lines, self.memory.lines());
+        // SAFETY: a cursor's line is always within the ring.
+        let (head, next_head) =
+            unsafe { (self.memory.head(self.at.line), self.memory.head(next.line)) };
+        // The reader looks at the next line next, and old payload there could pass for its stamp.
+        if (next_head.load(Relaxed) >> 32) as u32 == next.stamp() {
+            next_head.store(u64::from(!next.stamp()) << 32, Relaxed);
+        }
+        // Pairs with the Acquire load in `Reader::peek`: whoever sees this stamp also sees the
+        // frame, and the next line without a false stamp.
+        head.store(
+            u64::from(self.at.stamp()) << 32 | u64::from(length),
+            Release,
+        );
+        self.at = next;
+    }
+
+    /// Starts taking `count` free lines from the reader's cache, `skip` lines past the next head.
+    #[inline(always)]
+    pub fn prepare(&self, skip: usize, count: usize) {
+        let free = (self.free_until - self.at.position) as usize;
+        let end = (skip + count)
+            .min(free)
+            .min(self.memory.lines() - self.at.line);
+        (skip..end).for_each(|ahead| self.memory.prepare_write(self.at.line + ahead));
+    }
+}
+
+pub(super) struct Reader<M> {
+    memory: M,
+    at: Cursor,
+    published: u64,
+}
+
+/// A frame that was read.
+pub(super) struct Popped<R> {
+    pub result: R,
+    /// The writer has been told of more room.
+    pub made_room: bool,
+}
+
+impl<M: Memory> Reader<M> {
+    pub fn new(memory: M) -> Self {
+        Self {
+            memory,
+            at: Cursor::START,
+            published: Cursor::START.position,
+        }
+    }
+
+    pub fn memory(&self) -> &M {
+        &self.memory
+    }
+
+    /// Changes whenever a frame is read.
+    pub fn position(&self) -> u64 {
+        self.at.position
+    }
+
+    #[inline(always)]
+    fn peek(&self) -> Option<u32> {
+        // SAFETY: a cursor's line is always within the ring.
+        let head = unsafe { self.memory.head(self.at.line) };
+        // Pairs with the Release store in `Writer::publish`.
+        let head = head.load(Acquire);
+        ((head >> 32) as u32 == self.at.stamp()).then_some(head as u32)
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.peek().is_none()
+    }
+
+    /// Lends the next frame to `take`.
+    #[inline(always)]
+    pub fn pop<R>(&mut self, take: impl FnOnce(&[u8]) -> R) -> Option<Popped<R>> {
+        let mut length = self.peek()?;
+        let lines = self.memory.lines();
+        if length == FILLER {
+            self.at = self.at.advanced(lines - self.at.line, lines);
+            length = self.peek()?;
+        }
+        let len = length as usize;
+        assert!(
+            lines_for(len) <= lines - self.at.line,
+            "a shared-memory ring is corrupt"
+        );
+        // SAFETY: the frame ends within the ring, and the writer leaves it until `advance`.
+        let result = unsafe { self.memory.read(self.at.line, len, take) };
+        let made_room = self.advance(lines_for(len));
+        Some(Popped { result, made_room })
+    }
+
+    /// The position travels back rarely, since each trip costs both sides a cache miss.
+    #[inline(always)]
+    fn advance(&mut self, by: usize) -> bool {
+        let lines = self.memory.lines();
+        self.at = self.at.advanced(by, lines);
+        let due = self.at.position - self.published >= (lines / 8) as u64;
+        if due {
+            self.published = self.at.position;
+            // Pairs with the Acquire load in `Writer::look_for_room`.
+            self.memory.consumed().store(self.published, Release);
+        }
+        due
+    }
+}

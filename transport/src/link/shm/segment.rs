@@ -1,0 +1,156 @@
+//! The anonymous shared memory that holds one ring. It has no name, so nothing outlives its users.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use memmap2::{Advice, MmapOptions, MmapRaw};
+use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
+
+use super::ring::{HEAD, LINE, Memory};
+use crate::link::ClaimTable;
+
+pub(super) const SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=16 << 20;
+
+/// Two lines, since processors fetch lines in pairs.
+#[repr(C, align(128))]
+struct Apart<T>(T);
+
+/// Asks the other side for a byte on the socket.
+///
+/// Neither side fences around it, since a fence would stall every send. A wake-up can therefore
+/// be missed, which costs one short sleep and nothing else.
+#[repr(transparent)]
+pub(super) struct WakeupFlag(AtomicBool);
+
+impl WakeupFlag {
+    pub fn set(&self, wanted: bool) {
+        self.0.store(wanted, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn take(&self) -> bool {
+        self.0.load(Relaxed) && self.0.swap(false, Relaxed)
+    }
+}
+
+#[repr(C)]
+struct Header {
+    consumed: Apart<AtomicU64>,
+    reader_asleep: Apart<WakeupFlag>,
+    writer_asleep: Apart<WakeupFlag>,
+    claims: Apart<ClaimTable>,
+}
+
+const HEADER: usize = size_of::<Header>();
+const _: () = assert!(HEADER == 896);
+
+pub(super) struct Segment {
+    map: MmapRaw,
+    lines: usize,
+}
+
+impl Segment {
+    /// Reserves every page now, so that a shortage is an error and never a SIGBUS.
+    pub fn create(size: usize) -> io::Result<(Self, OwnedFd)> {
+        let file = fs::memfd_create("rucx-ring", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        rustix::io::retry_on_intr(|| {
+            fs::fallocate(&file, FallocateFlags::empty(), 0, size as u64)
+        })?;
+        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        Ok((Self::attach(&file)?, file))
+    }
+
+    pub fn attach(file: &OwnedFd) -> io::Result<Self> {
+        let size = fs::fstat(file)?.st_size as usize;
+        if !SIZES.contains(&size) || !fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK) {
+            return Err(io::Error::other("it is not a sealed ring of a valid size"));
+        }
+        let map = MmapOptions::new()
+            .len(size)
+            .populate()
+            .map_raw(file.as_raw_fd())?;
+        // A forked child has no business in its parent's channels.
+        map.advise(Advice::DontFork)?;
+        let lines = (size - HEADER) / LINE;
+        Ok(Self { map, lines })
+    }
+
+    #[inline(always)]
+    fn header(&self) -> &Header {
+        // SAFETY: the mapping is page-aligned and longer than the header, which holds only atomics.
+        unsafe { &*self.map.as_ptr().cast() }
+    }
+
+    #[inline(always)]
+    fn line(&self, line: usize) -> *mut u8 {
+        self.map.as_mut_ptr().wrapping_add(HEADER + line * LINE)
+    }
+
+    #[inline(always)]
+    pub fn reader_asleep(&self) -> &WakeupFlag {
+        &self.header().reader_asleep.0
+    }
+
+    pub fn writer_asleep(&self) -> &WakeupFlag {
+        &self.header().writer_asleep.0
+    }
+
+    pub fn claims(&self) -> &ClaimTable {
+        &self.header().claims.0
+    }
+}
+
+/// Views a word of real memory as the ring's atomic type.
+#[cfg(not(loom))]
+#[inline(always)]
+fn ring_word(word: &AtomicU64) -> &AtomicU64 {
+    word
+}
+
+#[cfg(loom)]
+fn ring_word(_: &AtomicU64) -> &loom::sync::atomic::AtomicU64 {
+    unreachable!("the model checker's atomics cannot lie in shared memory")
+}
+
+impl Memory for Segment {
+    #[inline(always)]
+    fn lines(&self) -> usize {
+        self.lines
+    }
+
+    #[inline(always)]
+    unsafe fn head(&self, line: usize) -> &super::ring::Word {
+        // SAFETY: the caller keeps `line` within the mapping, and lines are aligned.
+        ring_word(unsafe { AtomicU64::from_ptr(self.line(line).cast()) })
+    }
+
+    #[inline(always)]
+    fn consumed(&self) -> &super::ring::Word {
+        ring_word(&self.header().consumed.0)
+    }
+
+    #[inline(always)]
+    unsafe fn write<R>(&self, line: usize, len: usize, fill: impl FnOnce(&mut [u8]) -> R) -> R {
+        // SAFETY: the caller has these bytes of the mapping to itself.
+        fill(unsafe { std::slice::from_raw_parts_mut(self.line(line).add(HEAD), len) })
+    }
+
+    #[inline(always)]
+    unsafe fn read<R>(&self, line: usize, len: usize, take: impl FnOnce(&[u8]) -> R) -> R {
+        // SAFETY: the caller has these bytes of the mapping to itself.
+        take(unsafe { std::slice::from_raw_parts(self.line(line).add(HEAD), len) })
+    }
+
+    #[inline(always)]
+    fn prepare_write(&self, line: usize) {
+        let address = self.line(line);
+        // SAFETY: a prefetch changes no visible state and never faults.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The abstract Unix sockets over which rings change hands.
+//!
+//! They cross user and PID namespaces, need neither `/proc` nor a file, tell each side the
+//! other's process id in its own namespace, wake a sleeper, and hang up when a peer dies.
+
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use rustix::io::{Errno, Result};
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+};
+
+const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+
+pub(super) fn open() -> Result<OwnedFd> {
+    net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)
+}
+
+fn address(name: u64) -> Result<SocketAddrUnix> {
+    SocketAddrUnix::new_abstract_name(format!("rucx-{name:016x}").as_bytes())
+}
+
+pub(super) fn listen(name: u64) -> Result<OwnedFd> {
+    let socket = open()?;
+    net::bind(&socket, &address(name)?)?;
+    net::listen(&socket, i32::MAX)?;
+    Ok(socket)
+}
+
+/// Succeeds before the listener accepts. `AGAIN` means that its backlog is full.
+pub(super) fn connect(socket: &OwnedFd, name: u64) -> Result<()> {
+    match net::connect(socket, &address(name)?) {
+        Err(Errno::ISCONN) => Ok(()),
+        other => other,
+    }
+}
+
+pub(super) fn accept(listener: &OwnedFd) -> Result<OwnedFd> {
+    net::accept_with(listener, FLAGS)
+}
+
+pub(super) fn send_with_file(socket: &OwnedFd, bytes: &[u8], file: &OwnedFd) -> Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    let files = [file.as_fd()];
+    control.push(SendAncillaryMessage::ScmRights(&files));
+    net::sendmsg(
+        socket,
+        &[IoSlice::new(bytes)],
+        &mut control,
+        SendFlags::NOSIGNAL,
+    )
+    .map(drop)
+}
+
+/// The file is missing if none was sent, or if this process has no descriptor left for it.
+pub(super) fn receive_with_file(
+    socket: &OwnedFd,
+    into: &mut [u8],
+) -> Result<(usize, Option<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let into = &mut [IoSliceMut::new(into)];
+    let received = net::recvmsg(socket, into, &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let file = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+        _ => None,
+    });
+    Ok((received.bytes, file))
+}
+
+/// Wakes the other side. A failure means that a wake-up is pending or that the peer is gone.
+#[cold]
+#[inline(never)]
+pub(super) fn nudge(socket: &OwnedFd) {
+    let _ = net::send(socket, &[0], SendFlags::NOSIGNAL);
+}
+
+/// Takes one wake-up off the socket; the poller reports any others.
+pub(super) fn take_nudge(socket: &OwnedFd) {
+    let _ = net::recv(socket, &mut [0u8; 1], RecvFlags::empty());
+}
+
+/// The other side's process id in this PID namespace, if it has one here.
+pub(super) fn peer_pid(socket: &OwnedFd) -> Option<libc::pid_t> {
+    let mut peer = libc::ucred {
+        pid: 0,
+        uid: 0,
+        gid: 0,
+    };
+    let mut len = size_of_val(&peer) as libc::socklen_t;
+    let (level, name, value) = (libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast());
+    // SAFETY: `value` points to `len` writable bytes. rustix's wrapper cannot express pid 0.
+    let failed = unsafe { libc::getsockopt(socket.as_raw_fd(), level, name, value, &mut len) } != 0;
+    (!failed && peer.pid > 0).then_some(peer.pid)
+}
+
+/// Raises the soft limit on descriptors if it leaves the program little beside `needed`.
+pub(super) fn reserve_descriptors(needed: usize) {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+    let mut limit = getrlimit(Resource::Nofile);
+    if let Some(current) = limit.current
+        && current < 4 * needed as u64
+    {
+        limit.current = Some((current + needed as u64).min(limit.maximum.unwrap_or(u64::MAX)));
+        // If this fails, running out is reported where it happens.
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
+}

@@ -1,0 +1,361 @@
+//! What each arriving frame does.
+
+use rucx_params::LinkKind;
+
+use super::frame::{self, Frame};
+use super::operation::{Operation, Stage, outcome};
+use super::peer::{Assembly, Target, Watch};
+use super::pull::Offer;
+use super::receive::{Body, Held, INLINE_PAYLOAD, Payload};
+use super::{State, credit};
+use crate::address::{Address, Endpoint};
+use crate::error::Error;
+use crate::layout::copy_bytes;
+use crate::link::{Flow, Inbox};
+use crate::message::{Envelope, Message};
+use crate::request::SendMode;
+use crate::slab::SlabKey;
+use crate::stats::{Direction, Protocol};
+
+/// The rule that a frame broke.
+pub(super) type Handled<T = ()> = Result<T, &'static str>;
+
+impl Inbox for State {
+    fn introduce(&mut self, address: Address) -> Endpoint {
+        self.endpoint_of(address)
+    }
+
+    /// Stops the poll when the last posted receive has its message: the caller is probably
+    /// waiting for just that, and later frames are better left in the link than copied.
+    #[inline(always)]
+    fn frame(&mut self, from: Endpoint, link: LinkKind, frame: &[u8]) -> Flow {
+        let peer = &mut self.peers[from.index()];
+        if let Some((envelope, payload)) = frame::read_short(peer.next_received, frame)
+            && peer.early.is_empty()
+            && peer.account.charge(credit::cost(payload.len()))
+        {
+            peer.next_received = peer.next_received.wrapping_add(1);
+            return self.short_message(from, link, envelope, payload);
+        }
+        self.other_frame(from, link, frame)
+    }
+
+    fn lost(&mut self, from: Endpoint, link: LinkKind, cause: String) {
+        let peer = self.peers[from.index()].address.label.clone();
+        self.lose(
+            from,
+            Error::PeerLost {
+                peer,
+                link: link.name(),
+                cause,
+            },
+        );
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn short_message(
+        &mut self,
+        from: Endpoint,
+        link: LinkKind,
+        envelope: Envelope,
+        payload: &[u8],
+    ) -> Flow {
+        let message = Message {
+            envelope,
+            len: payload.len(),
+        };
+        let mut flow = Flow::Continue;
+        if let Some(receive) = self.posted.take(envelope) {
+            let buffer = &mut self.operations.table[receive].buffer;
+            buffer.unpack(0, payload);
+            let status = outcome(message, buffer);
+            self.operations.end(receive, status);
+            if self.posted.is_empty() {
+                flow = Flow::Stop;
+            }
+        } else {
+            self.hold_eager(from, message, None, payload);
+        }
+        self.count_eager(from, link, message.len);
+        flow
+    }
+
+    #[inline(always)]
+    fn count_eager(&mut self, from: Endpoint, link: LinkKind, len: usize) {
+        self.operations
+            .stats
+            .count(link, Protocol::Eager, Direction::Received, len);
+        if self.peers[from.index()].account.needs_review() {
+            self.review_credit(from, 0);
+        }
+    }
+
+    #[inline(never)]
+    fn other_frame(&mut self, from: Endpoint, link: LinkKind, frame: &[u8]) -> Flow {
+        if self.peers[from.index()].is_lost {
+            return Flow::Continue;
+        }
+        let reports = self.operations.reports.len();
+        if let Err(cause) = self.handle_in_order(from, link, frame) {
+            let peer = self.peers[from.index()].address.label.clone();
+            self.lose(from, Error::Protocol { peer, cause });
+        }
+        let ended = self.operations.reports.len() > reports;
+        if ended && self.posted.is_empty() {
+            Flow::Stop
+        } else {
+            Flow::Continue
+        }
+    }
+
+    /// Handles a frame and any that waited for it, or keeps it until its turn.
+    fn handle_in_order(&mut self, from: Endpoint, link: LinkKind, bytes: &[u8]) -> Handled {
+        let mut follows = self.handle_if_due(from, link, bytes)?;
+        while follows {
+            let peer = &mut self.peers[from.index()];
+            follows = !peer.early.is_empty()
+                && match peer.early.remove(&peer.next_received) {
+                    Some(next) => self.handle_if_due(from, link, &next)?,
+                    None => false,
+                };
+        }
+        Ok(())
+    }
+
+    /// Returns whether the sequence has advanced.
+    fn handle_if_due(&mut self, from: Endpoint, link: LinkKind, bytes: &[u8]) -> Handled<bool> {
+        let (frame, sequence, payload) = Frame::decode(bytes).ok_or("a malformed frame")?;
+        let peer = &mut self.peers[from.index()];
+        let sequenced = frame.is_sequenced();
+        if sequenced {
+            if sequence != peer.next_received {
+                let is_new = sequence.wrapping_sub(peer.next_received) < 1 << 31
+                    && peer.early.insert(sequence, bytes.into()).is_none();
+                return if is_new {
+                    Ok(false)
+                } else {
+                    Err("a repeated frame")
+                };
+            }
+            peer.next_received = sequence.wrapping_add(1);
+            if peer.assembly.is_some() != (frame == Frame::More) {
+                return Err("a message's frames are not consecutive");
+            }
+        }
+        self.handle(from, link, frame, payload).map(|()| sequenced)
+    }
+
+    fn handle(&mut self, from: Endpoint, link: LinkKind, frame: Frame, payload: &[u8]) -> Handled {
+        let peer = &mut self.peers[from.index()];
+        match frame {
+            Frame::Short(envelope) => {
+                self.charge(from, payload.len())?;
+                self.short_message(from, link, envelope, payload);
+            }
+            Frame::First {
+                message,
+                acknowledge,
+            } => {
+                self.charge(from, message.len)?;
+                self.first_fragment(from, message, acknowledge, payload)?;
+                self.count_eager(from, link, message.len);
+            }
+            Frame::More => self.next_fragment(from, payload)?,
+            Frame::Offer {
+                message,
+                send,
+                address,
+            } => {
+                let offer = Offer { send, address };
+                match self.posted.take(message.envelope) {
+                    Some(receive) => self.begin_pulling(receive, from, message, offer),
+                    None => drop(self.hold(Held {
+                        message,
+                        from,
+                        body: Body::Offer(offer),
+                    })),
+                }
+                // A sender that was refused credit asks no more, so this is its only sign of life.
+                self.review_credit(from, 0);
+            }
+            Frame::Matched { send } => {
+                let awaits = |stage: &Stage| matches!(stage, Stage::Sending(SendMode::Synchronous));
+                self.operation_with(from, send, awaits)?;
+                self.settle_reported(send, 1)?;
+            }
+            Frame::Declined { send } => self.declined(from, send)?,
+            Frame::Accept(terms) => self.begin_pushing(from, terms)?,
+            Frame::Resend {
+                send,
+                receive,
+                range,
+            } => self.push_again(from, send, receive, range)?,
+            Frame::Data { receive, offset } => {
+                peer.pulls.watch = Watch::Moving;
+                self.pulling(from, receive)?.buffer.unpack(offset, payload);
+                self.settle_reported(receive, payload.len())?;
+            }
+            Frame::Taken { send, bytes } => {
+                self.offered(from, send)?.note_single_copy();
+                self.settle_reported(send, bytes)?;
+            }
+            Frame::Placed { receive, bytes } => {
+                self.pulling(from, receive)?.note_single_copy();
+                self.settle_reported(receive, bytes)?;
+            }
+            Frame::Ask { cost } => {
+                self.review_credit(from, cost);
+                let refused = !self.peers[from.index()].account.covers(cost);
+                self.notify(from, Frame::Answer { refused }, None);
+            }
+            Frame::Grant { bytes } => peer.wallet.grant(bytes),
+            Frame::Answer { refused } => peer.wallet.answer(refused),
+        }
+        Ok(())
+    }
+
+    fn charge(&mut self, from: Endpoint, len: usize) -> Handled {
+        let covered = self.peers[from.index()].account.charge(credit::cost(len));
+        covered
+            .then_some(())
+            .ok_or("an eager message without credit")
+    }
+
+    fn first_fragment(
+        &mut self,
+        from: Endpoint,
+        message: Message,
+        acknowledge: Option<SlabKey>,
+        payload: &[u8],
+    ) -> Handled {
+        let target = match self.posted.take(message.envelope) {
+            Some(receive) => {
+                self.begin_filling(receive, from, message, acknowledge);
+                Target::Receive(receive)
+            }
+            None => Target::Held(self.hold_eager(from, message, acknowledge, &[])),
+        };
+        let len = message.len;
+        self.peers[from.index()].assembly = Some(Assembly {
+            target,
+            arrived: 0,
+            len,
+        });
+        self.next_fragment(from, payload)
+    }
+
+    /// A target that has gone, by failure or with its context, lets the bytes fall.
+    fn next_fragment(&mut self, from: Endpoint, payload: &[u8]) -> Handled {
+        let slot = &mut self.peers[from.index()].assembly;
+        let assembly = slot.as_mut().expect("`handle_if_due` checked for one");
+        let (target, offset) = (assembly.target, assembly.arrived);
+        assembly.arrived += payload.len();
+        if assembly.arrived > assembly.len {
+            return Err("more bytes than were announced");
+        }
+        if assembly.arrived == assembly.len {
+            *slot = None;
+        }
+        match target {
+            Target::Receive(receive) => {
+                if let Some(operation) = self.operations.active(receive) {
+                    operation.buffer.unpack(offset, payload);
+                    self.operations.settle(receive, payload.len());
+                }
+            }
+            Target::Held(held) => {
+                if let Some(Held {
+                    body: Body::Eager { bytes, .. },
+                    ..
+                }) = self.held.get_mut(held)
+                {
+                    bytes.extend_from_slice(payload);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn hold_eager(
+        &mut self,
+        from: Endpoint,
+        message: Message,
+        acknowledge: Option<SlabKey>,
+        payload: &[u8],
+    ) -> SlabKey {
+        let bytes = if message.len <= INLINE_PAYLOAD {
+            let mut inline = [0; INLINE_PAYLOAD];
+            copy_bytes(payload, &mut inline[..payload.len()]);
+            Payload::from_buf_and_len(inline, payload.len())
+        } else {
+            let mut bytes = Payload::with_capacity(message.len);
+            bytes.extend_from_slice(payload);
+            bytes
+        };
+        self.peers[from.index()]
+            .account
+            .hold(credit::cost(message.len));
+        self.hold(Held {
+            message,
+            from,
+            body: Body::Eager { bytes, acknowledge },
+        })
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, held: Held) -> SlabKey {
+        let envelope = held.message.envelope;
+        let key = self.held.insert(held);
+        match self.closing {
+            None => self.unexpected.push(envelope, key),
+            Some(_) => self.decline(key),
+        }
+        key
+    }
+
+    fn declined(&mut self, from: Endpoint, send: SlabKey) -> Handled {
+        let awaits = |stage: &Stage| {
+            matches!(
+                stage,
+                Stage::Offered(..) | Stage::Sending(SendMode::Synchronous)
+            )
+        };
+        self.operation_with(from, send, awaits)?;
+        let peer = &mut self.peers[from.index()];
+        if peer.sends.front() == Some(&send) {
+            // Its remaining frames must still leave, to keep the sequence whole.
+            peer.first_send_is_declined = true;
+        } else {
+            self.end_declined(from, send);
+        }
+        Ok(())
+    }
+
+    /// The operation that a frame names, which must be this peer's and at a fitting stage.
+    fn operation_with(
+        &mut self,
+        from: Endpoint,
+        key: SlabKey,
+        fits: impl FnOnce(&Stage) -> bool,
+    ) -> Handled<&mut Operation> {
+        (self.operations.table.get_mut(key))
+            .filter(|operation| operation.peer == Some(from) && fits(&operation.stage))
+            .ok_or("a frame for no transfer of its own")
+    }
+
+    pub(super) fn offered(&mut self, from: Endpoint, send: SlabKey) -> Handled<&mut Operation> {
+        self.operation_with(from, send, |stage| matches!(stage, Stage::Offered(..)))
+    }
+
+    fn pulling(&mut self, from: Endpoint, receive: SlabKey) -> Handled<&mut Operation> {
+        self.operation_with(from, receive, |stage| matches!(stage, Stage::Pulling(..)))
+    }
+
+    pub(super) fn settle_reported(&mut self, operation: SlabKey, amount: usize) -> Handled {
+        let fits = self.operations.settle(operation, amount);
+        fits.then_some(()).ok_or("more bytes than were agreed")
+    }
+}

@@ -1,0 +1,185 @@
+//! Flow control for eager payload.
+//!
+//! A receiver lends its budget to senders as credit, and an eager message spends some. A sender
+//! that has too little asks and waits; only once it is refused does it send headers alone. So a
+//! send never waits for its match while the budget has room.
+
+/// What every sender starts with, and what no other sender can take from it.
+const GUARANTEED: usize = 64 << 10;
+/// The most credit that a sender holds unasked.
+const MAX_WINDOW: usize = 2 << 20;
+/// An idle sender keeps its credit, so each gets only this fraction of what is left.
+const WINDOW_SHARE: usize = 16;
+/// Spending or freeing this much makes the receiver look at an account.
+const REVIEW_EVERY: usize = 16 << 10;
+/// About what the bookkeeping of one waiting message takes.
+const MESSAGE_OVERHEAD: usize = 160;
+
+#[inline(always)]
+pub(super) fn cost(len: usize) -> usize {
+    len + MESSAGE_OVERHEAD
+}
+
+/// What a sender should do with an eager message.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Affordable,
+    Ask,
+    AwaitAnswer,
+    Refused,
+}
+
+/// The sender's side.
+pub(super) struct Wallet {
+    credit: usize,
+    asked: Option<usize>,
+    /// The least cost refused since the last grant.
+    refused: usize,
+}
+
+impl Default for Wallet {
+    fn default() -> Self {
+        Self {
+            credit: GUARANTEED,
+            asked: None,
+            refused: usize::MAX,
+        }
+    }
+}
+
+impl Wallet {
+    #[inline(always)]
+    pub fn covers(&self, cost: usize) -> bool {
+        cost <= self.credit
+    }
+
+    #[inline(always)]
+    pub fn spend(&mut self, cost: usize) {
+        self.credit -= cost;
+    }
+
+    /// After [`Verdict::Ask`] the caller must send the question.
+    pub fn consider(&mut self, cost: usize) -> Verdict {
+        if self.covers(cost) {
+            Verdict::Affordable
+        } else if cost >= self.refused {
+            Verdict::Refused
+        } else if self.asked.is_some() {
+            Verdict::AwaitAnswer
+        } else {
+            self.asked = Some(cost);
+            Verdict::Ask
+        }
+    }
+
+    pub fn grant(&mut self, bytes: usize) {
+        self.credit = self.credit.saturating_add(bytes);
+        self.refused = usize::MAX;
+    }
+
+    pub fn answer(&mut self, refused: bool) {
+        if let Some(cost) = self.asked.take()
+            && refused
+        {
+            self.refused = cost;
+        }
+    }
+}
+
+/// The receiver's side, for one sender.
+pub(super) struct Account {
+    /// Credit that the sender has, or that is on its way there or back.
+    granted: usize,
+    /// The cost of its messages that wait here.
+    held: usize,
+    /// Its part of [`Budget::lent`], as of the last review.
+    loan: usize,
+    unreviewed: usize,
+}
+
+impl Default for Account {
+    fn default() -> Self {
+        Self {
+            granted: GUARANTEED,
+            held: 0,
+            loan: 0,
+            unreviewed: 0,
+        }
+    }
+}
+
+impl Account {
+    /// Records an eager message's arrival. False if the sender lacked the credit.
+    #[inline(always)]
+    pub fn charge(&mut self, cost: usize) -> bool {
+        let Some(left) = self.granted.checked_sub(cost) else {
+            return false;
+        };
+        self.granted = left;
+        self.unreviewed += cost;
+        true
+    }
+
+    #[inline(always)]
+    pub fn hold(&mut self, cost: usize) {
+        self.held += cost;
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self, cost: usize) {
+        self.held -= cost;
+        self.unreviewed += cost;
+    }
+
+    #[inline(always)]
+    pub fn needs_review(&self) -> bool {
+        self.unreviewed >= REVIEW_EVERY
+    }
+
+    pub fn covers(&self, cost: usize) -> bool {
+        cost <= self.granted
+    }
+}
+
+/// What a receiver may lend beyond the guarantees.
+pub(super) struct Budget {
+    limit: usize,
+    lent: usize,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, lent: 0 }
+    }
+
+    /// Brings an account's loan up to date, and returns the credit to grant. `wanted` is the
+    /// cost that its sender waits for, or 0.
+    pub fn review(&mut self, account: &mut Account, wanted: usize) -> usize {
+        self.lent -= account.loan;
+        let free = self.limit.saturating_sub(self.lent);
+        let allowed = free.saturating_add(GUARANTEED).saturating_sub(account.held);
+        let window = (allowed / WINDOW_SHARE)
+            .clamp(GUARANTEED, MAX_WINDOW)
+            .min(allowed);
+        let target = if account.granted < wanted && wanted <= allowed {
+            window.max(wanted)
+        } else if account.granted <= window / 2 {
+            window
+        } else {
+            account.granted
+        };
+        let grant = target - std::mem::replace(&mut account.granted, target);
+        account.loan = (account.granted + account.held).saturating_sub(GUARANTEED);
+        account.unreviewed = 0;
+        self.lent += account.loan;
+        grant
+    }
+
+    /// Takes back what a lost sender did not spend.
+    pub fn close(&mut self, account: &mut Account) {
+        account.granted = 0;
+        self.lent -= account.loan;
+        account.loan = account.held.saturating_sub(GUARANTEED);
+        self.lent += account.loan;
+    }
+}

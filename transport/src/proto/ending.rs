@@ -1,0 +1,161 @@
+//! What happens when a peer, a context or the worker itself goes away. No request is left to hang.
+
+use super::frame::Frame;
+use super::operation::{Operation, Stage};
+use super::peer::Path;
+use super::receive::{Body, Held};
+use super::{Engine, State};
+use crate::address::Endpoint;
+use crate::error::Error;
+use crate::layout::Buffer;
+use crate::link::Link;
+use crate::message::Message;
+use crate::request::{Started, Status, Token};
+use crate::slab::SlabKey;
+
+impl State {
+    fn fail_where(&mut self, error: &Error, affected: impl Fn(&Operation) -> bool) {
+        let all = self.operations.table.iter();
+        let keys: Vec<_> = all
+            .filter(|(_, operation)| affected(operation))
+            .map(|(key, _)| key)
+            .collect();
+        for key in keys {
+            match self.operations.table[key].stage {
+                Stage::Ended(_) => continue,
+                Stage::Posted(pattern) => self.posted.remove(pattern, key),
+                _ => {}
+            }
+            self.operations.end(key, Status::failed(error));
+        }
+    }
+
+    /// Ends whatever needs a frame to reach the peer. Its eager messages can still be received:
+    /// it may have sent them and ended.
+    pub(super) fn close_path(&mut self, to: Endpoint, error: Error) {
+        let peer = &mut self.peers[to.index()];
+        peer.path = Path::Closed(error.clone());
+        peer.short_limit = 0;
+        (peer.sends, peer.pushes, peer.pulls) = Default::default();
+        for notice in std::mem::take(&mut peer.notices) {
+            // Bytes that were read are in place, whether or not the peer hears of it.
+            if let (Frame::Matched { .. } | Frame::Taken { .. }, Some((receive, amount))) =
+                (notice.frame, notice.settles)
+            {
+                self.operations.settle(receive, amount);
+            }
+        }
+        self.fail_where(&error, |operation| {
+            let sends_frames = matches!(
+                operation.stage,
+                Stage::Sending(_) | Stage::Offered(..) | Stage::Pulling(..)
+            );
+            operation.peer == Some(to) && sends_frames
+        });
+    }
+
+    /// Ends whatever involves the peer. Its whole eager messages that wait here stay.
+    pub(super) fn lose(&mut self, from: Endpoint, error: Error) {
+        let peer = &mut self.peers[from.index()];
+        if std::mem::replace(&mut peer.is_lost, true) {
+            return;
+        }
+        (peer.assembly, peer.early) = Default::default();
+        // With no credit left, none of its frames takes the short path.
+        self.budget.close(&mut peer.account);
+        self.close_path(from, error.clone());
+        self.fail_where(&error, |operation| operation.peer == Some(from));
+    }
+
+    /// While a link cannot take new peers, any waiting receive may be waiting in vain.
+    pub(super) fn set_fault(&mut self, fault: Option<Error>) {
+        if let Some(error) = &fault {
+            self.fail_where(error, |operation| {
+                matches!(operation.stage, Stage::Posted(_))
+            });
+        }
+        self.fault = fault;
+    }
+
+    /// Drops a held message that is out of matching, and tells its sender if that one waits.
+    #[cold]
+    pub(super) fn decline(&mut self, key: SlabKey) {
+        let Held {
+            message,
+            from,
+            body,
+        } = self.held.remove(key).expect("a held message");
+        let waiting = match body {
+            Body::Offer(offer) => Some(offer.send),
+            Body::Eager { acknowledge, .. } => {
+                self.release_credit(from, message.len);
+                acknowledge
+            }
+        };
+        if let Some(send) = waiting {
+            self.notify(from, Frame::Declined { send }, None);
+        }
+    }
+
+    pub(super) fn end_declined(&mut self, to: Endpoint, send: SlabKey) {
+        let peer = self.peers[to.index()].address.label.clone();
+        self.operations
+            .end(send, Status::failed(&Error::Declined { peer }));
+    }
+
+    pub(super) fn finish_closing(&mut self) {
+        let Some(close) = self.closing else { return };
+        let is_moving = |operation: &Operation| {
+            !matches!(
+                operation.stage,
+                Stage::Posted(_) | Stage::Closing | Stage::Ended(_)
+            )
+        };
+        if self.busy.is_empty()
+            && self.operations.active(close).is_some()
+            && !self
+                .operations
+                .table
+                .iter()
+                .any(|(_, operation)| is_moving(operation))
+        {
+            self.operations.end(close, Status::Done(Message::default()));
+        }
+    }
+}
+
+impl<L: Link> Engine<L> {
+    /// Drops the waiting messages of a context that is gone, so that they cannot match in the
+    /// next context with that number.
+    pub fn drop_context(&mut self, context: u64) {
+        if !self.state.unexpected.is_empty() {
+            let orphans = self
+                .state
+                .unexpected
+                .take_all(|envelope| envelope.context == context);
+            orphans
+                .into_iter()
+                .for_each(|held| self.state.decline(held));
+            self.serve_busy_peers();
+        }
+    }
+
+    /// Declines every message that has no receive, now or later. The request ends when all sends
+    /// and matched receives have; since a peer that closes declines too, two cannot deadlock.
+    pub fn close(&mut self, token: Option<Token>) -> Started {
+        let close = Operation::new(Stage::Closing, Buffer::empty(), None);
+        let close = self.state.operations.table.insert(close);
+        assert!(
+            self.state.closing.replace(close).is_none(),
+            "a worker closes once"
+        );
+        self.state.unexpected = Default::default();
+        let orphans: Vec<_> = self.state.held.iter().map(|(held, _)| held).collect();
+        orphans
+            .into_iter()
+            .for_each(|held| self.state.decline(held));
+        self.serve_busy_peers();
+        self.state.finish_closing();
+        self.state.operations.hand_over(close, token)
+    }
+}

@@ -1,0 +1,389 @@
+//! The wire format.
+//!
+//! A frame is a header of little-endian 64-bit words, then any payload. The first word is
+//! `sequence:32 epoch:16 zero:8 kind:8`. Frames that carry a message's start or an eager payload
+//! are numbered per peer and handled in that order, whichever lanes bring them; all others may be
+//! handled in any order. The epoch says which opening of its lane a frame belongs to.
+
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
+
+use crate::link::Share;
+use crate::message::{Envelope, Message};
+use crate::slab::SlabKey;
+
+const WORD: usize = size_of::<u64>();
+pub(super) const SHORT_HEADER: usize = 3 * WORD;
+/// Headers before a long payload are padded to this, so that in a ring the payload starts on a
+/// cache line of its own, which the polling reader leaves alone.
+pub(super) const LONG_HEADER: usize = 7 * WORD;
+/// No link reopens a lane, so there is one epoch.
+const EPOCH: u16 = 0;
+
+/// A receiver's answer to an offer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Acceptance {
+    pub send: SlabKey,
+    pub receive: SlabKey,
+    /// The bytes wanted: fewer than offered if the receive buffer is too short.
+    pub len: usize,
+    /// Where the sender may write them.
+    pub address: Option<u64>,
+    /// Present if the receiver may read some of them itself.
+    pub share: Option<Share>,
+    /// The receiver starts reading at once, and asks the sender to write.
+    pub together: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Frame {
+    /// A whole message.
+    Short(Envelope),
+    /// The start of an eager message. A synchronous send names itself in `acknowledge`.
+    First {
+        message: Message,
+        acknowledge: Option<SlabKey>,
+    },
+    /// The next bytes of that message.
+    More,
+    /// A message whose bytes stay with the sender until a receive matches.
+    Offer {
+        message: Message,
+        send: SlabKey,
+        address: Option<u64>,
+    },
+    /// A synchronous eager message has met its receive.
+    Matched {
+        send: SlabKey,
+    },
+    /// No receive will ever match.
+    Declined {
+        send: SlabKey,
+    },
+    Accept(Acceptance),
+    /// The receiver claimed `range` but could not read it.
+    Resend {
+        send: SlabKey,
+        receive: SlabKey,
+        range: Range<usize>,
+    },
+    /// Accepted bytes.
+    Data {
+        receive: SlabKey,
+        offset: usize,
+    },
+    /// The receiver has read this many bytes from the send buffer.
+    Taken {
+        send: SlabKey,
+        bytes: usize,
+    },
+    /// The sender has written this many bytes to the receive buffer.
+    Placed {
+        receive: SlabKey,
+        bytes: usize,
+    },
+    /// The sender waits for credit of `cost`.
+    Ask {
+        cost: usize,
+    },
+    /// New credit.
+    Grant {
+        bytes: usize,
+    },
+    /// The reply to `Ask`, sent after any credit.
+    Answer {
+        refused: bool,
+    },
+}
+
+mod kind {
+    pub const SHORT: u8 = 1;
+    pub const FIRST: u8 = 2;
+    pub const MORE: u8 = 3;
+    pub const OFFER: u8 = 4;
+    pub const MATCHED: u8 = 5;
+    pub const DECLINED: u8 = 6;
+    pub const ACCEPT: u8 = 7;
+    pub const RESEND: u8 = 8;
+    pub const DATA: u8 = 9;
+    pub const TAKEN: u8 = 10;
+    pub const PLACED: u8 = 11;
+    pub const ASK: u8 = 12;
+    pub const GRANT: u8 = 13;
+    pub const ANSWER: u8 = 14;
+}
+
+const HAS_SHARE: u64 = 1 << 40;
+const TOGETHER: u64 = 1 << 41;
+
+#[inline(always)]
+fn first_word(kind: u8, sequence: u32) -> u64 {
+    u64::from(sequence) << 32 | u64::from(EPOCH) << 16 | u64::from(kind)
+}
+
+#[inline(always)]
+fn write_words(words: &[u64], into: &mut [u8]) {
+    for (index, word) in words.iter().enumerate() {
+        into[index * WORD..][..WORD].copy_from_slice(&word.to_le_bytes());
+    }
+}
+
+#[inline(always)]
+fn read_words<const N: usize>(frame: &[u8]) -> Option<([u64; N], &[u8])> {
+    let (header, rest) = frame.split_at_checked(N * WORD)?;
+    let (words, _) = header.as_chunks();
+    Some((
+        std::array::from_fn(|index| u64::from_le_bytes(words[index])),
+        rest,
+    ))
+}
+
+/// Writes the header of a [`Frame::Short`].
+#[inline(always)]
+pub(super) fn write_short(sequence: u32, envelope: Envelope, into: &mut [u8]) {
+    let first = first_word(kind::SHORT, sequence);
+    write_words(&[first, envelope.context, envelope.source_and_tag()], into);
+}
+
+/// The envelope and payload, if `frame` is the [`Frame::Short`] numbered `sequence`.
+#[inline(always)]
+pub(super) fn read_short(sequence: u32, frame: &[u8]) -> Option<(Envelope, &[u8])> {
+    let ([first, context, source_and_tag], payload) = read_words(frame)?;
+    let envelope = Envelope::from_words(context, source_and_tag);
+    (first == first_word(kind::SHORT, sequence)).then_some((envelope, payload))
+}
+
+/// An encoded header.
+pub(super) struct Header(ArrayVec<u64, { LONG_HEADER / WORD }>);
+
+impl Header {
+    pub fn len(&self) -> usize {
+        self.0.len() * WORD
+    }
+
+    /// Writes the header, and returns the room after it.
+    pub fn write<'a>(&self, into: &'a mut [u8]) -> &'a mut [u8] {
+        write_words(&self.0, into);
+        &mut into[self.len()..]
+    }
+}
+
+impl Frame {
+    pub fn is_sequenced(&self) -> bool {
+        matches!(
+            self,
+            Self::Short(_) | Self::First { .. } | Self::More | Self::Offer { .. }
+        )
+    }
+
+    pub fn header(&self, sequence: u32) -> Header {
+        let with = |kind, words: &[u64]| {
+            let mut all = ArrayVec::new();
+            all.push(first_word(kind, sequence));
+            all.extend(words.iter().copied());
+            Header(all)
+        };
+        let opening = |kind, message: &Message, key: u64, address: u64| {
+            let Message { envelope, len } = *message;
+            with(
+                kind,
+                &[
+                    envelope.context,
+                    envelope.source_and_tag(),
+                    len as u64,
+                    key,
+                    address,
+                    0,
+                ],
+            )
+        };
+        match self {
+            Self::Short(envelope) => {
+                with(kind::SHORT, &[envelope.context, envelope.source_and_tag()])
+            }
+            Self::First {
+                message,
+                acknowledge,
+            } => opening(
+                kind::FIRST,
+                message,
+                acknowledge.map_or(0, SlabKey::to_bits),
+                0,
+            ),
+            Self::More => with(kind::MORE, &[0; 6]),
+            Self::Offer {
+                message,
+                send,
+                address,
+            } => opening(kind::OFFER, message, send.to_bits(), address.unwrap_or(0)),
+            Self::Matched { send } => with(kind::MATCHED, &[send.to_bits()]),
+            Self::Declined { send } => with(kind::DECLINED, &[send.to_bits()]),
+            Self::Accept(terms) => {
+                let share = |s: Share| HAS_SHARE | u64::from(s.slot) << 32 | u64::from(s.ticket);
+                let flags =
+                    terms.share.map_or(0, share) | if terms.together { TOGETHER } else { 0 };
+                let (send, receive) = (terms.send.to_bits(), terms.receive.to_bits());
+                let address = terms.address.unwrap_or(0);
+                with(
+                    kind::ACCEPT,
+                    &[send, receive, terms.len as u64, address, flags],
+                )
+            }
+            Self::Resend {
+                send,
+                receive,
+                range,
+            } => {
+                let (start, end) = (range.start as u64, range.end as u64);
+                with(
+                    kind::RESEND,
+                    &[send.to_bits(), receive.to_bits(), start, end],
+                )
+            }
+            Self::Data { receive, offset } => {
+                with(kind::DATA, &[receive.to_bits(), *offset as u64, 0, 0, 0, 0])
+            }
+            Self::Taken { send, bytes } => with(kind::TAKEN, &[send.to_bits(), *bytes as u64]),
+            Self::Placed { receive, bytes } => {
+                with(kind::PLACED, &[receive.to_bits(), *bytes as u64])
+            }
+            Self::Ask { cost } => with(kind::ASK, &[*cost as u64]),
+            Self::Grant { bytes } => with(kind::GRANT, &[*bytes as u64]),
+            Self::Answer { refused } => with(kind::ANSWER, &[u64::from(*refused)]),
+        }
+    }
+
+    /// The frame, its sequence number and its payload; `None` if it is malformed.
+    pub fn decode(bytes: &[u8]) -> Option<(Self, u32, &[u8])> {
+        let ([first], rest) = read_words(bytes)?;
+        let (kind, sequence) = (first as u8, (first >> 32) as u32);
+        if first != first_word(kind, sequence) {
+            return None;
+        }
+        let key = SlabKey::from_bits;
+        let size = |word: u64| isize::try_from(word).ok().map(|size| size as usize);
+        let present = |word: u64| (word != 0).then_some(word);
+        let mut payload = &[][..];
+        let frame = match kind {
+            kind::SHORT => {
+                let [context, source_and_tag];
+                ([context, source_and_tag], payload) = read_words(rest)?;
+                Self::Short(Envelope::from_words(context, source_and_tag))
+            }
+            kind::FIRST | kind::OFFER => {
+                let [context, source_and_tag, len, send, address];
+                ([context, source_and_tag, len, send, address, _], payload) = read_words(rest)?;
+                let envelope = Envelope::from_words(context, source_and_tag);
+                let message = Message {
+                    envelope,
+                    len: size(len)?,
+                };
+                match kind {
+                    kind::FIRST => Self::First {
+                        message,
+                        acknowledge: present(send).map(key),
+                    },
+                    _ => Self::Offer {
+                        message,
+                        send: key(send),
+                        address: present(address),
+                    },
+                }
+            }
+            kind::MORE => {
+                (_, payload) = read_words::<6>(rest)?;
+                Self::More
+            }
+            kind::DATA => {
+                let [receive, offset];
+                ([receive, offset, _, _, _, _], payload) = read_words(rest)?;
+                Self::Data {
+                    receive: key(receive),
+                    offset: size(offset)?,
+                }
+            }
+            kind::ACCEPT => {
+                let ([send, receive, len, address, flags], _) = read_words(rest)?;
+                let share = Share {
+                    slot: (flags >> 32) as u8,
+                    ticket: flags as u32,
+                };
+                Self::Accept(Acceptance {
+                    send: key(send),
+                    receive: key(receive),
+                    len: size(len)?,
+                    address: present(address),
+                    share: (flags & HAS_SHARE != 0).then_some(share),
+                    together: flags & TOGETHER != 0,
+                })
+            }
+            kind::RESEND => {
+                let ([send, receive, start, end], _) = read_words(rest)?;
+                let range = size(start)?..size(end)?;
+                Self::Resend {
+                    send: key(send),
+                    receive: key(receive),
+                    range,
+                }
+            }
+            kind::TAKEN | kind::PLACED => {
+                let ([operation, bytes], _) = read_words(rest)?;
+                let (operation, bytes) = (key(operation), size(bytes)?);
+                match kind {
+                    kind::TAKEN => Self::Taken {
+                        send: operation,
+                        bytes,
+                    },
+                    _ => Self::Placed {
+                        receive: operation,
+                        bytes,
+                    },
+                }
+            }
+            _ => {
+                let ([word], _) = read_words(rest)?;
+                match kind {
+                    kind::MATCHED => Self::Matched { send: key(word) },
+                    kind::DECLINED => Self::Declined { send: key(word) },
+                    kind::ASK => Self::Ask { cost: size(word)? },
+                    kind::GRANT => Self::Grant { bytes: size(word)? },
+                    kind::ANSWER => Self::Answer { refused: word != 0 },
+                    _ => return None,
+                }
+            }
+        };
+        Some((frame, sequence, payload))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::simulation::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(4000))]
+
+        #[test]
+        fn whatever_decodes_encodes_to_the_same_frame(
+            kind in 0u8..17,
+            sequence: u32,
+            words in prop::collection::vec(prop_oneof![Just(0), 0..1u64 << 43, any::<u64>()], 0..9),
+        ) {
+            let all = std::iter::once(first_word(kind, sequence)).chain(words.iter().copied());
+            let bytes: Vec<u8> = all.flat_map(u64::to_le_bytes).collect();
+            let Some((frame, number, payload)) = Frame::decode(&bytes) else {
+                let valid = (kind::SHORT..=kind::ANSWER).contains(&kind);
+                prop_assert!(!valid || words.len() < 6 || words.iter().any(|word| word >> 63 == 1));
+                return Ok(());
+            };
+            let header = frame.header(number);
+            let mut again = vec![0; header.len() + payload.len()];
+            header.write(&mut again).copy_from_slice(payload);
+            prop_assert_eq!(Frame::decode(&again), Some((frame, sequence, payload)));
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! The two queues of tag matching: receives that wait for messages, and messages that wait for
+//! receives.
+//!
+//! Most programs match in the order of queueing, so a new entry only joins a plain list. When a
+//! search finds nothing among that list's first few entries, the whole list moves into hash
+//! tables. Hashed entries are therefore always older than listed ones, and each entry is hashed at
+//! most once for each kind of wildcard in use.
+
+mod chains;
+mod posted;
+#[cfg(test)]
+mod tests;
+mod unexpected;
+
+pub(super) use posted::Posted;
+pub(super) use unexpected::Unexpected;
+
+/// Listed entries that a search compares before it gives up on the list.
+const SCAN_LIMIT: usize = 8;

@@ -1,0 +1,109 @@
+//! Both queues against plain lists that are searched from the front.
+
+use proptest::prelude::*;
+
+use super::{Posted, Unexpected};
+use crate::message::{Envelope, Pattern};
+use crate::simulation::seeded;
+use crate::slab::{Slab, SlabKey};
+
+type Wanted = (u64, Option<u32>, Option<i32>);
+
+fn accepts((context, source, tag): Wanted, envelope: Envelope) -> bool {
+    context == envelope.context
+        && source.is_none_or(|source| source == envelope.source)
+        && tag.map_or(envelope.tag >= 0, |tag| tag == envelope.tag)
+}
+
+fn pattern((context, source, tag): Wanted) -> Pattern {
+    Pattern::new(context, source, tag)
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Arrive(Vec<Envelope>),
+    Post(Vec<Wanted>),
+    Probe(Wanted),
+    Cancel(prop::sample::Index),
+    DropContext(u64),
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let source = || prop::sample::select(vec![0, 1, u32::MAX]);
+    let tag = || prop::sample::select(vec![0, 1, 2, i32::MAX, -1, i32::MIN]);
+    let envelope = (0..2u64, source(), tag()).prop_map(|(context, source, tag)| Envelope {
+        context,
+        source,
+        tag,
+    });
+    let wanted = || {
+        (
+            0..2u64,
+            prop::option::weighted(0.8, source()),
+            prop::option::weighted(0.8, tag()),
+        )
+    };
+    prop_oneof![
+        8 => prop::collection::vec(envelope, 1..20).prop_map(Step::Arrive),
+        8 => prop::collection::vec(wanted(), 1..20).prop_map(Step::Post),
+        4 => wanted().prop_map(Step::Probe),
+        4 => any::<prop::sample::Index>().prop_map(Step::Cancel),
+        1 => (0..2u64).prop_map(Step::DropContext),
+    ]
+}
+
+fn take_first<T>(list: &mut Vec<(T, SlabKey)>, fits: impl Fn(&T) -> bool) -> Option<SlabKey> {
+    let place = list.iter().position(|(entry, _)| fits(entry))?;
+    Some(list.remove(place).1)
+}
+
+proptest! {
+    #![proptest_config(seeded(600))]
+
+    #[test]
+    fn matching_agrees_with_plain_lists(steps in prop::collection::vec(step(), 1..60)) {
+        let (mut posted, mut unexpected) = (Posted::default(), Unexpected::default());
+        let (mut receives, mut messages) = (Vec::new(), Vec::new());
+        let mut keys = Slab::default();
+        for step in steps {
+            match step {
+                Step::Arrive(envelopes) => for envelope in envelopes {
+                    let expected = take_first(&mut receives, |&wanted| accepts(wanted, envelope));
+                    prop_assert_eq!(posted.take(envelope), expected);
+                    if expected.and_then(|receive| keys.remove(receive)).is_none() {
+                        let key = keys.insert(());
+                        unexpected.push(envelope, key);
+                        messages.push((envelope, key));
+                    }
+                },
+                Step::Post(all) => for wanted in all {
+                    let expected = take_first(&mut messages, |&envelope| accepts(wanted, envelope));
+                    prop_assert_eq!(unexpected.take(pattern(wanted)), expected);
+                    if expected.and_then(|message| keys.remove(message)).is_none() {
+                        let key = keys.insert(());
+                        posted.push(pattern(wanted), key);
+                        receives.push((wanted, key));
+                    }
+                },
+                Step::Probe(wanted) => {
+                    let expected = messages.iter().find(|(envelope, _)| accepts(wanted, *envelope));
+                    prop_assert_eq!(unexpected.peek(pattern(wanted)), expected.map(|found| found.1));
+                }
+                Step::Cancel(_) if receives.is_empty() => {}
+                Step::Cancel(index) => {
+                    let (wanted, key) = receives.remove(index.index(receives.len()));
+                    posted.remove(pattern(wanted), key);
+                    keys.remove(key);
+                }
+                Step::DropContext(context) => {
+                    let taken = unexpected.take_all(|envelope| envelope.context == context);
+                    let expected: Vec<_> = messages.extract_if(.., |m| m.0.context == context).collect();
+                    prop_assert_eq!(taken.len(), expected.len());
+                    prop_assert!(expected.iter().all(|(_, key)| taken.contains(key)));
+                }
+            }
+            prop_assert_eq!(posted.is_empty(), receives.is_empty());
+            prop_assert_eq!(unexpected.is_empty(), messages.is_empty());
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The protocols: matching, eager and rendezvous transfers, flow control and failure.
+//!
+//! Nothing here makes a system call or reads a clock. A link hands frames to [`State`], which
+//! queues any replies; [`Engine`] then writes those to the link.
+
+#![forbid(unsafe_code)]
+
+mod arrival;
+mod credit;
+mod ending;
+mod frame;
+mod matching;
+mod operation;
+mod outbox;
+mod peer;
+mod pull;
+mod push;
+mod receive;
+mod send;
+
+use std::time::{Duration, Instant};
+
+use rucx_params::Config;
+use rustc_hash::FxHashMap;
+
+use self::credit::Budget;
+use self::matching::{Posted, Unexpected};
+use self::operation::Operations;
+use self::peer::Peer;
+use self::receive::Held;
+use crate::address::{Address, Endpoint};
+use crate::error::Error;
+use crate::link::Link;
+use crate::request::{Request, Status, Token};
+use crate::slab::{Slab, SlabKey};
+use crate::stats::Stats;
+
+/// How often the link's slow work is done. It bounds how late a new peer is noticed.
+const LINK_INTERVAL: Duration = Duration::from_micros(250);
+/// A peer that leaves a transfer untouched this long is taken to be computing.
+const PATIENCE: Duration = Duration::from_micros(50);
+
+/// The sizes at which the protocols change.
+struct Limits {
+    /// Messages from this size wait for their receive.
+    rendezvous: usize,
+    /// Whether buffers' addresses are offered to peers, and theirs used.
+    single_copy: bool,
+    /// From this size both sides copy directly.
+    together: usize,
+    /// The payload of one frame of a longer message.
+    fragment: usize,
+}
+
+impl Limits {
+    fn new(config: &Config) -> Self {
+        let tune =
+            |name: &str, default| std::env::var(name).map_or(default, |v| v.parse().unwrap());
+        Self {
+            rendezvous: config.rndv_thresh.unwrap_or((32 << 10) + 1),
+            single_copy: config.single_copy,
+            together: config.single_copy_thresh.unwrap_or(512 << 10),
+            fragment: tune("T_FRAG", 16 << 10),
+        }
+    }
+}
+
+/// Everything but the link.
+struct State {
+    limits: Limits,
+    peers: Vec<Peer>,
+    by_name: FxHashMap<u64, Endpoint>,
+    /// Peers with something to send or copy.
+    busy: Vec<Endpoint>,
+    operations: Operations,
+    posted: Posted,
+    unexpected: Unexpected,
+    /// Messages that no receive has taken, including those that a probe has matched.
+    held: Slab<Held>,
+    budget: Budget,
+    /// The request to close, once made.
+    closing: Option<SlabKey>,
+    /// Why frames from unknown peers may be missing.
+    fault: Option<Error>,
+}
+
+impl State {
+    fn endpoint_of(&mut self, address: Address) -> Endpoint {
+        *self.by_name.entry(address.name).or_insert_with(|| {
+            self.peers.push(Peer::new(address));
+            Endpoint(self.peers.len() as u32 - 1)
+        })
+    }
+}
+
+pub(crate) struct Engine<L> {
+    pub link: L,
+    state: State,
+    link_tended: Option<Instant>,
+    transfers_checked: Option<Instant>,
+}
+
+/// Whether `interval` has passed since `last`, which then becomes `now`.
+fn is_due(last: &mut Option<Instant>, now: Instant, interval: Duration) -> bool {
+    let due = last.is_none_or(|last| now >= last + interval);
+    if due {
+        *last = Some(now);
+    }
+    due
+}
+
+impl<L: Link> Engine<L> {
+    pub fn new(link: L, config: &Config) -> Self {
+        let state = State {
+            limits: Limits::new(config),
+            peers: Vec::new(),
+            by_name: FxHashMap::default(),
+            busy: Vec::new(),
+            operations: Operations::default(),
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            held: Slab::default(),
+            budget: Budget::new(config.unexpected_budget),
+            closing: None,
+            fault: None,
+        };
+        Self {
+            link,
+            state,
+            link_tended: None,
+            transfers_checked: None,
+        }
+    }
+
+    pub fn find_endpoint(&self, name: u64) -> Option<Endpoint> {
+        self.state.by_name.get(&name).copied()
+    }
+
+    /// Makes a peer known. Nothing is opened until the first frame.
+    pub fn add_endpoint(&mut self, address: Address) -> Endpoint {
+        self.state.endpoint_of(address)
+    }
+
+    /// Handles what has arrived and sends what can leave. Returns how much happened.
+    #[inline(always)]
+    pub fn progress(&mut self) -> usize {
+        let frames = self.link.poll(&mut self.state);
+        if self.state.busy.is_empty() {
+            return frames;
+        }
+        frames + self.serve_busy_peers()
+    }
+
+    /// Does whatever is due at `now`. Call it every few microseconds while waiting.
+    pub fn tend(&mut self, now: Instant) {
+        if is_due(&mut self.link_tended, now, LINK_INTERVAL) {
+            let outcome = self.link.tend(now, &mut self.state);
+            self.state.set_fault(outcome.err());
+        }
+        if is_due(&mut self.transfers_checked, now, PATIENCE) {
+            for busy in &self.state.busy {
+                self.state.peers[busy.index()].check_for_stalls();
+            }
+        }
+        self.state.finish_closing();
+    }
+
+    /// Makes the next [`Engine::tend`] reach the link, which has reported work.
+    pub fn hasten_link(&mut self) {
+        self.link_tended = None;
+    }
+
+    /// `None` once the request has been released or reported.
+    pub fn status(&self, request: Request) -> Option<Status> {
+        self.state.operations.status(request.0)
+    }
+
+    /// Forgets a request that has ended, and returns how it ended.
+    pub fn release(&mut self, request: Request) -> Option<Status> {
+        self.state.operations.release(request.0)
+    }
+
+    #[inline(always)]
+    pub fn has_reports(&self) -> bool {
+        !self.state.operations.reports.is_empty()
+    }
+
+    /// The next request with a token that has ended.
+    #[inline(always)]
+    pub fn next_report(&mut self) -> Option<(Token, Status)> {
+        self.state.operations.reports.pop_front()
+    }
+
+    pub fn stats(&self) -> &Stats {
+        &self.state.operations.stats
+    }
+
+    /// One line for each peer that a way was opened to.
+    pub fn describe_routes(&self) -> Vec<String> {
+        self.state
+            .peers
+            .iter()
+            .filter_map(Peer::describe_route)
+            .collect()
+    }
+
+    /// The payload that waits for receives.
+    #[cfg(test)]
+    pub fn held_bytes(&self) -> usize {
+        self.state.held.iter().map(|(_, held)| held.bytes()).sum()
+    }
+}

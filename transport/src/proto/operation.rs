@@ -1,0 +1,151 @@
+//! The table of sends and receives under way.
+
+use std::collections::VecDeque;
+
+use rucx_params::LinkKind;
+
+use crate::address::Endpoint;
+use crate::layout::Buffer;
+use crate::message::{Message, Pattern};
+use crate::request::{Request, SendMode, Started, Status, Token};
+use crate::slab::{Slab, SlabKey};
+use crate::stats::{Direction, Protocol, Stats};
+
+pub(super) enum Stage {
+    /// A receive that waits for its match.
+    Posted(Pattern),
+    /// A receive that has matched an eager message.
+    Filling,
+    /// A receive that has matched an offer.
+    Pulling(LinkKind, Protocol),
+    /// A send that is queued or leaving eagerly.
+    Sending(SendMode),
+    /// A send whose offer has left.
+    Offered(LinkKind, Protocol),
+    Closing,
+    Ended(Status),
+}
+
+pub(super) struct Operation {
+    pub stage: Stage,
+    pub buffer: Buffer,
+    pub message: Message,
+    /// The peer whose loss ends the operation.
+    pub peer: Option<Endpoint>,
+    /// The bytes still to move, plus one until the frame that announces the match has left or
+    /// arrived, where there is such a frame. Sums commute, so lanes may reorder the reports.
+    pub outstanding: usize,
+    pub token: Option<Token>,
+}
+
+const _: () = assert!(size_of::<Operation>() <= 112);
+
+impl Operation {
+    #[inline(always)]
+    pub fn new(stage: Stage, buffer: Buffer, peer: Option<Endpoint>) -> Self {
+        Self {
+            stage,
+            buffer,
+            message: Message::default(),
+            peer,
+            outstanding: 0,
+            token: None,
+        }
+    }
+
+    /// Notes for the statistics that bytes went straight between the user buffers.
+    pub fn note_single_copy(&mut self) {
+        if let Stage::Pulling(_, protocol) | Stage::Offered(_, protocol) = &mut self.stage {
+            *protocol = Protocol::SingleCopy;
+        }
+    }
+}
+
+/// The status of an operation that has moved all that `buffer` can take of `message`.
+#[inline(always)]
+pub(super) fn outcome(message: Message, buffer: &Buffer) -> Status {
+    if message.len <= buffer.len() {
+        Status::Done(message)
+    } else {
+        Status::Truncated(message)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Operations {
+    pub table: Slab<Operation>,
+    /// Requests with tokens that have ended, oldest first.
+    pub reports: VecDeque<(Token, Status)>,
+    pub stats: Stats,
+}
+
+impl Operations {
+    /// The operation, unless it has ended.
+    #[inline]
+    pub fn active(&mut self, key: SlabKey) -> Option<&mut Operation> {
+        (self.table.get_mut(key)).filter(|operation| !matches!(operation.stage, Stage::Ended(_)))
+    }
+
+    #[inline(always)]
+    pub fn end(&mut self, key: SlabKey, status: Status) {
+        let operation = &mut self.table[key];
+        if let Some(token) = operation.token {
+            self.table.discard(key);
+            self.reports.push_back((token, status));
+        } else {
+            operation.stage = Stage::Ended(status);
+            operation.buffer = Buffer::empty();
+        }
+    }
+
+    /// Counts `amount` as done, and ends the operation if that was all. False if it is more than
+    /// was outstanding.
+    pub fn settle(&mut self, key: SlabKey, amount: usize) -> bool {
+        let Some(operation) = self.active(key) else {
+            return true;
+        };
+        let Some(left) = operation.outstanding.checked_sub(amount) else {
+            return false;
+        };
+        operation.outstanding = left;
+        if left == 0 {
+            let (len, status) = (
+                operation.message.len,
+                outcome(operation.message, &operation.buffer),
+            );
+            match operation.stage {
+                Stage::Pulling(link, how) => self.stats.count(link, how, Direction::Received, len),
+                Stage::Offered(link, how) => self.stats.count(link, how, Direction::Sent, len),
+                _ => {}
+            }
+            self.end(key, status);
+        }
+        true
+    }
+
+    /// Gives a new operation to its caller. It gets its token only now, so that an end within
+    /// the starting call is returned and not reported.
+    pub fn hand_over(&mut self, key: SlabKey, token: Option<Token>) -> Started {
+        if let Some(status) = self.release(key) {
+            return Started::Finished(status);
+        }
+        self.table[key].token = token;
+        Started::Pending(Request(key))
+    }
+
+    pub fn status(&self, key: SlabKey) -> Option<Status> {
+        Some(match &self.table.get(key)?.stage {
+            Stage::Ended(status) => status.clone(),
+            _ => Status::InProgress,
+        })
+    }
+
+    pub fn release(&mut self, key: SlabKey) -> Option<Status> {
+        let Stage::Ended(status) = &mut self.table.get_mut(key)?.stage else {
+            return None;
+        };
+        let status = std::mem::replace(status, Status::Cancelled);
+        self.table.discard(key);
+        Some(status)
+    }
+}

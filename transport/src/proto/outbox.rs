@@ -1,0 +1,182 @@
+//! Writing each peer's queued work to the link.
+
+use super::frame::{Frame, LONG_HEADER};
+use super::peer::{Notice, Path, Watch};
+use super::{Engine, State};
+use crate::address::Endpoint;
+use crate::error::Error;
+use crate::link::{Class, Lane, Link, Route};
+use crate::slab::SlabKey;
+
+/// Data frames for one peer before the other peers, and arriving frames, get their turn.
+const BURST: usize = 64;
+
+/// What an attempt to move a queue gave.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Step {
+    Moved,
+    /// The queue is empty or waits for the peer's word.
+    Idle,
+    NoRoom,
+}
+
+impl State {
+    #[inline]
+    pub(super) fn mark_busy(&mut self, to: Endpoint) {
+        if !std::mem::replace(&mut self.peers[to.index()].is_busy, true) {
+            self.busy.push(to);
+        }
+    }
+
+    /// Queues a control frame. If it can never leave, what it settles counts as done.
+    pub(super) fn notify(&mut self, to: Endpoint, frame: Frame, settles: Option<(SlabKey, usize)>) {
+        let peer = &mut self.peers[to.index()];
+        if peer.failure().is_none() {
+            peer.notices.push_back(Notice { frame, settles });
+            self.mark_busy(to);
+        } else if let Some((operation, amount)) = settles {
+            self.operations.settle(operation, amount);
+        }
+    }
+}
+
+impl<L: Link> Engine<L> {
+    #[inline(never)]
+    pub(super) fn serve_busy_peers(&mut self) -> usize {
+        let (mut steps, mut index) = (0, 0);
+        while let Some(&to) = self.state.busy.get(index) {
+            steps += self.flush(to);
+            if self.pull(to) == Step::Moved {
+                steps += 1 + self.send_notices(to);
+            }
+            let peer = &mut self.state.peers[to.index()];
+            peer.is_busy = peer.has_work();
+            if peer.is_busy {
+                index += 1;
+            } else {
+                self.state.busy.swap_remove(index);
+            }
+        }
+        steps
+    }
+
+    /// Sends what is queued for a peer, as far as the link has room. Returns how much happened.
+    pub(super) fn flush(&mut self, to: Endpoint) -> usize {
+        if !self.open_path(to) {
+            return 0;
+        }
+        self.accept_offers(to);
+        let mut steps = self.send_notices(to);
+        if self.state.peers[to.index()].has_data_to_send() {
+            steps += self.send_data(to);
+            steps += self.send_notices(to);
+        }
+        let limit = (self.fragment_len(to) + 1).min(self.state.limits.rendezvous);
+        let peer = &mut self.state.peers[to.index()];
+        peer.short_limit = if peer.has_data_to_send() { 0 } else { limit };
+        steps
+    }
+
+    /// Sends and pushes take strict turns: a frame that found no room keeps its turn, or shorter
+    /// ones could take every gap.
+    fn send_data(&mut self, to: Endpoint) -> usize {
+        let (mut steps, mut idle_turns) = (0, 0);
+        while steps < BURST && idle_turns < 2 {
+            let pushes = self.state.peers[to.index()].is_push_turn;
+            match if pushes {
+                self.push(to)
+            } else {
+                self.send_next(to)
+            } {
+                Step::Moved => (steps, idle_turns) = (steps + 1, 0),
+                Step::Idle => idle_turns += 1,
+                // A receiver that has stopped reading leaves no gaps, but its memory may be open.
+                Step::NoRoom
+                    if !pushes && self.state.peers[to.index()].pushes.watch == Watch::Stalled =>
+                {
+                    return steps + usize::from(self.push(to) == Step::Moved);
+                }
+                Step::NoRoom => break,
+            }
+            self.state.peers[to.index()].is_push_turn = !pushes;
+        }
+        steps
+    }
+
+    fn open_path(&mut self, to: Endpoint) -> bool {
+        let peer = &mut self.state.peers[to.index()];
+        if let Path::Unopened = peer.path {
+            match self.link.connect(to, &peer.address) {
+                Ok(route) => (peer.lane, peer.path) = (route.lanes[0], Path::Open(route)),
+                Err(cause) => {
+                    let peer = peer.address.label.clone();
+                    self.state
+                        .close_path(to, Error::Unreachable { peer, cause });
+                }
+            }
+        }
+        self.state.peers[to.index()].failure().is_none()
+    }
+
+    /// The payload of one frame to a peer whose path is open.
+    pub(super) fn fragment_len(&self, to: Endpoint) -> usize {
+        let Path::Open(route) = &self.state.peers[to.index()].path else {
+            return 0;
+        };
+        (route.max_frame - LONG_HEADER).min(self.state.limits.fragment)
+    }
+
+    /// The next lane in turn that has room for `len` bytes.
+    pub(super) fn lane_with_room(
+        &mut self,
+        to: Endpoint,
+        class: Class,
+        len: usize,
+    ) -> Option<Lane> {
+        let peer = &mut self.state.peers[to.index()];
+        let Path::Open(Route { lanes, .. }) = &peer.path else {
+            return None;
+        };
+        lanes.iter().find_map(|_| {
+            peer.next_lane = if peer.next_lane + 1 < lanes.len() {
+                peer.next_lane + 1
+            } else {
+                0
+            };
+            let lane = lanes[peer.next_lane];
+            self.link.has_room(to, lane, class, len).then_some(lane)
+        })
+    }
+
+    /// Sends a frame that has no payload. False if there is no room.
+    pub(super) fn send_bare(
+        &mut self,
+        to: Endpoint,
+        class: Class,
+        frame: &Frame,
+        sequence: u32,
+    ) -> bool {
+        let header = frame.header(sequence);
+        let fill = |room: &mut [u8]| {
+            header.write(room);
+            header.len()
+        };
+        (self.lane_with_room(to, class, header.len()))
+            .is_some_and(|lane| self.link.send(to, lane, class, header.len(), fill).is_ok())
+    }
+
+    pub(super) fn send_notices(&mut self, to: Endpoint) -> usize {
+        let mut sent = 0;
+        while let Some(notice) = self.state.peers[to.index()].notices.pop_front() {
+            if !self.send_bare(to, Class::Control, &notice.frame, 0) {
+                self.state.peers[to.index()].notices.push_front(notice);
+                break;
+            }
+            if let Some((operation, amount)) = notice.settles {
+                self.state.operations.settle(operation, amount);
+            }
+            sent += 1;
+        }
+        sent
+    }
+}

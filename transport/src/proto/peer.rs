@@ -1,0 +1,155 @@
+//! What the engine keeps for each peer.
+
+use std::collections::VecDeque;
+
+use rucx_params::LinkKind;
+use rustc_hash::FxHashMap;
+
+use super::credit::{Account, Wallet};
+use super::frame::Frame;
+use super::pull::Pulls;
+use super::push::Pushes;
+use crate::address::Address;
+use crate::error::Error;
+use crate::link::{Lane, Route};
+use crate::slab::SlabKey;
+
+/// The way out to a peer. Its frames may keep arriving after this has closed.
+pub(super) enum Path {
+    Unopened,
+    Open(Route),
+    Closed(Error),
+}
+
+/// A control frame that waits to leave.
+pub(super) struct Notice {
+    pub frame: Frame,
+    /// What counts as done once it has left. An operation that ended sooner would let its caller
+    /// leave the library while the peer still waits for the frame.
+    pub settles: Option<(SlabKey, usize)>,
+}
+
+/// Where the rest of an eager message goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Target {
+    Receive(SlabKey),
+    Held(SlabKey),
+}
+
+/// An eager message that has partly arrived. Its frames are numbered consecutively, so a peer has
+/// at most one.
+pub(super) struct Assembly {
+    pub target: Target,
+    pub arrived: usize,
+    pub len: usize,
+}
+
+pub(super) struct Peer {
+    /// Shorter messages may go straight to `lane`. Zero while anything is queued before them.
+    pub short_limit: usize,
+    pub lane: Lane,
+    pub next_sent: u32,
+    pub next_received: u32,
+    pub wallet: Wallet,
+    pub account: Account,
+    /// Whether it is in `State::busy`.
+    pub is_busy: bool,
+    /// Whether no further frame will come from it.
+    pub is_lost: bool,
+    pub path: Path,
+    pub next_lane: usize,
+    pub notices: VecDeque<Notice>,
+    /// Sends that have not wholly left, in order.
+    pub sends: VecDeque<SlabKey>,
+    /// The bytes of the first of them that have left.
+    pub sent_bytes: usize,
+    /// Whether the first of them was declined before it had wholly left.
+    pub first_send_is_declined: bool,
+    pub pushes: Pushes,
+    /// Whether accepted bytes or a queued send has the next data frame.
+    pub is_push_turn: bool,
+    pub pulls: Pulls,
+    pub assembly: Option<Assembly>,
+    /// Frames that overtook their predecessors, by sequence number.
+    pub early: FxHashMap<u32, Box<[u8]>>,
+    pub address: Address,
+}
+
+impl Peer {
+    pub fn new(address: Address) -> Self {
+        let kind = LinkKind::Shm;
+        Self {
+            short_limit: 0,
+            lane: Lane { kind, rail: 0 },
+            next_sent: 0,
+            next_received: 0,
+            wallet: Wallet::default(),
+            account: Account::default(),
+            is_busy: false,
+            is_lost: false,
+            path: Path::Unopened,
+            next_lane: 0,
+            notices: VecDeque::new(),
+            sends: VecDeque::new(),
+            sent_bytes: 0,
+            first_send_is_declined: false,
+            pushes: Pushes::default(),
+            is_push_turn: false,
+            pulls: Pulls::default(),
+            assembly: None,
+            early: FxHashMap::default(),
+            address,
+        }
+    }
+
+    pub fn has_data_to_send(&self) -> bool {
+        !self.sends.is_empty() || !self.pushes.is_empty()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.has_data_to_send() || !self.notices.is_empty() || !self.pulls.is_empty()
+    }
+
+    pub fn check_for_stalls(&mut self) {
+        self.pushes.watch.check();
+        self.pulls.watch.check();
+    }
+
+    /// Why nothing can be sent to it.
+    pub fn failure(&self) -> Option<&Error> {
+        match &self.path {
+            Path::Closed(error) => Some(error),
+            _ => None,
+        }
+    }
+
+    pub fn describe_route(&self) -> Option<String> {
+        let Path::Open(route) = &self.path else {
+            return None;
+        };
+        let lanes: Vec<_> = route.lanes.iter().map(|lane| lane.kind.name()).collect();
+        Some(format!(
+            "reached {} over {}",
+            self.address.label,
+            lanes.join(", ")
+        ))
+    }
+}
+
+/// Tells whether a peer has stopped doing its part of the transfers in one direction.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Watch {
+    #[default]
+    Moving,
+    Quiet,
+    Stalled,
+}
+
+impl Watch {
+    fn check(&mut self) {
+        *self = match self {
+            Self::Moving => Self::Quiet,
+            _ => Self::Stalled,
+        };
+    }
+}

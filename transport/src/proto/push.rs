@@ -1,0 +1,230 @@
+//! The sender's half of a rendezvous: moving accepted bytes.
+//!
+//! Bytes go through the link's buffers, so that both cores copy, or straight into the receive
+//! buffer if the receiver asked for that or has stopped reading.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::arrival::Handled;
+use super::frame::{Acceptance, Frame, LONG_HEADER};
+use super::outbox::Step;
+use super::peer::Watch;
+use super::pull::{BOUNCE_LEN, direct_portion};
+use super::{Engine, State};
+use crate::address::Endpoint;
+use crate::layout::Buffer;
+use crate::link::{Class, Denied, End, Link, Side};
+use crate::slab::SlabKey;
+
+struct Push {
+    terms: Acceptance,
+    /// Bytes that this side alone must move. With a share they are claimed only when they can
+    /// leave at once, so that the receiver can take over all the rest.
+    owed: Range<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Pushes {
+    queue: VecDeque<Push>,
+    pub watch: Watch,
+}
+
+impl Pushes {
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+}
+
+impl State {
+    pub(super) fn begin_pushing(&mut self, to: Endpoint, mut terms: Acceptance) -> Handled {
+        let operation = self.offered(to, terms.send)?;
+        let unwanted = operation.message.len.checked_sub(terms.len);
+        let unwanted = unwanted.ok_or("it accepted more than was offered")?;
+        terms.address = terms.address.filter(|_| self.limits.single_copy);
+        if terms.len > 0 {
+            let owed = if terms.share.is_some() {
+                0..0
+            } else {
+                0..terms.len
+            };
+            self.queue_push(to, Push { terms, owed });
+        }
+        self.settle_reported(terms.send, unwanted + 1)
+    }
+
+    pub(super) fn push_again(
+        &mut self,
+        to: Endpoint,
+        send: SlabKey,
+        receive: SlabKey,
+        owed: Range<usize>,
+    ) -> Handled {
+        if owed.is_empty() || owed.end > self.offered(to, send)?.message.len {
+            return Err("it asked for bytes that were not offered");
+        }
+        let (len, address, share, together) = (owed.end, None, None, false);
+        let terms = Acceptance {
+            send,
+            receive,
+            len,
+            address,
+            share,
+            together,
+        };
+        self.queue_push(to, Push { terms, owed });
+        Ok(())
+    }
+
+    fn queue_push(&mut self, to: Endpoint, push: Push) {
+        let peer = &mut self.peers[to.index()];
+        peer.pushes.queue.push_back(push);
+        peer.pushes.watch = Watch::Moving;
+        peer.short_limit = 0;
+        self.mark_busy(to);
+    }
+}
+
+impl<L: Link> Engine<L> {
+    /// Moves one piece of the oldest accepted message.
+    pub(super) fn push(&mut self, to: Endpoint) -> Step {
+        let pushes = &mut self.state.peers[to.index()].pushes;
+        let Some(mut push) = pushes.queue.pop_front() else {
+            return Step::Idle;
+        };
+        if self.state.operations.active(push.terms.send).is_none() {
+            return Step::Moved;
+        }
+        let stalled = pushes.watch == Watch::Stalled;
+        let step = match push.terms.address {
+            Some(address) if push.terms.together && self.link.reaches_memory(to) => {
+                self.write_directly(to, &mut push, address)
+            }
+            _ => match (self.send_fragment(to, &mut push), push.terms.address) {
+                (Step::NoRoom, Some(address)) if stalled && self.link.reaches_memory(to) => {
+                    self.write_directly(to, &mut push, address)
+                }
+                (step, _) => step,
+            },
+        };
+        let is_over = push.owed.is_empty() && push.terms.share.is_none();
+        if !is_over && self.state.operations.active(push.terms.send).is_some() {
+            self.state.peers[to.index()].pushes.queue.push_front(push);
+        }
+        step
+    }
+
+    /// The next `wanted` bytes or so that this side should move.
+    fn next_range(&self, to: Endpoint, push: &mut Push, wanted: usize) -> Option<Range<usize>> {
+        if push.owed.is_empty() {
+            let claims = self.link.claims(to, Side::Sending);
+            let claim = |share| claims?.claim(share, push.terms.len, End::Front, wanted);
+            match push.terms.share.and_then(claim) {
+                Some(range) => push.owed = range,
+                None => push.terms.share = None,
+            }
+        }
+        let Range { start, end } = push.owed;
+        (start < end).then(|| start..end.min(start.saturating_add(wanted)))
+    }
+
+    fn send_fragment(&mut self, to: Endpoint, push: &mut Push) -> Step {
+        let Acceptance { send, receive, .. } = push.terms;
+        let fragment = self
+            .fragment_len(to)
+            .min(self.state.operations.table[send].message.len);
+        let Some(lane) = self.lane_with_room(to, Class::Data, LONG_HEADER + fragment) else {
+            return Step::NoRoom;
+        };
+        let Some(range) = self.next_range(to, push, fragment) else {
+            return Step::Moved;
+        };
+        let buffer = &mut self.state.operations.table[send].buffer;
+        let room = packing_room(buffer, &range, fragment);
+        let header = Frame::Data {
+            receive,
+            offset: range.start,
+        }
+        .header(0);
+        let mut packed = 0;
+        let fill = |frame: &mut [u8]| {
+            packed = buffer
+                .pack(range.start, &mut frame[LONG_HEADER..])
+                .min(range.len());
+            header.write(frame);
+            LONG_HEADER + packed
+        };
+        let sent = self
+            .link
+            .send(to, lane, Class::Data, LONG_HEADER + room, fill);
+        sent.expect("the lane has room");
+        push.owed.start += packed;
+        self.state.peers[to.index()].pushes.watch = Watch::Moving;
+        self.state.operations.settle(send, packed);
+        Step::Moved
+    }
+
+    fn write_directly(&mut self, to: Endpoint, push: &mut Push, address: u64) -> Step {
+        let Acceptance {
+            send, receive, len, ..
+        } = push.terms;
+        let Some(range) = self.next_range(to, push, direct_portion(len)) else {
+            return Step::Moved;
+        };
+        let operation = &mut self.state.operations.table[send];
+        match write_range(
+            &mut self.link,
+            to,
+            address,
+            &mut operation.buffer,
+            range,
+            push.owed.end,
+        ) {
+            Ok(bytes) => {
+                operation.note_single_copy();
+                push.owed.start += bytes;
+                self.state
+                    .notify(to, Frame::Placed { receive, bytes }, Some((send, bytes)));
+                self.send_notices(to);
+            }
+            Err(Denied) => push.terms.address = None,
+        }
+        Step::Moved
+    }
+}
+
+/// The room to offer for packing `range`. A range may end inside an element, which a layout that
+/// keeps elements whole could never pack, so such a layout may run past the end.
+fn packing_room(buffer: &Buffer, range: &Range<usize>, limit: usize) -> usize {
+    match buffer.address() {
+        Some(_) => range.len().min(limit),
+        None => (buffer.len() - range.start).min(limit),
+    }
+}
+
+/// Writes `range`, and returns how many bytes. A layout that keeps elements whole may go on past
+/// the range, as far as `limit`.
+fn write_range(
+    link: &mut impl Link,
+    to: Endpoint,
+    address: u64,
+    buffer: &mut Buffer,
+    range: Range<usize>,
+    limit: usize,
+) -> Result<usize, Denied> {
+    let remote = |offset: usize| address.wrapping_add(offset as u64);
+    if let Some(block) = buffer.block(range.clone()) {
+        return link
+            .write(to, remote(range.start), block)
+            .map(|()| block.len());
+    }
+    let mut bounce = vec![0; packing_room(buffer, &range, BOUNCE_LEN)];
+    let mut offset = range.start;
+    while offset < range.end {
+        let room = bounce.len().min(buffer.len() - offset);
+        let packed = buffer.pack(offset, &mut bounce[..room]).min(limit - offset);
+        link.write(to, remote(offset), &bounce[..packed])?;
+        offset += packed;
+    }
+    Ok(offset - range.start)
+}

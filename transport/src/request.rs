@@ -1,0 +1,69 @@
+//! Handles to operations, and how they end.
+
+use std::num::NonZeroU64;
+
+use crate::error::Error;
+use crate::message::Message;
+use crate::slab::SlabKey;
+
+/// An operation that did not finish at once. A handle that outlives its operation names nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request(pub(crate) SlabKey);
+
+impl Request {
+    /// A number that [`Request::from_bits`] turns back. It is never zero.
+    pub fn to_bits(self) -> u64 {
+        self.0.to_bits()
+    }
+
+    pub fn from_bits(bits: u64) -> Self {
+        Self(SlabKey::from_bits(bits))
+    }
+}
+
+/// The caller's name for a request. A request with a token reports its end to the callback of
+/// `Worker::progress` and is then gone; one without keeps its status until it is released.
+pub type Token = NonZeroU64;
+
+/// Where a request stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Status {
+    InProgress,
+    /// A receive's buffer holds the message, or a send's buffer may be reused. Only a
+    /// synchronous send says anything about delivery.
+    Done(Message),
+    /// The receive buffer holds as much of the message as fits.
+    Truncated(Message),
+    Cancelled,
+    Failed(Box<Error>),
+}
+
+impl Status {
+    #[cold]
+    pub(crate) fn failed(error: &Error) -> Self {
+        Self::Failed(Box::new(error.clone()))
+    }
+}
+
+/// What starting an operation gave.
+#[derive(Debug)]
+pub enum Started {
+    /// It ended at once. Its token, if any, will not be reported.
+    Finished(Status),
+    Pending(Request),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    /// Done once the buffer may be reused.
+    Standard,
+    /// Done once a receive has matched the message, too.
+    Synchronous,
+}
+
+/// A message that a probe took out of matching. Only `Worker::receive_matched` can get it.
+#[derive(Debug)]
+pub struct Matched {
+    pub(crate) held: SlabKey,
+    pub message: Message,
+}

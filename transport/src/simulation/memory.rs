@@ -1,0 +1,115 @@
+//! Buffers for the simulation, in each kind of layout, that notice any stray access.
+
+use std::sync::Arc;
+
+use crate::layout::{Buffer, CustomLayout, Plan, Shape};
+
+pub(super) const BLANK: u8 = 0xB1;
+const GAP: u8 = 0x6A;
+const GUARD: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    Contiguous,
+    /// Every other byte.
+    Strided,
+    /// The same through callbacks, which pack only whole elements of seven bytes.
+    Custom,
+}
+
+pub(super) struct Memory {
+    form: Form,
+    len: usize,
+    cells: Vec<u8>,
+    is_reclaimed: bool,
+}
+
+impl Memory {
+    pub fn new(form: Form, bytes: &[u8]) -> Self {
+        let cells = vec![GAP; 2 * GUARD + 2 * bytes.len()];
+        let mut memory = Self {
+            form,
+            len: bytes.len(),
+            cells,
+            is_reclaimed: false,
+        };
+        memory
+            .payload()
+            .zip(bytes)
+            .for_each(|(cell, byte)| *cell = *byte);
+        memory
+    }
+
+    pub fn holding(bytes: &[u8]) -> Self {
+        Self::new(Form::Contiguous, bytes)
+    }
+
+    pub fn blank(len: usize) -> Self {
+        Self::holding(&vec![BLANK; len])
+    }
+
+    fn payload(&mut self) -> impl Iterator<Item = &mut u8> {
+        let step = if self.form == Form::Contiguous { 1 } else { 2 };
+        self.cells[GUARD..].iter_mut().step_by(step).take(self.len)
+    }
+
+    pub fn lend(&mut self) -> Buffer {
+        let base = self.cells.as_mut_ptr().wrapping_add(GUARD);
+        let byte = [Shape::Blocks {
+            offset: 0,
+            len: 1,
+            count: 1,
+            stride: 0,
+        }];
+        // SAFETY: the cells span the layout, and a simulation keeps them until its own end.
+        let buffer = unsafe {
+            match self.form {
+                Form::Contiguous => Buffer::contiguous(base, self.len),
+                _ => Buffer::planned(base, self.len, Arc::new(Plan::new(&byte, 2))),
+            }
+        };
+        match self.form {
+            Form::Custom => Buffer::custom(self.len, Box::new(WholeElements(buffer))),
+            _ => buffer,
+        }
+    }
+
+    /// Takes the payload out. From here on the memory must stay as it is.
+    pub fn reclaim(&mut self) -> Vec<u8> {
+        self.is_reclaimed = true;
+        self.payload()
+            .map(|cell| std::mem::replace(cell, GAP))
+            .collect()
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        let is_untouched = !self.is_reclaimed || self.cells.iter().all(|&cell| cell == GAP);
+        assert!(
+            is_untouched || std::thread::panicking(),
+            "a stray or late write"
+        );
+    }
+}
+
+struct WholeElements(Buffer);
+
+impl CustomLayout for WholeElements {
+    fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize {
+        const ELEMENT: usize = 7;
+        assert_eq!(offset % ELEMENT, 0, "it never stopped there");
+        let is_rest = offset + into.len() == self.0.len();
+        let len = if is_rest {
+            into.len()
+        } else {
+            into.len() / ELEMENT * ELEMENT
+        };
+        self.0.pack(offset, &mut into[..len])
+    }
+
+    fn unpack(&mut self, offset: usize, from: &[u8]) {
+        assert!(offset + from.len() <= self.0.len());
+        self.0.unpack(offset, from);
+    }
+}

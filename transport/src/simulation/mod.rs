@@ -1,0 +1,184 @@
+//! Protocol tests: several engines on the simulated link, in one thread and on a virtual clock.
+
+mod memory;
+mod scenarios;
+mod traffic;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use rucx_params::Config;
+
+use self::memory::Memory;
+use crate::address::{Address, Endpoint};
+use crate::link::sim::{Conditions, Network, SimLink};
+use crate::message::{Envelope, Pattern};
+use crate::proto::Engine;
+use crate::request::{Request, SendMode, Started, Status};
+
+const TICK: Duration = Duration::from_micros(10);
+const CONTEXT: u64 = 5;
+
+/// The same cases on every run, and no files left in the source tree.
+pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+/// A send or receive, by its place in [`Sim::operations`].
+#[derive(Clone, Copy)]
+struct Op(usize);
+
+struct Tracked {
+    rank: usize,
+    request: Option<Request>,
+    status: Status,
+    memory: Memory,
+    /// What the memory held when the operation ended.
+    result: Vec<u8>,
+}
+
+struct Sim {
+    network: Rc<RefCell<Network>>,
+    engines: Vec<Engine<SimLink>>,
+    operations: Vec<Tracked>,
+}
+
+impl Sim {
+    fn new(ranks: usize, config: &Config, conditions: Conditions, seed: u64) -> Self {
+        let network = Network::new(ranks, conditions, seed);
+        let engine = |rank| Engine::new(SimLink::new(rank, &network), config);
+        Self {
+            engines: (0..ranks).map(engine).collect(),
+            network,
+            operations: Vec::new(),
+        }
+    }
+
+    fn endpoint(&mut self, rank: usize, peer: usize) -> Endpoint {
+        self.engines[rank].add_endpoint(Address::of_rank(peer))
+    }
+
+    fn track(&mut self, rank: usize, started: Started, memory: Memory) -> Op {
+        let (status, result) = (Status::InProgress, Vec::new());
+        let mut tracked = Tracked {
+            rank,
+            request: None,
+            status,
+            memory,
+            result,
+        };
+        match started {
+            Started::Pending(request) => tracked.request = Some(request),
+            Started::Finished(status) => tracked.end(status),
+        }
+        self.operations.push(tracked);
+        Op(self.operations.len() - 1)
+    }
+
+    fn send(&mut self, from: usize, to: usize, tag: i32, mode: SendMode, mut memory: Memory) -> Op {
+        let envelope = Envelope {
+            context: CONTEXT,
+            source: from as u32,
+            tag,
+        };
+        let (to, mut buffer) = (self.endpoint(from, to), memory.lend());
+        let engine = &mut self.engines[from];
+        let started = if mode == SendMode::Standard && engine.try_send(to, envelope, &mut buffer) {
+            Started::Finished(Status::Done(crate::message::Message {
+                envelope,
+                len: buffer.len(),
+            }))
+        } else {
+            engine.send(to, envelope, buffer, mode, None)
+        };
+        self.track(from, started, memory)
+    }
+
+    fn receive(
+        &mut self,
+        rank: usize,
+        from: Option<usize>,
+        tag: Option<i32>,
+        mut memory: Memory,
+    ) -> Op {
+        let pattern = Pattern::new(CONTEXT, from.map(|from| from as u32), tag);
+        let from = from.map(|from| self.endpoint(rank, from));
+        let started = self.engines[rank].receive(pattern, from, memory.lend(), None);
+        self.track(rank, started, memory)
+    }
+
+    fn close(&mut self, rank: usize) -> Op {
+        let started = self.engines[rank].close(None);
+        self.track(rank, started, Memory::blank(0))
+    }
+
+    /// Lets `time` pass, then gives each of `ranks` one call.
+    fn step(&mut self, time: Duration, ranks: &[usize]) {
+        self.network.borrow_mut().now += time;
+        let now = self.network.borrow().now;
+        for &rank in ranks {
+            self.engines[rank].tend(now);
+            self.engines[rank].progress();
+            self.collect(rank);
+        }
+    }
+
+    fn collect(&mut self, rank: usize) {
+        for tracked in self
+            .operations
+            .iter_mut()
+            .filter(|tracked| tracked.rank == rank)
+        {
+            let Some(request) = tracked.request else {
+                continue;
+            };
+            let read = self.engines[rank].status(request);
+            if let Some(status) = self.engines[rank].release(request) {
+                assert_eq!(read.as_ref(), Some(&status));
+                tracked.end(status);
+            } else {
+                assert_eq!(read, Some(Status::InProgress));
+            }
+        }
+    }
+
+    /// Runs `ranks` for long enough that whatever they can finish alone is finished.
+    fn settle(&mut self, ranks: &[usize]) {
+        (0..3000).for_each(|_| self.step(TICK, ranks));
+    }
+
+    fn status(&self, op: Op) -> &Status {
+        &self.operations[op.0].status
+    }
+
+    fn is_done(&self, op: Op) -> bool {
+        matches!(self.status(op), Status::Done(_))
+    }
+
+    fn failure(&self, op: Op) -> String {
+        match self.status(op) {
+            Status::Failed(error) => error.to_string(),
+            other => panic!("it has not failed: {other:?}"),
+        }
+    }
+
+    /// The contents of an operation's memory at the moment when it ended.
+    fn result(&self, op: Op) -> &[u8] {
+        &self.operations[op.0].result
+    }
+}
+
+impl Tracked {
+    /// Overwrites the memory, as a program may: a late read then gives wrong bytes, and a late
+    /// write shows when the memory is dropped.
+    fn end(&mut self, status: Status) {
+        (self.status, self.request) = (status, None);
+        self.result = self.memory.reclaim();
+    }
+}

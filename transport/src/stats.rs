@@ -1,0 +1,73 @@
+//! Counts of what each link and protocol carried.
+
+use rucx_params::LinkKind;
+
+const LINKS: [LinkKind; 4] = [
+    LinkKind::Loopback,
+    LinkKind::Shm,
+    LinkKind::Tcp,
+    LinkKind::Verbs,
+];
+
+/// How a message's bytes travelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    Eager,
+    /// Through the link's buffers, after the match.
+    Rendezvous,
+    /// At least partly straight between the two user buffers.
+    SingleCopy,
+}
+
+const PROTOCOLS: [(Protocol, &str); 3] = [
+    (Protocol::Eager, "eager"),
+    (Protocol::Rendezvous, "rendezvous"),
+    (Protocol::SingleCopy, "single-copy"),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Sent,
+    Received,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tally {
+    pub messages: u64,
+    pub bytes: u64,
+}
+
+/// Completed messages and their bytes.
+#[derive(Clone, Debug, Default)]
+pub struct Stats([[[Tally; 2]; PROTOCOLS.len()]; LINKS.len()]);
+
+impl Stats {
+    #[inline]
+    pub(crate) fn count(&mut self, link: LinkKind, how: Protocol, way: Direction, bytes: usize) {
+        let tally = &mut self.0[link as usize][how as usize][way as usize];
+        tally.messages += 1;
+        tally.bytes += bytes as u64;
+    }
+
+    pub(crate) fn tallies(&self, link: LinkKind, how: Protocol) -> [Tally; 2] {
+        self.0[link as usize][how as usize]
+    }
+
+    /// One line of `name=value` words for each link and protocol that carried anything.
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for link in LINKS {
+            for (protocol, name) in PROTOCOLS {
+                let [sent, received] = self.tallies(link, protocol);
+                if sent.messages + received.messages > 0 {
+                    lines.push(format!(
+                        "link={link} protocol={name} sent_messages={} sent_bytes={} \
+                         received_messages={} received_bytes={}",
+                        sent.messages, sent.bytes, received.messages, received.bytes
+                    ));
+                }
+            }
+        }
+        lines
+    }
+}

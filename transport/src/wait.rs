@@ -1,0 +1,173 @@
+//! How a blocked thread passes the time: it spins, then yields, then takes short sleeps.
+
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd, poll};
+
+use crate::error::Error;
+
+/// Polls before the first yield: a few microseconds' worth, about what a yield costs others.
+const SPINS: u32 = 500;
+/// A yield that takes longer has let another thread run.
+const SHARED_CORE: Duration = Duration::from_nanos(1500);
+/// A yield that takes longer has given a whole time slice to a thread that does not yield back.
+const HOGGED_CORE: Duration = Duration::from_micros(500);
+/// Sleeps that replace yields on such a core, before a yield tests it again. A sleeper gets the
+/// core back as soon as it is woken.
+const SLEEPS_WHEN_HOGGED: u32 = 400;
+/// Waiting this long makes the cost of being woken a small part of the wait.
+const SLEEP_AFTER: Duration = Duration::from_millis(2);
+/// Sleeps are short, since the caller has other things to poll and a wake-up can be missed.
+const NAPS: std::ops::RangeInclusive<Duration> =
+    Duration::from_micros(250)..=Duration::from_millis(2);
+
+/// How long one blocking call has seen nothing happen.
+#[derive(Default)]
+pub struct Backoff {
+    spins: u32,
+    idle_since: Option<Instant>,
+}
+
+/// How a blocked thread has passed the time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    Spun,
+    Yielded,
+    Slept,
+}
+
+/// What a thread with nothing to do should do next.
+pub(crate) enum Rest {
+    Yield,
+    Sleep(Duration),
+}
+
+impl Backoff {
+    pub(crate) fn choose(&mut self, now: Instant, core: &CoreLoad) -> Rest {
+        let idle = now - *self.idle_since.get_or_insert(now);
+        if idle >= SLEEP_AFTER || core.take_sleep() {
+            Rest::Sleep((idle / 8).clamp(*NAPS.start(), *NAPS.end()))
+        } else {
+            Rest::Yield
+        }
+    }
+
+    /// Counts a spin, unless it is time to give up the core.
+    #[inline(always)]
+    pub(crate) fn spin(&mut self, core: &CoreLoad) -> bool {
+        self.spins = self.spins.saturating_add(1);
+        self.spins <= SPINS && !core.is_shared()
+    }
+}
+
+/// What yields have shown of other threads on this process's cores. No launcher flag is needed.
+#[derive(Default)]
+pub(crate) struct CoreLoad {
+    shared: AtomicBool,
+    /// A bit for each recent yield that lost a time slice.
+    hogged: AtomicU32,
+    sleeps_left: AtomicU32,
+}
+
+impl CoreLoad {
+    #[inline(always)]
+    pub fn is_shared(&self) -> bool {
+        self.shared.load(Relaxed)
+    }
+
+    pub fn yield_now(&self, now: Instant) {
+        std::thread::yield_now();
+        let took = now.elapsed();
+        self.shared.store(took > SHARED_CORE, Relaxed);
+        let recent = (self.hogged.load(Relaxed) << 1 | u32::from(took > HOGGED_CORE)) & 0xFF;
+        self.hogged.store(recent, Relaxed);
+        // One long yield may be an interrupt or the hypervisor.
+        if took > HOGGED_CORE && recent.count_ones() >= 2 {
+            self.sleeps_left.store(SLEEPS_WHEN_HOGGED, Relaxed);
+        }
+    }
+
+    fn take_sleep(&self) -> bool {
+        let left = self.sleeps_left.load(Relaxed);
+        if left > 0 {
+            self.sleeps_left.store(left - 1, Relaxed);
+        }
+        left > 0
+    }
+}
+
+/// Where threads sleep: one on the links' descriptors, any others beside it.
+pub(crate) struct Dormitory {
+    poller: Arc<OwnedFd>,
+    alarm: OwnedFd,
+    occupied: AtomicBool,
+    /// Whether a thread sleeps on the descriptors.
+    watched: Mutex<bool>,
+    woken: Condvar,
+}
+
+impl Dormitory {
+    pub fn new() -> Result<Self, Error> {
+        let failed = |cause| Error::system("make a descriptor to sleep on", cause);
+        Ok(Self {
+            poller: Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC).map_err(failed)?),
+            alarm: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(failed)?,
+            occupied: AtomicBool::new(false),
+            watched: Mutex::new(false),
+            woken: Condvar::new(),
+        })
+    }
+
+    /// The epoll instance in which links register their descriptors.
+    pub fn poller(&self) -> Arc<OwnedFd> {
+        self.poller.clone()
+    }
+
+    fn watched(&self) -> MutexGuard<'_, bool> {
+        self.watched.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Sleeps for up to `nap`, and returns whether another thread of this process cut it short.
+    /// The thread that gets to watch the descriptors does so through `watch`, which must prepare
+    /// the links and then call its argument.
+    pub fn sleep(&self, nap: Duration, watch: impl FnOnce(&mut dyn FnMut())) -> bool {
+        let mut watched = self.watched();
+        self.occupied.store(true, Relaxed);
+        if std::mem::replace(&mut *watched, true) {
+            let slept = self.woken.wait_timeout(watched, nap);
+            return !slept.unwrap_or_else(PoisonError::into_inner).1.timed_out();
+        }
+        drop(watched);
+        let mut roused = false;
+        watch(&mut || {
+            let mut sources = [&*self.poller, &self.alarm].map(|fd| PollFd::new(fd, PollFlags::IN));
+            // A signal only shortens the sleep.
+            let _ = poll(&mut sources, Timespec::try_from(nap).ok().as_ref());
+            roused = !sources[1].revents().is_empty()
+                && rustix::io::read(&self.alarm, &mut [0u8; 8]).is_ok();
+        });
+        *self.watched() = false;
+        roused
+    }
+
+    /// Wakes every sleeper, since this thread may have done what they wait for.
+    #[inline(always)]
+    pub fn rouse(&self) {
+        if self.occupied.load(Relaxed) {
+            self.rouse_sleepers();
+        }
+    }
+
+    #[cold]
+    fn rouse_sleepers(&self) {
+        let watched = self.watched();
+        self.occupied.store(false, Relaxed);
+        self.woken.notify_all();
+        if *watched {
+            let _ = rustix::io::write(&self.alarm, &1u64.to_ne_bytes());
+        }
+    }
+}

@@ -1,0 +1,361 @@
+//! The engine with its real links, a lock and a clock.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use arrayvec::ArrayVec;
+use rucx_params::Config;
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::address::{self, Address, Endpoint};
+use crate::error::Error;
+use crate::layout::Buffer;
+use crate::link::LinkSet;
+use crate::lock::{Guard, ModeLock, Threading};
+use crate::message::{Envelope, Message, Pattern};
+use crate::proto::Engine;
+use crate::request::{Matched, Request, SendMode, Started, Status, Token};
+use crate::stats::Stats;
+use crate::wait::{Backoff, CoreLoad, Dormitory, Pause, Rest};
+
+/// Polls between two looks at the clock.
+const POLLS_PER_TEND: u32 = 256;
+/// Ended requests that are taken out under one lock.
+const REPORT_BATCH: usize = 16;
+/// Fruitless polls by a caller that cannot block, between two tests for a shared core.
+const POLLS_PER_YIELD: u32 = 2000;
+/// The same, once the core is known to be shared.
+const POLLS_PER_YIELD_WHEN_SHARED: u32 = 16;
+
+/// Who a worker is.
+pub struct Identity {
+    /// Unique among all workers that may meet.
+    pub name: u64,
+    /// Names the worker in its peers' error messages.
+    pub label: String,
+    /// How many other workers are expected on this host. Buffers are sized by it.
+    pub local_peers: usize,
+}
+
+struct Core {
+    engine: Engine<LinkSet>,
+    polls_until_tend: u32,
+}
+
+impl Core {
+    #[inline(never)]
+    fn tend(&mut self, now: Instant) {
+        self.polls_until_tend = POLLS_PER_TEND;
+        self.engine.tend(now);
+    }
+}
+
+/// One process's end of all its connections. It moves messages only inside its own calls.
+pub struct Worker {
+    core: ModeLock<Core>,
+    threading: Threading,
+    dormitory: Dormitory,
+    load: CoreLoad,
+    may_sleep: bool,
+    /// The coarse clock at the last [`Worker::poll`].
+    last_tick: AtomicU64,
+    fruitless_polls: AtomicU32,
+    address: Vec<u8>,
+}
+
+impl Worker {
+    pub fn new(config: &Config, identity: Identity, threading: Threading) -> Result<Self, Error> {
+        let mut address = Address {
+            name: identity.name,
+            label: identity.label,
+            key: address::random()?,
+            shm: None,
+        };
+        let dormitory = Dormitory::new()?;
+        let links = LinkSet::open(
+            config,
+            &mut address,
+            identity.local_peers,
+            dormitory.poller(),
+        )?;
+        let core = Core {
+            engine: Engine::new(links, config),
+            polls_until_tend: 1,
+        };
+        Ok(Self {
+            core: ModeLock::new(threading, core),
+            threading,
+            dormitory,
+            load: CoreLoad::default(),
+            may_sleep: config.sleep,
+            last_tick: AtomicU64::new(0),
+            fruitless_polls: AtomicU32::new(0),
+            address: address.encode(),
+        })
+    }
+
+    /// What peers need to reach this worker. It holds a secret key.
+    pub fn address(&self) -> &[u8] {
+        &self.address
+    }
+
+    /// The endpoint of the worker called `name`. If that is new, `look_up` is asked for its
+    /// address with no lock held. Nothing is opened until the first send.
+    pub fn endpoint(
+        &self,
+        name: u64,
+        look_up: impl FnOnce() -> Result<Vec<u8>, Error>,
+    ) -> Result<Endpoint, Error> {
+        if let Some(known) = self.core.lock().engine.find_endpoint(name) {
+            return Ok(known);
+        }
+        let address = Address::decode(&look_up()?)?;
+        if address.name != name {
+            return Err(Error::BadAddress);
+        }
+        Ok(self.core.lock().engine.add_endpoint(address))
+    }
+
+    /// Runs a call that may give a sleeping thread something to do.
+    #[inline(always)]
+    fn act<R>(&self, call: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
+        let result = call(&mut self.core.lock().engine);
+        self.rouse_sleepers();
+        result
+    }
+
+    #[inline(always)]
+    fn rouse_sleepers(&self) {
+        if self.threading.is_concurrent() {
+            self.dormitory.rouse();
+        }
+    }
+
+    /// Sends a short message in standard mode if that can be done at once, with no request.
+    #[inline(always)]
+    pub fn try_send(&self, to: Endpoint, envelope: Envelope, buffer: &mut Buffer) -> bool {
+        let sent = self.core.lock().engine.try_send(to, envelope, buffer);
+        self.rouse_sleepers();
+        sent
+    }
+
+    /// Messages to one peer match in the order of these calls.
+    pub fn send(
+        &self,
+        to: Endpoint,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: SendMode,
+        token: Option<Token>,
+    ) -> Started {
+        self.act(|engine| engine.send(to, envelope, buffer, mode, token))
+    }
+
+    /// `from` is the peer that `pattern` names, if it names one; its loss fails the receive.
+    #[inline(always)]
+    pub fn receive(
+        &self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+        buffer: Buffer,
+        token: Option<Token>,
+    ) -> Started {
+        let started = self
+            .core
+            .lock()
+            .engine
+            .receive(pattern, from, buffer, token);
+        self.rouse_sleepers();
+        started
+    }
+
+    /// The message that a receive with `pattern` would get now.
+    pub fn probe(
+        &self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+    ) -> Result<Option<Message>, Error> {
+        self.core.lock().engine.probe(pattern, from)
+    }
+
+    /// As [`Worker::probe`], but reserves the message for [`Worker::receive_matched`].
+    pub fn probe_and_match(
+        &self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+    ) -> Result<Option<Matched>, Error> {
+        self.core.lock().engine.probe_and_match(pattern, from)
+    }
+
+    pub fn receive_matched(
+        &self,
+        matched: Matched,
+        buffer: Buffer,
+        token: Option<Token>,
+    ) -> Started {
+        self.act(|engine| engine.receive_matched(matched, buffer, token))
+    }
+
+    /// Ends a receive that has not matched as [`Status::Cancelled`]. Anything else goes on.
+    pub fn cancel(&self, request: Request) {
+        self.act(|engine| engine.cancel(request));
+    }
+
+    /// Drops the waiting messages of a context that is gone.
+    pub fn drop_context(&self, context: u64) {
+        self.act(|engine| engine.drop_context(context));
+    }
+
+    /// Declines all messages that have no receive. The request ends when every send and matched
+    /// receive has, after which the worker may be dropped.
+    pub fn close(&self, token: Option<Token>) -> Started {
+        self.act(|engine| engine.close(token))
+    }
+
+    /// Makes no progress. `None` once the request has been released or reported.
+    pub fn status(&self, request: Request) -> Option<Status> {
+        self.core.lock().engine.status(request)
+    }
+
+    /// Forgets a request without a token if it has ended, and returns how it ended.
+    pub fn release(&self, request: Request) -> Option<Status> {
+        self.core.lock().engine.release(request)
+    }
+
+    /// Moves messages, for a caller that loops, and returns how much happened. `report` gets
+    /// each ended request that has a token; no lock is held then, so it may call the worker.
+    #[inline(always)]
+    pub fn progress(&self, report: impl FnMut(Token, Status)) -> usize {
+        let Some(mut core) = self.core.lock_if_idle() else {
+            return 0;
+        };
+        core.polls_until_tend -= 1;
+        if core.polls_until_tend == 0 {
+            core.tend(Instant::now());
+        }
+        let mut events = core.engine.progress();
+        if core.engine.has_reports() {
+            events += self.deliver_reports(core, report);
+        } else {
+            drop(core);
+        }
+        if events > 0 {
+            self.rouse_sleepers();
+        }
+        events
+    }
+
+    #[inline(always)]
+    fn deliver_reports<'a>(
+        &'a self,
+        mut core: Guard<'a, Core>,
+        mut report: impl FnMut(Token, Status),
+    ) -> usize {
+        let mut count = 0;
+        while let Some((token, status)) = core.engine.next_report() {
+            let mut others = ArrayVec::<_, REPORT_BATCH>::new();
+            if self.threading.is_concurrent() {
+                others.extend(std::iter::from_fn(|| core.engine.next_report()).take(REPORT_BATCH));
+            }
+            let is_last = !core.engine.has_reports();
+            drop(core);
+            count += 1 + others.len();
+            report(token, status);
+            others
+                .drain(..)
+                .for_each(|(token, status)| report(token, status));
+            if is_last {
+                break;
+            }
+            core = self.core.lock();
+        }
+        count
+    }
+
+    /// As [`Worker::progress`], for a caller that may have been away for long, or may be
+    /// polling in a loop of its own. It never sleeps, but yields a core that others need.
+    pub fn poll(&self, report: impl FnMut(Token, Status)) -> usize {
+        let tick = clock_gettime(ClockId::MonotonicCoarse);
+        let tick = (tick.tv_sec as u64) << 32 | tick.tv_nsec as u64;
+        if self.last_tick.load(Relaxed) != tick {
+            self.last_tick.store(tick, Relaxed);
+            self.core.lock().tend(Instant::now());
+            self.fruitless_polls.store(0, Relaxed);
+        }
+        let events = self.progress(report);
+        let fruitless = if events > 0 {
+            0
+        } else {
+            self.fruitless_polls.load(Relaxed) + 1
+        };
+        let limit = if self.load.is_shared() {
+            POLLS_PER_YIELD_WHEN_SHARED
+        } else {
+            POLLS_PER_YIELD
+        };
+        self.fruitless_polls
+            .store(if fruitless < limit { fruitless } else { 0 }, Relaxed);
+        if fruitless >= limit {
+            self.load.yield_now(Instant::now());
+        }
+        events
+    }
+
+    /// Passes a little time for a blocked caller whose [`Worker::progress`] found nothing. The
+    /// caller starts a new `backoff` whenever something happens. It sleeps only if `may_sleep`
+    /// agrees.
+    #[inline(always)]
+    pub fn idle(&self, backoff: &mut Backoff, may_sleep: impl FnOnce() -> bool) -> Pause {
+        if backoff.spin(&self.load) {
+            // Without the pause, a poller would hold the lock nearly all the time.
+            if self.threading.is_concurrent() {
+                std::hint::spin_loop();
+            }
+            return Pause::Spun;
+        }
+        self.rest(backoff, may_sleep)
+    }
+
+    #[inline(never)]
+    fn rest(&self, backoff: &mut Backoff, may_sleep: impl FnOnce() -> bool) -> Pause {
+        let now = Instant::now();
+        if let Some(mut core) = self.core.lock_if_idle() {
+            core.tend(now);
+        }
+        match backoff.choose(now, &self.load) {
+            Rest::Sleep(nap) if self.may_sleep && may_sleep() => {
+                if self.dormitory.sleep(nap, |sleep| self.watch_links(sleep)) {
+                    // Another thread is at work, and waking this one each time would slow it.
+                    *backoff = Backoff::default();
+                }
+                Pause::Slept
+            }
+            _ => {
+                self.load.yield_now(Instant::now());
+                Pause::Yielded
+            }
+        }
+    }
+
+    fn watch_links(&self, sleep: &mut dyn FnMut()) {
+        let is_quiet = {
+            let engine = &mut self.core.lock().engine;
+            engine.link.request_wakeup() && !engine.has_reports()
+        };
+        if is_quiet {
+            sleep();
+        }
+        let mut core = self.core.lock();
+        core.engine.link.cancel_wakeup();
+        core.engine.hasten_link();
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.core.lock().engine.stats().clone()
+    }
+
+    /// One line for each peer that a way was opened to.
+    pub fn describe_routes(&self) -> Vec<String> {
+        self.core.lock().engine.describe_routes()
+    }
+}
