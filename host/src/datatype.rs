@@ -141,21 +141,24 @@ impl Convertor {
         Self { raw, sends }
     }
 
-    /// Packs whole basic elements from `offset`, which must lie between two. Returns the bytes.
-    pub fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize {
+    /// Packs the next whole basic elements. Returns the bytes.
+    pub fn pack(&mut self, into: &mut [u8]) -> usize {
         assert!(self.sends);
         // SAFETY: `into` is writable, and the maker vouched for the buffer.
-        unsafe {
-            ffi::rucx_convertor_move(self.raw.as_ptr(), offset, into.as_mut_ptr(), into.len())
-        }
+        unsafe { ffi::rucx_convertor_move(self.raw.as_ptr(), into.as_mut_ptr(), into.len()) }
     }
 
-    /// Unpacks at any offset. Returns the bytes.
-    pub fn unpack(&mut self, offset: usize, from: &[u8]) -> usize {
+    /// Unpacks the next bytes, which may split elements. Returns how many.
+    pub fn unpack(&mut self, from: &[u8]) -> usize {
         assert!(!self.sends);
         let bytes = from.as_ptr().cast_mut();
         // SAFETY: a receiving convertor only reads `from`, and the maker vouched for the buffer.
-        unsafe { ffi::rucx_convertor_move(self.raw.as_ptr(), offset, bytes, from.len()) }
+        unsafe { ffi::rucx_convertor_move(self.raw.as_ptr(), bytes, from.len()) }
+    }
+
+    pub fn rewind(&mut self) {
+        // SAFETY: the convertor is live, and this touches no buffer.
+        unsafe { ffi::rucx_convertor_rewind(self.raw.as_ptr()) }
     }
 }
 

@@ -94,12 +94,8 @@ unsafe extern "C" {
     pub fn rucx_datatype_finalize();
     pub fn rucx_convertor_new(call: &Call, sends: bool) -> *mut c_void;
     pub fn rucx_convertor_free(convertor: *mut c_void);
-    pub fn rucx_convertor_move(
-        convertor: *mut c_void,
-        offset: usize,
-        bytes: *mut u8,
-        len: usize,
-    ) -> usize;
+    pub fn rucx_convertor_move(convertor: *mut c_void, bytes: *mut u8, len: usize) -> usize;
+    pub fn rucx_convertor_rewind(convertor: *mut c_void);
 
     pub fn rucx_request_construct(request: *mut RequestBase, calls: &PmlCalls);
     pub fn rucx_request_destruct(request: Request);

@@ -4,11 +4,12 @@ use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rucx::raw::{Buffer, CustomLayout, Plan, Shape};
+use rucx::raw::{Buffer, Plan, Shape};
 use rucx_host::pml::Call;
 use rucx_host::{Convertor, Datatype, Step};
 
 use crate::Pml;
+use crate::convertor::InOrder;
 
 /// Plans recurse, so deeper types are left to the convertor.
 const MAX_DEPTH: usize = 64;
@@ -52,7 +53,7 @@ impl Pml {
         let convertor = unsafe { Convertor::new(call, sends) };
         Buffer::custom(
             call.datatype.size() * call.count,
-            Box::new(HostLayout(convertor)),
+            Box::new(InOrder::new(convertor)),
         )
     }
 }
@@ -131,21 +132,4 @@ fn compile(datatype: Datatype) -> Option<Plan> {
     }
     let plan = Plan::new(&shapes, datatype.extent());
     (open_loops.is_empty() && plan.size() == datatype.size()).then_some(plan)
-}
-
-struct HostLayout(Convertor);
-
-impl CustomLayout for HostLayout {
-    fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize {
-        self.0.pack(offset, into)
-    }
-
-    fn unpack(&mut self, offset: usize, from: &[u8]) {
-        let unpacked = self.0.unpack(offset, from);
-        assert_eq!(
-            unpacked,
-            from.len(),
-            "Open MPI's convertor left bytes unpacked"
-        );
-    }
 }

@@ -7,6 +7,7 @@ mod blocking;
 mod buffer;
 mod comm;
 mod completion;
+mod convertor;
 mod ffi;
 mod receive;
 mod request;

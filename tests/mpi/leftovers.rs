@@ -66,7 +66,9 @@ fn sigkill_leaves_nothing_behind() {
     let held = resources(&job.processes());
     let holds = |start| held.iter().any(|name| name.starts_with(start));
     assert!(holds("/memfd:rucx-ring"), "{held:#?}");
-    assert!(!holds("/dev/shm") && !holds("/SYSV"), "{held:#?}");
+    // Open MPI itself keeps one file open there, which it has already deleted.
+    let has_a_name = |name: &String| name.starts_with("/dev/shm") && !name.ends_with("(deleted)");
+    assert!(!held.iter().any(has_a_name) && !holds("/SYSV"), "{held:#?}");
     let mut sockets = named_sockets();
     sockets.retain(|(socket, name)| held.contains(socket) && name.contains("rucx"));
     assert!(!sockets.is_empty(), "{held:#?}");

@@ -102,17 +102,20 @@ opal_convertor_t *rucx_convertor_new(const struct rucx_call *call, bool sends)
 
 void rucx_convertor_free(opal_convertor_t *convertor) { OBJ_RELEASE(convertor); }
 
-/* Packs or unpacks at `offset`, and returns the bytes moved: 0 if it cannot start there. */
-size_t rucx_convertor_move(opal_convertor_t *convertor, size_t offset, void *bytes, size_t len)
+/* Packs or unpacks the next bytes, and returns how many. */
+size_t rucx_convertor_move(opal_convertor_t *convertor, void *bytes, size_t len)
 {
     struct iovec piece = {bytes, len};
     uint32_t pieces = 1;
-    size_t reached = offset;
-    opal_convertor_set_position(convertor, &reached);
-    if (reached != offset)
-        return 0;
     int code = convertor->flags & CONVERTOR_SEND
                    ? opal_convertor_pack(convertor, &piece, &pieces, &len)
                    : opal_convertor_unpack(convertor, &piece, &pieces, &len);
     return code < 0 ? 0 : len;
+}
+
+/* The start is the only position that the host sets reliably. */
+void rucx_convertor_rewind(opal_convertor_t *convertor)
+{
+    size_t start = 0;
+    opal_convertor_set_position(convertor, &start);
 }
