@@ -1,6 +1,6 @@
 //! Compiles the shim for the Open MPI whose `mpicc` is on PATH.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, exit};
 
 fn stop(reason: &str) -> ! {
@@ -22,6 +22,22 @@ fn ask_mpicc(question: &str) -> String {
     String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
 }
 
+/// Runs the program that prints the places of fields, for `src/fields.rs` to include.
+fn generate_fields(build: &cc::Build, source: &Path) {
+    let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let program = out.join("offsets");
+    let mut compiler = build.get_compiler().to_command();
+    let compiled = compiler.arg(source).arg("-o").arg(&program).status();
+    let printed = compiled.ok().filter(|status| status.success());
+    let printed = printed.and_then(|_| Command::new(&program).output().ok());
+    match printed.filter(|output| output.status.success()) {
+        Some(output) => {
+            std::fs::write(out.join("fields.rs"), output.stdout).expect("OUT_DIR is writable")
+        }
+        None => stop("this Open MPI's headers do not have the fields that rucx expects"),
+    }
+}
+
 fn main() {
     println!("cargo::rerun-if-changed=shim");
     let banner = ask_mpicc("version");
@@ -31,7 +47,8 @@ fn main() {
         .nth(1);
     let version = version.unwrap_or_else(|| stop(&format!("mpicc names no version: {banner}")));
     let series = version.split('.').take(2).collect::<Vec<_>>().join(".");
-    let Ok(sources) = Path::new("shim").join(&series).read_dir() else {
+    let shim = Path::new("shim").join(series);
+    let Ok(sources) = shim.read_dir() else {
         stop(&format!(
             "rucx supports Open MPI 4.1, and the one on PATH is {version}"
         ));
@@ -63,7 +80,10 @@ fn main() {
     for directory in includes {
         build.flag("-isystem").flag(directory);
     }
-    let mut sources: Vec<_> = sources.flatten().map(|entry| entry.path()).collect();
+    let offsets = shim.join("offsets.c");
+    generate_fields(&build, &offsets);
+    let sources = sources.flatten().map(|entry| entry.path());
+    let mut sources: Vec<_> = sources.filter(|source| *source != offsets).collect();
     sources.sort();
     build.files(sources).compile("rucx_shim");
 

@@ -7,8 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The room that Rust sets aside for Open MPI's structs. */
-enum { RUCX_COMPONENT_BYTES = 280, RUCX_REQUEST_BYTES = 512 };
+/* The room that Rust sets aside for the component struct. */
+enum { RUCX_COMPONENT_BYTES = 280 };
 
 struct rucx_class_size {
     const char *name;

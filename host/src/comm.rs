@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::ffi;
+use crate::{ffi, fields};
 
 /// Open MPI has begun to destroy the communicators that are left, whoever still holds them.
 static TEARING_DOWN: AtomicBool = AtomicBool::new(false);
@@ -19,11 +19,13 @@ impl Comm {
     /// The word that the communicator keeps for the PML.
     #[inline]
     pub fn state(self) -> *mut c_void {
-        ffi::rucx_comm_state(self)
+        // SAFETY: the communicator is live.
+        unsafe { *fields::COMM_STATE.of(self.0) }
     }
 
     pub fn set_state(self, state: *mut c_void) {
-        ffi::rucx_comm_set_state(self, state);
+        // SAFETY: the communicator is live, and the word is the PML's.
+        unsafe { *fields::COMM_STATE.of(self.0) = state };
     }
 
     /// Equal on all members, and used again after the communicator is freed.

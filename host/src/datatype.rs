@@ -4,8 +4,8 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 
-use crate::ffi;
 use crate::pml::Call;
+use crate::{ffi, fields};
 
 /// A datatype that Open MPI has passed in. It is live during that call, and for as long as a
 /// [`DatatypeHold`] on it exists; whoever keeps a copy longer must not use it.
@@ -30,6 +30,18 @@ pub enum Step {
 }
 
 impl Datatype {
+    /// The size of a predefined type that is one block at its address. Most messages have one.
+    #[inline(always)]
+    pub fn basic_size(self) -> Option<usize> {
+        // SAFETY: the type is live, and these fields no longer change.
+        unsafe {
+            let is_basic = *fields::DATATYPE_FLAGS.of(self.0) & fields::BASIC_FLAGS
+                == fields::BASIC_FLAGS
+                && *fields::DATATYPE_TRUE_LB.of(self.0) == 0;
+            is_basic.then(|| *fields::DATATYPE_SIZE.of(self.0))
+        }
+    }
+
     /// The offset and length of `count` elements, if they lie in one block.
     #[inline]
     pub fn block(self, count: usize) -> Option<(isize, usize)> {

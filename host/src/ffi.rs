@@ -68,8 +68,6 @@ unsafe extern "C" {
     pub fn rucx_address_publish(address: *const u8, len: usize) -> c_int;
     pub safe fn rucx_address_fetch(name: u64, len: &mut usize) -> *mut u8;
 
-    pub safe fn rucx_comm_state(comm: Comm) -> *mut c_void;
-    pub safe fn rucx_comm_set_state(comm: Comm, state: *mut c_void);
     pub safe fn rucx_comm_context(comm: Comm) -> u32;
     pub safe fn rucx_comm_rank(comm: Comm) -> c_int;
     pub safe fn rucx_comm_peers(comm: Comm) -> c_int;
@@ -99,19 +97,10 @@ unsafe extern "C" {
 
     pub fn rucx_request_construct(request: *mut RequestBase, calls: &PmlCalls);
     pub fn rucx_request_destruct(request: Request);
-    pub safe fn rucx_request_activate(request: Request);
-    pub fn rucx_request_prepare(request: Request, call: &Call, sends: bool, persistent: bool);
-    pub fn rucx_request_call(request: Request, call: *mut Call);
     pub fn rucx_status_fill(status: *mut RawStatus, outcome: &Outcome);
     pub fn rucx_request_complete(request: Request, outcome: &Outcome);
     pub safe fn rucx_request_retire(request: Request);
-    pub safe fn rucx_request_null() -> Request;
-    pub safe fn rucx_request_empty() -> Request;
-    pub safe fn rucx_request_is_pml(request: Request) -> bool;
-    pub safe fn rucx_request_is_pending(request: Request) -> bool;
-    pub fn rucx_requests_succeeded(requests: *const Request, count: usize) -> usize;
-    pub fn rucx_requests_any_failed(requests: *const Request, count: usize) -> bool;
-    pub fn rucx_requests_all_pending(requests: *const Request, count: usize) -> bool;
+    pub fn rucx_request_copy_status(request: Request, statuses: *mut RawStatus, index: usize);
     pub fn rucx_waits_install(calls: &WaitCalls);
     pub fn rucx_waits_restore();
     pub fn rucx_finish_wait(request: *mut Request, status: *mut RawStatus) -> c_int;
@@ -128,10 +117,11 @@ unsafe extern "C" {
         indices: *mut c_int,
         statuses: *mut RawStatus,
     ) -> c_int;
-    pub fn rucx_finish_wait_all(
-        count: usize,
-        requests: *mut Request,
+    pub fn rucx_finish_listed(
+        request: *mut Request,
         statuses: *mut RawStatus,
+        index: usize,
+        pending: bool,
     ) -> c_int;
 
     pub safe fn rucx_message_new(
@@ -143,7 +133,9 @@ unsafe extern "C" {
     pub safe fn rucx_message_null() -> *mut RawMessage;
     pub fn rucx_message_take(message: *mut *mut RawMessage) -> *mut c_void;
 
-    // These two are Open MPI's own, and involve none of its structs.
+    // These are Open MPI's own. Only the addresses of the two requests are used.
+    pub static mut ompi_request_null: u8;
+    pub static mut ompi_request_empty: u8;
     pub safe fn mca_pml_base_bsend_request_alloc_buf(len: usize) -> *mut u8;
     pub fn mca_pml_base_bsend_request_free(block: *mut u8) -> c_int;
 }

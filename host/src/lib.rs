@@ -1,12 +1,13 @@
 //! The only crate that knows Open MPI's structs.
 //!
-//! A C shim for each release series (`shim/`) reads and writes them. The modules here wrap it in
-//! handles that are unsafe to make and safe to use.
+//! A C shim for each release series (`shim/`) reads and writes them, or says where their
+//! hottest fields lie. The modules here wrap both in handles that are unsafe to make and safe to use.
 
 mod comm;
 pub mod component;
 mod datatype;
 mod ffi;
+mod fields;
 pub mod layout;
 pub mod pml;
 pub mod process;

@@ -13,6 +13,7 @@ pub const SUCCESS: c_int = 0;
 pub const ERR_BUFFER: c_int = 1;
 pub const ERR_TRUNCATE: c_int = 15;
 pub const ERR_OTHER: c_int = 16;
+pub const ERR_IN_STATUS: c_int = 18;
 
 /// The module struct, a process and an `MPI_Message`, none of which Rust looks into.
 #[repr(transparent)]

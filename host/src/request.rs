@@ -5,11 +5,14 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use crate::ffi;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
 use crate::pml::{Call, PmlCalls};
+use crate::{ffi, fields};
 
 pub use crate::ffi::{
-    rucx_finish_wait as finish_wait, rucx_finish_wait_all as finish_wait_all,
+    rucx_finish_listed as finish_listed, rucx_finish_wait as finish_wait,
     rucx_finish_wait_any as finish_wait_any, rucx_finish_wait_some as finish_wait_some,
 };
 
@@ -44,8 +47,8 @@ impl Outcome {
 }
 
 /// Room for the part of a PML's request that Open MPI reads and writes. It must not move.
-#[repr(C, align(16))]
-pub struct RequestBase(UnsafeCell<MaybeUninit<[u8; 512]>>);
+#[repr(C, align(8))]
+pub struct RequestBase(UnsafeCell<MaybeUninit<[u8; fields::REQUEST_BYTES]>>);
 
 impl RequestBase {
     pub const fn unconstructed() -> Self {
@@ -55,19 +58,32 @@ impl RequestBase {
 
 /// An `MPI_Request` of any component. It is live until it is freed; whoever keeps a copy longer
 /// must not use it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Request(NonNull<RequestBase>);
 
+/// In the completion word, beside the host's values and its waiters' addresses: the program has
+/// freed the request while its operation runs.
+const ABANDONED: usize = 2;
+
 impl Request {
+    #[inline(always)]
     pub fn null() -> Self {
-        ffi::rucx_request_null()
+        Self(
+            NonNull::new(&raw mut ffi::ompi_request_null)
+                .expect("a static")
+                .cast(),
+        )
     }
 
     /// The shared request that is always complete.
-    #[inline]
+    #[inline(always)]
     pub fn empty() -> Self {
-        ffi::rucx_request_empty()
+        Self(
+            NonNull::new(&raw mut ffi::ompi_request_empty)
+                .expect("a static")
+                .cast(),
+        )
     }
 
     /// # Safety
@@ -97,79 +113,219 @@ impl Request {
         unsafe { ffi::rucx_request_destruct(self) }
     }
 
-    /// Sets it up for one call. Unless it is persistent, it is then active.
+    /// Sets it up, active, for one call. Other components read these fields unchecked.
     ///
     /// # Safety
     /// It came from [`Request::construct`] and is not in use.
-    #[inline]
-    pub unsafe fn prepare(self, call: &Call, sends: bool, persistent: bool) {
-        // SAFETY: as the caller promises.
-        unsafe { ffi::rucx_request_prepare(self, call, sends, persistent) }
-    }
-
-    /// # Safety
-    /// It has been through [`Request::prepare`], and that call's handles are still live.
-    pub unsafe fn call(self) -> Call {
-        let mut call = MaybeUninit::uninit();
-        // SAFETY: the shim writes every field, from what `prepare` stored.
+    #[inline(always)]
+    pub unsafe fn prepare(self, call: &Call, sends: bool) {
+        // SAFETY: the request is the caller's alone.
         unsafe {
-            ffi::rucx_request_call(self, call.as_mut_ptr());
-            call.assume_init()
+            *fields::CALLBACK.of(self.0) = 0;
+            *fields::ERROR_COMM.of(self.0) = call.comm;
+            *fields::DIRECTION.of(self.0) = if sends {
+                fields::DIRECTION_SEND
+            } else {
+                fields::DIRECTION_RECEIVE
+            };
+            *fields::COMM.of(self.0) = call.comm;
+            *fields::DATATYPE.of(self.0) = call.datatype;
+            *fields::COUNT.of(self.0) = call.count;
+            *fields::PEER.of(self.0) = call.peer;
+            *fields::TAG.of(self.0) = call.tag;
+            self.activate();
         }
     }
 
-    /// Makes a persistent request active.
-    pub fn activate(self) {
-        ffi::rucx_request_activate(self);
+    /// Turns a request that was just prepared into an inactive persistent one.
+    ///
+    /// # Safety
+    /// Nobody else has it yet.
+    pub unsafe fn make_persistent(self, buffer: *mut u8) {
+        // SAFETY: the request is the caller's alone.
+        unsafe {
+            *fields::BUFFER.of(self.0) = buffer;
+            *fields::PERSISTENT.of(self.0) = true;
+            *fields::STATE.of(self.0) = fields::STATE_INACTIVE;
+        }
+        self.completion().store(fields::COMPLETED, Relaxed);
+    }
+
+    /// # Safety
+    /// Nobody else has it any more.
+    pub unsafe fn unmake_persistent(self) {
+        // SAFETY: the request is the caller's alone.
+        unsafe { *fields::PERSISTENT.of(self.0) = false };
+    }
+
+    /// The buffer is that of a persistent request only.
+    ///
+    /// # Safety
+    /// It has been through [`Request::prepare`], and that call's handles are still live.
+    pub unsafe fn call(self) -> Call {
+        // SAFETY: the fields have been written, and only the request's owner writes them.
+        unsafe {
+            Call {
+                buffer: *fields::BUFFER.of(self.0),
+                count: *fields::COUNT.of(self.0),
+                datatype: *fields::DATATYPE.of(self.0),
+                comm: *fields::COMM.of(self.0),
+                peer: *fields::PEER.of(self.0),
+                tag: *fields::TAG.of(self.0),
+            }
+        }
+    }
+
+    /// The callback stays, since callers set it before they start a persistent request.
+    ///
+    /// # Safety
+    /// No operation of the request is running, and no other thread is using it.
+    #[inline(always)]
+    pub unsafe fn activate(self) {
+        // SAFETY: the request is the caller's alone.
+        unsafe {
+            *fields::STATUS_ERROR.of(self.0) = 0;
+            *fields::STATUS_CANCELLED.of(self.0) = 0;
+            *fields::STATE.of(self.0) = fields::STATE_ACTIVE;
+        }
+        self.completion().store(fields::PENDING, Relaxed);
+    }
+
+    #[inline(always)]
+    fn completion(&self) -> &AtomicUsize {
+        // SAFETY: the request is live, and the host too changes this word atomically wherever
+        // threads may meet.
+        unsafe { AtomicUsize::from_ptr(fields::COMPLETION.of(self.0)) }
+    }
+
+    /// Replaces a completion word that says "pending".
+    #[inline(always)]
+    fn leave_pending(self, word: usize, concurrent: bool) -> bool {
+        // The Release pairs with the Acquire load in `is_complete`.
+        if concurrent {
+            return self
+                .completion()
+                .compare_exchange(fields::PENDING, word, AcqRel, Acquire)
+                .is_ok();
+        }
+        let is_pending = self.completion().load(Relaxed) == fields::PENDING;
+        if is_pending {
+            self.completion().store(word, Release);
+        }
+        is_pending
+    }
+
+    /// Completes it successfully if that involves nobody else: no callback, none of the host's
+    /// waiters, and no [`Request::abandon`]. It calls nothing, so a lock may be held. On success
+    /// the request may be freed at once.
+    ///
+    /// # Safety
+    /// The caller runs the request's operation. `concurrent` is true under MPI_THREAD_MULTIPLE.
+    #[inline(always)]
+    pub unsafe fn complete_quietly(
+        self,
+        source: c_int,
+        tag: c_int,
+        bytes: usize,
+        concurrent: bool,
+    ) -> bool {
+        // SAFETY: the status is the operation's until the request is complete.
+        unsafe {
+            *fields::STATUS_SOURCE.of(self.0) = source;
+            *fields::STATUS_TAG.of(self.0) = tag;
+            *fields::STATUS_BYTES.of(self.0) = bytes;
+            *fields::CALLBACK.of(self.0) == 0 && self.leave_pending(fields::COMPLETED, concurrent)
+        }
     }
 
     /// Wakes whoever waits, or runs the request's callback, which may call the PML.
     ///
     /// # Safety
-    /// Once for each activation, with no lock held, while the request cannot be recycled.
-    #[inline]
+    /// Once for each activation, with no lock held, while the request is not abandoned and can be
+    /// neither abandoned nor recycled.
     pub unsafe fn complete(self, outcome: &Outcome) {
         // SAFETY: as the caller promises.
         unsafe { ffi::rucx_request_complete(self, outcome) }
     }
 
+    /// Makes [`Request::complete_quietly`] fail from now on. False if that has already succeeded.
+    pub fn abandon(self, concurrent: bool) -> bool {
+        self.leave_pending(ABANDONED, concurrent)
+    }
+
+    /// Undoes [`Request::abandon`], and returns whether there was one.
+    pub fn adopt(self) -> bool {
+        self.completion()
+            .compare_exchange(ABANDONED, fields::PENDING, Relaxed, Relaxed)
+            .is_ok()
+    }
+
     /// Gives back its Fortran handle, before it is used for another call.
-    #[inline]
-    pub fn retire(self) {
-        ffi::rucx_request_retire(self);
+    ///
+    /// # Safety
+    /// Nobody else has it any more.
+    #[inline(always)]
+    pub unsafe fn retire(self) {
+        // SAFETY: the request is the caller's alone.
+        unsafe {
+            match *fields::FORTRAN_HANDLE.of(self.0) {
+                fields::NO_FORTRAN_HANDLE => *fields::STATE.of(self.0) = fields::STATE_INVALID,
+                _ => ffi::rucx_request_retire(self),
+            }
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_pml(self) -> bool {
-        ffi::rucx_request_is_pml(self)
+        // SAFETY: the request is live, and its type never changes.
+        unsafe { *fields::TYPE.of(self.0) == fields::TYPE_PML }
     }
 
-    #[inline]
+    /// As [`Request::is_pml`] for the PML that has `calls`, from a cache line that is needed anyway.
+    #[inline(always)]
+    pub fn is_from(self, calls: &PmlCalls) -> bool {
+        // SAFETY: the request is live, and its functions never change.
+        unsafe { *fields::FREE.of(self.0) == calls.request_free as usize }
+    }
+
+    #[inline(always)]
+    pub fn is_active(self) -> bool {
+        // SAFETY: the request is live, and only the thread that waits for it changes its state.
+        unsafe { *fields::STATE.of(self.0) != fields::STATE_INACTIVE }
+    }
+
+    #[inline(always)]
+    pub fn is_complete(self) -> bool {
+        // Pairs with the Release in `leave_pending`, and with the shim's fence.
+        self.completion().load(Acquire) == fields::COMPLETED
+    }
+
+    #[inline(always)]
     pub fn is_pending(self) -> bool {
-        ffi::rucx_request_is_pending(self)
+        !self.is_complete() && self.is_active()
+    }
+
+    /// The error code, once it is complete.
+    #[inline(always)]
+    pub fn error(self) -> Option<c_int> {
+        // SAFETY: the status of a complete request no longer changes.
+        self.is_complete()
+            .then(|| unsafe { *fields::STATUS_ERROR.of(self.0) })
+    }
+
+    /// # Safety
+    /// It is complete, and `statuses` is null or an array with a writable element `index`.
+    #[inline(always)]
+    pub unsafe fn copy_status(self, statuses: *mut RawStatus, index: usize) {
+        if !statuses.is_null() {
+            // SAFETY: as the caller promises.
+            unsafe { ffi::rucx_request_copy_status(self, statuses, index) }
+        }
     }
 }
 
-/// How many requests at the front have ended without an error, or are inactive.
-#[inline]
-pub fn count_succeeded(requests: &[Request]) -> usize {
-    // SAFETY: the pointer and count are a slice's.
-    unsafe { ffi::rucx_requests_succeeded(requests.as_ptr(), requests.len()) }
-}
-
-pub fn any_failed(requests: &[Request]) -> bool {
-    // SAFETY: the pointer and count are a slice's.
-    unsafe { ffi::rucx_requests_any_failed(requests.as_ptr(), requests.len()) }
-}
-
-/// Whether some are active, and none of those has ended.
-pub fn all_pending(requests: &[Request]) -> bool {
-    // SAFETY: the pointer and count are a slice's.
-    unsafe { ffi::rucx_requests_all_pending(requests.as_ptr(), requests.len()) }
-}
-
-/// Replacements for the host's wait functions. Each blocks in its own way, then passes its
-/// arguments to the `finish_` function of the same name.
+/// Replacements for the host's wait functions. Each blocks in its own way, then leaves the
+/// rest to a `finish_` function.
 #[repr(C)]
 pub struct WaitCalls {
     pub wait: unsafe extern "C" fn(*mut Request, *mut RawStatus) -> c_int,

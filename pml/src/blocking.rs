@@ -1,11 +1,13 @@
 //! Every call that blocks: the one loop that they share, and the wait family on top of it.
 
+use std::ffi::c_int;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-use rucx::raw::{Backoff, Pause, Started, Token};
+use rucx::raw::{Backoff, Pause, Token};
+use rucx_host::pml::{ERR_IN_STATUS, SUCCESS};
 use rucx_host::process;
-use rucx_host::request::{self, Outcome, Request};
+use rucx_host::request::{self, Outcome, RawStatus, Request};
 
 use crate::Pml;
 use crate::completion::{Mailbox, Waiter};
@@ -15,7 +17,7 @@ use crate::completion::{Mailbox, Waiter};
 /// gives them a turn whenever the debt reaches this.
 const DEBT_PER_TURN: u32 = 128;
 const DEBT_PER_POLL: u32 = 1;
-const DEBT_PER_YIELD: u32 = 8;
+const DEBT_PER_YIELD: u32 = 2;
 
 #[derive(Default)]
 pub struct Turns {
@@ -23,6 +25,8 @@ pub struct Turns {
     debt: AtomicU32,
     /// The engine has done something during such a turn.
     pub polled_events: AtomicBool,
+    /// Whether a window existed at the last turn.
+    has_windows: AtomicBool,
 }
 
 /// Who ends a wait.
@@ -75,7 +79,7 @@ impl Pml {
             // A window's traffic wakes no sleeper, and may wait for a turn here.
             debt += match self.worker.idle(backoff, || !process::has_windows()) {
                 Pause::Spun => 0,
-                Pause::Yielded if !process::has_windows() => DEBT_PER_YIELD,
+                Pause::Yielded if !self.turns.has_windows.load(Relaxed) => DEBT_PER_YIELD,
                 _ => DEBT_PER_TURN,
             };
             if self.threading.is_concurrent() && debt < DEBT_PER_TURN {
@@ -85,18 +89,22 @@ impl Pml {
         self.turns.debt.store(0, Relaxed);
         self.turns.polled_events.store(false, Relaxed);
         process::progress();
+        self.turns
+            .has_windows
+            .store(process::has_windows(), Relaxed);
         if self.turns.polled_events.load(Relaxed) {
             *backoff = Backoff::default();
         }
     }
 
-    /// Runs the operation that `start` starts with the given token to its end.
+    /// Runs an operation to its end. `start` starts it with the given token, and returns its
+    /// outcome if it has ended at once.
     #[inline(always)]
-    pub fn run(&self, start: impl FnOnce(Token) -> Started) -> Outcome {
+    pub fn run(&self, start: impl FnOnce(Token) -> Option<Outcome>) -> Outcome {
         let mailbox = Mailbox::new();
         match start(Waiter::Mailbox(NonNull::from(&mailbox)).token()) {
-            Started::Finished(status) => self.outcome(status),
-            Started::Pending(_) => self.block_on(Needs::Engine, || mailbox.outcome()),
+            Some(outcome) => outcome,
+            None => self.block_on(Needs::Engine, || mailbox.outcome()),
         }
     }
 
@@ -109,40 +117,65 @@ impl Pml {
 
     /// Returns when one of the active requests has ended, or if none is active.
     pub fn wait_any(&self, requests: &[Request]) {
-        if request::all_pending(requests) {
+        let must_wait = || {
+            let mut active = requests
+                .iter()
+                .filter(|request| request.is_active())
+                .peekable();
+            active.peek().is_some() && !active.any(|request| request.is_complete())
+        };
+        if must_wait() {
             let is_foreign = |request: &Request| request.is_pending() && !request.is_pml();
             let needs = if requests.iter().any(is_foreign) {
                 Needs::Host
             } else {
                 Needs::Engine
             };
-            self.block_on(needs, || (!request::all_pending(requests)).then_some(()));
+            self.block_on(needs, || (!must_wait()).then_some(()));
         }
     }
 
-    /// Returns when all have ended, or one has failed: the others may then never end.
-    pub fn wait_all(&self, mut requests: &[Request]) {
-        let mut failures_seen = 0;
+    /// The whole of a wait for all. It stops waiting when one fails, since the others may then
+    /// never end. The host's own function is not used: given a request that has already failed,
+    /// it spins for ever under MPI_THREAD_MULTIPLE, and it overlooks a failed persistent request.
+    ///
+    /// # Safety
+    /// `statuses` is null or has an element for each request.
+    pub unsafe fn wait_all(&self, requests: &mut [Request], statuses: *mut RawStatus) -> c_int {
+        let (mut index, mut failures_seen, mut result) = (0, 0, SUCCESS);
         loop {
-            requests = &requests[request::count_succeeded(requests)..];
-            let Some(&first) = requests.first() else {
-                return;
+            // SAFETY: as the caller promises.
+            index = unsafe { self.reap(requests, statuses, index) };
+            let Some(&next) = requests.get(index) else {
+                return result;
             };
-            let failures = self.failures.failed_requests();
-            if !first.is_pending() || failures != failures_seen {
-                if request::any_failed(requests) {
-                    return;
+            let is_pending = next.is_pending();
+            if is_pending && result == SUCCESS {
+                let failures = self.failures.failed_requests();
+                let has_failed = |request: &Request| {
+                    request.is_active() && request.error().is_some_and(|code| code != SUCCESS)
+                };
+                if failures == std::mem::replace(&mut failures_seen, failures)
+                    || !requests[index..].iter().any(has_failed)
+                {
+                    let is_news =
+                        || next.is_complete() || self.failures.failed_requests() != failures;
+                    self.block_on(Needs::of(next), || is_news().then_some(()));
+                    continue;
                 }
-                failures_seen = failures;
-                continue;
             }
-            let is_news = || !first.is_pending() || self.failures.failed_requests() != failures;
-            self.block_on(Needs::of(first), || is_news().then_some(()));
+            // SAFETY: as the caller promises.
+            if unsafe { request::finish_listed(&mut requests[index], statuses, index, is_pending) }
+                != SUCCESS
+            {
+                result = ERR_IN_STATUS;
+            }
+            index += 1;
         }
     }
 
     /// Finishes what is under way, such as sends whose requests were freed.
     pub fn drain(&self) {
-        self.run(|token| self.worker.close(Some(token)));
+        self.run(|token| self.outcome_if_ended(self.worker.close(Some(token))));
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rucx::raw::{Buffer, Plan, Shape};
+use rucx::raw::{Block, Buffer, Plan, Shape};
 use rucx_host::pml::Call;
 use rucx_host::{Convertor, Datatype, Step};
 
@@ -18,31 +18,34 @@ const UNPLANNABLE: u64 = 1;
 
 static PLANNING: Mutex<()> = Mutex::new(());
 
-/// The buffer of a call whose bytes lie in one block.
+/// The buffer of a call with a predefined type that has no gaps.
 ///
 /// # Safety
 /// The program must keep MPI's rules for the call's buffer until the operation ends.
 #[inline(always)]
-pub unsafe fn contiguous(call: &Call) -> Option<Buffer> {
-    let (offset, len) = call.datatype.block(call.count)?;
-    // SAFETY: those are the buffer's bytes. The address may count from MPI_BOTTOM.
-    Some(unsafe { Buffer::contiguous(call.buffer.wrapping_offset(offset), len) })
+pub unsafe fn basic(call: &Call) -> Option<Block> {
+    // SAFETY: those are the buffer's bytes.
+    Some(unsafe { Block::new(call.buffer, call.datatype.basic_size()? * call.count) })
 }
 
 impl Pml {
     /// # Safety
     /// The program must keep MPI's rules for the call's buffer until the operation ends, and the
     /// datatype must live as long.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn buffer(&self, call: &Call, sends: bool) -> Buffer {
         // SAFETY: as the caller promises.
-        unsafe { contiguous(call).unwrap_or_else(|| self.scattered(call, sends)) }
+        unsafe { basic(call).map_or_else(|| self.derived(call, sends), Buffer::from) }
     }
 
     /// # Safety
     /// As for [`Pml::buffer`].
     #[inline(never)]
-    unsafe fn scattered(&self, call: &Call, sends: bool) -> Buffer {
+    unsafe fn derived(&self, call: &Call, sends: bool) -> Buffer {
+        if let Some((offset, len)) = call.datatype.block(call.count) {
+            // SAFETY: those are the buffer's bytes. The address may count from MPI_BOTTOM.
+            return unsafe { Block::new(call.buffer.wrapping_offset(offset), len) }.into();
+        }
         if self.use_plans
             && let Some(plan) = plan_of(call.datatype)
         {

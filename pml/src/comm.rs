@@ -15,7 +15,7 @@ pub struct CommState {
     comm: Comm,
     context: u64,
     rank: u32,
-    is_permanent: bool,
+    pub is_permanent: bool,
     /// Each peer's endpoint, looked up on first use.
     endpoints: Box<[AtomicU32]>,
 }
@@ -42,6 +42,17 @@ impl CommState {
     pub fn known_endpoint(&self, rank: c_int) -> Option<Endpoint> {
         let bits = self.endpoints[rank as usize].load(Relaxed);
         (bits != UNRESOLVED).then(|| Endpoint::from_bits(bits))
+    }
+
+    /// What a receive or probe accepts and the peer that it names, unless that peer is new.
+    #[inline(always)]
+    pub fn known_pattern(&self, source: c_int, tag: c_int) -> Option<(Pattern, Option<Endpoint>)> {
+        let from = match source {
+            ANY_SOURCE => None,
+            rank => Some(self.known_endpoint(rank)?),
+        };
+        let (source, tag) = (from.map(|_| source as u32), (tag != ANY_TAG).then_some(tag));
+        Some((Pattern::new(self.context, source, tag), from))
     }
 
     /// Keeps the communicator, and so its context number, from being freed.
@@ -110,14 +121,9 @@ impl Pml {
         source: c_int,
         tag: c_int,
     ) -> Result<(Pattern, Option<Endpoint>), Box<Error>> {
-        let from = match source {
-            ANY_SOURCE => None,
-            rank => Some(self.endpoint(state, rank)?),
-        };
-        let tag = (tag != ANY_TAG).then_some(tag);
-        Ok((
-            Pattern::new(state.context, from.map(|_| source as u32), tag),
-            from,
-        ))
+        if source != ANY_SOURCE {
+            self.endpoint(state, source)?;
+        }
+        Ok(state.known_pattern(source, tag).expect("the peer is known"))
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, PoisonError};
 
-use rucx::raw::{Error, Message, Status, Token};
+use rucx::raw::{Error, Message, Reporter, Started, Status, Token};
 use rucx_host::pml::{ANY_SOURCE, ANY_TAG, AttachedBlock, ERR_OTHER, ERR_TRUNCATE, SUCCESS};
 use rucx_host::request::Outcome;
 use rucx_host::{CommHold, process};
@@ -32,10 +32,26 @@ impl Mailbox {
         }
     }
 
+    /// # Safety
+    /// Once, by whoever runs the operation. The mailbox may be gone as soon as this returns.
+    #[inline(always)]
+    unsafe fn fill(mailbox: NonNull<Self>, outcome: Outcome) {
+        // SAFETY: the owner reads the outcome, and leaves, only once the flag is set. No reference
+        // to the mailbox as a whole outlives that store.
+        unsafe {
+            (*mailbox.as_ptr())
+                .outcome
+                .get()
+                .write(MaybeUninit::new(outcome));
+            // Pairs with the Acquire load in `Mailbox::outcome`.
+            (*mailbox.as_ptr()).filled.store(true, Release);
+        }
+    }
+
     #[inline(always)]
     pub fn outcome(&self) -> Option<Outcome> {
         // SAFETY: the outcome is written once, before the flag. The Acquire pairs with the Release
-        // store in `Pml::report`.
+        // store in `Mailbox::fill`.
         self.filled
             .load(Acquire)
             .then(|| unsafe { (*self.outcome.get()).assume_init() })
@@ -53,7 +69,8 @@ pub enum Waiter {
     Request(PmlRequest),
     /// It must stay in place until it is filled.
     Mailbox(NonNull<Mailbox>),
-    Buffered(Box<BufferedCopy>),
+    /// It is boxed, and freed when the send ends.
+    Buffered(NonNull<BufferedCopy>),
 }
 
 const MAILBOX: usize = 1;
@@ -65,15 +82,15 @@ impl Waiter {
     #[inline(always)]
     pub fn token(self) -> Token {
         let bits = match self {
-            Self::Request(request) => request.0.expose_provenance(),
-            Self::Mailbox(mailbox) => mailbox.expose_provenance() | MAILBOX,
-            Self::Buffered(copy) => NonNull::from(Box::leak(copy)).expose_provenance() | BUFFERED,
+            Self::Request(request) => request.0.as_ptr().expose_provenance(),
+            Self::Mailbox(mailbox) => mailbox.as_ptr().expose_provenance() | MAILBOX,
+            Self::Buffered(copy) => copy.as_ptr().expose_provenance() | BUFFERED,
         };
-        bits.try_into().expect("an address fits 64 bits")
+        Token::new(bits as u64).expect("the address is not null")
     }
 
     /// # Safety
-    /// `token` came from [`Waiter::token`], and is turned back once.
+    /// `token` came from [`Waiter::token`].
     #[inline(always)]
     unsafe fn from_token(token: Token) -> Self {
         let (address, kind) = (
@@ -86,7 +103,7 @@ impl Waiter {
                 NonNull::<u8>::new_unchecked(std::ptr::with_exposed_provenance_mut(address));
             match kind {
                 MAILBOX => Self::Mailbox(pointer.cast()),
-                BUFFERED => Self::Buffered(Box::from_raw(pointer.cast().as_ptr())),
+                BUFFERED => Self::Buffered(pointer.cast()),
                 _ => Self::Request(PmlRequest(pointer.cast())),
             }
         }
@@ -147,6 +164,38 @@ pub fn blank(error: c_int, cancelled: bool) -> Outcome {
     }
 }
 
+/// Tells waiters how their operations ended. Only the worker gets one, and every token that the
+/// worker has is a waiter's, which it reports until that is taken once.
+#[derive(Clone, Copy)]
+struct Courier<'a>(&'a Pml);
+
+impl Reporter for Courier<'_> {
+    #[inline(always)]
+    fn try_report(self, token: Token, message: Message) -> bool {
+        // SAFETY: the courier's rule.
+        unsafe {
+            match Waiter::from_token(token) {
+                Waiter::Request(request) => return self.0.complete_quietly(request, message),
+                Waiter::Mailbox(mailbox) => Mailbox::fill(mailbox, described(message, SUCCESS)),
+                Waiter::Buffered(_) => return false,
+            }
+        }
+        true
+    }
+
+    fn report(self, token: Token, status: Status) {
+        let outcome = self.0.outcome(status);
+        // SAFETY: the courier's rule.
+        unsafe {
+            match Waiter::from_token(token) {
+                Waiter::Request(request) => self.0.complete(request, outcome),
+                Waiter::Mailbox(mailbox) => Mailbox::fill(mailbox, outcome),
+                Waiter::Buffered(copy) => drop(Box::from_raw(copy.as_ptr())),
+            }
+        }
+    }
+}
+
 impl Pml {
     #[inline(always)]
     pub fn outcome(&self, status: Status) -> Outcome {
@@ -159,44 +208,23 @@ impl Pml {
         }
     }
 
-    /// Tells the waiter how its operation ended.
-    ///
-    /// # Safety
-    /// `token` came from [`Waiter::token`], and is reported once.
     #[inline(always)]
-    pub unsafe fn report(&self, token: Token, status: Status) {
-        let outcome = self.outcome(status);
-        // SAFETY: as the caller promises.
-        match unsafe { Waiter::from_token(token) } {
-            Waiter::Request(request) => self.complete(request, &outcome),
-            // SAFETY: the owner reads the outcome, and leaves, only once the flag is set. No
-            // reference to the mailbox as a whole outlives that store.
-            Waiter::Mailbox(mailbox) => unsafe {
-                (*mailbox.as_ptr())
-                    .outcome
-                    .get()
-                    .write(MaybeUninit::new(outcome));
-                // Pairs with the Acquire load in `Mailbox::outcome`.
-                (*mailbox.as_ptr()).filled.store(true, Release);
-            },
-            Waiter::Buffered(copy) => drop(copy),
+    pub fn outcome_if_ended(&self, started: Started) -> Option<Outcome> {
+        match started {
+            Started::Finished(status) => Some(self.outcome(status)),
+            Started::Pending(_) => None,
         }
     }
 
     /// Polls the engine once, and returns how much happened.
     #[inline(always)]
     pub fn progress(&self) -> usize {
-        // SAFETY: every token that the worker has is a waiter's, and it reports each once.
-        self.worker
-            .progress(|token, status| unsafe { self.report(token, status) })
+        self.worker.progress(Courier(self))
     }
 
     /// As [`Pml::progress`], for Open MPI's progress loop.
     pub fn poll(&self) -> usize {
-        // SAFETY: as in `progress`.
-        let events = self
-            .worker
-            .poll(|token, status| unsafe { self.report(token, status) });
+        let events = self.worker.poll(Courier(self));
         if events > 0 {
             self.turns.polled_events.store(true, Relaxed);
         }

@@ -38,7 +38,11 @@ pub struct InOrder<S> {
 
 impl<S: Sequential> InOrder<S> {
     pub fn new(inner: S) -> Self {
-        Self { inner, position: 0, early: BTreeMap::new() }
+        Self {
+            inner,
+            position: 0,
+            early: BTreeMap::new(),
+        }
     }
 
     fn unpack_next(&mut self, from: &[u8]) {
@@ -96,7 +100,9 @@ mod tests {
     impl Sequential for Counter {
         fn pack(&mut self, into: &mut [u8]) -> usize {
             let len = into.len() / 4 * 4;
-            (self.packed..).zip(&mut into[..len]).for_each(|(n, byte)| *byte = n as u8);
+            (self.packed..)
+                .zip(&mut into[..len])
+                .for_each(|(n, byte)| *byte = n as u8);
             self.packed += len;
             len
         }

@@ -11,7 +11,6 @@ use rucx_host::pml::{self as host, Call, MessageSlot, Mode, PmlCalls, Proc, SUCC
 use rucx_host::request::{self, RawStatus, Request, WaitCalls};
 use rucx_host::{Comm, Datatype, layout, process};
 
-use crate::comm::CommState;
 use crate::completion::described;
 use crate::receive::Reservation;
 use crate::request::{Kind, PmlRequest};
@@ -89,7 +88,37 @@ extern "C" fn del_comm(comm: Comm) -> c_int {
     SUCCESS
 }
 
+// `send`, `isend` and `irecv` try the shortest path, which calls nothing and so spills few
+// registers, and otherwise jump to a general function.
+
 unsafe extern "C" fn send(
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    peer: c_int,
+    tag: c_int,
+    mode: Mode,
+    comm: Comm,
+) -> c_int {
+    let call = Call {
+        buffer,
+        count,
+        datatype,
+        comm,
+        peer,
+        tag,
+    };
+    // SAFETY: the host's contract.
+    unsafe {
+        if pml().send_at_once(&call, mode, Worker::try_send_tiny) {
+            return SUCCESS;
+        }
+        send_any(buffer, count, datatype, peer, tag, mode, comm)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn send_any(
     buffer: *mut u8,
     count: usize,
     datatype: Datatype,
@@ -115,6 +144,35 @@ unsafe extern "C" fn send(
 }
 
 unsafe extern "C" fn isend(
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    peer: c_int,
+    tag: c_int,
+    mode: Mode,
+    comm: Comm,
+    request: *mut Request,
+) -> c_int {
+    let call = Call {
+        buffer,
+        count,
+        datatype,
+        comm,
+        peer,
+        tag,
+    };
+    // SAFETY: the host's contract.
+    unsafe {
+        if pml().send_at_once(&call, mode, Worker::try_send_tiny) {
+            request.write(Request::empty());
+            return SUCCESS;
+        }
+        isend_any(buffer, count, datatype, peer, tag, mode, comm, request)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn isend_any(
     buffer: *mut u8,
     count: usize,
     datatype: Datatype,
@@ -196,9 +254,9 @@ unsafe extern "C" fn irecv_init(
 }
 
 unsafe fn make_persistent(call: &Call, kind: Kind, request: *mut Request) -> c_int {
-    let made = pml().new_request(call, CommState::of(call.comm), kind, true);
+    let made = pml().new_persistent_request(call, kind);
     // SAFETY: the host's contract.
-    unsafe { request.write(made.host()) };
+    unsafe { request.write(made) };
     SUCCESS
 }
 
@@ -227,6 +285,33 @@ unsafe extern "C" fn recv(
 }
 
 unsafe extern "C" fn irecv(
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    peer: c_int,
+    tag: c_int,
+    comm: Comm,
+    request: *mut Request,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        let Some(posted) = pml().try_irecv(&Call {
+            buffer,
+            count,
+            datatype,
+            comm,
+            peer,
+            tag,
+        }) else {
+            return irecv_any(buffer, count, datatype, peer, tag, comm, request);
+        };
+        request.write(posted);
+    }
+    SUCCESS
+}
+
+#[inline(never)]
+unsafe extern "C" fn irecv_any(
     buffer: *mut u8,
     count: usize,
     datatype: Datatype,
@@ -396,7 +481,7 @@ unsafe extern "C" fn request_free(handle: *mut Request) -> c_int {
     // SAFETY: the host's contract; this function is found only in our requests.
     let request = unsafe { PmlRequest::from_host(handle.replace(Request::null())) };
     if let Some(pml) = running() {
-        pml.release(request);
+        pml.free(request);
     }
     SUCCESS
 }
@@ -408,13 +493,12 @@ unsafe extern "C" fn request_cancel(request: Request, _: c_int) -> c_int {
 }
 
 /// The slice must be gone before the host's function changes the array.
-unsafe fn listed<'a>(count: usize, requests: *mut Request) -> &'a [Request] {
-    // SAFETY: the host's contract. An empty array may be null.
+unsafe fn listed<'a>(count: usize, requests: *mut Request) -> &'a mut [Request] {
     if count == 0 {
-        &[]
-    } else {
-        unsafe { std::slice::from_raw_parts(requests, count) }
+        return &mut [];
     }
+    // SAFETY: the host's contract. Only an empty array may be null.
+    unsafe { std::slice::from_raw_parts_mut(requests, count) }
 }
 
 unsafe extern "C" fn wait(request: *mut Request, status: *mut RawStatus) -> c_int {
@@ -458,8 +542,5 @@ unsafe extern "C" fn wait_all(
     statuses: *mut RawStatus,
 ) -> c_int {
     // SAFETY: the host's contract.
-    unsafe {
-        pml().wait_all(listed(count, requests));
-        request::finish_wait_all(count, requests, statuses)
-    }
+    unsafe { pml().wait_all(listed(count, requests), statuses) }
 }

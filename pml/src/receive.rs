@@ -5,15 +5,16 @@
 
 use std::ffi::c_int;
 
-use rucx::raw::{Endpoint, Error, Matched, Message, Pattern, Started, Status, Token, Worker};
-use rucx_host::pml::Call;
+use rucx::raw::{Endpoint, Error, Matched, Message, Pattern, Status, Token, Worker};
+use rucx_host::pml::{Call, SUCCESS};
 use rucx_host::request::{Outcome, Request};
 use rucx_host::{Comm, CommHold, Datatype, process};
 
-use crate::Pml;
 use crate::blocking::Needs;
 use crate::comm::CommState;
-use crate::request::Kind;
+use crate::completion::described;
+use crate::request::PmlRequest;
+use crate::{Pml, buffer};
 
 /// What an `MPI_Message` carries.
 pub struct Reservation {
@@ -50,16 +51,57 @@ impl Reservation {
 pub type Look<T> = fn(&Worker, Pattern, Option<Endpoint>) -> Result<Option<T>, Error>;
 
 impl Pml {
+    /// Posts a receive into a block of bytes by the shortest path, if everything is ready for that.
     #[inline(always)]
-    pub unsafe fn start_receive(&self, call: &Call, state: &CommState, token: Token) -> Started {
-        match self.pattern(state, call.peer, call.tag) {
-            Ok((pattern, from)) => {
-                // SAFETY: the module's condition.
-                let buffer = unsafe { self.buffer(call, false) };
-                self.worker.receive(pattern, from, buffer, Some(token))
+    pub unsafe fn try_irecv(&self, call: &Call) -> Option<Request> {
+        let state = CommState::of(call.comm);
+        let (pattern, from) = state.known_pattern(call.peer, call.tag)?;
+        // SAFETY: the module's condition.
+        let block = unsafe { buffer::basic(call) }?;
+        self.try_new_receive(
+            call,
+            state,
+            #[inline(always)]
+            |token| self.worker.try_post(pattern, from, block, token),
+        )
+    }
+
+    /// Calls `ended` if the receive ends at once. An outcome that was returned from two places
+    /// would be copied through memory, at a cost that shows.
+    #[inline(always)]
+    unsafe fn start_receive<R>(
+        &self,
+        call: &Call,
+        state: &CommState,
+        token: Token,
+        ended: impl Fn(Outcome) -> R,
+    ) -> Option<R> {
+        // SAFETY: the module's condition.
+        unsafe {
+            if let Some((pattern, from)) = state.known_pattern(call.peer, call.tag)
+                && let Some(block) = buffer::basic(call)
+            {
+                let message = self.worker.receive_block(pattern, from, block, token)?;
+                return Some(ended(described(message, SUCCESS)));
             }
-            Err(error) => Started::Finished(Status::Failed(error)),
+            self.start_any_receive(*call, state, token).map(ended)
         }
+    }
+
+    #[inline(never)]
+    unsafe fn start_any_receive(
+        &self,
+        call: Call,
+        state: &CommState,
+        token: Token,
+    ) -> Option<Outcome> {
+        let (pattern, from) = match self.pattern(state, call.peer, call.tag) {
+            Ok(wanted) => wanted,
+            Err(error) => return Some(self.outcome(Status::Failed(error))),
+        };
+        // SAFETY: the module's condition.
+        let buffer = unsafe { self.buffer(&call, false) };
+        self.outcome_if_ended(self.worker.receive(pattern, from, buffer, Some(token)))
     }
 
     #[inline(always)]
@@ -67,18 +109,34 @@ impl Pml {
         let state = CommState::of(call.comm);
         let _holds = self.holds_while_blocked(call, state);
         // SAFETY: the module's condition.
-        self.run(|token| unsafe { self.start_receive(call, state, token) })
+        self.run(
+            #[inline(always)]
+            |token| unsafe { self.start_receive(call, state, token, |outcome| outcome) },
+        )
     }
 
     #[inline(always)]
     pub unsafe fn irecv(&self, call: &Call) -> Request {
         let state = CommState::of(call.comm);
-        let request = self.new_request(call, state, Kind::Receive, false);
+        let request = self.new_request(call, state, false);
         // SAFETY: the module's condition; the request holds the datatype.
-        self.track(request, unsafe {
-            self.start_receive(call, state, request.token())
-        });
+        unsafe { self.restart_receive(request, call, state) };
         request.host()
+    }
+
+    /// Starts the receive of an active request.
+    #[inline(always)]
+    pub unsafe fn restart_receive(&self, request: PmlRequest, call: &Call, state: &CommState) {
+        // SAFETY: the module's condition.
+        unsafe {
+            self.start_receive(
+                call,
+                state,
+                request.token(),
+                #[inline(always)]
+                |outcome| self.complete(request, outcome),
+            )
+        };
     }
 
     pub unsafe fn mrecv(
@@ -93,8 +151,11 @@ impl Pml {
         // SAFETY: the module's condition.
         let buffer = unsafe { self.buffer(&call, false) };
         self.run(|token| {
-            self.worker
-                .receive_matched(reserved.matched, buffer, Some(token))
+            self.outcome_if_ended(self.worker.receive_matched(
+                reserved.matched,
+                buffer,
+                Some(token),
+            ))
         })
     }
 
@@ -106,14 +167,14 @@ impl Pml {
         datatype: Datatype,
     ) -> Request {
         let call = reserved.call(buffer, count, datatype);
-        let request = self.new_request(&call, CommState::of(call.comm), Kind::Receive, false);
+        let request = self.new_request(&call, CommState::of(call.comm), false);
         // SAFETY: the module's condition; the request holds the datatype.
         let buffer = unsafe { self.buffer(&call, false) };
         let token = Some(request.token());
-        self.track(
-            request,
-            self.worker.receive_matched(reserved.matched, buffer, token),
-        );
+        let started = self.worker.receive_matched(reserved.matched, buffer, token);
+        if let Some(outcome) = self.outcome_if_ended(started) {
+            self.complete(request, outcome);
+        }
         request.host()
     }
 

@@ -1,13 +1,15 @@
 //! The PML's requests: their pool, and their life between the program and the engine.
+//!
+//! Most requests complete quietly, by one change of the host's completion word, and are then the
+//! program's alone. The other ways (a callback, a waiter of the host's, an error, a request freed
+//! while it runs) meet under the pool's lock.
 
-use std::cell::UnsafeCell;
+use std::cell::Cell;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use rucx::raw::{self, ModeLock, Started, Threading, Token};
-use rucx_host::pml::{Call, Mode};
-use rucx_host::request::{Outcome, Request, RequestBase};
+use rucx::raw::{Message, ModeLock, Threading, Token};
+use rucx_host::pml::{Call, Mode, SUCCESS};
+use rucx_host::request::{Outcome, RawStatus, Request, RequestBase};
 use rucx_host::{CommHold, DatatypeHold};
 
 use crate::comm::CommState;
@@ -28,7 +30,6 @@ pub struct Holds {
 }
 
 impl Holds {
-    #[inline(always)]
     fn new(call: &Call, state: &CommState) -> Self {
         Self {
             _comm: state.hold(),
@@ -37,25 +38,42 @@ impl Holds {
     }
 }
 
+/// The cells belong to whoever makes or starts the request until the engine has its token, and
+/// are then used only under the pool's lock. `kind` no longer changes by then.
 #[repr(C, align(64))]
 pub struct Body {
     base: RequestBase,
-    /// One for the program's handle, and one while an operation runs.
-    references: AtomicU32,
-    /// The engine's request, for cancelling; it may have ended.
-    operation: AtomicU64,
-    /// Written only while the request has a single user.
-    kind: UnsafeCell<Kind>,
-    holds: UnsafeCell<Holds>,
+    /// The next in the pool.
+    next: Cell<Option<PmlRequest>>,
+    /// Whether the fields below are as in [`Body::reset`], and the request is not persistent: then,
+    /// once complete, it has succeeded and can go straight back to the pool.
+    is_plain: Cell<bool>,
+    /// Whether freeing must wait for an operation, should the request not be complete.
+    is_running: Cell<bool>,
+    /// One for the program's handle, and one for each completion under way that is not quiet.
+    references: Cell<u32>,
+    /// What starting it does, if it is persistent.
+    kind: Cell<Kind>,
+    holds: Cell<Holds>,
+}
+
+impl Body {
+    /// Brings the fields to the state in which the pool keeps them, and returns the holds.
+    fn reset(&self) -> Holds {
+        self.is_plain.set(true);
+        self.is_running.set(true);
+        self.references.set(1);
+        self.holds.take()
+    }
 }
 
 const _: () = assert!(size_of::<Body>() == 576);
 
-/// One of the PML's requests. Whoever uses it must have one of its references.
+/// One of the PML's requests, which must be live.
 #[derive(Clone, Copy)]
 pub struct PmlRequest(pub NonNull<Body>);
 
-// SAFETY: what two threads may touch at once is atomic, or Open MPI's and guarded by its rules.
+// SAFETY: a body's cells follow the rule stated on it, and the base follows Open MPI's.
 unsafe impl Send for PmlRequest {}
 
 impl PmlRequest {
@@ -74,7 +92,7 @@ impl PmlRequest {
 
     #[inline(always)]
     fn body(&self) -> &Body {
-        // SAFETY: bodies are freed only with the pool, and mutable fields are cells.
+        // SAFETY: bodies are freed only with the pool, and all their fields are cells.
         unsafe { self.0.as_ref() }
     }
 
@@ -87,29 +105,55 @@ impl PmlRequest {
     fn allocate() -> Self {
         let body = NonNull::from(Box::leak(Box::new(Body {
             base: RequestBase::unconstructed(),
-            references: AtomicU32::new(0),
-            operation: AtomicU64::new(0),
-            kind: UnsafeCell::new(Kind::Receive),
-            holds: UnsafeCell::default(),
+            next: Cell::new(None),
+            is_plain: Cell::new(true),
+            is_running: Cell::new(true),
+            references: Cell::new(1),
+            kind: Cell::new(Kind::Receive),
+            holds: Cell::default(),
         })));
         // SAFETY: the box stays in place until the pool is dropped.
         unsafe { Request::construct(body.cast(), &ffi::CALLS) };
         Self(body)
     }
-}
 
-/// Requests that are ready for another call.
-pub struct Pool(ModeLock<Vec<PmlRequest>>);
+    #[inline(never)]
+    fn hold(self, call: Call, state: &CommState) {
+        self.body().is_plain.set(false);
+        self.body().holds.set(Holds::new(&call, state));
+    }
 
-impl Pool {
-    pub fn new(threading: Threading) -> Self {
-        Self(ModeLock::new(threading, Vec::new()))
+    /// Needs the pool's lock.
+    #[inline(always)]
+    fn is_plain_and_complete(self) -> bool {
+        self.host().is_complete() && self.body().is_plain.get()
     }
 }
 
-impl Drop for Pool {
+/// Requests that are ready for another call, the latest first.
+struct Spares(Option<PmlRequest>);
+
+impl Spares {
+    #[inline(always)]
+    fn pop(&mut self) -> Option<PmlRequest> {
+        let request = self.0?;
+        self.0 = request.body().next.get();
+        Some(request)
+    }
+
+    /// # Safety
+    /// The request is plain, and nobody has it any more.
+    #[inline(always)]
+    unsafe fn recycle(&mut self, request: PmlRequest) {
+        // SAFETY: as the caller promises.
+        unsafe { request.host().retire() };
+        request.body().next.set(self.0.replace(request));
+    }
+}
+
+impl Drop for Spares {
     fn drop(&mut self) {
-        for request in self.0.lock().drain(..) {
+        while let Some(request) = self.pop() {
             // SAFETY: nobody uses a request in the pool, and `allocate` made its box.
             unsafe {
                 request.host().destruct();
@@ -119,113 +163,220 @@ impl Drop for Pool {
     }
 }
 
+pub struct Pool(ModeLock<Spares>);
+
+impl Pool {
+    pub fn new(threading: Threading) -> Self {
+        Self(ModeLock::new(threading, Spares(None)))
+    }
+}
+
 impl Pml {
     /// Only another thread can free a blocking call's handles.
     #[inline(always)]
-    pub fn holds_while_blocked(&self, call: &Call, state: &CommState) -> Holds {
-        if self.threading.is_concurrent() {
-            Holds::new(call, state)
-        } else {
-            Holds::default()
-        }
+    pub fn holds_while_blocked(&self, call: &Call, state: &CommState) -> Option<Holds> {
+        (self.threading.is_concurrent() && needs_holds(call, state))
+            .then(|| Holds::new(call, state))
     }
 
-    /// A request for `call`. Unless it is persistent it is active, and must be given to
-    /// [`Pml::track`].
+    /// An active request for `call`.
     #[inline(always)]
-    pub fn new_request(
-        &self,
-        call: &Call,
-        state: &CommState,
-        kind: Kind,
-        persistent: bool,
-    ) -> PmlRequest {
+    pub fn new_request(&self, call: &Call, state: &CommState, sends: bool) -> PmlRequest {
         let spare = self.requests.0.lock().pop();
         let request = spare.unwrap_or_else(PmlRequest::allocate);
-        let body = request.body();
-        body.references
-            .store(if persistent { 1 } else { 2 }, Relaxed);
-        body.operation.store(0, Relaxed);
-        let holds = Holds::new(call, state);
-        // SAFETY: nobody else has the request yet, and its old holds were taken out.
-        unsafe {
-            body.kind.get().write(kind);
-            body.holds.get().write(holds);
-            request
-                .host()
-                .prepare(call, matches!(kind, Kind::Send(_)), persistent);
+        // SAFETY: nobody else has the request yet.
+        unsafe { request.host().prepare(call, sends) };
+        if needs_holds(call, state) {
+            request.hold(*call, state);
         }
         request
     }
 
-    /// Follows the operation that was started with the request's token.
+    /// Makes a receive's request and has `post` post it, if that needs no call to anything.
     #[inline(always)]
-    pub fn track(&self, request: PmlRequest, started: Started) {
-        match started {
-            Started::Pending(operation) => {
-                request.body().operation.store(operation.to_bits(), Relaxed)
-            }
-            Started::Finished(status) => self.complete(request, &self.outcome(status)),
+    pub fn try_new_receive(
+        &self,
+        call: &Call,
+        state: &CommState,
+        post: impl FnOnce(Token) -> bool,
+    ) -> Option<Request> {
+        let mut spares = self.requests.0.try_lock()?;
+        let request = spares.0.filter(|_| !needs_holds(call, state))?;
+        // SAFETY: nobody has a request in the pool. Should it stay there, it is prepared again.
+        unsafe { request.host().prepare(call, false) };
+        post(request.token()).then(|| {
+            spares.pop();
+            request.host()
+        })
+    }
+
+    pub fn new_persistent_request(&self, call: &Call, kind: Kind) -> Request {
+        let request = self.new_request(
+            call,
+            CommState::of(call.comm),
+            matches!(kind, Kind::Send(_)),
+        );
+        request.body().is_plain.set(false);
+        request.body().kind.set(kind);
+        // SAFETY: nobody else has the request yet.
+        unsafe { request.host().make_persistent(call.buffer) };
+        request.host()
+    }
+
+    /// Ends the request's operation successfully, if that calls nothing. A lock may be held.
+    #[inline(always)]
+    pub fn complete_quietly(&self, request: PmlRequest, message: Message) -> bool {
+        let (source, tag) = (message.envelope.source as i32, message.envelope.tag);
+        let concurrent = self.threading.is_concurrent();
+        // SAFETY: the caller runs the operation, and the threading is the host's.
+        unsafe {
+            request
+                .host()
+                .complete_quietly(source, tag, message.len, concurrent)
         }
     }
 
-    /// Ends the request's operation, and gives up the operation's reference.
+    /// Ends the request's operation. No lock may be held.
     #[inline(always)]
-    pub fn complete(&self, request: PmlRequest, outcome: &Outcome) {
-        // SAFETY: an operation ends once, no caller holds a lock, and the reference is still ours.
+    pub fn complete(&self, request: PmlRequest, outcome: Outcome) {
+        let Outcome {
+            source, tag, bytes, ..
+        } = outcome;
+        let (host, concurrent) = (request.host(), self.threading.is_concurrent());
+        let is_done = outcome.error == SUCCESS && !outcome.cancelled;
+        // SAFETY: the caller runs the operation, and the threading is the host's.
+        if !(is_done && unsafe { host.complete_quietly(source, tag, bytes, concurrent) }) {
+            self.complete_through_host(request, &outcome);
+        }
+    }
+
+    /// A callback may free the request or start it again, so this keeps a reference of its own:
+    /// the program's, if the program has let go already.
+    #[inline(never)]
+    fn complete_through_host(&self, request: PmlRequest, outcome: &Outcome) {
+        {
+            let (_pool, body) = (self.requests.0.lock(), request.body());
+            body.is_plain.set(false);
+            body.is_running.set(false);
+            if !request.host().adopt() {
+                body.references.set(body.references.get() + 1);
+            }
+        }
+        // SAFETY: an operation ends once, no lock is held, a request that is not running cannot
+        // be abandoned, and the reference keeps it out of the pool.
         unsafe { request.host().complete(outcome) };
-        if outcome.error != 0 {
+        if outcome.error != SUCCESS {
             self.failures.count_request();
         }
-        self.release(request);
+        self.release(request, false);
     }
 
+    /// Gives up the program's handle. An operation that is still running goes on.
     #[inline(always)]
-    pub fn release(&self, request: PmlRequest) {
-        let references = &request.body().references;
-        // Both orderings pair with the `fetch_sub` of the other reference's holder. The last
-        // holder needs no locked instruction, since only a holder can add a reference.
-        let before = references.load(Acquire);
-        if before > 1 {
-            if !self.threading.is_concurrent() {
-                return references.store(before - 1, Relaxed);
-            }
-            if references.fetch_sub(1, AcqRel) > 1 {
-                return;
-            }
+    pub fn free(&self, request: PmlRequest) {
+        let mut pool = self.requests.0.lock();
+        if request.is_plain_and_complete() {
+            // SAFETY: the handle was the only reference.
+            return unsafe { pool.recycle(request) };
         }
-        request.host().retire();
-        // SAFETY: that was the last reference, so nobody else has the request.
-        drop(unsafe { request.body().holds.get().replace(Holds::default()) });
-        self.requests.0.lock().push(request);
+        drop(pool);
+        self.release(request, true);
+    }
+
+    #[inline(never)]
+    fn release(&self, request: PmlRequest, is_handle: bool) {
+        let (mut pool, body) = (self.requests.0.lock(), request.body());
+        if is_handle
+            && body.is_running.get()
+            && request.host().abandon(self.threading.is_concurrent())
+        {
+            return;
+        }
+        body.references.set(body.references.get() - 1);
+        if body.references.get() == 0 {
+            let holds = body.reset();
+            // SAFETY: that was the last reference.
+            unsafe {
+                request.host().unmake_persistent();
+                pool.recycle(request);
+            }
+            drop(pool);
+            drop(holds);
+        }
+    }
+
+    /// Does what a wait does with the requests from `first` on, for as long as they have plainly
+    /// succeeded. Returns the index of the first that has not.
+    ///
+    /// # Safety
+    /// `statuses` is null or has an element for each request.
+    #[inline(always)]
+    pub unsafe fn reap(
+        &self,
+        requests: &mut [Request],
+        statuses: *mut RawStatus,
+        first: usize,
+    ) -> usize {
+        let mut pool = self.requests.0.lock();
+        for (index, handle) in requests.iter_mut().enumerate().skip(first) {
+            let host = *handle;
+            // SAFETY: `ours` is used only if the request is; one that is plain and complete has no
+            // reference but this handle; and the caller vouches for the statuses.
+            unsafe {
+                let ours = PmlRequest::from_host(host);
+                if host.is_from(&ffi::CALLS) && ours.is_plain_and_complete() {
+                    host.copy_status(statuses, index);
+                    pool.recycle(ours);
+                } else if host == Request::empty() {
+                    host.copy_status(statuses, index);
+                } else {
+                    return index;
+                }
+            }
+            *handle = Request::null();
+        }
+        requests.len()
     }
 
     /// Starts a persistent request. A failure is in its status too, since `MPI_Startall` ignores
     /// the result.
     ///
     /// # Safety
-    /// The program must keep MPI's rules for the request's buffer until the operation ends.
+    /// The request is not running, and the program keeps MPI's rules for its buffer.
     pub unsafe fn start(&self, request: PmlRequest) -> i32 {
-        request.body().references.fetch_add(1, Relaxed);
-        request.host().activate();
-        // SAFETY: a live request's kind is not written, and it holds its call's handles.
+        let pool = self.requests.0.lock();
+        request.body().is_running.set(true);
+        drop(pool);
+        // SAFETY: as the caller promises; the request holds its call's handles.
         unsafe {
+            request.host().activate();
             let call = request.host().call();
             let state = CommState::of(call.comm);
-            match *request.body().kind.get() {
+            match request.body().kind.get() {
                 Kind::Send(mode) => self.restart_send(request, &call, state, mode),
                 Kind::Receive => {
-                    self.track(request, self.start_receive(&call, state, request.token()));
-                    0
+                    self.restart_receive(request, &call, state);
+                    SUCCESS
                 }
             }
         }
     }
 
-    /// Only a receive that has not matched can be cancelled.
+    /// Only a receive that has not matched can be cancelled: no other request's token is posted.
     pub fn cancel(&self, request: PmlRequest) {
-        let operation = request.body().operation.load(Relaxed);
-        self.worker.cancel(raw::Request::from_bits(operation));
-        self.progress();
+        if request.host().is_pending() {
+            // SAFETY: a live request holds its call's handles.
+            let call = unsafe { request.host().call() };
+            if let Some((pattern, _)) = CommState::of(call.comm).known_pattern(call.peer, call.tag)
+            {
+                self.worker.cancel_by_token(pattern, request.token());
+                self.progress();
+            }
+        }
     }
+}
+
+#[inline(always)]
+fn needs_holds(call: &Call, state: &CommState) -> bool {
+    !state.is_permanent || call.datatype.basic_size().is_none()
 }

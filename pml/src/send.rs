@@ -4,29 +4,36 @@
 //! buffer until the send ends.
 
 use std::ffi::c_int;
+use std::ptr::NonNull;
 
-use rucx::raw::{Buffer, Message, SendMode, Started, Status, Token};
+use rucx::raw::{
+    Block, Buffer, Endpoint, Envelope, Message, SendMode, Started, Status, Token, Worker,
+};
 use rucx_host::pml::{AttachedBlock, Call, ERR_BUFFER, Mode, SUCCESS};
 use rucx_host::request::{Outcome, Request};
 
 use crate::comm::CommState;
 use crate::completion::{BufferedCopy, Waiter, blank, described};
-use crate::request::{Kind, PmlRequest};
+use crate::request::PmlRequest;
 use crate::{Pml, buffer};
 
+/// One of the engine's two ways to send with no request.
+type Attempt = fn(&Worker, Endpoint, Envelope, Block) -> bool;
+
 impl Pml {
-    /// Sends a short block of bytes in standard mode, if the link can take it now.
+    /// Sends a block of bytes in standard mode with `attempt`, which may decline.
     #[inline(always)]
-    unsafe fn send_at_once(&self, call: &Call, state: &CommState, mode: Mode) -> bool {
-        mode != Mode::SYNCHRONOUS
+    pub unsafe fn send_at_once(&self, call: &Call, mode: Mode, attempt: Attempt) -> bool {
+        let state = CommState::of(call.comm);
+        if mode != Mode::SYNCHRONOUS
             && mode != Mode::BUFFERED
-            && state.known_endpoint(call.peer).is_some_and(|to| {
-                // SAFETY: the module's condition.
-                unsafe { buffer::contiguous(call) }.is_some_and(|mut buffer| {
-                    self.worker
-                        .try_send(to, state.envelope(call.tag), &mut buffer)
-                })
-            })
+            && let Some(to) = state.known_endpoint(call.peer)
+            // SAFETY: the module's condition.
+            && let Some(block) = unsafe { buffer::basic(call) }
+        {
+            return attempt(&self.worker, to, state.envelope(call.tag), block);
+        }
+        false
     }
 
     #[inline(never)]
@@ -35,22 +42,19 @@ impl Pml {
         call: &Call,
         state: &CommState,
         mode: Mode,
-        mut buffer: Buffer,
+        buffer: Buffer,
         token: Token,
     ) -> Started {
         let to = match self.endpoint(state, call.peer) {
             Ok(to) => to,
             Err(error) => return Started::Finished(Status::Failed(error)),
         };
-        let (envelope, len) = (state.envelope(call.tag), buffer.len());
+        let envelope = state.envelope(call.tag);
         let mode = if mode == Mode::SYNCHRONOUS {
             SendMode::Synchronous
         } else {
             SendMode::Standard
         };
-        if mode == SendMode::Standard && self.worker.try_send(to, envelope, &mut buffer) {
-            return Started::Finished(Status::Done(Message { envelope, len }));
-        }
         self.worker.send(to, envelope, buffer, mode, Some(token))
     }
 
@@ -69,15 +73,16 @@ impl Pml {
             // SAFETY: the block has `len` bytes, and its waiter keeps it until the send ends.
             unsafe {
                 original.pack_all(std::slice::from_raw_parts_mut(room.as_ptr(), len));
-                copy = Buffer::contiguous(room.as_ptr(), len);
+                copy = Block::new(room.as_ptr(), len).into();
             }
             block = Some(room);
         }
-        let token = Waiter::Buffered(Box::new(BufferedCopy {
+        let keeper = Box::new(BufferedCopy {
             _block: block,
             _comm: state.hold(),
-        }))
-        .token();
+        });
+        let keeper = NonNull::from(Box::leak(keeper));
+        let token = Waiter::Buffered(keeper).token();
         let sent = described(
             Message {
                 envelope: state.envelope(call.tag),
@@ -85,15 +90,13 @@ impl Pml {
             },
             SUCCESS,
         );
-        match self.start_send(call, state, Mode::BUFFERED, copy, token) {
-            Started::Pending(_) => sent,
-            Started::Finished(status) => {
-                let outcome = self.outcome(status.clone());
-                // SAFETY: the engine has not kept the token.
-                unsafe { self.report(token, status) };
-                outcome
-            }
-        }
+        let started = self.start_send(call, state, Mode::BUFFERED, copy, token);
+        let Some(outcome) = self.outcome_if_ended(started) else {
+            return sent;
+        };
+        // SAFETY: the engine has not kept the token.
+        drop(unsafe { Box::from_raw(keeper.as_ptr()) });
+        outcome
     }
 
     #[inline(always)]
@@ -101,7 +104,7 @@ impl Pml {
         let state = CommState::of(call.comm);
         // SAFETY: the module's condition.
         unsafe {
-            if self.send_at_once(call, state, mode) {
+            if self.send_at_once(call, mode, Worker::try_send) {
                 SUCCESS
             } else {
                 self.send_and_block(*call, state, mode)
@@ -118,8 +121,10 @@ impl Pml {
                 return self.send_buffered(&call, state).error;
             }
             let buffer = self.buffer(&call, true);
-            self.run(|token| self.start_send(&call, state, mode, buffer, token))
-                .error
+            self.run(|token| {
+                self.outcome_if_ended(self.start_send(&call, state, mode, buffer, token))
+            })
+            .error
         }
     }
 
@@ -129,7 +134,7 @@ impl Pml {
         let state = CommState::of(call.comm);
         // SAFETY: the module's condition.
         unsafe {
-            if self.send_at_once(call, state, mode) {
+            if self.send_at_once(call, mode, Worker::try_send) {
                 return Ok(Request::empty());
             }
             self.isend_with_request(*call, state, mode)
@@ -152,7 +157,7 @@ impl Pml {
                 Err(error)
             };
         }
-        let request = self.new_request(&call, state, Kind::Send(mode), false);
+        let request = self.new_request(&call, state, true);
         // SAFETY: the module's condition.
         unsafe { self.restart_send(request, &call, state, mode) };
         Ok(request.host())
@@ -170,14 +175,14 @@ impl Pml {
         unsafe {
             if mode == Mode::BUFFERED {
                 let outcome = self.send_buffered(call, state);
-                self.complete(request, &outcome);
+                self.complete(request, outcome);
                 return outcome.error;
             }
             let buffer = self.buffer(call, true);
-            self.track(
-                request,
-                self.start_send(call, state, mode, buffer, request.token()),
-            );
+            let started = self.start_send(call, state, mode, buffer, request.token());
+            if let Some(outcome) = self.outcome_if_ended(started) {
+                self.complete(request, outcome);
+            }
         }
         SUCCESS
     }

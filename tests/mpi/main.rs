@@ -27,6 +27,7 @@ mod lifetimes;
 mod limits;
 mod matching;
 mod memory;
+mod other_host;
 mod parameters;
 mod probe;
 mod process;

@@ -24,10 +24,10 @@ mod worker;
 pub mod raw {
     pub use crate::address::Endpoint;
     pub use crate::error::Error;
-    pub use crate::layout::{Buffer, CustomLayout, Plan, Shape};
+    pub use crate::layout::{Block, Buffer, CustomLayout, Plan, Shape};
     pub use crate::lock::{ModeLock, Threading};
     pub use crate::message::{Envelope, Message, Pattern};
-    pub use crate::request::{Matched, Request, SendMode, Started, Status, Token};
+    pub use crate::request::{Matched, Reporter, Request, SendMode, Started, Status, Token};
     pub use crate::stats::Stats;
     pub use crate::wait::{Backoff, Pause};
     pub use crate::worker::{Identity, Worker};

@@ -20,7 +20,8 @@ impl Threading {
     /// No locking.
     ///
     /// # Safety
-    /// Every call on whatever is built with this mode must happen before the next one.
+    /// Every call on whatever is built with this mode must happen before the next one, and a
+    /// [`ModeLock`] must not be locked again while its guard lives.
     pub unsafe fn serialized() -> Self {
         Self { concurrent: false }
     }
@@ -60,6 +61,11 @@ impl<T> ModeLock<T> {
         Guard(self)
     }
 
+    #[inline(always)]
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        self.acquire().then(|| Guard(self))
+    }
+
     /// Takes the lock only if nobody holds it or waits for it.
     #[inline(always)]
     pub fn lock_if_idle(&self) -> Option<Guard<'_, T>> {
@@ -70,21 +76,12 @@ impl<T> ModeLock<T> {
 
     #[inline(always)]
     fn acquire(&self) -> bool {
-        if self.threading.concurrent {
-            // Pairs with the Release store in `Guard::drop`.
-            return !self.held.swap(true, Ordering::Acquire);
-        }
-        let held = self.held.load(Ordering::Relaxed);
-        self.held.store(true, Ordering::Relaxed);
-        !held
+        // Pairs with the Release store in `Guard::drop`.
+        !self.threading.concurrent || !self.held.swap(true, Ordering::Acquire)
     }
 
     #[cold]
     fn wait_and_acquire(&self) {
-        assert!(
-            self.threading.concurrent,
-            "two calls overlap, but the program did not ask for concurrent threads"
-        );
         self.waiting.fetch_add(1, Ordering::Relaxed);
         let mut spins = 0;
         while self.held.load(Ordering::Relaxed) || !self.acquire() {

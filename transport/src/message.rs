@@ -33,6 +33,11 @@ pub struct Message {
     pub len: usize,
 }
 
+const SOURCE_BITS: u64 = u32::MAX as u64;
+const TAG_BITS: u64 = !SOURCE_BITS;
+/// A pattern that leaves the tag open still compares its sign, with zero.
+const TAG_SIGN: u64 = 1 << 63;
+
 /// Which fields a [`Pattern`] leaves open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Wildcards {
@@ -45,59 +50,79 @@ pub(crate) enum Wildcards {
 impl Wildcards {
     pub const ALL: [Self; 4] = [Self::None, Self::Source, Self::Tag, Self::Both];
 
-    /// The key that `envelope` shares with the patterns of this kind that match it, if any can.
-    #[inline]
-    pub fn key_of(self, envelope: Envelope) -> Option<Key> {
-        let word = envelope.source_and_tag();
+    /// The key that `envelope` shares with the patterns of this kind that match it.
+    #[inline(always)]
+    pub fn key_of(self, envelope: Envelope) -> Key {
         let compared = match self {
-            Self::None => word,
-            Self::Source => word & !u64::from(u32::MAX),
-            Self::Tag | Self::Both if envelope.tag < 0 => return None,
-            Self::Tag => u64::from(envelope.source),
-            Self::Both => 0,
+            Self::None => SOURCE_BITS | TAG_BITS,
+            Self::Source => TAG_BITS,
+            Self::Tag => SOURCE_BITS | TAG_SIGN,
+            Self::Both => TAG_SIGN,
         };
-        Some(Key(envelope.context, compared))
+        Key(envelope.context, envelope.source_and_tag() & compared)
     }
 }
 
 /// An envelope with its open fields zeroed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Key(u64, u64);
+
+impl Key {
+    /// Well mixed in its low bits, except that tags within one run of 256 stay neighbours.
+    #[inline(always)]
+    pub fn hash(self) -> u64 {
+        const RUN: u64 = 0xFF << 32;
+        const ODD: [u64; 2] = [0x9E37_79B9_7F4A_7C15, 0xD6E8_FEB8_6659_FD93];
+        let product =
+            u128::from(self.0.wrapping_mul(ODD[0]) ^ (self.1 & !RUN)) * u128::from(ODD[1]);
+        ((product >> 64) as u64 ^ (product as u64 >> 32)).wrapping_add((self.1 & RUN) >> 32)
+    }
+
+    /// The envelope of a key that leaves nothing open.
+    pub fn envelope(self) -> Envelope {
+        Envelope::from_words(self.0, self.1)
+    }
+}
 
 /// The envelopes that a receive or probe accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern {
     pub(crate) key: Key,
-    pub(crate) wildcards: Wildcards,
+    /// The bits of source and tag that count.
+    compared: u64,
 }
 
 impl Pattern {
     /// `None` accepts any source, or any tag that is not negative: negative tags belong to the
     /// layers between the program and the engine.
-    #[inline]
+    #[inline(always)]
     pub fn new(context: u64, source: Option<u32>, tag: Option<i32>) -> Self {
         let fixed = Envelope {
             context,
             source: source.unwrap_or(0),
             tag: tag.unwrap_or(0),
         };
-        let wildcards = match (source, tag) {
-            (Some(_), Some(_)) => Wildcards::None,
-            (None, Some(_)) => Wildcards::Source,
-            (Some(_), None) => Wildcards::Tag,
-            (None, None) => Wildcards::Both,
-        };
         Self {
             key: Key(context, fixed.source_and_tag()),
-            wildcards,
+            compared: source.map_or(0, |_| SOURCE_BITS) | tag.map_or(TAG_SIGN, |_| TAG_BITS),
         }
     }
 
-    #[inline]
-    pub(crate) fn matches(&self, envelope: Envelope) -> bool {
-        if self.wildcards == Wildcards::None {
-            return self.key == Key(envelope.context, envelope.source_and_tag());
+    #[inline(always)]
+    pub(crate) fn wildcards(&self) -> Wildcards {
+        match (
+            self.compared & SOURCE_BITS == 0,
+            self.compared & TAG_BITS == TAG_SIGN,
+        ) {
+            (false, false) => Wildcards::None,
+            (true, false) => Wildcards::Source,
+            (false, true) => Wildcards::Tag,
+            (true, true) => Wildcards::Both,
         }
-        self.wildcards.key_of(envelope) == Some(self.key)
+    }
+
+    #[inline(always)]
+    pub(crate) fn matches(&self, envelope: Envelope) -> bool {
+        self.key == Key(envelope.context, envelope.source_and_tag() & self.compared)
     }
 }

@@ -10,20 +10,19 @@ use crate::slab::SlabKey;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request(pub(crate) SlabKey);
 
-impl Request {
-    /// A number that [`Request::from_bits`] turns back. It is never zero.
-    pub fn to_bits(self) -> u64 {
-        self.0.to_bits()
-    }
-
-    pub fn from_bits(bits: u64) -> Self {
-        Self(SlabKey::from_bits(bits))
-    }
-}
-
-/// The caller's name for a request. A request with a token reports its end to the callback of
-/// `Worker::progress` and is then gone; one without keeps its status until it is released.
+/// The caller's name for a request. A request with a token reports its end to a
+/// [`Reporter`] and is then gone; one without keeps its status until it is released.
 pub type Token = NonZeroU64;
+
+/// Learns of the end of each request that has a token, by one of two calls.
+pub trait Reporter: Copy {
+    /// Offered first for a request that is done. The worker is locked, so this must be quick and
+    /// must not call it. Returns whether it has taken the report.
+    fn try_report(self, token: Token, message: Message) -> bool;
+
+    /// No lock is held, so this may call the worker.
+    fn report(self, token: Token, status: Status);
+}
 
 /// Where a request stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +50,15 @@ pub enum Started {
     /// It ended at once. Its token, if any, will not be reported.
     Finished(Status),
     Pending(Request),
+}
+
+impl Started {
+    pub fn finished(self) -> Option<Status> {
+        match self {
+            Self::Finished(status) => Some(status),
+            Self::Pending(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

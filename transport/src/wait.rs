@@ -7,12 +7,17 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd, poll};
 
+use rustix::thread::sched_yield;
+
 use crate::error::Error;
 
 /// Polls before the first yield: a few microseconds' worth, about what a yield costs others.
-const SPINS: u32 = 500;
+const SPINS: u32 = 200;
 /// A yield that takes longer has let another thread run.
 const SHARED_CORE: Duration = Duration::from_nanos(1500);
+/// On a core that is shared fairly, the yields after a timed one that go untimed. After a context
+/// switch the clock's pages are cold, and reading it costs a tenth of the switch.
+const UNTIMED_YIELDS: u32 = 31;
 /// A yield that takes longer has given a whole time slice to a thread that does not yield back.
 const HOGGED_CORE: Duration = Duration::from_micros(500);
 /// Sleeps that replace yields on such a core, before a yield tests it again. A sleeper gets the
@@ -48,7 +53,7 @@ pub(crate) enum Rest {
 impl Backoff {
     pub(crate) fn choose(&mut self, now: Instant, core: &CoreLoad) -> Rest {
         let idle = now - *self.idle_since.get_or_insert(now);
-        if idle >= SLEEP_AFTER || core.take_sleep() {
+        if idle >= SLEEP_AFTER || take_one(&core.sleeps_left) {
             Rest::Sleep((idle / 8).clamp(*NAPS.start(), *NAPS.end()))
         } else {
             Rest::Yield
@@ -70,6 +75,7 @@ pub(crate) struct CoreLoad {
     /// A bit for each recent yield that lost a time slice.
     hogged: AtomicU32,
     sleeps_left: AtomicU32,
+    untimed_left: AtomicU32,
 }
 
 impl CoreLoad {
@@ -79,24 +85,39 @@ impl CoreLoad {
     }
 
     pub fn yield_now(&self, now: Instant) {
-        std::thread::yield_now();
+        sched_yield();
         let took = now.elapsed();
         self.shared.store(took > SHARED_CORE, Relaxed);
         let recent = (self.hogged.load(Relaxed) << 1 | u32::from(took > HOGGED_CORE)) & 0xFF;
         self.hogged.store(recent, Relaxed);
+        if took > SHARED_CORE && recent == 0 {
+            self.untimed_left.store(UNTIMED_YIELDS, Relaxed);
+        }
         // One long yield may be an interrupt or the hypervisor.
         if took > HOGGED_CORE && recent.count_ones() >= 2 {
             self.sleeps_left.store(SLEEPS_WHEN_HOGGED, Relaxed);
         }
     }
 
-    fn take_sleep(&self) -> bool {
-        let left = self.sleeps_left.load(Relaxed);
-        if left > 0 {
-            self.sleeps_left.store(left - 1, Relaxed);
+    /// Yields without a look at the clock, if the core is known to be shared fairly.
+    #[inline(always)]
+    pub fn yield_untimed(&self) -> bool {
+        let is_due = take_one(&self.untimed_left);
+        if is_due {
+            sched_yield();
         }
-        left > 0
+        is_due
     }
+}
+
+/// Threads may lose each other's updates, which only shifts a heuristic.
+#[inline(always)]
+fn take_one(allowance: &AtomicU32) -> bool {
+    let left = allowance.load(Relaxed);
+    if left > 0 {
+        allowance.store(left - 1, Relaxed);
+    }
+    left > 0
 }
 
 /// Where threads sleep: one on the links' descriptors, any others beside it.

@@ -3,25 +3,22 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use arrayvec::ArrayVec;
 use rucx_params::Config;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::address::{self, Address, Endpoint};
 use crate::error::Error;
-use crate::layout::Buffer;
+use crate::layout::{Block, Buffer};
 use crate::link::LinkSet;
 use crate::lock::{Guard, ModeLock, Threading};
 use crate::message::{Envelope, Message, Pattern};
 use crate::proto::Engine;
-use crate::request::{Matched, Request, SendMode, Started, Status, Token};
+use crate::request::{Matched, Reporter, Request, SendMode, Started, Status, Token};
 use crate::stats::Stats;
 use crate::wait::{Backoff, CoreLoad, Dormitory, Pause, Rest};
 
 /// Polls between two looks at the clock.
 const POLLS_PER_TEND: u32 = 256;
-/// Ended requests that are taken out under one lock.
-const REPORT_BATCH: usize = 16;
 /// Fruitless polls by a caller that cannot block, between two tests for a shared core.
 const POLLS_PER_YIELD: u32 = 2000;
 /// The same, once the core is known to be shared.
@@ -131,10 +128,23 @@ impl Worker {
         }
     }
 
+    /// Sends a few bytes in standard mode by the shortest path, if everything is ready for that.
+    #[inline(always)]
+    pub fn try_send_tiny(&self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
+        let Some(mut core) = self.core.try_lock() else {
+            return false;
+        };
+        core.engine.try_send_tiny(to, envelope, block)
+    }
+
     /// Sends a short message in standard mode if that can be done at once, with no request.
     #[inline(always)]
-    pub fn try_send(&self, to: Endpoint, envelope: Envelope, buffer: &mut Buffer) -> bool {
-        let sent = self.core.lock().engine.try_send(to, envelope, buffer);
+    pub fn try_send(&self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
+        let sent = self
+            .core
+            .lock()
+            .engine
+            .try_send(to, envelope, &mut block.into());
         self.rouse_sleepers();
         sent
     }
@@ -151,8 +161,41 @@ impl Worker {
         self.act(|engine| engine.send(to, envelope, buffer, mode, token))
     }
 
-    /// `from` is the peer that `pattern` names, if it names one; its loss fails the receive.
+    /// Posts a receive by the shortest path, if everything is ready for that. It ends in a report.
     #[inline(always)]
+    pub fn try_post(
+        &self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+        block: Block,
+        token: Token,
+    ) -> bool {
+        let Some(mut core) = self.core.try_lock() else {
+            return false;
+        };
+        core.engine.try_post(pattern, from, block, token)
+    }
+
+    /// As [`Worker::receive`], quicker for a block of bytes. Returns the message if the receive is
+    /// done at once; any other end is reported.
+    #[inline(always)]
+    pub fn receive_block(
+        &self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+        block: Block,
+        token: Token,
+    ) -> Option<Message> {
+        let message = self
+            .core
+            .lock()
+            .engine
+            .receive_block(pattern, from, block, token);
+        self.rouse_sleepers();
+        message
+    }
+
+    /// `from` is the peer that `pattern` names, if it names one; its loss fails the receive.
     pub fn receive(
         &self,
         pattern: Pattern,
@@ -160,13 +203,7 @@ impl Worker {
         buffer: Buffer,
         token: Option<Token>,
     ) -> Started {
-        let started = self
-            .core
-            .lock()
-            .engine
-            .receive(pattern, from, buffer, token);
-        self.rouse_sleepers();
-        started
+        self.act(|engine| engine.receive(pattern, from, buffer, token))
     }
 
     /// The message that a receive with `pattern` would get now.
@@ -201,6 +238,11 @@ impl Worker {
         self.act(|engine| engine.cancel(request));
     }
 
+    /// The same for the receive that was started with `pattern` and `token`.
+    pub fn cancel_by_token(&self, pattern: Pattern, token: Token) {
+        self.act(|engine| engine.cancel_by_token(pattern, token));
+    }
+
     /// Drops the waiting messages of a context that is gone.
     pub fn drop_context(&self, context: u64) {
         self.act(|engine| engine.drop_context(context));
@@ -222,10 +264,9 @@ impl Worker {
         self.core.lock().engine.release(request)
     }
 
-    /// Moves messages, for a caller that loops, and returns how much happened. `report` gets
-    /// each ended request that has a token; no lock is held then, so it may call the worker.
+    /// Moves messages, for a caller that loops, and returns how much happened.
     #[inline(always)]
-    pub fn progress(&self, report: impl FnMut(Token, Status)) -> usize {
+    pub fn progress(&self, reporter: impl Reporter) -> usize {
         let Some(mut core) = self.core.lock_if_idle() else {
             return 0;
         };
@@ -233,9 +274,11 @@ impl Worker {
         if core.polls_until_tend == 0 {
             core.tend(Instant::now());
         }
-        let mut events = core.engine.progress();
+        let mut events = core
+            .engine
+            .progress(move |token, message| reporter.try_report(token, message));
         if core.engine.has_reports() {
-            events += self.deliver_reports(core, report);
+            events += self.deliver_reports(core, reporter);
         } else {
             drop(core);
         }
@@ -245,36 +288,23 @@ impl Worker {
         events
     }
 
-    #[inline(always)]
-    fn deliver_reports<'a>(
-        &'a self,
-        mut core: Guard<'a, Core>,
-        mut report: impl FnMut(Token, Status),
-    ) -> usize {
+    #[inline(never)]
+    fn deliver_reports<'a>(&'a self, mut core: Guard<'a, Core>, reporter: impl Reporter) -> usize {
         let mut count = 0;
         while let Some((token, status)) = core.engine.next_report() {
-            let mut others = ArrayVec::<_, REPORT_BATCH>::new();
-            if self.threading.is_concurrent() {
-                others.extend(std::iter::from_fn(|| core.engine.next_report()).take(REPORT_BATCH));
+            count += 1;
+            if !matches!(status, Status::Done(message) if reporter.try_report(token, message)) {
+                drop(core);
+                reporter.report(token, status);
+                core = self.core.lock();
             }
-            let is_last = !core.engine.has_reports();
-            drop(core);
-            count += 1 + others.len();
-            report(token, status);
-            others
-                .drain(..)
-                .for_each(|(token, status)| report(token, status));
-            if is_last {
-                break;
-            }
-            core = self.core.lock();
         }
         count
     }
 
     /// As [`Worker::progress`], for a caller that may have been away for long, or may be
     /// polling in a loop of its own. It never sleeps, but yields a core that others need.
-    pub fn poll(&self, report: impl FnMut(Token, Status)) -> usize {
+    pub fn poll(&self, reporter: impl Reporter) -> usize {
         let tick = clock_gettime(ClockId::MonotonicCoarse);
         let tick = (tick.tv_sec as u64) << 32 | tick.tv_nsec as u64;
         if self.last_tick.load(Relaxed) != tick {
@@ -282,7 +312,7 @@ impl Worker {
             self.core.lock().tend(Instant::now());
             self.fruitless_polls.store(0, Relaxed);
         }
-        let events = self.progress(report);
+        let events = self.progress(reporter);
         let fruitless = if events > 0 {
             0
         } else {
@@ -295,7 +325,7 @@ impl Worker {
         };
         self.fruitless_polls
             .store(if fruitless < limit { fruitless } else { 0 }, Relaxed);
-        if fruitless >= limit {
+        if fruitless >= limit && !self.load.yield_untimed() {
             self.load.yield_now(Instant::now());
         }
         events
@@ -307,11 +337,12 @@ impl Worker {
     #[inline(always)]
     pub fn idle(&self, backoff: &mut Backoff, may_sleep: impl FnOnce() -> bool) -> Pause {
         if backoff.spin(&self.load) {
-            // Without the pause, a poller would hold the lock nearly all the time.
-            if self.threading.is_concurrent() {
-                std::hint::spin_loop();
-            }
+            // A tighter loop would snatch a line back from its writer, and hog the lock.
+            std::hint::spin_loop();
             return Pause::Spun;
+        }
+        if self.load.yield_untimed() {
+            return Pause::Yielded;
         }
         self.rest(backoff, may_sleep)
     }

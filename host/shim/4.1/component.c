@@ -13,6 +13,7 @@
 _Static_assert(sizeof(mca_pml_base_component_t) == RUCX_COMPONENT_BYTES, "component size");
 _Static_assert(MPI_ANY_SOURCE == -1 && MPI_ANY_TAG == -1, "wildcards");
 _Static_assert(MPI_ERR_BUFFER == 1 && MPI_ERR_TRUNCATE == 15 && MPI_ERR_OTHER == 16, "errors");
+_Static_assert(MPI_ERR_IN_STATUS == 18, "errors");
 _Static_assert(MCA_PML_BASE_SEND_SYNCHRONOUS == 0 && MCA_PML_BASE_SEND_BUFFERED == 2, "modes");
 
 static mca_pml_base_module_t module;

@@ -45,8 +45,6 @@ void *rucx_address_fetch(uint64_t name, size_t *len)
     return code == OPAL_SUCCESS ? address : NULL;
 }
 
-void *rucx_comm_state(const ompi_communicator_t *comm) { return comm->c_pml_comm; }
-void rucx_comm_set_state(ompi_communicator_t *comm, void *state) { comm->c_pml_comm = state; }
 uint32_t rucx_comm_context(const ompi_communicator_t *comm) { return comm->c_contextid; }
 int rucx_comm_rank(const ompi_communicator_t *comm) { return comm->c_my_rank; }
 int rucx_comm_peers(const ompi_communicator_t *comm) { return comm->c_remote_group->grp_proc_count; }

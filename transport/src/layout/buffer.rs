@@ -10,11 +10,61 @@ use super::plan::Plan;
 pub trait CustomLayout: Send {
     /// Packs the bytes from `offset` on, and returns how many. It may stop short to keep an
     /// element whole, and is asked only for offsets where it has stopped. `into` holds at least
-    /// 1 KiB or the rest of the message.
+    /// 1 KiB, or the rest of the message, which must then be packed whole.
     fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize;
 
     /// Unpacks the bytes at `offset`. Fragments come in any order and may split elements.
     fn unpack(&mut self, offset: usize, from: &[u8]);
+}
+
+/// Bytes in one piece. Unlike a [`Buffer`] it lives in two registers, which the paths for short
+/// messages rely on.
+#[derive(Clone, Copy)]
+pub struct Block {
+    base: *mut u8,
+    len: usize,
+}
+
+// SAFETY: the constructor's caller lends the memory to the block, whichever thread holds it.
+unsafe impl Send for Block {}
+
+impl Block {
+    /// # Safety
+    /// Until the operation that gets the block ends, `len` bytes at `base` must be valid and
+    /// written by nobody else. For a receive they must be writable, and unread as well.
+    #[inline(always)]
+    pub unsafe fn new(base: *mut u8, len: usize) -> Self {
+        Self { base, len }
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    /// Copies all the bytes to `into`, which has exactly their length.
+    #[inline(always)]
+    pub(crate) fn read(self, into: &mut [u8]) {
+        assert!(into.len() == self.len);
+        // SAFETY: those are the lent bytes.
+        unsafe { copy(self.base, into.as_mut_ptr(), self.len) }
+    }
+
+    /// Copies `from`, which must fit, to the start.
+    #[inline(always)]
+    pub(crate) fn write(self, from: &[u8]) {
+        assert!(from.len() <= self.len);
+        // SAFETY: the range lies within the lent bytes, as just asserted.
+        unsafe { copy(from.as_ptr(), self.base, from.len()) }
+    }
+}
+
+impl From<Block> for Buffer {
+    #[inline(always)]
+    fn from(Block { base, len }: Block) -> Self {
+        let layout = Layout::Contiguous;
+        Self { base, len, layout }
+    }
 }
 
 enum Layout {
@@ -35,23 +85,14 @@ unsafe impl Send for Buffer {}
 
 impl Buffer {
     pub fn empty() -> Self {
-        // SAFETY: no byte is lent.
-        unsafe { Self::contiguous(std::ptr::null_mut(), 0) }
-    }
-
-    /// # Safety
-    /// Until the operation that gets the buffer ends, `len` bytes at `base` must be valid and
-    /// written by nobody else. For a receive they must be writable, and unread as well.
-    #[inline]
-    pub unsafe fn contiguous(base: *mut u8, len: usize) -> Self {
-        let layout = Layout::Contiguous;
-        Self { base, len, layout }
+        let (base, len) = (std::ptr::null_mut(), 0);
+        Block { base, len }.into()
     }
 
     /// `count` elements of `plan`, the first at `base`.
     ///
     /// # Safety
-    /// As for [`Buffer::contiguous`], for every byte that those elements cover.
+    /// As for [`Block::new`], for every byte that those elements cover.
     #[inline]
     pub unsafe fn planned(base: *mut u8, count: usize, plan: Arc<Plan>) -> Self {
         Self {
@@ -112,10 +153,10 @@ impl Buffer {
     /// Packs the whole message into `into`, which has exactly its length.
     #[inline(always)]
     pub fn pack_all(&mut self, into: &mut [u8]) {
-        let mut done = self.pack(0, into);
-        while done < into.len() {
-            done += self.pack(done, &mut into[done..]);
-        }
+        assert!(
+            self.pack(0, into) == self.len,
+            "a layout stopped short of its end"
+        );
     }
 
     /// Unpacks the part of `from` that falls within the buffer, and drops the rest.
@@ -141,7 +182,7 @@ impl Buffer {
     }
 
     /// A range of a contiguous send buffer.
-    pub(crate) fn block(&self, range: Range<usize>) -> Option<&[u8]> {
+    pub(crate) fn range(&self, range: Range<usize>) -> Option<&[u8]> {
         assert!(range.start <= range.end && range.end <= self.len);
         self.address()?;
         // SAFETY: the range lies within the lent bytes, which nobody writes meanwhile.
@@ -149,7 +190,7 @@ impl Buffer {
     }
 
     /// A range of a contiguous receive buffer. The peer must not be writing that range.
-    pub(crate) fn block_mut(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
+    pub(crate) fn range_mut(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
         assert!(range.start <= range.end && range.end <= self.len);
         self.address()?;
         // SAFETY: the range lies within the lent bytes, which nobody else uses meanwhile.

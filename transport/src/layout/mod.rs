@@ -6,6 +6,6 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
-pub use buffer::{Buffer, CustomLayout};
+pub use buffer::{Block, Buffer, CustomLayout};
 pub(crate) use kernels::copy_bytes;
 pub use plan::{Plan, Shape};

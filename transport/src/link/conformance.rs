@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rucx_params::{Config, LinkKind};
 
 use super::sim::{Conditions, Network, SimLink};
-use super::{Class, End, Flow, Full, Inbox, Lane, Link, LinkSet, Side};
+use super::{Class, End, Flow, Full, Inbox, Lane, Link, LinkSet, Side, TINY_FRAME};
 use crate::address::{Address, Endpoint};
 use crate::wait::Dormitory;
 
@@ -96,10 +96,20 @@ impl<L: Link> Rig<L> {
 
     fn send(&mut self, class: Class, frame: &[u8]) -> Result<(), Full> {
         let had_room = self.ends[0].has_room(PEER, self.lane, class, frame.len());
-        let sent = self.ends[0].send(PEER, self.lane, class, frame.len(), |room| {
-            room.copy_from_slice(frame);
-            room.len()
-        });
+        let fill = |room: &mut [u8]| {
+            room[..frame.len()].copy_from_slice(frame);
+            frame.len()
+        };
+        // The length picks among the ways to send, which must all give the same frames.
+        let (link, lane) = (&mut self.ends[0], self.lane);
+        let sent = match (class, frame.len()) {
+            (Class::Data, ..=TINY_FRAME) if link.send_tiny(PEER, lane, fill) => Ok(()),
+            (Class::Data, len) if len % 2 == 1 => {
+                let (header, payload) = frame.split_at(len.min(24));
+                link.send_block(PEER, lane, header, payload)
+            }
+            (_, len) => link.send(PEER, lane, class, len, fill),
+        };
         assert_eq!(had_room, sent.is_ok());
         sent
     }

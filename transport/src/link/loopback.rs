@@ -54,7 +54,7 @@ impl Link for Loopback {
         self.written + PREFIX + len + reserve <= CAPACITY
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn send(
         &mut self,
         peer: Endpoint,

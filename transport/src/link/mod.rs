@@ -19,6 +19,9 @@ use crate::error::Error;
 pub(crate) use claim::{CLAIM_SLOTS, ClaimTable, End, Share};
 pub(crate) use set::LinkSet;
 
+/// The room that [`Link::send_tiny`] lends.
+pub(crate) const TINY_FRAME: usize = 56;
+
 /// One path to a peer. Frames on a lane arrive in order; two lanes keep no common order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Lane {
@@ -96,6 +99,41 @@ pub(crate) trait Link {
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Full>;
 
+    /// As `send`, for a data frame whose payload lies ready in one block.
+    fn send_block(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        header: &[u8],
+        payload: &[u8],
+    ) -> Result<(), Full> {
+        self.send(
+            peer,
+            lane,
+            Class::Data,
+            header.len() + payload.len(),
+            |room| {
+                let (front, back) = room.split_at_mut(header.len());
+                front.copy_from_slice(header);
+                back.copy_from_slice(payload);
+                room.len()
+            },
+        )
+    }
+
+    /// A shortcut for a data frame of up to [`TINY_FRAME`] bytes, which a link may refuse for any
+    /// reason. It calls nothing: while the frame's cache line is fetched, every store behind it
+    /// waits, and spilled registers would soon fill the processor's queue.
+    #[inline(always)]
+    fn send_tiny(
+        &mut self,
+        _peer: Endpoint,
+        _lane: Lane,
+        _fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> bool {
+        false
+    }
+
     /// Delivers waiting frames, and returns how many. Its cost follows the active peers.
     fn poll(&mut self, inbox: &mut impl Inbox) -> usize;
 
@@ -105,6 +143,11 @@ pub(crate) trait Link {
 
     /// Hints that a frame from `peer` is awaited.
     fn expect(&mut self, _peer: Endpoint) {}
+
+    /// Whether that hint would change nothing.
+    fn expects(&self, _peer: Endpoint) -> bool {
+        true
+    }
 
     /// Whether `read` and `write` are worth trying.
     fn reaches_memory(&mut self, peer: Endpoint) -> bool;

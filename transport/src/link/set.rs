@@ -99,6 +99,26 @@ impl Link for LinkSet {
         by_lane!(self, lane, send(peer, lane, class, len, fill))
     }
 
+    fn send_block(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        header: &[u8],
+        payload: &[u8],
+    ) -> Result<(), Full> {
+        by_lane!(self, lane, send_block(peer, lane, header, payload))
+    }
+
+    #[inline(always)]
+    fn send_tiny(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> bool {
+        lane.kind == LinkKind::Shm && self.shm.send_tiny(peer, lane, fill)
+    }
+
     #[inline(always)]
     fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
         let own = if self.loopback.is_empty() {
@@ -116,6 +136,11 @@ impl Link for LinkSet {
     #[inline]
     fn expect(&mut self, peer: Endpoint) {
         self.shm.expect(peer);
+    }
+
+    #[inline(always)]
+    fn expects(&self, peer: Endpoint) -> bool {
+        self.shm.expects(peer)
     }
 
     fn reaches_memory(&mut self, peer: Endpoint) -> bool {

@@ -6,80 +6,123 @@ use super::frame::{self, Frame};
 use super::operation::{Operation, Stage, outcome};
 use super::peer::{Assembly, Target, Watch};
 use super::pull::Offer;
-use super::receive::{Body, Held, INLINE_PAYLOAD, Payload};
+use super::receive::{Body, Held, INLINE_PAYLOAD, Payload, Receiver};
 use super::{State, credit};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::layout::copy_bytes;
 use crate::link::{Flow, Inbox};
 use crate::message::{Envelope, Message};
-use crate::request::SendMode;
+use crate::request::{SendMode, Status, Token};
 use crate::slab::SlabKey;
 use crate::stats::{Direction, Protocol};
 
 /// The rule that a frame broke.
 pub(super) type Handled<T = ()> = Result<T, &'static str>;
 
-impl Inbox for State {
+/// The engine's side of one poll.
+pub(super) struct Arrivals<'a, S> {
+    pub state: &'a mut State,
+    pub shortcut: S,
+}
+
+impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
     fn introduce(&mut self, address: Address) -> Endpoint {
-        self.endpoint_of(address)
+        self.state.endpoint_of(address)
     }
 
     /// Stops the poll when the last posted receive has its message: the caller is probably
     /// waiting for just that, and later frames are better left in the link than copied.
     #[inline(always)]
     fn frame(&mut self, from: Endpoint, link: LinkKind, frame: &[u8]) -> Flow {
-        let peer = &mut self.peers[from.index()];
+        let state = &mut *self.state;
+        let peer = &mut state.peers[from.index()];
         if let Some((envelope, payload)) = frame::read_short(peer.next_received, frame)
             && peer.early.is_empty()
-            && peer.account.charge(credit::cost(payload.len()))
+            && peer.account.charge_lightly(credit::cost(payload.len()))
         {
+            let len = payload.len();
             peer.next_received = peer.next_received.wrapping_add(1);
-            return self.short_message(from, link, envelope, payload);
+            state
+                .operations
+                .stats
+                .count(link, Protocol::Eager, Direction::Received, len);
+            return match state.posted.oldest_for(envelope) {
+                Some(&Receiver::Block { block, token, .. }) if len <= block.len() => {
+                    state.posted.take_oldest();
+                    block.write(payload);
+                    if !(self.shortcut)(token, Message { envelope, len }) {
+                        state.report(token, envelope.context, envelope.source_and_tag(), len);
+                    }
+                    state.flow_after_match()
+                }
+                _ => {
+                    state.short_message(from, envelope.context, envelope.source_and_tag(), payload)
+                }
+            };
         }
-        self.other_frame(from, link, frame)
+        state.other_frame(from, link, frame)
     }
 
     fn lost(&mut self, from: Endpoint, link: LinkKind, cause: String) {
-        let peer = self.peers[from.index()].address.label.clone();
-        self.lose(
-            from,
-            Error::PeerLost {
-                peer,
-                link: link.name(),
-                cause,
-            },
-        );
+        let peer = self.state.peers[from.index()].address.label.clone();
+        let link = link.name();
+        self.state.lose(from, Error::PeerLost { peer, link, cause });
     }
 }
 
+// The short path passes envelopes on as two words. As a struct they would go through memory.
 impl State {
     #[inline(always)]
+    fn flow_after_match(&self) -> Flow {
+        if self.posted.is_empty() {
+            Flow::Stop
+        } else {
+            Flow::Continue
+        }
+    }
+
+    #[inline(never)]
+    fn report(&mut self, token: Token, context: u64, source_and_tag: u64, len: usize) {
+        let envelope = Envelope::from_words(context, source_and_tag);
+        self.operations
+            .reports
+            .push_back((token, Status::Done(Message { envelope, len })));
+    }
+
+    #[inline(never)]
     fn short_message(
         &mut self,
         from: Endpoint,
-        link: LinkKind,
-        envelope: Envelope,
+        context: u64,
+        source_and_tag: u64,
         payload: &[u8],
     ) -> Flow {
-        let message = Message {
-            envelope,
-            len: payload.len(),
-        };
-        let mut flow = Flow::Continue;
-        if let Some(receive) = self.posted.take(envelope) {
-            let buffer = &mut self.operations.table[receive].buffer;
-            buffer.unpack(0, payload);
-            let status = outcome(message, buffer);
-            self.operations.end(receive, status);
-            if self.posted.is_empty() {
-                flow = Flow::Stop;
+        let (envelope, len) = (Envelope::from_words(context, source_and_tag), payload.len());
+        match self.posted.take(envelope) {
+            None => {
+                self.hold_eager(from, Message { envelope, len }, None, payload);
+                return Flow::Continue;
             }
-        } else {
-            self.hold_eager(from, message, None, payload);
+            Some(Receiver::Block { block, token, .. }) if len <= block.len() => {
+                block.write(payload);
+                self.report(token, context, source_and_tag, len);
+            }
+            Some(receiver) => {
+                let receive = self.operation_of(receiver);
+                let buffer = &mut self.operations.table[receive].buffer;
+                buffer.unpack(0, payload);
+                let status = outcome(Message { envelope, len }, buffer);
+                self.operations.end(receive, status);
+            }
         }
-        self.count_eager(from, link, message.len);
-        flow
+        self.flow_after_match()
+    }
+
+    /// The oldest posted receive that accepts `envelope`, out of the queue.
+    fn match_posted(&mut self, envelope: Envelope) -> Option<SlabKey> {
+        let receiver = self.posted.take(envelope)?;
+        Some(self.operation_of(receiver))
     }
 
     #[inline(always)]
@@ -152,7 +195,8 @@ impl State {
         match frame {
             Frame::Short(envelope) => {
                 self.charge(from, payload.len())?;
-                self.short_message(from, link, envelope, payload);
+                self.short_message(from, envelope.context, envelope.source_and_tag(), payload);
+                self.count_eager(from, link, payload.len());
             }
             Frame::First {
                 message,
@@ -169,7 +213,7 @@ impl State {
                 address,
             } => {
                 let offer = Offer { send, address };
-                match self.posted.take(message.envelope) {
+                match self.match_posted(message.envelope) {
                     Some(receive) => self.begin_pulling(receive, from, message, offer),
                     None => drop(self.hold(Held {
                         message,
@@ -230,7 +274,7 @@ impl State {
         acknowledge: Option<SlabKey>,
         payload: &[u8],
     ) -> Handled {
-        let target = match self.posted.take(message.envelope) {
+        let target = match self.match_posted(message.envelope) {
             Some(receive) => {
                 self.begin_filling(receive, from, message, acknowledge);
                 Target::Receive(receive)
@@ -278,7 +322,7 @@ impl State {
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn hold_eager(
         &mut self,
         from: Endpoint,

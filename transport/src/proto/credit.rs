@@ -94,7 +94,8 @@ pub(super) struct Account {
     held: usize,
     /// Its part of [`Budget::lent`], as of the last review.
     loan: usize,
-    unreviewed: usize,
+    /// A review is due when `granted` is down to this. Freeing raises it.
+    review_at: usize,
 }
 
 impl Default for Account {
@@ -103,7 +104,7 @@ impl Default for Account {
             granted: GUARANTEED,
             held: 0,
             loan: 0,
-            unreviewed: 0,
+            review_at: GUARANTEED - REVIEW_EVERY,
         }
     }
 }
@@ -116,8 +117,17 @@ impl Account {
             return false;
         };
         self.granted = left;
-        self.unreviewed += cost;
         true
+    }
+
+    /// As [`Account::charge`], but also false, and without effect, if a review would be due.
+    #[inline(always)]
+    pub fn charge_lightly(&mut self, cost: usize) -> bool {
+        let is_light = self.granted > self.review_at + cost;
+        if is_light {
+            self.granted -= cost;
+        }
+        is_light
     }
 
     #[inline(always)]
@@ -128,12 +138,12 @@ impl Account {
     #[inline(always)]
     pub fn release(&mut self, cost: usize) {
         self.held -= cost;
-        self.unreviewed += cost;
+        self.review_at += cost;
     }
 
     #[inline(always)]
     pub fn needs_review(&self) -> bool {
-        self.unreviewed >= REVIEW_EVERY
+        self.granted <= self.review_at
     }
 
     pub fn covers(&self, cost: usize) -> bool {
@@ -170,14 +180,14 @@ impl Budget {
         };
         let grant = target - std::mem::replace(&mut account.granted, target);
         account.loan = (account.granted + account.held).saturating_sub(GUARANTEED);
-        account.unreviewed = 0;
+        account.review_at = target.saturating_sub(REVIEW_EVERY);
         self.lent += account.loan;
         grant
     }
 
     /// Takes back what a lost sender did not spend.
     pub fn close(&mut self, account: &mut Account) {
-        account.granted = 0;
+        (account.granted, account.review_at) = (0, 0);
         self.lent -= account.loan;
         account.loan = account.held.saturating_sub(GUARANTEED);
         self.lent += account.loan;

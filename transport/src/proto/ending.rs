@@ -3,7 +3,7 @@
 use super::frame::Frame;
 use super::operation::{Operation, Stage};
 use super::peer::Path;
-use super::receive::{Body, Held};
+use super::receive::{Body, Held, Receiver};
 use super::{Engine, State};
 use crate::address::Endpoint;
 use crate::error::Error;
@@ -21,12 +21,19 @@ impl State {
             .map(|(key, _)| key)
             .collect();
         for key in keys {
-            match self.operations.table[key].stage {
-                Stage::Ended(_) => continue,
-                Stage::Posted(pattern) => self.posted.remove(pattern, key),
-                _ => {}
-            }
             self.operations.end(key, Status::failed(error));
+        }
+    }
+
+    /// Fails the posted receives for whose named peer, if any, `affected` holds.
+    fn fail_posted(&mut self, error: &Error, affected: impl Fn(Option<Endpoint>) -> bool) {
+        let named = |receiver: &Receiver| match *receiver {
+            Receiver::Block { from, .. } => from,
+            Receiver::Operation(receive) => self.operations.table[receive].peer,
+        };
+        for receiver in self.posted.take_all(|receiver| affected(named(receiver))) {
+            let receive = self.operation_of(receiver);
+            self.operations.end(receive, Status::failed(error));
         }
     }
 
@@ -64,15 +71,17 @@ impl State {
         // With no credit left, none of its frames takes the short path.
         self.budget.close(&mut peer.account);
         self.close_path(from, error.clone());
-        self.fail_where(&error, |operation| operation.peer == Some(from));
+        self.fail_posted(&error, |named| named == Some(from));
+        self.fail_where(&error, |operation| {
+            operation.peer == Some(from) && matches!(operation.stage, Stage::Filling)
+        });
+        self.has_lost_peers = true;
     }
 
     /// While a link cannot take new peers, any waiting receive may be waiting in vain.
     pub(super) fn set_fault(&mut self, fault: Option<Error>) {
         if let Some(error) = &fault {
-            self.fail_where(error, |operation| {
-                matches!(operation.stage, Stage::Posted(_))
-            });
+            self.fail_posted(error, |_| true);
         }
         self.fault = fault;
     }

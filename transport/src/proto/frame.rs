@@ -5,9 +5,7 @@
 //! are numbered per peer and handled in that order, whichever lanes bring them; all others may be
 //! handled in any order. The epoch says which opening of its lane a frame belongs to.
 
-use std::ops::Range;
-
-use arrayvec::ArrayVec;
+use std::ops::{Deref, Range};
 
 use crate::link::Share;
 use crate::message::{Envelope, Message};
@@ -155,17 +153,16 @@ pub(super) fn read_short(sequence: u32, frame: &[u8]) -> Option<(Envelope, &[u8]
 }
 
 /// An encoded header.
-pub(super) struct Header(ArrayVec<u64, { LONG_HEADER / WORD }>);
+pub(super) struct Header {
+    bytes: [u8; LONG_HEADER],
+    len: usize,
+}
 
-impl Header {
-    pub fn len(&self) -> usize {
-        self.0.len() * WORD
-    }
+impl Deref for Header {
+    type Target = [u8];
 
-    /// Writes the header, and returns the room after it.
-    pub fn write<'a>(&self, into: &'a mut [u8]) -> &'a mut [u8] {
-        write_words(&self.0, into);
-        &mut into[self.len()..]
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.len]
     }
 }
 
@@ -179,10 +176,10 @@ impl Frame {
 
     pub fn header(&self, sequence: u32) -> Header {
         let with = |kind, words: &[u64]| {
-            let mut all = ArrayVec::new();
-            all.push(first_word(kind, sequence));
-            all.extend(words.iter().copied());
-            Header(all)
+            let (mut bytes, len) = ([0; LONG_HEADER], (1 + words.len()) * WORD);
+            write_words(&[first_word(kind, sequence)], &mut bytes);
+            write_words(words, &mut bytes[WORD..]);
+            Header { bytes, len }
         };
         let opening = |kind, message: &Message, key: u64, address: u64| {
             let Message { envelope, len } = *message;
@@ -380,9 +377,7 @@ mod tests {
                 prop_assert!(!valid || words.len() < 6 || words.iter().any(|word| word >> 63 == 1));
                 return Ok(());
             };
-            let header = frame.header(number);
-            let mut again = vec![0; header.len() + payload.len()];
-            header.write(&mut again).copy_from_slice(payload);
+            let again = [&frame.header(number), payload].concat();
             prop_assert_eq!(Frame::decode(&again), Some((frame, sequence, payload)));
         }
     }

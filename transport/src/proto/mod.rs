@@ -9,6 +9,7 @@ mod arrival;
 mod credit;
 mod ending;
 mod frame;
+mod limits;
 mod matching;
 mod operation;
 mod outbox;
@@ -23,14 +24,16 @@ use std::time::{Duration, Instant};
 use rucx_params::Config;
 use rustc_hash::FxHashMap;
 
+use self::arrival::Arrivals;
 use self::credit::Budget;
 use self::matching::{Posted, Unexpected};
 use self::operation::Operations;
 use self::peer::Peer;
-use self::receive::Held;
+use self::receive::{Held, Receiver};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::link::Link;
+use crate::message::Message;
 use crate::request::{Request, Status, Token};
 use crate::slab::{Slab, SlabKey};
 use crate::stats::Stats;
@@ -40,40 +43,16 @@ const LINK_INTERVAL: Duration = Duration::from_micros(250);
 /// A peer that leaves a transfer untouched this long is taken to be computing.
 const PATIENCE: Duration = Duration::from_micros(50);
 
-/// The sizes at which the protocols change.
-struct Limits {
-    /// Messages from this size wait for their receive.
-    rendezvous: usize,
-    /// Whether buffers' addresses are offered to peers, and theirs used.
-    single_copy: bool,
-    /// From this size both sides copy directly.
-    together: usize,
-    /// The payload of one frame of a longer message.
-    fragment: usize,
-}
-
-impl Limits {
-    fn new(config: &Config) -> Self {
-        let tune =
-            |name: &str, default| std::env::var(name).map_or(default, |v| v.parse().unwrap());
-        Self {
-            rendezvous: config.rndv_thresh.unwrap_or((32 << 10) + 1),
-            single_copy: config.single_copy,
-            together: config.single_copy_thresh.unwrap_or(512 << 10),
-            fragment: tune("T_FRAG", 16 << 10),
-        }
-    }
-}
-
 /// Everything but the link.
 struct State {
-    limits: Limits,
+    config: Config,
     peers: Vec<Peer>,
     by_name: FxHashMap<u64, Endpoint>,
     /// Peers with something to send or copy.
     busy: Vec<Endpoint>,
     operations: Operations,
-    posted: Posted,
+    has_lost_peers: bool,
+    posted: Posted<Receiver>,
     unexpected: Unexpected,
     /// Messages that no receive has taken, including those that a probe has matched.
     held: Slab<Held>,
@@ -112,11 +91,12 @@ fn is_due(last: &mut Option<Instant>, now: Instant, interval: Duration) -> bool 
 impl<L: Link> Engine<L> {
     pub fn new(link: L, config: &Config) -> Self {
         let state = State {
-            limits: Limits::new(config),
+            config: config.clone(),
             peers: Vec::new(),
             by_name: FxHashMap::default(),
             busy: Vec::new(),
             operations: Operations::default(),
+            has_lost_peers: false,
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             held: Slab::default(),
@@ -141,10 +121,12 @@ impl<L: Link> Engine<L> {
         self.state.endpoint_of(address)
     }
 
-    /// Handles what has arrived and sends what can leave. Returns how much happened.
+    /// Handles what has arrived and sends what can leave. Returns how much happened. `shortcut`
+    /// may take the report of a receive that is done, and returns whether it did.
     #[inline(always)]
-    pub fn progress(&mut self) -> usize {
-        let frames = self.link.poll(&mut self.state);
+    pub fn progress(&mut self, shortcut: impl FnMut(Token, Message) -> bool) -> usize {
+        let state = &mut self.state;
+        let frames = self.link.poll(&mut Arrivals { state, shortcut });
         if self.state.busy.is_empty() {
             return frames;
         }
@@ -154,7 +136,8 @@ impl<L: Link> Engine<L> {
     /// Does whatever is due at `now`. Call it every few microseconds while waiting.
     pub fn tend(&mut self, now: Instant) {
         if is_due(&mut self.link_tended, now, LINK_INTERVAL) {
-            let outcome = self.link.tend(now, &mut self.state);
+            let (state, shortcut) = (&mut self.state, |_, _| false);
+            let outcome = self.link.tend(now, &mut Arrivals { state, shortcut });
             self.state.set_fault(outcome.err());
         }
         if is_due(&mut self.transfers_checked, now, PATIENCE) {

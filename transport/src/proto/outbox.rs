@@ -1,6 +1,9 @@
 //! Writing each peer's queued work to the link.
 
-use super::frame::{Frame, LONG_HEADER};
+use std::ops::Range;
+
+use super::frame::Frame;
+use super::limits::Limits;
 use super::peer::{Notice, Path, Watch};
 use super::{Engine, State};
 use crate::address::Endpoint;
@@ -71,8 +74,8 @@ impl<L: Link> Engine<L> {
             steps += self.send_data(to);
             steps += self.send_notices(to);
         }
-        let limit = (self.fragment_len(to) + 1).min(self.state.limits.rendezvous);
         let peer = &mut self.state.peers[to.index()];
+        let limit = (peer.limits.fragment + 1).min(peer.limits.rendezvous);
         peer.short_limit = if peer.has_data_to_send() { 0 } else { limit };
         steps
     }
@@ -107,7 +110,10 @@ impl<L: Link> Engine<L> {
         let peer = &mut self.state.peers[to.index()];
         if let Path::Unopened = peer.path {
             match self.link.connect(to, &peer.address) {
-                Ok(route) => (peer.lane, peer.path) = (route.lanes[0], Path::Open(route)),
+                Ok(route) => {
+                    peer.limits = Limits::new(&self.state.config, &route);
+                    (peer.lane, peer.path) = (route.lanes[0], Path::Open(route));
+                }
                 Err(cause) => {
                     let peer = peer.address.label.clone();
                     self.state
@@ -116,14 +122,6 @@ impl<L: Link> Engine<L> {
             }
         }
         self.state.peers[to.index()].failure().is_none()
-    }
-
-    /// The payload of one frame to a peer whose path is open.
-    pub(super) fn fragment_len(&self, to: Endpoint) -> usize {
-        let Path::Open(route) = &self.state.peers[to.index()].path else {
-            return 0;
-        };
-        (route.max_frame - LONG_HEADER).min(self.state.limits.fragment)
     }
 
     /// The next lane in turn that has room for `len` bytes.
@@ -158,11 +156,43 @@ impl<L: Link> Engine<L> {
     ) -> bool {
         let header = frame.header(sequence);
         let fill = |room: &mut [u8]| {
-            header.write(room);
+            room.copy_from_slice(&header);
             header.len()
         };
         (self.lane_with_room(to, class, header.len()))
             .is_some_and(|lane| self.link.send(to, lane, class, header.len(), fill).is_ok())
+    }
+
+    /// Sends `header` and the start of `range` of a send's buffer, on a lane that has room for
+    /// `room` bytes of payload. Returns how many bytes that was.
+    pub(super) fn send_payload(
+        &mut self,
+        to: Endpoint,
+        lane: Lane,
+        header: &[u8],
+        send: SlabKey,
+        range: Range<usize>,
+        room: usize,
+    ) -> usize {
+        let buffer = &mut self.state.operations.table[send].buffer;
+        let mut packed = range.len().min(room);
+        let sent = match buffer.range(range.start..range.start + packed) {
+            Some(payload) => self.link.send_block(to, lane, header, payload),
+            None => {
+                // `range` may end inside an element, which a layout that keeps elements whole could
+                // never pack, so the layout may run past it.
+                let room = room.min(buffer.len() - range.start);
+                self.link
+                    .send(to, lane, Class::Data, header.len() + room, |frame| {
+                        let (front, back) = frame.split_at_mut(header.len());
+                        packed = packed.min(buffer.pack(range.start, back));
+                        front.copy_from_slice(header);
+                        header.len() + packed
+                    })
+            }
+        };
+        sent.expect("the lane has room");
+        packed
     }
 
     pub(super) fn send_notices(&mut self, to: Endpoint) -> usize {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::credit::{Account, Wallet};
 use super::frame::Frame;
+use super::limits::Limits;
 use super::pull::Pulls;
 use super::push::Pushes;
 use crate::address::Address;
@@ -57,6 +58,8 @@ pub(super) struct Peer {
     /// Whether no further frame will come from it.
     pub is_lost: bool,
     pub path: Path,
+    /// Set when the path opens.
+    pub limits: Limits,
     pub next_lane: usize,
     pub notices: VecDeque<Notice>,
     /// Sends that have not wholly left, in order.
@@ -88,6 +91,7 @@ impl Peer {
             is_busy: false,
             is_lost: false,
             path: Path::Unopened,
+            limits: Limits::default(),
             next_lane: 0,
             notices: VecDeque::new(),
             sends: VecDeque::new(),

@@ -6,8 +6,6 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use rucx_params::LinkKind;
-
 use super::frame::{Acceptance, Frame};
 use super::operation::Stage;
 use super::outbox::Step;
@@ -99,19 +97,19 @@ impl<L: Link> Engine<L> {
         while let peer = &mut self.state.peers[from.index()]
             && let Some(&(receive, offer)) = peer.pulls.unaccepted.front()
         {
-            let (pulls, link, limits) = (&mut peer.pulls, peer.lane.kind, &self.state.limits);
+            let (pulls, single_copy) = (&mut peer.pulls, self.state.config.single_copy);
             let operation = &mut self.state.operations.table[receive];
             let len = operation.message.len.min(operation.buffer.len());
             let mut terms = Acceptance {
                 send: offer.send,
                 receive,
                 len,
-                address: operation.buffer.address().filter(|_| limits.single_copy),
+                address: operation.buffer.address().filter(|_| single_copy),
                 share: None,
                 together: false,
             };
             if len > 0
-                && limits.single_copy
+                && single_copy
                 && offer.address.is_some()
                 && self.link.reaches_memory(from)
                 && let Some(claims) = self.link.claims(from, Side::Receiving)
@@ -123,9 +121,7 @@ impl<L: Link> Engine<L> {
                 pulls.slots |= 1 << share.slot;
                 pulls.watch = Watch::Moving;
                 terms.share = Some(share);
-                // With one core on both ends, a pipeline only copies twice.
-                let is_long = len >= limits.together || link == LinkKind::Loopback;
-                terms.together = is_long && terms.address.is_some();
+                terms.together = len >= peer.limits.together && terms.address.is_some();
                 let queue = if terms.together {
                     &mut pulls.reading
                 } else {
@@ -139,7 +135,7 @@ impl<L: Link> Engine<L> {
                 });
             }
             pulls.unaccepted.pop_front();
-            operation.stage = Stage::Pulling(link, Protocol::Rendezvous);
+            operation.stage = Stage::Pulling(peer.lane.kind, Protocol::Rendezvous);
             self.state
                 .notify(from, Frame::Accept(terms), Some((receive, 1)));
         }
@@ -217,7 +213,7 @@ fn read_range(
     range: Range<usize>,
 ) -> Result<(), Denied> {
     let remote = |offset: usize| address.wrapping_add(offset as u64);
-    if let Some(block) = buffer.block_mut(range.clone()) {
+    if let Some(block) = buffer.range_mut(range.clone()) {
         return link.read(from, remote(range.start), block);
     }
     let mut bounce = vec![0; range.len().min(BOUNCE_LEN)];

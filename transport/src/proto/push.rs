@@ -41,7 +41,7 @@ impl State {
         let operation = self.offered(to, terms.send)?;
         let unwanted = operation.message.len.checked_sub(terms.len);
         let unwanted = unwanted.ok_or("it accepted more than was offered")?;
-        terms.address = terms.address.filter(|_| self.limits.single_copy);
+        terms.address = terms.address.filter(|_| self.config.single_copy);
         if terms.len > 0 {
             let owed = if terms.share.is_some() {
                 0..0
@@ -130,8 +130,9 @@ impl<L: Link> Engine<L> {
 
     fn send_fragment(&mut self, to: Endpoint, push: &mut Push) -> Step {
         let Acceptance { send, receive, .. } = push.terms;
-        let fragment = self
-            .fragment_len(to)
+        let fragment = self.state.peers[to.index()]
+            .limits
+            .fragment
             .min(self.state.operations.table[send].message.len);
         let Some(lane) = self.lane_with_room(to, Class::Data, LONG_HEADER + fragment) else {
             return Step::NoRoom;
@@ -139,25 +140,12 @@ impl<L: Link> Engine<L> {
         let Some(range) = self.next_range(to, push, fragment) else {
             return Step::Moved;
         };
-        let buffer = &mut self.state.operations.table[send].buffer;
-        let room = packing_room(buffer, &range, fragment);
         let header = Frame::Data {
             receive,
             offset: range.start,
         }
         .header(0);
-        let mut packed = 0;
-        let fill = |frame: &mut [u8]| {
-            packed = buffer
-                .pack(range.start, &mut frame[LONG_HEADER..])
-                .min(range.len());
-            header.write(frame);
-            LONG_HEADER + packed
-        };
-        let sent = self
-            .link
-            .send(to, lane, Class::Data, LONG_HEADER + room, fill);
-        sent.expect("the lane has room");
+        let packed = self.send_payload(to, lane, &header, send, range, fragment);
         push.owed.start += packed;
         self.state.peers[to.index()].pushes.watch = Watch::Moving;
         self.state.operations.settle(send, packed);
@@ -193,15 +181,6 @@ impl<L: Link> Engine<L> {
     }
 }
 
-/// The room to offer for packing `range`. A range may end inside an element, which a layout that
-/// keeps elements whole could never pack, so such a layout may run past the end.
-fn packing_room(buffer: &Buffer, range: &Range<usize>, limit: usize) -> usize {
-    match buffer.address() {
-        Some(_) => range.len().min(limit),
-        None => (buffer.len() - range.start).min(limit),
-    }
-}
-
 /// Writes `range`, and returns how many bytes. A layout that keeps elements whole may go on past
 /// the range, as far as `limit`.
 fn write_range(
@@ -213,12 +192,12 @@ fn write_range(
     limit: usize,
 ) -> Result<usize, Denied> {
     let remote = |offset: usize| address.wrapping_add(offset as u64);
-    if let Some(block) = buffer.block(range.clone()) {
+    if let Some(block) = buffer.range(range.clone()) {
         return link
             .write(to, remote(range.start), block)
             .map(|()| block.len());
     }
-    let mut bounce = vec![0; packing_room(buffer, &range, BOUNCE_LEN)];
+    let mut bounce = vec![0; BOUNCE_LEN.min(buffer.len() - range.start)];
     let mut offset = range.start;
     while offset < range.end {
         let room = bounce.len().min(buffer.len() - offset);

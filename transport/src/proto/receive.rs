@@ -3,13 +3,13 @@
 use smallvec::SmallVec;
 
 use super::frame::Frame;
-use super::operation::{Operation, Stage, outcome};
+use super::operation::{Operation, Operations, Stage, outcome};
 use super::peer::Target;
 use super::pull::Offer;
 use super::{Engine, State, credit};
 use crate::address::Endpoint;
 use crate::error::Error;
-use crate::layout::Buffer;
+use crate::layout::{Block, Buffer};
 use crate::link::Link;
 use crate::message::{Message, Pattern};
 use crate::request::{Matched, Request, Started, Status, Token};
@@ -18,6 +18,18 @@ use crate::slab::SlabKey;
 /// Payload of up to this length waits without an allocation.
 pub(super) const INLINE_PAYLOAD: usize = 32;
 pub(super) type Payload = SmallVec<[u8; INLINE_PAYLOAD]>;
+
+/// What a posted receive needs until its match.
+#[derive(Clone, Copy)]
+pub(super) enum Receiver {
+    /// The usual case, which a short message finishes without an operation ever being made.
+    Block {
+        block: Block,
+        token: Token,
+        from: Option<Endpoint>,
+    },
+    Operation(SlabKey),
+}
 
 pub(super) enum Body {
     /// The bytes so far. A synchronous send names itself in `acknowledge`.
@@ -51,6 +63,17 @@ impl State {
     fn obstacle(&self, from: Option<Endpoint>) -> Option<&Error> {
         let peer = &self.peers[from?.index()];
         peer.is_lost.then(|| peer.failure()).flatten()
+    }
+
+    /// The operation of a receive that has left the queue.
+    pub(super) fn operation_of(&mut self, receiver: Receiver) -> SlabKey {
+        match receiver {
+            Receiver::Operation(receive) => receive,
+            Receiver::Block { block, token, from } => self.operations.table.insert(Operation {
+                token: Some(token),
+                ..Operation::new(Stage::Filling, block.into(), from)
+            }),
+        }
     }
 
     /// Makes a receive the destination of an eager message. It ends when all the bytes are
@@ -96,8 +119,69 @@ impl State {
 }
 
 impl<L: Link> Engine<L> {
-    /// `from` is the peer that `pattern` names, if it names one.
+    /// Posts a receive, if that needs no call to anything.
     #[inline(always)]
+    pub fn try_post(
+        &mut self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+        block: Block,
+        token: Token,
+    ) -> bool {
+        let state = &mut self.state;
+        let is_simple = state.unexpected.is_empty()
+            && !state.has_lost_peers
+            && !state.posted.is_full()
+            && from.is_none_or(|from| self.link.expects(from));
+        if is_simple {
+            state
+                .posted
+                .push(pattern, Receiver::Block { block, token, from });
+        }
+        is_simple
+    }
+
+    /// As [`Engine::receive`] for a block of bytes. Returns the message if the receive is done at
+    /// once; any other end is reported.
+    #[inline(always)]
+    pub fn receive_block(
+        &mut self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+        block: Block,
+        token: Token,
+    ) -> Option<Message> {
+        let status = if let Some(held) = self.state.unexpected.take(pattern) {
+            if self.state.held[held].message.len <= block.len()
+                && let Some(message) = self.take_whole(
+                    held,
+                    #[inline(always)]
+                    |bytes| block.write(bytes),
+                )
+            {
+                return Some(message);
+            }
+            self.receive_held(held, block.into(), Some(token))
+                .finished()?
+        } else if let Some(error) = self.state.obstacle(from) {
+            Status::failed(error)
+        } else {
+            self.post(pattern, from, Receiver::Block { block, token, from });
+            return None;
+        };
+        self.state.operations.reports.push_back((token, status));
+        None
+    }
+
+    #[inline(always)]
+    fn post(&mut self, pattern: Pattern, from: Option<Endpoint>, receiver: Receiver) {
+        self.state.posted.push(pattern, receiver);
+        if let Some(from) = from {
+            self.link.expect(from);
+        }
+    }
+
+    /// `from` is the peer that `pattern` names, if it names one.
     pub fn receive(
         &mut self,
         pattern: Pattern,
@@ -119,10 +203,7 @@ impl<L: Link> Engine<L> {
             .operations
             .table
             .insert(Operation { token, ..operation });
-        self.state.posted.push(pattern, receive);
-        if let Some(from) = from {
-            self.link.expect(from);
-        }
+        self.post(pattern, from, Receiver::Operation(receive));
         Started::Pending(Request(receive))
     }
 
@@ -136,32 +217,46 @@ impl<L: Link> Engine<L> {
     }
 
     #[inline(never)]
-    fn receive_held(&mut self, key: SlabKey, mut buffer: Buffer, token: Option<Token>) -> Started {
+    fn receive_held(&mut self, held: SlabKey, mut buffer: Buffer, token: Option<Token>) -> Started {
+        match self.take_whole(held, |bytes| buffer.unpack(0, bytes)) {
+            Some(message) => Started::Finished(outcome(message, &buffer)),
+            None => self.join(held, buffer, token),
+        }
+    }
+
+    /// Gives a held message to `take` if it is all here and its sender waits for nothing.
+    #[inline(always)]
+    fn take_whole(&mut self, held: SlabKey, take: impl FnOnce(&[u8])) -> Option<Message> {
         let Held {
             message,
             from,
-            ref body,
-        } = self.state.held[key];
-        let started = match body {
-            Body::Eager {
-                bytes,
-                acknowledge: None,
-            } if bytes.len() == message.len => {
-                buffer.unpack(0, bytes);
-                self.state.held.discard(key);
-                self.state.release_credit(from, message.len);
-                Started::Finished(outcome(message, &buffer))
-            }
-            _ => {
-                let receive = self.state.join(key, buffer);
-                self.flush(from);
-                return self.state.operations.hand_over(receive, token);
-            }
+            body:
+                Body::Eager {
+                    ref bytes,
+                    acknowledge: None,
+                },
+        } = self.state.held[held]
+        else {
+            return None;
         };
+        if bytes.len() < message.len {
+            return None;
+        }
+        take(bytes);
+        self.state.held.discard(held);
+        self.state.release_credit(from, message.len);
         if !self.state.peers[from.index()].notices.is_empty() {
             self.flush(from);
         }
-        started
+        Some(message)
+    }
+
+    #[inline(never)]
+    fn join(&mut self, held: SlabKey, buffer: Buffer, token: Option<Token>) -> Started {
+        let from = self.state.held[held].from;
+        let receive = self.state.join(held, buffer);
+        self.flush(from);
+        self.state.operations.hand_over(receive, token)
     }
 
     /// The oldest waiting message that `pattern` accepts.
@@ -208,8 +303,28 @@ impl<L: Link> Engine<L> {
             ..
         }) = self.state.operations.table.get(request.0)
         {
-            self.state.posted.remove(pattern, request.0);
-            self.state.operations.end(request.0, Status::Cancelled);
+            self.cancel_where(
+                pattern,
+                |_, receiver| matches!(receiver, Receiver::Operation(key) if *key == request.0),
+            );
+        }
+    }
+
+    /// The same for the receive that was started with `pattern` and `token`.
+    pub fn cancel_by_token(&mut self, pattern: Pattern, wanted: Token) {
+        self.cancel_where(pattern, |operations, receiver| match *receiver {
+            Receiver::Block { token, .. } => token == wanted,
+            Receiver::Operation(receive) => operations.table[receive].token == Some(wanted),
+        });
+    }
+
+    fn cancel_where(&mut self, pattern: Pattern, is_it: impl Fn(&Operations, &Receiver) -> bool) {
+        let State {
+            posted, operations, ..
+        } = &mut self.state;
+        if let Some(receiver) = posted.remove(pattern, |receiver| is_it(operations, receiver)) {
+            let receive = self.state.operation_of(receiver);
+            self.state.operations.end(receive, Status::Cancelled);
         }
     }
 }

@@ -1,64 +1,125 @@
 //! Starting sends, and putting each peer's on the wire in order.
 
-use super::Engine;
 use super::credit::{self, Verdict};
 use super::frame::{self, Frame, SHORT_HEADER};
 use super::operation::{Operation, Stage};
 use super::outbox::Step;
+use super::{Engine, State};
 use crate::address::Endpoint;
-use crate::layout::Buffer;
-use crate::link::{Class, Link};
+use crate::layout::{Block, Buffer};
+use crate::link::{Class, Lane, Link, TINY_FRAME};
 use crate::message::{Envelope, Message};
 use crate::request::{SendMode, Started, Status, Token};
 use crate::slab::SlabKey;
 use crate::stats::{Direction, Protocol};
 
+/// The payload that shares a cache line with its header.
+const TINY_PAYLOAD: usize = TINY_FRAME - SHORT_HEADER;
+
+/// Up to this length a payload is copied in line. A longer one is the link's to copy as it likes.
+const INLINE_COPY: usize = 1024;
+
+impl State {
+    /// Has `write` send a whole message under the next sequence number, if nothing is queued
+    /// before it and the credit is there.
+    #[inline(always)]
+    fn send_short(
+        &mut self,
+        to: Endpoint,
+        len: usize,
+        write: impl FnOnce(Lane, u32) -> bool,
+    ) -> bool {
+        let peer = &mut self.peers[to.index()];
+        let sent = len < peer.short_limit
+            && peer.wallet.covers(credit::cost(len))
+            && write(peer.lane, peer.next_sent);
+        if sent {
+            peer.wallet.spend(credit::cost(len));
+            peer.next_sent = peer.next_sent.wrapping_add(1);
+            self.operations
+                .stats
+                .count(peer.lane.kind, Protocol::Eager, Direction::Sent, len);
+        }
+        sent
+    }
+}
+
 impl<L: Link> Engine<L> {
+    /// As [`Engine::try_send`], for at most [`TINY_PAYLOAD`] bytes and with no call to anything.
+    #[inline(always)]
+    pub fn try_send_tiny(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
+        let (len, link) = (block.len(), &mut self.link);
+        len <= TINY_PAYLOAD
+            && self.state.send_short(
+                to,
+                len,
+                #[inline(always)]
+                |lane, sequence| {
+                    link.send_tiny(
+                        to,
+                        lane,
+                        #[inline(always)]
+                        |room| {
+                            let (header, payload) = room.split_at_mut(SHORT_HEADER);
+                            block.read(&mut payload[..len]);
+                            frame::write_short(sequence, envelope, header);
+                            SHORT_HEADER + len
+                        },
+                    )
+                },
+            )
+    }
+
     /// Sends a short message if that can be done at once, with no request.
     #[inline(always)]
     pub fn try_send(&mut self, to: Endpoint, envelope: Envelope, buffer: &mut Buffer) -> bool {
-        let len = buffer.len();
-        len < self.state.peers[to.index()].short_limit && self.send_short(to, envelope, buffer)
-    }
-
-    #[inline(always)]
-    fn send_short(&mut self, to: Endpoint, envelope: Envelope, buffer: &mut Buffer) -> bool {
-        let peer = &mut self.state.peers[to.index()];
-        let (len, sequence) = (buffer.len(), peer.next_sent);
-        let fill = |room: &mut [u8]| {
-            let (header, payload) = room.split_at_mut(SHORT_HEADER);
-            buffer.pack_all(payload);
-            frame::write_short(sequence, envelope, header);
-            SHORT_HEADER + len
-        };
-        if !peer.wallet.covers(credit::cost(len))
-            || self
-                .link
-                .send(to, peer.lane, Class::Data, SHORT_HEADER + len, fill)
-                .is_err()
-        {
-            return false;
-        }
-        peer.wallet.spend(credit::cost(len));
-        peer.next_sent = sequence.wrapping_add(1);
-        let stats = &mut self.state.operations.stats;
-        stats.count(peer.lane.kind, Protocol::Eager, Direction::Sent, len);
-        true
+        let (len, link) = (buffer.len(), &mut self.link);
+        self.state.send_short(
+            to,
+            len,
+            #[inline(always)]
+            |lane, sequence| {
+                if len > INLINE_COPY
+                    && let Some(payload) = buffer.range(0..len)
+                {
+                    let mut header = [0; SHORT_HEADER];
+                    frame::write_short(sequence, envelope, &mut header);
+                    return link.send_block(to, lane, &header, payload).is_ok();
+                }
+                let sent = link.send(
+                    to,
+                    lane,
+                    Class::Data,
+                    SHORT_HEADER + len,
+                    #[inline(always)]
+                    |room| {
+                        let (header, payload) = room.split_at_mut(SHORT_HEADER);
+                        buffer.pack_all(payload);
+                        frame::write_short(sequence, envelope, header);
+                        SHORT_HEADER + len
+                    },
+                );
+                sent.is_ok()
+            },
+        )
     }
 
     pub fn send(
         &mut self,
         to: Endpoint,
         envelope: Envelope,
-        buffer: Buffer,
+        mut buffer: Buffer,
         mode: SendMode,
         token: Option<Token>,
     ) -> Started {
+        let len = buffer.len();
+        if mode == SendMode::Standard && self.try_send(to, envelope, &mut buffer) {
+            return Started::Finished(Status::Done(Message { envelope, len }));
+        }
         let peer = &mut self.state.peers[to.index()];
         if let Some(error) = peer.failure() {
             return Started::Finished(Status::failed(error));
         }
-        let len = buffer.len();
         let send = self.state.operations.table.insert(Operation {
             message: Message { envelope, len },
             outstanding: len + usize::from(mode == SendMode::Synchronous),
@@ -82,7 +143,7 @@ impl<L: Link> Engine<L> {
         if peer.sent_bytes > 0 {
             return self.send_eagerly(to, send);
         }
-        if len >= self.state.limits.rendezvous {
+        if len >= peer.limits.rendezvous {
             return self.offer(to, send);
         }
         let cost = credit::cost(len);
@@ -98,8 +159,8 @@ impl<L: Link> Engine<L> {
     }
 
     fn send_eagerly(&mut self, to: Endpoint, send: SlabKey) -> Step {
-        let fragment = self.fragment_len(to);
         let peer = &self.state.peers[to.index()];
+        let fragment = peer.limits.fragment;
         let operation = &self.state.operations.table[send];
         let (message, offset) = (operation.message, peer.sent_bytes);
         let synchronous = matches!(operation.stage, Stage::Sending(SendMode::Synchronous));
@@ -113,24 +174,11 @@ impl<L: Link> Engine<L> {
             _ => Frame::More,
         };
         let header = frame.header(peer.next_sent);
-        let room = header.len() + fragment.min(message.len - offset);
-        let Some(lane) = self.lane_with_room(to, Class::Data, room) else {
+        let room = fragment.min(message.len - offset);
+        let Some(lane) = self.lane_with_room(to, Class::Data, header.len() + room) else {
             return Step::NoRoom;
         };
-        let buffer = &mut self.state.operations.table[send].buffer;
-        let mut packed = message.len;
-        let fill = |room: &mut [u8]| {
-            let payload = &mut room[header.len()..];
-            match is_short {
-                true => buffer.pack_all(payload),
-                false => packed = buffer.pack(offset, payload),
-            }
-            header.write(room);
-            header.len() + packed
-        };
-        self.link
-            .send(to, lane, Class::Data, room, fill)
-            .expect("the lane has room");
+        let packed = self.send_payload(to, lane, &header, send, offset..message.len, room);
 
         let peer = &mut self.state.peers[to.index()];
         peer.next_sent = peer.next_sent.wrapping_add(1);
@@ -158,7 +206,7 @@ impl<L: Link> Engine<L> {
         let address = operation
             .buffer
             .address()
-            .filter(|_| self.state.limits.single_copy);
+            .filter(|_| self.state.config.single_copy);
         let sequence = self.state.peers[to.index()].next_sent;
         if !self.send_bare(
             to,

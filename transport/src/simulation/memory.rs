@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::layout::{Buffer, CustomLayout, Plan, Shape};
+use crate::layout::{Block, Buffer, CustomLayout, Plan, Shape};
 
 pub(super) const BLANK: u8 = 0xB1;
 const GAP: u8 = 0x6A;
@@ -64,7 +64,7 @@ impl Memory {
         // SAFETY: the cells span the layout, and a simulation keeps them until its own end.
         let buffer = unsafe {
             match self.form {
-                Form::Contiguous => Buffer::contiguous(base, self.len),
+                Form::Contiguous => Block::new(base, self.len).into(),
                 _ => Buffer::planned(base, self.len, Arc::new(Plan::new(&byte, 2))),
             }
         };

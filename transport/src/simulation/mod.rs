@@ -87,16 +87,8 @@ impl Sim {
             source: from as u32,
             tag,
         };
-        let (to, mut buffer) = (self.endpoint(from, to), memory.lend());
-        let engine = &mut self.engines[from];
-        let started = if mode == SendMode::Standard && engine.try_send(to, envelope, &mut buffer) {
-            Started::Finished(Status::Done(crate::message::Message {
-                envelope,
-                len: buffer.len(),
-            }))
-        } else {
-            engine.send(to, envelope, buffer, mode, None)
-        };
+        let to = self.endpoint(from, to);
+        let started = self.engines[from].send(to, envelope, memory.lend(), mode, None);
         self.track(from, started, memory)
     }
 
@@ -124,7 +116,7 @@ impl Sim {
         let now = self.network.borrow().now;
         for &rank in ranks {
             self.engines[rank].tend(now);
-            self.engines[rank].progress();
+            self.engines[rank].progress(|_, _| false);
             self.collect(rank);
         }
     }

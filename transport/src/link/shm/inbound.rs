@@ -33,9 +33,11 @@ impl Incoming {
 
     #[inline(always)]
     fn deliver_one(&mut self, inbox: &mut impl Inbox) -> Option<Flow> {
-        let popped = self
-            .reader
-            .pop(|frame| inbox.frame(self.peer, LinkKind::Shm, frame))?;
+        let peer = self.peer;
+        let popped = self.reader.pop(
+            #[inline(always)]
+            |frame| inbox.frame(peer, LinkKind::Shm, frame),
+        )?;
         if popped.made_room && self.segment().writer_asleep().take() {
             socket::nudge(&self.socket);
         }
@@ -45,6 +47,15 @@ impl Incoming {
     pub fn deliver_all(&mut self, inbox: &mut impl Inbox) {
         while self.deliver_one(inbox).is_some() {}
     }
+}
+
+/// When a poll tells of a peer's frames.
+#[derive(Clone, Copy)]
+pub(super) enum Moment {
+    /// The first is about to be handled.
+    Arrived,
+    /// The one that the caller was waiting for has been handled.
+    Awaited,
 }
 
 /// Every poll reads the active rings and glances at one quiet ring.
@@ -104,11 +115,18 @@ impl Inbound {
         }
     }
 
+    /// The place of the peer's ring, if that is a quiet one.
+    #[inline(always)]
+    pub fn quiet_place(&self, peer: Endpoint) -> Option<usize> {
+        if self.active == self.rings.len() {
+            return None;
+        }
+        self.place(peer).filter(|&place| place >= self.active)
+    }
+
     #[inline(always)]
     pub fn activate(&mut self, peer: Endpoint) {
-        if let Some(place) = self.place(peer)
-            && place >= self.active
-        {
+        if let Some(place) = self.quiet_place(peer) {
             self.promote(place);
         }
     }
@@ -121,7 +139,11 @@ impl Inbound {
     }
 
     #[inline(always)]
-    pub fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
+    pub fn poll(
+        &mut self,
+        inbox: &mut impl Inbox,
+        mut heard: impl FnMut(Endpoint, Moment),
+    ) -> usize {
         if self.active < self.rings.len() {
             self.glance();
         }
@@ -134,11 +156,19 @@ impl Inbound {
             } else {
                 0
             };
+            let ring = &mut rings[self.next_active];
+            if ring.reader.is_empty() {
+                continue;
+            }
+            heard(ring.peer, Moment::Arrived);
             for _ in 0..BURST {
-                match rings[self.next_active].deliver_one(inbox) {
+                match ring.deliver_one(inbox) {
                     None => break,
                     Some(Flow::Continue) => frames += 1,
-                    Some(Flow::Stop) => return frames + 1,
+                    Some(Flow::Stop) => {
+                        heard(ring.peer, Moment::Awaited);
+                        return frames + 1;
+                    }
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! The `shm` link: one ring for each direction between two processes, made on first use.
 
+mod bulk;
 mod cma;
 mod inbound;
 mod ring;
@@ -15,23 +16,22 @@ use std::time::Instant;
 
 use rucx_params::{Config, LinkKind};
 
-use self::inbound::Inbound;
+use self::bulk::BulkWriter;
+use self::inbound::{Inbound, Moment};
 use self::ring::{Memory, Writer};
 use self::segment::Segment;
 use self::wireup::{Greeting, Wireup};
-use super::{ClaimTable, Class, Denied, Full, Inbox, Lane, Link, Route, Side};
+use super::{ClaimTable, Class, Denied, Full, Inbox, Lane, Link, Route, Side, TINY_FRAME};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
 
 /// A process's outgoing rings share this. With as much again incoming, it maps under 4 MiB until
 /// the rings reach their least size, at 113 ranks on a host.
 const RING_BUDGET: usize = 1792 << 10;
-const LARGEST_AUTO_RING: usize = 256 << 10;
+const LARGEST_AUTO_RING: usize = 1 << 20;
 const PAGE: usize = 4096;
 /// How many lines ahead of a stream of short frames the writer takes ownership.
-const WRITE_AHEAD: usize = 8;
-/// The longest frame whose successor's lines are taken in advance.
-const PREPARED_FRAME: usize = 8192 + 64;
+const WRITE_AHEAD: usize = 16;
 
 struct Outgoing {
     writer: Writer<Segment>,
@@ -42,9 +42,53 @@ struct Outgoing {
     greeting: Option<Box<Greeting>>,
     /// A send has found no room since the last sleep.
     was_full: bool,
+    /// Where the writer stood when the peer was last heard.
+    turn_start: u64,
+    /// Whether few lines were written between the last two times.
+    turn_was_short: bool,
+    bulk: BulkWriter,
 }
 
 impl Outgoing {
+    /// A message is often answered as the last one was. Taking its lines from the peer's cache
+    /// while the message is handled keeps that wait out of the answer. The head's line comes
+    /// last, because the peer polls it and soon takes it back.
+    #[inline(always)]
+    fn prepare_reply(&mut self, moment: Moment) {
+        match moment {
+            Moment::Arrived => {
+                let position = self.writer.position();
+                let turn = position - std::mem::replace(&mut self.turn_start, position);
+                (1..WRITE_AHEAD.min(turn as usize)).for_each(|ahead| self.writer.prepare(ahead));
+                self.turn_was_short = turn <= WRITE_AHEAD as u64;
+            }
+            Moment::Awaited if self.turn_was_short => self.writer.prepare(0),
+            Moment::Awaited => {}
+        }
+    }
+
+    #[inline(always)]
+    fn push(
+        &mut self,
+        class: Class,
+        len: usize,
+        fill: impl FnOnce(&mut [u8], &mut BulkWriter) -> usize,
+    ) -> Result<(), Full> {
+        if !self.writer.push(
+            len,
+            self.reserve(class),
+            #[inline(always)]
+            |room| fill(room, &mut self.bulk),
+        ) {
+            self.was_full = true;
+            return Err(Full);
+        }
+        if self.writer.memory().reader_asleep().take() {
+            socket::nudge(&self.socket);
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     fn reserve(&self, class: Class) -> usize {
         if class == Class::Data {
@@ -150,26 +194,67 @@ impl Link for Shm {
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Full> {
         let ring = self.ready_ring(peer).ok_or(Full)?;
-        if !ring.writer.push(len, ring.reserve(class), fill) {
-            ring.was_full = true;
-            return Err(Full);
+        ring.push(
+            class,
+            len,
+            #[inline(always)]
+            |room, _| fill(room),
+        )
+    }
+
+    fn send_block(
+        &mut self,
+        peer: Endpoint,
+        _: Lane,
+        header: &[u8],
+        payload: &[u8],
+    ) -> Result<(), Full> {
+        let ring = self.ready_ring(peer).ok_or(Full)?;
+        ring.push(Class::Data, header.len() + payload.len(), |room, bulk| {
+            let (front, back) = room.split_at_mut(header.len());
+            // The header goes last, since the reader is polling its line.
+            bulk.copy(payload, back);
+            front.copy_from_slice(header);
+            room.len()
+        })
+    }
+
+    #[inline(always)]
+    fn send_tiny(
+        &mut self,
+        peer: Endpoint,
+        _: Lane,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> bool {
+        const { assert!(TINY_FRAME == ring::LINE - ring::HEAD) };
+        let Some(ring) = self.ready_ring(peer) else {
+            return false;
+        };
+        if ring.writer.memory().reader_asleep().is_set()
+            || !ring.writer.push_line(ring.control_reserve, fill)
+        {
+            return false;
         }
-        // The next frame is probably like this one. Its lines lie in the reader's cache from the
-        // last lap, and taking them now keeps that wait out of the next send.
-        match ring::lines_for(len) {
-            1 => ring.writer.prepare(WRITE_AHEAD, 1),
-            lines if len <= PREPARED_FRAME => ring.writer.prepare(1, lines),
-            _ => {}
-        }
-        if ring.writer.memory().reader_asleep().take() {
-            socket::nudge(&ring.socket);
-        }
-        Ok(())
+        ring.writer.prepare(WRITE_AHEAD);
+        true
     }
 
     #[inline(always)]
     fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
-        self.inbound.poll(inbox)
+        let peers = &mut self.peers;
+        self.inbound.poll(
+            inbox,
+            #[inline(always)]
+            |peer, moment| {
+                if let Some(Peer {
+                    outgoing: Some(ring),
+                    ..
+                }) = peers.get_mut(peer.index())
+                {
+                    ring.prepare_reply(moment);
+                }
+            },
+        )
     }
 
     fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
@@ -180,6 +265,11 @@ impl Link for Shm {
     #[inline(always)]
     fn expect(&mut self, peer: Endpoint) {
         self.inbound.activate(peer);
+    }
+
+    #[inline(always)]
+    fn expects(&self, peer: Endpoint) -> bool {
+        self.inbound.quiet_place(peer).is_none()
     }
 
     fn reaches_memory(&mut self, peer: Endpoint) -> bool {

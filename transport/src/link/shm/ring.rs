@@ -90,6 +90,8 @@ pub(super) struct Writer<M> {
     at: Cursor,
     /// The position up to which the ring is known to be free.
     free_until: u64,
+    /// From this position on, every line starts with an old head and not with old payload.
+    clean_from: u64,
 }
 
 impl<M: Memory> Writer<M> {
@@ -97,6 +99,7 @@ impl<M: Memory> Writer<M> {
         Self {
             at: Cursor::START,
             free_until: Cursor::START.position + memory.lines() as u64,
+            clean_from: 0,
             memory,
         }
     }
@@ -105,13 +108,21 @@ impl<M: Memory> Writer<M> {
         &self.memory
     }
 
+    /// The lines written so far, plus one.
+    pub fn position(&self) -> u64 {
+        self.at.position
+    }
+
     /// Whether a frame of `len` bytes fits with `reserve` lines to spare.
     #[inline(always)]
     pub fn has_room(&mut self, len: usize, reserve: usize) -> bool {
         let (needed, to_end) = (lines_for(len), self.memory.lines() - self.at.line);
         let filler = if needed > to_end { to_end } else { 0 };
         let until = self.at.position + (filler + needed + reserve) as u64;
-        until <= self.free_until || (self.look_for_room() && until <= self.free_until)
+        if until > self.free_until {
+            self.look_for_room();
+        }
+        until <= self.free_until
     }
 
     /// Whether the reader has freed lines since this was last asked.
@@ -137,11 +148,29 @@ impl<M: Memory> Writer<M> {
         }
         let to_end = self.memory.lines() - self.at.line;
         if lines_for(len) > to_end {
+            // Skipped lines may hold payload of any age.
+            self.clean_from = u64::MAX;
             self.publish(FILLER, to_end);
         }
         // SAFETY: `has_room` found these lines free, and the filler keeps them from wrapping.
         let used = unsafe { self.memory.write(self.at.line, len, fill) }.min(len);
+        if lines_for(len) > 1 {
+            // `fill` may have written further than it says.
+            self.clean_from = self.at.position + (lines_for(len) + self.memory.lines()) as u64;
+        }
         self.publish(used as u32, lines_for(used));
+        true
+    }
+
+    /// As [`Writer::push`] for a frame of one line, but only if room for it is known already.
+    #[inline(always)]
+    pub fn push_line(&mut self, reserve: usize, fill: impl FnOnce(&mut [u8]) -> usize) -> bool {
+        if self.at.position + reserve as u64 >= self.free_until {
+            return false;
+        }
+        // SAFETY: the line is free.
+        let used = unsafe { self.memory.write(self.at.line, LINE - HEAD, fill) };
+        self.publish(used.min(LINE - HEAD) as u32, 1);
         true
     }
 
@@ -152,7 +181,8 @@ impl<M: Memory> Writer<M> {
         let (head, next_head) =
             unsafe { (self.memory.head(self.at.line), self.memory.head(next.line)) };
         // The reader looks at the next line next, and old payload there could pass for its stamp.
-        if (next_head.load(Relaxed) >> 32) as u32 == next.stamp() {
+        if next.position < self.clean_from && (next_head.load(Relaxed) >> 32) as u32 == next.stamp()
+        {
             next_head.store(u64::from(!next.stamp()) << 32, Relaxed);
         }
         // Pairs with the Acquire load in `Reader::peek`: whoever sees this stamp also sees the
@@ -164,21 +194,22 @@ impl<M: Memory> Writer<M> {
         self.at = next;
     }
 
-    /// Starts taking `count` free lines from the reader's cache, `skip` lines past the next head.
+    /// Starts taking the free line that lies `ahead` of the next head from the reader's cache.
     #[inline(always)]
-    pub fn prepare(&self, skip: usize, count: usize) {
-        let free = (self.free_until - self.at.position) as usize;
-        let end = (skip + count)
-            .min(free)
-            .min(self.memory.lines() - self.at.line);
-        (skip..end).for_each(|ahead| self.memory.prepare_write(self.at.line + ahead));
+    pub fn prepare(&self, ahead: usize) {
+        if self.at.position + (ahead as u64) < self.free_until
+            && self.at.line + ahead < self.memory.lines()
+        {
+            self.memory.prepare_write(self.at.line + ahead);
+        }
     }
 }
 
 pub(super) struct Reader<M> {
     memory: M,
     at: Cursor,
-    published: u64,
+    /// The position at which the writer is next told.
+    report_at: u64,
 }
 
 /// A frame that was read.
@@ -191,9 +222,9 @@ pub(super) struct Popped<R> {
 impl<M: Memory> Reader<M> {
     pub fn new(memory: M) -> Self {
         Self {
-            memory,
             at: Cursor::START,
-            published: Cursor::START.position,
+            report_at: Cursor::START.position + (memory.lines() / 8) as u64,
+            memory,
         }
     }
 
@@ -223,20 +254,22 @@ impl<M: Memory> Reader<M> {
     /// Lends the next frame to `take`.
     #[inline(always)]
     pub fn pop<R>(&mut self, take: impl FnOnce(&[u8]) -> R) -> Option<Popped<R>> {
-        let mut length = self.peek()?;
-        let lines = self.memory.lines();
-        if length == FILLER {
-            self.at = self.at.advanced(lines - self.at.line, lines);
-            length = self.peek()?;
+        let (mut length, mut span) = (self.peek()?, 1);
+        if length as usize > LINE - HEAD {
+            let lines = self.memory.lines();
+            if length == FILLER {
+                self.at = self.at.advanced(lines - self.at.line, lines);
+                length = self.peek()?;
+            }
+            span = lines_for(length as usize);
+            assert!(
+                span <= lines - self.at.line,
+                "a shared-memory ring is corrupt"
+            );
         }
-        let len = length as usize;
-        assert!(
-            lines_for(len) <= lines - self.at.line,
-            "a shared-memory ring is corrupt"
-        );
         // SAFETY: the frame ends within the ring, and the writer leaves it until `advance`.
-        let result = unsafe { self.memory.read(self.at.line, len, take) };
-        let made_room = self.advance(lines_for(len));
+        let result = unsafe { self.memory.read(self.at.line, length as usize, take) };
+        let made_room = self.advance(span);
         Some(Popped { result, made_room })
     }
 
@@ -245,11 +278,11 @@ impl<M: Memory> Reader<M> {
     fn advance(&mut self, by: usize) -> bool {
         let lines = self.memory.lines();
         self.at = self.at.advanced(by, lines);
-        let due = self.at.position - self.published >= (lines / 8) as u64;
+        let due = self.at.position >= self.report_at;
         if due {
-            self.published = self.at.position;
+            self.report_at = self.at.position + (lines / 8) as u64;
             // Pairs with the Acquire load in `Writer::look_for_room`.
-            self.memory.consumed().store(self.published, Release);
+            self.memory.consumed().store(self.at.position, Release);
         }
         due
     }

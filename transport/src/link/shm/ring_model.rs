@@ -67,10 +67,11 @@ fn check(frames: Vec<Vec<u8>>) {
         let writing = loom::thread::spawn(move || {
             for frame in sent {
                 let fill = |room: &mut [u8]| {
-                    room.copy_from_slice(&frame);
-                    room.len()
+                    room[..frame.len()].copy_from_slice(&frame);
+                    frame.len()
                 };
-                while !writer.push(frame.len(), 0, fill) {
+                let is_line = lines_for(frame.len()) == 1;
+                while !(is_line && writer.push_line(0, fill) || writer.push(frame.len(), 0, fill)) {
                     loom::thread::yield_now();
                 }
             }

@@ -29,8 +29,13 @@ impl WakeupFlag {
     }
 
     #[inline(always)]
+    pub fn is_set(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
     pub fn take(&self) -> bool {
-        self.0.load(Relaxed) && self.0.swap(false, Relaxed)
+        self.is_set() && self.0.swap(false, Relaxed)
     }
 }
 

@@ -145,6 +145,9 @@ impl Shm {
                 ring,
             })),
             was_full: false,
+            turn_start: 0,
+            turn_was_short: true,
+            bulk: Default::default(),
         });
         self.greet(peer)?;
         Ok(self.peers[peer.index()]

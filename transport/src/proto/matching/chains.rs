@@ -1,99 +1,207 @@
 //! A hash table of first-in, first-out queues, from which any entry leaves in constant time.
-
-use std::collections::hash_map::Entry;
-
-use rustc_hash::FxHashMap;
+//!
+//! It is not a general map because matching has a habit to exploit: programs count their tags up,
+//! and neighbouring tags get neighbouring buckets here.
 
 use crate::message::Key;
 use crate::slab::SlabKey;
 
 const END: u32 = u32::MAX;
+const MIN_BUCKETS: usize = 64;
 
 #[derive(Clone, Copy)]
 struct Node {
+    key: Key,
     entry: SlabKey,
+    /// The order of pushing, as the owner counts it.
+    age: u64,
+    /// In a queue's first node, its last.
     before: u32,
     after: u32,
-}
-
-#[derive(Clone, Copy)]
-struct Ends {
-    first: u32,
-    last: u32,
+    /// In a queue's first node, the next queue in the bucket.
+    next_queue: u32,
 }
 
 #[derive(Default)]
 pub(super) struct Chains {
-    queues: FxHashMap<Key, Ends>,
+    /// The first queue of each bucket. Their number is a power of two, or zero.
+    buckets: Vec<u32>,
     /// Indexed like the slab that the entries belong to.
     nodes: Vec<Node>,
+    queues: usize,
+}
+
+/// Where a queue hangs: on its bucket, or on the queue before it there.
+#[derive(Clone, Copy)]
+struct Hook {
+    bucket: usize,
+    previous: u32,
 }
 
 impl Chains {
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.queues.is_empty()
+        self.queues == 0
     }
 
-    #[inline]
-    pub fn push(&mut self, key: Key, entry: SlabKey) {
+    #[inline(always)]
+    fn bucket_of(&self, key: Key) -> usize {
+        key.hash() as usize & self.buckets.len().wrapping_sub(1)
+    }
+
+    /// The first node under `key`, and where it hangs.
+    #[inline(always)]
+    fn find(&self, key: Key) -> Option<(u32, Hook)> {
+        let mut hook = Hook {
+            bucket: self.bucket_of(key),
+            previous: END,
+        };
+        let mut index = *self.buckets.get(hook.bucket)?;
+        loop {
+            let node = self.nodes.get(index as usize)?;
+            if node.key == key {
+                return Some((index, hook));
+            }
+            (hook.previous, index) = (index, node.next_queue);
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, key: Key, entry: SlabKey, age: u64) {
         let index = entry.index() as u32;
-        let mut node = Node {
+        let (mut before, mut next_queue) = (index, END);
+        if let Some((first, _)) = self.find(key) {
+            before = std::mem::replace(&mut self.nodes[first as usize].before, index);
+            self.nodes[before as usize].after = index;
+        } else {
+            if 2 * self.queues >= self.buckets.len() {
+                self.grow();
+            }
+            self.queues += 1;
+            let bucket = self.bucket_of(key);
+            next_queue = std::mem::replace(&mut self.buckets[bucket], index);
+        }
+        if self.nodes.len() <= entry.index() {
+            self.make_node(key, entry);
+        }
+        self.nodes[entry.index()] = Node {
+            key,
             entry,
+            age,
+            before,
+            after: END,
+            next_queue,
+        };
+    }
+
+    #[cold]
+    fn make_node(&mut self, key: Key, entry: SlabKey) {
+        let unused = Node {
+            key,
+            entry,
+            age: 0,
             before: END,
             after: END,
+            next_queue: END,
         };
-        match self.queues.entry(key) {
-            Entry::Vacant(vacant) => drop(vacant.insert(Ends {
-                first: index,
-                last: index,
-            })),
-            Entry::Occupied(mut queue) => {
-                node.before = std::mem::replace(&mut queue.get_mut().last, index);
-                self.nodes[node.before as usize].after = index;
-            }
+        self.nodes.resize(entry.index() + 1, unused);
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let firsts: Vec<_> = self.firsts().collect();
+        self.buckets = vec![END; (2 * self.buckets.len()).max(MIN_BUCKETS)];
+        for first in firsts {
+            let bucket = self.bucket_of(self.nodes[first as usize].key);
+            self.nodes[first as usize].next_queue =
+                std::mem::replace(&mut self.buckets[bucket], first);
         }
-        set_growing(&mut self.nodes, entry, node);
     }
 
     #[inline]
     pub fn first(&self, key: Key) -> Option<SlabKey> {
-        let ends = self.queues.get(&key)?;
-        Some(self.nodes[ends.first as usize].entry)
+        self.find(key)
+            .map(|(first, _)| self.nodes[first as usize].entry)
     }
 
-    /// `entry` must be queued under `key`.
-    #[inline]
-    pub fn remove(&mut self, key: Key, entry: SlabKey) {
-        let Node { before, after, .. } = self.nodes[entry.index()];
-        if before == END && after == END {
-            self.queues.remove(&key);
+    /// Takes out the first entry under `key`.
+    #[inline(always)]
+    pub fn pop(&mut self, key: Key) -> Option<SlabKey> {
+        let (first, hook) = self.find(key)?;
+        let Node {
+            entry,
+            before,
+            after,
+            next_queue,
+            ..
+        } = self.nodes[first as usize];
+        let successor = match self.nodes.get_mut(after as usize) {
+            Some(second) => {
+                (second.before, second.next_queue) = (before, next_queue);
+                after
+            }
+            None => {
+                self.queues -= 1;
+                next_queue
+            }
+        };
+        match self.nodes.get_mut(hook.previous as usize) {
+            Some(previous) => previous.next_queue = successor,
+            None => self.buckets[hook.bucket] = successor,
+        }
+        Some(entry)
+    }
+
+    /// `entry` must be queued.
+    pub fn remove(&mut self, entry: SlabKey) {
+        let Node {
+            key, before, after, ..
+        } = self.nodes[entry.index()];
+        let (first, _) = self.find(key).expect("the entry is queued");
+        if first as usize == entry.index() {
+            self.pop(key);
             return;
         }
-        let ends = self.queues.get_mut(&key).expect("the entry is queued");
-        match before {
-            END => ends.first = after,
-            _ => self.nodes[before as usize].after = after,
-        }
-        match after {
-            END => ends.last = before,
-            _ => self.nodes[after as usize].before = before,
-        }
+        self.nodes[before as usize].after = after;
+        self.nodes[if after == END { first } else { after } as usize].before = before;
+    }
+
+    /// The key and age of an entry that is queued.
+    #[inline]
+    pub fn details(&self, entry: SlabKey) -> (Key, u64) {
+        let node = &self.nodes[entry.index()];
+        (node.key, node.age)
+    }
+
+    /// The entries under `key`, from both ends in turn, since a program cancels either its oldest
+    /// or its newest receives first. Each comes twice.
+    pub fn inwards(&self, key: Key) -> impl Iterator<Item = SlabKey> {
+        let node = |index: u32| self.nodes.get(index as usize);
+        let first = self.find(key).and_then(|(first, _)| node(first));
+        let ends = first.and_then(|first| Some((first, node(first.before)?)));
+        std::iter::successors(ends, move |(front, back)| {
+            node(front.after).zip(node(back.before))
+        })
+        .flat_map(|(front, back)| [front.entry, back.entry])
+    }
+
+    fn firsts(&self) -> impl Iterator<Item = u32> {
+        self.buckets
+            .iter()
+            .flat_map(|&first| self.follow(first, |node| node.next_queue))
+    }
+
+    fn follow(&self, start: u32, step: fn(&Node) -> u32) -> impl Iterator<Item = u32> {
+        let present = |index: u32| (index != END).then_some(index);
+        std::iter::successors(present(start), move |&index| {
+            present(step(&self.nodes[index as usize]))
+        })
     }
 
     pub fn entries(&self) -> impl Iterator<Item = SlabKey> {
-        self.queues.values().flat_map(|ends| {
-            let next = |node: &&Node| self.nodes.get(node.after as usize);
-            std::iter::successors(self.nodes.get(ends.first as usize), next).map(|node| node.entry)
-        })
-    }
-}
-
-/// Stores `value` in a table that is indexed like the slab of `entry`.
-#[inline]
-pub(super) fn set_growing<T: Copy>(table: &mut Vec<T>, entry: SlabKey, value: T) {
-    match table.get_mut(entry.index()) {
-        Some(slot) => *slot = value,
-        None => table.resize(entry.index() + 1, value),
+        let all = self
+            .firsts()
+            .flat_map(|first| self.follow(first, |node| node.after));
+        all.map(|index| self.nodes[index as usize].entry)
     }
 }

@@ -7,6 +7,7 @@
 //! most once for each kind of wildcard in use.
 
 mod chains;
+mod list;
 mod posted;
 #[cfg(test)]
 mod tests;

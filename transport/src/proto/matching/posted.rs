@@ -1,94 +1,142 @@
 //! Receives that wait for a message.
 
-use std::collections::VecDeque;
-
-use super::SCAN_LIMIT;
-use super::chains::{Chains, set_growing};
+use super::chains::Chains;
+use super::list::List;
 use crate::message::{Envelope, Pattern, Wildcards};
-use crate::slab::SlabKey;
+use crate::slab::{Slab, SlabKey};
 
-#[derive(Default)]
-pub(in crate::proto) struct Posted {
-    listed: VecDeque<(Pattern, SlabKey)>,
-    /// One table for each kind of pattern.
-    hashed: [Chains; 4],
+pub(in crate::proto) struct Posted<R> {
+    listed: List<(Pattern, R)>,
+    hashed: Slab<(Wildcards, R)>,
     hashed_count: usize,
-    /// The order of posting, which decides between the tables.
-    ages: Vec<u64>,
+    /// One table for each kind of pattern.
+    tables: [Chains; 4],
+    /// The order of posting decides between the tables.
     next_age: u64,
 }
 
-impl Posted {
+impl<R> Default for Posted<R> {
+    fn default() -> Self {
+        Self {
+            listed: List::default(),
+            hashed: Slab::default(),
+            hashed_count: 0,
+            tables: Default::default(),
+            next_age: 0,
+        }
+    }
+}
+
+impl<R: Copy> Posted<R> {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.listed.is_empty() && self.hashed_count == 0
     }
 
     #[inline(always)]
-    pub fn push(&mut self, pattern: Pattern, receive: SlabKey) {
-        self.listed.push_back((pattern, receive));
+    pub fn push(&mut self, pattern: Pattern, receiver: R) {
+        self.listed.push((pattern, receiver));
+    }
+
+    /// Whether [`Posted::push`] would allocate.
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.listed.is_full()
+    }
+
+    /// The oldest receive of all, if it accepts `envelope` and no search is needed to tell.
+    #[inline(always)]
+    pub fn oldest_for(&self, envelope: Envelope) -> Option<&R> {
+        let (pattern, receiver) = self.listed.get(0)?;
+        (self.hashed_count == 0 && pattern.matches(envelope)).then_some(receiver)
+    }
+
+    /// Takes out the receive that [`Posted::oldest_for`] has just found.
+    #[inline(always)]
+    pub fn take_oldest(&mut self) {
+        self.listed.remove(0);
     }
 
     /// Takes out the oldest receive that accepts `envelope`.
     #[inline(always)]
-    pub fn take(&mut self, envelope: Envelope) -> Option<SlabKey> {
-        if self.hashed_count == 0 {
-            let &(pattern, receive) = self.listed.front()?;
-            if pattern.matches(envelope) {
-                self.listed.pop_front();
-                return Some(receive);
-            }
+    pub fn take(&mut self, envelope: Envelope) -> Option<R> {
+        if self.hashed_count > 0
+            && let Some(receiver) = self.take_hashed(envelope)
+        {
+            return Some(receiver);
         }
-        self.search(envelope)
-    }
-
-    #[inline(never)]
-    fn search(&mut self, envelope: Envelope) -> Option<SlabKey> {
-        if let Some(receive) = self.take_hashed(envelope) {
-            return Some(receive);
+        if let Some(place) = self.listed.scan(|(pattern, _)| pattern.matches(envelope)) {
+            return Some(self.listed.remove(place).1);
         }
-        let mut front = self.listed.iter().take(SCAN_LIMIT);
-        if let Some(place) = front.position(|(pattern, _)| pattern.matches(envelope)) {
-            return self.listed.remove(place).map(|(_, receive)| receive);
-        }
-        if self.listed.len() <= SCAN_LIMIT {
+        if !self.listed.is_long() {
             return None;
         }
         self.hash_listed();
         self.take_hashed(envelope)
     }
 
-    #[inline]
-    fn take_hashed(&mut self, envelope: Envelope) -> Option<SlabKey> {
-        let candidates = Wildcards::ALL.into_iter().filter_map(|kind| {
-            let chains = &self.hashed[kind as usize];
-            let key = kind.key_of(envelope).filter(|_| !chains.is_empty())?;
-            Some((kind, key, chains.first(key)?))
-        });
-        let (kind, key, receive) = candidates.min_by_key(|(.., first)| self.ages[first.index()])?;
-        self.hashed[kind as usize].remove(key, receive);
-        self.hashed_count -= 1;
-        Some(receive)
+    #[inline(never)]
+    fn take_hashed(&mut self, envelope: Envelope) -> Option<R> {
+        let [exact, wildcards @ ..] = &mut self.tables;
+        if wildcards.iter().all(Chains::is_empty) {
+            let entry = exact.pop(Wildcards::None.key_of(envelope))?;
+            return Some(self.forget(entry));
+        }
+        let candidates =
+            Wildcards::ALL
+                .into_iter()
+                .zip(&self.tables)
+                .filter_map(|(kind, table)| {
+                    let entry = table.first(kind.key_of(envelope))?;
+                    Some((table.details(entry).1, entry))
+                });
+        let (_, oldest) = candidates.min_by_key(|(age, _)| *age)?;
+        Some(self.unhash(oldest))
     }
 
+    #[inline(never)]
     fn hash_listed(&mut self) {
-        self.hashed_count += self.listed.len();
-        for (pattern, receive) in self.listed.drain(..) {
-            self.hashed[pattern.wildcards as usize].push(pattern.key, receive);
-            set_growing(&mut self.ages, receive, self.next_age);
+        for (pattern, receiver) in self.listed.drain() {
+            self.hashed_count += 1;
+            let entry = self.hashed.insert((pattern.wildcards(), receiver));
+            self.tables[pattern.wildcards() as usize].push(pattern.key, entry, self.next_age);
             self.next_age += 1;
         }
     }
 
-    /// `receive` must be waiting with `pattern`.
-    pub fn remove(&mut self, pattern: Pattern, receive: SlabKey) {
-        let mut front = self.listed.iter().take(SCAN_LIMIT);
-        if let Some(place) = front.position(|(_, listed)| *listed == receive) {
-            self.listed.remove(place);
-            return;
+    fn unhash(&mut self, entry: SlabKey) -> R {
+        self.tables[self.hashed[entry].0 as usize].remove(entry);
+        self.forget(entry)
+    }
+
+    #[inline(always)]
+    fn forget(&mut self, entry: SlabKey) -> R {
+        let receiver = self.hashed[entry].1;
+        self.hashed.discard(entry);
+        self.hashed_count -= 1;
+        receiver
+    }
+
+    /// Takes out the receive that `is_it`, if that waits with `pattern`.
+    pub fn remove(&mut self, pattern: Pattern, is_it: impl Fn(&R) -> bool) -> Option<R> {
+        if let Some(place) = self.listed.scan(|(_, receiver)| is_it(receiver)) {
+            return Some(self.listed.remove(place).1);
         }
         self.hash_listed();
-        self.hashed[pattern.wildcards as usize].remove(pattern.key, receive);
-        self.hashed_count -= 1;
+        let mut alike = self.tables[pattern.wildcards() as usize].inwards(pattern.key);
+        let entry = alike.find(|&entry| is_it(&self.hashed[entry].1))?;
+        drop(alike);
+        Some(self.unhash(entry))
+    }
+
+    /// Takes out every receive that is `unwanted`.
+    pub fn take_all(&mut self, unwanted: impl Fn(&R) -> bool) -> Vec<R> {
+        self.hash_listed();
+        let entries = self.hashed.iter().filter(|(_, hashed)| unwanted(&hashed.1));
+        let entries: Vec<_> = entries.map(|(entry, _)| entry).collect();
+        entries
+            .into_iter()
+            .map(|entry| self.unhash(entry))
+            .collect()
     }
 }

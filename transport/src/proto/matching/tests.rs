@@ -69,6 +69,7 @@ proptest! {
             match step {
                 Step::Arrive(envelopes) => for envelope in envelopes {
                     let expected = take_first(&mut receives, |&wanted| accepts(wanted, envelope));
+                    prop_assert!(posted.oldest_for(envelope).is_none_or(|&key| Some(key) == expected));
                     prop_assert_eq!(posted.take(envelope), expected);
                     if expected.and_then(|receive| keys.remove(receive)).is_none() {
                         let key = keys.insert(());
@@ -92,7 +93,8 @@ proptest! {
                 Step::Cancel(_) if receives.is_empty() => {}
                 Step::Cancel(index) => {
                     let (wanted, key) = receives.remove(index.index(receives.len()));
-                    posted.remove(pattern(wanted), key);
+                    prop_assert_eq!(posted.remove(pattern(wanted), |other| *other == key), Some(key));
+                    prop_assert_eq!(posted.remove(pattern(wanted), |other| *other == key), None);
                     keys.remove(key);
                 }
                 Step::DropContext(context) => {

@@ -1,152 +1,153 @@
 //! Messages that wait for a receive.
 
-use std::collections::VecDeque;
-
-use super::SCAN_LIMIT;
-use super::chains::{Chains, set_growing};
+use super::chains::Chains;
+use super::list::List;
 use crate::message::{Envelope, Pattern, Wildcards};
 use crate::slab::SlabKey;
 
-/// Where a search found a message.
-#[derive(Clone, Copy)]
-enum Place {
-    Listed(usize),
-    Hashed,
-}
-
 #[derive(Default)]
 pub(in crate::proto) struct Unexpected {
-    listed: VecDeque<(Envelope, SlabKey)>,
-    /// One table for each kind of pattern. Those for wildcards are filled when first searched.
-    hashed: [Chains; 4],
-    /// A bit for each wildcard table that holds all hashed messages; the rest are empty.
-    filled: u8,
-    /// Each hashed message's envelope and order of arrival.
-    details: Vec<(Envelope, u64)>,
-    next_age: u64,
+    listed: List<(Envelope, SlabKey)>,
+    hashed: Hashed,
 }
 
 impl Unexpected {
     #[inline(always)]
-    fn any_hashed(&self) -> bool {
-        !self.hashed[Wildcards::None as usize].is_empty()
-    }
-
-    #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.listed.is_empty() && !self.any_hashed()
+        self.listed.is_empty() && self.hashed.is_empty()
     }
 
     #[inline(always)]
     pub fn push(&mut self, envelope: Envelope, message: SlabKey) {
-        self.listed.push_back((envelope, message));
+        self.listed.push((envelope, message));
     }
 
     /// The oldest message that `pattern` accepts.
     pub fn peek(&mut self, pattern: Pattern) -> Option<SlabKey> {
-        self.search(pattern).map(|(_, message)| message)
+        self.search(pattern, Hashed::first, |listed, place| {
+            listed.get(place).expect("it was found").1
+        })
     }
 
     /// Takes out the oldest message that `pattern` accepts.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, pattern: Pattern) -> Option<SlabKey> {
-        let (place, message) = self.search(pattern)?;
-        match place {
-            Place::Listed(0) => drop(self.listed.pop_front()),
-            Place::Listed(index) => drop(self.listed.remove(index)),
-            Place::Hashed => self.unhash(message),
+        self.search(
+            pattern,
+            #[inline(always)]
+            |hashed, pattern| hashed.take(pattern),
+            #[inline(always)]
+            |listed, place| listed.remove(place).1,
+        )
+    }
+
+    #[inline(always)]
+    fn search(
+        &mut self,
+        pattern: Pattern,
+        from_tables: impl Fn(&mut Hashed, Pattern) -> Option<SlabKey>,
+        from_list: impl Fn(&mut List<(Envelope, SlabKey)>, usize) -> SlabKey,
+    ) -> Option<SlabKey> {
+        loop {
+            if !self.hashed.is_empty()
+                && let Some(message) = from_tables(&mut self.hashed, pattern)
+            {
+                return Some(message);
+            }
+            match self.listed.scan(|(envelope, _)| pattern.matches(*envelope)) {
+                Some(place) => return Some(from_list(&mut self.listed, place)),
+                None if self.listed.is_long() => self.hash_listed(),
+                None => return None,
+            }
         }
-        Some(message)
     }
 
     /// Takes out every message whose envelope is `unwanted`.
     pub fn take_all(&mut self, unwanted: impl Fn(Envelope) -> bool) -> Vec<SlabKey> {
-        let hashed = self.hashed[Wildcards::None as usize].entries();
-        let mut taken: Vec<_> = hashed
-            .filter(|key| unwanted(self.details[key.index()].0))
-            .collect();
-        taken.iter().for_each(|&message| self.unhash(message));
-        self.listed.retain(|&(envelope, message)| {
-            let goes = unwanted(envelope);
-            taken.extend(goes.then_some(message));
-            !goes
-        });
-        taken
-    }
-
-    #[inline]
-    fn search(&mut self, pattern: Pattern) -> Option<(Place, SlabKey)> {
-        if self.any_hashed()
-            && let Some(message) = self.first_hashed(pattern)
-        {
-            return Some((Place::Hashed, message));
-        }
-        let mut front = self.listed.iter().take(SCAN_LIMIT);
-        if let Some(index) = front.position(|(envelope, _)| pattern.matches(*envelope)) {
-            return Some((Place::Listed(index), self.listed[index].1));
-        }
-        if self.listed.len() <= SCAN_LIMIT {
-            return None;
-        }
         self.hash_listed();
-        Some((Place::Hashed, self.first_hashed(pattern)?))
-    }
-
-    #[inline]
-    fn first_hashed(&mut self, pattern: Pattern) -> Option<SlabKey> {
-        if !self.is_filled(pattern.wildcards) {
-            self.fill(pattern.wildcards);
-        }
-        self.hashed[pattern.wildcards as usize].first(pattern.key)
-    }
-
-    #[inline(always)]
-    fn is_filled(&self, kind: Wildcards) -> bool {
-        kind == Wildcards::None || self.filled & (1 << kind as u8) != 0
-    }
-
-    #[cold]
-    fn fill(&mut self, kind: Wildcards) {
-        let mut messages: Vec<_> = self.hashed[Wildcards::None as usize].entries().collect();
-        messages.sort_unstable_by_key(|message| self.details[message.index()].1);
-        for message in messages {
-            if let Some(key) = kind.key_of(self.details[message.index()].0) {
-                self.hashed[kind as usize].push(key, message);
-            }
-        }
-        self.filled |= 1 << kind as u8;
+        let hashed = &mut self.hashed;
+        let is_unwanted = |message: &SlabKey| unwanted(hashed.exact.details(*message).0.envelope());
+        let taken: Vec<_> = hashed.exact.entries().filter(is_unwanted).collect();
+        taken.iter().for_each(|&message| hashed.remove(message));
+        taken
     }
 
     #[inline(never)]
     fn hash_listed(&mut self) {
-        while let Some((envelope, message)) = self.listed.pop_front() {
-            set_growing(&mut self.details, message, (envelope, self.next_age));
-            self.next_age += 1;
-            self.in_each_table(envelope, |chains, key| chains.push(key, message));
-        }
+        self.listed
+            .drain()
+            .for_each(|(envelope, message)| self.hashed.push(envelope, message));
     }
+}
 
-    #[inline]
-    fn unhash(&mut self, message: SlabKey) {
-        let (envelope, _) = self.details[message.index()];
-        self.in_each_table(envelope, |chains, key| chains.remove(key, message));
-        if !self.any_hashed() {
-            self.filled = 0;
-        }
+#[derive(Default)]
+struct Hashed {
+    exact: Chains,
+    /// A further table for each kind of wildcard that has been searched with since `exact` was
+    /// last empty.
+    wild: Vec<(Wildcards, Chains)>,
+    next_age: u64,
+}
+
+impl Hashed {
+    #[inline(always)]
+    fn is_empty(&self) -> bool {
+        self.exact.is_empty()
     }
 
     #[inline(always)]
-    fn in_each_table(
-        &mut self,
-        envelope: Envelope,
-        change: impl Fn(&mut Chains, crate::message::Key),
-    ) {
-        for kind in Wildcards::ALL {
-            if self.is_filled(kind)
-                && let Some(key) = kind.key_of(envelope)
-            {
-                change(&mut self.hashed[kind as usize], key);
-            }
+    fn push(&mut self, envelope: Envelope, message: SlabKey) {
+        self.next_age += 1;
+        self.exact
+            .push(Wildcards::None.key_of(envelope), message, self.next_age);
+        for (kind, table) in &mut self.wild {
+            table.push(kind.key_of(envelope), message, self.next_age);
+        }
+    }
+
+    fn first(&mut self, pattern: Pattern) -> Option<SlabKey> {
+        let kind = pattern.wildcards();
+        if kind == Wildcards::None {
+            return self.exact.first(pattern.key);
+        }
+        let known = self.wild.iter().position(|(other, _)| *other == kind);
+        let place = known.unwrap_or_else(|| self.add_table(kind));
+        self.wild[place].1.first(pattern.key)
+    }
+
+    #[cold]
+    fn add_table(&mut self, kind: Wildcards) -> usize {
+        let mut messages: Vec<_> = self.exact.entries().collect();
+        messages.sort_unstable_by_key(|message| self.exact.details(*message).1);
+        let mut table = Chains::default();
+        for message in messages {
+            let (key, age) = self.exact.details(message);
+            table.push(kind.key_of(key.envelope()), message, age);
+        }
+        self.wild.push((kind, table));
+        self.wild.len() - 1
+    }
+
+    #[inline(always)]
+    fn take(&mut self, pattern: Pattern) -> Option<SlabKey> {
+        if self.wild.is_empty() && pattern.wildcards() == Wildcards::None {
+            return self.exact.pop(pattern.key);
+        }
+        self.take_from_all(pattern)
+    }
+
+    #[inline(never)]
+    fn take_from_all(&mut self, pattern: Pattern) -> Option<SlabKey> {
+        self.first(pattern).inspect(|&message| self.remove(message))
+    }
+
+    fn remove(&mut self, message: SlabKey) {
+        self.exact.remove(message);
+        self.wild
+            .iter_mut()
+            .for_each(|(_, table)| table.remove(message));
+        if self.exact.is_empty() {
+            self.wild.clear();
         }
     }
 }

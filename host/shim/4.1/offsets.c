@@ -1,0 +1,60 @@
+/* Run at build time: prints, as Rust constants, where the few fields lie that a short message
+ * touches. A call into the shim for each would cost as much as the message itself. */
+#include "ompi_config.h"
+
+#include <stdio.h>
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/pml/base/pml_base_request.h"
+
+/* Rust reads the field as `rust`, which has `bytes` bytes. */
+#define FIELD(name, type, member, rust, bytes)                                                    \
+    do {                                                                                          \
+        _Static_assert(sizeof(((type *)0)->member) == (bytes), #member " is " rust);              \
+        printf("pub const " #name ": Field<" rust "> = Field::at(%zu);\n", offsetof(type, member)); \
+    } while (0)
+#define REQUEST(name, member, rust, bytes) FIELD(name, mca_pml_base_request_t, member, rust, bytes)
+#define VALUE(name, rust, value) printf("pub const " #name ": " rust " = %ld;\n", (long)(value))
+
+int main(void)
+{
+    FIELD(COMM_STATE, ompi_communicator_t, c_pml_comm, "*mut c_void", 8);
+
+    FIELD(DATATYPE_FLAGS, ompi_datatype_t, super.flags, "u16", 2);
+    FIELD(DATATYPE_SIZE, ompi_datatype_t, super.size, "usize", 8);
+    FIELD(DATATYPE_TRUE_LB, ompi_datatype_t, super.true_lb, "isize", 8);
+    VALUE(BASIC_FLAGS, "u16", OMPI_DATATYPE_FLAG_PREDEFINED | OPAL_DATATYPE_FLAG_NO_GAPS);
+
+    VALUE(REQUEST_BYTES, "usize", sizeof(mca_pml_base_request_t));
+    REQUEST(TYPE, req_ompi.req_type, "i32", 4);
+    REQUEST(STATUS_SOURCE, req_ompi.req_status.MPI_SOURCE, "i32", 4);
+    REQUEST(STATUS_TAG, req_ompi.req_status.MPI_TAG, "i32", 4);
+    REQUEST(STATUS_ERROR, req_ompi.req_status.MPI_ERROR, "i32", 4);
+    REQUEST(STATUS_CANCELLED, req_ompi.req_status._cancelled, "i32", 4);
+    REQUEST(STATUS_BYTES, req_ompi.req_status._ucount, "usize", 8);
+    REQUEST(COMPLETION, req_ompi.req_complete, "usize", 8);
+    REQUEST(STATE, req_ompi.req_state, "i32", 4);
+    REQUEST(PERSISTENT, req_ompi.req_persistent, "bool", 1);
+    REQUEST(FORTRAN_HANDLE, req_ompi.req_f_to_c_index, "i32", 4);
+    REQUEST(FREE, req_ompi.req_free, "usize", 8);
+    REQUEST(CALLBACK, req_ompi.req_complete_cb, "usize", 8);
+    REQUEST(ERROR_COMM, req_ompi.req_mpi_object.comm, "Comm", 8);
+    REQUEST(DIRECTION, req_type, "i32", 4);
+    REQUEST(COMM, req_comm, "Comm", 8);
+    REQUEST(DATATYPE, req_datatype, "Datatype", 8);
+    REQUEST(BUFFER, req_addr, "*mut u8", 8);
+    REQUEST(COUNT, req_count, "usize", 8);
+    REQUEST(PEER, req_peer, "i32", 4);
+    REQUEST(TAG, req_tag, "i32", 4);
+    VALUE(TYPE_PML, "i32", OMPI_REQUEST_PML);
+    VALUE(PENDING, "usize", REQUEST_PENDING);
+    VALUE(COMPLETED, "usize", REQUEST_COMPLETED);
+    VALUE(STATE_INVALID, "i32", OMPI_REQUEST_INVALID);
+    VALUE(STATE_INACTIVE, "i32", OMPI_REQUEST_INACTIVE);
+    VALUE(STATE_ACTIVE, "i32", OMPI_REQUEST_ACTIVE);
+    VALUE(NO_FORTRAN_HANDLE, "i32", MPI_UNDEFINED);
+    VALUE(DIRECTION_SEND, "i32", MCA_PML_REQUEST_SEND);
+    VALUE(DIRECTION_RECEIVE, "i32", MCA_PML_REQUEST_RECV);
+    return 0;
+}

@@ -1,0 +1,30 @@
+//! An Open MPI other than the one that rucx was built for.
+
+use rucx_tests::Job;
+
+fn is_refused(case: &str, pieces: &[&str]) {
+    let outcome = Job::new("other_host", case).run();
+    assert!(outcome.failed(), "{outcome}");
+    outcome.assert_says(pieces);
+}
+
+#[test]
+fn a_host_with_another_struct_layout_is_refused() {
+    is_refused(
+        "larger_communicator",
+        &["layout differs", "ompi_communicator_t", "build and install"],
+    );
+}
+
+#[test]
+fn a_host_of_another_series_is_refused() {
+    is_refused(
+        "other_series",
+        &["built for Open MPI", "v3.1.6", "build and install"],
+    );
+}
+
+#[test]
+fn the_same_program_runs_when_nothing_differs() {
+    Job::new("other_host", "unchanged").passes();
+}

@@ -1,0 +1,30 @@
+/* Makes this process's Open MPI look like another build, before it loads any component. */
+#include "opal_config.h"
+
+#include "opal/class/opal_object.h"
+
+#include <mpi.h>
+#include <stdio.h>
+#include <string.h>
+
+extern opal_class_t ompi_communicator_t_class;
+
+static const char *banner = "Open MPI v" OPAL_VERSION;
+
+int PMPI_Get_library_version(char *version, int *length)
+{
+    *length = sprintf(version, "%s, package: test", banner);
+    return MPI_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    /* The host only allocates a little more for this, so it still works. */
+    if (strcmp(argv[1], "larger_communicator") == 0)
+        ompi_communicator_t_class.cls_sizeof += 32;
+    if (strcmp(argv[1], "other_series") == 0)
+        banner = "Open MPI v3.1.6";
+    MPI_Init(&argc, &argv);
+    MPI_Barrier(MPI_COMM_WORLD);
+    return MPI_Finalize();
+}

@@ -1,0 +1,144 @@
+//! How long payloads are written into a ring: through the cache, or past it.
+//!
+//! Between cores that share a cache, ordinary stores are best. Between chiplets or sockets each of
+//! them must first take its line from the reader, and stores that go straight to memory are up to
+//! three times as fast. A hypervisor hides which case holds and may change it at any time, so the
+//! writer now and then times both kinds.
+
+use std::sync::atomic::{Ordering::SeqCst, fence};
+use std::time::Instant;
+
+/// Shorter payloads always go through the cache.
+const MIN_BULK: usize = 2048;
+/// Payloads between two trials while the trials agree, and while they do not.
+const SETTLED_INTERVAL: u16 = 256;
+const UNSETTLED_INTERVAL: u16 = 2;
+/// Trials in a row that it takes to be settled.
+const CONVICTION: i8 = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stores {
+    Cached,
+    Streaming,
+}
+
+#[derive(Default)]
+pub(super) struct BulkWriter {
+    /// Above zero if recent trials favour streaming stores.
+    votes: i8,
+    until_trial: u16,
+    /// The first half of a trial: a length, and the nanoseconds that cached stores took for it.
+    cached_sample: Option<(usize, u128)>,
+}
+
+impl BulkWriter {
+    /// Copies `from` to `to`, ordered before any later store.
+    #[inline]
+    pub fn copy(&mut self, from: &[u8], to: &mut [u8]) {
+        if from.len() < MIN_BULK {
+            return to.copy_from_slice(from);
+        }
+        if self.until_trial == 0 && cfg!(target_arch = "x86_64") {
+            return self.copy_on_trial(from, to);
+        }
+        self.until_trial = self.until_trial.saturating_sub(1);
+        copy_with(
+            if self.votes > 0 {
+                Stores::Streaming
+            } else {
+                Stores::Cached
+            },
+            from,
+            to,
+        );
+    }
+
+    #[cold]
+    fn copy_on_trial(&mut self, from: &[u8], to: &mut [u8]) {
+        let sample = self.cached_sample.take();
+        let stores = if sample.is_some() {
+            Stores::Streaming
+        } else {
+            Stores::Cached
+        };
+        fence(SeqCst);
+        let start = Instant::now();
+        copy_with(stores, from, to);
+        // The time must include the stores that are still queued.
+        fence(SeqCst);
+        let took = start.elapsed().as_nanos();
+        match sample {
+            None => self.cached_sample = Some((from.len(), took)),
+            Some((len, cached)) => {
+                // Streaming costs the reader a trip to memory as well, so it must win clearly.
+                let wins = 2 * cached * from.len() as u128 > 3 * took * len as u128;
+                self.votes =
+                    (self.votes + if wins { 1 } else { -1 }).clamp(-CONVICTION, CONVICTION);
+                let is_settled = self.votes.abs() == CONVICTION;
+                self.until_trial = if is_settled {
+                    SETTLED_INTERVAL
+                } else {
+                    UNSETTLED_INTERVAL
+                };
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn copy_with(stores: Stores, from: &[u8], to: &mut [u8]) {
+    match stores {
+        #[cfg(target_arch = "x86_64")]
+        Stores::Streaming => stream(from, to),
+        _ => to.copy_from_slice(from),
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn stream(from: &[u8], to: &mut [u8]) {
+    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+
+    #[repr(C, align(64))]
+    struct Line([__m128i; 4]);
+
+    assert!(from.len() == to.len());
+    // SAFETY: any bytes are a valid line.
+    let (before, lines, after) = unsafe { to.align_to_mut::<Line>() };
+    let (first, rest) = from.split_at(before.len());
+    let (middle, last) = rest.split_at(size_of_val(lines));
+    for (line, source) in lines.iter_mut().zip(middle.chunks_exact(size_of::<Line>())) {
+        for (part, source) in line
+            .0
+            .iter_mut()
+            .zip(source.chunks_exact(size_of::<__m128i>()))
+        {
+            // SAFETY: `source` has 16 bytes and `part` is aligned. The fence below comes before
+            // anything else touches these lines.
+            unsafe { _mm_stream_si128(part, _mm_loadu_si128(source.as_ptr().cast())) };
+        }
+    }
+    after.copy_from_slice(last);
+    before.copy_from_slice(first);
+    // SAFETY: every x86-64 processor has this. A Release store alone does not order streaming ones.
+    unsafe { _mm_sfence() };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_kinds_of_store_copy_exactly_the_range_at_any_alignment() {
+        let from: Vec<u8> = (0..400).map(|index| (index % 251) as u8 + 1).collect();
+        for stores in [Stores::Cached, Stores::Streaming] {
+            for (start, len) in
+                (0..70).flat_map(|start| [0, 1, 63, 64, 129, 300].map(|len| (start, len)))
+            {
+                let (mut to, mut expected) = (vec![0; 400], vec![0; 400]);
+                copy_with(stores, &from[3..][..len], &mut to[start..][..len]);
+                expected[start..][..len].copy_from_slice(&from[3..][..len]);
+                assert_eq!(to, expected);
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The sizes at which the protocols change, for one route.
+
+use rucx_params::{Config, LinkKind};
+
+use super::frame::LONG_HEADER;
+use crate::link::Route;
+
+/// Short enough that both cores soon copy at once, long enough that frames cost little.
+const FRAGMENT: usize = 16 << 10;
+/// An eager message should fit the lane, or its receiver would need the sender's further calls.
+/// The least is what programs that assume buffering get from other libraries.
+const EAGER: std::ops::RangeInclusive<usize> = 8 << 10..=64 << 10;
+/// The pipeline beats the kernel's copy until a message is this many of the longest frames.
+const PIPELINED_FRAMES: usize = 32;
+
+#[derive(Default)]
+pub(super) struct Limits {
+    /// The payload of one frame of a longer message.
+    pub fragment: usize,
+    /// Messages from this size wait for their receive.
+    pub rendezvous: usize,
+    /// From this size both sides copy directly.
+    pub together: usize,
+}
+
+impl Limits {
+    pub fn new(config: &Config, route: &Route) -> Self {
+        let eager = route.max_frame.clamp(*EAGER.start(), *EAGER.end());
+        // With one core on both ends, a pipeline only copies twice.
+        let is_loopback = route.lanes[0].kind == LinkKind::Loopback;
+        let together = if is_loopback {
+            0
+        } else {
+            route.max_frame * PIPELINED_FRAMES
+        };
+        Self {
+            fragment: (route.max_frame - LONG_HEADER).min(FRAGMENT),
+            rendezvous: config.rndv_thresh.unwrap_or(eager + 1),
+            together: config.single_copy_thresh.unwrap_or(together),
+        }
+    }
+}
