@@ -62,11 +62,11 @@ unsafe extern "C" fn open() -> c_int {
 }
 
 unsafe extern "C" fn init(priority: *mut c_int, _: bool, threads: bool) -> *mut Module {
-    // SAFETY: below MPI_THREAD_MULTIPLE a program makes one MPI call at a time.
-    let threading = if threads {
-        Threading::CONCURRENT
-    } else {
-        unsafe { Threading::serialized() }
+    let threading = match threads {
+        true => Threading::CONCURRENT,
+        // SAFETY: below MPI_THREAD_MULTIPLE a program makes one MPI call at a time, and the PML
+        // calls neither the host nor itself while it holds a lock.
+        false => unsafe { Threading::serialized() },
     };
     let engine = Engine::acquire(threading);
     // SAFETY: this is the component's `init`, and Open MPI passes a place for the priority.

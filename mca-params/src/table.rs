@@ -41,8 +41,8 @@ parameters! {
     /// Lets a blocked call sleep. Off only spins and yields.
     sleep: bool = "on", Switch;
 
-    /// How much rucx explains on standard error. At 1 and above it prints the links and each
-    /// peer's lane.
+    /// How much rucx explains on standard error. At 1 each rank prints its links at the start and
+    /// its peers' lanes at the end; at 2, all parameters as well.
     verbose: u8 = "0", Integer(0..=2);
 
     /// Prints each rank's messages and bytes per link and protocol on standard error at exit.

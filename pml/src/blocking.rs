@@ -18,6 +18,7 @@ use crate::completion::{Mailbox, Waiter};
 const DEBT_PER_TURN: u32 = 128;
 const DEBT_PER_POLL: u32 = 1;
 const DEBT_PER_YIELD: u32 = 2;
+const ROUNDS_PER_FAILURE_SCAN: usize = 64;
 
 #[derive(Default)]
 pub struct Turns {
@@ -142,7 +143,7 @@ impl Pml {
     /// # Safety
     /// `statuses` is null or has an element for each request.
     pub unsafe fn wait_all(&self, requests: &mut [Request], statuses: *mut RawStatus) -> c_int {
-        let (mut index, mut failures_seen, mut result) = (0, 0, SUCCESS);
+        let (mut index, mut result) = (0, SUCCESS);
         loop {
             // SAFETY: as the caller promises.
             index = unsafe { self.reap(requests, statuses, index) };
@@ -150,28 +151,39 @@ impl Pml {
                 return result;
             };
             let is_pending = next.is_pending();
-            if is_pending && result == SUCCESS {
-                let failures = self.failures.failed_requests();
-                let has_failed = |request: &Request| {
-                    request.is_active() && request.error().is_some_and(|code| code != SUCCESS)
-                };
-                if failures == std::mem::replace(&mut failures_seen, failures)
-                    || !requests[index..].iter().any(has_failed)
-                {
-                    let is_news =
-                        || next.is_complete() || self.failures.failed_requests() != failures;
-                    self.block_on(Needs::of(next), || is_news().then_some(()));
-                    continue;
-                }
+            if is_pending && result == SUCCESS && self.wait_for_first(&requests[index..]) {
+                continue;
             }
             // SAFETY: as the caller promises.
-            if unsafe { request::finish_listed(&mut requests[index], statuses, index, is_pending) }
-                != SUCCESS
-            {
+            let code = unsafe {
+                request::finish_listed(&mut requests[index], statuses, index, is_pending)
+            };
+            if code != SUCCESS {
                 result = ERR_IN_STATUS;
             }
             index += 1;
         }
+    }
+
+    /// Returns true when the first request has ended, or false when another has failed. Failures
+    /// are rare and need no haste, so the others are looked at only now and then.
+    #[inline(always)]
+    fn wait_for_first(&self, requests: &[Request]) -> bool {
+        let has_failed = |request: &Request| {
+            request.is_active() && request.error().is_some_and(|code| code != SUCCESS)
+        };
+        let (first, mut rounds) = (requests[0], 0);
+        self.block_on(Needs::of(first), || {
+            if first.is_complete() {
+                return Some(true);
+            }
+            rounds += 1;
+            if rounds < ROUNDS_PER_FAILURE_SCAN.max(requests.len() / ROUNDS_PER_FAILURE_SCAN) {
+                return None;
+            }
+            rounds = 0;
+            requests.iter().any(has_failed).then_some(false)
+        })
     }
 
     /// Finishes what is under way, such as sends whose requests were freed.

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, PoisonError};
 
 use rucx::raw::{Error, Message, Reporter, Started, Status, Token};
@@ -114,7 +114,6 @@ impl Waiter {
 pub struct Failures {
     /// MPI has only a code for each, so the cause is printed: once, however many calls it ends.
     printed: Mutex<HashSet<String>>,
-    requests: AtomicU64,
 }
 
 impl Failures {
@@ -126,18 +125,6 @@ impl Failures {
             process::warn(error);
         }
         ERR_OTHER
-    }
-
-    #[cold]
-    pub fn count_request(&self) {
-        // Pairs with the Acquire load in `failed_requests`, so that the failure itself is seen.
-        self.requests.fetch_add(1, Release);
-    }
-
-    /// How many requests have ever ended with an error.
-    #[inline(always)]
-    pub fn failed_requests(&self) -> u64 {
-        self.requests.load(Acquire)
     }
 }
 

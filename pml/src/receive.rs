@@ -54,16 +54,10 @@ impl Pml {
     /// Posts a receive into a block of bytes by the shortest path, if everything is ready for that.
     #[inline(always)]
     pub unsafe fn try_irecv(&self, call: &Call) -> Option<Request> {
-        let state = CommState::of(call.comm);
-        let (pattern, from) = state.known_pattern(call.peer, call.tag)?;
         // SAFETY: the module's condition.
-        let block = unsafe { buffer::basic(call) }?;
-        self.try_new_receive(
-            call,
-            state,
-            #[inline(always)]
-            |token| self.worker.try_post(pattern, from, block, token),
-        )
+        self.try_post(call, CommState::of(call.comm), unsafe {
+            buffer::basic(call)
+        }?)
     }
 
     /// Calls `ended` if the receive ends at once. An outcome that was returned from two places

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-use rucx::raw::{Message, ModeLock, Threading, Token};
+use rucx::raw::{Block, Message, ModeLock, Threading, Token};
 use rucx_host::pml::{Call, Mode, SUCCESS};
 use rucx_host::request::{Outcome, RawStatus, Request, RequestBase};
 use rucx_host::{CommHold, DatatypeHold};
@@ -192,22 +192,25 @@ impl Pml {
         request
     }
 
-    /// Makes a receive's request and has `post` post it, if that needs no call to anything.
+    /// Makes a receive's request and posts it, if that needs no call to anything.
     #[inline(always)]
-    pub fn try_new_receive(
-        &self,
-        call: &Call,
-        state: &CommState,
-        post: impl FnOnce(Token) -> bool,
-    ) -> Option<Request> {
+    pub fn try_post(&self, call: &Call, state: &CommState, block: Block) -> Option<Request> {
+        let (pattern, from) = state.known_pattern(call.peer, call.tag)?;
         let mut spares = self.requests.0.try_lock()?;
         let request = spares.0.filter(|_| !needs_holds(call, state))?;
-        // SAFETY: nobody has a request in the pool. Should it stay there, it is prepared again.
-        unsafe { request.host().prepare(call, false) };
-        post(request.token()).then(|| {
-            spares.pop();
-            request.host()
-        })
+        let posted = self.worker.try_post(
+            pattern,
+            from,
+            block,
+            #[inline(always)]
+            || {
+                spares.pop();
+                // SAFETY: nobody else has the request yet.
+                unsafe { request.host().prepare(call, false) };
+                request.token()
+            },
+        );
+        posted.then(|| request.host())
     }
 
     pub fn new_persistent_request(&self, call: &Call, kind: Kind) -> Request {
@@ -265,9 +268,6 @@ impl Pml {
         // SAFETY: an operation ends once, no lock is held, a request that is not running cannot
         // be abandoned, and the reference keeps it out of the pool.
         unsafe { request.host().complete(outcome) };
-        if outcome.error != SUCCESS {
-            self.failures.count_request();
-        }
         self.release(request, false);
     }
 

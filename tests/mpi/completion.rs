@@ -6,6 +6,7 @@ cases! {
     "completion", |job| job.passes_under(&[Tuning::Default, Tuning::ThreadMultiple]);
     every_wait_and_test_reports_each_request_once,
     every_wait_and_test_reports_a_failed_request,
+    wait_all_returns_when_a_collective_fails,
     waits_return_at_once_when_nothing_is_active,
     one_wait_completes_transfers_and_collectives_together,
 }

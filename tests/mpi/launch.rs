@@ -77,3 +77,11 @@ fn naming_another_pml_overrides_a_high_priority() {
         .param("priority", "60");
     assert_eq!(job.mca("pml", "ob1").run().quiet_traffic().flows(), []);
 }
+
+#[test]
+fn tools_can_read_every_variable_that_is_listed() {
+    let job = Job::new("tools", "every_listed_variable_can_be_read");
+    job.clone().arg("selected").passes();
+    let other = job.arg("unselected").launcher(Launcher::Mpirun);
+    assert_eq!(other.run().quiet_traffic().flows(), []);
+}

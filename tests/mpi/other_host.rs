@@ -20,7 +20,7 @@ fn a_host_with_another_struct_layout_is_refused() {
 fn a_host_of_another_series_is_refused() {
     is_refused(
         "other_series",
-        &["built for Open MPI", "v3.1.6", "build and install"],
+        &["built for Open MPI", "Open MPI v3.", "build and install"],
     );
 }
 

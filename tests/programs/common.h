@@ -21,7 +21,8 @@
 #define MIB (1024 * KIB)
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-/* With default parameters these take: one slot, eager, rendezvous, single copy. */
+/* With default parameters these take: one slot, eager, and a rendezvous that fits a ring and one
+ * that does not. */
 enum { TINY = 8, SHORT = 3001, MEDIUM = 100 * KIB + 3, LONG = MIB + 5 };
 static const int SIZES[] = {TINY, SHORT, MEDIUM, LONG};
 #define FOR_EACH_SIZE(len) \

@@ -230,6 +230,35 @@ static void one_wait_completes_transfers_and_collectives_together(void)
     }
 }
 
+/* The receive can end only after the wait has returned. */
+static void wait_all_returns_when_a_collective_fails(void)
+{
+    for (int round = 0; round < 4; round++) {
+        int values[2] = {1, 2}, late = 0;
+        MPI_Comm comm;
+        MPI_Request requests[2];
+        MPI_Status statuses[2];
+        MPI_Comm_dup(WORLD, &comm);
+        MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+        if (rank == 0) {
+            MPI_Ibcast(values, 2, MPI_INT, 0, comm, &requests[0]);
+            MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+            MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+            MPI_Send(&round, 1, MPI_INT, 1, 0, WORLD);
+            continue;
+        }
+        MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+        MPI_Irecv(&late, 1, MPI_INT, 0, 0, WORLD, &requests[0]);
+        MPI_Ibcast(values, 1, MPI_INT, 0, comm, &requests[1]);
+        CHECK_ERROR(MPI_Waitall(2, requests, statuses), MPI_ERR_IN_STATUS);
+        CHECK_ERROR(statuses[0].MPI_ERROR, MPI_ERR_PENDING);
+        CHECK_ERROR(statuses[1].MPI_ERROR, MPI_ERR_TRUNCATE);
+        MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+        CHECK_EQ(MPI_Wait(&requests[0], MPI_STATUS_IGNORE), MPI_SUCCESS);
+        CHECK_EQ(late, round);
+    }
+}
+
 static void sendrecv_shifts_round_a_ring(void)
 {
     FOR_EACH_SIZE(len) {
@@ -249,4 +278,5 @@ CASES(CASE(every_wait_and_test_reports_each_request_once),
       CASE(every_wait_and_test_reports_a_failed_request),
       CASE(waits_return_at_once_when_nothing_is_active),
       CASE(one_wait_completes_transfers_and_collectives_together),
+      CASE(wait_all_returns_when_a_collective_fails),
       CASE(sendrecv_shifts_round_a_ring))

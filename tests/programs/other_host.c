@@ -9,11 +9,11 @@
 
 extern opal_class_t ompi_communicator_t_class;
 
-static const char *banner = "Open MPI v" OPAL_VERSION;
+static int major = OPAL_MAJOR_VERSION;
 
 int PMPI_Get_library_version(char *version, int *length)
 {
-    *length = sprintf(version, "%s, package: test", banner);
+    *length = sprintf(version, "Open MPI v%d.%d.6, package: test", major, OPAL_MINOR_VERSION);
     return MPI_SUCCESS;
 }
 
@@ -23,7 +23,7 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "larger_communicator") == 0)
         ompi_communicator_t_class.cls_sizeof += 32;
     if (strcmp(argv[1], "other_series") == 0)
-        banner = "Open MPI v3.1.6";
+        major = 3;
     MPI_Init(&argc, &argv);
     MPI_Barrier(MPI_COMM_WORLD);
     return MPI_Finalize();

@@ -161,14 +161,15 @@ impl Worker {
         self.act(|engine| engine.send(to, envelope, buffer, mode, token))
     }
 
-    /// Posts a receive by the shortest path, if everything is ready for that. It ends in a report.
+    /// Posts a receive by the shortest path, if everything is ready for that. Only then is `token` called, with
+    /// the worker locked. The receive ends in a report.
     #[inline(always)]
     pub fn try_post(
         &self,
         pattern: Pattern,
         from: Option<Endpoint>,
         block: Block,
-        token: Token,
+        token: impl FnOnce() -> Token,
     ) -> bool {
         let Some(mut core) = self.core.try_lock() else {
             return false;

@@ -18,6 +18,15 @@ _Static_assert(MCA_PML_BASE_SEND_SYNCHRONOUS == 0 && MCA_PML_BASE_SEND_BUFFERED 
 
 static mca_pml_base_module_t module;
 
+/* The host withdraws a closed component's own variables, but not their synonyms. */
+static int close_component(void)
+{
+    int group = mca_base_var_group_find("ompi", "spml", "rucx");
+    if (group >= 0)
+        mca_base_var_group_deregister(group);
+    return OMPI_SUCCESS;
+}
+
 void rucx_component_fill(mca_pml_base_component_t *component,
                          const struct rucx_component_calls *calls, const int version[3])
 {
@@ -29,6 +38,7 @@ void rucx_component_fill(mca_pml_base_component_t *component,
             .mca_component_minor_version = version[1],
             .mca_component_release_version = version[2],
             .mca_open_component = calls->open,
+            .mca_close_component = close_component,
             .mca_register_component_params = calls->register_params,
         },
         .pmlm_init = calls->init,

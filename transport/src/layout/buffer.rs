@@ -13,7 +13,8 @@ pub trait CustomLayout: Send {
     /// 1 KiB, or the rest of the message, which must then be packed whole.
     fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize;
 
-    /// Unpacks the bytes at `offset`. Fragments come in any order and may split elements.
+    /// Unpacks the bytes at `offset`. Fragments come in any order and may split elements, but no
+    /// byte comes twice.
     fn unpack(&mut self, offset: usize, from: &[u8]);
 }
 
@@ -173,6 +174,11 @@ impl Buffer {
             Layout::Planned(plan) => unsafe { plan.unpack(self.base, offset, from) },
             Layout::Custom(custom) => custom.unpack(offset, from),
         }
+    }
+
+    /// Whether fragments that come out of order may have to be kept until their turn.
+    pub(crate) fn prefers_order(&self) -> bool {
+        matches!(self.layout, Layout::Custom(_))
     }
 
     /// The address that a peer may copy from or to, if the bytes lie in one block.

@@ -266,3 +266,18 @@ fn shm_names_the_reason_why_a_peer_is_out_of_reach() {
     let reason = real_end(0).0.connect(PEER, &gone).unwrap_err();
     assert!(reason.contains("it has ended"), "{reason}");
 }
+
+/// Otherwise a peer that needs an answer, such as credit, would wait for ever.
+#[test]
+fn shm_gives_up_a_peer_that_it_hears_but_cannot_answer() {
+    let mut rig = shm();
+    rig.send(Class::Data, &[1]).unwrap();
+    assert_eq!(rig.drain(), [[1]]);
+    let reason = rig.ends[1].connect(PEER, &Address::of_rank(0)).unwrap_err();
+    (0..4).for_each(|_| _ = rig.poll());
+    assert_eq!(rig.inbox.lost.take(), Some(reason));
+
+    rig.ends.reverse();
+    (0..4).for_each(|_| _ = rig.poll());
+    assert!(rig.inbox.lost.is_some(), "the sender has noticed");
+}

@@ -1,14 +1,15 @@
 //! Flow control for eager payload.
 //!
 //! A receiver lends its budget to senders as credit, and an eager message spends some. A sender
-//! that has too little asks and waits; only once it is refused does it send headers alone. So a
-//! send never waits for its match while the budget has room.
+//! that has too little asks and waits; only once it is refused does it send headers alone, each
+//! of which makes the receiver look at its account again.
 
 /// What every sender starts with, and what no other sender can take from it.
-const GUARANTEED: usize = 64 << 10;
+const GUARANTEED: usize = cost(64 << 10);
 /// The most credit that a sender holds unasked.
 const MAX_WINDOW: usize = 2 << 20;
-/// An idle sender keeps its credit, so each gets only this fraction of what is left.
+/// An idle sender keeps its credit, so unasked credit comes from half the budget only, and each
+/// sender gets this fraction of what is left of that.
 const WINDOW_SHARE: usize = 16;
 /// Spending or freeing this much makes the receiver look at an account.
 const REVIEW_EVERY: usize = 16 << 10;
@@ -16,7 +17,7 @@ const REVIEW_EVERY: usize = 16 << 10;
 const MESSAGE_OVERHEAD: usize = 160;
 
 #[inline(always)]
-pub(super) fn cost(len: usize) -> usize {
+pub(super) const fn cost(len: usize) -> usize {
     len + MESSAGE_OVERHEAD
 }
 
@@ -168,7 +169,7 @@ impl Budget {
         self.lent -= account.loan;
         let free = self.limit.saturating_sub(self.lent);
         let allowed = free.saturating_add(GUARANTEED).saturating_sub(account.held);
-        let window = (allowed / WINDOW_SHARE)
+        let window = (free.saturating_sub(self.limit / 2) / WINDOW_SHARE)
             .clamp(GUARANTEED, MAX_WINDOW)
             .min(allowed);
         let target = if account.granted < wanted && wanted <= allowed {

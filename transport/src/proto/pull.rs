@@ -13,7 +13,7 @@ use super::peer::Watch;
 use super::{Engine, State};
 use crate::address::Endpoint;
 use crate::layout::Buffer;
-use crate::link::{CLAIM_SLOTS, Denied, End, Link, Share, Side};
+use crate::link::{CLAIM_SLOTS, End, Link, Share, Side};
 use crate::message::Message;
 use crate::request::Status;
 use crate::slab::SlabKey;
@@ -40,9 +40,16 @@ pub(super) struct Offer {
 
 struct Pull {
     receive: SlabKey,
-    offer: Offer,
+    send: SlabKey,
+    address: u64,
     len: usize,
     share: Share,
+}
+
+impl Pull {
+    fn slot_bit(&self) -> u64 {
+        1 << self.share.slot
+    }
 }
 
 #[derive(Default)]
@@ -52,6 +59,8 @@ pub(super) struct Pulls {
     reading: VecDeque<Pull>,
     /// Messages that are left to the sender for now.
     standing_by: VecDeque<Pull>,
+    /// Messages that this side could not read. The sender still claims from their slots.
+    denied: Vec<Pull>,
     /// A bit for each claim slot in use.
     slots: u64,
     pub watch: Watch,
@@ -62,10 +71,6 @@ const _: () = assert!(CLAIM_SLOTS == u64::BITS as usize);
 impl Pulls {
     pub fn is_empty(&self) -> bool {
         self.slots == 0 && self.unaccepted.is_empty()
-    }
-
-    fn retire(&mut self, pull: &Pull) {
-        self.slots &= !(1 << pull.share.slot);
     }
 }
 
@@ -110,7 +115,7 @@ impl<L: Link> Engine<L> {
             };
             if len > 0
                 && single_copy
-                && offer.address.is_some()
+                && let Some(address) = offer.address
                 && self.link.reaches_memory(from)
                 && let Some(claims) = self.link.claims(from, Side::Receiving)
             {
@@ -129,7 +134,8 @@ impl<L: Link> Engine<L> {
                 };
                 queue.push_back(Pull {
                     receive,
-                    offer,
+                    send: offer.send,
+                    address,
                     len,
                     share,
                 });
@@ -146,49 +152,62 @@ impl<L: Link> Engine<L> {
         let pulls = &mut self.state.peers[from.index()].pulls;
         let operations = &mut self.state.operations;
         let mut step = Step::Idle;
-        while let Some(pull) = pulls.standing_by.front() {
-            let is_over = operations.active(pull.receive).is_none();
-            let takes_over = pulls.watch == Watch::Stalled && pull.offer.address.is_some();
-            if !is_over && !takes_over {
+        for pull in pulls
+            .denied
+            .extract_if(.., |pull| operations.active(pull.receive).is_none())
+        {
+            pulls.slots &= !pull.slot_bit();
+            step = Step::Moved;
+        }
+        while let Some(pull) = pulls.standing_by.pop_front() {
+            if operations.active(pull.receive).is_none() {
+                pulls.slots &= !pull.slot_bit();
+            } else if pulls.watch == Watch::Stalled {
+                pulls.reading.push_back(pull);
+            } else {
+                pulls.standing_by.push_front(pull);
                 break;
-            }
-            let pull = pulls.standing_by.pop_front().expect("it has a front");
-            match is_over {
-                true => pulls.retire(&pull),
-                false => pulls.reading.push_back(pull),
             }
             step = Step::Moved;
         }
-        while let Some(mut pull) = pulls.reading.pop_front() {
+        while let Some(pull) = pulls.reading.pop_front() {
             step = Step::Moved;
             let claims = self.link.claims(from, Side::Receiving);
-            let portion = direct_portion(pull.len);
-            let range =
-                claims.and_then(|claims| claims.claim(pull.share, pull.len, End::Back, portion));
-            let (Some(range), Some(address), Some(operation)) =
-                (range, pull.offer.address, operations.active(pull.receive))
-            else {
-                pulls.retire(&pull);
+            let claimed = operations.active(pull.receive).and_then(|operation| {
+                let end = if operation.buffer.prefers_order() {
+                    End::Front
+                } else {
+                    End::Back
+                };
+                Some((
+                    claims?.claim(pull.share, pull.len, end, direct_portion(pull.len))?,
+                    operation,
+                ))
+            });
+            let Some((range, operation)) = claimed else {
+                pulls.slots &= !pull.slot_bit();
                 continue;
             };
-            let (send, receive, bytes) = (pull.offer.send, pull.receive, range.len());
-            if read_range(
+            let (send, receive) = (pull.send, pull.receive);
+            let bytes = read_range(
                 &mut self.link,
                 from,
-                address,
+                pull.address,
                 &mut operation.buffer,
                 range.clone(),
-            )
-            .is_ok()
-            {
+            );
+            let range = range.start + bytes..range.end;
+            if range.is_empty() {
+                pulls.reading.push_front(pull)
+            } else {
+                pulls.denied.push(pull)
+            }
+            if bytes > 0 {
                 operation.note_single_copy();
-                pulls.reading.push_front(pull);
                 self.state
                     .notify(from, Frame::Taken { send, bytes }, Some((receive, bytes)));
-            } else {
-                // The slot stays taken, since the sender still claims from it.
-                pull.offer.address = None;
-                pulls.standing_by.push_back(pull);
+            }
+            if !range.is_empty() {
                 self.state.notify(
                     from,
                     Frame::Resend {
@@ -205,22 +224,27 @@ impl<L: Link> Engine<L> {
     }
 }
 
+/// Reads `range`, and returns how many bytes at its start were not denied.
 fn read_range(
     link: &mut impl Link,
     from: Endpoint,
     address: u64,
     buffer: &mut Buffer,
     range: Range<usize>,
-) -> Result<(), Denied> {
+) -> usize {
     let remote = |offset: usize| address.wrapping_add(offset as u64);
     if let Some(block) = buffer.range_mut(range.clone()) {
-        return link.read(from, remote(range.start), block);
+        return link
+            .read(from, remote(range.start), block)
+            .map_or(0, |()| range.len());
     }
     let mut bounce = vec![0; range.len().min(BOUNCE_LEN)];
     for offset in range.clone().step_by(BOUNCE_LEN) {
         let piece = &mut bounce[..(range.end - offset).min(BOUNCE_LEN)];
-        link.read(from, remote(offset), piece)?;
+        if link.read(from, remote(offset), piece).is_err() {
+            return offset - range.start;
+        }
         buffer.unpack(offset, piece);
     }
-    Ok(())
+    range.len()
 }

@@ -126,7 +126,7 @@ impl<L: Link> Engine<L> {
         pattern: Pattern,
         from: Option<Endpoint>,
         block: Block,
-        token: Token,
+        token: impl FnOnce() -> Token,
     ) -> bool {
         let state = &mut self.state;
         let is_simple = state.unexpected.is_empty()
@@ -134,6 +134,7 @@ impl<L: Link> Engine<L> {
             && !state.posted.is_full()
             && from.is_none_or(|from| self.link.expects(from));
         if is_simple {
+            let token = token();
             state
                 .posted
                 .push(pattern, Receiver::Block { block, token, from });

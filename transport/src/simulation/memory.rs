@@ -1,5 +1,6 @@
 //! Buffers for the simulation, in each kind of layout, that notice any stray access.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::layout::{Block, Buffer, CustomLayout, Plan, Shape};
@@ -69,7 +70,7 @@ impl Memory {
             }
         };
         match self.form {
-            Form::Custom => Buffer::custom(self.len, Box::new(WholeElements(buffer))),
+            Form::Custom => Buffer::custom(self.len, Box::new(WholeElements(buffer, Vec::new()))),
             _ => buffer,
         }
     }
@@ -93,7 +94,8 @@ impl Drop for Memory {
     }
 }
 
-struct WholeElements(Buffer);
+/// A buffer, and the ranges that have been unpacked into it.
+struct WholeElements(Buffer, Vec<Range<usize>>);
 
 impl CustomLayout for WholeElements {
     fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize {
@@ -109,7 +111,15 @@ impl CustomLayout for WholeElements {
     }
 
     fn unpack(&mut self, offset: usize, from: &[u8]) {
-        assert!(offset + from.len() <= self.0.len());
+        let end = offset + from.len();
+        assert!(end <= self.0.len());
+        assert!(
+            self.1
+                .iter()
+                .all(|old| old.end <= offset || end <= old.start),
+            "bytes came twice"
+        );
+        self.1.push(offset..end);
         self.0.unpack(offset, from);
     }
 }

@@ -12,8 +12,15 @@ use crate::request::Status;
 const BOTH: &[usize] = &[0, 1];
 const LONG: usize = 200_000;
 
+/// Eager messages can be longer than a lane holds.
+fn config() -> Config {
+    let mut config = Config::default();
+    config.rndv_thresh = Some(32 << 10);
+    config
+}
+
 fn ranks(count: usize) -> Sim {
-    Sim::new(count, &Config::default(), Conditions::default(), 1)
+    Sim::new(count, &config(), Conditions::default(), 1)
 }
 
 fn pair_with_shared_memory() -> Sim {
@@ -80,7 +87,7 @@ fn a_sender_finishes_while_the_receiver_computes() {
 fn floods_stop_at_the_budget_and_every_sender_keeps_its_minimum() {
     const BUDGET: usize = 1 << 20;
     const MINIMUM: usize = 64 << 10;
-    let mut config = Config::default();
+    let mut config = config();
     config.unexpected_budget = BUDGET;
     let mut sim = Sim::new(3, &config, Conditions::default(), 1);
     let flood: Vec<_> = (0..400)
@@ -214,4 +221,24 @@ fn a_malformed_frame_fails_its_sender_by_name() {
         sim.failure(receive),
         "rank 0 broke the wire protocol: a malformed frame"
     );
+}
+
+#[test]
+fn idle_senders_leave_half_the_budget_to_a_flood() {
+    const IDLE: usize = 40;
+    let mut config = config();
+    config.unexpected_budget = 8 << 20;
+    let conditions = Conditions {
+        capacity: 1 << 20,
+        ..Conditions::default()
+    };
+    let mut sim = Sim::new(2 + IDLE, &config, conditions, 1);
+    for rank in 2..2 + IDLE {
+        sim.receive(0, Some(rank), None, Memory::blank(20_000));
+        sim.send(rank, 0, 7, Standard, Memory::blank(20_000));
+    }
+    sim.settle(&[0]);
+    (0..140).for_each(|_| _ = sim.send(1, 0, 7, Standard, Memory::blank(30_000)));
+    sim.settle(BOTH);
+    assert_eq!(sim.engines[0].held_bytes(), 140 * 30_000);
 }

@@ -42,7 +42,7 @@ fn random_sim(random: &mut fastrand::Rng) -> Sim {
 }
 
 fn random_transfer(random: &mut fastrand::Rng) -> Transfer {
-    let longest = pick(random, &[0, 40, 40, 3000, 20_000, 90_000]);
+    let longest = pick(random, &[0, 40, 40, 3000, 20_000, 20_000, 90_000, 300_000]);
     let mut bytes = vec![0; random.usize(..=longest)];
     random.fill(&mut bytes);
     let short = random.usize(..=bytes.len());

@@ -167,7 +167,10 @@ impl Shm {
 
 impl Link for Shm {
     fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
-        let lines = self.open_outgoing(peer, address)?.writer.memory().lines();
+        let opened = self
+            .open_outgoing(peer, address)
+            .map(|ring| ring.writer.memory().lines());
+        let lines = opened.inspect_err(|cause| self.wireup.give_up(peer, cause.clone()))?;
         let kind = LinkKind::Shm;
         Ok(Route {
             lanes: vec![Lane { kind, rail: 0 }],

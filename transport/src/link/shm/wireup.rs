@@ -76,7 +76,10 @@ pub(super) struct Wireup {
     max_strangers: usize,
     /// Peers whose greeting has yet to be sent.
     greeting: Vec<Endpoint>,
-    hangups: VecDeque<(Instant, Endpoint)>,
+    /// Peers that no ring could be given to, and why.
+    unreachable: Vec<(Endpoint, String)>,
+    /// When each peer is to be given up, and why.
+    hangups: VecDeque<(Instant, Endpoint, String)>,
 }
 
 impl Wireup {
@@ -89,8 +92,15 @@ impl Wireup {
             strangers: Vec::new(),
             max_strangers: local_peers + SPARE_STRANGERS,
             greeting: Vec::new(),
+            unreachable: Vec::new(),
             hangups: VecDeque::new(),
         }
+    }
+
+    /// A peer that cannot be answered is dropped in both directions, so that it does not wait for
+    /// ever. The grace lets a ring that it sent before it ended be picked up first.
+    pub fn give_up(&mut self, peer: Endpoint, cause: String) {
+        self.unreachable.push((peer, cause));
     }
 
     fn watch(&self, socket: &OwnedFd, what: Watched) -> Result<(), Errno> {
@@ -197,9 +207,13 @@ impl Shm {
     ) -> Result<(), Error> {
         for peer in std::mem::take(&mut self.wireup.greeting) {
             if let Err(cause) = self.greet(peer) {
-                self.drop_peer(peer, cause, inbox);
+                self.wireup.give_up(peer, cause);
             }
         }
+        let given_up = self.wireup.unreachable.drain(..);
+        self.wireup
+            .hangups
+            .extend(given_up.map(|(peer, cause)| (now + HANGUP_GRACE, peer, cause)));
         let mut space = [MaybeUninit::uninit(); 64];
         let events = match epoll::wait(&*self.wireup.poller, &mut space, Some(&Timespec::default()))
         {
@@ -237,7 +251,11 @@ impl Shm {
             match socket {
                 Some(socket) if hung_up => {
                     self.wireup.unwatch(socket);
-                    self.wireup.hangups.push_back((now + HANGUP_GRACE, peer));
+                    self.wireup.hangups.push_back((
+                        now + HANGUP_GRACE,
+                        peer,
+                        "its process ended or shut down".to_owned(),
+                    ));
                     // Its process id may now be given to another process.
                     self.peer(peer).memory = cma::Access::Refused;
                 }
@@ -245,11 +263,14 @@ impl Shm {
                 None => {}
             }
         }
-        while let Some(&(due, peer)) = self.wireup.hangups.front()
-            && due <= now
+        while self
+            .wireup
+            .hangups
+            .front()
+            .is_some_and(|(due, ..)| *due <= now)
+            && let Some((_, peer, cause)) = self.wireup.hangups.pop_front()
         {
-            self.wireup.hangups.pop_front();
-            self.drop_peer(peer, "its process ended or shut down".to_owned(), inbox);
+            self.drop_peer(peer, cause, inbox);
         }
         Ok(())
     }

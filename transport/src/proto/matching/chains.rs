@@ -75,7 +75,7 @@ impl Chains {
             self.nodes[before as usize].after = index;
         } else {
             if 2 * self.queues >= self.buckets.len() {
-                self.grow();
+                self.rehash();
             }
             self.queues += 1;
             let bucket = self.bucket_of(key);
@@ -107,10 +107,11 @@ impl Chains {
         self.nodes.resize(entry.index() + 1, unused);
     }
 
+    /// Brings the table to between two and four buckets a queue.
     #[cold]
-    fn grow(&mut self) {
+    fn rehash(&mut self) {
         let firsts: Vec<_> = self.firsts().collect();
-        self.buckets = vec![END; (2 * self.buckets.len()).max(MIN_BUCKETS)];
+        self.buckets = vec![END; (2 * self.queues + 1).next_power_of_two().max(MIN_BUCKETS)];
         for first in firsts {
             let bucket = self.bucket_of(self.nodes[first as usize].key);
             self.nodes[first as usize].next_queue =
@@ -198,10 +199,20 @@ impl Chains {
         })
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = SlabKey> {
+    /// It visits every bucket, so a table that a past burst has left large shrinks first.
+    pub fn entries(&mut self) -> Vec<SlabKey> {
+        if self.buckets.len() > MIN_BUCKETS.max(16 * self.queues) {
+            self.rehash();
+        }
         let all = self
             .firsts()
             .flat_map(|first| self.follow(first, |node| node.after));
-        all.map(|index| self.nodes[index as usize].entry)
+        all.map(|index| self.nodes[index as usize].entry).collect()
+    }
+
+    /// What making the table again, or visiting all of it, would cost.
+    #[cfg(test)]
+    pub fn sizes(&self) -> (usize, usize) {
+        (self.nodes.len(), self.buckets.len())
     }
 }

@@ -66,8 +66,8 @@ impl Unexpected {
     pub fn take_all(&mut self, unwanted: impl Fn(Envelope) -> bool) -> Vec<SlabKey> {
         self.hash_listed();
         let hashed = &mut self.hashed;
-        let is_unwanted = |message: &SlabKey| unwanted(hashed.exact.details(*message).0.envelope());
-        let taken: Vec<_> = hashed.exact.entries().filter(is_unwanted).collect();
+        let mut taken = hashed.exact.entries();
+        taken.retain(|&message| unwanted(hashed.exact.details(message).0.envelope()));
         taken.iter().for_each(|&message| hashed.remove(message));
         taken
     }
@@ -86,6 +86,8 @@ struct Hashed {
     /// A further table for each kind of wildcard that has been searched with since `exact` was
     /// last empty.
     wild: Vec<(Wildcards, Chains)>,
+    /// Emptied tables. A new one costs as much as the most messages that ever waited.
+    spare: Vec<Chains>,
     next_age: u64,
 }
 
@@ -117,9 +119,9 @@ impl Hashed {
 
     #[cold]
     fn add_table(&mut self, kind: Wildcards) -> usize {
-        let mut messages: Vec<_> = self.exact.entries().collect();
+        let mut messages = self.exact.entries();
         messages.sort_unstable_by_key(|message| self.exact.details(*message).1);
-        let mut table = Chains::default();
+        let mut table = self.spare.pop().unwrap_or_default();
         for message in messages {
             let (key, age) = self.exact.details(message);
             table.push(kind.key_of(key.envelope()), message, age);
@@ -147,7 +149,42 @@ impl Hashed {
             .iter_mut()
             .for_each(|(_, table)| table.remove(message));
         if self.exact.is_empty() {
-            self.wild.clear();
+            self.spare
+                .extend(self.wild.drain(..).map(|(_, table)| table));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::slab::Slab;
+
+    #[test]
+    fn a_past_burst_does_not_make_each_wildcard_search_dear() {
+        let (mut queue, mut keys) = (Unexpected::default(), Slab::default());
+        for count in [5000, 10] {
+            for tag in 0..count {
+                queue.push(
+                    Envelope {
+                        context: 0,
+                        source: 0,
+                        tag,
+                    },
+                    keys.insert(()),
+                );
+            }
+            for tag in (0..count).rev() {
+                keys.remove(queue.take(Pattern::new(0, None, Some(tag))).unwrap());
+            }
+        }
+        assert_eq!(queue.hashed.exact.sizes(), (5000, 64));
+        let spare: Vec<_> = queue
+            .hashed
+            .spare
+            .iter()
+            .map(|table| table.sizes().0)
+            .collect();
+        assert_eq!(spare, [5000]);
     }
 }
