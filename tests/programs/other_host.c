@@ -25,6 +25,6 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "other_series") == 0)
         major = 3;
     MPI_Init(&argc, &argv);
-    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &argc, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     return MPI_Finalize();
 }

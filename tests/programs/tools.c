@@ -14,7 +14,7 @@ static void every_listed_variable_can_be_read(void)
         if (MPI_T_cvar_get_info(index, name, &length, NULL, NULL, NULL, NULL, NULL, NULL, NULL) ||
             !strstr(name, "pml_rucx_"))
             continue;
-        STEP("%s", name);
+        STEP("%.100s", name);
         CHECK_EQ(MPI_T_cvar_handle_alloc(index, NULL, &handle, &elements), MPI_SUCCESS);
         CHECK_EQ(MPI_T_cvar_read(handle, value), MPI_SUCCESS);
         MPI_T_cvar_handle_free(&handle);
@@ -22,7 +22,7 @@ static void every_listed_variable_can_be_read(void)
     }
     MPI_T_finalize();
     CHECK_EQ(listed > 0, strcmp(case_args[0], "selected") == 0);
-    MPI_Barrier(WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &listed, 1, MPI_INT, MPI_SUM, WORLD);
 }
 
 CASES(CASE(every_listed_variable_can_be_read))

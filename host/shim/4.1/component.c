@@ -21,9 +21,14 @@ static mca_pml_base_module_t module;
 /* The host withdraws a closed component's own variables, but not their synonyms. */
 static int close_component(void)
 {
-    int group = mca_base_var_group_find("ompi", "spml", "rucx");
-    if (group >= 0)
-        mca_base_var_group_deregister(group);
+    const mca_base_var_group_t *group;
+    int index = mca_base_var_group_find("ompi", "spml", "rucx");
+    if (index < 0 || mca_base_var_group_get(index, &group) != OPAL_SUCCESS)
+        return OMPI_SUCCESS;
+    const int *synonyms = OPAL_VALUE_ARRAY_GET_BASE(&group->group_vars, int);
+    for (size_t at = 0; at < group->group_vars.array_size; at++)
+        mca_base_var_deregister(synonyms[at]);
+    mca_base_var_group_deregister(index);
     return OMPI_SUCCESS;
 }
 

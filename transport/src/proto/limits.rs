@@ -10,7 +10,9 @@ const FRAGMENT: usize = 16 << 10;
 /// An eager message should fit the lane, or its receiver would need the sender's further calls.
 /// The least is what programs that assume buffering get from other libraries.
 const EAGER: std::ops::RangeInclusive<usize> = 8 << 10..=64 << 10;
-/// The pipeline beats the kernel's copy until a message is this many of the longest frames.
+/// A pipeline through a lane that takes frames this long beats the kernel's copy at every size.
+const ROOMY_FRAME: usize = 32 << 10;
+/// On a narrower lane it does so until a message is this many of the longest frames.
 const PIPELINED_FRAMES: usize = 32;
 
 #[derive(Default)]
@@ -26,12 +28,11 @@ pub(super) struct Limits {
 impl Limits {
     pub fn new(config: &Config, route: &Route) -> Self {
         let eager = route.max_frame.clamp(*EAGER.start(), *EAGER.end());
-        // With one core on both ends, a pipeline only copies twice.
-        let is_loopback = route.lanes[0].kind == LinkKind::Loopback;
-        let together = if is_loopback {
-            0
-        } else {
-            route.max_frame * PIPELINED_FRAMES
+        let together = match route.max_frame {
+            // With one core on both ends, a pipeline only copies twice.
+            _ if route.lanes[0].kind == LinkKind::Loopback => 0,
+            ROOMY_FRAME.. => usize::MAX,
+            narrow => narrow * PIPELINED_FRAMES,
         };
         Self {
             fragment: (route.max_frame - LONG_HEADER).min(FRAGMENT),

@@ -5,8 +5,11 @@
 //! three times as fast. A hypervisor hides which case holds and may change it at any time, so the
 //! writer now and then times both kinds.
 
+use std::hint::black_box;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::Instant;
+
+use super::ring::LINE;
 
 /// Shorter payloads always go through the cache.
 const MIN_BULK: usize = 2048;
@@ -61,6 +64,8 @@ impl BulkWriter {
         } else {
             Stores::Cached
         };
+        // A source that is not in the cache would add the same time to both, and hide the difference.
+        black_box(from.iter().step_by(LINE).fold(0, |all, byte| all | byte));
         fence(SeqCst);
         let start = Instant::now();
         copy_with(stores, from, to);
@@ -70,8 +75,9 @@ impl BulkWriter {
         match sample {
             None => self.cached_sample = Some((from.len(), took)),
             Some((len, cached)) => {
-                // Streaming costs the reader a trip to memory as well, so it must win clearly.
-                let wins = 2 * cached * from.len() as u128 > 3 * took * len as u128;
+                // Once the writer's times are close, the reader is far away, and it too gets lines
+                // sooner from memory than from this core's cache.
+                let wins = 8 * cached * from.len() as u128 > 7 * took * len as u128;
                 self.votes =
                     (self.votes + if wins { 1 } else { -1 }).clamp(-CONVICTION, CONVICTION);
                 let is_settled = self.votes.abs() == CONVICTION;

@@ -109,20 +109,32 @@ pub(super) struct Shm {
     peers: Vec<Peer>,
     inbound: Inbound,
     wireup: Wireup,
-    ring_size: usize,
+    fixed_ring_size: Option<usize>,
+    local_peers: usize,
 }
 
 impl Shm {
     pub fn new(config: &Config, local_peers: usize, poller: Arc<OwnedFd>) -> Self {
-        let fair_share = (RING_BUDGET / local_peers.max(1)).min(LARGEST_AUTO_RING);
-        let ring_size = config.shm_ring_size.unwrap_or(fair_share) / PAGE * PAGE;
         socket::reserve_descriptors(2 * local_peers);
         Self {
             peers: Vec::new(),
             inbound: Inbound::default(),
             wireup: Wireup::new(poller, local_peers),
-            ring_size: ring_size.clamp(*segment::SIZES.start(), *segment::SIZES.end()),
+            fixed_ring_size: config.shm_ring_size,
+            local_peers,
         }
+    }
+
+    /// Spawned and connected jobs bring more peers than were expected, and their rings shrink.
+    fn next_ring_size(&self) -> usize {
+        let rings = self
+            .peers
+            .iter()
+            .filter(|peer| peer.outgoing.is_some())
+            .count();
+        let fair_share = (RING_BUDGET / self.local_peers.max(rings + 1)).min(LARGEST_AUTO_RING);
+        let size = self.fixed_ring_size.unwrap_or(fair_share) / PAGE * PAGE;
+        size.clamp(*segment::SIZES.start(), *segment::SIZES.end())
     }
 
     fn peer(&mut self, peer: Endpoint) -> &mut Peer {

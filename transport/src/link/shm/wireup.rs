@@ -141,7 +141,7 @@ impl Shm {
         to: &Address,
     ) -> Result<&Outgoing, String> {
         let listener = to.shm.ok_or("its tls parameter leaves out shm")?.socket;
-        let (segment, ring) = Segment::create(self.ring_size)
+        let (segment, ring) = Segment::create(self.next_ring_size())
             .map_err(|cause| Error::system("make a shared-memory ring", cause).to_string())?;
         let socket =
             socket::open().map_err(|cause| Error::system("open a socket", cause).to_string())?;
