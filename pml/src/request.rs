@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 
 use rucx::raw::{Block, Message, ModeLock, Threading, Token};
-use rucx_host::pml::{Call, Mode, SUCCESS};
+use rucx_host::pml::{ANY_SOURCE, ANY_TAG, Call, Mode, SUCCESS};
 use rucx_host::request::{Outcome, RawStatus, Request, RequestBase};
 use rucx_host::{CommHold, DatatypeHold};
 
@@ -192,12 +192,17 @@ impl Pml {
         request
     }
 
-    /// Makes a receive's request and posts it, if that needs no call to anything.
+    /// Makes the request of a receive with a predefined type and posts it, if that needs no call
+    /// to anything.
     #[inline(always)]
     pub fn try_post(&self, call: &Call, state: &CommState, block: Block) -> Option<Request> {
+        // Wildcards are left out only to keep this path short.
+        if !state.is_permanent || call.peer == ANY_SOURCE || call.tag == ANY_TAG {
+            return None;
+        }
         let (pattern, from) = state.known_pattern(call.peer, call.tag)?;
         let mut spares = self.requests.0.try_lock()?;
-        let request = spares.0.filter(|_| !needs_holds(call, state))?;
+        let request = spares.0?;
         let posted = self.worker.try_post(
             pattern,
             from,
