@@ -17,8 +17,11 @@ const BOTH_NAMESPACES: &[&str] = &[
 ];
 const FIXED_ADDRESSES: &[&str] = &["setarch", "--addr-no-randomize"];
 
+/// Two ranks would otherwise prefer the ring, and seldom try to attach.
 fn isolated(case: &str) -> Job {
-    Job::new("isolation", case).without_vader()
+    Job::new("isolation", case)
+        .without_vader()
+        .param("single_copy_thresh", "0")
 }
 
 fn denied(when: &str, errno: i32, ranks: &str) -> Job {
