@@ -1,6 +1,6 @@
 //! Children, signals and mappings.
 
-use rucx_tests::{Job, Launcher, Link, Protocol, Tuning};
+use rucx_tests::{Job, Launcher, Link, Protocol, Tuning, machine};
 
 cases! {
     "process", |job| job.passes_under(&[Tuning::Default, Tuning::SmallestRing]);
@@ -17,4 +17,14 @@ fn signal_dispositions_are_the_same_as_under_ob1() {
     let theirs = job.launcher(Launcher::Mpirun).mca("pml", "ob1").run();
     assert!(theirs.stdout.contains("signal 11: "), "{theirs}");
     assert_eq!(ours.stdout, theirs.stdout);
+}
+
+/// Valgrind hides the kernel's own entry points from the program, as emulators do.
+#[test]
+fn ranks_run_under_valgrind() {
+    let valgrind = &["valgrind", "--quiet", "--tool=none"];
+    if machine::can_run_under(&[valgrind]) {
+        let job = crate::all_to_all().each_rank_inside(valgrind).slow();
+        job.run().traffic().used(Link::Shm, &[Protocol::Eager]);
+    }
 }
