@@ -9,4 +9,6 @@ root=${INSTALL_DESTDIR-}$prefix
 
 library=librucx.so
 # The names that Open MPI looks for. All are links to one library, so a process has one engine.
-components=(mca_pml_rucx.so)
+components=(mca_{pml,spml,atomic,sshmem,scoll}_rucx.so)
+# Open MPI passes over this name, which does not start with mca_.
+preload=librucx_preload.so
