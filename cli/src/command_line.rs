@@ -1,6 +1,9 @@
 //! mpirun's command line, split far enough to tell its options from the programs' arguments.
 
 use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 /// The options of Open MPI 4.1's mpirun that take one value, and those that take two.
 const ONE_VALUE: &str = "am app bind-to c cartofile cf cpu-list cpu-set cpus-per-proc \
@@ -16,10 +19,11 @@ pub struct CommandLine {
 }
 
 /// What stands between two `:`.
-struct Context {
+pub struct Context {
     /// Each option with its values.
     options: Vec<Vec<OsString>>,
-    program: Vec<OsString>,
+    /// The program, or a wrapper, and its arguments.
+    pub program: Vec<OsString>,
 }
 
 /// An option's name, for mpirun takes it with one dash or two.
@@ -30,6 +34,12 @@ fn option_name(word: &OsStr) -> Option<&str> {
 
 fn listed(names: &str, name: &str) -> bool {
     names.split(' ').any(|listed| listed == name)
+}
+
+/// The value in `NAME=VALUE`, if the word assigns to this variable.
+pub fn assigned<'a>(word: &'a OsStr, variable: &str) -> Option<&'a OsStr> {
+    let rest = word.as_bytes().strip_prefix(variable.as_bytes())?;
+    rest.strip_prefix(b"=").map(OsStr::from_bytes)
 }
 
 impl Context {
@@ -52,6 +62,32 @@ impl Context {
         }
     }
 
+    /// The value of each option with this name.
+    pub fn values(&self, wanted: &str) -> impl DoubleEndedIterator<Item = &OsStr> {
+        self.options
+            .iter()
+            .filter(move |option| option_name(&option[0]) == Some(wanted))
+            .filter_map(|option| option.get(1).map(OsString::as_os_str))
+    }
+
+    /// The value of the first option with this name.
+    pub fn value(&self, wanted: &str) -> Option<&OsStr> {
+        self.values(wanted).next()
+    }
+
+    /// Adds `-x NAME` where the user's `-x NAME=VALUE` wins over it.
+    pub fn export_first(&mut self, name: &str) {
+        self.options.insert(0, vec!["-x".into(), name.into()]);
+    }
+
+    /// Adds `-x NAME=VALUE` where it wins over the user's.
+    pub fn export_last(&mut self, assignment: OsString) {
+        // Without a program, the last option may lack its value, and would take ours for it.
+        if !self.program.is_empty() {
+            self.options.push(vec!["-x".into(), assignment]);
+        }
+    }
+
     fn mca_values(&mut self, wanted: &str) -> impl Iterator<Item = &mut OsString> {
         self.options
             .iter_mut()
@@ -69,11 +105,44 @@ impl CommandLine {
         }
     }
 
-    /// The value of the first option with this name.
-    pub fn value(&self, wanted: &str) -> Option<&OsStr> {
-        let mut options = self.contexts.iter().flat_map(|context| &context.options);
-        let option = options.find(|option| option_name(&option[0]) == Some(wanted))?;
-        option.get(1).map(OsString::as_os_str)
+    pub fn contexts(&self) -> &[Context] {
+        &self.contexts
+    }
+
+    pub fn contexts_mut(&mut self) -> &mut [Context] {
+        &mut self.contexts
+    }
+
+    /// The lines of the file that `--app` names, if it is given.
+    pub fn application_file(&self) -> Option<Vec<Context>> {
+        let file = self
+            .contexts
+            .iter()
+            .find_map(|context| context.value("app"))?;
+        // A file that cannot be read is for mpirun to report. Reading a pipe would leave it nothing.
+        let text = Path::new(file)
+            .is_file()
+            .then(|| fs::read(file).ok())
+            .flatten();
+        let text = String::from_utf8_lossy(text.as_deref().unwrap_or_default());
+        let contexts = text.lines().map(|line| {
+            let comment = ["#", "//"].iter().filter_map(|mark| line.find(mark)).min();
+            let words = line[..comment.unwrap_or(line.len())].split_whitespace();
+            Context::parse(&words.map(OsString::from).collect::<Vec<_>>())
+        });
+        Some(contexts.collect())
+    }
+
+    /// Takes an option without values off the line, and says whether it was there.
+    pub fn remove_flag(&mut self, name: &str) -> bool {
+        let mut found = false;
+        for context in &mut self.contexts {
+            let flags = context
+                .options
+                .extract_if(.., |option| option_name(&option[0]) == Some(name));
+            found |= flags.count() > 0;
+        }
+        found
     }
 
     /// Every value that the line gives to an MCA variable.
@@ -94,13 +163,6 @@ impl CommandLine {
             self.contexts[0]
                 .options
                 .insert(0, vec!["--mca".into(), name.into(), value.into()]);
-        }
-    }
-
-    /// Adds `-x NAME` for each program. It goes first, so that the user's `-x NAME=VALUE` wins.
-    pub fn export(&mut self, name: &str) {
-        for context in &mut self.contexts {
-            context.options.insert(0, vec!["-x".into(), name.into()]);
         }
     }
 

@@ -1,18 +1,31 @@
 //! `rucx env`.
 
+use std::env;
+use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 
 use crate::error::Error;
-use crate::{install, open_mpi, search_path};
+use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN};
+use crate::{install, preload, search_path};
 
-pub fn print_exports() -> Result<(), Error> {
-    let ours = install::components()?;
-    let path = search_path::including(&ours, &open_mpi::configured_component_path()?)?;
-    let name = open_mpi::variable(open_mpi::COMPONENT_PATH);
+pub fn print_exports(with_preload: bool) -> Result<(), Error> {
+    let ours = install::components(if with_preload { OSHRUN } else { MPIRUN })?;
+    let configured = open_mpi::configured(COMPONENT_PATH)?.unwrap_or_default();
+    let path = search_path::including(&ours, &configured)?;
+    let mut script = export(&open_mpi::variable(COMPONENT_PATH), &path);
+    if with_preload {
+        for addition in preload::additions(&ours)? {
+            let value = addition.after(env::var_os(addition.variable).as_deref());
+            script.extend(export(addition.variable, &value));
+        }
+    }
+    io::stdout().write_all(&script).map_err(Error::Output)
+}
+
+fn export(name: &str, value: &OsStr) -> Vec<u8> {
     // Between single quotes, a POSIX shell gives a meaning to no character but the quote.
-    let pieces: Vec<_> = path.as_bytes().split(|&byte| byte == b'\'').collect();
+    let pieces: Vec<_> = value.as_bytes().split(|&byte| byte == b'\'').collect();
     let quoted = pieces.join(&br"'\''"[..]);
-    let line = [b"export ", name.as_bytes(), b"='", &quoted, b"'\n"].concat();
-    io::stdout().write_all(&line).map_err(Error::Output)
+    [b"export ", name.as_bytes(), b"='", &quoted, b"'\n"].concat()
 }

@@ -1,5 +1,6 @@
 //! What can go wrong, each with what the user can do about it.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
@@ -10,14 +11,20 @@ pub enum Error {
     )]
     NoOpenMpi(&'static str),
 
-    #[error("the mpirun on PATH is not Open MPI's, which rucx needs; `mpirun --version` says: {0}")]
-    OtherMpi(String),
+    #[error(
+        "oshrun is not on PATH, and OpenSHMEM programs need it; use an Open MPI that was built with \
+         OpenSHMEM (on Debian: openmpi-bin; from source: configure --enable-oshmem)"
+    )]
+    NoOshrun,
+
+    #[error("the {0} on PATH is not Open MPI's, which rucx needs; `{0} --version` says: {1}")]
+    OtherMpi(&'static str, String),
 
     #[error("cannot run {0}: {1}")]
     Launch(&'static str, io::Error),
 
-    #[error("ompi_info did not report its component path; it says: {0}")]
-    NoComponentPath(String),
+    #[error("ompi_info did not report {0}; it says: {1}")]
+    NotReported(&'static str, String),
 
     #[error(
         "no build of rucx for Open MPI {series} in {root} (builds there: {builds}); \
@@ -31,6 +38,20 @@ pub enum Error {
 
     #[error("Open MPI cannot search {0}, whose name holds a colon; install rucx elsewhere")]
     ColonInPath(PathBuf),
+
+    #[error("{0} is missing, and OpenSHMEM programs need it; run `make install` again")]
+    NoPreload(PathBuf),
+
+    #[error(
+        "cannot preload {0}, whose name holds both a space and a semicolon; install rucx elsewhere"
+    )]
+    CannotPreload(PathBuf),
+
+    #[error(
+        "cannot add {0:?} to mca_base_env_list, since it holds that list's delimiter; \
+         choose another with `--mca mca_base_env_list_delimiter`"
+    )]
+    DelimiterInValue(OsString),
 
     #[error("cannot find where this program is installed: {0}")]
     OwnPath(io::Error),

@@ -8,9 +8,9 @@ use crate::open_mpi;
 
 const COMPONENT: &str = "mca_pml_rucx.so";
 
-/// The directory of the components that were built for the Open MPI on `PATH`.
-pub fn components() -> Result<PathBuf, Error> {
-    let series = open_mpi::series()?;
+/// The directory of the components that were built for the Open MPI of this launcher.
+pub fn components(launcher: &'static str) -> Result<PathBuf, Error> {
+    let series = open_mpi::series(launcher)?;
     let mut prefix = env::current_exe()
         .and_then(fs::canonicalize)
         .map_err(Error::OwnPath)?;

@@ -3,11 +3,13 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Output};
+use std::sync::OnceLock;
 use std::{env, io};
 
 use crate::error::Error;
 
 pub const MPIRUN: &str = "mpirun";
+pub const OSHRUN: &str = "oshrun";
 pub const COMPONENT_PATH: &str = "mca_base_component_path";
 
 /// The environment variable that sets an MCA variable.
@@ -16,8 +18,8 @@ pub fn variable(mca_name: &str) -> String {
 }
 
 /// The first two numbers of the version, within which components are compatible.
-pub fn series() -> Result<String, Error> {
-    let output = ask(MPIRUN, &["--version"])?;
+pub fn series(launcher: &'static str) -> Result<String, Error> {
+    let output = ask(launcher, &["--version"])?;
     let series = String::from_utf8_lossy(&output.stdout)
         .lines()
         .find_map(|line| {
@@ -31,38 +33,50 @@ pub fn series() -> Result<String, Error> {
                 numbers.next()?.ok()?
             ))
         });
-    series.ok_or_else(|| Error::OtherMpi(first_line(&output)))
+    series.ok_or_else(|| Error::OtherMpi(launcher, first_line(&output)))
 }
 
-/// The component path that the user or the site has set; empty if Open MPI's default applies.
-pub fn configured_component_path() -> Result<OsString, Error> {
-    if let Some(path) = env::var_os(variable(COMPONENT_PATH)) {
-        return Ok(path);
+/// The value that the user or the site has given to a variable of `mca_base`, if any.
+pub fn configured(mca_name: &'static str) -> Result<Option<OsString>, Error> {
+    if let Some(value) = env::var_os(variable(mca_name)) {
+        return Ok(Some(value));
     }
-    // Only Open MPI knows which parameter files it reads.
-    let output = ask(
-        "ompi_info",
-        &["--param", "mca", "base", "--level", "9", "--parsable"],
-    )?;
+    let output = base_parameters()?;
     let field = |name: &str| {
-        let key = format!("mca:mca:base:param:{COMPONENT_PATH}:{name}:");
+        let key = format!("mca:mca:base:param:{mca_name}:{name}:");
         let mut lines = output.stdout.split(|&byte| byte == b'\n');
         lines
             .find_map(|line| line.strip_prefix(key.as_bytes()))
-            .ok_or_else(|| Error::NoComponentPath(first_line(&output)))
+            .ok_or_else(|| Error::NotReported(mca_name, first_line(output)))
     };
     if field("source")? == b"default" {
-        return Ok(OsString::new());
+        return Ok(None);
     }
     let value = field("value")?;
     let unquoted = value
         .strip_prefix(b"\"")
         .and_then(|rest| rest.strip_suffix(b"\""));
-    Ok(OsStr::from_bytes(unquoted.unwrap_or(value)).to_owned())
+    Ok(Some(
+        OsStr::from_bytes(unquoted.unwrap_or(value)).to_owned(),
+    ))
+}
+
+/// Only Open MPI knows which parameter files it reads. It is slow to answer, so it is asked once.
+fn base_parameters() -> Result<&'static Output, Error> {
+    static ANSWER: OnceLock<Output> = OnceLock::new();
+    if let Some(output) = ANSWER.get() {
+        return Ok(output);
+    }
+    let output = ask(
+        "ompi_info",
+        &["--param", "mca", "base", "--level", "9", "--parsable"],
+    )?;
+    Ok(ANSWER.get_or_init(|| output))
 }
 
 pub fn launch_error(program: &'static str, error: io::Error) -> Error {
     match error.kind() {
+        io::ErrorKind::NotFound if program == OSHRUN => Error::NoOshrun,
         io::ErrorKind::NotFound => Error::NoOpenMpi(program),
         _ => Error::Launch(program, error),
     }

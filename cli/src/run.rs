@@ -1,103 +1,74 @@
 //! `rucx run`.
 //!
-//! Settings go on mpirun's command line, which it hands to its daemon on every host, so they also
-//! reach the children of `MPI_Comm_spawn`.
+//! Settings go on the launcher's command line, which it hands to its daemon on every host, so they
+//! also reach the children of `MPI_Comm_spawn`.
 
 use std::convert::Infallible;
+use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use rucx_params::PARAMS;
 
 use crate::command_line::CommandLine;
 use crate::error::Error;
-use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN};
-use crate::{install, search_path};
+use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN};
+use crate::{detect, forward, install, preload, search_path};
 
-const ENV_LIST: &str = "mca_base_env_list";
-const ENV_LIST_DELIMITER: &str = "mca_base_env_list_delimiter";
-
-/// Becomes mpirun, so that signals, standard streams and the exit status are mpirun's own.
-pub fn exec_mpirun(args: Vec<OsString>) -> Result<Infallible, Error> {
+/// Becomes mpirun or oshrun, so that signals, standard streams and the exit status are its own.
+pub fn exec_launcher(args: Vec<OsString>, shmem: bool) -> Result<Infallible, Error> {
     let mut line = CommandLine::parse(&args);
-    add_components(&mut line)?;
-    select_rucx(&mut line);
-    forward_variables(&mut line);
-    let error = Command::new(MPIRUN).args(line.into_args()).exec();
-    Err(open_mpi::launch_error(MPIRUN, error))
+    // The flag may also stand among the launcher's options.
+    let shmem = line.remove_flag("shmem") || shmem || detect::is_openshmem(&line);
+    let launcher = if shmem { OSHRUN } else { MPIRUN };
+    let ours = install::components(launcher)?;
+
+    add_components(&mut line, &ours)?;
+    select_rucx(&mut line, "pml");
+    let mut additions = Vec::new();
+    if shmem {
+        select_rucx(&mut line, "spml");
+        additions = preload::additions(&ours)?;
+    }
+    let mut command = Command::new(launcher);
+    forward::to_ranks(&mut line, &mut command, &settings(shmem), &additions)?;
+    let error = command.args(line.into_args()).exec();
+    Err(open_mpi::launch_error(launcher, error))
 }
 
-fn add_components(line: &mut CommandLine) -> Result<(), Error> {
-    let ours = install::components()?;
+fn add_components(line: &mut CommandLine, ours: &Path) -> Result<(), Error> {
     if !line.sets_for_job(COMPONENT_PATH) {
-        line.set_default(COMPONENT_PATH, open_mpi::configured_component_path()?);
+        let configured = open_mpi::configured(COMPONENT_PATH)?;
+        line.set_default(COMPONENT_PATH, configured.unwrap_or_default());
     }
     for path in line.mca_values(COMPONENT_PATH) {
-        *path = search_path::including(&ours, path)?;
+        *path = search_path::including(ours, path)?;
     }
     Ok(())
 }
 
-/// Overrides a `pml` from the environment or a file. One that the user typed stands.
-fn select_rucx(line: &mut CommandLine) {
-    line.set_default("pml", "rucx");
-    if let Some(choice) = line.mca_values("pml").find(|choice| *choice != "rucx") {
+/// Overrides a choice from the environment or a file. One that the user typed stands.
+fn select_rucx(line: &mut CommandLine, framework: &str) {
+    line.set_default(framework, "rucx");
+    if let Some(choice) = line.mca_values(framework).find(|choice| *choice != "rucx") {
         eprintln!(
-            "rucx: `--mca pml {}` takes the place of `--mca pml rucx`",
+            "rucx: `--mca {framework} {}` takes the place of `--mca {framework} rucx`",
             choice.display()
         );
     }
 }
 
-/// Ranks on other hosts get only the variables that mpirun is told to forward.
-fn forward_variables(line: &mut CommandLine) {
-    let read_by_rucx = |name: &String| {
+/// The names of our own variables that rucx or OpenSHMEM reads.
+fn settings(shmem: bool) -> Vec<String> {
+    let is_read = |name: &String| {
         name.starts_with("RUCX_")
+            || shmem && (name.starts_with("SHMEM_") || name.starts_with("SMA_"))
             || PARAMS
                 .iter()
                 .any(|param| param.ucx_variable() == Some(name))
     };
     let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let names: Vec<_> = names.filter(read_by_rucx).collect();
-    if names.is_empty() {
-        return;
-    }
-
-    // mpirun has two ways to be told, `-x` and a list, and refuses a job that uses both.
-    if let Some(list) = env::var_os(open_mpi::variable(ENV_LIST)) {
-        line.set_default(ENV_LIST, list);
-    }
-    // A `-x` on the command line does not reach the programs of an application file.
-    if let Some(file) = line.value("app") {
-        let text = fs::read_to_string(file).unwrap_or_default();
-        if line.value("x").is_none() && !text.split_whitespace().any(|word| word == "-x") {
-            line.set_default(ENV_LIST, "");
-        } else {
-            let (names, file) = (names.join(", "), file.display());
-            eprintln!("rucx: other hosts get {names} only where a line of {file} has -x for it");
-        }
-    }
-    if line.sets_for_job(ENV_LIST) {
-        extend_list(line, &names);
-    } else {
-        names.iter().for_each(|name| line.export(name));
-    }
-}
-
-fn extend_list(line: &mut CommandLine, names: &[String]) {
-    let typed = line.mca_values(ENV_LIST_DELIMITER).next().cloned();
-    let delimiter = typed
-        .or_else(|| env::var_os(open_mpi::variable(ENV_LIST_DELIMITER)))
-        .unwrap_or_else(|| ";".into());
-    for list in line.mca_values(ENV_LIST) {
-        // Ours go first, so that the user's `NAME=VALUE` wins.
-        let items: Vec<_> = names
-            .iter()
-            .map(OsString::from)
-            .chain([list.clone()])
-            .collect();
-        *list = items.join(&delimiter);
-    }
+    names.filter(is_read).collect()
 }

@@ -116,3 +116,15 @@ fn a_prefix_that_open_mpi_cannot_search_is_refused() {
     let message = failure(&Install::named("a:b"), &[]);
     assert!(message.contains("colon"), "{message}");
 }
+
+#[test]
+fn a_missing_wrapper_is_named() {
+    let install = Install::named("prefix");
+    let mut command = install.command(&[], &install.rucx);
+    let output = command.args(["env", "--preload"]).output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.stdout.is_empty() && message.contains("librucx_preload.so is missing"),
+        "{output:?}"
+    );
+}

@@ -1,43 +1,30 @@
 //! `rucx run`: what it gives to a mock mpirun, and what ranks get from the real one.
 
 mod common;
+mod launch;
 
 use std::fs;
-use std::process::Command;
 
-use common::{Install, MOCKS, lines};
+use common::{Install, lines};
+use launch::{ONE_RANK, reporting, with_mock};
 
-fn with_mock(install: &Install, variables: &[(&str, &str)], args: &str) -> Command {
-    let mock = [("PATH", MOCKS), ("OMPI_MCA_mca_base_component_path", "")];
-    let mut command = install.command(&[&mock, variables].concat(), &install.rucx);
-    command.arg("run").args(args.split(' '));
-    command
-}
-
-/// Starts a job whose ranks, like those on another host, inherit nothing from this one.
+/// The PML, three variables and the component path, as each rank on another host sees them.
 fn on_remote_host(install: &Install, variables: &[(&str, &str)], args: &str) -> Vec<String> {
-    let report = r#"echo "$OMPI_MCA_pml $RUCX_STATS $UCX_TLS ${MINE-unset} $OMPI_MCA_mca_base_component_path""#;
-    fs::write(install.home.path().join("report"), report).unwrap();
-    let rig = [
-        ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-        ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-        ("OMPI_MCA_plm_rsh_agent", "remote-shell"),
-        ("OMPI_MCA_oob_tcp_if_include", "lo"),
-        ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+    let report =
+        "$OMPI_MCA_pml $RUCX_STATS $UCX_TLS ${MINE-unset} $OMPI_MCA_mca_base_component_path";
+    let own = [
         ("OMPI_MCA_pml", "ob1"),
-        (
-            "PATH",
-            &format!("{MOCKS}/remote:{}", std::env::var("PATH").unwrap()),
-        ),
         ("RUCX_STATS", "1"),
         ("UCX_TLS", "sm"),
         ("MINE", "mine"),
     ];
-    let mut command = install.command(&[&rig, variables].concat(), &install.rucx);
-    lines(command.arg("run").args(args.split(' ')))
+    lines(&mut reporting(
+        install,
+        report,
+        &[&own, variables].concat(),
+        args,
+    ))
 }
-
-const ONE_RANK: &str = "--host 127.0.0.2:2 -n 1 sh report";
 
 #[test]
 fn arguments_pass_through_unchanged() {

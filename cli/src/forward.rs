@@ -1,0 +1,127 @@
+//! Variables for the ranks. Those on other hosts get only what the launcher is told to forward.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::Command;
+
+use crate::command_line::{CommandLine, Context, assigned};
+use crate::error::Error;
+use crate::open_mpi;
+use crate::preload::Addition;
+
+const ENV_LIST: &str = "mca_base_env_list";
+const ENV_LIST_DELIMITER: &str = "mca_base_env_list_delimiter";
+
+/// Gives every rank our own value of each of `names`, unless the user gives another, and each of
+/// `additions` after what the user gives.
+pub fn to_ranks(
+    line: &mut CommandLine,
+    launcher: &mut Command,
+    names: &[String],
+    additions: &[Addition],
+) -> Result<(), Error> {
+    if names.is_empty() && additions.is_empty() {
+        return Ok(());
+    }
+    for context in line.contexts_mut() {
+        extend_env_wrapper(context, additions);
+    }
+
+    // The launcher has two ways to be told, `-x` and a list, and refuses a job that uses both.
+    if let Some(list) = open_mpi::configured(ENV_LIST).ok().flatten() {
+        line.set_default(ENV_LIST, list);
+    }
+    // A `-x` on the command line does not reach the programs of an application file.
+    if let Some(in_file) = line.application_file() {
+        let mut contexts = line.contexts().iter().chain(&in_file);
+        if contexts.any(|context| context.value("x").is_some()) {
+            leave_to_file(launcher, names, additions);
+            return Ok(());
+        }
+        line.set_default(ENV_LIST, "");
+    }
+    if line.sets_for_job(ENV_LIST) {
+        return extend_list(line, names, additions);
+    }
+    for context in line.contexts_mut() {
+        names.iter().for_each(|name| context.export_first(name));
+        for addition in additions {
+            let assignment = assignment(addition, context.values("x"));
+            context.export_last(assignment);
+        }
+    }
+    Ok(())
+}
+
+/// The `NAME=VALUE` that makes the addition, given the user's items of the form `NAME[=VALUE]`.
+fn assignment<'a>(addition: &Addition, items: impl Iterator<Item = &'a OsStr>) -> OsString {
+    let name = addition.variable;
+    let last = items
+        .filter(|&item| item == name || assigned(item, name).is_some())
+        .last();
+    let inherited = env::var_os(name);
+    let existing = last.and_then(|item| assigned(item, name));
+    let value = addition.after(existing.or(inherited.as_deref()));
+    [name.as_ref(), value.as_os_str()].join(OsStr::new("="))
+}
+
+/// `env LD_PRELOAD=... ./app` replaces whatever the launcher has set.
+fn extend_env_wrapper(context: &mut Context, additions: &[Addition]) {
+    let [wrapper, words @ ..] = context.program.as_mut_slice() else {
+        return;
+    };
+    if Path::new(wrapper).file_name() != Some("env".as_ref()) {
+        return;
+    }
+    let is_assignment = |word: &&mut OsString| word.as_bytes().contains(&b'=');
+    for word in words.iter_mut().take_while(is_assignment) {
+        for addition in additions {
+            if assigned(word, addition.variable).is_some() {
+                *word = assignment(addition, [word.as_os_str()].into_iter());
+            }
+        }
+    }
+}
+
+/// Sets the variables for the launcher, whose local ranks inherit them, and tells the user the rest.
+fn leave_to_file(launcher: &mut Command, names: &[String], additions: &[Addition]) {
+    for addition in additions {
+        let existing = env::var_os(addition.variable);
+        launcher.env(addition.variable, addition.after(existing.as_deref()));
+    }
+    let added = additions.iter().map(|addition| addition.variable);
+    let all: Vec<_> = names.iter().map(String::as_str).chain(added).collect();
+    eprintln!(
+        "rucx: other hosts get {} only where a line of the application file has `-x NAME` for it",
+        all.join(", ")
+    );
+}
+
+fn extend_list(
+    line: &mut CommandLine,
+    names: &[String],
+    additions: &[Addition],
+) -> Result<(), Error> {
+    let typed = line.mca_values(ENV_LIST_DELIMITER).next().cloned();
+    let delimiter = typed
+        .or_else(|| open_mpi::configured(ENV_LIST_DELIMITER).ok().flatten())
+        .unwrap_or_else(|| ";".into());
+    let is_delimiter = |byte: &u8| delimiter.as_bytes() == [*byte];
+    for list in line.mca_values(ENV_LIST) {
+        // The last item of a name wins, so plain names go before the user's and additions after.
+        let mut items: Vec<_> = names.iter().map(OsString::from).collect();
+        items.push(list.clone());
+        for addition in additions {
+            let given = list.as_bytes().split(is_delimiter).map(OsStr::from_bytes);
+            let item = assignment(addition, given);
+            if item.as_bytes().iter().any(is_delimiter) {
+                return Err(Error::DelimiterInValue(item));
+            }
+            items.push(item);
+        }
+        *list = items.join(&delimiter);
+    }
+    Ok(())
+}

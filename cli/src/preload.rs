@@ -1,0 +1,53 @@
+//! What makes the loader preload the wrapper of Open MPI's OpenSHMEM routines.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::error::Error;
+
+const LIBRARY: &str = "librucx_preload.so";
+
+/// An entry for one of the loader's list variables.
+pub struct Addition {
+    pub variable: &'static str,
+    entry: OsString,
+}
+
+impl Addition {
+    /// `existing` with the entry at its end; applying it twice changes nothing.
+    pub fn after(&self, existing: Option<&OsStr>) -> OsString {
+        // An empty entry would stand for the working directory.
+        let Some(existing) = existing.filter(|list| !list.is_empty()) else {
+            return self.entry.clone();
+        };
+        let mut entries = existing.as_bytes().split(|&byte| byte == b':');
+        if entries.any(|entry| entry == self.entry.as_bytes()) {
+            existing.to_owned()
+        } else {
+            [existing, &self.entry].join(OsStr::new(":"))
+        }
+    }
+}
+
+/// The additions that preload the wrapper from the directory of the components.
+pub fn additions(directory: &Path) -> Result<Vec<Addition>, Error> {
+    let library = directory.join(LIBRARY);
+    if !library.exists() {
+        return Err(Error::NoPreload(library));
+    }
+    let addition = |variable, entry: &OsStr| Addition {
+        variable,
+        entry: entry.to_owned(),
+    };
+    let holds = |byte| directory.as_os_str().as_bytes().contains(&byte);
+    // Neither variable has an escape: LD_PRELOAD splits at spaces, LD_LIBRARY_PATH at semicolons.
+    match (holds(b' '), holds(b';')) {
+        (false, _) => Ok(vec![addition("LD_PRELOAD", library.as_ref())]),
+        (true, false) => Ok(vec![
+            addition("LD_PRELOAD", LIBRARY.as_ref()),
+            addition("LD_LIBRARY_PATH", directory.as_ref()),
+        ]),
+        (true, true) => Err(Error::CannotPreload(library)),
+    }
+}
