@@ -6,7 +6,7 @@
 #   make lint          runs the formatters' checks and the linters
 #   make install       installs into PREFIX (default: ~/.local), under DESTDIR if that is set
 #   make uninstall     removes what `make install` made
-#   make bench         times rucx beside ob1 and ucx; SUITES="shm waiting" picks some
+#   make bench         times rucx beside ob1 and ucx; SUITES="shm shmem waiting" picks some
 #   make conformance   runs mpi4py's tests and real programs; PARTS="p2p hpcc" RANKS=2 picks some
 
 PREFIX = $(HOME)/.local
