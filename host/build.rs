@@ -65,6 +65,9 @@ fn main() {
     if has("ompi/mca/pml/pml.h").is_none() {
         stop("this Open MPI has no devel headers: it must be configured --with-devel-headers");
     }
+    if has("oshmem/mca/spml/spml.h").is_none() {
+        stop("this Open MPI has no OpenSHMEM headers: it must be configured --enable-oshmem");
+    }
     if let Some(configuration) = has("opal_config.h") {
         println!("cargo::rerun-if-changed={}", configuration.display());
     }
@@ -79,7 +82,10 @@ fn main() {
     build.flag_if_supported("-mcx16");
     for directory in includes {
         build.flag("-isystem").flag(directory);
+        build.flag("-isystem").flag(directory.join("openshmem"));
     }
+    // The OpenSHMEM headers name two others by their places in Open MPI's source tree.
+    build.include("shim/forward");
     let offsets = shim.join("offsets.c");
     generate_fields(&build, &offsets);
     let sources = sources.flatten().map(|entry| entry.path());

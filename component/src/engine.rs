@@ -1,15 +1,10 @@
 //! The process's one engine. The first component to need it starts it, and the last one ends it.
 
-use std::fmt::Display;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::time::Duration;
 
 use rucx::raw::{Identity, Threading, Worker};
 use rucx_host::{component, layout, process};
 use rucx_params::Config;
-
-/// How long the other ranks leave the first on their host to report a mistake that all share.
-const REFUSAL_DELAY: Duration = Duration::from_secs(3);
 
 static CURRENT: Mutex<Weak<Engine>> = Mutex::new(Weak::new());
 
@@ -25,20 +20,24 @@ pub fn environment() -> Vec<(String, String)> {
         .collect()
 }
 
-/// Ends the job for a reason that other ranks probably have too, with one message a host.
-pub fn refuse(reason: impl Display) -> ! {
-    if !process::is_first_on_host() {
-        std::thread::sleep(REFUSAL_DELAY);
+/// # Safety
+/// `is_multiple` says whether MPI runs at MPI_THREAD_MULTIPLE.
+pub unsafe fn threading(is_multiple: bool) -> Threading {
+    match is_multiple {
+        true => Threading::CONCURRENT,
+        // SAFETY: below that level a program makes one call at a time, and no component calls the
+        // host or itself while it holds a lock.
+        false => unsafe { Threading::serialized() },
     }
-    process::abort_job(reason)
 }
 
 impl Engine {
-    /// Ends the job if the engine cannot start: another PML must not silently take its place.
+    /// Ends the job if the engine cannot start: another component must not silently take its place.
     pub fn acquire(threading: Threading) -> Arc<Self> {
         let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
         current.upgrade().unwrap_or_else(|| {
-            let engine = Arc::new(Self::start(threading).unwrap_or_else(|reason| refuse(reason)));
+            let engine =
+                Arc::new(Self::start(threading).unwrap_or_else(|reason| process::refuse(reason)));
             *current = Arc::downgrade(&engine);
             engine
         })
@@ -76,8 +75,6 @@ impl Engine {
             process::warn(format_args!("{config:?}"));
         }
         let worker = Arc::new(Worker::new(&config, identity, threading)?);
-        process::publish_address(worker.address())
-            .map_err(|code| format!("cannot publish this rank's address: Open MPI error {code}"))?;
         Ok(Self { config, worker })
     }
 }

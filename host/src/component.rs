@@ -1,4 +1,4 @@
-//! The struct that Open MPI looks up by name, and its parameters.
+//! The structs that Open MPI looks up by name, and their parameters.
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, CString, c_char, c_int};
@@ -6,12 +6,12 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use crate::ffi;
 use crate::pml::Module;
 
-/// Room for the component struct, which [`PmlComponent::fill`] writes when the library is loaded.
+/// Room for a component struct, which is filled in when the library is loaded.
 #[repr(C)]
-pub struct PmlComponent(UnsafeCell<[u64; 280 / 8]>);
+pub struct Component(UnsafeCell<[u64; 320 / 8]>);
 
 // SAFETY: it is written once, before any other code can reach it.
-unsafe impl Sync for PmlComponent {}
+unsafe impl Sync for Component {}
 
 #[repr(C)]
 pub struct ComponentCalls {
@@ -25,14 +25,14 @@ pub struct ComponentCalls {
     pub finalize: unsafe extern "C" fn() -> c_int,
 }
 
-impl PmlComponent {
+impl Component {
     pub const fn unfilled() -> Self {
-        Self(UnsafeCell::new([0; 280 / 8]))
+        Self(UnsafeCell::new([0; 320 / 8]))
     }
 
     /// # Safety
     /// Nothing else may be using the component.
-    pub unsafe fn fill(&self, calls: &ComponentCalls, version: [c_int; 3]) {
+    pub unsafe fn fill_as_pml(&self, calls: &ComponentCalls, version: [c_int; 3]) {
         // SAFETY: the shim has checked the size, and the caller promises exclusive access.
         unsafe { ffi::rucx_component_fill(self.0.get().cast(), calls, &version) }
     }
@@ -40,7 +40,7 @@ impl PmlComponent {
     /// Registers `pml_rucx_NAME` as text, with the synonym `spml_rucx_NAME`.
     ///
     /// # Safety
-    /// Only from the component's `register_params`.
+    /// Only on the PML component, from its own `register_params` or the SPML's.
     pub unsafe fn register(&self, name: &str, default: &str, help: &str) -> Result<(), c_int> {
         let [name, default, help] =
             [name, default, help].map(|s| CString::new(s).expect("no zero byte"));
@@ -52,6 +52,12 @@ impl PmlComponent {
             _ => Ok(()),
         }
     }
+}
+
+/// Whether `pml_rucx_NAME` is registered. It is withdrawn when another PML is chosen.
+pub fn has_parameter(name: &str) -> bool {
+    // SAFETY: the name is a C string.
+    CString::new(name).is_ok_and(|name| unsafe { ffi::rucx_param_exists(name.as_ptr()) })
 }
 
 /// The text of `pml_rucx_NAME`, if the user has set it.

@@ -3,10 +3,11 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use crate::comm::Comm;
-use crate::component::{ComponentCalls, PmlComponent};
+use crate::component::{Component, ComponentCalls};
 use crate::datatype::Datatype;
 use crate::pml::{Call, Module, PmlCalls, Proc, RawMessage};
 use crate::request::{Outcome, RawStatus, Request, RequestBase, WaitCalls};
+use crate::shmem::ShmemComponents;
 
 #[repr(C)]
 pub struct ClassSize {
@@ -39,7 +40,7 @@ pub struct Step {
 // have vouched for them, and references.
 unsafe extern "C" {
     pub fn rucx_component_fill(
-        component: *mut PmlComponent,
+        component: *mut Component,
         calls: &ComponentCalls,
         version: &[c_int; 3],
     );
@@ -47,11 +48,12 @@ unsafe extern "C" {
     pub fn rucx_enter_selection();
     pub fn rucx_check_selected(procs: *mut *mut Proc, count: usize) -> c_int;
     pub fn rucx_param_register(
-        component: *const PmlComponent,
+        component: *const Component,
         name: *const c_char,
         help: *const c_char,
         storage: *mut *mut c_char,
     ) -> c_int;
+    pub fn rucx_param_exists(name: *const c_char) -> bool;
     pub fn rucx_param_value(name: *const c_char) -> *const c_char;
     pub safe fn rucx_class_size(index: usize, size: &mut ClassSize) -> bool;
     pub safe fn rucx_compiled_series(series: &mut [c_int; 2]);
@@ -63,6 +65,8 @@ unsafe extern "C" {
     pub safe fn rucx_local_peers() -> c_int;
     pub safe fn rucx_local_rank() -> c_int;
     pub safe fn rucx_host_progress();
+    pub safe fn rucx_progress_register(poll: extern "C" fn() -> c_int);
+    pub safe fn rucx_progress_unregister(poll: extern "C" fn() -> c_int);
     pub safe fn rucx_abort_job();
     pub safe fn rucx_has_windows() -> bool;
     pub fn rucx_address_publish(address: *const u8, len: usize) -> c_int;
@@ -132,6 +136,11 @@ unsafe extern "C" {
     ) -> *mut RawMessage;
     pub safe fn rucx_message_null() -> *mut RawMessage;
     pub fn rucx_message_take(message: *mut *mut RawMessage) -> *mut c_void;
+
+    pub fn rucx_shmem_fill(components: &ShmemComponents, version: &[c_int; 3]);
+    pub fn rucx_shmem_allgather(own: *const u8, all: *mut u8, len: c_int) -> c_int;
+    pub fn rucx_shmem_set_heap_size(len: usize);
+    pub safe fn rucx_shmem_disown();
 
     // These are Open MPI's own. Only the addresses of the two requests are used.
     pub static mut ompi_request_null: u8;

@@ -12,6 +12,7 @@ pub mod layout;
 pub mod pml;
 pub mod process;
 pub mod request;
+pub mod shmem;
 
 pub use comm::{Comm, CommHold};
 pub use datatype::{Convertor, Datatype, DatatypeHold, Step};

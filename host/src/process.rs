@@ -3,8 +3,12 @@
 use std::ffi::CStr;
 use std::fmt::Display;
 use std::io::Write;
+use std::time::Duration;
 
 use crate::ffi;
+
+/// How long the other ranks leave the first on their host to report a mistake that all share.
+const REFUSAL_DELAY: Duration = Duration::from_secs(3);
 
 /// The job's number in the upper half and the rank in the lower: unique among all that may meet.
 pub fn name() -> u64 {
@@ -14,6 +18,11 @@ pub fn name() -> u64 {
 /// The rank in its own job of the process called `name`.
 pub fn rank_of(name: u64) -> u32 {
     name as u32
+}
+
+/// Whether the process called `other` was launched together with this one.
+pub fn shares_job(other: u64) -> bool {
+    other >> 32 == name() >> 32
 }
 
 pub fn host_name() -> String {
@@ -31,14 +40,26 @@ pub fn local_peers() -> usize {
     ffi::rucx_local_peers().max(0) as usize
 }
 
-pub fn is_first_on_host() -> bool {
-    ffi::rucx_local_rank() == 0
-}
-
 /// Gives every component's progress function a turn, the PML's included.
 #[inline]
 pub fn progress() {
     ffi::rucx_host_progress();
+}
+
+/// Has [`progress`] call `poll`, until this is dropped.
+pub struct ProgressHook(extern "C" fn() -> i32);
+
+impl ProgressHook {
+    pub fn new(poll: extern "C" fn() -> i32) -> Self {
+        ffi::rucx_progress_register(poll);
+        Self(poll)
+    }
+}
+
+impl Drop for ProgressHook {
+    fn drop(&mut self) {
+        ffi::rucx_progress_unregister(self.0);
+    }
 }
 
 /// Whether an MPI window exists. Its traffic may need this process to call [`progress`].
@@ -85,4 +106,12 @@ pub fn abort_job(reason: impl Display) -> ! {
     warn(reason);
     ffi::rucx_abort_job();
     std::process::abort()
+}
+
+/// Ends the job for a reason that other ranks probably have too, with one message a host.
+pub fn refuse(reason: impl Display) -> ! {
+    if ffi::rucx_local_rank() != 0 {
+        std::thread::sleep(REFUSAL_DELAY);
+    }
+    abort_job(reason)
 }

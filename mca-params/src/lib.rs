@@ -29,6 +29,7 @@ pub use devices::Devices;
 pub use links::{LinkKind, LinkSet};
 pub use param::Param;
 pub use resolve::{ParamError, Resolved, priority, resolve};
+pub use size::parse_bytes;
 pub use table::{Config, PARAMS};
 
 /// The same cases on every run, and no files left in the source tree.

@@ -43,8 +43,9 @@ impl Syntax for Threshold {
     }
 }
 
-/// Works in integers, since a float would round large sizes and hide overflow.
-fn parse_bytes(text: &str) -> Option<usize> {
+/// Reads a size such as `64k` or `1.5GiB`. It works in integers, since a float would round large
+/// sizes and hide overflow.
+pub fn parse_bytes(text: &str) -> Option<usize> {
     let unit_start = text.find(|c: char| !c.is_ascii_digit() && c != '.');
     let (number, unit) = text.split_at(unit_start.unwrap_or(text.len()));
     let unit = parse_unit(unit.trim_start())?;

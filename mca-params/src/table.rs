@@ -38,6 +38,14 @@ parameters! {
     /// Open MPI's convertor.
     datatype_plans: bool = "on", Switch;
 
+    /// Lets OpenSHMEM PEs on one host map each other's memory, so that puts, gets and atomics are
+    /// loads and stores. Off sends them as frames, which a helper thread serves.
+    direct_access: bool = "on", Switch;
+
+    /// Moves an OpenSHMEM program's static data into shared memory at start-up, so that it too is
+    /// mapped. Off leaves it in place, and reaches it by frames.
+    share_static: bool = "on", Switch;
+
     /// Lets a blocked call sleep. Off only spins and yields.
     sleep: bool = "on", Switch;
 

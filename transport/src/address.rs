@@ -3,7 +3,7 @@
 use crate::error::Error;
 
 /// Raised with every change to the address, the frames or the ring.
-const WIRE_VERSION: u16 = 1;
+const WIRE_VERSION: u16 = 2;
 const MAGIC: [u8; 4] = *b"rucx";
 const MAX_LABEL: usize = 200;
 

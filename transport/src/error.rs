@@ -22,6 +22,20 @@ pub enum Error {
     Version { ours: u16, theirs: u16 },
     #[error("a peer's address is malformed")]
     BadAddress,
+    #[error("a region's key is malformed")]
+    BadKey,
+    #[error("{len} bytes at offset {offset} do not fit a region of {region} bytes")]
+    OutOfBounds {
+        offset: usize,
+        len: usize,
+        region: usize,
+    },
+    #[error("the word at offset {offset} is not aligned")]
+    Misaligned { offset: usize },
+    #[error(
+        "{peer} refused an access: its region is gone or too short, or the word is not aligned"
+    )]
+    Refused { peer: String },
     #[error("cannot {action}: {cause}")]
     System { action: &'static str, cause: String },
 }

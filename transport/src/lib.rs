@@ -1,4 +1,4 @@
-//! A messaging engine with tag matching over shared memory.
+//! A messaging engine with tag matching and remote memory access over shared memory.
 //!
 //! The engine knows nothing of Open MPI. `link` moves frames, `proto` gives them meaning and
 //! `layout` maps message bytes to memory; a worker ties the three to a lock and a clock.
@@ -8,6 +8,7 @@ mod error;
 mod layout;
 mod link;
 mod lock;
+mod memory;
 mod message;
 mod proto;
 mod request;
@@ -15,6 +16,7 @@ mod request;
 mod simulation;
 mod slab;
 mod stats;
+mod system;
 mod wait;
 mod worker;
 
@@ -26,9 +28,12 @@ pub mod raw {
     pub use crate::error::Error;
     pub use crate::layout::{Block, Buffer, CustomLayout, Plan, Shape};
     pub use crate::lock::{ModeLock, Threading};
+    pub use crate::memory::{
+        Atomic, AtomicOp, Handout, Region, RegionKey, RemoteRegion, SharedMemory, Width, Window,
+    };
     pub use crate::message::{Envelope, Message, Pattern};
     pub use crate::request::{Matched, Reporter, Request, SendMode, Started, Status, Token};
     pub use crate::stats::Stats;
     pub use crate::wait::{Backoff, Pause};
-    pub use crate::worker::{Identity, Worker};
+    pub use crate::worker::{Helper, Identity, Worker};
 }

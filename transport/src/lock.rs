@@ -34,7 +34,7 @@ impl Threading {
 
 /// A spin lock for short sections, in which pollers give way to threads that have work.
 pub struct ModeLock<T> {
-    threading: Threading,
+    is_concurrent: AtomicBool,
     held: AtomicBool,
     waiting: AtomicU32,
     value: UnsafeCell<T>,
@@ -46,11 +46,17 @@ unsafe impl<T: Send> Sync for ModeLock<T> {}
 impl<T> ModeLock<T> {
     pub fn new(threading: Threading, value: T) -> Self {
         Self {
-            threading,
+            is_concurrent: AtomicBool::new(threading.concurrent),
             held: AtomicBool::new(false),
             waiting: AtomicU32::new(0),
             value: UnsafeCell::new(value),
         }
+    }
+
+    /// Turns locking on. Without it nobody else is in a call, and a thread that starts later sees
+    /// the change.
+    pub(crate) fn make_concurrent(&self) {
+        self.is_concurrent.store(true, Ordering::Relaxed);
     }
 
     #[inline(always)]
@@ -69,15 +75,20 @@ impl<T> ModeLock<T> {
     /// Takes the lock only if nobody holds it or waits for it.
     #[inline(always)]
     pub fn lock_if_idle(&self) -> Option<Guard<'_, T>> {
-        let wanted = self.threading.concurrent
-            && (self.held.load(Ordering::Relaxed) || self.waiting.load(Ordering::Relaxed) > 0);
-        (!wanted && self.acquire()).then(|| Guard(self))
+        if self.is_concurrent.load(Ordering::Relaxed) {
+            let is_wanted =
+                self.held.load(Ordering::Relaxed) || self.waiting.load(Ordering::Relaxed) > 0;
+            if is_wanted || !self.acquire() {
+                return None;
+            }
+        }
+        Some(Guard(self))
     }
 
     #[inline(always)]
     fn acquire(&self) -> bool {
         // Pairs with the Release store in `Guard::drop`.
-        !self.threading.concurrent || !self.held.swap(true, Ordering::Acquire)
+        !self.is_concurrent.load(Ordering::Relaxed) || !self.held.swap(true, Ordering::Acquire)
     }
 
     #[cold]

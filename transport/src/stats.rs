@@ -17,12 +17,15 @@ pub(crate) enum Protocol {
     Rendezvous,
     /// At least partly straight between the two user buffers.
     SingleCopy,
+    /// A put, get or atomic by frames: sent at its origin, and received at its target.
+    Rma,
 }
 
-const PROTOCOLS: [(Protocol, &str); 3] = [
+const PROTOCOLS: [(Protocol, &str); 4] = [
     (Protocol::Eager, "eager"),
     (Protocol::Rendezvous, "rendezvous"),
     (Protocol::SingleCopy, "single-copy"),
+    (Protocol::Rma, "rma"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -151,6 +151,11 @@ impl Dormitory {
         self.watched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Whether a thread sleeps on the descriptors.
+    pub fn is_watched(&self) -> bool {
+        *self.watched()
+    }
+
     /// Sleeps for up to `nap`, and returns whether another thread of this process cut it short.
     /// The thread that gets to watch the descriptors does so through `watch`, which must prepare
     /// the links and then call its argument.

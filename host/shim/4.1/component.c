@@ -10,7 +10,7 @@
 
 #include "shim.h"
 
-_Static_assert(sizeof(mca_pml_base_component_t) == RUCX_COMPONENT_BYTES, "component size");
+_Static_assert(sizeof(mca_pml_base_component_t) <= RUCX_COMPONENT_BYTES, "component size");
 _Static_assert(MPI_ANY_SOURCE == -1 && MPI_ANY_TAG == -1, "wildcards");
 _Static_assert(MPI_ERR_BUFFER == 1 && MPI_ERR_TRUNCATE == 15 && MPI_ERR_OTHER == 16, "errors");
 _Static_assert(MPI_ERR_IN_STATUS == 18, "errors");
@@ -107,6 +107,11 @@ int rucx_param_register(const mca_base_component_t *component, const char *name,
     if (index >= 0)
         mca_base_var_register_synonym(index, "ompi", "spml", "rucx", name, 0);
     return index;
+}
+
+bool rucx_param_exists(const char *name)
+{
+    return mca_base_var_find("ompi", "pml", "rucx", name) >= 0;
 }
 
 /* NULL unless the user has set the variable. */

@@ -20,6 +20,8 @@ const char *rucx_host_name(void) { return opal_process_info.nodename; }
 int rucx_local_peers(void) { return opal_process_info.num_local_peers; }
 int rucx_local_rank(void) { return opal_process_info.my_local_rank; }
 void rucx_host_progress(void) { opal_progress(); }
+void rucx_progress_register(opal_progress_callback_t poll) { opal_progress_register(poll); }
+void rucx_progress_unregister(opal_progress_callback_t poll) { opal_progress_unregister(poll); }
 void rucx_abort_job(void) { ompi_rte_abort(1, NULL); }
 
 /* MPI_WIN_NULL is always in the table. */

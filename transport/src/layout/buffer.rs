@@ -39,6 +39,11 @@ impl Block {
     }
 
     #[inline(always)]
+    pub(crate) fn base(self) -> *mut u8 {
+        self.base
+    }
+
+    #[inline(always)]
     pub(crate) fn len(self) -> usize {
         self.len
     }
@@ -176,8 +181,8 @@ impl Buffer {
         }
     }
 
-    /// Whether fragments that come out of order may have to be kept until their turn.
-    pub(crate) fn prefers_order(&self) -> bool {
+    /// Such a layout runs its maker's code, and may keep fragments that come out of order.
+    pub(crate) fn is_custom(&self) -> bool {
         matches!(self.layout, Layout::Custom(_))
     }
 

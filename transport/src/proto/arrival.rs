@@ -2,7 +2,7 @@
 
 use rucx_params::LinkKind;
 
-use super::frame::{self, Frame};
+use super::frame::{self, Frame, Series};
 use super::operation::{Operation, Stage, outcome};
 use super::peer::{Assembly, Target, Watch};
 use super::pull::Offer;
@@ -37,12 +37,13 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
     fn frame(&mut self, from: Endpoint, link: LinkKind, frame: &[u8]) -> Flow {
         let state = &mut *self.state;
         let peer = &mut state.peers[from.index()];
-        if let Some((envelope, payload)) = frame::read_short(peer.next_received, frame)
-            && peer.early.is_empty()
+        let order = &mut peer.orders[Series::Messages as usize];
+        if let Some((envelope, payload)) = frame::read_short(order.next, frame)
+            && order.early.is_empty()
             && peer.account.charge_lightly(credit::cost(payload.len()))
         {
             let len = payload.len();
-            peer.next_received = peer.next_received.wrapping_add(1);
+            order.next = order.next.wrapping_add(1);
             state
                 .operations
                 .stats
@@ -154,40 +155,48 @@ impl State {
     }
 
     /// Handles a frame and any that waited for it, or keeps it until its turn.
-    fn handle_in_order(&mut self, from: Endpoint, link: LinkKind, bytes: &[u8]) -> Handled {
-        let mut follows = self.handle_if_due(from, link, bytes)?;
-        while follows {
-            let peer = &mut self.peers[from.index()];
-            follows = !peer.early.is_empty()
-                && match peer.early.remove(&peer.next_received) {
-                    Some(next) => self.handle_if_due(from, link, &next)?,
-                    None => false,
-                };
+    pub(super) fn handle_in_order(
+        &mut self,
+        from: Endpoint,
+        link: LinkKind,
+        bytes: &[u8],
+    ) -> Handled {
+        let Some(series) = self.handle_if_due(from, link, bytes)? else {
+            return Ok(());
+        };
+        while let order = &mut self.peers[from.index()].orders[series as usize]
+            && !order.early.is_empty()
+            && let Some(next) = order.early.remove(&order.next)
+        {
+            self.handle_if_due(from, link, &next)?;
         }
         Ok(())
     }
 
-    /// Returns whether the sequence has advanced.
-    fn handle_if_due(&mut self, from: Endpoint, link: LinkKind, bytes: &[u8]) -> Handled<bool> {
+    /// Returns the series that has advanced, if any.
+    fn handle_if_due(
+        &mut self,
+        from: Endpoint,
+        link: LinkKind,
+        bytes: &[u8],
+    ) -> Handled<Option<Series>> {
         let (frame, sequence, payload) = Frame::decode(bytes).ok_or("a malformed frame")?;
-        let peer = &mut self.peers[from.index()];
-        let sequenced = frame.is_sequenced();
-        if sequenced {
-            if sequence != peer.next_received {
-                let is_new = sequence.wrapping_sub(peer.next_received) < 1 << 31
-                    && peer.early.insert(sequence, bytes.into()).is_none();
-                return if is_new {
-                    Ok(false)
-                } else {
-                    Err("a repeated frame")
-                };
+        let (peer, series) = (&mut self.peers[from.index()], frame.series());
+        if let Some(series) = series {
+            let order = &mut peer.orders[series as usize];
+            if sequence != order.next {
+                let is_new = sequence.wrapping_sub(order.next) < 1 << 31
+                    && order.early.insert(sequence, bytes.into()).is_none();
+                return is_new.then_some(None).ok_or("a repeated frame");
             }
-            peer.next_received = sequence.wrapping_add(1);
-            if peer.assembly.is_some() != (frame == Frame::More) {
+            order.next = sequence.wrapping_add(1);
+            if matches!(series, Series::Messages)
+                && peer.assembly.is_some() != (frame == Frame::More)
+            {
                 return Err("a message's frames are not consecutive");
             }
         }
-        self.handle(from, link, frame, payload).map(|()| sequenced)
+        self.handle(from, link, frame, payload).map(|()| series)
     }
 
     fn handle(&mut self, from: Endpoint, link: LinkKind, frame: Frame, payload: &[u8]) -> Handled {
@@ -256,6 +265,9 @@ impl State {
             }
             Frame::Grant { bytes } => peer.wallet.grant(bytes),
             Frame::Answer { refused } => peer.wallet.answer(refused),
+            Frame::Access(access) => self.serve(from, link, access, payload)?,
+            Frame::Fetched { number, offset } => self.fetched(from, number, offset, payload)?,
+            Frame::Concluded { number, withheld } => self.concluded(from, number, withheld)?,
         }
         Ok(())
     }

@@ -43,13 +43,19 @@ impl State {
         let peer = &mut self.peers[to.index()];
         peer.path = Path::Closed(error.clone());
         peer.short_limit = 0;
-        (peer.sends, peer.pushes, peer.pulls) = Default::default();
+        (peer.sends, peer.pushes, peer.pulls, peer.target) = Default::default();
+        let accesses = peer.origin.abandon();
         for notice in std::mem::take(&mut peer.notices) {
             // Bytes that were read are in place, whether or not the peer hears of it.
             if let (Frame::Matched { .. } | Frame::Taken { .. }, Some((receive, amount))) =
                 (notice.frame, notice.settles)
             {
                 self.operations.settle(receive, amount);
+            }
+        }
+        for access in accesses {
+            if self.operations.active(access).is_some() {
+                self.operations.end(access, Status::failed(&error));
             }
         }
         self.fail_where(&error, |operation| {
@@ -67,7 +73,7 @@ impl State {
         if std::mem::replace(&mut peer.is_lost, true) {
             return;
         }
-        (peer.assembly, peer.early) = Default::default();
+        (peer.assembly, peer.orders) = Default::default();
         // With no credit left, none of its frames takes the short path.
         self.budget.close(&mut peer.account);
         self.close_path(from, error.clone());
@@ -75,7 +81,7 @@ impl State {
         self.fail_where(&error, |operation| {
             operation.peer == Some(from) && matches!(operation.stage, Stage::Filling)
         });
-        self.has_lost_peers = true;
+        self.lost.push(from);
     }
 
     /// While a link cannot take new peers, any waiting receive may be waiting in vain.
@@ -134,6 +140,16 @@ impl State {
 }
 
 impl<L: Link> Engine<L> {
+    /// Why the first peer was lost whose name `matters`.
+    pub fn first_loss(&self, matters: impl Fn(u64) -> bool) -> Option<&Error> {
+        let mut lost = self
+            .state
+            .lost
+            .iter()
+            .map(|peer| &self.state.peers[peer.index()]);
+        lost.find(|peer| matters(peer.address.name))?.failure()
+    }
+
     /// Drops the waiting messages of a context that is gone, so that they cannot match in the
     /// next context with that number.
     pub fn drop_context(&mut self, context: u64) {

@@ -2,12 +2,15 @@
 //!
 //! A frame is a header of little-endian 64-bit words, then any payload. The first word is
 //! `sequence:32 epoch:16 zero:8 kind:8`. Frames that carry a message's start or an eager payload
-//! are numbered per peer and handled in that order, whichever lanes bring them; all others may be
-//! handled in any order. The epoch says which opening of its lane a frame belongs to.
+//! are numbered per peer and handled in that order, whichever lanes bring them. So are
+//! accesses to memory, apart from those. All others may be handled in any order.
+//! The epoch says which opening of its lane a frame belongs to.
 
 use std::ops::{Deref, Range};
 
+use super::rma::{Access, Place};
 use crate::link::Share;
+use crate::memory::{Atomic, AtomicOp, Width};
 use crate::message::{Envelope, Message};
 use crate::slab::SlabKey;
 
@@ -93,6 +96,24 @@ pub(super) enum Frame {
     Answer {
         refused: bool,
     },
+    Access(Access),
+    /// Bytes for the get or atomic that was the origin's question `number`.
+    Fetched {
+        number: u64,
+        offset: usize,
+    },
+    /// No more will come for that question. For a flush, `withheld` is 1 after a refusal.
+    Concluded {
+        number: u64,
+        withheld: usize,
+    },
+}
+
+/// The frames that are numbered together.
+#[derive(Clone, Copy)]
+pub(super) enum Series {
+    Messages,
+    Accesses,
 }
 
 mod kind {
@@ -110,7 +131,16 @@ mod kind {
     pub const ASK: u8 = 12;
     pub const GRANT: u8 = 13;
     pub const ANSWER: u8 = 14;
+    pub const PUT: u8 = 15;
+    pub const GET: u8 = 16;
+    pub const ATOMIC: u8 = 17;
+    pub const FLUSH: u8 = 18;
+    pub const FETCHED: u8 = 19;
+    pub const CONCLUDED: u8 = 20;
 }
+
+const IS_WIDE: u64 = 1 << 8;
+const FETCHES: u64 = 1 << 9;
 
 const HAS_SHARE: u64 = 1 << 40;
 const TOGETHER: u64 = 1 << 41;
@@ -152,6 +182,18 @@ pub(super) fn read_short(sequence: u32, frame: &[u8]) -> Option<(Envelope, &[u8]
     (first == first_word(kind::SHORT, sequence)).then_some((envelope, payload))
 }
 
+/// Writes the header of an [`Access::Put`], which is as long.
+#[inline(always)]
+pub(super) fn write_put(sequence: u32, place: Place, into: &mut [u8]) {
+    let first = first_word(kind::PUT, sequence);
+    write_words(&[first, place.region.to_bits(), place.offset as u64], into);
+}
+
+/// Whether the frame is an access to memory, or answers one.
+pub(super) fn is_rma(frame: &[u8]) -> bool {
+    matches!(frame.first(), Some(kind::PUT..=kind::CONCLUDED))
+}
+
 /// An encoded header.
 pub(super) struct Header {
     bytes: [u8; LONG_HEADER],
@@ -167,11 +209,14 @@ impl Deref for Header {
 }
 
 impl Frame {
-    pub fn is_sequenced(&self) -> bool {
-        matches!(
-            self,
-            Self::Short(_) | Self::First { .. } | Self::More | Self::Offer { .. }
-        )
+    pub fn series(&self) -> Option<Series> {
+        match self {
+            Self::Short(_) | Self::First { .. } | Self::More | Self::Offer { .. } => {
+                Some(Series::Messages)
+            }
+            Self::Access(_) => Some(Series::Accesses),
+            _ => None,
+        }
     }
 
     pub fn header(&self, sequence: u32) -> Header {
@@ -248,6 +293,35 @@ impl Frame {
             Self::Ask { cost } => with(kind::ASK, &[*cost as u64]),
             Self::Grant { bytes } => with(kind::GRANT, &[*bytes as u64]),
             Self::Answer { refused } => with(kind::ANSWER, &[u64::from(*refused)]),
+            Self::Access(Access::Put(place)) => {
+                with(kind::PUT, &[place.region.to_bits(), place.offset as u64])
+            }
+            Self::Access(Access::Get { place, len }) => with(
+                kind::GET,
+                &[place.region.to_bits(), place.offset as u64, *len as u64],
+            ),
+            Self::Access(Access::Atomic {
+                place,
+                atomic,
+                fetches,
+            }) => {
+                let width = if atomic.width == Width::Bits64 {
+                    IS_WIDE
+                } else {
+                    0
+                };
+                let code = atomic.op as u64 | width | if *fetches { FETCHES } else { 0 };
+                let (region, offset) = (place.region.to_bits(), place.offset as u64);
+                with(
+                    kind::ATOMIC,
+                    &[region, offset, code, atomic.operand, atomic.expected],
+                )
+            }
+            Self::Access(Access::Flush) => with(kind::FLUSH, &[]),
+            Self::Fetched { number, offset } => with(kind::FETCHED, &[*number, *offset as u64]),
+            Self::Concluded { number, withheld } => {
+                with(kind::CONCLUDED, &[*number, *withheld as u64])
+            }
         }
     }
 
@@ -261,6 +335,12 @@ impl Frame {
         let key = SlabKey::from_bits;
         let size = |word: u64| isize::try_from(word).ok().map(|size| size as usize);
         let present = |word: u64| (word != 0).then_some(word);
+        let place = |region, offset| {
+            Some(Place {
+                region: key(region),
+                offset: size(offset)?,
+            })
+        };
         let mut payload = &[][..];
         let frame = match kind {
             kind::SHORT => {
@@ -338,6 +418,57 @@ impl Frame {
                     },
                 }
             }
+            kind::PUT => {
+                let [region, offset];
+                ([region, offset], payload) = read_words(rest)?;
+                Self::Access(Access::Put(place(region, offset)?))
+            }
+            kind::GET => {
+                let ([region, offset, len], _) = read_words(rest)?;
+                Self::Access(Access::Get {
+                    place: place(region, offset)?,
+                    len: size(len)?,
+                })
+            }
+            kind::ATOMIC => {
+                let ([region, offset, code, operand, expected], _) = read_words(rest)?;
+                let op = *AtomicOp::ALL.get(usize::from(code as u8))?;
+                let width = if code & IS_WIDE != 0 {
+                    Width::Bits64
+                } else {
+                    Width::Bits32
+                };
+                let (place, atomic) = (
+                    place(region, offset)?,
+                    Atomic {
+                        op,
+                        width,
+                        operand,
+                        expected,
+                    },
+                );
+                Self::Access(Access::Atomic {
+                    place,
+                    atomic,
+                    fetches: code & FETCHES != 0,
+                })
+            }
+            kind::FLUSH => Self::Access(Access::Flush),
+            kind::FETCHED => {
+                let [number, offset];
+                ([number, offset], payload) = read_words(rest)?;
+                Self::Fetched {
+                    number,
+                    offset: size(offset)?,
+                }
+            }
+            kind::CONCLUDED => {
+                let ([number, withheld], _) = read_words(rest)?;
+                Self::Concluded {
+                    number,
+                    withheld: size(withheld)?,
+                }
+            }
             _ => {
                 let ([word], _) = read_words(rest)?;
                 match kind {
@@ -366,14 +497,15 @@ mod tests {
 
         #[test]
         fn whatever_decodes_encodes_to_the_same_frame(
-            kind in 0u8..17,
+            kind in 0u8..23,
             sequence: u32,
             words in prop::collection::vec(prop_oneof![Just(0), 0..1u64 << 43, any::<u64>()], 0..9),
         ) {
             let all = std::iter::once(first_word(kind, sequence)).chain(words.iter().copied());
             let bytes: Vec<u8> = all.flat_map(u64::to_le_bytes).collect();
             let Some((frame, number, payload)) = Frame::decode(&bytes) else {
-                let valid = (kind::SHORT..=kind::ANSWER).contains(&kind);
+                let valid = (kind::SHORT..=kind::CONCLUDED).contains(&kind)
+                    && (kind != kind::ATOMIC || words.get(2).is_some_and(|&code| (code as u8) < 6));
                 prop_assert!(!valid || words.len() < 6 || words.iter().any(|word| word >> 63 == 1));
                 return Ok(());
             };

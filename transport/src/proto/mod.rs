@@ -1,4 +1,5 @@
-//! The protocols: matching, eager and rendezvous transfers, flow control and failure.
+//! The protocols: matching, eager and rendezvous transfers, remote memory access, flow control
+//! and failure.
 //!
 //! Nothing here makes a system call or reads a clock. A link hands frames to [`State`], which
 //! queues any replies; [`Engine`] then writes those to the link.
@@ -6,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod arrival;
+mod background;
 mod credit;
 mod ending;
 mod frame;
@@ -17,22 +19,27 @@ mod peer;
 mod pull;
 mod push;
 mod receive;
+mod rma;
 mod send;
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use rucx_params::Config;
 use rustc_hash::FxHashMap;
 
 use self::arrival::Arrivals;
+use self::background::Deferred;
 use self::credit::Budget;
 use self::matching::{Posted, Unexpected};
 use self::operation::Operations;
 use self::peer::Peer;
 use self::receive::{Held, Receiver};
+pub(crate) use self::rma::{Access, Place};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::link::Link;
+use crate::memory::Window;
 use crate::message::Message;
 use crate::request::{Request, Status, Token};
 use crate::slab::{Slab, SlabKey};
@@ -51,7 +58,7 @@ struct State {
     /// Peers with something to send or copy.
     busy: Vec<Endpoint>,
     operations: Operations,
-    has_lost_peers: bool,
+    lost: Vec<Endpoint>,
     posted: Posted<Receiver>,
     unexpected: Unexpected,
     /// Messages that no receive has taken, including those that a probe has matched.
@@ -61,6 +68,12 @@ struct State {
     closing: Option<SlabKey>,
     /// Why frames from unknown peers may be missing.
     fault: Option<Error>,
+    regions: Slab<Window>,
+    /// Peers whose accesses may need a flush.
+    accessed: Vec<Endpoint>,
+    /// Whether this is a turn of the helper in which it leaves messages alone.
+    is_restricted: bool,
+    deferred: VecDeque<Deferred>,
 }
 
 impl State {
@@ -96,13 +109,17 @@ impl<L: Link> Engine<L> {
             by_name: FxHashMap::default(),
             busy: Vec::new(),
             operations: Operations::default(),
-            has_lost_peers: false,
+            lost: Vec::new(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             held: Slab::default(),
             budget: Budget::new(config.unexpected_budget),
             closing: None,
             fault: None,
+            regions: Slab::default(),
+            accessed: Vec::new(),
+            is_restricted: false,
+            deferred: VecDeque::new(),
         };
         Self {
             link,
@@ -135,6 +152,7 @@ impl<L: Link> Engine<L> {
 
     /// Does whatever is due at `now`. Call it every few microseconds while waiting.
     pub fn tend(&mut self, now: Instant) {
+        self.state.catch_up();
         if is_due(&mut self.link_tended, now, LINK_INTERVAL) {
             let (state, shortcut) = (&mut self.state, |_, _| false);
             let outcome = self.link.tend(now, &mut Arrivals { state, shortcut });
@@ -161,6 +179,23 @@ impl<L: Link> Engine<L> {
     /// Forgets a request that has ended, and returns how it ended.
     pub fn release(&mut self, request: Request) -> Option<Status> {
         self.state.operations.release(request.0)
+    }
+
+    pub fn detach(&mut self, request: Request) {
+        self.state.operations.detach(request.0);
+    }
+
+    /// Whether something waits for a later call to send it.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        (self.state.busy.iter()).any(|busy| self.state.peers[busy.index()].has_work())
+    }
+
+    /// Notes how one of a peer's regions is reached. Returns whether another is reached otherwise.
+    pub fn note_path(&mut self, owner: Endpoint, is_mapped: bool) -> bool {
+        let paths = &mut self.state.peers[owner.index()].paths;
+        paths[usize::from(is_mapped)] = true;
+        *paths == [true; 2]
     }
 
     #[inline(always)]

@@ -22,6 +22,8 @@ pub(super) enum Stage {
     Sending(SendMode),
     /// A send whose offer has left.
     Offered(LinkKind, Protocol),
+    /// A put, get, atomic or flush by frames.
+    Accessing,
     Closing,
     Ended(Status),
 }
@@ -36,9 +38,11 @@ pub(super) struct Operation {
     /// arrived, where there is such a frame. Sums commute, so lanes may reorder the reports.
     pub outstanding: usize,
     pub token: Option<Token>,
+    /// Nobody will ask how it ended.
+    pub is_detached: bool,
 }
 
-const _: () = assert!(size_of::<Operation>() <= 112);
+const _: () = assert!(size_of::<Operation>() <= 120);
 
 impl Operation {
     #[inline(always)]
@@ -50,6 +54,7 @@ impl Operation {
             peer,
             outstanding: 0,
             token: None,
+            is_detached: false,
         }
     }
 
@@ -92,6 +97,8 @@ impl Operations {
         if let Some(token) = operation.token {
             self.table.discard(key);
             self.reports.push_back((token, status));
+        } else if operation.is_detached {
+            self.table.discard(key);
         } else {
             operation.stage = Stage::Ended(status);
             operation.buffer = Buffer::empty();
@@ -131,6 +138,13 @@ impl Operations {
         }
         self.table[key].token = token;
         Started::Pending(Request(key))
+    }
+
+    pub fn detach(&mut self, key: SlabKey) {
+        match self.active(key) {
+            Some(operation) => operation.is_detached = true,
+            None => drop(self.release(key)),
+        }
     }
 
     pub fn status(&self, key: SlabKey) -> Option<Status> {

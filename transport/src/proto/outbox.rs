@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::frame::Frame;
 use super::limits::Limits;
-use super::peer::{Notice, Path, Watch};
+use super::peer::{Notice, Path, Turn, Watch};
 use super::{Engine, State};
 use crate::address::Endpoint;
 use crate::error::Error;
@@ -68,6 +68,9 @@ impl<L: Link> Engine<L> {
         if !self.open_path(to) {
             return 0;
         }
+        if self.state.is_restricted {
+            return self.send_data(to);
+        }
         self.accept_offers(to);
         let mut steps = self.send_notices(to);
         if self.state.peers[to.index()].has_data_to_send() {
@@ -80,28 +83,42 @@ impl<L: Link> Engine<L> {
         steps
     }
 
-    /// Sends and pushes take strict turns: a frame that found no room keeps its turn, or shorter
-    /// ones could take every gap.
+    /// The queues take strict turns: a frame that found no room keeps its turn, or shorter ones
+    /// could take every gap.
     fn send_data(&mut self, to: Endpoint) -> usize {
+        const QUEUES: usize = 4;
         let (mut steps, mut idle_turns) = (0, 0);
-        while steps < BURST && idle_turns < 2 {
-            let pushes = self.state.peers[to.index()].is_push_turn;
-            match if pushes {
-                self.push(to)
-            } else {
-                self.send_next(to)
-            } {
+        let moves_messages = !self.state.is_restricted;
+        while steps < BURST && idle_turns < QUEUES {
+            let peer = &self.state.peers[to.index()];
+            let turn = peer.turn;
+            let (step, next) = match turn {
+                Turn::Send if moves_messages => (self.send_next(to), Turn::Push),
+                Turn::Push if moves_messages => (self.push(to), Turn::Access),
+                Turn::Send => (Step::Idle, Turn::Push),
+                Turn::Push => (Step::Idle, Turn::Access),
+                Turn::Access => (self.send_access(to), Turn::Answer),
+                Turn::Answer => (self.send_answer(to), Turn::Send),
+            };
+            let peer = &mut self.state.peers[to.index()];
+            match step {
                 Step::Moved => (steps, idle_turns) = (steps + 1, 0),
                 Step::Idle => idle_turns += 1,
                 // A receiver that has stopped reading leaves no gaps, but its memory may be open.
                 Step::NoRoom
-                    if !pushes && self.state.peers[to.index()].pushes.watch == Watch::Stalled =>
+                    if moves_messages
+                        && turn != Turn::Push
+                        && peer.pushes.watch == Watch::Stalled =>
                 {
                     return steps + usize::from(self.push(to) == Step::Moved);
                 }
                 Step::NoRoom => break,
             }
-            self.state.peers[to.index()].is_push_turn = !pushes;
+            peer.turn = next;
+            if !peer.has_data_to_send() {
+                peer.turn = Turn::Send;
+                break;
+            }
         }
         steps
     }
@@ -114,6 +131,8 @@ impl<L: Link> Engine<L> {
                     peer.limits = Limits::new(&self.state.config, &route);
                     (peer.lane, peer.path) = (route.lanes[0], Path::Open(route));
                 }
+                // Closing would end messages too. The program's next call gets the same answer.
+                Err(_) if self.state.is_restricted => return false,
                 Err(cause) => {
                     let peer = peer.address.label.clone();
                     self.state

@@ -10,6 +10,7 @@ use super::frame::Frame;
 use super::limits::Limits;
 use super::pull::Pulls;
 use super::push::Pushes;
+use super::rma;
 use crate::address::Address;
 use crate::error::Error;
 use crate::link::{Lane, Route};
@@ -45,12 +46,30 @@ pub(super) struct Assembly {
     pub len: usize,
 }
 
+/// One series of a peer's frames, as it arrives.
+#[derive(Default)]
+pub(super) struct Order {
+    pub next: u32,
+    /// Frames that overtook their predecessors, by sequence number.
+    pub early: FxHashMap<u32, Box<[u8]>>,
+}
+
+/// The queues that share a peer's room for data frames.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Turn {
+    Send,
+    Push,
+    Access,
+    Answer,
+}
+
 pub(super) struct Peer {
     /// Shorter messages may go straight to `lane`. Zero while anything is queued before them.
     pub short_limit: usize,
     pub lane: Lane,
     pub next_sent: u32,
-    pub next_received: u32,
+    /// By [`Series`](super::frame::Series).
+    pub orders: [Order; 2],
     pub wallet: Wallet,
     pub account: Account,
     /// Whether it is in `State::busy`.
@@ -69,12 +88,14 @@ pub(super) struct Peer {
     /// Whether the first of them was declined before it had wholly left.
     pub first_send_is_declined: bool,
     pub pushes: Pushes,
-    /// Whether accepted bytes or a queued send has the next data frame.
-    pub is_push_turn: bool,
+    /// Who has the next data frame.
+    pub turn: Turn,
     pub pulls: Pulls,
     pub assembly: Option<Assembly>,
-    /// Frames that overtook their predecessors, by sequence number.
-    pub early: FxHashMap<u32, Box<[u8]>>,
+    pub origin: rma::Origin,
+    pub target: rma::Target,
+    /// Whether one of its regions is reached by frames, and whether one is mapped.
+    pub paths: [bool; 2],
     pub address: Address,
 }
 
@@ -85,7 +106,7 @@ impl Peer {
             short_limit: 0,
             lane: Lane { kind, rail: 0 },
             next_sent: 0,
-            next_received: 0,
+            orders: Default::default(),
             wallet: Wallet::default(),
             account: Account::default(),
             is_busy: false,
@@ -98,16 +119,21 @@ impl Peer {
             sent_bytes: 0,
             first_send_is_declined: false,
             pushes: Pushes::default(),
-            is_push_turn: false,
+            turn: Turn::Send,
             pulls: Pulls::default(),
             assembly: None,
-            early: FxHashMap::default(),
+            origin: rma::Origin::default(),
+            target: rma::Target::default(),
+            paths: [false; 2],
             address,
         }
     }
 
     pub fn has_data_to_send(&self) -> bool {
-        !self.sends.is_empty() || !self.pushes.is_empty()
+        !self.sends.is_empty()
+            || !self.pushes.is_empty()
+            || self.origin.has_queue()
+            || self.target.has_answers()
     }
 
     pub fn has_work(&self) -> bool {

@@ -174,7 +174,7 @@ impl<L: Link> Engine<L> {
             step = Step::Moved;
             let claims = self.link.claims(from, Side::Receiving);
             let claimed = operations.active(pull.receive).and_then(|operation| {
-                let end = if operation.buffer.prefers_order() {
+                let end = if operation.buffer.is_custom() {
                     End::Front
                 } else {
                     End::Back

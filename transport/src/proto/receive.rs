@@ -130,7 +130,7 @@ impl<L: Link> Engine<L> {
     ) -> bool {
         let state = &mut self.state;
         let is_simple = state.unexpected.is_empty()
-            && !state.has_lost_peers
+            && state.lost.is_empty()
             && !state.posted.is_full()
             && from.is_none_or(|from| self.link.expects(from));
         if is_simple {

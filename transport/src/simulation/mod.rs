@@ -1,6 +1,7 @@
 //! Protocol tests: several engines on the simulated link, in one thread and on a virtual clock.
 
 mod memory;
+mod rma;
 mod scenarios;
 mod traffic;
 
@@ -143,6 +144,18 @@ impl Sim {
     /// Runs `ranks` for long enough that whatever they can finish alone is finished.
     fn settle(&mut self, ranks: &[usize]) {
         (0..3000).for_each(|_| self.step(TICK, ranks));
+    }
+
+    /// Time passes ever faster, so that timeouts fire.
+    #[track_caller]
+    fn run_until(&mut self, ranks: &[usize], is_over: impl Fn(&Self) -> bool) {
+        for round in 0..20_000 {
+            if is_over(self) {
+                return;
+            }
+            self.step(TICK * (1 + round / 20), ranks);
+        }
+        panic!("it hangs");
     }
 
     fn status(&self, op: Op) -> &Status {

@@ -5,10 +5,11 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
-use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
+use rustix::fs::{self, FallocateFlags, SealFlags};
 
 use super::ring::{HEAD, LINE, Memory};
 use crate::link::ClaimTable;
+use crate::memory::sealed_file;
 
 pub(super) const SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=16 << 20;
 
@@ -58,11 +59,10 @@ pub(super) struct Segment {
 impl Segment {
     /// Reserves every page now, so that a shortage is an error and never a SIGBUS.
     pub fn create(size: usize) -> io::Result<(Self, OwnedFd)> {
-        let file = fs::memfd_create("rucx-ring", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        let file = sealed_file("rucx-ring", size)?;
         rustix::io::retry_on_intr(|| {
             fs::fallocate(&file, FallocateFlags::empty(), 0, size as u64)
         })?;
-        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         Ok((Self::attach(&file)?, file))
     }
 

@@ -3,24 +3,17 @@
 //! They cross user and PID namespaces, need neither `/proc` nor a file, tell each side the
 //! other's process id in its own namespace, wake a sleeper, and hang up when a peer dies.
 
-use std::io::{IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::io::{Errno, Result};
-use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
-};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+
+use crate::system::unix::address;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
 pub(super) fn open() -> Result<OwnedFd> {
     net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)
-}
-
-fn address(name: u64) -> Result<SocketAddrUnix> {
-    SocketAddrUnix::new_abstract_name(format!("rucx-{name:016x}").as_bytes())
 }
 
 pub(super) fn listen(name: u64) -> Result<OwnedFd> {
@@ -40,36 +33,6 @@ pub(super) fn connect(socket: &OwnedFd, name: u64) -> Result<()> {
 
 pub(super) fn accept(listener: &OwnedFd) -> Result<OwnedFd> {
     net::accept_with(listener, FLAGS)
-}
-
-pub(super) fn send_with_file(socket: &OwnedFd, bytes: &[u8], file: &OwnedFd) -> Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    let files = [file.as_fd()];
-    control.push(SendAncillaryMessage::ScmRights(&files));
-    net::sendmsg(
-        socket,
-        &[IoSlice::new(bytes)],
-        &mut control,
-        SendFlags::NOSIGNAL,
-    )
-    .map(drop)
-}
-
-/// The file is missing if none was sent, or if this process has no descriptor left for it.
-pub(super) fn receive_with_file(
-    socket: &OwnedFd,
-    into: &mut [u8],
-) -> Result<(usize, Option<OwnedFd>)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let into = &mut [IoSliceMut::new(into)];
-    let received = net::recvmsg(socket, into, &mut control, RecvFlags::CMSG_CLOEXEC)?;
-    let file = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
-        _ => None,
-    });
-    Ok((received.bytes, file))
 }
 
 /// Wakes the other side. A failure means that a wake-up is pending or that the peer is gone.

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,7 @@ use super::{Outgoing, Peer, Shm, cma, socket};
 use crate::address::{Address, Endpoint, ShmAddress};
 use crate::error::Error;
 use crate::link::Inbox;
+use crate::system::unix;
 
 /// How long a hang-up waits to be reported. When a rank crashes the launcher ends the job within
 /// this time, and its message names the real cause.
@@ -178,7 +179,7 @@ impl Shm {
         };
         let text = [&greeting.to.key[..], &self.wireup.own_address].concat();
         let sent = socket::connect(&outgoing.socket, greeting.listener)
-            .and_then(|()| socket::send_with_file(&outgoing.socket, &text, &greeting.ring))
+            .and_then(|()| unix::send_file(&outgoing.socket, None, &text, greeting.ring.as_fd()))
             .and_then(|()| self.wireup.watch(&outgoing.socket, Watched::Outgoing(peer)));
         match sent {
             Ok(()) => {
@@ -295,7 +296,7 @@ impl Shm {
     fn hear(&mut self, socket: OwnedFd, inbox: &mut impl Inbox) -> Result<(), Error> {
         let failed = |cause| Error::system("watch a shared-memory peer", cause);
         let mut text = [0; KEY_LEN + Address::MAX_LEN];
-        let (len, ring) = match socket::receive_with_file(&socket, &mut text) {
+        let (len, ring) = match unix::receive_file(&socket, &mut text) {
             Ok(greeting) => greeting,
             Err(Errno::AGAIN | Errno::INTR) => {
                 self.wireup

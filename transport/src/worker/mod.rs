@@ -1,11 +1,17 @@
 //! The engine with its real links, a lock and a clock.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+mod helper;
+mod rma;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use rucx_params::Config;
+use rucx_params::{Config, LinkKind};
 use rustix::time::{ClockId, clock_gettime};
 
+use self::helper::Bell;
+pub use self::helper::Helper;
 use crate::address::{self, Address, Endpoint};
 use crate::error::Error;
 use crate::layout::{Block, Buffer};
@@ -37,13 +43,38 @@ pub struct Identity {
 struct Core {
     engine: Engine<LinkSet>,
     polls_until_tend: u32,
+    tends: u32,
+    /// Present while the helper relies on the links to wake it. Any other poll may undo that.
+    sleeping_helper: Option<Arc<Bell>>,
 }
 
 impl Core {
     #[inline(never)]
     fn tend(&mut self, now: Instant) {
         self.polls_until_tend = POLLS_PER_TEND;
+        self.tends = self.tends.wrapping_add(1);
+        self.wake_helper();
         self.engine.tend(now);
+    }
+
+    /// Changes with every poll.
+    fn activity(&self) -> (u32, u32) {
+        (self.tends, self.polls_until_tend)
+    }
+
+    #[inline(always)]
+    fn wake_helper(&mut self) {
+        if let Some(bell) = self.sleeping_helper.take() {
+            bell.ring();
+        }
+    }
+
+    #[inline(always)]
+    fn count_poll(&mut self) {
+        self.polls_until_tend -= 1;
+        if self.polls_until_tend == 0 {
+            self.tend(Instant::now());
+        }
     }
 }
 
@@ -57,7 +88,11 @@ pub struct Worker {
     /// The coarse clock at the last [`Worker::poll`].
     last_tick: AtomicU64,
     fruitless_polls: AtomicU32,
+    name: u64,
     address: Vec<u8>,
+    maps_regions: bool,
+    /// Whether some peer has one region that is mapped and one that is not.
+    has_mixed_paths: AtomicBool,
 }
 
 impl Worker {
@@ -78,6 +113,8 @@ impl Worker {
         let core = Core {
             engine: Engine::new(links, config),
             polls_until_tend: 1,
+            tends: 0,
+            sleeping_helper: None,
         };
         Ok(Self {
             core: ModeLock::new(threading, core),
@@ -87,7 +124,10 @@ impl Worker {
             may_sleep: config.sleep,
             last_tick: AtomicU64::new(0),
             fruitless_polls: AtomicU32::new(0),
+            name: address.name,
             address: address.encode(),
+            maps_regions: config.direct_access && config.tls.contains(LinkKind::Shm),
+            has_mixed_paths: AtomicBool::new(false),
         })
     }
 
@@ -117,6 +157,19 @@ impl Worker {
     #[inline(always)]
     fn act<R>(&self, call: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
         let result = call(&mut self.core.lock().engine);
+        self.rouse_sleepers();
+        result
+    }
+
+    /// The same, for a call after which the program owes the worker no other.
+    #[inline(always)]
+    fn act_and_leave<R>(&self, call: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
+        let mut core = self.core.lock();
+        let result = call(&mut core.engine);
+        if core.engine.has_work() {
+            core.wake_helper();
+        }
+        drop(core);
         self.rouse_sleepers();
         result
     }
@@ -265,16 +318,38 @@ impl Worker {
         self.core.lock().engine.release(request)
     }
 
+    /// Lets a request without a token go on unobserved. [`Worker::flush`] reports a failed access.
+    pub fn detach(&self, request: Request) {
+        self.core.lock().engine.detach(request);
+    }
+
+    /// Why the first peer was lost whose name `matters`.
+    pub fn first_loss(&self, matters: impl Fn(u64) -> bool) -> Option<Error> {
+        self.core.lock().engine.first_loss(matters).cloned()
+    }
+
+    /// As [`Worker::progress`], but leaves the reports for a later call of that.
+    #[inline]
+    pub fn advance(&self) -> usize {
+        let Some(mut core) = self.core.lock_if_idle() else {
+            return 0;
+        };
+        core.count_poll();
+        let events = core.engine.progress(|_, _| false);
+        drop(core);
+        if events > 0 {
+            self.rouse_sleepers();
+        }
+        events
+    }
+
     /// Moves messages, for a caller that loops, and returns how much happened.
     #[inline(always)]
     pub fn progress(&self, reporter: impl Reporter) -> usize {
         let Some(mut core) = self.core.lock_if_idle() else {
             return 0;
         };
-        core.polls_until_tend -= 1;
-        if core.polls_until_tend == 0 {
-            core.tend(Instant::now());
-        }
+        core.count_poll();
         let mut events = core
             .engine
             .progress(move |token, message| reporter.try_report(token, message));
@@ -306,6 +381,16 @@ impl Worker {
     /// As [`Worker::progress`], for a caller that may have been away for long, or may be
     /// polling in a loop of its own. It never sleeps, but yields a core that others need.
     pub fn poll(&self, reporter: impl Reporter) -> usize {
+        self.poll_with(|| self.progress(reporter))
+    }
+
+    /// The same for [`Worker::advance`].
+    pub fn poll_without_reports(&self) -> usize {
+        self.poll_with(|| self.advance())
+    }
+
+    #[inline(always)]
+    fn poll_with(&self, progress: impl FnOnce() -> usize) -> usize {
         let tick = clock_gettime(ClockId::MonotonicCoarse);
         let tick = (tick.tv_sec as u64) << 32 | tick.tv_nsec as u64;
         if self.last_tick.load(Relaxed) != tick {
@@ -313,7 +398,7 @@ impl Worker {
             self.core.lock().tend(Instant::now());
             self.fruitless_polls.store(0, Relaxed);
         }
-        let events = self.progress(reporter);
+        let events = progress();
         let fruitless = if events > 0 {
             0
         } else {

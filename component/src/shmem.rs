@@ -1,0 +1,52 @@
+//! The OpenSHMEM components. The SPML starts and stops them all.
+
+use std::ffi::c_int;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rucx_host::component::Component;
+use rucx_host::shmem::{ShmemCalls, ShmemComponents};
+
+use crate::engine::{self, Engine};
+use crate::pml::register_params;
+
+#[unsafe(no_mangle)]
+static mca_spml_rucx_component: Component = Component::unfilled();
+#[unsafe(no_mangle)]
+static mca_atomic_rucx_component: Component = Component::unfilled();
+#[unsafe(no_mangle)]
+static mca_sshmem_rucx_component: Component = Component::unfilled();
+#[unsafe(no_mangle)]
+static mca_scoll_rucx_component: Component = Component::unfilled();
+
+static ENGINE: Mutex<Option<Arc<Engine>>> = Mutex::new(None);
+
+/// # Safety
+/// Only while the library is being loaded.
+pub unsafe fn fill(version: [c_int; 3]) {
+    let components = ShmemComponents {
+        spml: &mca_spml_rucx_component,
+        atomic: &mca_atomic_rucx_component,
+        sshmem: &mca_sshmem_rucx_component,
+        scoll: &mca_scoll_rucx_component,
+        register_params,
+        init,
+        finalize,
+    };
+    // SAFETY: nobody has the structs' addresses yet.
+    unsafe { components.fill(version) };
+}
+
+unsafe extern "C" fn init(threads: bool) -> &'static ShmemCalls {
+    // SAFETY: the shim has passed MPI's thread level, which also bounds OpenSHMEM's.
+    let engine = Engine::acquire(unsafe { engine::threading(threads) });
+    let has_pml = Arc::strong_count(&engine) > 1;
+    // SAFETY: this is the SPML's `init`.
+    let calls = unsafe { rucx_spml::start(engine.worker.clone(), &engine.config, has_pml) };
+    *ENGINE.lock().unwrap_or_else(PoisonError::into_inner) = Some(engine);
+    calls
+}
+
+unsafe extern "C" fn finalize() {
+    rucx_spml::stop();
+    *ENGINE.lock().unwrap_or_else(PoisonError::into_inner) = None;
+}

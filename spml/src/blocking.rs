@@ -1,0 +1,113 @@
+//! Progress inside OpenSHMEM calls: in those that block, and in those that a program may poll.
+
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rucx::raw::{Backoff, Pause, Started, Status};
+use rucx_host::pml::SUCCESS;
+use rucx_host::process;
+
+use crate::job::{self, Job};
+use crate::tally;
+
+/// MPI's requests advance, and end, only in the host's progress loop, which costs several polls of
+/// the engine. It gets a turn whenever this many polls have been made.
+const POLLS_PER_TURN: u32 = 128;
+const POLLS_PER_YIELD: u32 = 8;
+/// A direct read costs a few nanoseconds, so a loop of them makes progress only this rarely.
+const READS_PER_POLL: u64 = 256;
+const POLLS_PER_READ_POLL: u32 = 32;
+
+/// Counts a direct get or fetching atomic, any of which may be a poll. Returns success.
+#[inline(always)]
+pub fn count_read(bytes: usize) -> c_int {
+    match tally::count_read(bytes).is_multiple_of(READS_PER_POLL) {
+        true => poll_after_reads(),
+        false => SUCCESS,
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn poll_after_reads() -> c_int {
+    job::job().poll(POLLS_PER_READ_POLL);
+    SUCCESS
+}
+
+/// Serves frames while the program blocks in another PML's calls.
+pub extern "C" fn poll_for_host() -> c_int {
+    job::running().map_or(0, |job| job.worker.advance() as c_int)
+}
+
+impl Job {
+    /// Progress for a call that does not block, and stands for `polls` polls.
+    pub fn poll(&self, polls: u32) {
+        self.worker.poll_without_reports();
+        self.owe_host(polls);
+    }
+
+    /// Threads may lose each other's updates, which only delays a turn.
+    #[inline(always)]
+    fn owe_host(&self, polls: u32) {
+        let debt = self.debt.load(Relaxed) + polls;
+        self.debt.store(debt, Relaxed);
+        if debt >= POLLS_PER_TURN {
+            self.give_host_a_turn();
+        }
+    }
+
+    /// No PE may end before all have finalized, so the loss of any one ends the job.
+    #[inline(never)]
+    fn give_host_a_turn(&self) {
+        self.debt.store(0, Relaxed);
+        process::progress();
+        if let Some(loss) = self.worker.first_loss(process::shares_job) {
+            process::abort_job(loss);
+        }
+    }
+
+    /// Makes progress until `is_over`. A peer's store wakes no sleeper, but sleeps are short.
+    #[inline(always)]
+    pub fn block_until(&self, mut is_over: impl FnMut() -> bool) {
+        let mut backoff = Backoff::default();
+        while !is_over() {
+            if self.worker.advance() > 0 {
+                backoff = Backoff::default();
+                self.owe_host(1);
+            } else if !is_over() {
+                self.owe_host(
+                    match self.worker.idle(&mut backoff, || !process::has_windows()) {
+                        Pause::Spun => 1,
+                        Pause::Yielded => POLLS_PER_YIELD,
+                        Pause::Slept => POLLS_PER_TURN,
+                    },
+                );
+            }
+        }
+    }
+
+    /// Waits for an operation of the engine.
+    #[inline(always)]
+    pub fn finish(&self, started: Started) {
+        if !matches!(started, Started::Finished(Status::Done(_))) {
+            self.await_end(started);
+        }
+    }
+
+    #[inline(never)]
+    fn await_end(&self, started: Started) {
+        let mut status = None;
+        match started {
+            Started::Finished(ended) => status = Some(ended),
+            Started::Pending(request) => self.block_until(|| {
+                status = status.take().or_else(|| self.worker.release(request));
+                status.is_some()
+            }),
+        }
+        match status {
+            Some(Status::Done(_)) => {}
+            Some(Status::Failed(error)) => process::abort_job(error),
+            _ => process::abort_job("the PEs of a collective disagree about its length"),
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! This PE's own symmetric memory.
+
+pub mod fork;
+pub mod heap;
+mod pause;
+pub mod statics;

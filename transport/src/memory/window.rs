@@ -1,0 +1,196 @@
+//! Loads, stores and atomics on a region. Its owner serves frames with the same code by which a
+//! peer works on a mapping, so all paths to one word agree.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+use crate::layout::Block;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    Bits32 = 4,
+    Bits64 = 8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicOp {
+    Add,
+    And,
+    Or,
+    Xor,
+    Swap,
+    CompareSwap,
+}
+
+impl AtomicOp {
+    /// In the order of their declaration, so that `op as usize` finds `op`.
+    pub const ALL: [Self; 6] = [
+        Self::Add,
+        Self::And,
+        Self::Or,
+        Self::Xor,
+        Self::Swap,
+        Self::CompareSwap,
+    ];
+}
+
+/// A read-modify-write of one word. On 32 bits the operands' upper halves are ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Atomic {
+    pub op: AtomicOp,
+    pub width: Width,
+    pub operand: u64,
+    /// What [`AtomicOp::CompareSwap`] expects to find.
+    pub expected: u64,
+}
+
+/// Bytes that other threads and processes may read and write at any time. Every access is checked
+/// against its bounds, and a failed one touches nothing.
+#[derive(Clone, Copy)]
+pub struct Window {
+    base: *mut u8,
+    len: usize,
+}
+
+// SAFETY: the constructor's caller lends the memory to whichever thread holds the window.
+unsafe impl Send for Window {}
+// SAFETY: the memory is shared by design; racing accesses give some mix of the bytes written.
+unsafe impl Sync for Window {}
+
+/// Copies one word by a single load and store if both ends are aligned for it. A waiter then never
+/// sees half a flag, nor a second store after it has reset the flag.
+macro_rules! copy_word {
+    ($atomic:ty, $from:ident, $to:ident) => {{
+        let value = match $from.cast::<$atomic>().is_aligned() {
+            true => <$atomic>::from_ptr($from.cast()).load(Relaxed),
+            false => std::ptr::read_unaligned($from.cast()),
+        };
+        match $to.cast::<$atomic>().is_aligned() {
+            true => <$atomic>::from_ptr($to.cast()).store(value, Relaxed),
+            false => std::ptr::write_unaligned($to.cast(), value),
+        }
+    }};
+}
+
+/// # Safety
+/// Unless `len` is 0, both ranges must be valid. They may overlap.
+#[inline(always)]
+unsafe fn copy(from: *mut u8, to: *mut u8, len: usize) {
+    // SAFETY: each arm touches exactly `len` bytes at both ends.
+    unsafe {
+        if len == 8 {
+            return copy_word!(AtomicU64, from, to);
+        }
+        match len {
+            4 => copy_word!(AtomicU32, from, to),
+            2 => copy_word!(AtomicU16, from, to),
+            1 => copy_word!(AtomicU8, from, to),
+            _ => std::ptr::copy(from, to, len),
+        }
+    }
+}
+
+macro_rules! apply {
+    ($atomic:ident, $word:expr, $type:ty) => {{
+        let (word, operand) = ($word, $atomic.operand as $type);
+        match $atomic.op {
+            // A poller that only loads leaves the line to its writer.
+            AtomicOp::Add if operand == 0 => word.load(SeqCst),
+            AtomicOp::Add => word.fetch_add(operand, SeqCst),
+            AtomicOp::And => word.fetch_and(operand, SeqCst),
+            AtomicOp::Or => word.fetch_or(operand, SeqCst),
+            AtomicOp::Xor => word.fetch_xor(operand, SeqCst),
+            AtomicOp::Swap => word.swap(operand, SeqCst),
+            AtomicOp::CompareSwap => word
+                .compare_exchange($atomic.expected as $type, operand, SeqCst, SeqCst)
+                .unwrap_or_else(|found| found),
+        }
+    }};
+}
+
+impl Window {
+    pub const EMPTY: Self = Self {
+        base: std::ptr::null_mut(),
+        len: 0,
+    };
+
+    /// # Safety
+    /// `len` bytes at `base` must stay readable and writable for as long as the window or a copy of
+    /// it is used, and no Rust reference may point into them meanwhile.
+    #[inline(always)]
+    pub unsafe fn new(base: *mut u8, len: usize) -> Self {
+        Self { base, len }
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    /// The first `len` bytes, or all if there are fewer.
+    pub fn truncated(self, len: usize) -> Self {
+        let len = len.min(self.len);
+        Self { len, ..self }
+    }
+
+    /// The address of `len` bytes at `offset`, if they lie within the window.
+    #[inline(always)]
+    pub fn locate(self, offset: usize, len: usize) -> Option<*mut u8> {
+        (offset <= self.len && len <= self.len - offset).then(|| self.base.wrapping_add(offset))
+    }
+
+    #[inline(always)]
+    #[must_use]
+    pub fn put(self, offset: usize, from: Block) -> bool {
+        let to = self.locate(offset, from.len());
+        // SAFETY: the range lies within the window, and the block is lent.
+        to.map(|to| unsafe { copy(from.base(), to, from.len()) })
+            .is_some()
+    }
+
+    #[inline(always)]
+    #[must_use]
+    pub fn get(self, offset: usize, into: Block) -> bool {
+        let from = self.locate(offset, into.len());
+        // SAFETY: the range lies within the window, and the block is lent.
+        from.map(|from| unsafe { copy(from, into.base(), into.len()) })
+            .is_some()
+    }
+
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn write(self, offset: usize, from: &[u8]) -> bool {
+        // SAFETY: the block lives only for this call, which only reads it.
+        self.put(offset, unsafe {
+            Block::new(from.as_ptr().cast_mut(), from.len())
+        })
+    }
+
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn read(self, offset: usize, into: &mut [u8]) -> bool {
+        // SAFETY: the block lives only for this call, during which `into` is borrowed.
+        self.get(offset, unsafe { Block::new(into.as_mut_ptr(), into.len()) })
+    }
+
+    /// Returns what the word held; `None` if it is out of bounds or not aligned.
+    #[inline(always)]
+    #[must_use]
+    pub fn atomic(self, offset: usize, atomic: Atomic) -> Option<u64> {
+        let bytes = atomic.width as usize;
+        let word = self
+            .locate(offset, bytes)
+            .filter(|word| word.addr() & (bytes - 1) == 0)?;
+        // SAFETY: the word is aligned and lies within the window.
+        Some(unsafe {
+            match atomic.width {
+                Width::Bits64 => apply!(atomic, AtomicU64::from_ptr(word.cast()), u64),
+                Width::Bits32 => apply!(atomic, AtomicU32::from_ptr(word.cast()), u32).into(),
+            }
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! Progress on the helper thread, which must not call the program's code.
+//!
+//! The only such code that the engine holds is in custom layouts. While any operation has one, the
+//! helper serves remote memory access alone, and keeps all other news for the program's next call.
+
+use std::time::Instant;
+
+use rucx_params::LinkKind;
+
+use super::arrival::Arrivals;
+use super::{Engine, State, frame};
+use crate::address::{Address, Endpoint};
+use crate::link::{Flow, Inbox, Link};
+
+/// News that waits for the program.
+pub(super) enum Deferred {
+    Frame(Endpoint, LinkKind, Box<[u8]>),
+    Lost(Endpoint, LinkKind, String),
+}
+
+/// The engine's side of a poll that must leave messages alone.
+struct Restricted<'a>(&'a mut State);
+
+impl Inbox for Restricted<'_> {
+    fn introduce(&mut self, address: Address) -> Endpoint {
+        self.0.endpoint_of(address)
+    }
+
+    fn frame(&mut self, from: Endpoint, link: LinkKind, frame: &[u8]) -> Flow {
+        if !frame::is_rma(frame) {
+            self.0
+                .deferred
+                .push_back(Deferred::Frame(from, link, frame.into()));
+        } else if !self.0.peers[from.index()].is_lost
+            && let Err(cause) = self.0.handle_in_order(from, link, frame)
+        {
+            self.lost(from, link, format!("it broke the wire protocol: {cause}"));
+        }
+        Flow::Continue
+    }
+
+    fn lost(&mut self, from: Endpoint, link: LinkKind, cause: String) {
+        self.0.deferred.push_back(Deferred::Lost(from, link, cause));
+    }
+}
+
+impl State {
+    pub(super) fn catch_up(&mut self) {
+        while let Some(news) = self.deferred.pop_front() {
+            let mut inbox = Arrivals {
+                state: self,
+                shortcut: |_, _| false,
+            };
+            match news {
+                Deferred::Frame(from, link, frame) => _ = inbox.frame(from, link, &frame),
+                Deferred::Lost(from, link, cause) => inbox.lost(from, link, cause),
+            }
+        }
+    }
+}
+
+impl<L: Link> Engine<L> {
+    /// As [`Engine::tend`] and then [`Engine::progress`], but calls no custom layout.
+    pub fn progress_in_background(&mut self, now: Instant) -> usize {
+        let table = &self.state.operations.table;
+        if !table
+            .iter()
+            .any(|(_, operation)| operation.buffer.is_custom())
+        {
+            self.tend(now);
+            return self.progress(|_, _| false);
+        }
+        self.state.is_restricted = true;
+        // The program's own next call meets a fault again, and reports it.
+        let _ = self.link.tend(now, &mut Restricted(&mut self.state));
+        let mut events = self.link.poll(&mut Restricted(&mut self.state));
+        for index in 0..self.state.busy.len() {
+            events += self.flush(self.state.busy[index]);
+        }
+        self.state.is_restricted = false;
+        events
+    }
+}

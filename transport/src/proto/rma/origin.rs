@@ -1,0 +1,316 @@
+//! Starting accesses, and taking their answers.
+
+use std::collections::VecDeque;
+
+use super::{Access, MAX_UNANSWERED, Place};
+use crate::address::Endpoint;
+use crate::error::Error;
+use crate::layout::{Block, Buffer};
+use crate::link::{Class, Link};
+use crate::message::Message;
+use crate::proto::arrival::Handled;
+use crate::proto::frame::{self, Frame, SHORT_HEADER};
+use crate::proto::operation::{Operation, Stage};
+use crate::proto::outbox::Step;
+use crate::proto::{Engine, State};
+use crate::request::{Started, Status, Token};
+use crate::slab::SlabKey;
+use crate::stats::{Direction, Protocol};
+
+/// An access that has left, and awaits its answer.
+struct Question {
+    operation: SlabKey,
+    /// The bytes still to come; for a flush, one until its answer.
+    missing: usize,
+    is_flush: bool,
+}
+
+/// This worker's accesses to one peer.
+#[derive(Default)]
+pub(in crate::proto) struct Origin {
+    next_sent: u32,
+    queue: VecDeque<(SlabKey, Access)>,
+    /// The bytes of the first queued put that have left.
+    sent_bytes: usize,
+    questions: VecDeque<Question>,
+    first_question: u64,
+    /// An access without an answer has left since the last flush did.
+    has_written: bool,
+    /// A get was refused that nobody may be waiting for.
+    was_refused: bool,
+    /// Whether the peer is in `State::accessed`.
+    is_listed: bool,
+}
+
+impl Origin {
+    pub fn has_queue(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    fn needs_flush(&self) -> bool {
+        self.has_written || self.was_refused || self.has_queue() || !self.questions.is_empty()
+    }
+
+    /// The operations that can never end now. The next flush fails if any was under way.
+    pub fn abandon(&mut self) -> Vec<SlabKey> {
+        self.has_written = self.needs_flush();
+        let queued = self.queue.drain(..).map(|(operation, _)| operation);
+        queued
+            .chain(self.questions.drain(..).map(|question| question.operation))
+            .collect()
+    }
+
+    fn question(&mut self, number: u64) -> Handled<&mut Question> {
+        let index = number.wrapping_sub(self.first_question) as usize;
+        (self
+            .questions
+            .get_mut(index)
+            .filter(|question| question.missing > 0))
+        .ok_or("an answer to no question")
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn list_accessed(&mut self, to: Endpoint) {
+        if !std::mem::replace(&mut self.peers[to.index()].origin.is_listed, true) {
+            self.accessed.push(to);
+        }
+    }
+
+    fn queue_access(&mut self, to: Endpoint, operation: SlabKey, access: Access) {
+        let peer = &mut self.peers[to.index()];
+        peer.origin.queue.push_back((operation, access));
+        peer.short_limit = 0;
+        self.mark_busy(to);
+    }
+
+    pub(in crate::proto) fn fetched(
+        &mut self,
+        from: Endpoint,
+        number: u64,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Handled {
+        let question = self.peers[from.index()].origin.question(number)?;
+        let missing = question
+            .missing
+            .checked_sub(bytes.len())
+            .filter(|_| !question.is_flush);
+        question.missing = missing.ok_or("more bytes than were asked for")?;
+        if let Some(operation) = self.operations.active(question.operation) {
+            operation.buffer.unpack(offset, bytes);
+            self.operations.settle(question.operation, bytes.len());
+        }
+        self.retire_questions(from);
+        Ok(())
+    }
+
+    /// The answer to a flush, or the refusal of the `withheld` bytes of any other question.
+    pub(in crate::proto) fn concluded(
+        &mut self,
+        from: Endpoint,
+        number: u64,
+        withheld: usize,
+    ) -> Handled {
+        let peer = &mut self.peers[from.index()];
+        let question = peer.origin.question(number)?;
+        let operation = question.operation;
+        let missing = question
+            .missing
+            .checked_sub(if question.is_flush { 1 } else { withheld });
+        question.missing = missing.ok_or("more bytes than were asked for")?;
+        if withheld > 0 {
+            let is_detached = self
+                .operations
+                .active(operation)
+                .is_some_and(|active| active.is_detached);
+            if is_detached {
+                peer.origin.was_refused = true;
+            }
+            self.refuse_access(from, operation);
+        }
+        self.retire_questions(from);
+        Ok(())
+    }
+
+    fn refuse_access(&mut self, by: Endpoint, operation: SlabKey) {
+        if self.operations.active(operation).is_some() {
+            let peer = self.peers[by.index()].address.label.clone();
+            self.operations
+                .end(operation, Status::failed(&Error::Refused { peer }));
+        }
+    }
+
+    /// Lanes may reorder answers, and a flush also covers the gets before it.
+    fn retire_questions(&mut self, from: Endpoint) {
+        while let origin = &mut self.peers[from.index()].origin
+            && let Some(&Question {
+                operation,
+                missing: 0,
+                is_flush,
+            }) = origin.questions.front()
+        {
+            origin.questions.pop_front();
+            origin.first_question += 1;
+            if is_flush && std::mem::take(&mut origin.was_refused) {
+                self.refuse_access(from, operation);
+            } else if is_flush {
+                self.operations.settle(operation, 1);
+            }
+        }
+    }
+}
+
+impl<L: Link> Engine<L> {
+    /// Sends a short put if that can be done at once, with no request.
+    #[inline]
+    pub fn try_put(&mut self, to: Endpoint, place: Place, from: Block) -> bool {
+        let (peer, len) = (&mut self.state.peers[to.index()], from.len());
+        if peer.has_data_to_send() || peer.failure().is_some() || len >= peer.limits.fragment {
+            return false;
+        }
+        let fill = |room: &mut [u8]| {
+            let (header, payload) = room.split_at_mut(SHORT_HEADER);
+            from.read(payload);
+            frame::write_put(peer.origin.next_sent, place, header);
+            SHORT_HEADER + len
+        };
+        if self
+            .link
+            .send(to, peer.lane, Class::Data, SHORT_HEADER + len, fill)
+            .is_err()
+        {
+            return false;
+        }
+        peer.origin.next_sent = peer.origin.next_sent.wrapping_add(1);
+        peer.origin.has_written = true;
+        self.state
+            .operations
+            .stats
+            .count(peer.lane.kind, Protocol::Rma, Direction::Sent, len);
+        self.state.list_accessed(to);
+        true
+    }
+
+    /// `local` holds a put's bytes, or takes what is fetched. An access that fetches nothing ends
+    /// once it has left.
+    pub fn access(
+        &mut self,
+        to: Endpoint,
+        access: Access,
+        local: Buffer,
+        token: Option<Token>,
+    ) -> Started {
+        if let Some(error) = self.state.peers[to.index()].failure() {
+            return Started::Finished(Status::failed(error));
+        }
+        let len = local.len();
+        let operation = self.state.operations.table.insert(Operation {
+            message: Message {
+                len,
+                ..Message::default()
+            },
+            outstanding: len + 1,
+            ..Operation::new(Stage::Accessing, local, Some(to))
+        });
+        self.state.list_accessed(to);
+        self.state.queue_access(to, operation, access);
+        self.link.expect(to);
+        self.flush(to);
+        self.state.operations.hand_over(operation, token)
+    }
+
+    /// Ends when every access that was started before it is complete at both ends. It fails if one
+    /// of them did and had no request left to say so.
+    pub fn flush_accesses(&mut self, token: Option<Token>) -> Started {
+        let State {
+            accessed, peers, ..
+        } = &mut self.state;
+        let mut failure = None;
+        accessed.retain(|to| {
+            let peer = &mut peers[to.index()];
+            if peer.origin.needs_flush()
+                && let Some(error) = peer.failure()
+            {
+                failure = Some(Status::failed(error));
+                (peer.origin.has_written, peer.origin.was_refused) = (false, false);
+            }
+            peer.origin.is_listed = peer.origin.needs_flush();
+            peer.origin.is_listed
+        });
+        if failure.is_some() || accessed.is_empty() {
+            return Started::Finished(failure.unwrap_or(Status::Done(Message::default())));
+        }
+        let flush = self.state.operations.table.insert(Operation {
+            outstanding: self.state.accessed.len(),
+            ..Operation::new(Stage::Accessing, Buffer::empty(), None)
+        });
+        for index in 0..self.state.accessed.len() {
+            let to = self.state.accessed[index];
+            self.state.queue_access(to, flush, Access::Flush);
+            self.link.expect(to);
+            self.flush(to);
+        }
+        self.state.operations.hand_over(flush, token)
+    }
+
+    /// Sends one frame of the oldest queued access.
+    pub(in crate::proto) fn send_access(&mut self, to: Endpoint) -> Step {
+        let peer = &self.state.peers[to.index()];
+        let origin = &peer.origin;
+        let Some(&(operation, access)) = origin.queue.front() else {
+            return Step::Idle;
+        };
+        if access.is_answered() && origin.questions.len() == MAX_UNANSWERED {
+            return Step::Idle;
+        }
+        let (sequence, done) = (origin.next_sent, origin.sent_bytes);
+        let (mut is_last, mut sent) = (true, 0);
+        let moved = match access {
+            Access::Put(mut place) => {
+                let len = self.state.operations.table[operation].message.len;
+                let room = peer.limits.fragment.min(len - done);
+                place.offset += done;
+                let header = Frame::Access(Access::Put(place)).header(sequence);
+                let Some(lane) = self.lane_with_room(to, Class::Data, header.len() + room) else {
+                    return Step::NoRoom;
+                };
+                sent = self.send_payload(to, lane, &header, operation, done..len, room);
+                is_last = done + sent == len;
+                sent
+            }
+            _ if !self.send_bare(to, Class::Data, &Frame::Access(access), sequence) => {
+                return Step::NoRoom;
+            }
+            Access::Get { len, .. } => len,
+            Access::Atomic { atomic, .. } => atomic.width as usize,
+            Access::Flush => 0,
+        };
+
+        let peer = &mut self.state.peers[to.index()];
+        let (origin, is_flush) = (&mut peer.origin, access == Access::Flush);
+        origin.next_sent = sequence.wrapping_add(1);
+        origin.sent_bytes = if is_last { 0 } else { done + sent };
+        origin.has_written = !is_flush && (origin.has_written || !access.is_answered());
+        if access.is_answered() {
+            let missing = if is_flush { 1 } else { moved };
+            origin.questions.push_back(Question {
+                operation,
+                missing,
+                is_flush,
+            });
+        }
+        if is_last {
+            origin.queue.pop_front();
+        }
+        if !is_flush {
+            let operations = &mut self.state.operations;
+            operations
+                .stats
+                .count(peer.lane.kind, Protocol::Rma, Direction::Sent, moved);
+            operations.settle(operation, sent + usize::from(is_last));
+        }
+        Step::Moved
+    }
+}

@@ -1,0 +1,326 @@
+//! Remote memory access by frames.
+
+use std::time::Duration;
+
+use rucx_params::Config;
+
+use super::memory::{Form, Memory};
+use super::{Op, Sim, TICK};
+use crate::link::sim::{Conditions, DETECTION};
+use crate::memory::{Atomic, AtomicOp, Width, Window};
+use crate::proto::{Access, Place};
+use crate::request::{SendMode, Status};
+use crate::slab::SlabKey;
+
+const BOTH: &[usize] = &[0, 1];
+const GUARD: usize = 64;
+
+/// Zeroed words between two guards.
+struct Region {
+    words: Vec<u64>,
+    id: SlabKey,
+}
+
+impl Region {
+    fn new(sim: &mut Sim, owner: usize, len: usize) -> Self {
+        let mut words = vec![0; (len + 2 * GUARD) / 8];
+        // SAFETY: the words outlive the simulation's last step, and are read only between steps.
+        let window = unsafe { Window::new(words.as_mut_ptr().cast::<u8>().add(GUARD), len) };
+        let id = sim.engines[owner].register(window);
+        Self { words, id }
+    }
+
+    fn at(&self, offset: usize) -> Place {
+        Place {
+            region: self.id,
+            offset,
+        }
+    }
+
+    fn bytes(&self) -> Vec<u8> {
+        let all: Vec<_> = self
+            .words
+            .iter()
+            .flat_map(|word| word.to_le_bytes())
+            .collect();
+        let end = all.len() - GUARD;
+        assert!(
+            all[..GUARD] == [0; GUARD] && all[end..] == [0; GUARD],
+            "a stray write"
+        );
+        all[GUARD..end].to_vec()
+    }
+}
+
+impl Sim {
+    fn access(&mut self, from: usize, to: usize, access: Access, mut memory: Memory) -> Op {
+        let to = self.endpoint(from, to);
+        let started = self.engines[from].access(to, access, memory.lend(), None);
+        self.track(from, started, memory)
+    }
+
+    fn put(&mut self, from: usize, to: usize, place: Place, bytes: &[u8]) -> Op {
+        self.access(from, to, Access::Put(place), Memory::holding(bytes))
+    }
+
+    fn get(&mut self, from: usize, to: usize, place: Place, len: usize) -> Op {
+        self.access(from, to, Access::Get { place, len }, Memory::blank(len))
+    }
+
+    fn atomic(
+        &mut self,
+        from: usize,
+        to: usize,
+        place: Place,
+        atomic: Atomic,
+        fetches: bool,
+    ) -> Op {
+        let len = if fetches { atomic.width as usize } else { 0 };
+        self.access(
+            from,
+            to,
+            Access::Atomic {
+                place,
+                atomic,
+                fetches,
+            },
+            Memory::blank(len),
+        )
+    }
+
+    fn flush(&mut self, rank: usize) -> Op {
+        let started = self.engines[rank].flush_accesses(None);
+        self.track(rank, started, Memory::blank(0))
+    }
+
+    fn detach(&mut self, op: Op) {
+        let tracked = &mut self.operations[op.0];
+        self.engines[tracked.rank].detach(tracked.request.take().expect("it is under way"));
+    }
+}
+
+fn pair() -> Sim {
+    Sim::new(2, &Config::default(), Conditions::default(), 1)
+}
+
+fn increment(width: Width) -> Atomic {
+    Atomic {
+        op: AtomicOp::Add,
+        width,
+        operand: 1,
+        expected: 0,
+    }
+}
+
+/// Applies `atomic` to the model's bytes, and returns what they were.
+fn model_atomic(word: &mut [u8], atomic: Atomic) -> Vec<u8> {
+    let before = word.to_vec();
+    let mask = u64::MAX >> (64 - 8 * word.len());
+    let found = word
+        .iter()
+        .rev()
+        .fold(0, |value, &byte| value << 8 | u64::from(byte));
+    let value = match atomic.op {
+        AtomicOp::Add => found.wrapping_add(atomic.operand),
+        AtomicOp::And => found & atomic.operand,
+        AtomicOp::Or => found | atomic.operand,
+        AtomicOp::Xor => found ^ atomic.operand,
+        AtomicOp::CompareSwap if found != atomic.expected & mask => found,
+        AtomicOp::Swap | AtomicOp::CompareSwap => atomic.operand,
+    };
+    word.copy_from_slice(&value.to_le_bytes()[..before.len()]);
+    before
+}
+
+/// Two origins work on their own halves of a region, and both increment one word beyond them.
+/// `disturb` may harm the network after each access, as long as it leaves a way.
+pub(super) fn run(seed: u64, lanes: u8, mut disturb: impl FnMut(&mut Sim, &mut fastrand::Rng)) {
+    const HALF: usize = 24_000;
+    const ALL: [usize; 3] = [0, 1, 2];
+    let random = &mut fastrand::Rng::with_seed(seed);
+    let conditions = Conditions {
+        lanes,
+        max_frame: 2048,
+        capacity: random.usize(5000..30_000),
+        max_delay: Duration::from_micros(random.u64(1..100)),
+        denial: None,
+    };
+    let mut sim = Sim::new(3, &Config::default(), conditions, seed);
+    let region = Region::new(&mut sim, 2, 2 * HALF + 8);
+    let mut model = vec![0; 2 * HALF + 8];
+    let (mut expected, mut tickets) = (Vec::new(), Vec::new());
+    for _ in 0..60 {
+        let origin = random.usize(..2);
+        let longest = [8, 300, HALF][random.usize(..3)];
+        let len = random.usize(1..=longest);
+        let offset = origin * HALF + random.usize(..=HALF - len);
+        match random.u8(..8) {
+            0..3 => {
+                random.fill(&mut model[offset..offset + len]);
+                sim.put(origin, 2, region.at(offset), &model[offset..offset + len]);
+            }
+            3 => {
+                let get = sim.get(origin, 2, region.at(offset), len);
+                expected.push((get, model[offset..offset + len].to_vec()));
+                let flush = sim.flush(origin);
+                sim.run_until(&ALL, |sim| sim.is_done(flush));
+                assert!(
+                    sim.is_done(get),
+                    "seed {seed}: a flush covers the gets before it"
+                );
+                let half = origin * HALF..(origin + 1) * HALF;
+                assert!(region.bytes()[half.clone()] == model[half], "seed {seed}");
+            }
+            4 => tickets.push(sim.atomic(
+                origin,
+                2,
+                region.at(2 * HALF),
+                increment(Width::Bits64),
+                true,
+            )),
+            _ => {
+                let width = [Width::Bits32, Width::Bits64][random.usize(..2)];
+                let word = offset / 8 * 8..offset / 8 * 8 + width as usize;
+                let current = u64::from_le_bytes(model[word.start..][..8].try_into().unwrap());
+                let atomic = Atomic {
+                    op: AtomicOp::ALL[random.usize(..6)],
+                    width,
+                    operand: random.u64(..),
+                    expected: current ^ u64::from(random.bool()),
+                };
+                let fetches = random.bool();
+                let op = sim.atomic(origin, 2, region.at(word.start), atomic, fetches);
+                let before = model_atomic(&mut model[word], atomic);
+                expected.push((op, if fetches { before } else { Vec::new() }));
+            }
+        }
+        disturb(&mut sim, random);
+        let awake: Vec<_> = ALL.into_iter().filter(|_| random.bool()).collect();
+        (0..random.u8(..4)).for_each(|_| sim.step(TICK, &awake));
+    }
+    let flushes = [sim.flush(0), sim.flush(1)];
+    sim.run_until(&ALL, |sim| flushes.iter().all(|&flush| sim.is_done(flush)));
+    model[2 * HALF] = tickets.len() as u8;
+    assert!(region.bytes() == model, "seed {seed}");
+    for (op, bytes) in expected {
+        assert!(sim.is_done(op) && sim.result(op) == bytes, "seed {seed}");
+    }
+    let mut drawn: Vec<_> = tickets
+        .iter()
+        .map(|&op| usize::from(sim.result(op)[0]))
+        .collect();
+    drawn.sort();
+    assert!(drawn.into_iter().eq(0..tickets.len()), "seed {seed}");
+}
+
+#[test]
+fn random_accesses_match_a_model() {
+    (0..300).for_each(|seed| run(seed, 1 + (seed % 3) as u8, |_, _| {}));
+}
+
+#[test]
+fn an_access_that_does_not_fit_its_region_touches_nothing_and_fails() {
+    let mut sim = pair();
+    let region = Region::new(&mut sim, 1, 64);
+    let gone = Region::new(&mut sim, 1, 64);
+    sim.engines[1].deregister(gone.id);
+    for place in [
+        region.at(60),
+        region.at(65),
+        region.at(isize::MAX as usize - 4),
+        gone.at(0),
+    ] {
+        let fetching = [
+            sim.get(0, 1, place, 8),
+            sim.atomic(0, 1, place, increment(Width::Bits64), true),
+        ];
+        let clean = sim.flush(0);
+        sim.put(0, 1, place, &[1; 8]);
+        let after_put = sim.flush(0);
+        sim.atomic(0, 1, place, increment(Width::Bits64), false);
+        let after_atomic = sim.flush(0);
+        sim.settle(BOTH);
+        assert!(sim.is_done(clean));
+        for op in fetching.into_iter().chain([after_put, after_atomic]) {
+            assert!(sim.failure(op).starts_with("rank 1 refused an access"));
+        }
+    }
+    let misaligned = sim.atomic(0, 1, region.at(2), increment(Width::Bits32), true);
+    let fine = sim.get(0, 1, region.at(0), 64);
+    sim.settle(BOTH);
+    assert!(sim.failure(misaligned).contains("not aligned"));
+    assert_eq!(sim.result(fine), [0; 64]);
+    assert_eq!([region.bytes(), gone.bytes()], [[0; 64]; 2]);
+}
+
+#[test]
+fn a_region_that_goes_during_a_get_fails_it_or_the_flush() {
+    const LEN: usize = 200_000;
+    for detaches in [false, true] {
+        let mut sim = pair();
+        let region = Region::new(&mut sim, 1, LEN);
+        let get = sim.get(0, 1, region.at(0), LEN);
+        if detaches {
+            sim.detach(get);
+        }
+        let flush = sim.flush(0);
+        (0..6).for_each(|_| sim.step(TICK, BOTH));
+        sim.engines[1].deregister(region.id);
+        sim.settle(BOTH);
+        assert!(
+            sim.failure(if detaches { flush } else { get })
+                .contains("refused")
+        );
+        assert_eq!(sim.is_done(flush), !detaches);
+    }
+}
+
+#[test]
+fn more_gets_than_a_target_will_queue_all_end() {
+    let mut sim = pair();
+    let region = Region::new(&mut sim, 1, 4000);
+    let gets: Vec<_> = (0..600)
+        .map(|_| sim.get(0, 1, region.at(0), 4000))
+        .collect();
+    sim.run_until(BOTH, |sim| gets.iter().all(|&get| sim.is_done(get)));
+}
+
+#[test]
+fn a_cut_fails_the_accesses_under_way_and_the_next_flush() {
+    let mut sim = pair();
+    let region = Region::new(&mut sim, 1, 100_000);
+    let short = sim.put(0, 1, region.at(0), &[1]);
+    sim.network.borrow_mut().cut(0, 1);
+    let ops = [
+        sim.get(0, 1, region.at(0), 8),
+        sim.put(0, 1, region.at(0), &[2; 100_000]),
+    ];
+    sim.step(DETECTION, BOTH);
+    assert!(sim.is_done(short));
+    for op in ops
+        .into_iter()
+        .chain([sim.flush(0), sim.get(0, 1, region.at(0), 8)])
+    {
+        assert_eq!(sim.failure(op), "lost rank 1 on link tcp: the link was cut");
+    }
+}
+
+#[test]
+fn the_helper_serves_accesses_but_leaves_a_custom_layout_to_the_program() {
+    let mut sim = pair();
+    let region = Region::new(&mut sim, 1, 8);
+    let receive = sim.receive(1, Some(0), Some(7), Memory::new(Form::Custom, &[0; 70]));
+    sim.send(0, 1, 7, SendMode::Standard, Memory::holding(&[5; 70]));
+    sim.put(0, 1, region.at(0), &[9; 8]);
+    let get = sim.get(0, 1, region.at(0), 8);
+    for _ in 0..100 {
+        sim.step(TICK, &[0]);
+        let now = sim.network.borrow().now;
+        sim.engines[1].progress_in_background(now);
+        sim.collect(1);
+    }
+    assert_eq!(sim.result(get), [9; 8]);
+    assert_eq!(sim.status(receive), &Status::InProgress);
+    sim.step(TICK, &[1]);
+    assert_eq!(sim.result(receive), [5; 70]);
+}

@@ -1,0 +1,177 @@
+//! Remote memory access: direct where the region is mapped, and otherwise by frames.
+
+use std::io;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::fence;
+
+use super::Worker;
+use crate::address::Endpoint;
+use crate::error::Error;
+use crate::layout::{Block, Buffer};
+use crate::memory::{self, Atomic, Region, RegionKey, RemoteRegion, Window};
+use crate::message::Message;
+use crate::proto::{Access, Place};
+use crate::request::{Started, Status, Token};
+
+fn done() -> Started {
+    Started::Finished(Status::Done(Message::default()))
+}
+
+#[cold]
+fn out_of_bounds(region: &RemoteRegion, offset: usize, len: usize) -> Started {
+    let region = region.len;
+    Started::Finished(Status::failed(&Error::OutOfBounds {
+        offset,
+        len,
+        region,
+    }))
+}
+
+impl RemoteRegion {
+    fn place(&self, offset: usize, len: usize) -> Option<Place> {
+        (offset <= self.len && len <= self.len - offset).then_some(Place {
+            region: self.id,
+            offset,
+        })
+    }
+}
+
+impl Worker {
+    /// Lets every peer that gets the key access the window, until [`Worker::deregister`].
+    pub fn register(&self, window: Window) -> Region {
+        Region {
+            id: self.core.lock().engine.register(window),
+            len: window.len(),
+        }
+    }
+
+    /// Later accesses by frames are refused. Peers' mappings, and this worker's own handles to the
+    /// region, must no longer be used.
+    pub fn deregister(&self, region: Region) {
+        self.core.lock().engine.deregister(region.id);
+    }
+
+    /// Whether the parameters allow mapping peers' regions.
+    pub fn maps_regions(&self) -> bool {
+        self.maps_regions
+    }
+
+    /// Maps the region if that is possible and allowed. It needs no call from the owner.
+    pub fn open_region(&self, owner: Endpoint, key: &RegionKey) -> RemoteRegion {
+        let core = self.core.lock();
+        let is_own = core.engine.find_endpoint(self.name) == Some(owner);
+        let own = core.engine.own_window(key.id).filter(|_| is_own);
+        drop(core);
+        let ticket = key.ticket.filter(|_| self.maps_regions && !is_own);
+        let (mapping, obstacle) = match ticket.map(|ticket| memory::claim(&ticket, key.len)) {
+            Some(Ok(mapping)) => (Some(mapping), None),
+            Some(Err(cause)) if cause.kind() != io::ErrorKind::ConnectionRefused => {
+                (None, Some(cause.to_string()))
+            }
+            _ => (None, None),
+        };
+        // SAFETY: the handle keeps the mapping beside the window.
+        let mapped = mapping
+            .as_ref()
+            .map(|map| unsafe { Window::new(map.as_mut_ptr(), map.len()) });
+        let window = own.or(mapped);
+        if self.core.lock().engine.note_path(owner, window.is_some()) {
+            self.has_mixed_paths.store(true, Relaxed);
+        }
+        RemoteRegion {
+            owner,
+            id: key.id,
+            len: key.len,
+            window,
+            _mapping: mapping,
+            obstacle,
+        }
+    }
+
+    /// Done once `from` may be reused. [`Worker::flush`] tells when the bytes are in place.
+    pub fn put(
+        &self,
+        region: &RemoteRegion,
+        offset: usize,
+        from: Block,
+        token: Option<Token>,
+    ) -> Started {
+        match (region.window, region.place(offset, from.len())) {
+            (Some(window), _) if window.put(offset, from) => done(),
+            (None, Some(place)) => {
+                self.act_and_leave(|engine| match engine.try_put(region.owner, place, from) {
+                    true => done(),
+                    false => engine.access(region.owner, Access::Put(place), from.into(), token),
+                })
+            }
+            _ => out_of_bounds(region, offset, from.len()),
+        }
+    }
+
+    /// Done once `into` holds the bytes.
+    pub fn get(
+        &self,
+        region: &RemoteRegion,
+        offset: usize,
+        into: Block,
+        token: Option<Token>,
+    ) -> Started {
+        let len = into.len();
+        match (region.window, region.place(offset, len)) {
+            (Some(window), _) if window.get(offset, into) => done(),
+            (None, Some(_)) if len == 0 => done(),
+            (None, Some(place)) => self.act_and_leave(|engine| {
+                engine.access(region.owner, Access::Get { place, len }, into.into(), token)
+            }),
+            _ => out_of_bounds(region, offset, len),
+        }
+    }
+
+    /// With `previous`, which has the word's length, done once that holds the word's old value.
+    /// Otherwise done once the atomic has left.
+    pub fn atomic(
+        &self,
+        region: &RemoteRegion,
+        offset: usize,
+        atomic: Atomic,
+        previous: Option<Block>,
+        token: Option<Token>,
+    ) -> Started {
+        let len = atomic.width as usize;
+        assert!(previous.is_none_or(|previous| previous.len() == len));
+        let Some(place) = region.place(offset, len) else {
+            return out_of_bounds(region, offset, len);
+        };
+        let Some(window) = region.window else {
+            let access = Access::Atomic {
+                place,
+                atomic,
+                fetches: previous.is_some(),
+            };
+            let local = previous.map_or_else(Buffer::empty, Buffer::from);
+            return self.act_and_leave(|engine| engine.access(region.owner, access, local, token));
+        };
+        match (window.atomic(offset, atomic), previous) {
+            (None, _) => return Started::Finished(Status::failed(&Error::Misaligned { offset })),
+            (Some(found), Some(previous)) => previous.write(&found.to_le_bytes()[..len]),
+            (Some(_), None) => {}
+        }
+        done()
+    }
+
+    /// Once it is done, each peer sees the earlier puts and atomics before any later ones.
+    pub fn fence(&self, token: Option<Token>) -> Started {
+        // Frames keep their order and so do stores, but a store could overtake a frame.
+        if self.has_mixed_paths.load(Relaxed) {
+            return self.flush(token);
+        }
+        fence(Release);
+        done()
+    }
+
+    /// Done once all earlier accesses are complete, here and at their targets.
+    pub fn flush(&self, token: Option<Token>) -> Started {
+        fence(SeqCst);
+        self.act(|engine| engine.flush_accesses(token))
+    }
+}
