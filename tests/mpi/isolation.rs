@@ -1,21 +1,10 @@
 //! Containers: seccomp profiles, namespaces and a small /dev/shm.
 
 use libc::{ENOSYS, EPERM};
+use rucx_tests::machine::{
+    AS_ROOT, BOTH_NAMESPACES, FIXED_ADDRESSES, PID_NAMESPACE, SMALL_DEV_SHM, USER_NAMESPACE,
+};
 use rucx_tests::{Job, Link, Protocol, Tuning, machine};
-
-/// The user keeps their id, which PMIx compares with mpirun's.
-const USER_NAMESPACE: &[&str] = &["unshare", "--map-current-user"];
-/// Lets any user make the other kinds of namespace.
-const AS_ROOT: &[&str] = &["unshare", "--map-root-user"];
-const PID_NAMESPACE: &[&str] = &["unshare", "--pid", "--fork", "--mount-proc"];
-const BOTH_NAMESPACES: &[&str] = &[
-    "unshare",
-    "--map-current-user",
-    "--pid",
-    "--fork",
-    "--mount-proc",
-];
-const FIXED_ADDRESSES: &[&str] = &["setarch", "--addr-no-randomize"];
 
 /// Two ranks would otherwise prefer the ring, and seldom try to attach.
 fn isolated(case: &str) -> Job {
@@ -107,19 +96,9 @@ fn silent_peer_in_another_pid_namespace_is_alive() {
 
 #[test]
 fn one_mib_of_dev_shm_is_enough() {
-    let mount = r#"mount -t tmpfs -o size=1m tmpfs /dev/shm && exec "$@""#;
-    let small_shm = &[
-        "unshare",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        mount,
-        "sh",
-    ];
-    if machine::can_run_under(&[small_shm]) {
+    if machine::can_run_under(&[SMALL_DEV_SHM]) {
         let job = crate::all_to_all().ranks(8).without_vader();
-        job.inside(small_shm)
+        job.inside(SMALL_DEV_SHM)
             .passes_under(&[Tuning::NeverSingleCopy]);
     }
 }

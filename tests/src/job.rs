@@ -13,15 +13,15 @@ use std::{env, iter};
 use tempfile::TempDir;
 
 use crate::session::{Session, wait_until};
-use crate::{Link, Outcome, Protocol, Traffic, Tuning, machine, programs, stage};
+use crate::{Link, Linking, Outcome, Protocol, Route, Traffic, Tuning, machine, programs, stage};
 
 /// Settings of the caller's that would change what is tested.
-const FOREIGN_VARIABLES: [&str; 3] = ["RUCX_", "UCX_", "OMPI_MCA_"];
+const FOREIGN_VARIABLES: [&str; 5] = ["RUCX_", "UCX_", "OMPI_MCA_", "SHMEM_", "SMA_"];
 
 /// Jobs run one at a time: their ranks then really race, and their memory does not add up.
 static MACHINE: Mutex<()> = Mutex::new(());
 
-/// The PML that `MPITEST_PML` puts in place of rucx.
+/// The PML that `MPITEST_PML` puts in place of rucx. The SPML is then ucx.
 pub fn substitute_pml() -> Option<String> {
     env::var("MPITEST_PML").ok()
 }
@@ -32,6 +32,8 @@ pub enum Launcher {
     RucxRun,
     /// Plain `mpirun` after `eval "$(rucx env)"`: rucx is installed, and not yet asked for.
     Mpirun,
+    /// The same with `oshrun`.
+    Oshrun,
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +41,7 @@ pub enum Launcher {
 pub struct Job {
     program: PathBuf,
     args: Vec<String>,
+    is_shmem: bool,
     ranks: usize,
     launcher: Launcher,
     /// Keeps from Open MPI that there are more ranks than cores, so that it never yields.
@@ -57,7 +60,24 @@ fn owned(words: &[&str]) -> Vec<String> {
 impl Job {
     /// Two ranks of one case of `programs/PROGRAM.c`.
     pub fn new(program: &str, case: &str) -> Self {
-        Self::of(programs::compile(program)).arg(case)
+        Self::of(programs::mpi(program)).arg(case)
+    }
+
+    /// Two PEs of one case of `programs/shmem/PROGRAM.c`, or of `all` its cases.
+    pub fn shmem(program: &str, case: &str) -> Self {
+        Self::shmem_linked(program, Linking::Pie, case)
+    }
+
+    pub fn shmem_linked(program: &str, linking: Linking, case: &str) -> Self {
+        let job = Self::of(programs::shmem(program, linking)).arg(case);
+        let job = Self {
+            is_shmem: true,
+            ..job
+        };
+        match substitute_pml() {
+            Some(_) => job.on_stock_spml(),
+            None => job,
+        }
     }
 
     /// Two ranks of any program.
@@ -65,6 +85,7 @@ impl Job {
         let job = Self {
             program: program.into(),
             args: Vec::new(),
+            is_shmem: false,
             ranks: 2,
             launcher: Launcher::RucxRun,
             unaware: false,
@@ -124,6 +145,30 @@ impl Job {
         }
     }
 
+    pub fn routed(self, route: Route) -> Self {
+        match route {
+            Route::Direct => self,
+            Route::Frames => self.param("direct_access", "off"),
+            Route::StaticByFrames => self.param("share_static", "off"),
+            Route::OnePeByFrames(pe) => self.env_of_rank(pe, "RUCX_DIRECT_ACCESS", "off"),
+        }
+    }
+
+    /// Sets a variable for one rank alone.
+    pub fn env_of_rank(self, rank: usize, name: &str, value: &str) -> Self {
+        let script =
+            format!(r#"[ "$OMPI_COMM_WORLD_RANK" = {rank} ] && export {name}={value}; exec "$@""#);
+        self.each_rank_inside(&["sh", "-c", &script, "sh"])
+    }
+
+    /// Asks for Open MPI's own SPML, without the hooks that crash 4.1.4 at exit.
+    pub fn on_stock_spml(self) -> Self {
+        self.launcher(Launcher::Oshrun)
+            .mca("spml", "ucx")
+            .mca("opal_common_ucx_opal_mem_hooks", "0")
+            .env("UCX_NET_DEVICES", "lo")
+    }
+
     /// Makes `MPI_Init` provide `MPI_THREAD_MULTIPLE`.
     pub fn thread_multiple(self) -> Self {
         self.env("OMPI_MPI_THREAD_LEVEL", "3")
@@ -172,9 +217,19 @@ impl Job {
         }
     }
 
+    /// A letter for each rank. Ranks with the same letter can share memory.
+    pub(crate) fn hosts(&self) -> Vec<char> {
+        vec!['a'; self.ranks]
+    }
+
     fn launcher_words(&self) -> Vec<OsString> {
         match (substitute_pml(), self.launcher) {
+            // A wrapper hides from `rucx run` what the program is linked with.
+            (None, Launcher::RucxRun) if self.is_shmem && !self.rank_wrapper.is_empty() => {
+                vec![stage::rucx().into(), "run".into(), "--shmem".into()]
+            }
             (None, Launcher::RucxRun) => vec![stage::rucx().into(), "run".into()],
+            _ if self.is_shmem => vec!["oshrun".into()],
             _ => vec!["mpirun".into()],
         }
     }
@@ -214,7 +269,7 @@ impl Job {
                 command.env_remove(name);
             }
         }
-        if self.launcher == Launcher::Mpirun && substitute_pml().is_none() {
+        if self.launcher != Launcher::RucxRun && substitute_pml().is_none() {
             command.envs([stage::component_path()]);
         }
         command
@@ -273,6 +328,15 @@ impl Job {
                 tuning.check(self.link(), &self.clone().tuned(tuning).passes());
             }
         }
+    }
+
+    /// Asserts that an OpenSHMEM job passes quietly, and by this route. Its PEs must access each
+    /// other's heap and static data.
+    #[track_caller]
+    pub fn passes_by(&self, route: Route) -> Traffic {
+        let traffic = self.clone().routed(route).run().quiet_traffic();
+        route.check(self, &traffic);
+        traffic
     }
 }
 

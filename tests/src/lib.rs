@@ -1,4 +1,4 @@
-//! Runs MPI programs on rucx under stock mpirun, and judges what they print.
+//! Runs MPI and OpenSHMEM programs on rucx under stock Open MPI, and judges what they print.
 //!
 //! A [`Job`] names one case of a C program in `programs/`. The program checks the data; the
 //! harness checks from rucx's statistics that the intended link and protocol carried it.
@@ -12,14 +12,16 @@
 //! |---|---|
 //! | `MPITEST_TIMEOUT=SECONDS` | Replaces every job's time limit |
 //! | `MPITEST_NO_SKIP=1` | Fails the tests that this machine cannot run, instead of warning |
-//! | `MPITEST_PML=ob1` | Runs the programs on another PML, to check the programs themselves |
+//! | `MPITEST_PML=ob1` | Runs the programs on another PML and the ucx SPML, to check the programs themselves |
 //!
 //! With `MPITEST_PML` one test always fails, so that such a run cannot pass for a real one.
 
 mod job;
+pub mod leftovers;
 pub mod machine;
 mod outcome;
 mod programs;
+mod route;
 mod session;
 pub mod shape;
 pub mod stage;
@@ -28,5 +30,7 @@ mod tuning;
 
 pub use job::{Job, Launcher, RunningJob, substitute_pml};
 pub use outcome::Outcome;
+pub use programs::Linking;
+pub use route::Route;
 pub use traffic::{Flow, Link, Protocol, Traffic};
 pub use tuning::Tuning;

@@ -4,6 +4,30 @@ use std::io::{self, Write};
 use std::process::{Command, Stdio};
 use std::{env, fs, process, ptr, thread};
 
+/// The user keeps their id, which PMIx compares with mpirun's.
+pub const USER_NAMESPACE: &[&str] = &["unshare", "--map-current-user"];
+/// Lets any user make the other kinds of namespace.
+pub const AS_ROOT: &[&str] = &["unshare", "--map-root-user"];
+pub const PID_NAMESPACE: &[&str] = &["unshare", "--pid", "--fork", "--mount-proc"];
+pub const BOTH_NAMESPACES: &[&str] = &[
+    "unshare",
+    "--map-current-user",
+    "--pid",
+    "--fork",
+    "--mount-proc",
+];
+pub const FIXED_ADDRESSES: &[&str] = &["setarch", "--addr-no-randomize"];
+/// Gives the command a /dev/shm of 1 MiB.
+pub const SMALL_DEV_SHM: &[&str] = &[
+    "unshare",
+    "--map-root-user",
+    "--mount",
+    "sh",
+    "-c",
+    r#"mount -t tmpfs -o size=1m tmpfs /dev/shm && exec "$@""#,
+    "sh",
+];
+
 /// Returns `available`. Otherwise says on the real standard error, which the test runner does not
 /// capture, that the current test checked less than its name claims.
 fn require(available: bool, what: &str) -> bool {
@@ -45,12 +69,28 @@ pub fn has_cross_memory_attach() -> bool {
     require(allowed, "cross-memory attach")
 }
 
+/// Whether Open MPI was built with an SPML of its own.
 #[must_use]
-pub fn has_free_gib(gib: u64) -> bool {
+pub fn has_stock_spml() -> bool {
+    let info = Command::new("oshmem_info").output();
+    let listed = info.is_ok_and(|info| String::from_utf8_lossy(&info.stdout).contains("spml: ucx"));
+    require(listed, "Open MPI's ucx SPML")
+}
+
+fn meminfo_bytes(label: &str) -> u64 {
     let info = fs::read_to_string("/proc/meminfo").unwrap();
     let mut words = info.split_whitespace();
-    words.find(|&word| word == "MemAvailable:");
-    let host = words.next().unwrap().parse::<u64>().unwrap() << 10;
+    words.find(|&word| word == label);
+    words.next().unwrap().parse::<u64>().unwrap() << 10
+}
+
+pub fn memory_and_swap_bytes() -> u64 {
+    meminfo_bytes("MemTotal:") + meminfo_bytes("SwapTotal:")
+}
+
+#[must_use]
+pub fn has_free_gib(gib: u64) -> bool {
+    let host = meminfo_bytes("MemAvailable:");
     let limit = fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
     let free = host.min(limit.trim().parse().unwrap_or(u64::MAX));
     require(free >= gib << 30, &format!("{gib} GiB of free memory"))

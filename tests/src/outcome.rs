@@ -25,6 +25,10 @@ impl Outcome {
         self.status.is_some_and(|status| !status.success())
     }
 
+    pub fn exit_code(&self) -> Option<i32> {
+        self.status?.code()
+    }
+
     pub fn timed_out(&self) -> bool {
         self.status.is_none()
     }

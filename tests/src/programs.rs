@@ -16,8 +16,39 @@ const FLAGS: [&str; 7] = [
     "-Werror",
 ];
 
-/// Compiles `programs/NAME.c` once per test run, so that it follows the `mpicc` on `PATH`.
-pub fn compile(name: &str) -> PathBuf {
+/// Decides where a program's static data lies, and how much of it ends up read-only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linking {
+    Pie,
+    FixedAddress,
+    NoRelro,
+    FullRelro,
+}
+
+impl Linking {
+    fn flags(self) -> &'static [&'static str] {
+        match self {
+            Self::Pie => &["-fPIE", "-pie"],
+            Self::FixedAddress => &["-fno-PIE", "-no-pie"],
+            Self::NoRelro => &["-fPIE", "-pie", "-Wl,-z,norelro"],
+            Self::FullRelro => &["-fPIE", "-pie", "-Wl,-z,relro,-z,now"],
+        }
+    }
+}
+
+/// Compiles `programs/NAME.c`.
+pub fn mpi(name: &str) -> PathBuf {
+    compile("mpicc", &[], name, name)
+}
+
+/// Compiles `programs/shmem/NAME.c`.
+pub fn shmem(name: &str, linking: Linking) -> PathBuf {
+    let (source, program) = (format!("shmem/{name}"), format!("shmem-{name}-{linking:?}"));
+    compile("oshcc", linking.flags(), &source, &program)
+}
+
+/// Makes each program once per test run, so that it follows the compiler on `PATH`.
+fn compile(compiler: &str, flags: &[&str], source: &str, name: &str) -> PathBuf {
     static COMPILED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
     let directory = env::current_exe().unwrap().with_file_name("programs");
@@ -28,19 +59,20 @@ pub fn compile(name: &str) -> PathBuf {
     }
 
     fs::create_dir_all(&directory).unwrap();
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("programs/{name}.c"));
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("programs/{source}.c"));
     // Another test run may be starting the program, and must not find it half written.
     let draft = program.with_extension(process::id().to_string());
-    let output = Command::new("mpicc")
+    let output = Command::new(compiler)
         .args(FLAGS)
+        .args(flags)
         .arg(&source)
         .arg("-o")
         .arg(&draft)
         .output()
-        .expect("cannot run mpicc (on Debian it is in libopenmpi-dev)");
+        .unwrap_or_else(|error| panic!("cannot run {compiler} (Debian: libopenmpi-dev): {error}"));
     assert!(
         output.status.success(),
-        "mpicc failed on {}:\n{}",
+        "{compiler} failed on {}:\n{}",
         source.display(),
         String::from_utf8_lossy(&output.stderr)
     );

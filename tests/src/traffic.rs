@@ -6,6 +6,8 @@ use std::fmt;
 pub enum Link {
     Loopback,
     Shm,
+    /// A PE's own loads and stores on symmetric memory that it has mapped, its own included.
+    Mapped,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +17,10 @@ pub enum Protocol {
     Rendezvous,
     /// A rendezvous in which some bytes moved straight between the user's buffers.
     SingleCopy,
+    /// Puts, gets and atomics on [`Link::Mapped`]. Those that fetch count as received.
+    Direct,
+    /// Puts, gets and atomics by frames: sent by their origin, and received by their target.
+    Rma,
 }
 
 impl Link {
@@ -22,12 +28,14 @@ impl Link {
         match name {
             "self" => Some(Self::Loopback),
             "shm" => Some(Self::Shm),
+            "mapped" => Some(Self::Mapped),
             _ => None,
         }
     }
 }
 
 impl Protocol {
+    /// The protocols that carry messages.
     pub const ALL: &[Self] = &[Self::Eager, Self::Rendezvous, Self::SingleCopy];
     /// Timing may choose between these two.
     pub const ANY_RENDEZVOUS: &[Self] = &[Self::Rendezvous, Self::SingleCopy];
@@ -37,6 +45,8 @@ impl Protocol {
             "eager" => Some(Self::Eager),
             "rendezvous" => Some(Self::Rendezvous),
             "single-copy" => Some(Self::SingleCopy),
+            "direct" => Some(Self::Direct),
+            "rma" => Some(Self::Rma),
             _ => None,
         }
     }
@@ -87,14 +97,14 @@ impl Traffic {
         Self { flows, context }
     }
 
-    /// Checks the bytes that these protocols carried on the link, as each end counted them.
+    /// Checks the bytes that these protocols sent and received on the link.
     #[track_caller]
     fn assert_bytes(
         &self,
         link: Link,
         protocols: &[Protocol],
         wanted: &str,
-        ok: impl Fn(u64) -> bool,
+        ok: impl Fn(u64, u64) -> bool,
     ) {
         let Some(flows) = &self.flows else { return };
         let (sent, received) = flows
@@ -104,7 +114,7 @@ impl Traffic {
                 (sent + flow.sent_bytes, received + flow.received_bytes)
             });
         assert!(
-            ok(sent) && ok(received),
+            ok(sent, received),
             "{protocols:?} on {link:?} sent {sent} bytes and received {received}, \
              expected {wanted}\n{}",
             self.context
@@ -119,13 +129,25 @@ impl Traffic {
     #[track_caller]
     pub fn carried(&self, link: Link, protocols: &[Protocol], at_least: u64) -> &Self {
         let wanted = format!("at least {at_least}");
-        self.assert_bytes(link, protocols, &wanted, |bytes| bytes >= at_least);
+        self.assert_bytes(link, protocols, &wanted, |sent, received| {
+            sent.min(received) >= at_least
+        });
         self
     }
 
     #[track_caller]
     pub fn avoided(&self, link: Link, protocols: &[Protocol]) -> &Self {
-        self.assert_bytes(link, protocols, "none", |bytes| bytes == 0);
+        self.assert_bytes(link, protocols, "none", |sent, received| {
+            sent + received == 0
+        });
+        self
+    }
+
+    /// Asserts that some PE loaded from or stored to mapped memory.
+    #[track_caller]
+    pub fn accessed_directly(&self) -> &Self {
+        let any = |stored, loaded| stored + loaded > 0;
+        self.assert_bytes(Link::Mapped, &[Protocol::Direct], "some", any);
         self
     }
 

@@ -57,7 +57,7 @@ impl Tuning {
                 .avoided(link, &[SingleCopy]),
             // A message to oneself that finds its receive is one copy, whatever that is called.
             (_, Link::Loopback) => traffic.used(link, Protocol::ALL),
-            (_, Link::Shm) => traffic.used(link, Protocol::ANY_RENDEZVOUS),
+            _ => traffic.used(link, Protocol::ANY_RENDEZVOUS),
         };
     }
 }

@@ -1,0 +1,42 @@
+//! How the heap is sized, and what it costs.
+
+use rucx_tests::{Job, Route};
+
+use crate::{PLAIN_ROUTES, beside};
+
+fn holding(mib: u64) -> Job {
+    Job::shmem("heap_size", "heap_holds").arg(mib)
+}
+
+#[test]
+fn the_default_is_256_mib() {
+    holding(256).passes_by(Route::Direct);
+}
+
+#[test]
+fn each_variable_sets_the_size() {
+    for (name, value, mib) in [
+        ("SHMEM_SYMMETRIC_SIZE", "1.5G", 1536),
+        ("SHMEM_SYMMETRIC_SIZE", "33554432", 32),
+        ("SHMEM_SYMMETRIC_HEAP_SIZE", "600M", 600),
+        ("SMA_SYMMETRIC_SIZE", "65536k", 64),
+    ] {
+        holding(mib).env(name, value).passes_by(Route::Direct);
+    }
+}
+
+#[test]
+fn the_standard_variable_needs_no_wrapper() {
+    let job = holding(512).env("SHMEM_SYMMETRIC_SIZE", "0.5g");
+    beside("ob1", job).passes_by(Route::Frames);
+}
+
+#[test]
+fn only_touched_pages_are_committed() {
+    let job = Job::shmem("heap_size", "only_touched_pages_are_committed");
+    for route in PLAIN_ROUTES {
+        job.clone()
+            .env("SHMEM_SYMMETRIC_SIZE", "64G")
+            .passes_by(route);
+    }
+}
