@@ -12,7 +12,7 @@
 //! |---|---|
 //! | `MPITEST_TIMEOUT=SECONDS` | Replaces every job's time limit |
 //! | `MPITEST_NO_SKIP=1` | Fails the tests that this machine cannot run, instead of warning |
-//! | `MPITEST_PML=ob1` | Runs the programs on another PML and the ucx SPML, to check the programs themselves |
+//! | `MPITEST_PML=ob1` | Runs the programs on another PML and the ucx SPML, to check the programs |
 //!
 //! With `MPITEST_PML` one test always fails, so that such a run cannot pass for a real one.
 
