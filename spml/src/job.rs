@@ -209,12 +209,10 @@ pub unsafe fn connect(
     }
     let uses_frames = reports.iter().any(|report| report[1] == 0);
 
-    // SAFETY: the job keeps the regions for as long as the windows.
     let window = |pe: &Pe, index: usize| {
-        pe.regions
-            .get(index)
-            .and_then(|region| unsafe { region.window() })
-            .unwrap_or(Window::EMPTY)
+        // SAFETY: the job keeps the regions for as long as the windows.
+        let mapped = pe.regions.get(index).and_then(|region| unsafe { region.window() });
+        mapped.unwrap_or(Window::EMPTY)
     };
     let visible = |pe, index| {
         window(pe, index).truncated(segments.get(index).map_or(0, |segment| segment.len))
