@@ -63,6 +63,7 @@ impl Engine {
                 std::process::id()
             ),
             local_peers: process::local_peers(),
+            warn: |warning| process::warn(warning),
         };
         if config.verbose > 0 {
             let version = env!("CARGO_PKG_VERSION");

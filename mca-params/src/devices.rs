@@ -20,7 +20,36 @@ enum Pattern {
     Subnet(IpAddr, u8),
 }
 
+impl Devices {
+    /// Whether the address `ip` of the device `name` may carry messages.
+    pub fn allows(&self, name: &str, ip: IpAddr) -> bool {
+        self.patterns
+            .iter()
+            .any(|pattern| pattern.matches(name, ip))
+            != self.excludes
+    }
+}
+
 impl Pattern {
+    fn matches(&self, name: &str, ip: IpAddr) -> bool {
+        let shared_bits = |network| match (network, ip) {
+            (IpAddr::V4(network), IpAddr::V4(ip)) => {
+                Some((network.to_bits() ^ ip.to_bits()).leading_zeros())
+            }
+            (IpAddr::V6(network), IpAddr::V6(ip)) => {
+                Some((network.to_bits() ^ ip.to_bits()).leading_zeros())
+            }
+            _ => None,
+        };
+        match self {
+            Self::All => true,
+            Self::Name(text) => glob::Pattern::new(text).is_ok_and(|pattern| pattern.matches(name)),
+            Self::Subnet(network, prefix) => {
+                shared_bits(*network).is_some_and(|bits| bits >= (*prefix).into())
+            }
+        }
+    }
+
     fn parse(text: &str) -> Option<Self> {
         if text.eq_ignore_ascii_case("all") {
             return Some(Self::All);
@@ -52,7 +81,10 @@ fn is_name(text: &str) -> bool {
     // Digits and dots alone are a mistyped address.
     let numeric = text.chars().all(|c| c.is_ascii_digit() || c == '.');
     let mut parts = text.split('[');
-    !numeric && parts.next().is_some_and(plain) && parts.all(closed_class)
+    !numeric
+        && parts.next().is_some_and(plain)
+        && parts.all(closed_class)
+        && glob::Pattern::new(text).is_ok()
 }
 
 impl fmt::Display for Devices {
@@ -112,6 +144,32 @@ mod tests {
                 "{text}"
             );
         }
+    }
+
+    #[test]
+    fn a_device_is_chosen_by_its_name_or_its_address() {
+        let allows = |text, name, ip: &str| {
+            DeviceList
+                .parse(text)
+                .unwrap()
+                .allows(name, ip.parse().unwrap())
+        };
+        for text in [
+            "all",
+            "lo, ib0",
+            "ib*",
+            "ib[0-3]",
+            "10.1.0.0/16",
+            "10.1.2.3",
+            "^eth?",
+            "^fd00::/8",
+        ] {
+            assert!(allows(text, "ib0", "10.1.2.3"), "{text}");
+        }
+        for text in ["ib", "ib[!0]", "10.1.0.0/23", "::/0", "^ib*", "^10.0.0.0/8"] {
+            assert!(!allows(text, "ib0", "10.1.2.3"), "{text}");
+        }
+        assert!(allows("fd00::/64", "ib0", "fd00::7"));
     }
 
     #[test]

@@ -16,12 +16,14 @@
 mod devices;
 mod links;
 mod param;
+mod ports;
 #[cfg(test)]
 mod reference;
 mod resolve;
 mod size;
 mod syntax;
 mod table;
+mod time;
 mod ucx;
 mod unknown;
 

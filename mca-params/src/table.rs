@@ -1,18 +1,31 @@
 //! The parameters.
 
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
 use crate::devices::{DeviceList, Devices};
 use crate::links::{LinkList, LinkSet};
 use crate::param::parameters;
+use crate::ports::PortRange;
 use crate::size::{GIB, KIB, MIB, Size, Threshold};
 use crate::syntax::{Auto, Integer, Switch};
+use crate::time::Timeout;
 use crate::ucx;
 
 parameters! {
-    /// The links that may carry messages. This version has only the self and shm links.
+    /// The links that may carry messages. This version has no verbs link. A rank's messages to
+    /// itself always have a way.
     tls: LinkSet = "all", LinkList, ucx::TLS;
 
     /// The network devices that may carry messages. The self and shm links use no device.
     devices: Devices = "all", DeviceList, ucx::NET_DEVICES;
+
+    /// The ports on which ranks listen for TCP peers. Each rank of a host needs one.
+    tcp_port_range: RangeInclusive<u16> = "any", PortRange, ucx::TCP_PORT_RANGE;
+
+    /// How long a peer's host may stay silent before the peer counts as lost. A peer that computes
+    /// or is stopped is not silent, since its kernel answers.
+    peer_timeout: Duration = "30s", Timeout;
 
     /// Messages of at least this size wait for their receive (rendezvous); shorter ones are sent
     /// at once (eager).

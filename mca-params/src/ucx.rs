@@ -2,6 +2,7 @@
 
 use crate::devices::DeviceList;
 use crate::links::{LinkKind, LinkSet};
+use crate::ports::PortRange;
 use crate::size::Threshold;
 use crate::syntax::{Auto, List, Syntax};
 
@@ -33,6 +34,12 @@ pub(crate) const TLS: Fallback = Fallback {
 pub(crate) const NET_DEVICES: Fallback = Fallback {
     variable: "UCX_NET_DEVICES",
     valid: || DeviceList.valid(),
+    translate: |text| Some(text.to_owned()),
+};
+
+pub(crate) const TCP_PORT_RANGE: Fallback = Fallback {
+    variable: "UCX_TCP_PORT_RANGE",
+    valid: || PortRange.valid(),
     translate: |text| Some(text.to_owned()),
 };
 

@@ -109,6 +109,7 @@ impl Pml {
                 cause: "it published no rucx address; does it run with `--mca pml rucx`?".into(),
             })
         })?;
+        self.worker.watch(endpoint);
         state.endpoints[rank].store(endpoint.to_bits(), Relaxed);
         Ok(endpoint)
     }

@@ -211,7 +211,10 @@ pub unsafe fn connect(
 
     let window = |pe: &Pe, index: usize| {
         // SAFETY: the job keeps the regions for as long as the windows.
-        let mapped = pe.regions.get(index).and_then(|region| unsafe { region.window() });
+        let mapped = pe
+            .regions
+            .get(index)
+            .and_then(|region| unsafe { region.window() });
         mapped.unwrap_or(Window::EMPTY)
     };
     let visible = |pe, index| {
@@ -244,6 +247,8 @@ pub unsafe fn connect(
         _progress: (uses_frames && !setup.has_pml)
             .then(|| ProgressHook::new(blocking::poll_for_host)),
     });
+    // Whichever PE is lost, another notices, even if all only wait for their own memory to change.
+    job.worker.watch(job.pes[(me + 1) % count].endpoint);
     let data_start = job.segments.get(1).map_or(0, |data| data.start);
     // SAFETY: `disconnect` withdraws the table before it drops the job.
     unsafe { direct::publish(job.segments[0].clone(), data_start, &job.windows) };

@@ -1,11 +1,15 @@
 //! How workers name and find each other.
 
+use std::net::IpAddr;
+
 use crate::error::Error;
 
 /// Raised with every change to the address, the frames or the ring.
-const WIRE_VERSION: u16 = 2;
+const WIRE_VERSION: u16 = 3;
 const MAGIC: [u8; 4] = *b"rucx";
 const MAX_LABEL: usize = 200;
+pub(crate) const MAX_INTERFACES: usize = 16;
+const INTERFACE_LEN: usize = 16 + 1 + 2 + 4;
 
 /// A peer, as one worker numbers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,6 +40,57 @@ pub(crate) struct Address {
     /// A secret that a connecting peer must present.
     pub key: [u8; 16],
     pub shm: Option<ShmAddress>,
+    pub tcp: Option<TcpAddress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct TcpAddress {
+    /// A secret by which a peer that has called knows who has answered.
+    pub countersign: u64,
+    /// Never empty.
+    pub interfaces: Vec<Interface>,
+}
+
+/// Where a worker listens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Interface {
+    pub ip: IpAddr,
+    /// The length of the subnet's prefix.
+    pub prefix: u8,
+    pub port: u16,
+    /// A hash of the device's name.
+    pub device: u32,
+}
+
+impl Interface {
+    fn encode(&self) -> Vec<u8> {
+        let ip = match self.ip {
+            IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+            IpAddr::V6(ip) => ip,
+        };
+        [
+            &ip.octets()[..],
+            &[self.prefix],
+            &self.port.to_le_bytes(),
+            &self.device.to_le_bytes(),
+        ]
+        .concat()
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Result<Self, Error> {
+        Ok(Self {
+            ip: IpAddr::from(take::<16>(bytes)?).to_canonical(),
+            prefix: u8::from_le_bytes(take(bytes)?),
+            port: u16::from_le_bytes(take(bytes)?),
+            device: u32::from_le_bytes(take(bytes)?),
+        })
+    }
+}
+
+fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], Error> {
+    let (field, rest) = bytes.split_first_chunk().ok_or(Error::BadAddress)?;
+    *bytes = rest;
+    Ok(*field)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,10 +103,14 @@ pub(crate) struct ShmAddress {
 
 impl Address {
     /// No encoded address is longer.
-    pub const MAX_LEN: usize = 64 + MAX_LABEL;
+    pub const MAX_LEN: usize = 64 + MAX_INTERFACES * INTERFACE_LEN + MAX_LABEL;
 
     pub fn encode(&self) -> Vec<u8> {
         let (socket, key_location) = self.shm.map_or((0, 0), |s| (s.socket, s.key_location));
+        let (countersign, interfaces) = self
+            .tcp
+            .as_ref()
+            .map_or((0, &[][..]), |tcp| (tcp.countersign, &tcp.interfaces));
         let label = self.label.as_bytes();
         [
             &MAGIC[..],
@@ -60,17 +119,18 @@ impl Address {
             &self.key,
             &socket.to_le_bytes(),
             &key_location.to_le_bytes(),
+            &countersign.to_le_bytes(),
+            &[interfaces.len() as u8],
+            &interfaces
+                .iter()
+                .flat_map(Interface::encode)
+                .collect::<Vec<_>>(),
             &label[..label.len().min(MAX_LABEL)],
         ]
         .concat()
     }
 
     pub fn decode(mut bytes: &[u8]) -> Result<Self, Error> {
-        fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], Error> {
-            let (field, rest) = bytes.split_first_chunk().ok_or(Error::BadAddress)?;
-            *bytes = rest;
-            Ok(*field)
-        }
         if take(&mut bytes)? != MAGIC {
             return Err(Error::BadAddress);
         }
@@ -85,22 +145,34 @@ impl Address {
             socket: u64::from_le_bytes(take(&mut bytes)?),
             key_location: u64::from_le_bytes(take(&mut bytes)?),
         };
+        let (countersign, [count]) = (u64::from_le_bytes(take(&mut bytes)?), take(&mut bytes)?);
+        if usize::from(count) > MAX_INTERFACES {
+            return Err(Error::BadAddress);
+        }
+        let interfaces = (0..count)
+            .map(|_| Interface::decode(&mut bytes))
+            .collect::<Result<_, _>>()?;
         Ok(Self {
             name,
             label: String::from_utf8_lossy(bytes).into_owned(),
             key,
             shm: (shm.key_location != 0).then_some(shm),
+            tcp: (count > 0).then_some(TcpAddress {
+                countersign,
+                interfaces,
+            }),
         })
     }
 
     /// An address that no real link can reach.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn of_rank(rank: usize) -> Self {
         Self {
             name: rank as u64,
             label: format!("rank {rank}"),
             key: [rank as u8; 16],
             shm: None,
+            tcp: None,
         }
     }
 }
@@ -125,6 +197,16 @@ mod tests {
         address.shm = Some(ShmAddress {
             socket: 5,
             key_location: 9,
+        });
+        let interface = |ip: &str| Interface {
+            ip: ip.parse().unwrap(),
+            prefix: 24,
+            port: 7,
+            device: 3,
+        };
+        address.tcp = Some(TcpAddress {
+            countersign: 4,
+            interfaces: vec![interface("10.0.0.1"), interface("fd00::1")],
         });
         assert_eq!(Address::decode(&address.encode()), Ok(address));
     }

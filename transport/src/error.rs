@@ -40,16 +40,19 @@ pub enum Error {
     System { action: &'static str, cause: String },
 }
 
+/// The system's own words, and the cure where there is a usual one.
+pub(crate) fn describe(cause: &io::Error) -> String {
+    match cause.raw_os_error() {
+        Some(libc::EMFILE) => format!("{cause}; raise `ulimit -n`"),
+        _ => cause.to_string(),
+    }
+}
+
 impl Error {
     pub(crate) fn system(action: &'static str, cause: impl Into<io::Error>) -> Self {
-        let cause = cause.into();
-        let advice = match cause.raw_os_error() {
-            Some(libc::EMFILE) => "; raise `ulimit -n`",
-            _ => "",
-        };
         Self::System {
             action,
-            cause: format!("{cause}{advice}"),
+            cause: describe(&cause.into()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A messaging engine with tag matching and remote memory access over shared memory.
+//! A messaging engine with tag matching and remote memory access over shared memory and TCP.
 //!
 //! The engine knows nothing of Open MPI. `link` moves frames, `proto` gives them meaning and
 //! `layout` maps message bytes to memory; a worker ties the three to a lock and a clock.

@@ -48,6 +48,25 @@ impl Block {
         self.len
     }
 
+    /// The bytes of a block that is being sent.
+    #[inline(always)]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        if self.len == 0 {
+            return &[];
+        }
+        // SAFETY: those are the lent bytes, which nobody writes meanwhile.
+        unsafe { std::slice::from_raw_parts(self.base, self.len) }
+    }
+
+    /// All but the first `skipped` bytes.
+    pub(crate) fn after(self, skipped: usize) -> Self {
+        assert!(skipped <= self.len);
+        Self {
+            base: self.base.wrapping_add(skipped),
+            len: self.len - skipped,
+        }
+    }
+
     /// Copies all the bytes to `into`, which has exactly their length.
     #[inline(always)]
     pub(crate) fn read(self, into: &mut [u8]) {
@@ -198,6 +217,22 @@ impl Buffer {
         self.address()?;
         // SAFETY: the range lies within the lent bytes, which nobody writes meanwhile.
         Some(unsafe { std::slice::from_raw_parts(self.base.add(range.start), range.len()) })
+    }
+
+    /// The same as a block, which the engine must be done with before it ends the operation.
+    #[inline]
+    pub(crate) fn block(&self, range: Range<usize>) -> Option<Block> {
+        assert!(range.start <= range.end && range.end <= self.len);
+        matches!(self.layout, Layout::Contiguous).then(|| Block {
+            base: self.base.wrapping_add(range.start),
+            len: range.len(),
+        })
+    }
+
+    /// As [`Buffer::range_mut`], for a range that a peer has named.
+    pub(crate) fn room(&mut self, offset: usize, len: usize) -> Option<&mut [u8]> {
+        let end = offset.checked_add(len).filter(|&end| end <= self.len)?;
+        self.range_mut(offset..end)
     }
 
     /// A range of a contiguous receive buffer. The peer must not be writing that range.

@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use rucx_params::{Config, LinkKind};
+use rucx_params::LinkKind;
 
 use super::sim::{Conditions, Network, SimLink};
-use super::{Class, End, Flow, Full, Inbox, Lane, Link, LinkSet, Side, TINY_FRAME};
+use super::{Class, End, Flow, Full, Inbox, Lane, LaneState, Link, LinkSet, Side, TINY_FRAME};
 use crate::address::{Address, Endpoint};
+use crate::layout::Block;
 use crate::wait::Dormitory;
 
 /// Each end knows one peer.
@@ -26,7 +27,7 @@ impl Inbox for Recorder {
         PEER
     }
 
-    fn frame(&mut self, _: Endpoint, _: LinkKind, frame: &[u8]) -> Flow {
+    fn frame(&mut self, _: Endpoint, _: Lane, frame: &[u8]) -> Flow {
         assert_eq!(self.lost, None, "a frame after the loss");
         self.frames.push(frame.to_vec());
         if self.stops {
@@ -49,16 +50,37 @@ struct Rig<L> {
     now: Instant,
     network: Option<Rc<RefCell<Network>>>,
     inbox: Recorder,
+    /// Frames that the sender may still read.
+    lent: Vec<Vec<u8>>,
 }
 
-fn real_end(rank: usize) -> (LinkSet, Address) {
-    let mut config = Config::default();
-    config.shm_ring_size = Some(20 << 10);
+fn end_with(rank: usize, tls: &str) -> (LinkSet, Address) {
+    let settings = [("TLS", tls), ("DEVICES", "lo"), ("SHM_RING_SIZE", "20k")];
+    let environment = settings.map(|(name, value)| (format!("RUCX_{name}"), value.to_owned()));
+    let config = rucx_params::resolve(&|_| None, &environment)
+        .unwrap()
+        .config;
     let (mut address, poller) = (Address::of_rank(rank), Dormitory::new().unwrap().poller());
     (
         LinkSet::open(&config, &mut address, 1, poller).unwrap(),
         address,
     )
+}
+
+fn real_end(rank: usize) -> (LinkSet, Address) {
+    end_with(rank, "self,shm")
+}
+
+/// The end with the lower name leads the handshake.
+fn tcp_between(sender: usize, receiver: usize) -> Rig<LinkSet> {
+    let (receiver, address) = end_with(receiver, "tcp");
+    let mut rig = Rig::new(vec![end_with(sender, "tcp").0, receiver], &address, None);
+    rig.open();
+    rig
+}
+
+fn tcp() -> Rig<LinkSet> {
+    tcp_between(0, 1)
 }
 
 fn loopback() -> Rig<LinkSet> {
@@ -86,11 +108,13 @@ impl<L: Link> Rig<L> {
         let route = ends[0].connect(PEER, to).unwrap();
         Self {
             ends,
-            lane: route.lanes[0],
-            max_frame: route.max_frame,
+            lane: route.lane,
+            // Longer frames would only make the tests slow.
+            max_frame: route.max_frame.min(100_000),
             now: Instant::now(),
             network,
             inbox: Recorder::default(),
+            lent: Vec::new(),
         }
     }
 
@@ -106,12 +130,42 @@ impl<L: Link> Rig<L> {
             (Class::Data, ..=TINY_FRAME) if link.send_tiny(PEER, lane, fill) => Ok(()),
             (Class::Data, len) if len % 2 == 1 => {
                 let (header, payload) = frame.split_at(len.min(24));
-                link.send_block(PEER, lane, header, payload)
+                self.lent.push(payload.to_vec());
+                let copy = self.lent.last_mut().unwrap();
+                // SAFETY: the rig keeps the copy for as long as the link.
+                link.lend(PEER, lane, header, unsafe {
+                    Block::new(copy.as_mut_ptr(), copy.len())
+                })
             }
             (_, len) => link.send(PEER, lane, class, len, fill),
         };
         assert_eq!(had_room, sent.is_ok());
         sent
+    }
+
+    fn state(&self, end: usize) -> Option<LaneState> {
+        self.ends[end]
+            .lanes(PEER)
+            .first()
+            .map(|status| status.state.clone())
+    }
+
+    /// Tends both ends until their lane is up.
+    fn open(&mut self) {
+        for _ in 0..5000 {
+            self.now += Duration::from_micros(100);
+            self.ends
+                .iter_mut()
+                .for_each(|end| end.tend(self.now, &mut self.inbox).unwrap());
+            if [0, 1]
+                .iter()
+                .all(|&end| matches!(self.state(end), Some(LaneState::Up(_))))
+            {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        panic!("the lane does not open");
     }
 
     /// Lets a second pass, and polls the receiver once.
@@ -120,13 +174,18 @@ impl<L: Link> Rig<L> {
         if let Some(network) = &self.network {
             network.borrow_mut().now = self.now;
         }
+        self.ends[0].flush(PEER, self.lane);
         let receiver = self.ends.last_mut().unwrap();
         receiver.tend(self.now, &mut self.inbox).unwrap();
         receiver.poll(&mut self.inbox)
     }
 
     fn drain(&mut self) -> Vec<Vec<u8>> {
-        while self.poll() > 0 {}
+        while !self.ends[0].is_delivered(PEER, self.lane) {
+            self.poll();
+        }
+        // A poll that reads only part of a frame counts nothing.
+        while (0..4).any(|_| self.poll() > 0) {}
         std::mem::take(&mut self.inbox.frames)
     }
 
@@ -213,26 +272,24 @@ impl<L: Link> Rig<L> {
     }
 }
 
-macro_rules! for_every_link {
-    ($($case:ident),* $(,)?) => {$(
-        mod $case {
+macro_rules! for_links {
+    ($links:tt: $($case:ident),* $(,)?) => {$(for_links!(@one $case $links);)*};
+    (@one $case:ident [$($link:ident),*]) => {
+        mod $case {$(
             #[test]
-            fn loopback() { super::loopback().$case(); }
-            #[test]
-            fn shm() { super::shm().$case(); }
-            #[test]
-            fn sim() { super::sim().$case(); }
-        }
-    )*};
+            fn $link() { super::$link().$case(); }
+        )*}
+    };
 }
 
-for_every_link!(
+for_links!(
+    [loopback, shm, sim, tcp]:
     frames_of_every_length_arrive_whole_and_in_order,
     only_the_bytes_that_were_filled_are_sent,
     control_frames_pass_a_lane_that_is_full_of_data,
     a_stopped_poll_keeps_the_rest,
-    both_ends_reach_memory_and_share_claims,
 );
+for_links!([loopback, shm, sim]: both_ends_reach_memory_and_share_claims);
 
 #[test]
 fn shm_delivers_a_dead_senders_frames_and_then_reports_it() {
@@ -280,4 +337,63 @@ fn shm_gives_up_a_peer_that_it_hears_but_cannot_answer() {
     rig.ends.reverse();
     (0..4).for_each(|_| _ = rig.poll());
     assert!(rig.inbox.lost.is_some(), "the sender has noticed");
+}
+
+#[test]
+fn tcp_opens_one_connection_whichever_end_calls_and_if_both_do() {
+    for (first, second) in [(0, 1), (1, 0)] {
+        let ((one, own), (other, theirs)) = (end_with(first, "tcp"), end_with(second, "tcp"));
+        let mut both = Rig::new(vec![one, other], &theirs, None);
+        both.ends[1].connect(PEER, &own).unwrap();
+        both.open();
+        for mut rig in [tcp_between(first, second), both] {
+            for _ in 0..2 {
+                rig.send(Class::Data, &[1, 2]).unwrap();
+                assert_eq!(rig.drain(), [[1, 2]]);
+                rig.ends.reverse();
+            }
+            assert_eq!(
+                [rig.state(0), rig.state(1)],
+                [Some(LaneState::Up(1)), Some(LaneState::Up(1))]
+            );
+        }
+    }
+}
+
+#[test]
+fn tcp_delivers_a_dead_senders_frames_and_then_reports_it() {
+    let mut rig = tcp();
+    rig.send(Class::Data, &[1, 2]).unwrap();
+    rig.ends.remove(0);
+    (0..10).for_each(|_| _ = rig.poll());
+    assert_eq!(rig.inbox.frames, [[1, 2]]);
+    assert_eq!(
+        rig.state(0),
+        Some(LaneState::Absent(
+            "its process ended or shut down".to_owned()
+        ))
+    );
+}
+
+#[test]
+fn tcp_opens_no_lane_without_the_key_or_the_countersign() {
+    let forgeries: [fn(&mut Address); 2] = [
+        |address| address.key[15] ^= 1,
+        |address| address.tcp.as_mut().unwrap().countersign ^= 1,
+    ];
+    for forge in forgeries {
+        let (receiver, mut address) = end_with(1, "tcp");
+        forge(&mut address);
+        let mut rig = Rig::new(vec![end_with(0, "tcp").0, receiver], &address, None);
+        let gives_up = (0..1000).any(|_| {
+            rig.now += Duration::from_millis(100);
+            rig.ends[0].tend(rig.now, &mut rig.inbox).unwrap();
+            let is_absent = matches!(rig.state(0), Some(LaneState::Absent(cause)) if cause.contains("does not accept this rank"));
+            // Its own clock stands still, so that it never calls back.
+            rig.ends[1].tend(Instant::now(), &mut rig.inbox).unwrap();
+            assert!(!matches!(rig.state(1), Some(LaneState::Up(_))));
+            is_absent
+        });
+        assert!(gives_up, "{:?}", rig.state(0));
+    }
 }

@@ -11,6 +11,10 @@ use crate::error::Error;
 const CAPACITY: usize = 128 << 10;
 const CONTROL_RESERVE: usize = 8 << 10;
 const MAX_FRAME: usize = 32 << 10;
+const LANE: Lane = Lane {
+    kind: LinkKind::Loopback,
+    rail: 0,
+};
 const PREFIX: usize = size_of::<u32>();
 
 /// A queue of length-prefixed frames that starts over whenever it runs empty.
@@ -38,15 +42,18 @@ impl Link for Loopback {
     fn connect(&mut self, peer: Endpoint, _: &Address) -> Result<Route, String> {
         self.endpoint = Some(peer);
         self.bytes = vec![0; CAPACITY];
-        let kind = LinkKind::Loopback;
         Ok(Route {
-            lanes: vec![Lane { kind, rail: 0 }],
+            lane: LANE,
             max_frame: MAX_FRAME,
         })
     }
 
+    fn watches(&self, peer: Endpoint) -> bool {
+        self.serves(peer)
+    }
+
     fn has_room(&mut self, _: Endpoint, _: Lane, class: Class, len: usize) -> bool {
-        let reserve = if class == Class::Data {
+        let reserve = if class != Class::Control {
             CONTROL_RESERVE
         } else {
             0
@@ -82,7 +89,7 @@ impl Link for Loopback {
             let frame = &rest[..u32::from_ne_bytes(*prefix) as usize];
             self.read += PREFIX + frame.len();
             frames += 1;
-            if inbox.frame(endpoint, LinkKind::Loopback, frame) == Flow::Stop {
+            if inbox.frame(endpoint, LANE, frame) == Flow::Stop {
                 break;
             }
         }

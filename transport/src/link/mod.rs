@@ -6,21 +6,28 @@ mod conformance;
 mod loopback;
 mod set;
 mod shm;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) mod sim;
+pub(crate) mod tcp;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rucx_params::LinkKind;
 
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
+use crate::layout::Block;
 
 pub(crate) use claim::{CLAIM_SLOTS, ClaimTable, End, Share};
 pub(crate) use set::LinkSet;
 
 /// The room that [`Link::send_tiny`] lends.
 pub(crate) const TINY_FRAME: usize = 56;
+/// All the headers of a frame lie within this many bytes.
+pub(crate) const FRAME_HEAD: usize = 72;
+/// How long a hang-up waits to be reported. When a rank crashes the launcher ends the job within
+/// this time, and its message names the real cause.
+const HANGUP_GRACE: Duration = Duration::from_secs(2);
 
 /// One path to a peer. Frames on a lane arrive in order; two lanes keep no common order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,13 +37,49 @@ pub(crate) struct Lane {
     pub rail: u8,
 }
 
+impl Lane {
+    /// Whether it is a peer's only lane, and a frame that it has taken arrives with no further call.
+    #[inline(always)]
+    pub fn is_immediate(self) -> bool {
+        matches!(self.kind, LinkKind::Loopback | LinkKind::Shm)
+    }
+}
+
 /// The way to a peer.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Route {
-    /// The quickest first. Never empty.
-    pub lanes: Vec<Lane>,
+    /// The first lane. Unless it is immediate, [`Link::lanes`] has them all.
+    pub lane: Lane,
     /// The longest frame that all of them take: at least 2 KiB.
     pub max_frame: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum LaneState {
+    /// It may yet carry frames.
+    Opening,
+    /// The number changes whenever frames may have been lost.
+    Up(u32),
+    /// The peer has hung up, which is reported after a grace.
+    Ending,
+    /// Why it carries nothing; empty if it was never needed. The link goes on trying.
+    Absent(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct LaneStatus {
+    pub lane: Lane,
+    pub state: LaneState,
+    /// Tells the user which wire this is, once the lane has been up.
+    pub name: String,
+}
+
+/// How far a lane has come since it opened, in units of the link's choice. What has departed
+/// arrives with no further call on this side, unless the lane fails.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Marks {
+    pub accepted: u64,
+    pub departed: u64,
 }
 
 /// A lane keeps room that only control frames may use, so that they never wait behind data.
@@ -44,6 +87,8 @@ pub(crate) struct Route {
 pub(crate) enum Class {
     Control,
     Data,
+    /// Data whose sender can wait until it has arrived, so that it is never copied for safety.
+    Bulk,
 }
 
 /// The lane has no room now: a normal outcome.
@@ -74,9 +119,29 @@ pub(crate) trait Inbox {
     fn introduce(&mut self, address: Address) -> Endpoint;
 
     /// `frame` lies in the link's own buffer and is gone after the call.
-    fn frame(&mut self, from: Endpoint, link: LinkKind, frame: &[u8]) -> Flow;
+    fn frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow;
 
-    /// No further frame will come from `peer` or reach it.
+    /// Where the payload belongs that ends a frame of `len` bytes, if it may be received there.
+    /// `head` is the frame's start. A link asks again before each write, since the place may go.
+    fn landing(
+        &mut self,
+        _from: Endpoint,
+        _lane: Lane,
+        _head: &[u8],
+        _len: usize,
+    ) -> Option<&mut [u8]> {
+        None
+    }
+
+    /// Takes the place of `frame` once a payload that began to land has wholly come.
+    fn landed(&mut self, _from: Endpoint, _lane: Lane, _head: &[u8], _len: usize) -> Flow {
+        unreachable!("no landing was offered")
+    }
+
+    /// [`Link::lanes`] has news, which comes before any frame on a lane that has opened.
+    fn lanes_changed(&mut self, _peer: Endpoint) {}
+
+    /// No further frame will come from `peer` or reach it. For links with immediate lanes.
     fn lost(&mut self, peer: Endpoint, link: LinkKind, cause: String);
 }
 
@@ -85,11 +150,22 @@ pub(crate) trait Link {
     /// Opens the way to a peer without waiting for it. The error is the reason why there is none.
     fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String>;
 
+    /// The peer's lanes, unless it has an immediate one. They change only in `connect` and `tend`.
+    fn lanes(&self, _peer: Endpoint) -> Vec<LaneStatus> {
+        Vec::new()
+    }
+
+    /// Whether the peer's loss would be noticed.
+    fn watches(&self, peer: Endpoint) -> bool;
+
+    /// Drops the peer's lanes for good, and with them all that was lent.
+    fn disconnect(&mut self, _peer: Endpoint) {}
+
     /// Whether the next `send` of up to `len` bytes will succeed.
     fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, len: usize) -> bool;
 
-    /// Lends `len` bytes to `fill`, and sends as many as it returns. Once this succeeds the frame
-    /// arrives with no further call on this side, unless the peer is lost.
+    /// Lends `len` bytes to `fill`, and sends as many as it returns. Unless the lane is immediate,
+    /// the frame may wait for [`Link::flush`].
     fn send(
         &mut self,
         peer: Endpoint,
@@ -99,13 +175,13 @@ pub(crate) trait Link {
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Full>;
 
-    /// As `send`, for a data frame whose payload lies ready in one block.
-    fn send_block(
+    /// As `send`, for a data frame whose payload may be read until the frame has departed.
+    fn lend(
         &mut self,
         peer: Endpoint,
         lane: Lane,
         header: &[u8],
-        payload: &[u8],
+        payload: Block,
     ) -> Result<(), Full> {
         self.send(
             peer,
@@ -115,10 +191,24 @@ pub(crate) trait Link {
             |room| {
                 let (front, back) = room.split_at_mut(header.len());
                 front.copy_from_slice(header);
-                back.copy_from_slice(payload);
+                payload.read(back);
                 room.len()
             },
         )
+    }
+
+    /// Sends what has been gathered, as far as possible. Returns whether anything left.
+    fn flush(&mut self, _peer: Endpoint, _lane: Lane) -> bool {
+        false
+    }
+
+    fn marks(&self, _peer: Endpoint, _lane: Lane) -> Marks {
+        Marks::default()
+    }
+
+    /// Whether closing the lane now would lose none of its frames.
+    fn is_delivered(&self, _peer: Endpoint, _lane: Lane) -> bool {
+        true
     }
 
     /// A shortcut for a data frame of up to [`TINY_FRAME`] bytes, which a link may refuse for any
@@ -150,15 +240,23 @@ pub(crate) trait Link {
     }
 
     /// Whether `read` and `write` are worth trying.
-    fn reaches_memory(&mut self, peer: Endpoint) -> bool;
+    fn reaches_memory(&mut self, _peer: Endpoint) -> bool {
+        false
+    }
 
     /// Copies from an address that the peer has offered.
-    fn read(&mut self, peer: Endpoint, address: u64, into: &mut [u8]) -> Result<(), Denied>;
+    fn read(&mut self, _peer: Endpoint, _address: u64, _into: &mut [u8]) -> Result<(), Denied> {
+        Err(Denied)
+    }
 
     /// Copies to an address that the peer has offered.
-    fn write(&mut self, peer: Endpoint, address: u64, from: &[u8]) -> Result<(), Denied>;
+    fn write(&mut self, _peer: Endpoint, _address: u64, _from: &[u8]) -> Result<(), Denied> {
+        Err(Denied)
+    }
 
     /// The words by which both ends divide the messages that travel one way. A link that reaches
     /// memory has them from the first frame that travels that way.
-    fn claims(&self, peer: Endpoint, side: Side) -> Option<&ClaimTable>;
+    fn claims(&self, _peer: Endpoint, _side: Side) -> Option<&ClaimTable> {
+        None
+    }
 }

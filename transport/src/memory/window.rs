@@ -177,6 +177,14 @@ impl Window {
         self.get(offset, unsafe { Block::new(into.as_mut_ptr(), into.len()) })
     }
 
+    /// Bytes for the kernel to fill.
+    pub(crate) fn room(&mut self, offset: usize, len: usize) -> Option<&mut [u8]> {
+        let start = self.locate(offset, len).filter(|_| len > 0)?;
+        // SAFETY: the range lies within the window. Others may touch it, but the slice serves only
+        // as the target of copies, about which the compiler can assume nothing that matters.
+        Some(unsafe { std::slice::from_raw_parts_mut(start, len) })
+    }
+
     /// Returns what the word held; `None` if it is out of bounds or not aligned.
     #[inline(always)]
     #[must_use]

@@ -3,6 +3,8 @@
 use rucx_params::LinkKind;
 
 use super::frame::{self, Frame, Series};
+use super::landing;
+use super::lanes::MAX_BACKLOG;
 use super::operation::{Operation, Stage, outcome};
 use super::peer::{Assembly, Target, Watch};
 use super::pull::Offer;
@@ -11,7 +13,7 @@ use super::{State, credit};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::layout::copy_bytes;
-use crate::link::{Flow, Inbox};
+use crate::link::{Flow, Inbox, Lane};
 use crate::message::{Envelope, Message};
 use crate::request::{SendMode, Status, Token};
 use crate::slab::SlabKey;
@@ -34,8 +36,8 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
     /// Stops the poll when the last posted receive has its message: the caller is probably
     /// waiting for just that, and later frames are better left in the link than copied.
     #[inline(always)]
-    fn frame(&mut self, from: Endpoint, link: LinkKind, frame: &[u8]) -> Flow {
-        let state = &mut *self.state;
+    fn frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
+        let (state, link) = (&mut *self.state, lane.kind);
         let peer = &mut state.peers[from.index()];
         let order = &mut peer.orders[Series::Messages as usize];
         if let Some((envelope, payload)) = frame::read_short(order.next, frame)
@@ -63,6 +65,15 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
             };
         }
         state.other_frame(from, link, frame)
+    }
+
+    fn landing(&mut self, from: Endpoint, _: Lane, head: &[u8], len: usize) -> Option<&mut [u8]> {
+        self.state.landing(from, head, len)
+    }
+
+    fn landed(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
+        self.state
+            .attend(from, |state| state.landed(from, lane.kind, head, len))
     }
 
     fn lost(&mut self, from: Endpoint, link: LinkKind, cause: String) {
@@ -138,11 +149,17 @@ impl State {
 
     #[inline(never)]
     fn other_frame(&mut self, from: Endpoint, link: LinkKind, frame: &[u8]) -> Flow {
+        self.attend(from, |state| state.handle_in_order(from, link, frame))
+    }
+
+    /// Has `handle` take a frame of a peer that is not lost, and drops a peer that breaks a rule.
+    #[inline(always)]
+    fn attend(&mut self, from: Endpoint, handle: impl FnOnce(&mut Self) -> Handled) -> Flow {
         if self.peers[from.index()].is_lost {
             return Flow::Continue;
         }
         let reports = self.operations.reports.len();
-        if let Err(cause) = self.handle_in_order(from, link, frame) {
+        if let Err(cause) = handle(self) {
             let peer = self.peers[from.index()].address.label.clone();
             self.lose(from, Error::Protocol { peer, cause });
         }
@@ -161,13 +178,24 @@ impl State {
         link: LinkKind,
         bytes: &[u8],
     ) -> Handled {
-        let Some(series) = self.handle_if_due(from, link, bytes)? else {
-            return Ok(());
-        };
+        match self.handle_if_due(from, link, bytes)? {
+            Some(series) => self.handle_early(from, link, series),
+            None => Ok(()),
+        }
+    }
+
+    /// Handles the frames whose turn has come.
+    pub(super) fn handle_early(
+        &mut self,
+        from: Endpoint,
+        link: LinkKind,
+        series: Series,
+    ) -> Handled {
         while let order = &mut self.peers[from.index()].orders[series as usize]
             && !order.early.is_empty()
             && let Some(next) = order.early.remove(&order.next)
         {
+            order.early_bytes -= next.len();
             self.handle_if_due(from, link, &next)?;
         }
         Ok(())
@@ -185,6 +213,10 @@ impl State {
         if let Some(series) = series {
             let order = &mut peer.orders[series as usize];
             if sequence != order.next {
+                order.early_bytes += bytes.len();
+                if order.early_bytes > 2 * MAX_BACKLOG {
+                    return Err("too many frames ahead of their turn");
+                }
                 let is_new = sequence.wrapping_sub(order.next) < 1 << 31
                     && order.early.insert(sequence, bytes.into()).is_none();
                 return is_new.then_some(None).ok_or("a repeated frame");
@@ -196,11 +228,18 @@ impl State {
                 return Err("a message's frames are not consecutive");
             }
         }
-        self.handle(from, link, frame, payload).map(|()| series)
+        self.handle(from, link, frame, landing::Payload::Bytes(payload))
+            .map(|()| series)
     }
 
-    fn handle(&mut self, from: Endpoint, link: LinkKind, frame: Frame, payload: &[u8]) -> Handled {
-        let peer = &mut self.peers[from.index()];
+    pub(super) fn handle(
+        &mut self,
+        from: Endpoint,
+        link: LinkKind,
+        frame: Frame,
+        body: landing::Payload,
+    ) -> Handled {
+        let (peer, payload) = (&mut self.peers[from.index()], body.unplaced());
         match frame {
             Frame::Short(envelope) => {
                 self.charge(from, payload.len())?;
@@ -248,7 +287,7 @@ impl State {
             Frame::Data { receive, offset } => {
                 peer.pulls.watch = Watch::Moving;
                 self.pulling(from, receive)?.buffer.unpack(offset, payload);
-                self.settle_reported(receive, payload.len())?;
+                self.settle_reported(receive, body.len())?;
             }
             Frame::Taken { send, bytes } => {
                 self.offered(from, send)?.note_single_copy();
@@ -265,8 +304,8 @@ impl State {
             }
             Frame::Grant { bytes } => peer.wallet.grant(bytes),
             Frame::Answer { refused } => peer.wallet.answer(refused),
-            Frame::Access(access) => self.serve(from, link, access, payload)?,
-            Frame::Fetched { number, offset } => self.fetched(from, number, offset, payload)?,
+            Frame::Access(access) => self.serve(from, link, access, body)?,
+            Frame::Fetched { number, offset } => self.fetched(from, number, offset, body)?,
             Frame::Concluded { number, withheld } => self.concluded(from, number, withheld)?,
         }
         Ok(())
@@ -379,15 +418,16 @@ impl State {
                 Stage::Offered(..) | Stage::Sending(SendMode::Synchronous)
             )
         };
-        self.operation_with(from, send, awaits)?;
-        let peer = &mut self.peers[from.index()];
-        if peer.sends.front() == Some(&send) {
-            // Its remaining frames must still leave, to keep the sequence whole.
-            peer.first_send_is_declined = true;
+        let peer = self.peers[from.index()].address.label.clone();
+        let operation = self.operation_with(from, send, awaits)?;
+        operation.failure = Some(Box::new(Error::Declined { peer }));
+        // An eager message's remaining frames must still leave, to keep the sequence whole.
+        let amount = if matches!(operation.stage, Stage::Offered(..)) {
+            operation.outstanding
         } else {
-            self.end_declined(from, send);
-        }
-        Ok(())
+            1
+        };
+        self.settle_reported(send, amount)
     }
 
     /// The operation that a frame names, which must be this peer's and at a fitting stage.
@@ -406,7 +446,7 @@ impl State {
         self.operation_with(from, send, |stage| matches!(stage, Stage::Offered(..)))
     }
 
-    fn pulling(&mut self, from: Endpoint, receive: SlabKey) -> Handled<&mut Operation> {
+    pub(super) fn pulling(&mut self, from: Endpoint, receive: SlabKey) -> Handled<&mut Operation> {
         self.operation_with(from, receive, |stage| matches!(stage, Stage::Pulling(..)))
     }
 

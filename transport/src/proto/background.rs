@@ -7,36 +7,64 @@ use std::time::Instant;
 
 use rucx_params::LinkKind;
 
-use super::arrival::Arrivals;
+use super::arrival::{Arrivals, Handled};
 use super::{Engine, State, frame};
 use crate::address::{Address, Endpoint};
-use crate::link::{Flow, Inbox, Link};
+use crate::link::{Flow, Inbox, Lane, Link};
 
 /// News that waits for the program.
 pub(super) enum Deferred {
-    Frame(Endpoint, LinkKind, Box<[u8]>),
+    Frame(Endpoint, Lane, Box<[u8]>),
     Lost(Endpoint, LinkKind, String),
 }
 
 /// The engine's side of a poll that must leave messages alone.
 struct Restricted<'a>(&'a mut State);
 
+impl Restricted<'_> {
+    fn attend(
+        &mut self,
+        from: Endpoint,
+        lane: Lane,
+        handle: impl FnOnce(&mut State) -> Handled,
+    ) -> Flow {
+        if !self.0.peers[from.index()].is_lost
+            && let Err(cause) = handle(self.0)
+        {
+            self.lost(
+                from,
+                lane.kind,
+                format!("it broke the wire protocol: {cause}"),
+            );
+        }
+        Flow::Continue
+    }
+}
+
 impl Inbox for Restricted<'_> {
     fn introduce(&mut self, address: Address) -> Endpoint {
         self.0.endpoint_of(address)
     }
 
-    fn frame(&mut self, from: Endpoint, link: LinkKind, frame: &[u8]) -> Flow {
-        if !frame::is_rma(frame) {
-            self.0
-                .deferred
-                .push_back(Deferred::Frame(from, link, frame.into()));
-        } else if !self.0.peers[from.index()].is_lost
-            && let Err(cause) = self.0.handle_in_order(from, link, frame)
-        {
-            self.lost(from, link, format!("it broke the wire protocol: {cause}"));
+    fn frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
+        if frame::is_rma(frame) {
+            return self.attend(from, lane, |state| {
+                state.handle_in_order(from, lane.kind, frame)
+            });
         }
+        self.0
+            .deferred
+            .push_back(Deferred::Frame(from, lane, frame.into()));
         Flow::Continue
+    }
+
+    /// Only buffers in one block take a landing, and those have no layout.
+    fn landing(&mut self, from: Endpoint, _: Lane, head: &[u8], len: usize) -> Option<&mut [u8]> {
+        self.0.landing(from, head, len)
+    }
+
+    fn landed(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
+        self.attend(from, lane, |state| state.landed(from, lane.kind, head, len))
     }
 
     fn lost(&mut self, from: Endpoint, link: LinkKind, cause: String) {
@@ -52,7 +80,7 @@ impl State {
                 shortcut: |_, _| false,
             };
             match news {
-                Deferred::Frame(from, link, frame) => _ = inbox.frame(from, link, &frame),
+                Deferred::Frame(from, lane, frame) => _ = inbox.frame(from, lane, &frame),
                 Deferred::Lost(from, link, cause) => inbox.lost(from, link, cause),
             }
         }
@@ -72,8 +100,8 @@ impl<L: Link> Engine<L> {
         }
         self.state.is_restricted = true;
         // The program's own next call meets a fault again, and reports it.
-        let _ = self.link.tend(now, &mut Restricted(&mut self.state));
-        let mut events = self.link.poll(&mut Restricted(&mut self.state));
+        let _ = self.lanes.tend(now, &mut Restricted(&mut self.state));
+        let mut events = self.lanes.poll(&mut Restricted(&mut self.state));
         for index in 0..self.state.busy.len() {
             events += self.flush(self.state.busy[index]);
         }

@@ -1,5 +1,7 @@
 //! What happens when a peer, a context or the worker itself goes away. No request is left to hang.
 
+use std::time::{Duration, Instant};
+
 use super::frame::Frame;
 use super::operation::{Operation, Stage};
 use super::peer::Path;
@@ -12,6 +14,8 @@ use crate::link::Link;
 use crate::message::Message;
 use crate::request::{Started, Status, Token};
 use crate::slab::SlabKey;
+
+const WATCH_AFTER: Duration = Duration::from_millis(250);
 
 impl State {
     fn fail_where(&mut self, error: &Error, affected: impl Fn(&Operation) -> bool) {
@@ -44,7 +48,7 @@ impl State {
         peer.path = Path::Closed(error.clone());
         peer.short_limit = 0;
         (peer.sends, peer.pushes, peer.pulls, peer.target) = Default::default();
-        let accesses = peer.origin.abandon();
+        let (accesses, departing) = (peer.origin.abandon(), std::mem::take(&mut peer.departing));
         for notice in std::mem::take(&mut peer.notices) {
             // Bytes that were read are in place, whether or not the peer hears of it.
             if let (Frame::Matched { .. } | Frame::Taken { .. }, Some((receive, amount))) =
@@ -61,10 +65,15 @@ impl State {
         self.fail_where(&error, |operation| {
             let sends_frames = matches!(
                 operation.stage,
-                Stage::Sending(_) | Stage::Offered(..) | Stage::Pulling(..)
+                Stage::Sending(_) | Stage::Offered(..) | Stage::Pulling(..) | Stage::Accessing
             );
             operation.peer == Some(to) && sends_frames
         });
+        departing
+            .into_iter()
+            .for_each(|(_, receive)| self.operations.let_go(receive));
+        self.severed.push(to);
+        self.mark_busy(to);
     }
 
     /// Ends whatever involves the peer. Its whole eager messages that wait here stay.
@@ -111,35 +120,72 @@ impl State {
             self.notify(from, Frame::Declined { send }, None);
         }
     }
+}
 
-    pub(super) fn end_declined(&mut self, to: Endpoint, send: SlabKey) {
-        let peer = self.peers[to.index()].address.label.clone();
-        self.operations
-            .end(send, Status::failed(&Error::Declined { peer }));
+impl<L: Link> Engine<L> {
+    /// Takes back from the link the buffers of operations that have failed. It must come before the
+    /// link's next write after the caller has learnt of the failure.
+    #[inline]
+    pub(super) fn sever(&mut self) {
+        while let Some(peer) = self.state.severed.pop() {
+            self.lanes.disconnect(peer);
+        }
+    }
+
+    /// Makes sure that the peer's loss is noticed, even if no frame passes. Most peers are soon
+    /// sent to or heard from, so this opens a way only after a while.
+    pub fn watch(&mut self, peer: Endpoint) {
+        if matches!(self.state.peers[peer.index()].path, Path::Unopened) {
+            self.state.unwatched.push_back((peer, None));
+        }
+    }
+
+    pub(super) fn open_watches(&mut self, now: Instant) {
+        let fresh = self
+            .state
+            .unwatched
+            .iter_mut()
+            .rev()
+            .take_while(|(_, due)| due.is_none());
+        fresh.for_each(|(_, due)| *due = Some(now + WATCH_AFTER));
+        while let Some(&(peer, Some(due))) = self.state.unwatched.front()
+            && due <= now
+        {
+            self.state.unwatched.pop_front();
+            if !self.lanes.link.watches(peer) && self.state.closing.is_none() {
+                self.open_path(peer);
+            }
+        }
     }
 
     pub(super) fn finish_closing(&mut self) {
-        let Some(close) = self.closing else { return };
+        let State {
+            closing: Some(close),
+            operations,
+            busy,
+            ..
+        } = &mut self.state
+        else {
+            return;
+        };
         let is_moving = |operation: &Operation| {
             !matches!(
                 operation.stage,
                 Stage::Posted(_) | Stage::Closing | Stage::Ended(_)
             )
         };
-        if self.busy.is_empty()
-            && self.operations.active(close).is_some()
-            && !self
-                .operations
+        if operations.active(*close).is_some()
+            && busy.iter().all(|&peer| self.lanes.has_hung_up(peer))
+            && !operations
                 .table
                 .iter()
                 .any(|(_, operation)| is_moving(operation))
+            && self.lanes.is_delivered()
         {
-            self.operations.end(close, Status::Done(Message::default()));
+            operations.end(*close, Status::Done(Message::default()));
         }
     }
-}
 
-impl<L: Link> Engine<L> {
     /// Why the first peer was lost whose name `matters`.
     pub fn first_loss(&self, matters: impl Fn(u64) -> bool) -> Option<&Error> {
         let mut lost = self
@@ -180,7 +226,7 @@ impl<L: Link> Engine<L> {
             .into_iter()
             .for_each(|held| self.state.decline(held));
         self.serve_busy_peers();
-        self.state.finish_closing();
+        self.finish_closing();
         self.state.operations.hand_over(close, token)
     }
 }

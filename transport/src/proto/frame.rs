@@ -1,10 +1,10 @@
 //! The wire format.
 //!
 //! A frame is a header of little-endian 64-bit words, then any payload. The first word is
-//! `sequence:32 epoch:16 zero:8 kind:8`. Frames that carry a message's start or an eager payload
+//! `sequence:32 zero:24 kind:8`. Frames that carry a message's start or an eager payload
 //! are numbered per peer and handled in that order, whichever lanes bring them. So are
 //! accesses to memory, apart from those. All others may be handled in any order.
-//! The epoch says which opening of its lane a frame belongs to.
+//! With several lanes a wrapper goes before the frame; see `lanes`.
 
 use std::ops::{Deref, Range};
 
@@ -19,8 +19,6 @@ pub(super) const SHORT_HEADER: usize = 3 * WORD;
 /// Headers before a long payload are padded to this, so that in a ring the payload starts on a
 /// cache line of its own, which the polling reader leaves alone.
 pub(super) const LONG_HEADER: usize = 7 * WORD;
-/// No link reopens a lane, so there is one epoch.
-const EPOCH: u16 = 0;
 
 /// A receiver's answer to an offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,7 +145,7 @@ const TOGETHER: u64 = 1 << 41;
 
 #[inline(always)]
 fn first_word(kind: u8, sequence: u32) -> u64 {
-    u64::from(sequence) << 32 | u64::from(EPOCH) << 16 | u64::from(kind)
+    u64::from(sequence) << 32 | u64::from(kind)
 }
 
 #[inline(always)]

@@ -7,6 +7,8 @@ use crate::link::Route;
 
 /// Short enough that both cores soon copy at once, long enough that frames cost little.
 const FRAGMENT: usize = 16 << 10;
+/// Where each frame may cost a system call.
+pub(super) const NETWORK_FRAGMENT: usize = 64 << 10;
 /// An eager message should fit the lane, or its receiver would need the sender's further calls.
 /// The least is what programs that assume buffering get from other libraries.
 const EAGER: std::ops::RangeInclusive<usize> = 8 << 10..=64 << 10;
@@ -19,6 +21,8 @@ const PIPELINED_FRAMES: usize = 32;
 pub(super) struct Limits {
     /// The payload of one frame of a longer message.
     pub fragment: usize,
+    /// The same where it leaves straight from its buffer, by a single lane.
+    pub long_fragment: usize,
     /// Messages from this size wait for their receive.
     pub rendezvous: usize,
     /// From this size both sides copy directly.
@@ -30,12 +34,18 @@ impl Limits {
         let eager = route.max_frame.clamp(*EAGER.start(), *EAGER.end());
         let together = match route.max_frame {
             // With one core on both ends, a pipeline only copies twice.
-            _ if route.lanes[0].kind == LinkKind::Loopback => 0,
+            _ if route.lane.kind == LinkKind::Loopback => 0,
             ROOMY_FRAME.. => usize::MAX,
             narrow => narrow * PIPELINED_FRAMES,
         };
+        let room = route.max_frame - LONG_HEADER;
+        let [fragment, long_fragment] = match route.lane.is_immediate() {
+            true => [room.min(FRAGMENT); 2],
+            false => [room.min(NETWORK_FRAGMENT), room],
+        };
         Self {
-            fragment: (route.max_frame - LONG_HEADER).min(FRAGMENT),
+            fragment,
+            long_fragment,
             rendezvous: config.rndv_thresh.unwrap_or(eager + 1),
             together: config.single_copy_thresh.unwrap_or(together),
         }

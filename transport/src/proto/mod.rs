@@ -11,6 +11,8 @@ mod background;
 mod credit;
 mod ending;
 mod frame;
+mod landing;
+mod lanes;
 mod limits;
 mod matching;
 mod operation;
@@ -31,9 +33,10 @@ use rustc_hash::FxHashMap;
 use self::arrival::Arrivals;
 use self::background::Deferred;
 use self::credit::Budget;
+use self::lanes::{Failover, Lanes};
 use self::matching::{Posted, Unexpected};
 use self::operation::Operations;
-use self::peer::Peer;
+use self::peer::{Path, Peer};
 use self::receive::{Held, Receiver};
 pub(crate) use self::rma::{Access, Place};
 use crate::address::{Address, Endpoint};
@@ -59,6 +62,10 @@ struct State {
     busy: Vec<Endpoint>,
     operations: Operations,
     lost: Vec<Endpoint>,
+    /// Peers whose path has closed, which the link has yet to learn.
+    severed: Vec<Endpoint>,
+    /// Peers that are waited for, and when to open a way to each.
+    unwatched: VecDeque<(Endpoint, Option<Instant>)>,
     posted: Posted<Receiver>,
     unexpected: Unexpected,
     /// Messages that no receive has taken, including those that a probe has matched.
@@ -86,7 +93,7 @@ impl State {
 }
 
 pub(crate) struct Engine<L> {
-    pub link: L,
+    lanes: Lanes<L>,
     state: State,
     link_tended: Option<Instant>,
     transfers_checked: Option<Instant>,
@@ -110,6 +117,8 @@ impl<L: Link> Engine<L> {
             busy: Vec::new(),
             operations: Operations::default(),
             lost: Vec::new(),
+            severed: Vec::new(),
+            unwatched: VecDeque::new(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             held: Slab::default(),
@@ -122,11 +131,15 @@ impl<L: Link> Engine<L> {
             deferred: VecDeque::new(),
         };
         Self {
-            link,
+            lanes: Lanes::new(link),
             state,
             link_tended: None,
             transfers_checked: None,
         }
+    }
+
+    pub fn link(&mut self) -> &mut L {
+        &mut self.lanes.link
     }
 
     pub fn find_endpoint(&self, name: u64) -> Option<Endpoint> {
@@ -143,7 +156,7 @@ impl<L: Link> Engine<L> {
     #[inline(always)]
     pub fn progress(&mut self, shortcut: impl FnMut(Token, Message) -> bool) -> usize {
         let state = &mut self.state;
-        let frames = self.link.poll(&mut Arrivals { state, shortcut });
+        let frames = self.lanes.poll(&mut Arrivals { state, shortcut });
         if self.state.busy.is_empty() {
             return frames;
         }
@@ -155,15 +168,17 @@ impl<L: Link> Engine<L> {
         self.state.catch_up();
         if is_due(&mut self.link_tended, now, LINK_INTERVAL) {
             let (state, shortcut) = (&mut self.state, |_, _| false);
-            let outcome = self.link.tend(now, &mut Arrivals { state, shortcut });
+            let outcome = self.lanes.tend(now, &mut Arrivals { state, shortcut });
             self.state.set_fault(outcome.err());
+            self.open_watches(now);
         }
         if is_due(&mut self.transfers_checked, now, PATIENCE) {
             for busy in &self.state.busy {
                 self.state.peers[busy.index()].check_for_stalls();
             }
         }
-        self.state.finish_closing();
+        self.sever();
+        self.finish_closing();
     }
 
     /// Makes the next [`Engine::tend`] reach the link, which has reported work.
@@ -187,8 +202,20 @@ impl<L: Link> Engine<L> {
 
     /// Whether something waits for a later call to send it.
     #[inline]
-    pub fn has_work(&self) -> bool {
-        (self.state.busy.iter()).any(|busy| self.state.peers[busy.index()].has_work())
+    pub fn has_work(&mut self) -> bool {
+        (0..self.state.busy.len()).any(|index| {
+            let busy = self.state.busy[index];
+            self.state.peers[busy.index()].has_work() || self.is_gathering(busy)
+        })
+    }
+
+    /// Something that the user should know, although nothing has failed.
+    pub fn next_warning(&mut self) -> Option<String> {
+        let Failover { peer, lane, cause } = self.lanes.failovers.pop()?;
+        let peer = &self.state.peers[peer.index()].address.label;
+        Some(format!(
+            "lane {lane} to {peer} failed: {cause}; going on over the other lanes"
+        ))
     }
 
     /// Notes how one of a peer's regions is reached. Returns whether another is reached otherwise.
@@ -215,11 +242,20 @@ impl<L: Link> Engine<L> {
 
     /// One line for each peer that a way was opened to.
     pub fn describe_routes(&self) -> Vec<String> {
-        self.state
+        let open = self
+            .state
             .peers
             .iter()
-            .filter_map(Peer::describe_route)
-            .collect()
+            .zip(0..)
+            .filter(|(peer, _)| matches!(peer.path, Path::Open));
+        let describe = |(peer, index): (&Peer, u32)| {
+            let lanes = self
+                .lanes
+                .describe(Endpoint(index))
+                .map_or(peer.lane.kind.to_string(), |lanes| lanes.join(", "));
+            format!("reached {} over {lanes}", peer.address.label)
+        };
+        open.map(describe).collect()
     }
 
     /// The payload that waits for receives.

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use rucx_params::LinkKind;
 
 use crate::address::Endpoint;
+use crate::error::Error;
 use crate::layout::Buffer;
 use crate::message::{Message, Pattern};
 use crate::request::{Request, SendMode, Started, Status, Token};
@@ -37,12 +38,16 @@ pub(super) struct Operation {
     /// The bytes still to move, plus one until the frame that announces the match has left or
     /// arrived, where there is such a frame. Sums commute, so lanes may reorder the reports.
     pub outstanding: usize,
+    /// How many queues still need it or its buffer. No word of a peer ends it before they let go.
+    pub holds: u32,
+    /// Why it fails once nothing is outstanding.
+    pub failure: Option<Box<Error>>,
     pub token: Option<Token>,
     /// Nobody will ask how it ended.
     pub is_detached: bool,
 }
 
-const _: () = assert!(size_of::<Operation>() <= 120);
+const _: () = assert!(size_of::<Operation>() <= 128);
 
 impl Operation {
     #[inline(always)]
@@ -53,6 +58,8 @@ impl Operation {
             message: Message::default(),
             peer,
             outstanding: 0,
+            holds: 0,
+            failure: None,
             token: None,
             is_detached: false,
         }
@@ -115,7 +122,11 @@ impl Operations {
             return false;
         };
         operation.outstanding = left;
-        if left == 0 {
+        if left == 0 && operation.holds == 0 {
+            if let Some(error) = operation.failure.take() {
+                self.end(key, Status::Failed(error));
+                return true;
+            }
             let (len, status) = (
                 operation.message.len,
                 outcome(operation.message, &operation.buffer),
@@ -128,6 +139,14 @@ impl Operations {
             self.end(key, status);
         }
         true
+    }
+
+    /// Undoes one of an operation's holds.
+    pub fn let_go(&mut self, key: SlabKey) {
+        if let Some(operation) = self.active(key) {
+            operation.holds -= 1;
+            self.settle(key, 0);
+        }
     }
 
     /// Gives a new operation to its caller. It gets its token only now, so that an end within

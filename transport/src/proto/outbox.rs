@@ -8,7 +8,7 @@ use super::peer::{Notice, Path, Turn, Watch};
 use super::{Engine, State};
 use crate::address::Endpoint;
 use crate::error::Error;
-use crate::link::{Class, Lane, Link, Route};
+use crate::link::{Class, Link};
 use crate::slab::SlabKey;
 
 /// Data frames for one peer before the other peers, and arriving frames, get their turn.
@@ -46,14 +46,16 @@ impl State {
 impl<L: Link> Engine<L> {
     #[inline(never)]
     pub(super) fn serve_busy_peers(&mut self) -> usize {
+        self.sever();
         let (mut steps, mut index) = (0, 0);
         while let Some(&to) = self.state.busy.get(index) {
             steps += self.flush(to);
             if self.pull(to) == Step::Moved {
                 steps += 1 + self.send_notices(to);
             }
+            let is_gathering = self.is_gathering(to);
             let peer = &mut self.state.peers[to.index()];
-            peer.is_busy = peer.has_work();
+            peer.is_busy = is_gathering || peer.has_work();
             if peer.is_busy {
                 index += 1;
             } else {
@@ -63,8 +65,31 @@ impl<L: Link> Engine<L> {
         steps
     }
 
+    /// Whether frames for the peer need a further call, or still use their operations' buffers.
+    #[inline]
+    pub(super) fn is_gathering(&mut self, to: Endpoint) -> bool {
+        let peer = &self.state.peers[to.index()];
+        !peer.lane.is_immediate()
+            && (!peer.departing.is_empty() || self.lanes.released(to) < self.lanes.mark(to))
+    }
+
     /// Sends what is queued for a peer, as far as the link has room. Returns how much happened.
     pub(super) fn flush(&mut self, to: Endpoint) -> usize {
+        let mut steps = self.write_queues(to);
+        if !self.state.peers[to.index()].lane.is_immediate() {
+            steps += usize::from(self.lanes.flush(to));
+            steps += self.let_departed_go(to);
+        }
+        steps
+    }
+
+    /// As [`Engine::flush`], but lets the link gather the frames with those of the next calls.
+    pub(super) fn feed(&mut self, to: Endpoint) {
+        self.write_queues(to);
+        self.let_departed_go(to);
+    }
+
+    fn write_queues(&mut self, to: Endpoint) -> usize {
         if !self.open_path(to) {
             return 0;
         }
@@ -79,8 +104,39 @@ impl<L: Link> Engine<L> {
         }
         let peer = &mut self.state.peers[to.index()];
         let limit = (peer.limits.fragment + 1).min(peer.limits.rendezvous);
-        peer.short_limit = if peer.has_data_to_send() { 0 } else { limit };
+        // A frame that a link may gather needs a request, which ends only when it has left.
+        peer.short_limit = if peer.has_data_to_send() || !peer.lane.is_immediate() {
+            0
+        } else {
+            limit
+        };
         steps
+    }
+
+    /// Keeps an operation from ending until the frames so far have left.
+    #[inline]
+    pub(super) fn hold_until_departure(&mut self, to: Endpoint, operation: SlabKey) {
+        let peer = &mut self.state.peers[to.index()];
+        if !peer.lane.is_immediate()
+            && let Some(active) = self.state.operations.active(operation)
+        {
+            active.holds += 1;
+            peer.departing.push_back((self.lanes.mark(to), operation));
+        }
+    }
+
+    fn let_departed_go(&mut self, to: Endpoint) -> usize {
+        let departing = &mut self.state.peers[to.index()].departing;
+        // Ending an operation drops its layout.
+        if departing.is_empty() || self.state.is_restricted {
+            return 0;
+        }
+        let released = self.lanes.released(to);
+        let count = departing.partition_point(|&(mark, _)| mark <= released);
+        departing
+            .drain(..count)
+            .for_each(|(_, operation)| self.state.operations.let_go(operation));
+        count
     }
 
     /// The queues take strict turns: a frame that found no room keeps its turn, or shorter ones
@@ -123,13 +179,13 @@ impl<L: Link> Engine<L> {
         steps
     }
 
-    fn open_path(&mut self, to: Endpoint) -> bool {
+    pub(super) fn open_path(&mut self, to: Endpoint) -> bool {
         let peer = &mut self.state.peers[to.index()];
         if let Path::Unopened = peer.path {
-            match self.link.connect(to, &peer.address) {
+            match self.lanes.connect(to, &peer.address) {
                 Ok(route) => {
                     peer.limits = Limits::new(&self.state.config, &route);
-                    (peer.lane, peer.path) = (route.lanes[0], Path::Open(route));
+                    (peer.lane, peer.path) = (route.lane, Path::Open);
                 }
                 // Closing would end messages too. The program's next call gets the same answer.
                 Err(_) if self.state.is_restricted => return false,
@@ -143,26 +199,25 @@ impl<L: Link> Engine<L> {
         self.state.peers[to.index()].failure().is_none()
     }
 
-    /// The next lane in turn that has room for `len` bytes.
-    pub(super) fn lane_with_room(
-        &mut self,
-        to: Endpoint,
-        class: Class,
-        len: usize,
-    ) -> Option<Lane> {
-        let peer = &mut self.state.peers[to.index()];
-        let Path::Open(Route { lanes, .. }) = &peer.path else {
-            return None;
-        };
-        lanes.iter().find_map(|_| {
-            peer.next_lane = if peer.next_lane + 1 < lanes.len() {
-                peer.next_lane + 1
-            } else {
-                0
-            };
-            let lane = lanes[peer.next_lane];
-            self.link.has_room(to, lane, class, len).then_some(lane)
-        })
+    #[inline]
+    pub(super) fn has_room(&mut self, to: Endpoint, class: Class, len: usize) -> bool {
+        self.lanes
+            .has_room(to, self.state.peers[to.index()].lane, class, len)
+    }
+
+    /// The most that one frame takes of an operation whose sender can wait for its arrival.
+    pub(super) fn bulk_fragment(&mut self, to: Endpoint, operation: SlabKey) -> usize {
+        let limits = &self.state.peers[to.index()].limits;
+        let is_long = self.state.operations.table[operation]
+            .buffer
+            .address()
+            .is_some()
+            && !self.lanes.stripes(to);
+        if is_long {
+            limits.long_fragment
+        } else {
+            limits.fragment
+        }
     }
 
     /// Sends a frame that has no payload. False if there is no room.
@@ -178,31 +233,41 @@ impl<L: Link> Engine<L> {
             room.copy_from_slice(&header);
             header.len()
         };
-        (self.lane_with_room(to, class, header.len()))
-            .is_some_and(|lane| self.link.send(to, lane, class, header.len(), fill).is_ok())
+        self.lanes
+            .send(
+                to,
+                self.state.peers[to.index()].lane,
+                class,
+                header.len(),
+                fill,
+            )
+            .is_ok()
     }
 
-    /// Sends `header` and the start of `range` of a send's buffer, on a lane that has room for
-    /// `room` bytes of payload. Returns how many bytes that was.
+    /// Sends `header` and the start of `range` of a send's buffer, once there is room for `room`
+    /// bytes of payload. Returns how many bytes that was.
     pub(super) fn send_payload(
         &mut self,
         to: Endpoint,
-        lane: Lane,
+        class: Class,
         header: &[u8],
         send: SlabKey,
         range: Range<usize>,
         room: usize,
     ) -> usize {
-        let buffer = &mut self.state.operations.table[send].buffer;
+        let (buffer, lane) = (
+            &mut self.state.operations.table[send].buffer,
+            self.state.peers[to.index()].lane,
+        );
         let mut packed = range.len().min(room);
-        let sent = match buffer.range(range.start..range.start + packed) {
-            Some(payload) => self.link.send_block(to, lane, header, payload),
+        let sent = match buffer.block(range.start..range.start + packed) {
+            Some(payload) => self.lanes.lend(to, lane, class, header, payload),
             None => {
                 // `range` may end inside an element, which a layout that keeps elements whole could
                 // never pack, so the layout may run past it.
                 let room = room.min(buffer.len() - range.start);
-                self.link
-                    .send(to, lane, Class::Data, header.len() + room, |frame| {
+                self.lanes
+                    .send(to, lane, class, header.len() + room, |frame| {
                         let (front, back) = frame.split_at_mut(header.len());
                         packed = packed.min(buffer.pack(range.start, back));
                         front.copy_from_slice(header);
@@ -211,6 +276,7 @@ impl<L: Link> Engine<L> {
             }
         };
         sent.expect("the lane has room");
+        self.hold_until_departure(to, send);
         packed
     }
 
@@ -222,6 +288,7 @@ impl<L: Link> Engine<L> {
                 break;
             }
             if let Some((operation, amount)) = notice.settles {
+                self.hold_until_departure(to, operation);
                 self.state.operations.settle(operation, amount);
             }
             sent += 1;

@@ -13,13 +13,13 @@ use super::push::Pushes;
 use super::rma;
 use crate::address::Address;
 use crate::error::Error;
-use crate::link::{Lane, Route};
+use crate::link::Lane;
 use crate::slab::SlabKey;
 
 /// The way out to a peer. Its frames may keep arriving after this has closed.
 pub(super) enum Path {
     Unopened,
-    Open(Route),
+    Open,
     Closed(Error),
 }
 
@@ -52,6 +52,7 @@ pub(super) struct Order {
     pub next: u32,
     /// Frames that overtook their predecessors, by sequence number.
     pub early: FxHashMap<u32, Box<[u8]>>,
+    pub early_bytes: usize,
 }
 
 /// The queues that share a peer's room for data frames.
@@ -79,14 +80,13 @@ pub(super) struct Peer {
     pub path: Path,
     /// Set when the path opens.
     pub limits: Limits,
-    pub next_lane: usize,
+    /// Operations that are held until the frames before a mark have left, oldest first.
+    pub departing: VecDeque<(u64, SlabKey)>,
     pub notices: VecDeque<Notice>,
     /// Sends that have not wholly left, in order.
     pub sends: VecDeque<SlabKey>,
     /// The bytes of the first of them that have left.
     pub sent_bytes: usize,
-    /// Whether the first of them was declined before it had wholly left.
-    pub first_send_is_declined: bool,
     pub pushes: Pushes,
     /// Who has the next data frame.
     pub turn: Turn,
@@ -113,11 +113,10 @@ impl Peer {
             is_lost: false,
             path: Path::Unopened,
             limits: Limits::default(),
-            next_lane: 0,
+            departing: VecDeque::new(),
             notices: VecDeque::new(),
             sends: VecDeque::new(),
             sent_bytes: 0,
-            first_send_is_declined: false,
             pushes: Pushes::default(),
             turn: Turn::Send,
             pulls: Pulls::default(),
@@ -151,18 +150,6 @@ impl Peer {
             Path::Closed(error) => Some(error),
             _ => None,
         }
-    }
-
-    pub fn describe_route(&self) -> Option<String> {
-        let Path::Open(route) = &self.path else {
-            return None;
-        };
-        let lanes: Vec<_> = route.lanes.iter().map(|lane| lane.kind.name()).collect();
-        Some(format!(
-            "reached {} over {}",
-            self.address.label,
-            lanes.join(", ")
-        ))
     }
 }
 

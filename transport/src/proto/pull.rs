@@ -75,6 +75,11 @@ impl Pulls {
 }
 
 impl State {
+    /// A peer across a network has no use for this process's addresses.
+    pub(super) fn may_copy_directly(&self, with: Endpoint) -> bool {
+        self.config.single_copy && self.peers[with.index()].lane.is_immediate()
+    }
+
     pub(super) fn begin_pulling(
         &mut self,
         receive: SlabKey,
@@ -99,10 +104,11 @@ impl State {
 impl<L: Link> Engine<L> {
     /// Answers matched offers, as far as claim slots are free.
     pub(super) fn accept_offers(&mut self, from: Endpoint) {
+        let single_copy = self.state.may_copy_directly(from);
         while let peer = &mut self.state.peers[from.index()]
             && let Some(&(receive, offer)) = peer.pulls.unaccepted.front()
         {
-            let (pulls, single_copy) = (&mut peer.pulls, self.state.config.single_copy);
+            let pulls = &mut peer.pulls;
             let operation = &mut self.state.operations.table[receive];
             let len = operation.message.len.min(operation.buffer.len());
             let mut terms = Acceptance {
@@ -116,8 +122,8 @@ impl<L: Link> Engine<L> {
             if len > 0
                 && single_copy
                 && let Some(address) = offer.address
-                && self.link.reaches_memory(from)
-                && let Some(claims) = self.link.claims(from, Side::Receiving)
+                && self.lanes.link.reaches_memory(from)
+                && let Some(claims) = self.lanes.link.claims(from, Side::Receiving)
             {
                 if pulls.slots == u64::MAX {
                     return;
@@ -172,7 +178,7 @@ impl<L: Link> Engine<L> {
         }
         while let Some(pull) = pulls.reading.pop_front() {
             step = Step::Moved;
-            let claims = self.link.claims(from, Side::Receiving);
+            let claims = self.lanes.link.claims(from, Side::Receiving);
             let claimed = operations.active(pull.receive).and_then(|operation| {
                 let end = if operation.buffer.is_custom() {
                     End::Front
@@ -190,7 +196,7 @@ impl<L: Link> Engine<L> {
             };
             let (send, receive) = (pull.send, pull.receive);
             let bytes = read_range(
-                &mut self.link,
+                &mut self.lanes.link,
                 from,
                 pull.address,
                 &mut operation.buffer,

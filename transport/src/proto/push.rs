@@ -41,7 +41,7 @@ impl State {
         let operation = self.offered(to, terms.send)?;
         let unwanted = operation.message.len.checked_sub(terms.len);
         let unwanted = unwanted.ok_or("it accepted more than was offered")?;
-        terms.address = terms.address.filter(|_| self.config.single_copy);
+        terms.address = terms.address.filter(|_| self.may_copy_directly(to));
         if terms.len > 0 {
             let owed = if terms.share.is_some() {
                 0..0
@@ -97,11 +97,11 @@ impl<L: Link> Engine<L> {
         }
         let stalled = pushes.watch == Watch::Stalled;
         let step = match push.terms.address {
-            Some(address) if push.terms.together && self.link.reaches_memory(to) => {
+            Some(address) if push.terms.together && self.lanes.link.reaches_memory(to) => {
                 self.write_directly(to, &mut push, address)
             }
             _ => match (self.send_fragment(to, &mut push), push.terms.address) {
-                (Step::NoRoom, Some(address)) if stalled && self.link.reaches_memory(to) => {
+                (Step::NoRoom, Some(address)) if stalled && self.lanes.link.reaches_memory(to) => {
                     self.write_directly(to, &mut push, address)
                 }
                 (step, _) => step,
@@ -117,7 +117,7 @@ impl<L: Link> Engine<L> {
     /// The next `wanted` bytes or so that this side should move.
     fn next_range(&self, to: Endpoint, push: &mut Push, wanted: usize) -> Option<Range<usize>> {
         if push.owed.is_empty() {
-            let claims = self.link.claims(to, Side::Sending);
+            let claims = self.lanes.link.claims(to, Side::Sending);
             let claim = |share| claims?.claim(share, push.terms.len, End::Front, wanted);
             match push.terms.share.and_then(claim) {
                 Some(range) => push.owed = range,
@@ -130,13 +130,12 @@ impl<L: Link> Engine<L> {
 
     fn send_fragment(&mut self, to: Endpoint, push: &mut Push) -> Step {
         let Acceptance { send, receive, .. } = push.terms;
-        let fragment = self.state.peers[to.index()]
-            .limits
-            .fragment
+        let fragment = self
+            .bulk_fragment(to, send)
             .min(self.state.operations.table[send].message.len);
-        let Some(lane) = self.lane_with_room(to, Class::Data, LONG_HEADER + fragment) else {
+        if !self.has_room(to, Class::Bulk, LONG_HEADER + fragment) {
             return Step::NoRoom;
-        };
+        }
         let Some(range) = self.next_range(to, push, fragment) else {
             return Step::Moved;
         };
@@ -145,7 +144,7 @@ impl<L: Link> Engine<L> {
             offset: range.start,
         }
         .header(0);
-        let packed = self.send_payload(to, lane, &header, send, range, fragment);
+        let packed = self.send_payload(to, Class::Bulk, &header, send, range, fragment);
         push.owed.start += packed;
         self.state.peers[to.index()].pushes.watch = Watch::Moving;
         self.state.operations.settle(send, packed);
@@ -161,7 +160,7 @@ impl<L: Link> Engine<L> {
         };
         let operation = &mut self.state.operations.table[send];
         match write_range(
-            &mut self.link,
+            &mut self.lanes.link,
             to,
             address,
             &mut operation.buffer,

@@ -132,7 +132,7 @@ impl<L: Link> Engine<L> {
         let is_simple = state.unexpected.is_empty()
             && state.lost.is_empty()
             && !state.posted.is_full()
-            && from.is_none_or(|from| self.link.expects(from));
+            && from.is_none_or(|from| self.lanes.link.expects(from));
         if is_simple {
             let token = token();
             state
@@ -178,7 +178,7 @@ impl<L: Link> Engine<L> {
     fn post(&mut self, pattern: Pattern, from: Option<Endpoint>, receiver: Receiver) {
         self.state.posted.push(pattern, receiver);
         if let Some(from) = from {
-            self.link.expect(from);
+            self.lanes.link.expect(from);
         }
     }
 
@@ -289,7 +289,7 @@ impl<L: Link> Engine<L> {
 
     fn missed(&mut self, from: Option<Endpoint>) -> Result<(), Error> {
         if let Some(from) = from {
-            self.link.expect(from);
+            self.lanes.link.expect(from);
         }
         match self.state.obstacle(from).or(self.state.fault.as_ref()) {
             Some(error) => Err(error.clone()),

@@ -48,7 +48,7 @@ impl<L: Link> Engine<L> {
     /// As [`Engine::try_send`], for at most [`TINY_PAYLOAD`] bytes and with no call to anything.
     #[inline(always)]
     pub fn try_send_tiny(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
-        let (len, link) = (block.len(), &mut self.link);
+        let (len, link) = (block.len(), &mut self.lanes.link);
         len <= TINY_PAYLOAD
             && self.state.send_short(
                 to,
@@ -73,18 +73,18 @@ impl<L: Link> Engine<L> {
     /// Sends a short message if that can be done at once, with no request.
     #[inline(always)]
     pub fn try_send(&mut self, to: Endpoint, envelope: Envelope, buffer: &mut Buffer) -> bool {
-        let (len, link) = (buffer.len(), &mut self.link);
+        let (len, link) = (buffer.len(), &mut self.lanes.link);
         self.state.send_short(
             to,
             len,
             #[inline(always)]
             |lane, sequence| {
                 if len > INLINE_COPY
-                    && let Some(payload) = buffer.range(0..len)
+                    && let Some(payload) = buffer.block(0..len)
                 {
                     let mut header = [0; SHORT_HEADER];
                     frame::write_short(sequence, envelope, &mut header);
-                    return link.send_block(to, lane, &header, payload).is_ok();
+                    return link.lend(to, lane, &header, payload).is_ok();
                 }
                 let sent = link.send(
                     to,
@@ -123,13 +123,14 @@ impl<L: Link> Engine<L> {
         let send = self.state.operations.table.insert(Operation {
             message: Message { envelope, len },
             outstanding: len + usize::from(mode == SendMode::Synchronous),
+            holds: 1,
             ..Operation::new(Stage::Sending(mode), buffer, Some(to))
         });
         peer.sends.push_back(send);
         peer.short_limit = 0;
         self.state.mark_busy(to);
-        self.link.expect(to);
-        self.flush(to);
+        self.lanes.link.expect(to);
+        self.feed(to);
         self.state.operations.hand_over(send, token)
     }
 
@@ -175,10 +176,10 @@ impl<L: Link> Engine<L> {
         };
         let header = frame.header(peer.next_sent);
         let room = fragment.min(message.len - offset);
-        let Some(lane) = self.lane_with_room(to, Class::Data, header.len() + room) else {
+        if !self.has_room(to, Class::Data, header.len() + room) {
             return Step::NoRoom;
-        };
-        let packed = self.send_payload(to, lane, &header, send, offset..message.len, room);
+        }
+        let packed = self.send_payload(to, Class::Data, &header, send, offset..message.len, room);
 
         let peer = &mut self.state.peers[to.index()];
         peer.next_sent = peer.next_sent.wrapping_add(1);
@@ -186,16 +187,18 @@ impl<L: Link> Engine<L> {
         if offset == 0 {
             peer.wallet.spend(credit::cost(message.len));
             let stats = &mut self.state.operations.stats;
-            stats.count(lane.kind, Protocol::Eager, Direction::Sent, message.len);
+            stats.count(
+                peer.lane.kind,
+                Protocol::Eager,
+                Direction::Sent,
+                message.len,
+            );
         }
         if peer.sent_bytes == message.len {
             peer.sent_bytes = 0;
             peer.sends.pop_front();
-            if std::mem::take(&mut peer.first_send_is_declined) {
-                self.state.end_declined(to, send);
-            } else {
-                self.state.operations.settle(send, message.len);
-            }
+            self.state.operations.settle(send, message.len);
+            self.state.operations.let_go(send);
         }
         Step::Moved
     }
@@ -206,7 +209,7 @@ impl<L: Link> Engine<L> {
         let address = operation
             .buffer
             .address()
-            .filter(|_| self.state.config.single_copy);
+            .filter(|_| self.state.may_copy_directly(to));
         let sequence = self.state.peers[to.index()].next_sent;
         if !self.send_bare(
             to,
@@ -225,7 +228,7 @@ impl<L: Link> Engine<L> {
         peer.sends.pop_front();
         let operation = &mut self.state.operations.table[send];
         operation.stage = Stage::Offered(peer.lane.kind, Protocol::Rendezvous);
-        operation.outstanding = message.len + 1;
+        (operation.outstanding, operation.holds) = (message.len + 1, 0);
         Step::Moved
     }
 }

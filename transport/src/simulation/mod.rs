@@ -1,5 +1,6 @@
 //! Protocol tests: several engines on the simulated link, in one thread and on a virtual clock.
 
+mod lanes;
 mod memory;
 mod rma;
 mod scenarios;

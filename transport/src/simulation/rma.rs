@@ -143,6 +143,7 @@ pub(super) fn run(seed: u64, lanes: u8, mut disturb: impl FnMut(&mut Sim, &mut f
         max_frame: 2048,
         capacity: random.usize(5000..30_000),
         max_delay: Duration::from_micros(random.u64(1..100)),
+        gathering: [0.0, 0.6][random.usize(..2)],
         denial: None,
     };
     let mut sim = Sim::new(3, &Config::default(), conditions, seed);
@@ -301,7 +302,10 @@ fn a_cut_fails_the_accesses_under_way_and_the_next_flush() {
         .into_iter()
         .chain([sim.flush(0), sim.get(0, 1, region.at(0), 8)])
     {
-        assert_eq!(sim.failure(op), "lost rank 1 on link tcp: the link was cut");
+        assert_eq!(
+            sim.failure(op),
+            "lost rank 1 on link tcp: the link was cut, on rail0"
+        );
     }
 }
 

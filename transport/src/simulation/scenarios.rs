@@ -1,10 +1,10 @@
 //! One promise each.
 
-use rucx_params::Config;
+use rucx_params::{Config, LinkKind};
 
 use super::memory::{Form, Memory};
 use super::{CONTEXT, Sim, TICK};
-use crate::link::sim::{self, Conditions, DETECTION};
+use crate::link::sim::{Conditions, DETECTION};
 use crate::link::{Class, Lane, Link};
 use crate::request::SendMode::{Standard, Synchronous};
 use crate::request::Status;
@@ -137,7 +137,7 @@ fn a_cut_fails_what_names_that_peer_and_nothing_else() {
     sim.step(DETECTION, BOTH);
     assert_eq!(
         sim.failure(named),
-        "lost rank 1 on link tcp: the link was cut"
+        "lost rank 1 on link tcp: the link was cut, on rail0"
     );
     assert_eq!(sim.failure(send), sim.failure(named));
 
@@ -208,12 +208,12 @@ fn a_malformed_frame_fails_its_sender_by_name() {
     let (to, lane) = (
         sim.endpoint(0, 1),
         Lane {
-            kind: sim::KIND,
+            kind: LinkKind::Tcp,
             rail: 0,
         },
     );
     sim.engines[0]
-        .link
+        .link()
         .send(to, lane, Class::Data, 3, |room| room.len())
         .unwrap();
     sim.settle(BOTH);

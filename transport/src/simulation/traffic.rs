@@ -26,17 +26,34 @@ fn pick<T: Copy>(random: &mut fastrand::Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]
 }
 
-fn random_sim(random: &mut fastrand::Rng) -> Sim {
+/// What happens to the lanes between ranks 0 and 1.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Faults {
+    None,
+    /// All are cut at one moment.
+    Cut,
+    /// They are cut and restored at random, except for one.
+    Survivable,
+    Any,
+}
+
+fn random_sim(random: &mut fastrand::Rng, faults: Faults) -> Sim {
     let mut config = Config::default();
     config.rndv_thresh = Some(pick(random, &[0, 100, 9000, usize::MAX]));
     config.single_copy_thresh = Some(pick(random, &[0, 10_000, usize::MAX]));
     config.unexpected_budget = pick(random, &[0, 50_000, 64 << 20]);
+    let has_lanes = matches!(faults, Faults::Survivable | Faults::Any);
     let conditions = Conditions {
-        lanes: random.u8(1..=3),
+        lanes: random.u8(1 + u8::from(has_lanes)..=3),
+        gathering: pick(random, &[0.0, 0.3, 0.8]),
         max_frame: pick(random, &[2048, 5000]),
         capacity: pick(random, &[8000, 40_000]),
         max_delay: Duration::from_micros(pick(random, &[1, 30, 200])),
-        denial: pick(random, &[None, Some(0.0), Some(0.0), Some(0.4), Some(1.0)]),
+        denial: pick(
+            random,
+            &[None, None, Some(0.0), Some(0.0), Some(0.4), Some(1.0)],
+        )
+        .filter(|_| !has_lanes),
     };
     Sim::new(RANKS, &config, conditions, random.u64(..))
 }
@@ -59,9 +76,20 @@ fn random_transfer(random: &mut fastrand::Rng) -> Transfer {
 
 /// Sends and receives are each started in the order of the list, so MPI's rules pair them as the
 /// list does, even where a receive leaves the tag open. Ranks progress at random between starts.
-fn run(seed: u64, cuts: bool) {
+fn run(seed: u64, faults: Faults) {
     let random = &mut fastrand::Rng::with_seed(seed);
-    let mut sim = random_sim(random);
+    let mut sim = random_sim(random, faults);
+    let cuts = matches!(faults, Faults::Cut | Faults::Any);
+    let lanes = sim.network.borrow().lane_count();
+    let safe = (faults == Faults::Survivable).then(|| random.u8(..lanes));
+    let disturb = |sim: &Sim, random: &mut fastrand::Rng| {
+        let (rail, mut network) = (random.u8(..lanes), sim.network.borrow_mut());
+        match random.u8(..3) {
+            _ if matches!(faults, Faults::None | Faults::Cut) || Some(rail) == safe => {}
+            0 => network.cut_lane(0, 1, rail),
+            _ => network.restore_lane(0, 1, rail),
+        }
+    };
     let mut transfers: Vec<_> = (0..30).map(|_| random_transfer(random)).collect();
     let (mut sent, mut posted) = (0, 0);
     let (cut_at, send_share) = (
@@ -106,12 +134,15 @@ fn run(seed: u64, cuts: bool) {
             next.receive = Some(sim.receive(next.to, Some(next.from), tag, memory));
             posted += 1;
         }
-        if cuts && sent == cut_at {
+        if random.u8(..4) == 0 {
+            disturb(&sim, random);
+        }
+        if faults == Faults::Cut && sent == cut_at {
             sim.network.borrow_mut().cut(0, 1);
         }
         let awake: Vec<_> = EVERYONE.into_iter().filter(|_| random.bool()).collect();
         (0..pick(random, &[0, 1, 30])).for_each(|_| sim.step(TICK, &awake));
-        if cuts && random.u8(..30) == 0 {
+        if faults != Faults::None && random.u8(..30) == 0 {
             sim.step(DETECTION, &EVERYONE);
         }
     }
@@ -124,14 +155,11 @@ fn run(seed: u64, cuts: bool) {
             break;
         }
         assert!(round < 100_000, "seed {seed} hangs");
-        sim.step(
-            if cuts && round == 200 {
-                DETECTION
-            } else {
-                TICK
-            },
-            &EVERYONE,
-        );
+        if round < 2000 && round % 20 == 0 {
+            disturb(&sim, random);
+        }
+        let skips_ahead = faults != Faults::None && round % 200 == 199;
+        sim.step(if skips_ahead { DETECTION } else { TICK }, &EVERYONE);
     }
     for transfer in &transfers {
         check(
@@ -172,10 +200,20 @@ fn check(sim: &Sim, transfer: &Transfer, may_fail: bool, seed: u64) {
 
 #[test]
 fn every_message_arrives_whole_and_in_order() {
-    (0..1000).for_each(|seed| run(seed, false));
+    (0..1000).for_each(|seed| run(seed, Faults::None));
 }
 
 #[test]
 fn across_a_cut_every_request_is_delivered_or_fails() {
-    (1000..1500).for_each(|seed| run(seed, true));
+    (1000..1500).for_each(|seed| run(seed, Faults::Cut));
+}
+
+#[test]
+fn while_one_lane_lasts_every_message_arrives_once_and_in_order() {
+    (2000..3000).for_each(|seed| run(seed, Faults::Survivable));
+}
+
+#[test]
+fn under_any_faults_every_request_is_delivered_or_fails() {
+    (3000..4000).for_each(|seed| run(seed, Faults::Any));
 }

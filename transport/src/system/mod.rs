@@ -1,10 +1,13 @@
 //! Services of the operating system that several parts of the engine need.
 
+mod socket;
 pub(crate) mod unix;
 
 use std::io;
 use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
+
+pub(crate) use socket::Socket;
 
 /// Starts a thread that takes none of the program's signals.
 pub(crate) fn spawn(

@@ -84,10 +84,11 @@ impl Worker {
                 continue;
             };
             core.sleeping_helper = None;
-            core.engine.link.cancel_wakeup();
+            core.engine.link().cancel_wakeup();
             core.engine.hasten_link();
             let events = core.engine.progress_in_background(Instant::now());
-            let is_quiet = events == 0 && core.engine.link.request_wakeup();
+            core.print_warnings();
+            let is_quiet = events == 0 && core.engine.link().request_wakeup();
             core.sleeping_helper = is_quiet.then(|| bell.clone());
             // The program's next poll then rings the bell, and takes what was kept for it.
             core.polls_until_tend = 1;

@@ -38,12 +38,15 @@ pub struct Identity {
     pub label: String,
     /// How many other workers are expected on this host. Buffers are sized by it.
     pub local_peers: usize,
+    /// Tells the user of trouble that fails no request. It runs with the worker locked.
+    pub warn: fn(&str),
 }
 
 struct Core {
     engine: Engine<LinkSet>,
     polls_until_tend: u32,
     tends: u32,
+    warn: fn(&str),
     /// Present while the helper relies on the links to wake it. Any other poll may undo that.
     sleeping_helper: Option<Arc<Bell>>,
 }
@@ -55,6 +58,13 @@ impl Core {
         self.tends = self.tends.wrapping_add(1);
         self.wake_helper();
         self.engine.tend(now);
+        self.print_warnings();
+    }
+
+    fn print_warnings(&mut self) {
+        while let Some(warning) = self.engine.next_warning() {
+            (self.warn)(&warning);
+        }
     }
 
     /// Changes with every poll.
@@ -102,6 +112,7 @@ impl Worker {
             label: identity.label,
             key: address::random()?,
             shm: None,
+            tcp: None,
         };
         let dormitory = Dormitory::new()?;
         let links = LinkSet::open(
@@ -114,6 +125,7 @@ impl Worker {
             engine: Engine::new(links, config),
             polls_until_tend: 1,
             tends: 0,
+            warn: identity.warn,
             sleeping_helper: None,
         };
         Ok(Self {
@@ -151,6 +163,11 @@ impl Worker {
             return Err(Error::BadAddress);
         }
         Ok(self.core.lock().engine.add_endpoint(address))
+    }
+
+    /// Makes sure that the peer's loss is noticed, even if nothing is ever sent to it.
+    pub fn watch(&self, peer: Endpoint) {
+        self.core.lock().engine.watch(peer);
     }
 
     /// Runs a call that may give a sleeping thread something to do.
@@ -457,13 +474,13 @@ impl Worker {
     fn watch_links(&self, sleep: &mut dyn FnMut()) {
         let is_quiet = {
             let engine = &mut self.core.lock().engine;
-            engine.link.request_wakeup() && !engine.has_reports()
+            engine.link().request_wakeup() && !engine.has_reports()
         };
         if is_quiet {
             sleep();
         }
         let mut core = self.core.lock();
-        core.engine.link.cancel_wakeup();
+        core.engine.link().cancel_wakeup();
         core.engine.hasten_link();
     }
 

@@ -1,10 +1,9 @@
 //! Cross-memory attach: copying straight from or to another process.
 
-use std::os::fd::OwnedFd;
-
 use super::socket;
 use crate::address::Address;
 use crate::link::Denied;
+use crate::system::Socket;
 
 type Call = unsafe extern "C" fn(
     libc::pid_t,
@@ -37,7 +36,7 @@ pub(super) enum Access {
 
 impl Access {
     /// Learns who is at the other end of `socket`, unless that is known.
-    pub fn identify(&mut self, socket: &OwnedFd, address: &Address) {
+    pub fn identify(&mut self, socket: &Socket, address: &Address) {
         if let Self::Unknown = self {
             *self = match (socket::peer_pid(socket), address.shm) {
                 (Some(pid), Some(shm)) => Self::Untried {

@@ -1,14 +1,11 @@
 //! The rings that a worker reads, polled so that the cost follows the active ones.
 
-use std::os::fd::OwnedFd;
-
-use rucx_params::LinkKind;
-
 use super::ring::Reader;
 use super::segment::Segment;
-use super::socket;
+use super::{LANE, socket};
 use crate::address::Endpoint;
 use crate::link::{Flow, Inbox};
+use crate::system::Socket;
 
 /// Frames taken from one ring before the others get their turn.
 const BURST: usize = 64;
@@ -21,7 +18,7 @@ const ABSENT: u32 = u32::MAX;
 pub(super) struct Incoming {
     reader: Reader<Segment>,
     peer: Endpoint,
-    pub socket: OwnedFd,
+    pub socket: Socket,
     reviewed_at: u64,
     silent_reviews: u8,
 }
@@ -36,7 +33,7 @@ impl Incoming {
         let peer = self.peer;
         let popped = self.reader.pop(
             #[inline(always)]
-            |frame| inbox.frame(peer, LinkKind::Shm, frame),
+            |frame| inbox.frame(peer, LANE, frame),
         )?;
         if popped.made_room && self.segment().writer_asleep().take() {
             socket::nudge(&self.socket);
@@ -71,7 +68,7 @@ pub(super) struct Inbound {
 }
 
 impl Inbound {
-    pub fn insert(&mut self, peer: Endpoint, segment: Segment, socket: OwnedFd) {
+    pub fn insert(&mut self, peer: Endpoint, segment: Segment, socket: Socket) {
         if self.places.len() <= peer.index() {
             self.places.resize(peer.index() + 1, ABSENT);
         }
@@ -96,6 +93,10 @@ impl Inbound {
         self.swap(place, self.rings.len() - 1);
         self.places[peer.index()] = ABSENT;
         self.rings.pop()
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.rings.is_empty()
     }
 
     pub fn get(&self, peer: Endpoint) -> Option<&Incoming> {

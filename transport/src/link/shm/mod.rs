@@ -20,15 +20,22 @@ use self::bulk::BulkWriter;
 use self::inbound::{Inbound, Moment};
 use self::ring::{Memory, Writer};
 use self::segment::Segment;
+pub(super) use self::wireup::ELSEWHERE;
 use self::wireup::{Greeting, Wireup};
 use super::{ClaimTable, Class, Denied, Full, Inbox, Lane, Link, Route, Side, TINY_FRAME};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
+use crate::layout::Block;
+use crate::system::Socket;
 
 /// A process's outgoing rings share this. With as much again incoming, it maps under 4 MiB until
 /// the rings reach their least size, at 113 ranks on a host.
 const RING_BUDGET: usize = 1792 << 10;
 const LARGEST_AUTO_RING: usize = 1 << 20;
+const LANE: Lane = Lane {
+    kind: LinkKind::Shm,
+    rail: 0,
+};
 const PAGE: usize = 4096;
 /// How many lines ahead of a stream of short frames the writer takes ownership.
 const WRITE_AHEAD: usize = 16;
@@ -37,7 +44,7 @@ struct Outgoing {
     writer: Writer<Segment>,
     /// Lines that data frames leave free.
     control_reserve: usize,
-    socket: OwnedFd,
+    socket: Socket,
     /// Present until the peer's socket has taken the ring; nothing is sent before that.
     greeting: Option<Box<Greeting>>,
     /// A send has found no room since the last sleep.
@@ -91,7 +98,7 @@ impl Outgoing {
 
     #[inline(always)]
     fn reserve(&self, class: Class) -> usize {
-        if class == Class::Data {
+        if class != Class::Control {
             self.control_reserve
         } else {
             0
@@ -115,7 +122,6 @@ pub(super) struct Shm {
 
 impl Shm {
     pub fn new(config: &Config, local_peers: usize, poller: Arc<OwnedFd>) -> Self {
-        socket::reserve_descriptors(2 * local_peers);
         Self {
             peers: Vec::new(),
             inbound: Inbound::default(),
@@ -158,6 +164,16 @@ impl Shm {
         .filter(|ring| ring.was_full)
     }
 
+    /// Whether any peer writes to this worker through a ring.
+    pub fn has_writers(&self) -> bool {
+        !self.inbound.is_unused()
+    }
+
+    /// Reports a peer lost that no link can reach.
+    pub fn give_up(&mut self, peer: Endpoint, cause: String) {
+        self.wireup.give_up(peer, cause);
+    }
+
     pub fn request_wakeup(&mut self) -> bool {
         self.inbound.set_asleep(true);
         self.full_rings()
@@ -179,15 +195,15 @@ impl Shm {
 
 impl Link for Shm {
     fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
-        let opened = self
-            .open_outgoing(peer, address)
-            .map(|ring| ring.writer.memory().lines());
-        let lines = opened.inspect_err(|cause| self.wireup.give_up(peer, cause.clone()))?;
-        let kind = LinkKind::Shm;
+        let lines = self.open_outgoing(peer, address)?.writer.memory().lines();
         Ok(Route {
-            lanes: vec![Lane { kind, rail: 0 }],
+            lane: LANE,
             max_frame: ring::max_frame(lines),
         })
+    }
+
+    fn watches(&self, peer: Endpoint) -> bool {
+        self.inbound.get(peer).is_some()
     }
 
     #[inline]
@@ -217,18 +233,12 @@ impl Link for Shm {
         )
     }
 
-    fn send_block(
-        &mut self,
-        peer: Endpoint,
-        _: Lane,
-        header: &[u8],
-        payload: &[u8],
-    ) -> Result<(), Full> {
+    fn lend(&mut self, peer: Endpoint, _: Lane, header: &[u8], payload: Block) -> Result<(), Full> {
         let ring = self.ready_ring(peer).ok_or(Full)?;
         ring.push(Class::Data, header.len() + payload.len(), |room, bulk| {
             let (front, back) = room.split_at_mut(header.len());
             // The header goes last, since the reader is polling its line.
-            bulk.copy(payload, back);
+            bulk.copy(payload.bytes(), back);
             front.copy_from_slice(header);
             room.len()
         })

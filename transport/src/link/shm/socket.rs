@@ -3,20 +3,19 @@
 //! They cross user and PID namespaces, need neither `/proc` nor a file, tell each side the
 //! other's process id in its own namespace, wake a sleeper, and hang up when a peer dies.
 
-use std::os::fd::{AsRawFd, OwnedFd};
-
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
+use crate::system::Socket;
 use crate::system::unix::address;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
-pub(super) fn open() -> Result<OwnedFd> {
-    net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)
+pub(super) fn open() -> Result<Socket> {
+    net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None).map(Socket::new)
 }
 
-pub(super) fn listen(name: u64) -> Result<OwnedFd> {
+pub(super) fn listen(name: u64) -> Result<Socket> {
     let socket = open()?;
     net::bind(&socket, &address(name)?)?;
     net::listen(&socket, i32::MAX)?;
@@ -24,31 +23,31 @@ pub(super) fn listen(name: u64) -> Result<OwnedFd> {
 }
 
 /// Succeeds before the listener accepts. `AGAIN` means that its backlog is full.
-pub(super) fn connect(socket: &OwnedFd, name: u64) -> Result<()> {
+pub(super) fn connect(socket: &Socket, name: u64) -> Result<()> {
     match net::connect(socket, &address(name)?) {
         Err(Errno::ISCONN) => Ok(()),
         other => other,
     }
 }
 
-pub(super) fn accept(listener: &OwnedFd) -> Result<OwnedFd> {
-    net::accept_with(listener, FLAGS)
+pub(super) fn accept(listener: &Socket) -> Result<Socket> {
+    net::accept_with(listener, FLAGS).map(Socket::new)
 }
 
 /// Wakes the other side. A failure means that a wake-up is pending or that the peer is gone.
 #[cold]
 #[inline(never)]
-pub(super) fn nudge(socket: &OwnedFd) {
+pub(super) fn nudge(socket: &Socket) {
     let _ = net::send(socket, &[0], SendFlags::NOSIGNAL);
 }
 
 /// Takes one wake-up off the socket; the poller reports any others.
-pub(super) fn take_nudge(socket: &OwnedFd) {
+pub(super) fn take_nudge(socket: &Socket) {
     let _ = net::recv(socket, &mut [0u8; 1], RecvFlags::empty());
 }
 
 /// The other side's process id in this PID namespace, if it has one here.
-pub(super) fn peer_pid(socket: &OwnedFd) -> Option<libc::pid_t> {
+pub(super) fn peer_pid(socket: &Socket) -> Option<libc::pid_t> {
     let mut peer = libc::ucred {
         pid: 0,
         uid: 0,
@@ -57,19 +56,6 @@ pub(super) fn peer_pid(socket: &OwnedFd) -> Option<libc::pid_t> {
     let mut len = size_of_val(&peer) as libc::socklen_t;
     let (level, name, value) = (libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast());
     // SAFETY: `value` points to `len` writable bytes. rustix's wrapper cannot express pid 0.
-    let failed = unsafe { libc::getsockopt(socket.as_raw_fd(), level, name, value, &mut len) } != 0;
+    let failed = unsafe { libc::getsockopt(socket.number(), level, name, value, &mut len) } != 0;
     (!failed && peer.pid > 0).then_some(peer.pid)
-}
-
-/// Raises the soft limit on descriptors if it leaves the program little beside `needed`.
-pub(super) fn reserve_descriptors(needed: usize) {
-    use rustix::process::{Resource, getrlimit, setrlimit};
-    let mut limit = getrlimit(Resource::Nofile);
-    if let Some(current) = limit.current
-        && current < 4 * needed as u64
-    {
-        limit.current = Some((current + needed as u64).min(limit.maximum.unwrap_or(u64::MAX)));
-        // If this fails, running out is reported where it happens.
-        let _ = setrlimit(Resource::Nofile, limit);
-    }
 }

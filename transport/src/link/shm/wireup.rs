@@ -6,9 +6,9 @@
 
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rucx_params::LinkKind;
 use rustix::event::{Timespec, epoll};
@@ -19,15 +19,14 @@ use super::segment::Segment;
 use super::{Outgoing, Peer, Shm, cma, socket};
 use crate::address::{Address, Endpoint, ShmAddress};
 use crate::error::Error;
-use crate::link::Inbox;
-use crate::system::unix;
+use crate::link::{HANGUP_GRACE, Inbox};
+use crate::system::{Socket, unix};
 
-/// How long a hang-up waits to be reported. When a rank crashes the launcher ends the job within
-/// this time, and its message names the real cause.
-const HANGUP_GRACE: Duration = Duration::from_secs(2);
 /// Connections that may be open without having presented the key, beyond one per local peer.
 const SPARE_STRANGERS: usize = 128;
 const KEY_LEN: usize = 16;
+/// Why a peer cannot be reached whose socket does not exist here.
+pub(in crate::link) const ELSEWHERE: &str = "it has ended, or it runs on another host or in another network namespace, where the shm link does not reach";
 
 /// What a descriptor in the poller stands for.
 #[derive(Clone, Copy)]
@@ -69,11 +68,11 @@ pub(super) struct Greeting {
 
 pub(super) struct Wireup {
     poller: Arc<OwnedFd>,
-    listener: Option<OwnedFd>,
+    listener: Option<Socket>,
     /// Boxed so that it stays where the address says it is.
     key: Box<[u8; KEY_LEN]>,
     own_address: Vec<u8>,
-    strangers: Vec<OwnedFd>,
+    strangers: Vec<Socket>,
     max_strangers: usize,
     /// Peers whose greeting has yet to be sent.
     greeting: Vec<Endpoint>,
@@ -104,12 +103,12 @@ impl Wireup {
         self.unreachable.push((peer, cause));
     }
 
-    fn watch(&self, socket: &OwnedFd, what: Watched) -> Result<(), Errno> {
+    fn watch(&self, socket: &Socket, what: Watched) -> Result<(), Errno> {
         epoll::add(&*self.poller, socket, what.encode(), epoll::EventFlags::IN)
     }
 
-    /// Closing is not enough, since a forked child may hold the socket open.
-    fn unwatch(&self, socket: &OwnedFd) {
+    /// Closing is not enough, since a child that is about to call `exec` may hold the socket open.
+    fn unwatch(&self, socket: &Socket) {
         let _ = epoll::delete(&*self.poller, socket);
     }
 }
@@ -129,11 +128,15 @@ impl Shm {
             socket: name,
             key_location: self.wireup.key.as_ptr().expose_provenance() as u64,
         });
-        self.wireup.own_address = address.encode();
         if single_copy {
             cma::admit_siblings();
         }
         Ok(())
+    }
+
+    /// The worker's whole address, once every link has added its part.
+    pub fn publish(&mut self, address: &Address) {
+        self.wireup.own_address = address.encode();
     }
 
     pub(super) fn open_outgoing(
@@ -142,10 +145,14 @@ impl Shm {
         to: &Address,
     ) -> Result<&Outgoing, String> {
         let listener = to.shm.ok_or("its tls parameter leaves out shm")?.socket;
-        let (segment, ring) = Segment::create(self.next_ring_size())
-            .map_err(|cause| Error::system("make a shared-memory ring", cause).to_string())?;
         let socket =
             socket::open().map_err(|cause| Error::system("open a socket", cause).to_string())?;
+        // Most peers of a large job are elsewhere, and get no ring.
+        if socket::connect(&socket, listener) == Err(Errno::CONNREFUSED) {
+            return Err(ELSEWHERE.to_owned());
+        }
+        let (segment, ring) = Segment::create(self.next_ring_size())
+            .map_err(|cause| Error::system("make a shared-memory ring", cause).to_string())?;
         self.peer(peer).outgoing = Some(Outgoing {
             control_reserve: segment.lines() / 16,
             writer: Writer::new(segment),
@@ -191,9 +198,7 @@ impl Shm {
             Err(cause) => {
                 *slot = None;
                 return Err(match cause {
-                    Errno::CONNREFUSED => "it has ended, or it runs on another host or in another \
-                        network namespace, where the shm link does not reach"
-                        .to_owned(),
+                    Errno::CONNREFUSED => ELSEWHERE.to_owned(),
                     _ => Error::system("hand it a ring", cause).to_string(),
                 });
             }
@@ -240,7 +245,7 @@ impl Shm {
                 }
                 Some(Watched::Stranger(descriptor)) => {
                     let strangers = &mut self.wireup.strangers;
-                    if let Some(at) = strangers.iter().position(|s| s.as_raw_fd() == descriptor) {
+                    if let Some(at) = strangers.iter().position(|s| s.number() == descriptor) {
                         let socket = strangers.remove(at);
                         self.wireup.unwatch(&socket);
                         self.hear(socket, inbox)?;
@@ -293,14 +298,14 @@ impl Shm {
     }
 
     /// Reads a connection's greeting. Whoever lacks the key is dropped without a word.
-    fn hear(&mut self, socket: OwnedFd, inbox: &mut impl Inbox) -> Result<(), Error> {
+    fn hear(&mut self, socket: Socket, inbox: &mut impl Inbox) -> Result<(), Error> {
         let failed = |cause| Error::system("watch a shared-memory peer", cause);
         let mut text = [0; KEY_LEN + Address::MAX_LEN];
         let (len, ring) = match unix::receive_file(&socket, &mut text) {
             Ok(greeting) => greeting,
             Err(Errno::AGAIN | Errno::INTR) => {
                 self.wireup
-                    .watch(&socket, Watched::Stranger(socket.as_raw_fd()))
+                    .watch(&socket, Watched::Stranger(socket.number()))
                     .map_err(failed)?;
                 self.wireup.strangers.push(socket);
                 return Ok(());

@@ -10,6 +10,7 @@ use crate::link::{Class, Link};
 use crate::message::Message;
 use crate::proto::arrival::Handled;
 use crate::proto::frame::{self, Frame, SHORT_HEADER};
+use crate::proto::landing::Payload;
 use crate::proto::operation::{Operation, Stage};
 use crate::proto::outbox::Step;
 use crate::proto::{Engine, State};
@@ -85,12 +86,28 @@ impl State {
         self.mark_busy(to);
     }
 
+    /// Where `len` fetched bytes belong, if in one block.
+    pub(in crate::proto) fn room_for_fetched(
+        &mut self,
+        from: Endpoint,
+        number: u64,
+        offset: usize,
+        len: usize,
+    ) -> Option<&mut [u8]> {
+        let operation = self.peers[from.index()]
+            .origin
+            .question(number)
+            .ok()?
+            .operation;
+        self.operations.active(operation)?.buffer.room(offset, len)
+    }
+
     pub(in crate::proto) fn fetched(
         &mut self,
         from: Endpoint,
         number: u64,
         offset: usize,
-        bytes: &[u8],
+        bytes: Payload,
     ) -> Handled {
         let question = self.peers[from.index()].origin.question(number)?;
         let missing = question
@@ -99,7 +116,7 @@ impl State {
             .filter(|_| !question.is_flush);
         question.missing = missing.ok_or("more bytes than were asked for")?;
         if let Some(operation) = self.operations.active(question.operation) {
-            operation.buffer.unpack(offset, bytes);
+            operation.buffer.unpack(offset, bytes.unplaced());
             self.operations.settle(question.operation, bytes.len());
         }
         self.retire_questions(from);
@@ -177,7 +194,7 @@ impl<L: Link> Engine<L> {
             SHORT_HEADER + len
         };
         if self
-            .link
+            .lanes
             .send(to, peer.lane, Class::Data, SHORT_HEADER + len, fill)
             .is_err()
         {
@@ -190,6 +207,9 @@ impl<L: Link> Engine<L> {
             .stats
             .count(peer.lane.kind, Protocol::Rma, Direction::Sent, len);
         self.state.list_accessed(to);
+        if self.is_gathering(to) {
+            self.state.mark_busy(to);
+        }
         true
     }
 
@@ -216,8 +236,13 @@ impl<L: Link> Engine<L> {
         });
         self.state.list_accessed(to);
         self.state.queue_access(to, operation, access);
-        self.link.expect(to);
-        self.flush(to);
+        self.lanes.link.expect(to);
+        // Another PE may be waiting for an atomic, as for a lock.
+        if matches!(access, Access::Atomic { .. }) {
+            self.flush(to);
+        } else {
+            self.feed(to);
+        }
         self.state.operations.hand_over(operation, token)
     }
 
@@ -249,7 +274,7 @@ impl<L: Link> Engine<L> {
         for index in 0..self.state.accessed.len() {
             let to = self.state.accessed[index];
             self.state.queue_access(to, flush, Access::Flush);
-            self.link.expect(to);
+            self.lanes.link.expect(to);
             self.flush(to);
         }
         self.state.operations.hand_over(flush, token)
@@ -270,13 +295,18 @@ impl<L: Link> Engine<L> {
         let moved = match access {
             Access::Put(mut place) => {
                 let len = self.state.operations.table[operation].message.len;
-                let room = peer.limits.fragment.min(len - done);
+                let class = if len > peer.limits.fragment {
+                    Class::Bulk
+                } else {
+                    Class::Data
+                };
+                let room = self.bulk_fragment(to, operation).min(len - done);
                 place.offset += done;
                 let header = Frame::Access(Access::Put(place)).header(sequence);
-                let Some(lane) = self.lane_with_room(to, Class::Data, header.len() + room) else {
+                if !self.has_room(to, class, header.len() + room) {
                     return Step::NoRoom;
-                };
-                sent = self.send_payload(to, lane, &header, operation, done..len, room);
+                }
+                sent = self.send_payload(to, class, &header, operation, done..len, room);
                 is_last = done + sent == len;
                 sent
             }
@@ -287,6 +317,11 @@ impl<L: Link> Engine<L> {
             Access::Atomic { atomic, .. } => atomic.width as usize,
             Access::Flush => 0,
         };
+
+        // The answer to a flush may come while a lane still holds the buffer of an earlier put.
+        if let Access::Atomic { fetches: false, .. } | Access::Flush = access {
+            self.hold_until_departure(to, operation);
+        }
 
         let peer = &mut self.state.peers[to.index()];
         let (origin, is_flush) = (&mut peer.origin, access == Access::Flush);

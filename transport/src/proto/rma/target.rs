@@ -10,6 +10,7 @@ use crate::link::{Class, Link};
 use crate::memory::Window;
 use crate::proto::arrival::Handled;
 use crate::proto::frame::Frame;
+use crate::proto::landing::Payload;
 use crate::proto::outbox::Step;
 use crate::proto::{Engine, State};
 use crate::slab::SlabKey;
@@ -57,19 +58,27 @@ impl State {
             .unwrap_or(Window::EMPTY)
     }
 
+    pub(in crate::proto) fn room_for_put(&mut self, place: Place, len: usize) -> Option<&mut [u8]> {
+        self.regions.get_mut(place.region)?.room(place.offset, len)
+    }
+
     pub(in crate::proto) fn serve(
         &mut self,
         from: Endpoint,
         link: LinkKind,
         access: Access,
-        payload: &[u8],
+        payload: Payload,
     ) -> Handled {
         let (moved, is_done, answer) = match access {
-            Access::Put(place) => (
-                payload.len(),
-                self.window(place).write(place.offset, payload),
-                None,
-            ),
+            Access::Put(place) => {
+                let window = self.window(place);
+                let fits = window.locate(place.offset, payload.len()).is_some();
+                (
+                    payload.len(),
+                    fits && window.write(place.offset, payload.unplaced()),
+                    None,
+                )
+            }
             Access::Get { len: 0, .. } => return Err("a get of nothing"),
             Access::Get { place, len } => {
                 let fits = self.window(place).locate(place.offset, len).is_some();
@@ -213,7 +222,14 @@ impl<L: Link> Engine<L> {
             front.copy_from_slice(&header);
             total
         };
-        (self.lane_with_room(to, Class::Data, total))
-            .is_some_and(|lane| self.link.send(to, lane, Class::Data, total, fill).is_ok())
+        self.lanes
+            .send(
+                to,
+                self.state.peers[to.index()].lane,
+                Class::Data,
+                total,
+                fill,
+            )
+            .is_ok()
     }
 }

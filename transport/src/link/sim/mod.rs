@@ -1,0 +1,408 @@
+//! A simulated link. It gathers and delays frames, reorders them across lanes, lands payloads in
+//! pieces, denies access to memory and loses lanes, all as one seed dictates.
+
+mod network;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use rucx_params::LinkKind;
+
+pub(crate) use self::network::{Conditions, DETECTION, Network};
+use self::network::{Connection, pair};
+use super::loopback::Loopback;
+use super::{
+    ClaimTable, Class, Denied, FRAME_HEAD, Flow, Full, Inbox, Lane, LaneState, LaneStatus, Link,
+    Marks, Route, Side,
+};
+use crate::address::{Address, Endpoint};
+use crate::error::Error;
+use crate::layout::Block;
+
+const CONTROL_RESERVE: usize = 1024;
+const CAUSE: &str = "the link was cut";
+
+/// This end of a lane.
+struct End {
+    state: LaneState,
+    /// Frames that have not left. A lent payload is read only when its frame leaves.
+    gathered: VecDeque<(Vec<u8>, Option<Block>)>,
+    marks: Marks,
+    /// A frame of which the first half has landed.
+    landing: Option<Vec<u8>>,
+}
+
+impl End {
+    fn new(state: LaneState) -> Self {
+        Self {
+            state,
+            gathered: VecDeque::new(),
+            marks: Marks::default(),
+            landing: None,
+        }
+    }
+}
+
+struct Peer {
+    rank: usize,
+    /// Empty once the peer is dropped.
+    ends: Vec<End>,
+}
+
+pub(crate) struct SimLink {
+    rank: usize,
+    kind: LinkKind,
+    network: Rc<RefCell<Network>>,
+    claims: Rc<[Vec<ClaimTable>]>,
+    peers: BTreeMap<u32, Peer>,
+    /// All simulated ranks share one address space, as a worker does with itself.
+    memory: Loopback,
+}
+
+impl SimLink {
+    pub fn new(rank: usize, network: &Rc<RefCell<Network>>) -> Self {
+        let shares_memory = network.borrow().conditions.denial.is_some();
+        Self {
+            rank,
+            kind: if shares_memory {
+                LinkKind::Shm
+            } else {
+                LinkKind::Tcp
+            },
+            network: network.clone(),
+            claims: network.borrow().claims.clone(),
+            peers: BTreeMap::new(),
+            memory: Loopback::default(),
+        }
+    }
+
+    fn meet(&mut self, peer: Endpoint, rank: usize) -> bool {
+        let lanes = self.network.borrow_mut().rails(pair(self.rank, rank)).len();
+        let ends = (0..lanes).map(|_| End::new(LaneState::Up(0))).collect();
+        !self.peers.contains_key(&peer.0)
+            && self.peers.insert(peer.0, Peer { rank, ends }).is_none()
+    }
+
+    fn rank_of(&self, peer: Endpoint) -> usize {
+        self.peers[&peer.0].rank
+    }
+
+    /// Runs `act` on a lane that this end takes for up, with this end's index in the connection.
+    fn on_lane<R>(
+        &mut self,
+        peer: Endpoint,
+        rail: u8,
+        act: impl FnOnce(&mut End, &mut Connection, usize, &mut fastrand::Rng) -> R,
+    ) -> Option<R> {
+        let Peer { rank, ends } = self.peers.get_mut(&peer.0)?;
+        let (end, network) = (
+            ends.get_mut(usize::from(rail))?,
+            &mut *self.network.borrow_mut(),
+        );
+        let LaneState::Up(opening) = end.state else {
+            return None;
+        };
+        let connection = &mut network.lanes.get_mut(&pair(self.rank, *rank))?[usize::from(rail)]
+            [opening as usize];
+        Some(act(
+            end,
+            connection,
+            usize::from(self.rank > *rank),
+            &mut network.random,
+        ))
+    }
+
+    /// The wire on which this end sends. A rank that talks to itself reads the same one.
+    fn outgoing(&self, peer: Endpoint) -> usize {
+        usize::from(self.rank_of(peer) > self.rank)
+    }
+
+    fn take(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        class: Class,
+        header: Vec<u8>,
+        loan: Option<Block>,
+    ) -> Result<(), Full> {
+        let (len, outgoing) = (
+            header.len() + loan.map_or(0, Block::len),
+            self.outgoing(peer),
+        );
+        if !self.has_room(peer, lane, class, len) {
+            return Err(Full);
+        }
+        self.on_lane(peer, lane.rail, |end, connection, _, _| {
+            connection.wires[outgoing].bytes += len;
+            end.gathered.push_back((header, loan));
+            end.marks.accepted += 1;
+        });
+        self.flush(peer, lane);
+        Ok(())
+    }
+
+    /// Delivers a frame that has arrived, or half of one.
+    fn deliver(&mut self, peer: Endpoint, rail: u8, inbox: &mut impl Inbox) -> Option<Flow> {
+        let (lane, now) = (
+            Lane {
+                kind: self.kind,
+                rail,
+            },
+            self.network.borrow().now,
+        );
+        self.on_lane(peer, rail, |end, connection, own, random| {
+            if let Some(frame) = end.landing.take() {
+                land(inbox, peer, lane, &frame, true);
+                return Some(inbox.landed(peer, lane, &frame[..FRAME_HEAD], frame.len()));
+            }
+            let (until, wire) = (
+                connection.cut.map_or(now, |(cut, _)| cut),
+                &mut connection.wires[own],
+            );
+            wire.frames.front().filter(|(due, _)| *due <= until)?;
+            let (_, frame) = wire.frames.pop_front()?;
+            wire.bytes -= frame.len();
+            if !lane.is_immediate()
+                && frame.len() > 4 * FRAME_HEAD
+                && random.bool()
+                && land(inbox, peer, lane, &frame, false)
+            {
+                end.landing = Some(frame);
+                return Some(Flow::Stop);
+            }
+            Some(inbox.frame(peer, lane, &frame))
+        })?
+    }
+
+    /// What this end can know of a lane by now.
+    fn state_now(&self, rank: usize, rail: usize) -> LaneState {
+        let (network, own) = (self.network.borrow(), usize::from(self.rank > rank));
+        let openings = &network.lanes[&pair(self.rank, rank)][rail];
+        let latest = openings
+            .iter()
+            .rposition(|opening| opening.opened[own] <= network.now)
+            .unwrap_or(0);
+        match openings[latest].cut {
+            Some((_, noticed)) if noticed[own] <= network.now => {
+                LaneState::Absent(CAUSE.to_owned())
+            }
+            _ => LaneState::Up(latest as u32),
+        }
+    }
+}
+
+/// Writes one half of a frame's payload to its place, if it has one.
+fn land(inbox: &mut impl Inbox, peer: Endpoint, lane: Lane, frame: &[u8], is_second: bool) -> bool {
+    let Some(place) = inbox.landing(peer, lane, &frame[..FRAME_HEAD], frame.len()) else {
+        return false;
+    };
+    let (payload, middle) = (&frame[frame.len() - place.len()..], place.len() / 2);
+    let half = if is_second {
+        middle..place.len()
+    } else {
+        0..middle
+    };
+    place[half.clone()].copy_from_slice(&payload[half]);
+    true
+}
+
+impl Link for SimLink {
+    fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
+        self.meet(peer, address.name as usize);
+        Ok(Route {
+            lane: Lane {
+                kind: self.kind,
+                rail: 0,
+            },
+            max_frame: self.network.borrow().conditions.max_frame,
+        })
+    }
+
+    fn lanes(&self, peer: Endpoint) -> Vec<LaneStatus> {
+        let status = |(end, rail): (&End, u8)| LaneStatus {
+            lane: Lane {
+                kind: self.kind,
+                rail,
+            },
+            state: end.state.clone(),
+            name: format!("rail{rail}"),
+        };
+        self.peers[&peer.0]
+            .ends
+            .iter()
+            .zip(0..)
+            .map(status)
+            .collect()
+    }
+
+    fn watches(&self, peer: Endpoint) -> bool {
+        self.peers.contains_key(&peer.0)
+    }
+
+    fn disconnect(&mut self, peer: Endpoint) {
+        if let Some(Peer { rank, ends }) = self.peers.get_mut(&peer.0) {
+            ends.clear();
+            let network = &mut *self.network.borrow_mut();
+            network.cut(self.rank, *rank);
+            network.estranged.push(pair(self.rank, *rank));
+        }
+    }
+
+    fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, len: usize) -> bool {
+        let (conditions, outgoing) = (self.network.borrow().conditions, self.outgoing(peer));
+        let reserve = if class == Class::Control {
+            0
+        } else {
+            CONTROL_RESERVE
+        };
+        assert!(len <= conditions.max_frame);
+        self.on_lane(peer, lane.rail, |_, connection, _, _| {
+            connection.wires[outgoing].bytes + len + reserve <= conditions.capacity
+        }) == Some(true)
+    }
+
+    fn send(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        class: Class,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<(), Full> {
+        if !self.has_room(peer, lane, class, len) {
+            return Err(Full);
+        }
+        let mut frame = vec![0; len];
+        let used = fill(&mut frame);
+        frame.truncate(used);
+        self.take(peer, lane, class, frame, None)
+    }
+
+    fn lend(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        header: &[u8],
+        payload: Block,
+    ) -> Result<(), Full> {
+        self.take(peer, lane, Class::Data, header.to_vec(), Some(payload))
+    }
+
+    fn flush(&mut self, peer: Endpoint, lane: Lane) -> bool {
+        let (network, outgoing) = (self.network.borrow(), self.outgoing(peer));
+        let (now, conditions, rate) = (
+            network.now,
+            network.conditions,
+            network.rates.get(usize::from(lane.rail)).copied(),
+        );
+        drop(network);
+        let flushed = self.on_lane(peer, lane.rail, |end, connection, _, random| {
+            let (before, wire) = (end.marks.departed, &mut connection.wires[outgoing]);
+            while random.f64() >= conditions.gathering
+                && let Some((mut frame, loan)) = end.gathered.pop_front()
+            {
+                frame.extend(loan.iter().flat_map(Block::bytes));
+                let took = rate.map_or(Duration::ZERO, |rate| {
+                    Duration::from_secs_f64(frame.len() as f64 / rate)
+                });
+                let sent = *wire
+                    .busy_until
+                    .insert(wire.busy_until.map_or(now, |busy| busy.max(now)) + took);
+                let delay = conditions.max_delay.mul_f64(random.f64()) + Duration::from_nanos(1);
+                wire.frames.push_back((sent + delay, frame));
+                end.marks.departed += 1;
+            }
+            end.marks.departed > before
+        });
+        flushed == Some(true)
+    }
+
+    fn marks(&self, peer: Endpoint, lane: Lane) -> Marks {
+        self.peers[&peer.0]
+            .ends
+            .get(usize::from(lane.rail))
+            .map_or(Marks::default(), |end| end.marks)
+    }
+
+    fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
+        let rails = |(&peer, state): (&u32, &Peer)| {
+            (0..state.ends.len() as u8).map(move |rail| (Endpoint(peer), rail))
+        };
+        let mut lanes: Vec<_> = self.peers.iter().flat_map(rails).collect();
+        let mut frames = 0;
+        while !lanes.is_empty() {
+            let choice = self.network.borrow_mut().random.usize(..lanes.len());
+            match self.deliver(lanes[choice].0, lanes[choice].1, inbox) {
+                None => _ = lanes.swap_remove(choice),
+                Some(Flow::Continue) => frames += 1,
+                Some(Flow::Stop) => return frames + 1,
+            }
+        }
+        frames
+    }
+
+    fn tend(&mut self, _: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+        let partner = |&(low, high): &(usize, usize)| {
+            [low, high]
+                .contains(&self.rank)
+                .then(|| low + high - self.rank)
+        };
+        let ranks: Vec<_> = self
+            .network
+            .borrow()
+            .lanes
+            .keys()
+            .filter_map(partner)
+            .collect();
+        for rank in ranks {
+            let peer = inbox.introduce(Address::of_rank(rank));
+            let mut has_changed = self.meet(peer, rank);
+            for rail in 0..self.peers[&peer.0].ends.len() {
+                let state = self.state_now(rank, rail);
+                if state != self.peers[&peer.0].ends[rail].state {
+                    // A lane that is replaced may leave a landing half done.
+                    while matches!(state, LaneState::Absent(_))
+                        && self.deliver(peer, rail as u8, inbox).is_some()
+                    {}
+                    if self.kind == LinkKind::Shm {
+                        while self.deliver(peer, 0, inbox).is_some() {}
+                        inbox.lost(peer, self.kind, CAUSE.to_owned());
+                    }
+                    self.peers.get_mut(&peer.0).expect("it was met").ends[rail] = End::new(state);
+                    has_changed = true;
+                }
+            }
+            if has_changed && self.kind == LinkKind::Tcp {
+                inbox.lanes_changed(peer);
+            }
+        }
+        Ok(())
+    }
+
+    fn reaches_memory(&mut self, _: Endpoint) -> bool {
+        self.kind == LinkKind::Shm
+    }
+
+    fn read(&mut self, peer: Endpoint, address: u64, into: &mut [u8]) -> Result<(), Denied> {
+        self.network
+            .borrow_mut()
+            .allows_copy(pair(self.rank, self.rank_of(peer)))?;
+        self.memory.read(peer, address, into)
+    }
+
+    fn write(&mut self, peer: Endpoint, address: u64, from: &[u8]) -> Result<(), Denied> {
+        self.network
+            .borrow_mut()
+            .allows_copy(pair(self.rank, self.rank_of(peer)))?;
+        self.memory.write(peer, address, from)
+    }
+
+    fn claims(&self, peer: Endpoint, side: Side) -> Option<&ClaimTable> {
+        Some(match side {
+            Side::Sending => &self.claims[self.rank][self.rank_of(peer)],
+            Side::Receiving => &self.claims[self.rank_of(peer)][self.rank],
+        })
+    }
+}

@@ -1,0 +1,459 @@
+//! The `tcp` link: a lane for each pair of devices that reach each other, opened on first use.
+
+mod call;
+mod handshake;
+pub(crate) mod inbound;
+mod interfaces;
+mod outbound;
+mod plan;
+mod poller;
+mod rail;
+mod socket;
+mod wireup;
+
+use std::collections::VecDeque;
+use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
+
+use rucx_params::{Config, LinkKind};
+
+use self::handshake::Role;
+use self::inbound::Turn;
+use self::interfaces::Listener;
+use self::poller::{Poller, RailId, Source};
+use self::rail::{Connection, Rail};
+use self::wireup::Stranger;
+use super::{Class, Full, Inbox, Lane, LaneStatus, Link, Marks, Route};
+use crate::address::{Address, Endpoint, TcpAddress, random};
+use crate::error::Error;
+use crate::layout::Block;
+
+const PREFIX: usize = size_of::<u32>();
+/// A mebibyte of payload, and its headers.
+const MAX_FRAME: usize = (1 << 20) + super::FRAME_HEAD;
+/// This few busy sockets cost less to read than to ask the kernel about.
+const MAX_READ_DIRECTLY: usize = 2;
+/// Polls between two questions to the kernel about the idle sockets.
+const POLLS_PER_LOOK: u32 = 32;
+/// A socket is idle once it has carried nothing for between one and two of these.
+const IDLE_AFTER: Duration = Duration::from_millis(2);
+
+struct Peer {
+    address: Address,
+    /// Empty once the peer has been dropped.
+    rails: Vec<Rail>,
+}
+
+pub(super) struct Tcp {
+    own: Address,
+    timeout: Duration,
+    listeners: Vec<Listener>,
+    /// Why there are no listeners, if so.
+    why_absent: String,
+    poller: Option<Poller>,
+    peers: Vec<Option<Box<Peer>>>,
+    known: Vec<Endpoint>,
+    strangers: Vec<Stranger>,
+    open_lanes: usize,
+    /// Lanes that may have bytes to read.
+    ready: VecDeque<RailId>,
+    /// Lanes that have carried frames lately, each with its traffic at the last review.
+    recent: Vec<(RailId, u64)>,
+    /// Events that wait for `tend`.
+    news: Vec<Source>,
+    changed: Vec<Endpoint>,
+    polls_until_look: u32,
+    calls_made: u64,
+    tended: Option<Instant>,
+    /// See `rail`.
+    clock: Duration,
+    next_tick: Duration,
+    next_review: Duration,
+}
+
+fn lane(rail: u8) -> Lane {
+    Lane {
+        kind: LinkKind::Tcp,
+        rail,
+    }
+}
+
+impl Tcp {
+    /// Listens if `config` allows it, and says in `address` where. [`Tcp::publish`] must follow.
+    pub fn new(
+        config: &Config,
+        address: &mut Address,
+        outer_poller: &OwnedFd,
+    ) -> Result<Self, Error> {
+        let (listeners, why_absent) = match config.tls.contains(LinkKind::Tcp) {
+            true => (
+                interfaces::listen_on_devices(config, u16::from_ne_bytes(random()?))?,
+                format!(
+                    "devices={} matches no network device with an address on this host",
+                    config.devices
+                ),
+            ),
+            false => (Vec::new(), format!("tls={} leaves out tcp", config.tls)),
+        };
+        let mut poller = None;
+        if !listeners.is_empty() {
+            let failed = |cause| Error::system("watch the TCP listeners", cause);
+            let poller = poller.insert(Poller::new(outer_poller).map_err(failed)?);
+            listeners
+                .iter()
+                .try_for_each(|listener| poller.watch(&listener.socket, Source::Listener))
+                .map_err(failed)?;
+            address.tcp = Some(TcpAddress {
+                countersign: u64::from_ne_bytes(random()?),
+                interfaces: listeners
+                    .iter()
+                    .map(|listener| listener.interface)
+                    .collect(),
+            });
+        }
+        Ok(Self {
+            own: address.clone(),
+            timeout: config.peer_timeout,
+            listeners,
+            why_absent,
+            poller,
+            peers: Vec::new(),
+            known: Vec::new(),
+            strangers: Vec::new(),
+            open_lanes: 0,
+            ready: VecDeque::new(),
+            recent: Vec::new(),
+            news: Vec::new(),
+            changed: Vec::new(),
+            polls_until_look: 0,
+            calls_made: 0,
+            tended: None,
+            clock: Duration::ZERO,
+            next_tick: Duration::ZERO,
+            next_review: Duration::ZERO,
+        })
+    }
+
+    /// The worker's whole address, once every link has added its part.
+    pub fn publish(&mut self, address: &Address) {
+        self.own = address.clone();
+    }
+
+    /// Why the link reaches nobody.
+    pub fn absence(&self) -> Option<&str> {
+        self.listeners.is_empty().then_some(&self.why_absent)
+    }
+
+    #[inline(always)]
+    pub fn has_open_lanes(&self) -> bool {
+        self.open_lanes > 0
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.recent.is_empty() || !self.ready.is_empty()
+    }
+
+    /// Returns false if there is work already. Otherwise the next event wakes a sleeper.
+    pub fn request_wakeup(&mut self) -> bool {
+        self.collect_events();
+        self.ready.is_empty() && self.news.is_empty()
+    }
+
+    pub fn cancel_wakeup(&mut self) {
+        self.polls_until_look = 0;
+    }
+
+    #[inline]
+    fn rail(&mut self, id: RailId) -> Option<&mut Rail> {
+        self.peers
+            .get_mut(id.peer.index())?
+            .as_mut()?
+            .rails
+            .get_mut(usize::from(id.rail))
+    }
+
+    fn connection(&self, peer: Endpoint, lane: Lane) -> Option<&Connection> {
+        self.peers
+            .get(peer.index())?
+            .as_ref()?
+            .rails
+            .get(usize::from(lane.rail))?
+            .connection
+            .as_deref()
+    }
+
+    /// The connection, if it has room. A send is often answered, so it counts as traffic.
+    #[inline]
+    fn sender(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        class: Class,
+    ) -> Result<&mut Connection, Full> {
+        let id = RailId {
+            peer,
+            rail: lane.rail,
+        };
+        self.mark_recent(id);
+        let connection = self
+            .rail(id)
+            .and_then(|rail| rail.connection.as_deref_mut());
+        connection
+            .filter(|connection| connection.outbound.has_room(class))
+            .ok_or(Full)
+    }
+
+    #[inline]
+    fn mark_recent(&mut self, id: RailId) {
+        if self
+            .rail(id)
+            .is_some_and(|rail| !std::mem::replace(&mut rail.is_recent, true))
+        {
+            self.recent.push((id, u64::MAX));
+        }
+    }
+
+    fn mark_ready(&mut self, id: RailId, may_have_ended: bool) {
+        let Some(Rail {
+            connection: Some(connection),
+            is_ready,
+            ..
+        }) = self.rail(id)
+        else {
+            return;
+        };
+        connection.is_closing |= may_have_ended;
+        if !std::mem::replace(is_ready, true) {
+            self.ready.push_back(id);
+        }
+    }
+
+    fn collect_events(&mut self) {
+        let Some(poller) = self.poller.take() else {
+            return;
+        };
+        poller.take_events(|source, has_ended| {
+            if let Source::Rail(id, Role::Data) = source {
+                self.mark_ready(id, has_ended);
+                if !self.rail(id).is_some_and(|rail| rail.has_calls()) {
+                    return;
+                }
+            }
+            if source != Source::Listener || !self.news.contains(&source) {
+                self.news.push(source);
+            }
+        });
+        self.poller = Some(poller);
+    }
+
+    #[inline]
+    fn read(&mut self, id: RailId, inbox: &mut impl Inbox) -> Turn {
+        let connection = self
+            .rail(id)
+            .and_then(|rail| rail.connection.as_deref_mut());
+        let Some(connection) = connection.filter(|connection| connection.stop.is_none()) else {
+            return Turn::default();
+        };
+        let (data, mut has_read) = (&connection.data, false);
+        connection.outbound.end_burst();
+        let outcome = connection
+            .inbound
+            .read((id.peer, lane(id.rail)), inbox, |first, second| {
+                socket::receive(data, first, second).inspect(|_| has_read = true)
+            });
+        connection.heard += u64::from(has_read);
+        match outcome {
+            Ok(mut turn) => {
+                // A short read says nothing of an end that has no event of its own any more.
+                turn.has_more |= connection.is_closing && has_read;
+                connection.is_closing &= turn.has_more;
+                if has_read {
+                    self.mark_recent(id);
+                }
+                turn
+            }
+            Err(stop) => {
+                connection.stop = Some(stop);
+                self.news.push(Source::Rail(id, Role::Data));
+                Turn {
+                    events: 1,
+                    ..Turn::default()
+                }
+            }
+        }
+    }
+
+    fn review_recent(&mut self) {
+        let mut recent = std::mem::take(&mut self.recent);
+        recent.retain_mut(|(id, reviewed)| {
+            let Some(rail) = self.rail(*id) else {
+                return false;
+            };
+            let traffic = rail
+                .connection
+                .as_ref()
+                .map(|connection| connection.heard + connection.outbound.accepted);
+            rail.is_recent =
+                traffic.is_some_and(|traffic| std::mem::replace(reviewed, traffic) != traffic);
+            rail.is_recent
+        });
+        self.recent = recent;
+    }
+}
+
+impl Link for Tcp {
+    fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
+        self.plan(peer, address, Duration::ZERO)?;
+        // A lane that is up has its own turn in `tend`, where its frames can be delivered.
+        self.tick_peer(peer, |_, _, _| {});
+        Ok(Route {
+            lane: lane(0),
+            max_frame: MAX_FRAME,
+        })
+    }
+
+    fn lanes(&self, peer: Endpoint) -> Vec<LaneStatus> {
+        let rails = self
+            .peers
+            .get(peer.index())
+            .and_then(Option::as_ref)
+            .map_or(&[][..], |peer| &peer.rails);
+        let device = |ip| {
+            self.listeners
+                .iter()
+                .find(|listener| listener.interface.ip == ip)
+                .map_or("", |listener| &listener.device)
+        };
+        let status = |(rail, index): (&Rail, u8)| LaneStatus {
+            lane: lane(index),
+            state: rail.state.clone(),
+            name: rail.ends.map_or_else(String::new, |(own, theirs)| {
+                format!("{} ({own} to {theirs})", device(own))
+                    .trim()
+                    .to_owned()
+            }),
+        };
+        rails.iter().zip(0..).map(status).collect()
+    }
+
+    fn watches(&self, peer: Endpoint) -> bool {
+        self.peers.get(peer.index()).is_some_and(Option::is_some)
+    }
+
+    fn disconnect(&mut self, peer: Endpoint) {
+        let Some(Some(state)) = self.peers.get_mut(peer.index()) else {
+            return;
+        };
+        for mut rail in state.rails.drain(..) {
+            self.open_lanes -= usize::from(rail.connection.is_some());
+            rail.close();
+        }
+        self.known.retain(|&known| known != peer);
+    }
+
+    #[inline]
+    fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, _: usize) -> bool {
+        self.connection(peer, lane)
+            .is_some_and(|connection| connection.outbound.has_room(class))
+    }
+
+    #[inline]
+    fn send(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        class: Class,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<(), Full> {
+        let Connection { data, outbound, .. } = self.sender(peer, lane, class)?;
+        outbound.send(data, len, fill);
+        Ok(())
+    }
+
+    fn lend(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        header: &[u8],
+        payload: Block,
+    ) -> Result<(), Full> {
+        let Connection { data, outbound, .. } = self.sender(peer, lane, Class::Data)?;
+        outbound.lend(data, header, payload);
+        Ok(())
+    }
+
+    fn flush(&mut self, peer: Endpoint, lane: Lane) -> bool {
+        let connection = self
+            .rail(RailId {
+                peer,
+                rail: lane.rail,
+            })
+            .and_then(|rail| rail.connection.as_deref_mut());
+        connection.is_some_and(|Connection { data, outbound, .. }| {
+            !outbound.is_empty() && outbound.write(data)
+        })
+    }
+
+    #[inline]
+    fn marks(&self, peer: Endpoint, lane: Lane) -> Marks {
+        self.connection(peer, lane)
+            .map_or(Marks::default(), |Connection { outbound, .. }| Marks {
+                accepted: outbound.accepted,
+                departed: outbound.departed,
+            })
+    }
+
+    fn is_delivered(&self, peer: Endpoint, lane: Lane) -> bool {
+        self.connection(peer, lane).is_none_or(|connection| {
+            connection.outbound.is_empty() && socket::is_acknowledged(&connection.data)
+        })
+    }
+
+    #[inline(never)]
+    fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
+        if self.recent.len() > MAX_READ_DIRECTLY {
+            self.polls_until_look = 0;
+        } else {
+            for index in 0..self.recent.len() {
+                self.mark_ready(self.recent[index].0, false);
+            }
+        }
+        if self.open_lanes > self.recent.len() || self.recent.len() > MAX_READ_DIRECTLY {
+            self.polls_until_look = self.polls_until_look.checked_sub(1).unwrap_or_else(|| {
+                self.collect_events();
+                POLLS_PER_LOOK
+            });
+        }
+        let mut events = 0;
+        // A lane with more to read goes to the back, so that it starves no other.
+        for _ in 0..self.ready.len() {
+            let Some(id) = self.ready.pop_front() else {
+                break;
+            };
+            let turn = self.read(id, inbox);
+            events += turn.events;
+            if turn.has_more {
+                self.ready.push_back(id);
+            } else if let Some(rail) = self.rail(id) {
+                rail.is_ready = false;
+            }
+            if turn.is_stopped {
+                return events.max(1);
+            }
+        }
+        events
+    }
+
+    fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+        if self.listeners.is_empty() {
+            return Ok(());
+        }
+        let result = self.tend_sockets(now, inbox);
+        if self.clock >= self.next_review {
+            self.next_review = self.clock + IDLE_AFTER;
+            self.review_recent();
+        }
+        result
+    }
+}

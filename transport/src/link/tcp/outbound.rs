@@ -1,0 +1,192 @@
+//! Gathering a connection's frames, so that a burst leaves in one system call.
+//!
+//! On the stream each frame follows its length, as 32 little-endian bits.
+
+use std::collections::VecDeque;
+use std::io::IoSlice;
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use smallvec::SmallVec;
+
+use super::{PREFIX, socket};
+use crate::layout::Block;
+use crate::link::Class;
+use crate::system::Socket;
+
+/// This much is written without waiting for more, and no further data frame joins it.
+const FULL: usize = 256 << 10;
+/// Room for control frames beyond what data may take.
+const CONTROL_RESERVE: usize = 512 << 10;
+/// A frame is part of a burst if it comes this soon after the last write, with no poll between.
+const BURST: Duration = Duration::from_micros(50);
+/// A shorter payload costs less to copy than to give the kernel as a piece of its own.
+const LEAST_LOAN: usize = 4096;
+const MAX_PIECES: usize = 128;
+
+/// A payload that leaves from its owner's buffer, after the gathered bytes before `at`.
+struct Loan {
+    at: usize,
+    rest: Block,
+}
+
+#[derive(Default)]
+pub(super) struct Outbound {
+    bytes: Vec<u8>,
+    start: usize,
+    end: usize,
+    loans: VecDeque<Loan>,
+    /// Bytes taken since the connection opened, and those of them that the kernel has.
+    pub accepted: u64,
+    pub departed: u64,
+    last_write: Option<Instant>,
+    is_blocked: bool,
+    /// Nothing more will leave. The reading side finds out why, once it has read what came before.
+    pub is_broken: bool,
+}
+
+impl Outbound {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.accepted == self.departed
+    }
+
+    #[inline]
+    pub fn has_room(&self, class: Class) -> bool {
+        match class {
+            Class::Control => self.end - self.start < FULL + CONTROL_RESERVE,
+            _ => self.accepted - self.departed < FULL as u64,
+        }
+    }
+
+    /// The next frame leaves at once.
+    #[inline]
+    pub fn end_burst(&mut self) {
+        self.last_write = None;
+    }
+
+    #[cold]
+    fn make_room(&mut self, len: usize) {
+        self.bytes.copy_within(self.start..self.end, 0);
+        self.loans.iter_mut().for_each(|loan| loan.at -= self.start);
+        (self.start, self.end) = (0, self.end - self.start);
+        // Twice what is needed keeps these moves rare.
+        self.bytes
+            .resize(self.bytes.len().max(2 * (self.end + len)), 0);
+    }
+
+    /// Adds a frame of what `fill` returns of `len` bytes, followed by `payload`.
+    #[inline]
+    fn append(&mut self, len: usize, payload: usize, fill: impl FnOnce(&mut [u8]) -> usize) {
+        if self.bytes.len() - self.end < PREFIX + len {
+            self.make_room(PREFIX + len);
+        }
+        let (prefix, room) = self.bytes[self.end..].split_at_mut(PREFIX);
+        let used = fill(&mut room[..len]);
+        prefix.copy_from_slice(&((used + payload) as u32).to_le_bytes());
+        self.end += PREFIX + used;
+        self.accepted += (PREFIX + used + payload) as u64;
+    }
+
+    #[inline]
+    pub fn send(&mut self, socket: &Socket, len: usize, fill: impl FnOnce(&mut [u8]) -> usize) {
+        self.append(len, 0, fill);
+        self.write_unless_gathering(socket);
+    }
+
+    pub fn lend(&mut self, socket: &Socket, header: &[u8], payload: Block) {
+        let (copied, lent) = if payload.len() < LEAST_LOAN {
+            (payload.len(), 0)
+        } else {
+            (0, payload.len())
+        };
+        self.append(header.len() + copied, lent, |room| {
+            let (front, back) = room.split_at_mut(header.len());
+            front.copy_from_slice(header);
+            back.copy_from_slice(&payload.bytes()[..copied]);
+            room.len()
+        });
+        if lent > 0 {
+            self.loans.push_back(Loan {
+                at: self.end,
+                rest: payload,
+            });
+        }
+        self.write_unless_gathering(socket);
+    }
+
+    #[inline]
+    fn write_unless_gathering(&mut self, socket: &Socket) {
+        let is_burst = self.has_room(Class::Data)
+            && self.last_write.is_some_and(|last| last.elapsed() < BURST);
+        if !is_burst && !self.is_blocked {
+            self.write(socket);
+        }
+    }
+
+    /// Gives the kernel as much as it takes. Returns whether that was anything.
+    pub fn write(&mut self, socket: &Socket) -> bool {
+        let before = self.departed;
+        self.is_blocked = self.is_broken;
+        while !self.is_empty() && !self.is_blocked {
+            let (written, offered) = {
+                let pieces = self.pieces();
+                (
+                    socket::send(socket, &pieces),
+                    pieces.iter().map(|piece| piece.len()).sum(),
+                )
+            };
+            self.is_blocked = written != Ok(offered);
+            match written {
+                Ok(written) => self.consume(written),
+                Err(Errno::AGAIN | Errno::INTR | Errno::NOBUFS | Errno::NOMEM) => {}
+                Err(_) => self.is_broken = true,
+            }
+        }
+        let has_written = self.departed > before;
+        if has_written {
+            self.last_write = Some(Instant::now());
+        }
+        has_written
+    }
+
+    fn pieces(&self) -> SmallVec<[IoSlice<'_>; 8]> {
+        let (mut pieces, mut from) = (SmallVec::new(), self.start);
+        for loan in &self.loans {
+            if pieces.len() >= MAX_PIECES {
+                return pieces;
+            }
+            pieces.extend([&self.bytes[from..loan.at], loan.rest.bytes()].map(IoSlice::new));
+            from = loan.at;
+        }
+        if from < self.end {
+            pieces.push(IoSlice::new(&self.bytes[from..self.end]));
+        }
+        pieces
+    }
+
+    fn consume(&mut self, mut written: usize) {
+        self.departed += written as u64;
+        while let Some(loan) = self.loans.front_mut()
+            && written >= loan.at - self.start
+        {
+            written -= loan.at - std::mem::replace(&mut self.start, loan.at);
+            if written < loan.rest.len() {
+                return loan.rest = loan.rest.after(written);
+            }
+            written -= loan.rest.len();
+            self.loans.pop_front();
+        }
+        self.start += written;
+        if self.is_empty() {
+            (self.start, self.end) = (0, 0);
+        }
+    }
+
+    /// Gives back the memory of a burst that is long over.
+    pub fn shrink(&mut self) {
+        if self.is_empty() {
+            self.bytes = Vec::new();
+        }
+    }
+}

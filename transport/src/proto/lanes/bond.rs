@@ -1,0 +1,555 @@
+//! The lanes to one peer, used as one.
+//!
+//! With a single lane a frame goes as it is. With several, each frame is wrapped and kept until it
+//! is acknowledged, and what a failed lane held is sent again on the others.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::receipts::Receipts;
+use super::speed::Speed;
+use super::wire::{self, WRAPPER, Wrapper};
+use crate::address::Endpoint;
+use crate::layout::Block;
+use crate::link::{Class, FRAME_HEAD, Full, Lane, LaneState, LaneStatus, Link};
+use crate::proto::limits::NETWORK_FRAGMENT;
+
+/// How far the sender may get ahead of its oldest frame that is not acknowledged. The receiver may
+/// have to keep as much, until that frame comes.
+pub(in crate::proto) const MAX_BACKLOG: usize = 32 << 20;
+/// What the bookkeeping of a kept frame counts as.
+const ENTRY_COST: usize = 128;
+/// A data frame from this length on is worth the slower lanes' help.
+const LEAST_STRIPED: usize = 1024;
+/// This much is acknowledged at once, since the sender's window may be filling.
+const ACKNOWLEDGE_AFTER: usize = 64 << 10;
+
+/// The copy of a frame. A long payload stays in its owner's buffer.
+struct Kept {
+    serial: u64,
+    bytes: Vec<u8>,
+    loan: Option<Block>,
+    class: Class,
+}
+
+impl Kept {
+    fn len(&self) -> usize {
+        self.bytes.len() + self.loan.map_or(0, Block::len)
+    }
+
+    fn is_striped(&self) -> bool {
+        is_striped(self.class, self.len())
+    }
+}
+
+fn is_striped(class: Class, len: usize) -> bool {
+    class == Class::Bulk || (class == Class::Data && len >= LEAST_STRIPED)
+}
+
+/// A frame that has not left, or is not acknowledged.
+struct Entry {
+    /// The rail and its mark, while the frame may lie in that rail's link.
+    queued: Option<(usize, u64)>,
+    kept: Option<Kept>,
+    cost: usize,
+}
+
+struct Rail {
+    status: LaneStatus,
+    was_up: bool,
+    /// Its last frame of which there is no copy, until a later one is acknowledged.
+    last_plain: Option<u64>,
+    /// The numbers of the entries that it holds unacknowledged. The first has `first_ticket`.
+    held: VecDeque<u64>,
+    first_ticket: u64,
+    held_bytes: usize,
+    held_striped: usize,
+    /// Striped bytes acknowledged since the last tick.
+    delivered: usize,
+    speed: Speed,
+    sent_bytes: u64,
+    /// The ticket to acknowledge, and the bytes that it covers.
+    owed: Option<(u64, usize)>,
+}
+
+impl Rail {
+    fn is_up(&self) -> bool {
+        matches!(self.status.state, LaneState::Up(_))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Bond {
+    rails: Vec<Rail>,
+    keeps_copies: bool,
+    /// The rail of short frames. They keep their order on it, which spares the receiver work.
+    preferred: usize,
+    ledger: VecDeque<Entry>,
+    first_entry: u64,
+    /// The entries before this number have left, and no longer need their owners' buffers.
+    released: u64,
+    backlog: usize,
+    next_serial: u64,
+    /// Entries whose lane has failed.
+    orphans: VecDeque<u64>,
+    pub receipts: Receipts,
+    /// Whether it is in `Lanes::active`.
+    pub is_active: bool,
+}
+
+/// What a change of the lanes means.
+pub(super) enum Verdict {
+    /// The names of the lanes that have just failed, with the causes.
+    Usable(Vec<(String, String)>),
+    Lost(String),
+}
+
+impl Bond {
+    pub fn update(&mut self, lanes: Vec<LaneStatus>) -> Verdict {
+        let (mut failed, mut is_broken) = (Vec::new(), false);
+        let best = self
+            .rails
+            .iter()
+            .filter(|rail| rail.is_up())
+            .map(|rail| rail.speed.rate())
+            .reduce(f64::max);
+        for (index, status) in lanes.into_iter().enumerate() {
+            if index == self.rails.len() {
+                self.rails.push(Rail {
+                    status: LaneStatus {
+                        state: LaneState::Opening,
+                        ..status.clone()
+                    },
+                    was_up: false,
+                    last_plain: None,
+                    held: VecDeque::new(),
+                    first_ticket: 0,
+                    held_bytes: 0,
+                    held_striped: 0,
+                    delivered: 0,
+                    speed: Speed::guess(None),
+                    sent_bytes: 0,
+                    owed: None,
+                });
+            }
+            let before = std::mem::replace(&mut self.rails[index].status, status).state;
+            if before != self.rails[index].status.state {
+                if matches!(before, LaneState::Up(_)) {
+                    self.evacuate(index);
+                }
+                let rail = &mut self.rails[index];
+                rail.was_up |= rail.is_up();
+                rail.speed = Speed::guess(best);
+                if let (LaneState::Up(_) | LaneState::Ending, LaneState::Absent(cause)) =
+                    (&before, &rail.status.state)
+                {
+                    failed.push((rail.status.name.clone(), cause.clone()));
+                }
+                // A hang-up is given its time, so that the launcher can name the cause first.
+                is_broken |= rail.last_plain.is_some() && rail.status.state != LaneState::Ending;
+            }
+        }
+        let may_carry = |rail: &&Rail| rail.was_up || rail.status.state == LaneState::Opening;
+        self.keeps_copies = self.rails.iter().filter(may_carry).count() > 1;
+        if !self.rails.get(self.preferred).is_some_and(Rail::is_up) {
+            self.preferred = self.rails.iter().position(Rail::is_up).unwrap_or(0);
+        }
+        if is_broken
+            || self
+                .rails
+                .iter()
+                .all(|rail| matches!(rail.status.state, LaneState::Absent(_)))
+        {
+            return Verdict::Lost(self.describe_loss());
+        }
+        if !self.rails.iter().any(Rail::is_up) {
+            failed.clear();
+        }
+        Verdict::Usable(failed)
+    }
+
+    /// Lanes that never worked are named only if none did.
+    fn describe_loss(&self) -> String {
+        let one_worked = self.rails.iter().any(|rail| rail.was_up);
+        let causes = self
+            .rails
+            .iter()
+            .filter(|rail| rail.was_up == one_worked)
+            .filter_map(|rail| match &rail.status.state {
+                LaneState::Absent(cause) if cause.is_empty() => None,
+                LaneState::Absent(cause) if rail.status.name.is_empty() => Some(cause.clone()),
+                LaneState::Absent(cause) => Some(format!("{cause}, on {}", rail.status.name)),
+                _ if rail.last_plain.is_some() => {
+                    Some(format!("the connection on {} broke", rail.status.name))
+                }
+                _ => None,
+            });
+        causes.collect::<Vec<_>>().join("; ")
+    }
+
+    /// The link has dropped all that the rail held.
+    fn evacuate(&mut self, index: usize) {
+        let rail = &mut self.rails[index];
+        rail.first_ticket += rail.held.len() as u64;
+        self.orphans.extend(rail.held.drain(..));
+        self.orphans.make_contiguous().sort_unstable();
+        (rail.held_bytes, rail.held_striped, rail.owed) = (0, 0, None);
+        for entry in self
+            .ledger
+            .iter_mut()
+            .filter(|entry| entry.queued.is_some_and(|(rail, _)| rail == index))
+        {
+            // The mark belongs to a connection that is gone. The frame leaves only if it is sent again.
+            entry.queued = Some((index, u64::MAX));
+        }
+    }
+
+    /// Frames fill several lanes evenly only if they are not too long.
+    pub fn stripes(&self) -> bool {
+        self.keeps_copies
+    }
+
+    pub fn has_hung_up(&self) -> bool {
+        let is_in = |state| self.rails.iter().any(|rail| rail.status.state == state);
+        is_in(LaneState::Ending) && !self.rails.iter().any(Rail::is_up)
+    }
+
+    /// The rail on which a frame would arrive soonest, if that has room. Waiting for it is better
+    /// than taking a slower one.
+    #[inline]
+    fn choose(
+        &self,
+        link: &mut impl Link,
+        to: Endpoint,
+        class: Class,
+        len: usize,
+    ) -> Option<usize> {
+        let mut index = self.preferred;
+        if self.keeps_copies && is_striped(class, len) {
+            // A fragment may turn out shorter than the room that was asked for, and must get the same rail.
+            let weight = if class == Class::Bulk {
+                NETWORK_FRAGMENT
+            } else {
+                len
+            };
+            let arrival = |rail: &Rail| (rail.held_bytes + weight) as f64 / rail.speed.rate();
+            let up = self
+                .rails
+                .iter()
+                .enumerate()
+                .filter(|(_, rail)| rail.is_up());
+            index = up.min_by(|a, b| arrival(a.1).total_cmp(&arrival(b.1)))?.0;
+        }
+        let rail = self.rails.get(index).filter(|rail| rail.is_up())?;
+        let fits =
+            class == Class::Control || rail.held_bytes < rail.speed.window() || !self.keeps_copies;
+        (fits && link.has_room(to, rail.status.lane, class, WRAPPER + len)).then_some(index)
+    }
+
+    #[inline]
+    pub fn rail_with_room(
+        &self,
+        link: &mut impl Link,
+        to: Endpoint,
+        class: Class,
+        len: usize,
+    ) -> Option<usize> {
+        let may_add = match class {
+            Class::Control => self.backlog < MAX_BACKLOG + MAX_BACKLOG / 8,
+            _ => self.backlog < MAX_BACKLOG && self.orphans.is_empty(),
+        };
+        self.choose(link, to, class, len).filter(|_| may_add)
+    }
+
+    #[inline]
+    pub fn send(
+        &mut self,
+        link: &mut impl Link,
+        to: Endpoint,
+        class: Class,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<(), Full> {
+        let index = self.rail_with_room(link, to, class, len).ok_or(Full)?;
+        if self.keeps_copies {
+            let mut bytes = vec![0; len];
+            let used = fill(&mut bytes);
+            bytes.truncate(used);
+            self.keep(link, to, index, bytes, None, class);
+        } else {
+            link.send(to, self.rails[index].status.lane, class, len, fill)?;
+            self.note_plain(link, to, index, len);
+        }
+        Ok(())
+    }
+
+    pub fn lend(
+        &mut self,
+        link: &mut impl Link,
+        to: Endpoint,
+        class: Class,
+        header: &[u8],
+        payload: Block,
+    ) -> Result<(), Full> {
+        let len = header.len() + payload.len();
+        let index = self.rail_with_room(link, to, class, len).ok_or(Full)?;
+        match class {
+            _ if !self.keeps_copies => {
+                link.lend(to, self.rails[index].status.lane, header, payload)?;
+                self.note_plain(link, to, index, len);
+            }
+            Class::Bulk => self.keep(link, to, index, header.to_vec(), Some(payload), class),
+            _ => self.keep(
+                link,
+                to,
+                index,
+                [header, payload.bytes()].concat(),
+                None,
+                class,
+            ),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn note_plain(&mut self, link: &impl Link, to: Endpoint, index: usize, len: usize) {
+        let (number, rail) = (self.mark(), &mut self.rails[index]);
+        rail.last_plain = Some(number);
+        rail.sent_bytes += len as u64;
+        let queued = Some((index, link.marks(to, rail.status.lane).accepted));
+        self.ledger.push_back(Entry {
+            queued,
+            kept: None,
+            cost: 0,
+        });
+    }
+
+    fn keep(
+        &mut self,
+        link: &mut impl Link,
+        to: Endpoint,
+        index: usize,
+        bytes: Vec<u8>,
+        loan: Option<Block>,
+        class: Class,
+    ) {
+        let kept = Kept {
+            serial: self.next_serial,
+            bytes,
+            loan,
+            class,
+        };
+        let cost = kept.len() + ENTRY_COST;
+        self.next_serial += 1;
+        self.backlog += cost;
+        self.ledger.push_back(Entry {
+            queued: None,
+            kept: Some(kept),
+            cost,
+        });
+        self.transmit(link, to, index, self.mark() - 1);
+    }
+
+    /// Gives a kept frame to a rail that has room for it.
+    fn transmit(&mut self, link: &mut impl Link, to: Endpoint, index: usize, number: u64) {
+        let (rail, entry) = (
+            &mut self.rails[index],
+            &mut self.ledger[(number - self.first_entry) as usize],
+        );
+        let (kept, lane) = (
+            entry.kept.as_ref().expect("it is not acknowledged"),
+            rail.status.lane,
+        );
+        let ticket = rail.first_ticket + rail.held.len() as u64;
+        let wrapper = Wrapper {
+            ticket,
+            serial: kept.serial,
+            is_urgent: kept.is_striped(),
+        }
+        .encode();
+        let len = WRAPPER + kept.bytes.len();
+        let fill = |room: &mut [u8]| {
+            room[..WRAPPER].copy_from_slice(&wrapper);
+            room[WRAPPER..len].copy_from_slice(&kept.bytes);
+            len
+        };
+        let sent = match kept.loan {
+            None => link.send(to, lane, kept.class, len, fill),
+            Some(loan) => {
+                let mut header = [0; FRAME_HEAD];
+                fill(&mut header);
+                link.lend(to, lane, &header[..len], loan)
+            }
+        };
+        sent.expect("the lane has room");
+        entry.queued = Some((index, link.marks(to, lane).accepted));
+        rail.held.push_back(number);
+        rail.held_bytes += entry.cost;
+        rail.held_striped += usize::from(kept.is_striped());
+        rail.sent_bytes += kept.len() as u64;
+    }
+
+    pub fn acknowledged(&mut self, lane: Lane, ticket: u64) {
+        let Some(rail) = self.rails.iter_mut().find(|rail| rail.status.lane == lane) else {
+            return;
+        };
+        while rail.first_ticket <= ticket
+            && let Some(&number) = rail.held.front()
+        {
+            let entry = &mut self.ledger[(number - self.first_entry) as usize];
+            let kept = entry.kept.take().expect("it was not acknowledged before");
+            rail.held.pop_front();
+            rail.first_ticket += 1;
+            rail.held_bytes -= entry.cost;
+            if kept.is_striped() {
+                rail.held_striped -= 1;
+                rail.delivered += kept.len();
+            }
+            // The lane keeps order, so whatever it carried before has arrived too.
+            rail.last_plain = rail.last_plain.filter(|&plain| plain > number);
+            entry.queued = None;
+        }
+    }
+
+    /// Notes a wrapped frame's arrival. Returns whether its acknowledgement should leave at once.
+    pub fn owe(&mut self, lane: Lane, wrapper: Wrapper, len: usize) -> bool {
+        let Some(rail) = self.rails.iter_mut().find(|rail| rail.status.lane == lane) else {
+            return false;
+        };
+        let bytes = rail.owed.map_or(0, |(_, bytes)| bytes) + len + ENTRY_COST;
+        rail.owed = Some((wrapper.ticket, bytes));
+        wrapper.is_urgent || bytes >= ACKNOWLEDGE_AFTER
+    }
+
+    pub fn acknowledge(&mut self, link: &mut impl Link, to: Endpoint) {
+        for rail in &mut self.rails {
+            let Some((ticket, _)) = rail.owed else {
+                continue;
+            };
+            let fill = |room: &mut [u8]| {
+                room.copy_from_slice(&wire::acknowledgement(ticket));
+                room.len()
+            };
+            if link
+                .send(
+                    to,
+                    rail.status.lane,
+                    Class::Control,
+                    wire::ACKNOWLEDGEMENT,
+                    fill,
+                )
+                .is_ok()
+            {
+                rail.owed = None;
+            }
+        }
+    }
+
+    /// Sends again what failed lanes held, and has the link write. Returns whether anything left.
+    pub fn flush(&mut self, link: &mut impl Link, to: Endpoint) -> bool {
+        while let Some(&number) = self.orphans.front()
+            && let Some(kept) = &self.ledger[(number - self.first_entry) as usize].kept
+            && let Some(index) = self.choose(link, to, kept.class, kept.len())
+        {
+            self.orphans.pop_front();
+            self.transmit(link, to, index, number);
+        }
+        let up = self.rails.iter().filter(|rail| rail.is_up());
+        up.fold(false, |wrote, rail| {
+            link.flush(to, rail.status.lane) | wrote
+        })
+    }
+
+    /// The number of frames taken so far.
+    #[inline]
+    pub fn mark(&self) -> u64 {
+        self.first_entry + self.ledger.len() as u64
+    }
+
+    /// How many of them, from the first on, need neither a further call nor their owners' buffers.
+    #[inline]
+    pub fn released(&mut self, link: &impl Link, to: Endpoint) -> u64 {
+        while let Some(entry) = self.ledger.get((self.released - self.first_entry) as usize)
+            && entry.kept.as_ref().is_none_or(|kept| kept.loan.is_none())
+            && entry.queued.is_none_or(|(rail, mark)| {
+                link.marks(to, self.rails[rail].status.lane).departed >= mark
+            })
+        {
+            self.released += 1;
+        }
+        while self.first_entry < self.released
+            && let Some(Entry {
+                kept: None, cost, ..
+            }) = self.ledger.front()
+        {
+            self.backlog -= cost;
+            self.ledger.pop_front();
+            self.first_entry += 1;
+        }
+        self.released
+    }
+
+    /// Whether no frame and no acknowledgement is left with this end or its link.
+    pub fn is_idle(&self, link: &impl Link, to: Endpoint) -> bool {
+        let is_idle = |rail: &Rail| {
+            let marks = link.marks(to, rail.status.lane);
+            rail.owed.is_none() && marks.accepted == marks.departed
+        };
+        self.ledger.is_empty() && self.rails.iter().all(is_idle)
+    }
+
+    /// Whether closing now would lose nothing.
+    pub fn is_delivered(&self, link: &impl Link, to: Endpoint) -> bool {
+        self.is_idle(link, to)
+            && self
+                .rails
+                .iter()
+                .all(|rail| link.is_delivered(to, rail.status.lane))
+    }
+
+    /// Updates the lanes' speeds for the `time` since the last call.
+    pub fn observe(&mut self, time: Duration) {
+        let is_busy = |rail: &Rail| rail.held_striped > 0 || rail.delivered > 0;
+        let Some(best) = self
+            .rails
+            .iter()
+            .filter(|rail| is_busy(rail))
+            .map(|rail| rail.speed.rate())
+            .reduce(f64::max)
+        else {
+            return;
+        };
+        for rail in self.rails.iter_mut().filter(|rail| rail.is_up()) {
+            if is_busy(rail) {
+                rail.speed
+                    .observe(std::mem::take(&mut rail.delivered), time);
+            } else if rail.speed.rate() < best {
+                rail.speed.doubt(time);
+            }
+        }
+        let rate = self.rails[self.preferred].speed.rate();
+        if let Some(faster) = self
+            .rails
+            .iter()
+            .position(|rail| rail.is_up() && rail.speed.rate() > 2.0 * rate)
+        {
+            self.preferred = faster;
+        }
+    }
+
+    /// Each lane that has worked, and what it was given.
+    pub fn describe(&self) -> Vec<String> {
+        let used = self.rails.iter().filter(|rail| rail.was_up);
+        used.map(
+            |Rail {
+                 status, sent_bytes, ..
+             }| {
+                format!(
+                    "{} {}: {sent_bytes} bytes sent",
+                    status.lane.kind, status.name
+                )
+            },
+        )
+        .collect()
+    }
+}

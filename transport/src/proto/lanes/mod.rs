@@ -1,0 +1,393 @@
+//! Between the protocols and the link: striping, failover, and knowing when a frame has left.
+//!
+//! Above this module a peer has one way, which loses and repeats nothing but may reorder. A lane
+//! that is [immediate](Lane::is_immediate) passes straight through; all others form a bond.
+
+mod bond;
+mod receipts;
+mod speed;
+mod wire;
+
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashSet;
+
+pub(super) use self::bond::MAX_BACKLOG;
+use self::bond::{Bond, Verdict};
+use self::wire::{Arrival, WRAPPER, Wrapper};
+use crate::address::{Address, Endpoint};
+use crate::error::Error;
+use crate::layout::Block;
+use crate::link::{Class, Flow, Full, Inbox, Lane, Link, Route};
+
+/// How long an acknowledgement that nobody waits for may wait for company.
+const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(1);
+/// A longer gap between two calls says more about the program than about a lane's speed.
+const LONGEST_OBSERVATION: Duration = Duration::from_millis(10);
+
+/// A lane has failed, and its peer is still reached over others.
+pub(crate) struct Failover {
+    pub peer: Endpoint,
+    pub lane: String,
+    pub cause: String,
+}
+
+#[derive(Default)]
+struct Bonds {
+    by_peer: Vec<Option<Box<Bond>>>,
+    /// Bonds that hold a frame or owe an acknowledgement.
+    active: Vec<Endpoint>,
+    /// Bonds that owe one at once.
+    urgent: Vec<Endpoint>,
+    changed: Vec<Endpoint>,
+}
+
+impl Bonds {
+    fn create(&mut self, peer: Endpoint) -> &mut Bond {
+        if self.by_peer.len() <= peer.index() {
+            self.by_peer.resize_with(peer.index() + 1, || None);
+        }
+        self.by_peer[peer.index()].get_or_insert_default()
+    }
+
+    #[inline]
+    fn get(&mut self, peer: Endpoint) -> Option<&mut Bond> {
+        self.by_peer.get_mut(peer.index())?.as_deref_mut()
+    }
+
+    #[inline]
+    fn activate(&mut self, peer: Endpoint) -> Option<&mut Bond> {
+        let bond = self.by_peer.get_mut(peer.index())?.as_deref_mut()?;
+        if !std::mem::replace(&mut bond.is_active, true) {
+            self.active.push(peer);
+        }
+        Some(bond)
+    }
+}
+
+/// Takes the wrappers off what a link delivers.
+struct Unwrapper<'a, I> {
+    bonds: &'a mut Bonds,
+    inbox: &'a mut I,
+}
+
+impl<I: Inbox> Unwrapper<'_, I> {
+    /// Records a wrapped frame, and has `deliver` hand it on if it is new.
+    fn admit(
+        &mut self,
+        from: Endpoint,
+        lane: Lane,
+        wrapper: Wrapper,
+        len: usize,
+        deliver: impl FnOnce(&mut I) -> Flow,
+    ) -> Flow {
+        let Some(bond) = self.bonds.activate(from) else {
+            return Flow::Continue;
+        };
+        let Some(is_repeated) = bond.receipts.has(wrapper.serial) else {
+            // The engine refuses an empty frame as malformed.
+            return self.inbox.frame(from, lane, &[]);
+        };
+        if !is_repeated {
+            bond.receipts.add(wrapper.serial);
+        }
+        if bond.owe(lane, wrapper, len) && !self.bonds.urgent.contains(&from) {
+            self.bonds.urgent.push(from);
+        }
+        if is_repeated {
+            Flow::Continue
+        } else {
+            deliver(self.inbox)
+        }
+    }
+
+    #[inline(never)]
+    fn bonded_frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
+        let frame = match wire::decode(frame) {
+            Arrival::Plain => frame,
+            Arrival::Wrapped(wrapper, inner) => {
+                return self.admit(from, lane, wrapper, inner.len(), |inbox| {
+                    inbox.frame(from, lane, inner)
+                });
+            }
+            Arrival::Acknowledgement(ticket) => {
+                if let Some(bond) = self.bonds.get(from) {
+                    bond.acknowledged(lane, ticket);
+                }
+                return Flow::Continue;
+            }
+        };
+        self.inbox.frame(from, lane, frame)
+    }
+}
+
+impl<I: Inbox> Inbox for Unwrapper<'_, I> {
+    fn introduce(&mut self, address: Address) -> Endpoint {
+        self.inbox.introduce(address)
+    }
+
+    #[inline(always)]
+    fn frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
+        match lane.is_immediate() {
+            true => self.inbox.frame(from, lane, frame),
+            false => self.bonded_frame(from, lane, frame),
+        }
+    }
+
+    fn landing(
+        &mut self,
+        from: Endpoint,
+        lane: Lane,
+        head: &[u8],
+        len: usize,
+    ) -> Option<&mut [u8]> {
+        match wire::decode(head) {
+            Arrival::Plain => self.inbox.landing(from, lane, head, len),
+            // Once a copy has come by another lane, the place may hold newer bytes.
+            Arrival::Wrapped(wrapper, inner)
+                if self.bonds.get(from)?.receipts.has(wrapper.serial) == Some(false) =>
+            {
+                self.inbox.landing(from, lane, inner, len - WRAPPER)
+            }
+            _ => None,
+        }
+    }
+
+    fn landed(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
+        match wire::decode(head) {
+            Arrival::Wrapped(wrapper, inner) => self.admit(from, lane, wrapper, len, |inbox| {
+                inbox.landed(from, lane, inner, len - WRAPPER)
+            }),
+            _ => self.inbox.landed(from, lane, head, len),
+        }
+    }
+
+    fn lanes_changed(&mut self, peer: Endpoint) {
+        if !self.bonds.changed.contains(&peer) {
+            self.bonds.changed.push(peer);
+        }
+    }
+
+    fn lost(&mut self, peer: Endpoint, link: rucx_params::LinkKind, cause: String) {
+        self.inbox.lost(peer, link, cause);
+    }
+}
+
+pub(crate) struct Lanes<L> {
+    pub link: L,
+    bonds: Bonds,
+    observed: Option<Instant>,
+    acknowledged: Option<Instant>,
+    /// Many peers share a wire, and it may fail again and again. Each is reported once.
+    reported: FxHashSet<String>,
+    pub failovers: Vec<Failover>,
+}
+
+impl<L: Link> Lanes<L> {
+    pub fn new(link: L) -> Self {
+        Self {
+            link,
+            bonds: Bonds::default(),
+            observed: None,
+            acknowledged: None,
+            reported: FxHashSet::default(),
+            failovers: Vec::new(),
+        }
+    }
+
+    pub fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
+        let mut route = self.link.connect(peer, address)?;
+        if !route.lane.is_immediate() {
+            route.max_frame -= WRAPPER;
+            // Frames may come before the next `tend`, which hears of any news again and judges it.
+            if self.bonds.get(peer).is_none() {
+                self.bonds.create(peer).update(self.link.lanes(peer));
+            }
+        }
+        Ok(route)
+    }
+
+    /// The link lets go of every buffer that it was lent for the peer.
+    pub fn disconnect(&mut self, peer: Endpoint) {
+        self.link.disconnect(peer);
+        if let Some(bond) = self.bonds.by_peer.get_mut(peer.index()) {
+            *bond = None;
+        }
+    }
+
+    /// Whether the next frame of up to `len` bytes will be taken. `lane` is the route's.
+    #[inline]
+    pub fn has_room(&mut self, to: Endpoint, lane: Lane, class: Class, len: usize) -> bool {
+        match lane.is_immediate() {
+            true => self.link.has_room(to, lane, class, len),
+            false => self.bonds.get(to).is_some_and(|bond| {
+                bond.rail_with_room(&mut self.link, to, class, len)
+                    .is_some()
+            }),
+        }
+    }
+
+    #[inline]
+    pub fn send(
+        &mut self,
+        to: Endpoint,
+        lane: Lane,
+        class: Class,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<(), Full> {
+        match lane.is_immediate() {
+            true => self.link.send(to, lane, class, len, fill),
+            false => {
+                self.bonds
+                    .activate(to)
+                    .ok_or(Full)?
+                    .send(&mut self.link, to, class, len, fill)
+            }
+        }
+    }
+
+    /// `payload` may be read until the frame is [released](Lanes::released) or the peer disconnected.
+    pub fn lend(
+        &mut self,
+        to: Endpoint,
+        lane: Lane,
+        class: Class,
+        header: &[u8],
+        payload: Block,
+    ) -> Result<(), Full> {
+        match lane.is_immediate() {
+            true => self.link.lend(to, lane, header, payload),
+            false => self.bonds.activate(to).ok_or(Full)?.lend(
+                &mut self.link,
+                to,
+                class,
+                header,
+                payload,
+            ),
+        }
+    }
+
+    /// Writes what was gathered for the peer. Returns whether anything left.
+    pub fn flush(&mut self, to: Endpoint) -> bool {
+        self.bonds
+            .get(to)
+            .is_some_and(|bond| bond.flush(&mut self.link, to))
+    }
+
+    /// What [`Lanes::released`] reaches once the frames so far have left.
+    #[inline]
+    pub fn mark(&mut self, to: Endpoint) -> u64 {
+        self.bonds.get(to).map_or(0, |bond| bond.mark())
+    }
+
+    #[inline]
+    pub fn released(&mut self, to: Endpoint) -> u64 {
+        self.bonds
+            .get(to)
+            .map_or(0, |bond| bond.released(&self.link, to))
+    }
+
+    pub fn stripes(&mut self, to: Endpoint) -> bool {
+        self.bonds.get(to).is_some_and(|bond| bond.stripes())
+    }
+
+    /// Whether the peer has closed its end, and is about to be reported lost.
+    pub fn has_hung_up(&mut self, peer: Endpoint) -> bool {
+        self.bonds.get(peer).is_some_and(|bond| bond.has_hung_up())
+    }
+
+    /// Whether every frame has reached its peer's host, or that peer has closed.
+    pub fn is_delivered(&self) -> bool {
+        let mut bonds = self
+            .bonds
+            .by_peer
+            .iter()
+            .zip(0..)
+            .filter_map(|(bond, peer)| Some((bond.as_ref()?, Endpoint(peer))));
+        bonds.all(|(bond, peer)| bond.has_hung_up() || bond.is_delivered(&self.link, peer))
+    }
+
+    pub fn describe(&self, peer: Endpoint) -> Option<Vec<String>> {
+        Some(self.bonds.by_peer.get(peer.index())?.as_ref()?.describe())
+    }
+
+    #[inline(always)]
+    pub fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
+        let frames = self.link.poll(&mut Unwrapper {
+            bonds: &mut self.bonds,
+            inbox,
+        });
+        if frames > 0 && !self.bonds.urgent.is_empty() {
+            self.acknowledge_urgently();
+        }
+        frames
+    }
+
+    #[inline(never)]
+    fn acknowledge_urgently(&mut self) {
+        while let Some(peer) = self.bonds.urgent.pop() {
+            if let Some(bond) = self.bonds.get(peer) {
+                bond.acknowledge(&mut self.link, peer);
+                bond.flush(&mut self.link, peer);
+            }
+        }
+    }
+
+    pub fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+        let result = self.link.tend(
+            now,
+            &mut Unwrapper {
+                bonds: &mut self.bonds,
+                inbox,
+            },
+        );
+        while let Some(peer) = self.bonds.changed.pop() {
+            self.review(peer, inbox);
+        }
+        let time = self.observed.replace(now).map_or(Duration::ZERO, |last| {
+            now.saturating_duration_since(last).min(LONGEST_OBSERVATION)
+        });
+        let acknowledges = super::is_due(&mut self.acknowledged, now, ACKNOWLEDGE_EVERY);
+        let Bonds {
+            by_peer, active, ..
+        } = &mut self.bonds;
+        active.retain(|&peer| {
+            let Some(bond) = &mut by_peer[peer.index()] else {
+                return false;
+            };
+            bond.observe(time);
+            if acknowledges {
+                bond.acknowledge(&mut self.link, peer);
+            }
+            bond.flush(&mut self.link, peer);
+            bond.released(&self.link, peer);
+            bond.is_active = !bond.is_idle(&self.link, peer);
+            bond.is_active
+        });
+        result
+    }
+
+    fn review(&mut self, peer: Endpoint, inbox: &mut impl Inbox) {
+        let lanes = self.link.lanes(peer);
+        let Some(kind) = lanes.first().map(|status| status.lane.kind) else {
+            return;
+        };
+        match self.bonds.create(peer).update(lanes) {
+            Verdict::Usable(failed) => {
+                let news = failed
+                    .into_iter()
+                    .filter(|(lane, _)| self.reported.insert(lane.clone()));
+                self.failovers.extend(news.map(|(lane, cause)| Failover {
+                    peer,
+                    lane: format!("{kind} {lane}"),
+                    cause,
+                }));
+            }
+            Verdict::Lost(cause) => {
+                self.disconnect(peer);
+                inbox.lost(peer, kind, cause);
+            }
+        }
+    }
+}
