@@ -54,6 +54,7 @@ struct rucx_shmem_components {
 /* The host calls the untyped ones itself. */
 struct rucx_shmem_calls {
     void *(*create_heap)(size_t len);
+    size_t (*find_static_data)(struct rucx_segment *segments, size_t room);
     void (*connect)(const struct rucx_segment *segments, size_t count, int me, int pes);
     void (*disconnect)(void);
     void *(*pointer)(const void *address, int pe);

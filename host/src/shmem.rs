@@ -69,6 +69,7 @@ type Compare<R> = unsafe extern "C" fn(*mut u8, usize, c_int, i64) -> R;
 #[repr(C)]
 pub struct ShmemCalls {
     pub create_heap: unsafe extern "C" fn(usize) -> *mut u8,
+    pub find_static_data: unsafe extern "C" fn(*mut Segment, usize) -> usize,
     pub connect: unsafe extern "C" fn(*const Segment, usize, c_int, c_int),
     pub disconnect: unsafe extern "C" fn(),
     pub pointer: unsafe extern "C" fn(*mut u8, c_int) -> *mut u8,

@@ -8,30 +8,37 @@ use rucx_host::pml::SUCCESS;
 use rucx_host::process;
 
 use crate::job::{self, Job};
-use crate::tally;
+use crate::tally::{self, Poller};
 
 /// MPI's requests advance, and end, only in the host's progress loop, which costs several polls of
 /// the engine. It gets a turn whenever this many polls have been made.
 const POLLS_PER_TURN: u32 = 128;
 const POLLS_PER_YIELD: u32 = 8;
-/// A direct read costs a few nanoseconds, so a loop of them makes progress only this rarely.
-const READS_PER_POLL: u64 = 256;
+/// Direct reads poll only now and then, so each such poll stands for several.
 const POLLS_PER_READ_POLL: u32 = 32;
 
 /// Counts a direct get or fetching atomic, any of which may be a poll. Returns success.
 #[inline(always)]
 pub fn count_read(bytes: usize) -> c_int {
-    match tally::count_read(bytes).is_multiple_of(READS_PER_POLL) {
-        true => poll_after_reads(),
-        false => SUCCESS,
+    match tally::count_read(bytes) {
+        Some(poller) => poll_after_reads(poller),
+        None => SUCCESS,
     }
+}
+
+/// For a function that the direct path should jump to. If the compiler knew the result it would
+/// make a call instead, and the direct path would need a stack frame.
+#[inline(always)]
+pub fn opaque_success() -> c_int {
+    std::hint::black_box(SUCCESS)
 }
 
 #[cold]
 #[inline(never)]
-extern "C" fn poll_after_reads() -> c_int {
+extern "C" fn poll_after_reads(poller: Poller) -> c_int {
     job::job().poll(POLLS_PER_READ_POLL);
-    SUCCESS
+    poller.reschedule();
+    opaque_success()
 }
 
 /// Serves frames while the program blocks in another PML's calls.

@@ -13,12 +13,13 @@ use rucx_host::shmem::{ActiveSet, Context, Segment, ShmemCalls};
 
 use crate::access::Completion;
 use crate::job::{self, job};
-use crate::memory::heap;
+use crate::memory::{heap, statics};
 use crate::watch::Condition;
 use crate::{blocking, direct, setup, tally};
 
 pub static CALLS: ShmemCalls = ShmemCalls {
     create_heap,
+    find_static_data,
     connect,
     disconnect,
     pointer,
@@ -56,6 +57,14 @@ extern "C" fn create_heap(len: usize) -> *mut u8 {
         .heap
         .insert(heap)
         .as_ptr()
+}
+
+unsafe extern "C" fn find_static_data(segments: *mut Segment, room: usize) -> usize {
+    let found = statics::find();
+    let count = found.len().min(room);
+    // SAFETY: the host's contract.
+    unsafe { segments.copy_from(found.as_ptr(), count) };
+    count
 }
 
 unsafe extern "C" fn connect(segments: *const Segment, count: usize, me: c_int, pes: c_int) {
@@ -105,17 +114,13 @@ unsafe extern "C" fn put<const BLOCKS: bool>(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        if is_word(len) && try_put(address, len, from, pe) {
+        if (len == 8 && try_put(address, 8, from, pe))
+            || (len == 4 && try_put(address, 4, from, pe))
+        {
             return SUCCESS;
         }
         put_any::<BLOCKS>(context, address, len, from, pe)
     }
-}
-
-/// Whether a copy of this length needs no call.
-#[inline(always)]
-fn is_word(len: usize) -> bool {
-    len == 8 || len == 4
 }
 
 #[inline(always)]
@@ -144,7 +149,7 @@ unsafe extern "C" fn put_any<const BLOCKS: bool>(
             job().put(address, len, from, pe, completion(BLOCKS));
         }
     }
-    SUCCESS
+    blocking::opaque_success()
 }
 
 unsafe extern "C" fn get<const BLOCKS: bool>(
@@ -156,8 +161,11 @@ unsafe extern "C" fn get<const BLOCKS: bool>(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        if is_word(len) && try_get(address, len, into, pe) {
-            return blocking::count_read(len);
+        if len == 8 && try_get(address, 8, into, pe) {
+            return blocking::count_read(8);
+        }
+        if len == 4 && try_get(address, 4, into, pe) {
+            return blocking::count_read(4);
         }
         get_any::<BLOCKS>(context, address, len, into, pe)
     }
@@ -185,7 +193,7 @@ unsafe extern "C" fn get_any<const BLOCKS: bool>(
         }
         job().get(address, len, into, pe, completion(BLOCKS));
     }
-    SUCCESS
+    blocking::opaque_success()
 }
 
 #[inline(always)]
@@ -266,7 +274,7 @@ unsafe extern "C" fn atomic_any(
     let previous = (!previous.is_null()).then_some(previous);
     // SAFETY: the host's contract.
     unsafe { job().atomic(address, atomic(op, operand, 0, len), previous, pe) };
-    SUCCESS
+    blocking::opaque_success()
 }
 
 unsafe extern "C" fn compare_swap(

@@ -5,12 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
-use rucx::raw::{Endpoint, Handout, Helper, Region, RegionKey, RemoteRegion, Window, Worker};
+use rucx::raw::{
+    Endpoint, Handout, Helper, Region, RegionKey, RemoteRegion, SharedMemory, Window, Worker,
+};
 use rucx_host::process::{self, ProgressHook};
 use rucx_host::shmem::{Segment, allgather};
 
 use crate::collectives::FlagBarrier;
-use crate::direct::{self, Windows};
+use crate::direct::{self, Mapping, Mappings};
 use crate::memory::{heap, statics};
 use crate::{Setup, blocking};
 
@@ -34,7 +36,7 @@ pub struct Job {
     pub detached: AtomicU32,
     /// See `blocking`.
     pub debt: AtomicU32,
-    windows: Box<[Windows]>,
+    mappings: Box<[Mappings]>,
     regions: Vec<Region>,
     helper: Option<Helper>,
     _progress: Option<ProgressHook>,
@@ -89,43 +91,26 @@ impl Card {
     }
 }
 
-/// Registers a segment, and offers it to this host's PEs if it lies in shared memory.
+/// The shared memory that a segment lies in, if any.
 ///
 /// # Safety
 /// As for [`connect`].
-unsafe fn register(
+unsafe fn shared_memory(
     setup: &Setup,
     index: usize,
     segment: Segment,
-    pes: usize,
-) -> Result<(Region, Option<Handout>), Box<dyn Error>> {
-    let shares = pes > 1 && setup.worker.maps_regions();
-    let memory = match index {
-        0 => setup.heap.clone(),
-        _ if shares && setup.config.share_static => {
-            // SAFETY: the host has found this range to be the program's static data.
-            let shared = unsafe { statics::share(segment) };
-            if let (Err(reason), 1..) = (&shared, setup.config.verbose) {
-                process::warn(format_args!("static data goes by frames: {reason}"));
-            }
-            shared.ok()
-        }
-        _ => None,
-    };
-    let extra = if index == 0 && memory.is_some() {
-        heap::RESERVED
-    } else {
-        0
-    };
-    // SAFETY: static data lives for ever, and the heap until after `disconnect`.
-    let region = setup
-        .worker
-        .register(unsafe { Window::new(segment.start, segment.len + extra) });
-    let handout = memory
-        .filter(|_| shares)
-        .map(|memory| Handout::new(&memory))
-        .transpose()?;
-    Ok((region, handout))
+    is_offered: bool,
+) -> Option<Arc<SharedMemory>> {
+    if index == 0 {
+        return setup.heap.clone();
+    }
+    // SAFETY: as the caller promises.
+    let shared =
+        (is_offered && setup.config.share_static).then(|| unsafe { statics::share(segment) })?;
+    if let (Err(reason), 1..) = (&shared, setup.config.verbose) {
+        process::warn(format_args!("static data goes by frames: {reason}"));
+    }
+    shared.ok()
 }
 
 fn open(setup: &Setup, card: &[u8]) -> Result<Pe, Box<dyn Error>> {
@@ -150,28 +135,43 @@ fn open(setup: &Setup, card: &[u8]) -> Result<Pe, Box<dyn Error>> {
 }
 
 /// # Safety
-/// Once, on all `count` PEs together, with the host's segments.
+/// Once, on all `count` PEs together, with the heap and then the results of `statics::find`.
 pub unsafe fn connect(
     setup: &Setup,
     segments: &[Segment],
     me: usize,
     count: usize,
 ) -> Result<(), Box<dyn Error>> {
+    let is_offered = count > 1 && setup.worker.maps_regions();
     let gather = |own: &[u8]| {
         // SAFETY: as the caller promises.
         unsafe { allgather(own, count) }
             .map_err(|code| format!("cannot exchange keys: MPI error {code}"))
     };
     // SAFETY: as the caller promises.
-    let registered = segments
-        .iter()
-        .enumerate()
-        .rev()
-        .map(|(index, &segment)| unsafe { register(setup, index, segment, count) });
-    // Static data moves first, since the thread of a handout would be in its way.
-    let (mut regions, mut handouts): (Vec<_>, Vec<_>) = registered.collect::<Result<_, _>>()?;
-    regions.reverse();
-    handouts.reverse();
+    let share = |(index, &segment)| unsafe { shared_memory(setup, index, segment, is_offered) };
+    // All static data moves first, since the thread of a handout would be in its way.
+    let memories: Vec<_> = segments.iter().enumerate().map(share).collect();
+    let offer = |memory: &Option<Arc<_>>| {
+        memory
+            .as_deref()
+            .filter(|_| is_offered)
+            .map(Handout::new)
+            .transpose()
+    };
+    let handouts = memories.iter().map(offer).collect::<Result<Vec<_>, _>>()?;
+    let register = |(index, segment): (usize, &Segment)| {
+        let extra = if index == 0 && setup.heap.is_some() {
+            heap::RESERVED
+        } else {
+            0
+        };
+        // SAFETY: static data lives for ever, and the heap until after `disconnect`.
+        setup
+            .worker
+            .register(unsafe { Window::new(segment.start, segment.len + extra) })
+    };
+    let regions: Vec<_> = segments.iter().enumerate().map(register).collect();
     let card = Card {
         name: process::name(),
         keys: regions
@@ -217,8 +217,14 @@ pub unsafe fn connect(
             .and_then(|region| unsafe { region.window() });
         mapped.unwrap_or(Window::EMPTY)
     };
-    let visible = |pe, index| {
-        window(pe, index).truncated(segments.get(index).map_or(0, |segment| segment.len))
+    let mapping = |pe, index| {
+        let (start, len) = segments.get(index).map_or((0, 0), |segment: &Segment| {
+            (segment.start.addr(), segment.len)
+        });
+        Mapping {
+            start,
+            window: window(pe, index).truncated(len),
+        }
     };
     let heaps: Vec<_> = pes.iter().map(|pe| window(pe, 0)).collect();
     let job = Box::new(Job {
@@ -235,9 +241,9 @@ pub unsafe fn connect(
             .then(|| FlagBarrier::new(&heaps, me, heap_len)),
         detached: AtomicU32::new(0),
         debt: AtomicU32::new(0),
-        windows: pes
+        mappings: pes
             .iter()
-            .map(|pe| [visible(pe, 0), visible(pe, 1)])
+            .map(|pe| [mapping(pe, 0), mapping(pe, 1)])
             .collect(),
         pes,
         regions,
@@ -249,9 +255,8 @@ pub unsafe fn connect(
     });
     // Whichever PE is lost, another notices, even if all only wait for their own memory to change.
     job.worker.watch(job.pes[(me + 1) % count].endpoint);
-    let data_start = job.segments.get(1).map_or(0, |data| data.start);
     // SAFETY: `disconnect` withdraws the table before it drops the job.
-    unsafe { direct::publish(job.segments[0].clone(), data_start, &job.windows) };
+    unsafe { direct::publish(&job.mappings) };
     // Pairs with the Acquire load in `running`.
     JOB.store(Box::into_raw(job), Ordering::Release);
     Ok(())

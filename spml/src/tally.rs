@@ -1,19 +1,28 @@
 //! Counts of direct accesses. They feed the statistics, and tell a poller when to make progress.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 const SLOT_BITS: u32 = 6;
+/// The usual length, which is not added up.
+const WORD: u64 = 8;
+/// A loop of reads makes progress about this often, however long the program takes between them.
+const POLL_EVERY_NS: u64 = 10_000;
+/// A loop that suddenly slows down makes this many reads before that is noticed.
+const MAX_READS_PER_POLL: u64 = 1024;
 
 struct Count {
     accesses: AtomicU64,
-    bytes: AtomicU64,
+    /// The bytes beyond a word for each access, modulo 2^64.
+    excess: AtomicU64,
 }
 
 impl Count {
     const fn new() -> Self {
         Self {
             accesses: AtomicU64::new(0),
-            bytes: AtomicU64::new(0),
+            excess: AtomicU64::new(0),
         }
     }
 
@@ -23,8 +32,15 @@ impl Count {
     fn add(&self, bytes: usize) -> u64 {
         let accesses = self.accesses.load(Relaxed) + 1;
         self.accesses.store(accesses, Relaxed);
-        self.bytes
-            .store(self.bytes.load(Relaxed) + bytes as u64, Relaxed);
+        if bytes as u64 != WORD {
+            self.excess.store(
+                self.excess
+                    .load(Relaxed)
+                    .wrapping_add(bytes as u64)
+                    .wrapping_sub(WORD),
+                Relaxed,
+            );
+        }
         accesses
     }
 }
@@ -33,12 +49,17 @@ impl Count {
 struct Slot {
     writes: Count,
     reads: Count,
+    /// The count of reads at the next poll, and at the last.
+    poll_at: [AtomicU64; 2],
+    polled_ns: AtomicU64,
 }
 
 static SLOTS: [Slot; 1 << SLOT_BITS] = [const {
     Slot {
         writes: Count::new(),
         reads: Count::new(),
+        poll_at: [AtomicU64::new(0), AtomicU64::new(0)],
+        polled_ns: AtomicU64::new(0),
     }
 }; 1 << SLOT_BITS];
 
@@ -56,29 +77,67 @@ pub fn count_write(bytes: usize) {
     slot().writes.add(bytes);
 }
 
-/// Returns about how many reads this thread has made.
+/// The reads of one thread, when it is time for them to make progress.
+#[repr(transparent)]
+pub struct Poller(&'static Slot);
+
 #[inline(always)]
-pub fn count_read(bytes: usize) -> u64 {
-    slot().reads.add(bytes)
+pub fn count_read(bytes: usize) -> Option<Poller> {
+    let slot = slot();
+    (slot.reads.add(bytes) >= slot.poll_at[0].load(Relaxed)).then_some(Poller(slot))
+}
+
+impl Poller {
+    /// Sets the next poll by the pace of the reads since the last.
+    pub fn reschedule(self) {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        let Slot {
+            reads,
+            poll_at: [next, last],
+            polled_ns,
+            ..
+        } = self.0;
+        let (count, now) = (
+            reads.accesses.load(Relaxed),
+            START.elapsed().as_nanos() as u64,
+        );
+        let (made, took) = (
+            count.saturating_sub(last.load(Relaxed)),
+            now.saturating_sub(polled_ns.load(Relaxed)),
+        );
+        next.store(
+            count + (made * POLL_EVERY_NS / took.max(1)).clamp(1, MAX_READS_PER_POLL),
+            Relaxed,
+        );
+        last.store(count, Relaxed);
+        polled_ns.store(now, Relaxed);
+    }
+}
+
+/// The accesses and bytes of all threads.
+fn total(pick: fn(&Slot) -> &Count) -> (u64, u64) {
+    SLOTS
+        .iter()
+        .map(pick)
+        .fold((0, 0), |(accesses, bytes), count| {
+            let own = count.accesses.load(Relaxed);
+            (
+                accesses + own,
+                bytes
+                    .wrapping_add(own * WORD)
+                    .wrapping_add(count.excess.load(Relaxed)),
+            )
+        })
 }
 
 /// In the form of the engine's statistics.
 pub fn line() -> Option<String> {
-    let sum = |pick: fn(&Slot) -> &AtomicU64| {
-        SLOTS
-            .iter()
-            .map(|slot| pick(slot).load(Relaxed))
-            .sum::<u64>()
-    };
-    let (writes, reads) = (
-        sum(|slot| &slot.writes.accesses),
-        sum(|slot| &slot.reads.accesses),
-    );
+    let ((writes, written), (reads, read)) =
+        (total(|slot| &slot.writes), total(|slot| &slot.reads));
     (writes + reads > 0).then(|| {
         format!(
-            "link=mapped protocol=direct sent_messages={writes} sent_bytes={} received_messages={reads} received_bytes={}",
-            sum(|slot| &slot.writes.bytes),
-            sum(|slot| &slot.reads.bytes),
+            "link=mapped protocol=direct sent_messages={writes} sent_bytes={written} \
+             received_messages={reads} received_bytes={read}"
         )
     })
 }

@@ -43,7 +43,7 @@ impl Condition {
     #[inline(always)]
     pub fn holds(self) -> bool {
         // SAFETY: `new` has the promise, and has checked the alignment. The Acquire pairs with the
-        // writer's fence or quiet, or with the lock of the thread that served its frames.
+        // writer's fence or quiet, or with the fence before each put by frames.
         let found: i64 = unsafe {
             match self.width {
                 2 => AtomicI16::from_ptr(self.word.cast()).load(Acquire).into(),

@@ -33,6 +33,9 @@ static struct rucx_shmem_components components;
 /* Null unless rucx is the SPML, which is how its companions know to step aside. */
 static const struct rucx_shmem_calls *calls;
 static size_t registered;
+static map_segment_t own_heap;
+static struct rucx_segment symmetric[MCA_MEMHEAP_MAX_SEGMENTS];
+static mca_memheap_base_is_memheap_addr_fn_t hosts_is_symmetric;
 static long **world_sync;
 static bool *has_aborted;
 static int *is_in_global_exit;
@@ -57,6 +60,15 @@ static void destroy_context(shmem_ctx_t context)
 static int succeed(void) { return OSHMEM_SUCCESS; }
 static void ignore(void) {}
 
+static map_segment_t described(struct rucx_segment range, segment_type_t type)
+{
+    return (map_segment_t){
+        .super = {range.start, (char *)range.start + range.len},
+        .seg_size = range.len,
+        .type = type,
+    };
+}
+
 /* rucx exchanges its own keys. The host's only have to send shmem_ptr on to `pointer`. */
 static sshmem_mkey_t blank_key = {.va_base = &blank_key, .u.key = MAP_SEGMENT_SHM_INVALID};
 
@@ -67,20 +79,38 @@ static int get_blank_key(shmem_ctx_t context, int pe, uint32_t segment, sshmem_m
     return OSHMEM_SUCCESS;
 }
 
+/* The host takes every anonymous mapping below the executable's end for static data. With
+ * `ulimit -s unlimited` those are dozens, unlike on each PE, and may crowd out the real one. So the
+ * table is written anew while the host works on its first entry, and reads its length afresh. */
+static void connect_segments(mca_memheap_map_t *map)
+{
+    map_segment_t *first = &map->mem_segs[HEAP_SEG_INDEX];
+    if (own_heap.super.va_base) {
+        own_heap.mkeys_cache = first->mkeys_cache;
+        *first = own_heap;
+    }
+    symmetric[0] = (struct rucx_segment){first->super.va_base, first->seg_size};
+    map->n_segments = 1 + calls->find_static_data(symmetric + 1, MCA_MEMHEAP_MAX_SEGMENTS - 1);
+    for (int at = 1; at < map->n_segments; at++)
+        map->mem_segs[at] = described(symmetric[at], MAP_SEGMENT_STATIC);
+    const oshmem_group_t *all = HOST(oshmem_group_all);
+    calls->connect(symmetric, map->n_segments, all->my_pe, all->proc_count);
+}
+
+/* The host asks this before every access. Its own way of answering takes as long as a put. */
+static int is_symmetric(const void *address)
+{
+    const struct rucx_segment *heap = &symmetric[0], *data = &symmetric[1];
+    bool is_usual = ((uintptr_t)address - (uintptr_t)heap->start < heap->len) |
+                    ((uintptr_t)address - (uintptr_t)data->start < data->len);
+    return OPAL_LIKELY(is_usual) ? 1 : hosts_is_symmetric(address);
+}
+
 static sshmem_mkey_t *register_segment(void *start, size_t len, uint64_t id, int *count)
 {
     (void)start, (void)len, (void)id;
-    const mca_memheap_map_t *map = &HOST(mca_memheap_base_map);
-    if (++registered == (size_t)map->n_segments) {
-        struct rucx_segment segments[MCA_MEMHEAP_MAX_SEGMENTS];
-        for (size_t at = 0; at < registered; at++) {
-            const map_base_segment_t *range = &map->mem_segs[at].super;
-            segments[at] = (struct rucx_segment){range->va_base,
-                                                 (char *)range->va_end - (char *)range->va_base};
-        }
-        const oshmem_group_t *all = HOST(oshmem_group_all);
-        calls->connect(segments, registered, all->my_pe, all->proc_count);
-    }
+    if (registered++ == 0)
+        connect_segments(&HOST(mca_memheap_base_map));
     *count = 1;
     return &blank_key;
 }
@@ -210,6 +240,10 @@ static mca_atomic_base_module_t *query_atomic(int *priority)
     mca_atomic_base_module_t *module = (void *)opal_obj_new(&HOST(mca_atomic_base_module_t_class));
     if (!module)
         return NULL;
+    /* This is the first call after the host has filled in its allocator's slots. */
+    mca_memheap_base_module_t *allocator = &HOST(mca_memheap);
+    hosts_is_symmetric = allocator->memheap_is_symmetric_addr;
+    allocator->memheap_is_symmetric_addr = is_symmetric;
     module->atomic_add = calls->add;
     module->atomic_and = calls->and;
     module->atomic_or = calls->or;
@@ -229,12 +263,13 @@ static int create_segment(map_segment_t *segment, const char *name, size_t len, 
     (void)name;
     if (hint)
         return OSHMEM_ERR_NOT_IMPLEMENTED;
-    char *start = calls->create_heap(len);
-    *segment = (map_segment_t){
-        .super = {start, start + len},
-        .seg_size = len,
-        .type = MAP_SEGMENT_ALLOC_MMAP,
-    };
+    struct rucx_segment heap = {calls->create_heap(len), len};
+    *segment = own_heap = described(heap, MAP_SEGMENT_ALLOC_MMAP);
+#if !OPAL_ENABLE_DEBUG
+    /* The host may go on to add as many static segments as its whole table holds. It stays within
+     * the table only if it does not count the heap, which `connect_segments` puts back. */
+    HOST(mca_memheap_base_map).n_segments--;
+#endif
     return OSHMEM_SUCCESS;
 }
 

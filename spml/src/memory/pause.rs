@@ -98,7 +98,10 @@ fn holds_within(time: Duration, mut condition: impl FnMut() -> bool) -> bool {
 }
 
 /// While it lives, a write to a read-only page of the range waits. One exists at a time.
-pub struct Pause(());
+pub struct Pause {
+    /// This thread's signal mask before.
+    mask: libc::sigset_t,
+}
 
 impl Pause {
     /// Fails if a thread has blocked the signal, since its write would end the process.
@@ -120,14 +123,18 @@ impl Pause {
         // SAFETY: all zeros is a valid action with an empty mask, and the handler is
         // async-signal-safe. The old action is stored before the handler can need it.
         unsafe {
+            // A handler that wrote a global on this thread would wait for itself.
+            let (mut all, mut mask) = (std::mem::zeroed(), std::mem::zeroed());
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut mask);
             let mut action: libc::sigaction = std::mem::zeroed();
             action.sa_sigaction = on_fault as *const () as usize;
             // Not on the alternate stack, which may itself be static data.
             action.sa_flags = libc::SA_SIGINFO | libc::SA_NODEFER;
             libc::sigaction(libc::SIGSEGV, std::ptr::null(), PREVIOUS.0.get().cast());
             libc::sigaction(libc::SIGSEGV, &action, std::ptr::null_mut());
+            Ok(Self { mask })
         }
-        Ok(Self(()))
     }
 }
 
@@ -149,5 +156,7 @@ impl Drop for Pause {
             });
         }
         restore();
+        // SAFETY: the set is one that the same call has filled.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask, std::ptr::null_mut()) };
     }
 }

@@ -1,4 +1,4 @@
-//! Moving the program's static data into shared memory, at the same address.
+//! Finding the program's static data, and moving it into shared memory, at the same address.
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
@@ -14,41 +14,66 @@ use super::pause::Pause;
 /// How much is read-only at a time. A system call that writes to it meanwhile would fail.
 const STEP: usize = 256 << 10;
 
-/// Whether `range` lies in a part of the executable that is data and not also code. The host takes
-/// any anonymous mapping below the executable's end for static data.
-fn is_data_of_executable(range: &Range<usize>) -> bool {
-    unsafe extern "C" fn check_first(
+/// The executable's program headers, and where it is loaded.
+fn executable() -> (&'static [libc::Elf64_Phdr], usize) {
+    unsafe extern "C" fn take_first(
         object: *mut libc::dl_phdr_info,
         _: usize,
-        range: *mut c_void,
+        found: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader passes an object with its headers, and the range from below.
-        let (object, range) = unsafe { (&*object, &*range.cast::<Range<usize>>()) };
-        // SAFETY: likewise.
-        let headers =
-            unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
-        let page = rustix::param::page_size();
-        let mut covered = range.start;
-        for header in headers
-            .iter()
-            .filter(|header| header.p_type == libc::PT_LOAD)
-        {
-            let start = (object.dlpi_addr + header.p_vaddr) as usize;
-            let pages =
-                start / page * page..(start + header.p_memsz as usize).next_multiple_of(page);
-            if header.p_flags == libc::PF_R | libc::PF_W && pages.contains(&covered) {
-                covered = pages.end;
-            }
+        // SAFETY: the loader passes an object with its headers, which the executable keeps for
+        // ever, and the result's place from below.
+        unsafe {
+            let headers =
+                std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into());
+            found
+                .cast::<(&[libc::Elf64_Phdr], usize)>()
+                .write((headers, (*object).dlpi_addr as usize));
         }
-        if covered >= range.end { 1 } else { -1 }
+        1
     }
-    // SAFETY: the callback only reads the range. The first object is the executable.
-    unsafe {
-        libc::dl_iterate_phdr(
-            Some(check_first),
-            std::ptr::from_ref(range).cast_mut().cast(),
-        ) == 1
+    let mut found = (&[][..], 0);
+    // SAFETY: the callback writes a value of that type. The first object is the executable.
+    unsafe { libc::dl_iterate_phdr(Some(take_first), (&raw mut found).cast()) };
+    found
+}
+
+/// What the headers that are `wanted` describe, each from the start of its first page.
+fn ranges(wanted: impl Fn(&libc::Elf64_Phdr) -> bool) -> impl Iterator<Item = Range<usize>> {
+    let ((headers, base), page) = (executable(), rustix::param::page_size());
+    headers
+        .iter()
+        .filter(move |header| wanted(header))
+        .map(move |header| {
+            let start = base + header.p_vaddr as usize;
+            start / page * page..start + header.p_memsz as usize
+        })
+}
+
+/// The executable's writable data. Each range starts on a page.
+pub fn find() -> Vec<Segment> {
+    let page = rustix::param::page_size();
+    let mut found: Vec<Range<usize>> = Vec::new();
+    for mut range in
+        ranges(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W != 0)
+    {
+        // The loader has made the whole pages of this part read-only.
+        if let Some(fixed) = ranges(|header| header.p_type == libc::PT_GNU_RELRO)
+            .find(|fixed| fixed.contains(&range.start))
+        {
+            range.start = fixed.end / page * page;
+        }
+        match found.last_mut() {
+            _ if range.is_empty() => {}
+            Some(last) if last.end.next_multiple_of(page) >= range.start => last.end = range.end,
+            _ => found.push(range),
+        }
     }
+    let segment = |range: Range<usize>| Segment {
+        start: std::ptr::with_exposed_provenance_mut(range.start),
+        len: range.len(),
+    };
+    found.into_iter().map(segment).collect()
 }
 
 /// Puts `len` bytes at `offset` of the shared memory in the place of those at `start`.
@@ -104,15 +129,14 @@ unsafe fn replace(
 /// After an error the data is as usable as before, but no peer can map it.
 ///
 /// # Safety
-/// `segment` is what the host has found as static data.
+/// `segment` is a result of [`find`].
 pub unsafe fn share(segment: Segment) -> Result<Arc<SharedMemory>, String> {
     let len = segment.len.next_multiple_of(rustix::param::page_size());
     let range = segment.start.addr()..segment.start.addr() + len;
-    if !is_data_of_executable(&range) {
-        return Err(format!(
-            "the range at {:p} is not plain data of the executable",
-            segment.start
-        ));
+    let mut code =
+        ranges(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0);
+    if code.any(|code| code.start < range.end && range.start < code.end) {
+        return Err("it shares its pages with code".to_owned());
     }
     let memory =
         Arc::new(SharedMemory::create("rucx-static", len, 1).map_err(|cause| cause.to_string())?);

@@ -1,8 +1,8 @@
 //! Loads, stores and atomics on a region. Its owner serves frames with the same code by which a
 //! peer works on a mapping, so all paths to one word agree.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
 use crate::layout::Block;
 
@@ -155,15 +155,23 @@ impl Window {
     #[inline(always)]
     #[must_use]
     pub fn get(self, offset: usize, into: Block) -> bool {
-        let from = self.locate(offset, into.len());
+        let Some(from) = self.locate(offset, into.len()) else {
+            return false;
+        };
         // SAFETY: the range lies within the window, and the block is lent.
-        from.map(|from| unsafe { copy(from, into.base(), into.len()) })
-            .is_some()
+        unsafe { copy(from, into.base(), into.len()) };
+        // A get that finds a flag or a free lock comes before the reads that follow it. This pairs
+        // with the writer's fence, quiet or atomic.
+        fence(Acquire);
+        true
     }
 
     #[inline(always)]
     #[must_use]
     pub(crate) fn write(self, offset: usize, from: &[u8]) -> bool {
+        // A fence at the origin sends no frame, so every put by frames is ordered as after one. This
+        // pairs with the Acquire of whoever sees the bytes.
+        fence(Release);
         // SAFETY: the block lives only for this call, which only reads it.
         self.put(offset, unsafe {
             Block::new(from.as_ptr().cast_mut(), from.len())
@@ -180,6 +188,8 @@ impl Window {
     /// Bytes for the kernel to fill.
     pub(crate) fn room(&mut self, offset: usize, len: usize) -> Option<&mut [u8]> {
         let start = self.locate(offset, len).filter(|_| len > 0)?;
+        // As in `write`.
+        fence(Release);
         // SAFETY: the range lies within the window. Others may touch it, but the slice serves only
         // as the target of copies, about which the compiler can assume nothing that matters.
         Some(unsafe { std::slice::from_raw_parts_mut(start, len) })
