@@ -43,7 +43,7 @@ const UCX_INTRODUCTION: &str = "
 const UCX_NOTES: &str = "
 `UCX_TLS` allows a link while it leaves any transport of that kind, so `^posix` keeps shm and `^sm` does not. The self link
 always stays. GPU and single-copy transports, and names that end in `:aux`, are accepted and select nothing. A backslash
-before a name is accepted. Of `UCX_RNDV_THRESH=intra:X,inter:Y`, `X` applies.
+before a name is accepted. Of `UCX_RNDV_THRESH=intra:X,inter:Y`, `X` applies on every link.
 ";
 
 fn render() -> String {
