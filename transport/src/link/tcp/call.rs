@@ -68,12 +68,17 @@ fn countersign(address: &Address) -> u64 {
     address.tcp.as_ref().map_or(0, |tcp| tcp.countersign)
 }
 
+/// How a watch connection ends when the peer's process ends or shuts down. A connection that is
+/// merely given up is reset, as is one that a firewall ends.
+pub(super) const CLOSED: Errno = Errno::SHUTDOWN;
+
 /// A watch connection carries nothing, so anything but silence is its end.
 pub(super) fn check_watch(watch: &Socket) -> Result<(), Errno> {
     match socket::receive(watch, &mut [], &mut [0]) {
         Err(Errno::AGAIN | Errno::INTR) => Ok(()),
         Err(cause) => Err(cause),
-        Ok(_) => Err(Errno::CONNRESET),
+        Ok(0) => Err(CLOSED),
+        Ok(_) => Err(Errno::PROTO),
     }
 }
 
@@ -205,8 +210,15 @@ impl Call {
     }
 
     /// The watch and the data connection of a call that was picked.
-    pub fn into_sockets(self) -> [Socket; 2] {
-        self.sockets
+    pub fn into_sockets(mut self) -> [Socket; 2] {
+        std::mem::take(&mut self.sockets)
             .map(|socket| socket.expect("a call is proved only with both"))
+    }
+}
+
+impl Drop for Call {
+    /// The leader may just have picked it, and must not conclude that this process has ended.
+    fn drop(&mut self) {
+        self.sockets.iter().flatten().for_each(socket::abandon);
     }
 }

@@ -42,6 +42,8 @@ struct Peer {
     address: Address,
     /// Empty once the peer has been dropped.
     rails: Vec<Rail>,
+    /// Its process has closed its connections for good.
+    has_ended: bool,
 }
 
 pub(super) struct Tcp {
@@ -251,7 +253,9 @@ impl Tcp {
         let connection = self
             .rail(id)
             .and_then(|rail| rail.connection.as_deref_mut());
-        let Some(connection) = connection.filter(|connection| connection.stop.is_none()) else {
+        let Some(connection) =
+            connection.filter(|connection| connection.stop.is_none() && !connection.is_at_end)
+        else {
             return Turn::default();
         };
         let (data, mut has_read) = (&connection.data, false);

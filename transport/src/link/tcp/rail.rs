@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use super::call::{Call, Line, Progress, Target, check_watch};
+use super::call::{CLOSED, Call, Line, Progress, Target, check_watch};
 use super::inbound::{Inbound, Stop};
 use super::outbound::Outbound;
 use super::socket;
@@ -40,6 +40,7 @@ pub(super) struct Connection {
     pub outbound: Outbound,
     pub inbound: Inbound,
     pub stop: Option<Stop>,
+    pub is_at_end: bool,
     /// The other end has closed, so the socket is read to its end whatever events say.
     pub is_closing: bool,
     /// Counts the turns that read anything.
@@ -69,6 +70,7 @@ pub(super) struct Rail {
     calls: Vec<Call>,
     /// When the state began; while opening, when there was last a reason for hope.
     since: Duration,
+    /// The greatest value stands for never.
     next_dial: Duration,
 }
 
@@ -103,10 +105,15 @@ impl Rail {
         }
     }
 
+    pub fn is_up(&self) -> bool {
+        matches!(self.state, LaneState::Up(_))
+    }
+
     pub fn is_healthy(&self) -> bool {
-        self.connection.as_ref().is_some_and(|connection| {
-            connection.watch.is_some() && !socket::is_stalled(&connection.data, Duration::ZERO)
-        })
+        self.is_up()
+            && self.connection.as_ref().is_some_and(|connection| {
+                connection.watch.is_some() && !socket::is_stalled(&connection.data, Duration::ZERO)
+            })
     }
 
     fn enter(&mut self, state: LaneState, now: Duration) {
@@ -127,7 +134,9 @@ impl Rail {
     pub fn fail(&mut self, cause: String, now: Duration) {
         self.close();
         self.enter(LaneState::Absent(cause), now);
-        self.next_dial = now;
+        if self.next_dial != Duration::MAX {
+            self.next_dial = now;
+        }
     }
 
     /// The call that a hello belongs to.
@@ -185,7 +194,7 @@ impl Rail {
         now: Duration,
     ) -> Result<Option<u32>, Errno> {
         // A peer that calls although it has seen the present connection has given that up.
-        if self.connection.is_some() && call.seen_generation != Some(self.generation) {
+        if self.is_up() && call.seen_generation != Some(self.generation) {
             return Err(Errno::ALREADY);
         }
         if self.is_fallback && self.generation == 0 {
@@ -210,11 +219,12 @@ impl Rail {
             outbound: Outbound::default(),
             inbound: Inbound::default(),
             stop: None,
+            is_at_end: false,
             is_closing: false,
             heard: 0,
             silence: (0, now),
         }));
-        self.generation = generation;
+        (self.generation, self.next_dial) = (generation, now);
         self.targets
             .iter_mut()
             .for_each(|target| target.failure = None);
@@ -235,18 +245,30 @@ impl Rail {
         }
     }
 
-    /// Looks at the watch connection. An error is the lane's end.
-    pub fn check_watch(&mut self, timeout: Duration, now: Duration) -> Result<(), String> {
+    /// Looks at the watch connection, and returns whether the peer has ended. An error is the
+    /// lane's end.
+    pub fn check_watch(&mut self, timeout: Duration, now: Duration) -> Result<bool, String> {
         let Some(connection) = &mut self.connection else {
-            return Ok(());
+            return Ok(false);
         };
         match connection.watch.as_ref().map_or(Ok(()), check_watch) {
-            Ok(()) => {}
-            Err(cause) if is_silence(cause) => return Err(silence(timeout)),
+            Ok(()) => Ok(false),
+            Err(cause) if is_silence(cause) => Err(silence(timeout)),
             // The data connection's own end follows its last frame.
-            Err(_) => (connection.watch, connection.silence) = (None, (connection.heard, now)),
+            Err(cause) => {
+                (connection.watch, connection.silence) = (None, (connection.heard, now));
+                Ok(cause == CLOSED)
+            }
         }
-        Ok(())
+    }
+
+    /// The peer has ended. What it had sent may still be on its way, and is read.
+    pub fn see_off(&mut self, now: Duration) {
+        self.calls.clear();
+        self.next_dial = Duration::MAX;
+        if !matches!(self.state, LaneState::Absent(_)) {
+            self.enter(LaneState::Ending, now);
+        }
     }
 
     /// Acts on the end of the data connection, if that has been read.
@@ -269,13 +291,16 @@ impl Rail {
                 self.fail("a receive buffer is not writable memory".to_owned(), now)
             }
             Some(Stop::End | Stop::Error(_)) => {
-                self.close();
+                // The watch connection has yet to tell whether the peer has ended.
+                self.connection
+                    .iter_mut()
+                    .for_each(|connection| connection.is_at_end = true);
                 self.enter(LaneState::Ending, now);
             }
         }
     }
 
-    /// Does what time has made due. An error is the end of a lane that is up.
+    /// Does what time has made due. An error is the lane's end.
     pub fn tick(
         &mut self,
         line: &Line,
@@ -283,14 +308,21 @@ impl Rail {
         now: Duration,
         mut number: impl FnMut() -> u64,
     ) -> Result<(), String> {
+        if self.state == LaneState::Ending {
+            if let Some(connection) = &mut self.connection
+                && std::mem::replace(&mut connection.silence.0, connection.heard)
+                    != connection.heard
+                && !connection.is_at_end
+            {
+                self.since = now;
+            }
+            return match now >= self.since + HANGUP_GRACE {
+                true => Err("its process ended or shut down".to_owned()),
+                false => Ok(()),
+            };
+        }
         if let Some(connection) = &mut self.connection {
             return connection.tick(line.timeout, siblings, now);
-        }
-        if self.state == LaneState::Ending {
-            if now >= self.since + HANGUP_GRACE {
-                self.fail("its process ended or shut down".to_owned(), now);
-            }
-            return Ok(());
         }
         let is_spare = self.is_fallback && self.generation == 0;
         if is_spare && siblings.one_is_up {
@@ -401,7 +433,7 @@ fn describe_failure(target: &Target) -> String {
         Some(Errno::CONNREFUSED) => {
             "connection refused: its process has ended, or a firewall is in the way".to_owned()
         }
-        Some(Errno::CONNRESET | Errno::PIPE | Errno::PROTO) => {
+        Some(CLOSED | Errno::CONNRESET | Errno::PIPE | Errno::PROTO) => {
             "whatever listens there does not accept this rank".to_owned()
         }
         Some(cause) => describe(&io::Error::from(cause)),

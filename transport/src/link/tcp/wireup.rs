@@ -78,6 +78,7 @@ impl Tcp {
         self.peers[peer.index()] = Some(Box::new(Peer {
             address: address.clone(),
             rails,
+            has_ended: false,
         }));
         self.known.push(peer);
         self.changed.push(peer);
@@ -90,7 +91,7 @@ impl Tcp {
         id: RailId,
         act: impl FnOnce(&mut Rail, &Line, Siblings, &mut u64) -> R,
     ) -> Option<R> {
-        let Peer { address, rails } = &mut **self.peers.get_mut(id.peer.index())?.as_mut()?;
+        let Peer { address, rails, .. } = &mut **self.peers.get_mut(id.peer.index())?.as_mut()?;
         let index = usize::from(id.rail);
         let others = || {
             rails
@@ -100,9 +101,8 @@ impl Tcp {
                 .map(|(_, rail)| rail)
         };
         let siblings = Siblings {
-            one_is_up: others().any(|rail| rail.connection.is_some()),
-            one_is_healthy: rails.get(index)?.connection.is_some()
-                && others().any(Rail::is_healthy),
+            one_is_up: others().any(Rail::is_up),
+            one_is_healthy: rails.get(index)?.is_up() && others().any(Rail::is_healthy),
         };
         let rail = &mut rails[index];
         let line = Line {
@@ -120,7 +120,7 @@ impl Tcp {
         self.open_lanes = self.open_lanes + usize::from(is_open) - usize::from(was_open);
         if has_changed {
             self.changed.push(id.peer);
-            if is_open {
+            if self.rail(id).is_some_and(|rail| rail.is_up()) {
                 // Frames may have followed the handshake, and either connection may have ended.
                 self.mark_ready(id, true);
                 self.news.push(Source::Rail(id, Role::Watch));
@@ -160,6 +160,22 @@ impl Tcp {
         self.with_rail(id, |rail, _, _, _| rail.fail(cause, now));
     }
 
+    /// One lane has shown that the peer has ended. Another, if it is cut, would never tell.
+    fn see_off(&mut self, peer: Endpoint, inbox: &mut impl Inbox) {
+        let Some(state) = self.peers[peer.index()]
+            .as_mut()
+            .filter(|state| !state.has_ended)
+        else {
+            return;
+        };
+        state.has_ended = true;
+        let now = self.clock;
+        for id in (0..state.rails.len() as u8).map(|rail| RailId { peer, rail }) {
+            while self.read(id, inbox).has_more {}
+            self.with_rail(id, |rail, _, _, _| rail.see_off(now));
+        }
+    }
+
     pub(super) fn tend_sockets(
         &mut self,
         now: Instant,
@@ -192,11 +208,13 @@ impl Tcp {
                         if role == Role::Watch {
                             rail.check_watch(line.timeout, now)
                         } else {
-                            Ok(())
+                            Ok(false)
                         }
                     });
-                    if let Some(Err(cause)) = watched {
-                        self.fail(id, cause, inbox);
+                    match watched {
+                        Some(Ok(true)) => self.see_off(id.peer, inbox),
+                        Some(Err(cause)) => self.fail(id, cause, inbox),
+                        _ => {}
                     }
                 }
             }
