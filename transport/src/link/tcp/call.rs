@@ -84,12 +84,10 @@ pub(super) fn check_watch(watch: &Socket) -> Result<(), Errno> {
 
 impl Call {
     pub fn outgoing(number: u64, target: usize, now: Duration) -> Self {
-        Self {
-            target: Some(target),
-            seen_generation: None,
-            stage: Stage::Dialling(Role::Watch),
-            ..Self::incoming(number, 0, now)
-        }
+        let mut call = Self::incoming(number, 0, now);
+        (call.target, call.seen_generation) = (Some(target), None);
+        call.stage = Stage::Dialling(Role::Watch);
+        call
     }
 
     pub fn incoming(number: u64, generation: u32, now: Duration) -> Self {
