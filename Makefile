@@ -2,12 +2,15 @@
 #
 #   make               builds, and installs into target/stage
 #   make demo          runs the examples
-#   make test          runs all the tests
+#   make test          runs the tests, with a part of the next two
+#   make test-tcp      runs the MPI and OpenSHMEM suites over TCP alone
+#   make test-hosts    runs them on two hosts, which are network namespaces
 #   make lint          runs the formatters' checks and the linters
 #   make install       installs into PREFIX (default: ~/.local), under DESTDIR if that is set
 #   make uninstall     removes what `make install` made
 #   make bench         times rucx beside ob1 and ucx; SUITES="shm shmem waiting" picks some
-#   make conformance   runs mpi4py's tests and real programs; PARTS="p2p hpcc" RANKS=2 picks some
+#   make conformance   runs mpi4py's tests and real programs; PARTS="p2p hpcc" RANKS=2 picks some,
+#                      and LINK=tcp runs them over TCP
 
 PREFIX = $(HOME)/.local
 
@@ -15,7 +18,7 @@ PREFIX = $(HOME)/.local
 install uninstall: export INSTALL_PREFIX = $(PREFIX)
 install uninstall: export INSTALL_DESTDIR = $(DESTDIR)
 
-.PHONY: stage build demo test lint install uninstall bench conformance
+.PHONY: stage build demo test test-tcp test-hosts lint install uninstall bench conformance
 # Package installs and timings must not overlap; cargo is parallel by itself.
 .NOTPARALLEL:
 
@@ -31,6 +34,10 @@ demo: stage
 test: setup-test stage
 	scripts/cargo test --workspace --locked
 	RUSTFLAGS="--cfg loom" scripts/cargo test -p rucx --lib --release --locked --target-dir target/loom loom
+	scripts/suites --short tcp hosts
+
+test-tcp test-hosts: test-%: setup-test stage
+	scripts/suites $*
 
 lint: setup-lint
 	scripts/lint
@@ -45,7 +52,7 @@ bench: setup-bench stage
 	scripts/bench $(SUITES)
 
 conformance: setup-conformance stage
-	RANKS="$(RANKS)" scripts/conformance $(PARTS)
+	RANKS="$(RANKS)" LINK="$(LINK)" scripts/conformance $(PARTS)
 
 setup-%:
 	scripts/setup $*

@@ -9,7 +9,7 @@ cases! {
 }
 
 cases! {
-    "buffered", crate::between_peers;
+    "buffered", crate::between_two_peers;
     detach_waits_until_the_buffer_is_free,
     finalize_delivers_what_is_still_buffered,
 }

@@ -1,6 +1,8 @@
 //! Ranks that must yield or sleep. How fast they do so is for the benchmarks.
 
-use rucx_tests::{Job, Link, Protocol};
+use rucx_tests::{Job, Protocol};
+
+use crate::link;
 
 #[test]
 fn eight_unaware_ranks_on_two_cores_pass_a_token() {
@@ -10,8 +12,10 @@ fn eight_unaware_ranks_on_two_cores_pass_a_token() {
         job.clone().thread_multiple(),
         job.param("sleep", "off"),
     ] {
-        job.passes()
-            .carried(Link::Shm, &[Protocol::Eager], 100 * 8 * 8);
+        let traffic = job.passes();
+        for (link, hops) in job.hops_round_a_ring() {
+            traffic.carried(link, &[Protocol::Eager], 100 * 8 * hops);
+        }
     }
 }
 
@@ -24,6 +28,6 @@ fn unaware_ranks_on_one_core_finish_long_transfers() {
 fn sleeping_ranks_wake_for_a_message() {
     let job = Job::new("basic", "slow_token_ring").ranks(3);
     for job in [job.clone(), job.thread_multiple()] {
-        job.passes().used(Link::Shm, &[Protocol::Eager]);
+        job.passes().used(link(), &[Protocol::Eager]);
     }
 }

@@ -3,7 +3,7 @@
 use rucx_tests::{Job, Tuning};
 
 fn fails_and_names_the_peer(job: Job) {
-    let outcome = job.surviving_deaths().without_vader().run();
+    let outcome = job.ranks(2).surviving_deaths().without_vader().run();
     assert!(!outcome.timed_out(), "{outcome}");
     assert!(outcome.stdout.contains("the call failed"), "{outcome}");
     outcome.assert_says(&["rank 1"]);
@@ -19,6 +19,9 @@ cases! {
     wait_for_a_killed_peer_fails,
     probe_of_a_killed_peer_fails,
     pending_send_to_a_killed_peer_fails,
+    receive_from_a_killed_stranger_fails,
+    receive_from_a_killed_peer_with_a_live_child_fails,
+    receive_from_a_killed_stranger_with_a_live_child_fails,
 }
 
-cases! { "failure", |job| job.passes_under(&[Tuning::Default]); stopped_peer_is_alive }
+cases! { "failure", |job| job.ranks(2).passes_under(&[Tuning::Default]); stopped_peer_is_alive }

@@ -1,6 +1,8 @@
 //! Intercommunicators, spawn and connect/accept.
 
-use rucx_tests::{Link, Protocol, Tuning};
+use rucx_tests::{Protocol, Tuning};
+
+use crate::link;
 
 cases! {
     "groups", |job| job.ranks(5).passes_under(&[Tuning::Default, Tuning::AllRendezvous]);
@@ -18,7 +20,7 @@ cases! {
     |job| {
         // Only the children send anything long.
         let traffic = job.ranks(1).run().quiet_traffic();
-        traffic.used(Link::Shm, Protocol::ANY_RENDEZVOUS);
+        traffic.used(link(), Protocol::ANY_RENDEZVOUS);
     };
     connect_and_accept_join_jobs_that_have_never_met,
 }

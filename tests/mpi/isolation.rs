@@ -9,6 +9,7 @@ use rucx_tests::{Job, Link, Protocol, Tuning, machine};
 /// Two ranks would otherwise prefer the ring, and seldom try to attach.
 fn isolated(case: &str) -> Job {
     Job::new("isolation", case)
+        .on_shm()
         .without_vader()
         .param("single_copy_thresh", "0")
 }
@@ -89,7 +90,9 @@ fn ranks_with_equal_pids_and_addresses_never_attach_to_themselves() {
 #[test]
 fn silent_peer_in_another_pid_namespace_is_alive() {
     if machine::can_run_under(&[BOTH_NAMESPACES]) {
-        let job = Job::new("failure", "computing_peer_is_alive").without_vader();
+        let job = Job::new("failure", "computing_peer_is_alive")
+            .on_one_host()
+            .without_vader();
         job.each_rank_inside(BOTH_NAMESPACES).passes();
     }
 }
@@ -97,7 +100,7 @@ fn silent_peer_in_another_pid_namespace_is_alive() {
 #[test]
 fn one_mib_of_dev_shm_is_enough() {
     if machine::can_run_under(&[SMALL_DEV_SHM]) {
-        let job = crate::all_to_all().ranks(8).without_vader();
+        let job = crate::all_to_all().on_shm().ranks(8).without_vader();
         job.inside(SMALL_DEV_SHM)
             .passes_under(&[Tuning::NeverSingleCopy]);
     }

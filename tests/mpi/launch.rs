@@ -2,7 +2,7 @@
 
 use rucx_tests::{Flow, Job, Launcher, Link, Protocol, substitute_pml};
 
-use crate::{all_to_all, one_way};
+use crate::{all_to_all, link, one_way};
 
 #[test]
 fn the_suite_runs_on_rucx() {
@@ -17,7 +17,7 @@ fn the_suite_runs_on_rucx() {
 fn statistics_count_each_message_once_at_each_end() {
     let sender = Flow {
         rank: 0,
-        link: Link::Shm,
+        link: link(),
         protocol: Protocol::Eager,
         sent_messages: 3,
         sent_bytes: 24,

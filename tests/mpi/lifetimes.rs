@@ -9,7 +9,7 @@ cases! {
     transfers_outlive_their_communicator,
 }
 
-cases! { "lifetimes", crate::between_peers; finalize_finishes_freed_sends }
+cases! { "lifetimes", crate::between_two_peers; finalize_finishes_freed_sends }
 
 cases! { "lifetimes", |job| crate::between_peers(job.ranks(4)); reused_context_ids_start_afresh }
 

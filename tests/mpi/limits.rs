@@ -22,12 +22,13 @@ fn carries_over_4_gib(job: Job, protocols: &[Protocol]) {
 #[test]
 fn message_over_4_gib_arrives_by_single_copy() {
     if machine::has_cross_memory_attach() {
-        carries_over_4_gib(Job::new("huge", "contiguous"), &[Protocol::SingleCopy]);
+        let job = Job::new("huge", "contiguous").on_shm();
+        carries_over_4_gib(job, &[Protocol::SingleCopy]);
     }
 }
 
 #[test]
-fn message_over_4_gib_arrives_through_the_ring() {
+fn message_over_4_gib_arrives_through_the_link() {
     let job = Job::new("huge", "contiguous").tuned(Tuning::NeverSingleCopy);
     carries_over_4_gib(job, &[Protocol::Rendezvous]);
 }

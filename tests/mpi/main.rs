@@ -38,10 +38,20 @@ mod threads;
 mod truncation;
 mod windows;
 
-use rucx_tests::{Job, Tuning};
+use rucx_tests::{Job, Link, Topology, Tuning};
+
+/// The link that jobs of several ranks must use.
+fn link() -> Link {
+    Topology::chosen().link()
+}
 
 fn between_peers(job: Job) {
     job.passes_under(Tuning::PROTOCOLS);
+}
+
+/// For a case that has parts for two ranks only.
+fn between_two_peers(job: Job) {
+    between_peers(job.ranks(2));
 }
 
 fn between_peers_and_to_self(job: Job) {
@@ -51,7 +61,10 @@ fn between_peers_and_to_self(job: Job) {
 
 /// Messages from rank 0 to rank 1, and no other traffic.
 fn one_way(messages: u64, bytes: u64) -> Job {
-    Job::new("basic", "one_way").arg(messages).arg(bytes)
+    Job::new("basic", "one_way")
+        .ranks(2)
+        .arg(messages)
+        .arg(bytes)
 }
 
 /// Messages of every size between all ranks, and from each to itself.

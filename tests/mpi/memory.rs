@@ -2,6 +2,8 @@
 
 use rucx_tests::{Job, Link, Protocol, Tuning, machine};
 
+use crate::link;
+
 #[test]
 fn a_million_persistent_starts_do_not_grow_memory() {
     let job = Job::new("memory", "persistent_starts").slow();
@@ -23,16 +25,16 @@ fn short_lived_tags_datatypes_and_requests_do_not_grow_memory() {
 
 #[test]
 fn two_million_sends_at_a_busy_receiver_arrive_in_order_within_256_mib() {
-    let traffic = Job::new("memory", "flood").slow().passes();
+    let traffic = Job::new("memory", "flood").ranks(2).slow().passes();
     traffic
-        .carried(Link::Shm, Protocol::ALL, 2_000_000 * 1024)
-        .used(Link::Shm, &[Protocol::Eager]);
+        .carried(link(), Protocol::ALL, 2_000_000 * 1024)
+        .used(link(), &[Protocol::Eager]);
 }
 
 #[test]
 fn each_of_64_ranks_that_all_talk_maps_at_most_4_mib() {
     if machine::has_free_gib(3) {
-        let job = Job::new("memory", "shared_memory_after_all_to_all");
+        let job = Job::new("memory", "shared_memory_after_all_to_all").on_shm();
         let traffic = job.ranks(64).without_vader().slow().passes();
         traffic.carried(Link::Shm, Protocol::ALL, 64 * 63 * 100 * 1024);
     }
@@ -40,5 +42,7 @@ fn each_of_64_ranks_that_all_talk_maps_at_most_4_mib() {
 
 #[test]
 fn rings_are_made_on_first_use() {
-    Job::new("memory", "shared_memory_of_an_idle_job").passes();
+    Job::new("memory", "shared_memory_of_an_idle_job")
+        .on_shm()
+        .passes();
 }

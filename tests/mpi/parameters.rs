@@ -4,9 +4,9 @@ use std::process::Command;
 
 use rucx_params::PARAMS;
 use rucx_tests::Protocol::{Eager, Rendezvous, SingleCopy};
-use rucx_tests::{Job, Launcher, Link, Protocol, machine, stage};
+use rucx_tests::{Job, Launcher, Link, Protocol, Topology, machine, stage};
 
-use crate::{all_to_all, one_way};
+use crate::{all_to_all, link, one_way};
 
 const MIB: u64 = 1 << 20;
 
@@ -16,7 +16,7 @@ fn travels_by(job: Job, protocols: &[Protocol]) {
         .iter()
         .filter(|other| !protocols.contains(other));
     let others: Vec<_> = others.copied().collect();
-    job.passes().avoided(Link::Shm, &others);
+    job.passes().avoided(job.link(), &others);
 }
 
 #[track_caller]
@@ -66,31 +66,30 @@ fn rndv_thresh_is_the_first_size_that_is_not_eager() {
 fn infinite_rndv_thresh_sends_long_messages_eagerly() {
     let traffic = one_way(20, MIB).param("rndv_thresh", "inf").passes();
     // The first may leave before the receiver has lent any of its budget.
-    traffic.carried(Link::Shm, &[Eager], MIB);
+    traffic.carried(link(), &[Eager], MIB);
 }
 
 #[test]
 fn single_copy_follows_its_switch_and_threshold() {
-    travels_by(
-        one_way(3, 8 * MIB).param("single_copy", "off"),
-        &[Rendezvous],
-    );
+    let long = || one_way(3, 8 * MIB).on_shm();
+    travels_by(long().param("single_copy", "off"), &[Rendezvous]);
     if machine::has_cross_memory_attach() {
-        one_way(3, 8 * MIB).passes().used(Link::Shm, &[SingleCopy]);
+        long().passes().used(Link::Shm, &[SingleCopy]);
         let always = short()
+            .on_shm()
             .param("rndv_thresh", "0")
             .param("single_copy_thresh", "0");
         always.passes().used(Link::Shm, &[SingleCopy]);
     }
     travels_by(
-        one_way(3, 8 * MIB).param("single_copy_thresh", "inf"),
+        long().param("single_copy_thresh", "inf"),
         Protocol::ANY_RENDEZVOUS,
     );
 }
 
 #[test]
 fn the_largest_ring_works() {
-    let job = one_way(40, MIB).param("shm_ring_size", "16m");
+    let job = one_way(40, MIB).on_shm().param("shm_ring_size", "16m");
     travels_by(job.param("single_copy", "0"), &[Rendezvous]);
 }
 
@@ -114,6 +113,7 @@ fn ucx_variables_apply_only_where_ours_are_unset() {
     travels_by(job().param("rndv_thresh", "4k"), &[Eager]);
     travels_by(job().env("RUCX_RNDV_THRESH", "4k"), &[Eager]);
     short()
+        .on_shm()
         .env("UCX_TLS", "self")
         .param("tls", "self,shm")
         .passes();
@@ -121,18 +121,26 @@ fn ucx_variables_apply_only_where_ours_are_unset() {
 
 #[test]
 fn links_are_read_as_people_type_them() {
-    all_to_all().param("tls", "Self, SHM").passes();
-    all_to_all().param("tls", "^tcp").passes();
-    let job = all_to_all().without_param("devices");
-    job.env("UCX_TLS", "sm,self")
-        .env("UCX_NET_DEVICES", "lo")
-        .passes();
+    for (topology, ours, theirs) in [
+        (Topology::Shm, ["Self, SHM", "^tcp"], "sm,self"),
+        (Topology::Tcp, ["Self, TCP", "^shm"], "tcp,self"),
+    ] {
+        let job = all_to_all().on(topology).without_param("tls");
+        for links in ours {
+            job.clone().param("tls", links).passes();
+        }
+        job.without_param("devices")
+            .env("UCX_TLS", theirs)
+            .env("UCX_NET_DEVICES", "lo")
+            .passes();
+    }
 }
 
 #[test]
 fn a_peer_that_tls_rules_out_is_named() {
     stops_saying(short().param("tls", "self"), &["rank 1", "tls"]);
-    stops_saying(short().env("UCX_TLS", "self"), &["rank 1", "tls"]);
+    let job = short().without_param("tls");
+    stops_saying(job.env("UCX_TLS", "self"), &["rank 1", "tls"]);
 }
 
 #[test]
@@ -143,8 +151,8 @@ fn one_rank_needs_only_the_self_link() {
 #[test]
 fn verbose_explains_the_link_in_lines_of_its_own() {
     let outcome = short().param("verbose", "1").run();
-    outcome.traffic().used(Link::Shm, &[Eager]);
-    outcome.assert_says(&["shm"]);
+    outcome.traffic().used(link(), &[Eager]);
+    outcome.assert_says(&[link().name()]);
     assert_eq!(
         outcome.messages().len(),
         outcome.remarks().len(),
@@ -167,7 +175,10 @@ fn a_bad_value_stops_the_job_and_lists_the_valid_ones() {
         short().env("RUCX_SLEEP", "maybe"),
         &["RUCX_SLEEP", "maybe", "off"],
     );
-    stops_saying(short().env("UCX_TLS", "shn"), &["UCX_TLS", "shn"]);
+    stops_saying(
+        short().without_param("tls").env("UCX_TLS", "shn"),
+        &["UCX_TLS", "shn"],
+    );
 }
 
 #[test]
@@ -192,7 +203,7 @@ fn an_unknown_name_gets_one_warning_with_the_nearest_real_one() {
         job().env("RUCX_RNDV_TRESH", "1k"),
     ] {
         let outcome = job.run();
-        outcome.traffic().used(Link::Shm, Protocol::ALL);
+        outcome.traffic().used(link(), Protocol::ALL);
         assert_eq!(
             (outcome.remarks().len(), outcome.messages().len()),
             (1, 1),

@@ -1,6 +1,8 @@
 //! Children, signals and mappings.
 
-use rucx_tests::{Job, Launcher, Link, Protocol, Tuning, machine};
+use rucx_tests::{Job, Launcher, Protocol, Tuning, machine};
+
+use crate::link;
 
 cases! {
     "process", |job| job.passes_under(&[Tuning::Default, Tuning::SmallestRing]);
@@ -13,7 +15,7 @@ cases! {
 fn signal_dispositions_are_the_same_as_under_ob1() {
     let job = Job::new("process", "print_signal_dispositions");
     let ours = job.run();
-    ours.quiet_traffic().used(Link::Shm, Protocol::ALL);
+    ours.quiet_traffic().used(link(), Protocol::ALL);
     let theirs = job.launcher(Launcher::Mpirun).mca("pml", "ob1").run();
     assert!(theirs.stdout.contains("signal 11: "), "{theirs}");
     assert_eq!(ours.stdout, theirs.stdout);
@@ -25,6 +27,6 @@ fn ranks_run_under_valgrind() {
     let valgrind = &["valgrind", "--quiet", "--tool=none"];
     if machine::can_run_under(&[valgrind]) {
         let job = crate::all_to_all().each_rank_inside(valgrind).slow();
-        job.run().traffic().used(Link::Shm, &[Protocol::Eager]);
+        job.run().traffic().used(link(), &[Protocol::Eager]);
     }
 }

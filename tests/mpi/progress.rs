@@ -2,8 +2,11 @@
 
 use rucx_tests::{Job, Link, Protocol, Tuning, machine};
 
+use crate::link;
+
 /// The second run starts on the pipeline, which needs both sides, and has to give it up.
 fn by_single_copy(job: Job) {
+    let job = job.on_shm();
     if machine::has_cross_memory_attach() {
         for job in [
             job.clone(),
@@ -25,8 +28,9 @@ cases! {
 cases! {
     "progress",
     |job| {
+        let job = job.ranks(2);
         for job in [job.clone(), job.param("shm_ring_size", "16k")] {
-            job.passes().used(Link::Shm, &[Protocol::Eager]);
+            job.passes().used(link(), &[Protocol::Eager]);
         }
     };
     completed_sends_arrive_while_the_sender_is_outside_mpi,
@@ -58,5 +62,5 @@ fn blocking_sends_head_to_head_finish_within_the_budget() {
 #[test]
 fn blocking_sends_head_to_head_finish_within_the_minimum_of_each_peer() {
     let job = head_to_head(30, 1024).param("unexpected_budget", "0");
-    job.passes().used(Link::Shm, &[Protocol::Eager]);
+    job.passes().used(link(), &[Protocol::Eager]);
 }

@@ -8,7 +8,7 @@ fn at_any_threshold(job: Job) {
     job.tuned(Tuning::SmallestRingEager).passes();
 }
 
-cases! { "synchronous", at_any_threshold; ssend_does_not_return_until_matched }
+cases! { "synchronous", |job| at_any_threshold(job.ranks(2)); ssend_does_not_return_until_matched }
 
 cases! {
     "synchronous",

@@ -21,7 +21,9 @@ fn rendezvous_stops_at_the_end_of_the_buffer() {
 
 #[test]
 fn single_copy_stops_at_the_end_of_the_buffer() {
-    truncation().passes_under(&[Tuning::AlwaysSingleCopy]);
+    truncation()
+        .on_shm()
+        .passes_under(&[Tuning::AlwaysSingleCopy]);
 }
 
 #[test]

@@ -12,17 +12,38 @@ static void talk_forever(void)
         exchange_every_size(WORLD);
 }
 
-/* Rank 1 dies, and only rank 0 returns. */
-static void lose_rank_one(void)
+/* The child holds whatever it inherits until the parent's death has been reported. */
+static void leave_a_child(void)
+{
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        await("reported", 0);
+        _exit(0);
+    }
+}
+
+enum { STRANGER = 1, WITH_A_CHILD = 2 };
+
+/* Rank 1 dies, and only rank 0 returns. A stranger has never spoken to it. */
+static void lose_rank_one_as(int how)
 {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    exchange_with_all(TINY, WORLD);
-    announce("connected", rank);
+    if (!(how & STRANGER))
+        exchange_with_all(TINY, WORLD);
+    if (rank == 1 && how & WITH_A_CHILD)
+        leave_a_child();
+    announce("ready", rank);
     if (rank == 1) {
-        await("connected", 0);
+        await("ready", 0);
         raise(SIGKILL);
     }
-    await("connected", 1);
+    await("ready", 1);
+}
+
+static void lose_rank_one(void)
+{
+    lose_rank_one_as(0);
 }
 
 /* mpirun's exit status says nothing once a rank has died, and MPI_Finalize would wait for it. */
@@ -31,13 +52,34 @@ static void expect_failure(int error)
     CHECK(error != MPI_SUCCESS);
     puts("the call failed");
     fflush(stdout);
+    announce("reported", 0);
     _exit(0);
+}
+
+static void receive_fails(int how)
+{
+    lose_rank_one_as(how);
+    expect_failure(MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE));
 }
 
 static void receive_from_a_killed_peer_fails(void)
 {
-    lose_rank_one();
-    expect_failure(MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE));
+    receive_fails(0);
+}
+
+static void receive_from_a_killed_stranger_fails(void)
+{
+    receive_fails(STRANGER);
+}
+
+static void receive_from_a_killed_peer_with_a_live_child_fails(void)
+{
+    receive_fails(WITH_A_CHILD);
+}
+
+static void receive_from_a_killed_stranger_with_a_live_child_fails(void)
+{
+    receive_fails(STRANGER | WITH_A_CHILD);
 }
 
 static void wait_for_a_killed_peer_fails(void)
@@ -93,6 +135,9 @@ static void stopped_peer_is_alive(void)
 }
 
 CASES(CASE(talk_forever), CASE(receive_from_a_killed_peer_fails),
+      CASE(receive_from_a_killed_stranger_fails),
+      CASE(receive_from_a_killed_peer_with_a_live_child_fails),
+      CASE(receive_from_a_killed_stranger_with_a_live_child_fails),
       CASE(wait_for_a_killed_peer_fails), CASE(probe_of_a_killed_peer_fails),
       CASE(pending_send_to_a_killed_peer_fails), CASE(computing_peer_is_alive),
       CASE(stopped_peer_is_alive))

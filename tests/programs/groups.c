@@ -71,12 +71,20 @@ static void connect_and_accept_join_two_groups(void)
     MPI_Comm_free(&half);
 }
 
+/* The children share one host: Open MPI 4.1.4 cannot start a brood that spans two, with any PML. */
 static MPI_Comm spawn(const char *child_case, int children)
 {
     char program[4096] = "", *args[] = {(char *)child_case, NULL};
     CHECK(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
     MPI_Comm inter;
-    MPI_Comm_spawn(program, args, children, MPI_INFO_NULL, 0, WORLD, &inter, MPI_ERRCODES_IGNORE);
+    MPI_Info placement = MPI_INFO_NULL;
+    if (children > 1) {
+        MPI_Info_create(&placement);
+        MPI_Info_set(placement, "map_by", "ppr:2:node");
+    }
+    MPI_Comm_spawn(program, args, children, placement, 0, WORLD, &inter, MPI_ERRCODES_IGNORE);
+    if (children > 1)
+        MPI_Info_free(&placement);
     return inter;
 }
 

@@ -31,6 +31,7 @@ macro_rules! programs {
                 three_pes_directly(3, FixedAddress, Direct),
                 three_pes_by_frames(3, Pie, Frames),
                 three_pes_with_one_by_frames(3, Pie, OnePeByFrames(2)),
+                four_pes_directly(4, Pie, Direct),
                 eight_pes_directly(8, Pie, Direct),
                 eight_pes_by_frames(8, Pie, Frames)
             }

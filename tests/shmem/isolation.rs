@@ -7,7 +7,7 @@ use crate::expecting_pointers;
 
 #[track_caller]
 fn stays_direct(wrap: impl Fn(Job) -> Job) {
-    let job = Job::shmem("heap", "all").ranks(3).without_vader();
+    let job = Job::shmem("heap", "all").on_shm().ranks(3).without_vader();
     wrap(expecting_pointers(job, Route::Direct)).passes_by(Route::Direct);
 }
 

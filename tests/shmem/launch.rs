@@ -1,6 +1,8 @@
 //! How a job comes to run on rucx, what the statistics say of it, and how it ends.
 
-use rucx_tests::{Flow, Job, Launcher, Link, Protocol, Route, leftovers, machine, substitute_pml};
+use rucx_tests::{
+    Flow, Job, Launcher, Link, Protocol, Route, Topology, leftovers, machine, substitute_pml,
+};
 
 use crate::{PLAIN_ROUTES, beside, ring};
 
@@ -34,7 +36,7 @@ fn naming_the_spml_is_enough() {
 #[test]
 fn rucx_stays_out_of_a_job_on_the_stock_spml() {
     if machine::has_stock_spml() {
-        let job = Job::shmem("basic", "ring_and_print_mappings");
+        let job = Job::shmem("basic", "ring_and_print_mappings").on_shm();
         let ours = job.run();
         assert!(ours.stdout.contains("/memfd:rucx"), "{ours}");
         let theirs = job.on_stock_spml().param("share_static", "maybe").run();
@@ -45,8 +47,9 @@ fn rucx_stays_out_of_a_job_on_the_stock_spml() {
 }
 
 /// The lines that count accesses, for a job in which PE 0 makes four of them.
-fn accesses(place: &str, route: Route) -> (Link, Vec<Flow>) {
+fn accesses(topology: Topology, place: &str, route: Route) -> (Link, Vec<Flow>) {
     let job = Job::shmem("basic", "four_operations").arg(place);
+    let job = job.on(topology).ranks(2);
     let mut flows = job.clone().routed(route).run().quiet_traffic().flows();
     flows.retain(|flow| !Protocol::ALL.contains(&flow.protocol));
     (job.link(), flows)
@@ -63,14 +66,17 @@ fn statistics_count_direct_accesses_at_their_origin() {
         received_messages: 2,
         received_bytes: 28,
     };
-    assert_eq!(accesses("static", Route::Direct).1, [origin]);
-    assert_eq!(accesses("heap", Route::StaticByFrames).1, [origin]);
+    assert_eq!(accesses(Topology::Shm, "static", Route::Direct).1, [origin]);
+    assert_eq!(
+        accesses(Topology::Shm, "heap", Route::StaticByFrames).1,
+        [origin]
+    );
 }
 
 #[test]
 fn statistics_count_frames_once_at_each_end() {
     for (place, route) in [("heap", Route::Frames), ("static", Route::StaticByFrames)] {
-        let (link, flows) = accesses(place, route);
+        let (link, flows) = accesses(Topology::chosen(), place, route);
         let origin = Flow {
             rank: 0,
             link,

@@ -8,15 +8,24 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use std::{env, iter};
+use std::{env, iter, thread};
 
 use tempfile::TempDir;
 
 use crate::session::{Session, wait_until};
-use crate::{Link, Linking, Outcome, Protocol, Route, Traffic, Tuning, machine, programs, stage};
+use crate::{
+    Link, Linking, Outcome, Protocol, Route, Topology, Traffic, Tuning, machine, programs, stage,
+};
 
-/// Settings of the caller's that would change what is tested.
+/// Settings of the caller's that would change what is tested. `rucx run` takes them to other hosts.
 const FOREIGN_VARIABLES: [&str; 5] = ["RUCX_", "UCX_", "OMPI_MCA_", "SHMEM_", "SMA_"];
+
+/// These keep the traffic of a job on one host on loopback.
+const INTERFACE_CHOICES: [&str; 3] = [
+    "pml_rucx_devices",
+    "btl_tcp_if_include",
+    "oob_tcp_if_include",
+];
 
 /// Jobs run one at a time: their ranks then really race, and their memory does not add up.
 static MACHINE: Mutex<()> = Mutex::new(());
@@ -42,10 +51,13 @@ pub struct Job {
     program: PathBuf,
     args: Vec<String>,
     is_shmem: bool,
-    ranks: usize,
+    /// `None` stands for two on each host.
+    ranks: Option<usize>,
+    topology: Topology,
     launcher: Launcher,
     /// Keeps from Open MPI that there are more ranks than cores, so that it never yields.
     unaware: bool,
+    takes_turns: bool,
     mca: BTreeMap<String, String>,
     env: BTreeMap<String, String>,
     job_wrapper: Vec<String>,
@@ -57,13 +69,19 @@ fn owned(words: &[&str]) -> Vec<String> {
     words.iter().map(|&word| word.into()).collect()
 }
 
+fn is_foreign(variable: &str) -> bool {
+    FOREIGN_VARIABLES
+        .iter()
+        .any(|start| variable.starts_with(start))
+}
+
 impl Job {
-    /// Two ranks of one case of `programs/PROGRAM.c`.
+    /// Two ranks a host of one case of `programs/PROGRAM.c`.
     pub fn new(program: &str, case: &str) -> Self {
         Self::of(programs::mpi(program)).arg(case)
     }
 
-    /// Two PEs of one case of `programs/shmem/PROGRAM.c`, or of `all` its cases.
+    /// Two PEs a host of one case of `programs/shmem/PROGRAM.c`, or of `all` its cases.
     pub fn shmem(program: &str, case: &str) -> Self {
         Self::shmem_linked(program, Linking::Pie, case)
     }
@@ -80,25 +98,25 @@ impl Job {
         }
     }
 
-    /// Two ranks of any program.
+    /// Two ranks a host of any program.
     pub fn of(program: impl Into<PathBuf>) -> Self {
         let job = Self {
             program: program.into(),
             args: Vec::new(),
             is_shmem: false,
-            ranks: 2,
+            ranks: None,
+            topology: Topology::Shm,
             launcher: Launcher::RucxRun,
             unaware: false,
+            takes_turns: true,
             mca: BTreeMap::new(),
             env: BTreeMap::new(),
             job_wrapper: Vec::new(),
             rank_wrapper: Vec::new(),
             timeout: Duration::from_secs(60),
         };
-        job.param("stats", "1")
-            .param("devices", "lo")
-            .mca("btl_tcp_if_include", "lo")
-            .mca("oob_tcp_if_include", "lo")
+        job.on(Topology::chosen())
+            .param("stats", "1")
             // mpirun would wait a second or two before it ends a job that has failed.
             .mca("odls_base_sigkill_timeout", "0")
     }
@@ -109,7 +127,43 @@ impl Job {
     }
 
     pub fn ranks(self, ranks: usize) -> Self {
+        let ranks = Some(ranks);
         Self { ranks, ..self }
+    }
+
+    /// Fixes the topology, whatever `MPITEST_TOPOLOGY` says. It resets `tls` and `devices`.
+    pub fn on(mut self, topology: Topology) -> Self {
+        for name in INTERFACE_CHOICES {
+            match topology {
+                // The lab names its own interfaces, in the environment.
+                Topology::Hosts(_) => self.mca.remove(name),
+                _ => self.mca.insert(name.into(), "lo".into()),
+            };
+        }
+        self.topology = topology;
+        match self.topology {
+            Topology::Tcp => self.param("tls", "tcp,self"),
+            _ => self.without_param("tls"),
+        }
+    }
+
+    /// For a test whose subject is shared memory itself.
+    pub fn on_shm(self) -> Self {
+        self.on(Topology::Shm)
+    }
+
+    /// For a job that cannot span hosts. It keeps its link.
+    pub fn on_one_host(self) -> Self {
+        match self.topology {
+            Topology::Hosts(_) => self.on(Topology::Tcp),
+            _ => self,
+        }
+    }
+
+    /// Lets a job that mostly waits run beside others.
+    pub fn side_by_side(mut self) -> Self {
+        self.takes_turns = false;
+        self
     }
 
     pub fn launcher(self, launcher: Launcher) -> Self {
@@ -209,17 +263,32 @@ impl Job {
         self
     }
 
-    /// The link on which a rank reaches the next one.
+    fn size(&self) -> usize {
+        self.ranks.unwrap_or(self.topology.default_ranks())
+    }
+
+    /// The link on which the last rank reaches the first.
     pub fn link(&self) -> Link {
-        match self.ranks {
+        match self.size() {
             1 => Link::Loopback,
-            _ => Link::Shm,
+            _ => self.topology.link(),
         }
+    }
+
+    /// How many of several ranks reach the next one over each link.
+    pub fn hops_round_a_ring(&self) -> [(Link, u64); 2] {
+        let hosts = self.hosts();
+        let pairs = hosts.iter().zip(hosts.iter().cycle().skip(1));
+        let local = pairs.filter(|(from, to)| from == to).count() as u64;
+        [(Link::Shm, local), (Link::Tcp, hosts.len() as u64 - local)]
     }
 
     /// A letter for each rank. Ranks with the same letter can share memory.
     pub(crate) fn hosts(&self) -> Vec<char> {
-        vec!['a'; self.ranks]
+        let blocks = ('a'..).zip(self.topology.blocks(self.size()));
+        blocks
+            .flat_map(|(host, ranks)| iter::repeat_n(host, ranks))
+            .collect()
     }
 
     fn launcher_words(&self) -> Vec<OsString> {
@@ -234,13 +303,36 @@ impl Job {
         }
     }
 
+    fn options_for_hosts(&self) -> Vec<String> {
+        let blocks = (1..).zip(self.topology.blocks(self.size()));
+        // A host without ranks is there for those that are spawned.
+        let hosts: Vec<_> = blocks
+            .map(|(i, ranks)| format!("h{i}:{}", ranks.max(1)))
+            .collect();
+        let mut options = owned(&["--host", &hosts.join(",")]);
+        // Open MPI cannot see that the hosts share their cores.
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        if self.size() > cores && !self.unaware {
+            options.extend(owned(&["--mca", "mpi_yield_when_idle", "1"]));
+        }
+        for name in self.env.keys() {
+            if self.launcher != Launcher::RucxRun || !is_foreign(name) {
+                options.extend(owned(&["-x", name]));
+            }
+        }
+        options
+    }
+
     fn options(&self) -> Vec<String> {
-        let ranks = self.ranks.to_string();
+        let ranks = self.size().to_string();
         let mut options = owned(&["-n", &ranks, "--bind-to", "none"]);
-        if self.unaware {
-            options.extend(["--host".into(), format!("localhost:{ranks}")]);
-        } else {
+        if !self.unaware {
             options.push("--oversubscribe".into());
+        }
+        if let Topology::Hosts(_) = self.topology {
+            options.extend(self.options_for_hosts());
+        } else if self.unaware {
+            options.extend(["--host".into(), format!("localhost:{ranks}")]);
         }
         let mut mca = self.mca.clone();
         mca.extend(substitute_pml().map(|pml| ("pml".into(), pml)));
@@ -250,8 +342,12 @@ impl Job {
         options
     }
 
-    fn command(&self) -> Command {
-        let mut words = (self.job_wrapper.iter().map(OsString::from))
+    fn command(&self, timeout: Duration) -> Command {
+        let lab = match &self.topology {
+            Topology::Hosts(lab) => lab.wrapper(2 * timeout.as_secs()),
+            _ => Vec::new(),
+        };
+        let mut words = (lab.iter().chain(&self.job_wrapper).map(OsString::from))
             .chain(self.launcher_words())
             .chain(self.options().into_iter().map(OsString::from))
             .chain(self.rank_wrapper.iter().map(OsString::from))
@@ -261,11 +357,7 @@ impl Job {
         command.args(words);
 
         for (name, _) in env::vars_os() {
-            let text = name.to_string_lossy();
-            if FOREIGN_VARIABLES
-                .iter()
-                .any(|start| text.starts_with(start))
-            {
+            if is_foreign(&name.to_string_lossy()) {
                 command.env_remove(name);
             }
         }
@@ -280,13 +372,14 @@ impl Job {
     }
 
     pub fn start(&self) -> RunningJob {
-        let mut command = self.command();
-        let description = format!("{command:?}").replace('"', "");
         let timeout = env::var("MPITEST_TIMEOUT").map_or(self.timeout, |seconds| {
             Duration::from_secs(seconds.parse().expect("MPITEST_TIMEOUT is in seconds"))
         });
+        let mut command = self.command(timeout);
+        let description = format!("{command:?}").replace('"', "");
 
-        let turn = MACHINE.lock().unwrap_or_else(PoisonError::into_inner);
+        let take_turn = || MACHINE.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = self.takes_turns.then(take_turn);
         let directory = TempDir::with_prefix("mpitest-").unwrap();
         let output = |name| File::create(directory.path().join(name)).unwrap();
         command
@@ -316,6 +409,7 @@ impl Job {
     pub fn passes(&self) -> Traffic {
         let traffic = self.run().quiet_traffic();
         traffic.used(self.link(), Protocol::ALL);
+        self.check_links(&traffic);
         traffic
     }
 
@@ -336,7 +430,20 @@ impl Job {
     pub fn passes_by(&self, route: Route) -> Traffic {
         let traffic = self.clone().routed(route).run().quiet_traffic();
         route.check(self, &traffic);
+        self.check_links(&traffic);
         traffic
+    }
+
+    /// Asserts that nothing took a path that the topology lacks.
+    #[track_caller]
+    fn check_links(&self, traffic: &Traffic) {
+        let any = [Protocol::ALL, &[Protocol::Rma]].concat();
+        traffic.avoided(Link::Tcp, &[Protocol::SingleCopy]);
+        match self.topology {
+            Topology::Shm => traffic.avoided(Link::Tcp, &any),
+            Topology::Tcp => traffic.avoided(Link::Shm, &any),
+            Topology::Hosts(_) => traffic,
+        };
     }
 }
 
@@ -346,7 +453,7 @@ pub struct RunningJob {
     directory: TempDir,
     description: String,
     deadline: Instant,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Option<MutexGuard<'static, ()>>,
 }
 
 impl RunningJob {

@@ -60,7 +60,7 @@ fn files_named_after_rucx(directory: &Path) -> Vec<PathBuf> {
 /// Other programs use /dev/shm and SysV segments too, so this looks at what the job itself holds.
 #[track_caller]
 pub fn assert_none_after_sigkill(job: Job) -> BTreeSet<String> {
-    let job = job.ranks(RANKS).without_vader();
+    let job = job.on_shm().ranks(RANKS).without_vader();
     let job = (0..RANKS).fold(job.start(), |job, rank| job.awaiting("talking", rank));
 
     let held = resources(&job.processes());

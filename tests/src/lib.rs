@@ -10,6 +10,7 @@
 //!
 //! | Variable | Effect |
 //! |---|---|
+//! | `MPITEST_TOPOLOGY=tcp` or `hosts` | Runs the jobs over TCP alone, or on two hosts |
 //! | `MPITEST_TIMEOUT=SECONDS` | Replaces every job's time limit |
 //! | `MPITEST_NO_SKIP=1` | Fails the tests that this machine cannot run, instead of warning |
 //! | `MPITEST_PML=ob1` | Runs the programs on another PML and the ucx SPML, to check the programs |
@@ -25,6 +26,7 @@ mod route;
 mod session;
 pub mod shape;
 pub mod stage;
+mod topology;
 mod traffic;
 mod tuning;
 
@@ -32,5 +34,6 @@ pub use job::{Job, Launcher, RunningJob, substitute_pml};
 pub use outcome::Outcome;
 pub use programs::Linking;
 pub use route::Route;
+pub use topology::{Lab, Topology};
 pub use traffic::{Flow, Link, Protocol, Traffic};
 pub use tuning::Tuning;

@@ -2,7 +2,10 @@
 
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::{env, fs, process, ptr, thread};
+
+use crate::Lab;
 
 /// The user keeps their id, which PMIx compares with mpirun's.
 pub const USER_NAMESPACE: &[&str] = &["unshare", "--map-current-user"];
@@ -55,6 +58,22 @@ pub fn can_run_under(wrappers: &[&[&str]]) -> bool {
         .status();
     let works = status.is_ok_and(|status| status.success());
     require(works, &format!("`{}`", words.join(" ")))
+}
+
+/// Whether a [`Lab`] can be made, and its links cut and slowed.
+#[must_use]
+pub fn has_labs() -> bool {
+    static WORKS: LazyLock<bool> = LazyLock::new(|| {
+        let mut lab = Command::new(Lab::command());
+        lab.args(["1", "netns-hosts", "rate", "h1", "1gbit"]);
+        lab.output().is_ok_and(|output| output.status.success())
+    });
+    require(*WORKS, "the network namespaces of `scripts/netns-hosts`")
+}
+
+#[must_use]
+pub fn has_ipv6() -> bool {
+    require(fs::exists("/proc/sys/net/ipv6").unwrap_or(false), "IPv6")
 }
 
 /// Whether one rank may read another's memory.

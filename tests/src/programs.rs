@@ -38,7 +38,7 @@ impl Linking {
 
 /// Compiles `programs/NAME.c`.
 pub fn mpi(name: &str) -> PathBuf {
-    compile("mpicc", &[], name, name)
+    compile("mpicc", &[], name, &name.replace('/', "-"))
 }
 
 /// Compiles `programs/shmem/NAME.c`.

@@ -6,10 +6,13 @@ use std::sync::LazyLock;
 
 const COMPONENT_PATH: &str = "OMPI_MCA_mca_base_component_path";
 
+pub(crate) fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
 /// The staged `rucx` command.
 pub fn rucx() -> PathBuf {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    let command = workspace.join("target/stage/bin/rucx");
+    let command = workspace().join("target/stage/bin/rucx");
     assert!(
         command.exists(),
         "{} is missing: run `make stage` first, or `make test`",

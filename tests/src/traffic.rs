@@ -6,6 +6,7 @@ use std::fmt;
 pub enum Link {
     Loopback,
     Shm,
+    Tcp,
     /// A PE's own loads and stores on symmetric memory that it has mapped, its own included.
     Mapped,
 }
@@ -24,13 +25,18 @@ pub enum Protocol {
 }
 
 impl Link {
-    fn named(name: &str) -> Option<Self> {
-        match name {
-            "self" => Some(Self::Loopback),
-            "shm" => Some(Self::Shm),
-            "mapped" => Some(Self::Mapped),
-            _ => None,
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Loopback => "self",
+            Self::Shm => "shm",
+            Self::Tcp => "tcp",
+            Self::Mapped => "mapped",
         }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        let all = [Self::Loopback, Self::Shm, Self::Tcp, Self::Mapped];
+        all.into_iter().find(|link| link.name() == name)
     }
 }
 
