@@ -72,6 +72,8 @@ pub(crate) struct LaneStatus {
     pub state: LaneState,
     /// Tells the user which wire this is, once the lane has been up.
     pub name: String,
+    /// This end of that wire.
+    pub device: String,
 }
 
 /// How far a lane has come since it opened, in units of the link's choice. What has departed

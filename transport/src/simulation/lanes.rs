@@ -148,3 +148,15 @@ fn accesses_happen_once_and_in_order_while_lanes_come_and_go() {
         });
     }
 }
+
+#[test]
+fn a_lane_that_opens_late_can_take_over() {
+    let mut sim = pair(2, &[]);
+    sim.network.borrow_mut().withhold_lane(0, 1, 1);
+    transfer(&mut sim, Form::Contiguous);
+    sim.network.borrow_mut().restore_lane(0, 1, 1);
+    sim.settle(BOTH);
+    sim.network.borrow_mut().cut_lane(0, 1, 0);
+    sim.step(DETECTION, BOTH);
+    transfer(&mut sim, Form::Contiguous);
+}

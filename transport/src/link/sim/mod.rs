@@ -80,7 +80,12 @@ impl SimLink {
 
     fn meet(&mut self, peer: Endpoint, rank: usize) -> bool {
         let lanes = self.network.borrow_mut().rails(pair(self.rank, rank)).len();
-        let ends = (0..lanes).map(|_| End::new(LaneState::Up(0))).collect();
+        // Shared memory has no state but open, and is reported lost in `tend`.
+        let first_state = |rail| match self.kind {
+            LinkKind::Shm => LaneState::Up(0),
+            _ => self.state_now(rank, rail),
+        };
+        let ends = (0..lanes).map(|rail| End::new(first_state(rail))).collect();
         !self.peers.contains_key(&peer.0)
             && self.peers.insert(peer.0, Peer { rank, ends }).is_none()
     }
@@ -228,6 +233,7 @@ impl Link for SimLink {
             },
             state: end.state.clone(),
             name: format!("rail{rail}"),
+            device: rail.to_string(),
         };
         self.peers[&peer.0]
             .ends

@@ -127,6 +127,12 @@ impl Network {
             .get_or_insert(cut);
     }
 
+    /// Makes a lane open only when it is restored. Before any frame.
+    pub fn withhold_lane(&mut self, first: usize, second: usize, rail: u8) {
+        let cut = Some((self.now, [self.now; 2]));
+        self.rails(pair(first, second))[usize::from(rail)][0].cut = cut;
+    }
+
     pub fn cut(&mut self, first: usize, second: usize) {
         (0..self.conditions.lanes).for_each(|rail| self.cut_lane(first, second, rail));
     }

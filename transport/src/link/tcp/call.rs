@@ -19,6 +19,16 @@ pub(super) struct Target {
     pub failure: Option<Errno>,
 }
 
+impl Target {
+    /// Whether something there has taken the last call and dropped it.
+    pub fn rejects(&self) -> bool {
+        matches!(
+            self.failure,
+            Some(CLOSED | Errno::CONNRESET | Errno::PIPE | Errno::PROTO)
+        )
+    }
+}
+
 /// What a call needs to know of its lane.
 pub(super) struct Line<'a> {
     pub id: RailId,
@@ -49,6 +59,7 @@ pub(super) struct Call {
     pub seen_generation: Option<u32>,
     /// When it began or was proved, on the link's clock.
     pub since: Duration,
+    pub watch_has_failed: bool,
     stage: Stage,
     /// By role.
     sockets: [Option<Socket>; 2],
@@ -96,6 +107,7 @@ impl Call {
             target: None,
             seen_generation: Some(generation),
             since: now,
+            watch_has_failed: false,
             stage: Stage::Answering,
             sockets: [None, None],
             ear: Ear::default(),
@@ -154,7 +166,7 @@ impl Call {
             self.is_connected(),
             matches!(progress, Progress::Picked(_)),
         ) {
-            check_watch(watch)?;
+            check_watch(watch).inspect_err(|_| self.watch_has_failed = true)?;
         }
         Ok(progress)
     }

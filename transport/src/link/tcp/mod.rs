@@ -1,6 +1,7 @@
 //! The `tcp` link: a lane for each pair of devices that reach each other, opened on first use.
 
 mod call;
+mod connection;
 mod handshake;
 pub(crate) mod inbound;
 mod interfaces;
@@ -17,11 +18,12 @@ use std::time::{Duration, Instant};
 
 use rucx_params::{Config, LinkKind};
 
+use self::connection::Connection;
 use self::handshake::Role;
 use self::inbound::Turn;
 use self::interfaces::Listener;
 use self::poller::{Poller, RailId, Source};
-use self::rail::{Connection, Rail};
+use self::rail::Rail;
 use self::wireup::Stranger;
 use super::{Class, Full, Inbox, Lane, LaneStatus, Link, Marks, Route};
 use crate::address::{Address, Endpoint, TcpAddress, random};
@@ -158,7 +160,8 @@ impl Tcp {
     /// Returns false if there is work already. Otherwise the next event wakes a sleeper.
     pub fn request_wakeup(&mut self) -> bool {
         self.collect_events();
-        self.ready.is_empty() && self.news.is_empty()
+        // With no lane open, nothing polls, and what is listed as ready has no connection.
+        (self.ready.is_empty() || !self.has_open_lanes()) && self.news.is_empty()
     }
 
     pub fn cancel_wakeup(&mut self) {
@@ -331,6 +334,7 @@ impl Link for Tcp {
         let status = |(rail, index): (&Rail, u8)| LaneStatus {
             lane: lane(index),
             state: rail.state.clone(),
+            device: rail.ends.map_or("", |(own, _)| device(own)).to_owned(),
             name: rail.ends.map_or_else(String::new, |(own, theirs)| {
                 format!("{} ({own} to {theirs})", device(own))
                     .trim()

@@ -41,8 +41,8 @@ pub(super) struct Outbound {
     pub departed: u64,
     last_write: Option<Instant>,
     is_blocked: bool,
-    /// Nothing more will leave. The reading side finds out why, once it has read what came before.
-    pub is_broken: bool,
+    /// Why nothing more will leave.
+    pub failure: Option<Errno>,
 }
 
 impl Outbound {
@@ -127,7 +127,7 @@ impl Outbound {
     /// Gives the kernel as much as it takes. Returns whether that was anything.
     pub fn write(&mut self, socket: &Socket) -> bool {
         let before = self.departed;
-        self.is_blocked = self.is_broken;
+        self.is_blocked = self.failure.is_some();
         while !self.is_empty() && !self.is_blocked {
             let (written, offered) = {
                 let pieces = self.pieces();
@@ -140,7 +140,7 @@ impl Outbound {
             match written {
                 Ok(written) => self.consume(written),
                 Err(Errno::AGAIN | Errno::INTR | Errno::NOBUFS | Errno::NOMEM) => {}
-                Err(_) => self.is_broken = true,
+                Err(cause) => self.failure = Some(cause),
             }
         }
         let has_written = self.departed > before;

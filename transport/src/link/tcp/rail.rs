@@ -8,13 +8,11 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use super::call::{CLOSED, Call, Line, Progress, Target, check_watch};
-use super::inbound::{Inbound, Stop};
-use super::outbound::Outbound;
+use super::call::{Call, Line, Progress, Target};
+use super::connection::{Connection, Failure, is_silence, silence};
 use super::socket;
 use crate::error::describe;
 use crate::link::{HANGUP_GRACE, LaneState};
-use crate::system::Socket;
 
 /// A call that no host answers in this time is made anew, since the kernel would try ever more rarely.
 const RING_TIME: Duration = Duration::from_secs(2);
@@ -28,26 +26,8 @@ const REDIAL: [Duration; 3] = [
 const SPARE_LANE_TIME: Duration = Duration::from_secs(2);
 /// How long the routed lane leaves the others to open first.
 const ROUTED_DELAY: Duration = Duration::from_millis(300);
-/// A lane whose host ignores its data this long is given up if there is another to use.
-const STALL: Duration = Duration::from_secs(2);
 /// Calls of the peer that wait at once, as when it tries every address.
 const MAX_CALLS: usize = 40;
-
-pub(super) struct Connection {
-    pub data: Socket,
-    /// Gone once the peer has closed it.
-    watch: Option<Socket>,
-    pub outbound: Outbound,
-    pub inbound: Inbound,
-    pub stop: Option<Stop>,
-    pub is_at_end: bool,
-    /// The other end has closed, so the socket is read to its end whatever events say.
-    pub is_closing: bool,
-    /// Counts the turns that read anything.
-    pub heard: u64,
-    /// The count at the last look, and since when it has stood.
-    silence: (u64, Duration),
-}
 
 /// What a lane needs to know of its peer's others.
 #[derive(Clone, Copy, Default)]
@@ -111,9 +91,10 @@ impl Rail {
 
     pub fn is_healthy(&self) -> bool {
         self.is_up()
-            && self.connection.as_ref().is_some_and(|connection| {
-                connection.watch.is_some() && !socket::is_stalled(&connection.data, Duration::ZERO)
-            })
+            && self
+                .connection
+                .as_deref()
+                .is_some_and(Connection::is_healthy)
     }
 
     fn enter(&mut self, state: LaneState, now: Duration) {
@@ -123,11 +104,7 @@ impl Rail {
     /// Drops what has not left, and what has not been read.
     pub fn close(&mut self) {
         if let Some(connection) = self.connection.take() {
-            connection
-                .watch
-                .iter()
-                .chain([&connection.data])
-                .for_each(socket::abandon);
+            connection.abandon();
         }
     }
 
@@ -180,7 +157,13 @@ impl Rail {
                 Err(cause) => self.note_failure(&call, cause, line, now),
             }
         }
-        if matches!(self.state, LaneState::Absent(_)) && self.calls.iter().any(Call::is_connected) {
+        let gives_hope = |call: &Call| {
+            call.is_connected()
+                && call
+                    .target
+                    .is_none_or(|target| !self.targets[target].rejects())
+        };
+        if matches!(self.state, LaneState::Absent(_)) && self.calls.iter().any(gives_hope) {
             self.enter(LaneState::Opening, now);
         }
     }
@@ -213,17 +196,7 @@ impl Rail {
         self.calls.clear();
         let [watch, data] = call.into_sockets();
         self.ends = socket::ends(&data).or(self.ends);
-        self.connection = Some(Box::new(Connection {
-            data,
-            watch: Some(watch),
-            outbound: Outbound::default(),
-            inbound: Inbound::default(),
-            stop: None,
-            is_at_end: false,
-            is_closing: false,
-            heard: 0,
-            silence: (0, now),
-        }));
+        self.connection = Some(Box::new(Connection::new(watch, data, now)));
         (self.generation, self.next_dial) = (generation, now);
         self.targets
             .iter_mut()
@@ -236,7 +209,7 @@ impl Rail {
             self.targets[target].failure = Some(cause);
         }
         // The kernel has waited the whole timeout already.
-        if call.is_connected()
+        if call.watch_has_failed
             && is_silence(cause)
             && self.state == LaneState::Opening
             && !self.has_calls()
@@ -245,21 +218,16 @@ impl Rail {
         }
     }
 
-    /// Looks at the watch connection, and returns whether the peer has ended. An error is the
-    /// lane's end.
-    pub fn check_watch(&mut self, timeout: Duration, now: Duration) -> Result<bool, String> {
+    /// Looks at the connection's sockets, and returns whether the peer has ended.
+    pub fn check(&mut self, timeout: Duration, now: Duration) -> Result<bool, Failure> {
         let Some(connection) = &mut self.connection else {
             return Ok(false);
         };
-        match connection.watch.as_ref().map_or(Ok(()), check_watch) {
-            Ok(()) => Ok(false),
-            Err(cause) if is_silence(cause) => Err(silence(timeout)),
-            // The data connection's own end follows its last frame.
-            Err(cause) => {
-                (connection.watch, connection.silence) = (None, (connection.heard, now));
-                Ok(cause == CLOSED)
-            }
+        let has_ended = connection.check(timeout, now)?;
+        if connection.is_at_end && self.is_up() {
+            self.enter(LaneState::Ending, now);
         }
+        Ok(has_ended)
     }
 
     /// The peer has ended. What it had sent may still be on its way, and is read.
@@ -271,33 +239,10 @@ impl Rail {
         }
     }
 
-    /// Acts on the end of the data connection, if that has been read.
-    pub fn check_stop(&mut self, timeout: Duration, now: Duration) {
-        match self
-            .connection
-            .as_mut()
-            .and_then(|connection| connection.stop.take())
-        {
-            None => {}
-            Some(Stop::Error(cause)) if is_silence(cause) => self.fail(silence(timeout), now),
-            Some(Stop::TooLong(len)) => self.fail(
-                format!(
-                    "it sent a frame of {len} bytes, and the limit is {}",
-                    super::MAX_FRAME
-                ),
-                now,
-            ),
-            Some(Stop::Error(Errno::FAULT)) => {
-                self.fail("a receive buffer is not writable memory".to_owned(), now)
-            }
-            Some(Stop::End | Stop::Error(_)) => {
-                // The watch connection has yet to tell whether the peer has ended.
-                self.connection
-                    .iter_mut()
-                    .for_each(|connection| connection.is_at_end = true);
-                self.enter(LaneState::Ending, now);
-            }
-        }
+    /// Fails the lane, and never calls again.
+    pub fn retire(&mut self, cause: String, now: Duration) {
+        self.see_off(now);
+        self.fail(cause, now);
     }
 
     /// Does what time has made due. An error is the lane's end.
@@ -307,22 +252,18 @@ impl Rail {
         siblings: Siblings,
         now: Duration,
         mut number: impl FnMut() -> u64,
-    ) -> Result<(), String> {
+    ) -> Result<(), Failure> {
         if self.state == LaneState::Ending {
-            if let Some(connection) = &mut self.connection
-                && std::mem::replace(&mut connection.silence.0, connection.heard)
-                    != connection.heard
-                && !connection.is_at_end
-            {
-                self.since = now;
-            }
-            return match now >= self.since + HANGUP_GRACE {
-                true => Err("its process ended or shut down".to_owned()),
+            let last_sign = self.connection.as_mut().map_or(self.since, |connection| {
+                connection.last_heard(now).max(self.since)
+            });
+            return match now >= last_sign + HANGUP_GRACE {
+                true => Err(Failure::Lane("its process ended or shut down".to_owned())),
                 false => Ok(()),
             };
         }
         if let Some(connection) = &mut self.connection {
-            return connection.tick(line.timeout, siblings, now);
+            return connection.tick(line.timeout, siblings.one_is_healthy, now);
         }
         let is_spare = self.is_fallback && self.generation == 0;
         if is_spare && siblings.one_is_up {
@@ -392,50 +333,13 @@ impl Rail {
     }
 }
 
-impl Connection {
-    fn tick(&mut self, timeout: Duration, siblings: Siblings, now: Duration) -> Result<(), String> {
-        if self.silence.0 != self.heard {
-            self.silence = (self.heard, now);
-        }
-        let silent = now - self.silence.1;
-        if self.watch.is_none() && !timeout.is_zero() && silent >= timeout {
-            return Err("it has closed the lane".to_owned());
-        }
-        if silent >= STALL {
-            self.inbound.shrink();
-            self.outbound.shrink();
-        }
-        if siblings.one_is_healthy && socket::is_stalled(&self.data, STALL) {
-            return Err(format!("no answer from its host for {} s", STALL.as_secs()));
-        }
-        Ok(())
-    }
-}
-
-/// Whether the kernel has given up on the other host. It reports the last hint that it had.
-fn is_silence(cause: Errno) -> bool {
-    matches!(
-        cause,
-        Errno::TIMEDOUT | Errno::HOSTUNREACH | Errno::NETUNREACH | Errno::HOSTDOWN | Errno::NETDOWN
-    )
-}
-
-fn silence(timeout: Duration) -> String {
-    format!(
-        "no answer from its host for {} s (peer_timeout)",
-        timeout.as_secs_f64()
-    )
-}
-
 fn describe_failure(target: &Target) -> String {
     let cause = match target.failure {
         None | Some(Errno::TIMEDOUT) => "no answer within peer_timeout".to_owned(),
         Some(Errno::CONNREFUSED) => {
             "connection refused: its process has ended, or a firewall is in the way".to_owned()
         }
-        Some(CLOSED | Errno::CONNRESET | Errno::PIPE | Errno::PROTO) => {
-            "whatever listens there does not accept this rank".to_owned()
-        }
+        _ if target.rejects() => "whatever listens there does not accept this rank".to_owned(),
         Some(cause) => describe(&io::Error::from(cause)),
     };
     format!("cannot connect to {}: {cause}", target.to)

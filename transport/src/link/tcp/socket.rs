@@ -120,10 +120,10 @@ pub(super) fn is_acknowledged(socket: &Socket) -> bool {
     }
 }
 
-/// Whether the other host has ignored several tries for `time`. One that merely has no room
-/// answers each probe.
-pub(super) fn is_stalled(socket: &Socket, time: Duration) -> bool {
-    const TRIES: u8 = 3;
+/// If the other host is ignoring this one's tries, how long ago it last acknowledged anything. One
+/// that merely has no room answers each probe.
+pub(super) fn ignored_since(socket: &Socket) -> Option<Duration> {
+    const TRIES: u8 = 2;
     // SAFETY: all zeros is a valid `tcp_info`, and the kernel writes at most `len` bytes of it.
     let info = unsafe {
         let mut info: libc::tcp_info = std::mem::zeroed();
@@ -137,8 +137,8 @@ pub(super) fn is_stalled(socket: &Socket, time: Duration) -> bool {
         );
         info
     };
-    info.tcpi_retransmits.max(info.tcpi_probes) >= TRIES
-        && u128::from(info.tcpi_last_ack_recv) >= time.as_millis()
+    (info.tcpi_retransmits.max(info.tcpi_probes) >= TRIES)
+        .then(|| Duration::from_millis(info.tcpi_last_ack_recv.into()))
 }
 
 /// The addresses of this end and of the other.

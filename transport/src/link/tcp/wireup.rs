@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 
 use super::call::{Line, Target};
+use super::connection::Failure;
 use super::handshake::{Ear, Hello, Role};
 use super::plan::Plan;
 use super::poller::{RailId, Source};
@@ -132,15 +133,10 @@ impl Tcp {
     pub(super) fn tick_peer(
         &mut self,
         peer: Endpoint,
-        mut fail: impl FnMut(&mut Self, RailId, String),
+        mut fail: impl FnMut(&mut Self, RailId, Failure),
     ) {
-        let (count, now) = (
-            self.peers[peer.index()]
-                .as_ref()
-                .map_or(0, |peer| peer.rails.len()),
-            self.clock,
-        );
-        for id in (0..count as u8).map(|rail| RailId { peer, rail }) {
+        let now = self.clock;
+        for id in self.rails_of(peer) {
             let ticked = self.with_rail(id, |rail, line, siblings, calls| {
                 rail.tick(line, siblings, now, || {
                     *calls += 1;
@@ -154,10 +150,24 @@ impl Tcp {
     }
 
     /// Delivers what had arrived on a lane that has failed, and closes it.
-    fn fail(&mut self, id: RailId, cause: String, inbox: &mut impl Inbox) {
+    fn fail(&mut self, id: RailId, failure: Failure, inbox: &mut impl Inbox) {
         while self.read(id, inbox).has_more {}
         let now = self.clock;
-        self.with_rail(id, |rail, _, _, _| rail.fail(cause, now));
+        match failure {
+            Failure::Lane(cause) => _ = self.with_rail(id, |rail, _, _, _| rail.fail(cause, now)),
+            Failure::Peer(cause) => {
+                for id in self.rails_of(id.peer) {
+                    self.with_rail(id, |rail, _, _, _| rail.retire(cause.clone(), now));
+                }
+            }
+        }
+    }
+
+    fn rails_of(&self, peer: Endpoint) -> impl Iterator<Item = RailId> + use<> {
+        let count = self.peers[peer.index()]
+            .as_ref()
+            .map_or(0, |peer| peer.rails.len());
+        (0..count as u8).map(move |rail| RailId { peer, rail })
     }
 
     /// One lane has shown that the peer has ended. Another, if it is cut, would never tell.
@@ -170,7 +180,7 @@ impl Tcp {
         };
         state.has_ended = true;
         let now = self.clock;
-        for id in (0..state.rails.len() as u8).map(|rail| RailId { peer, rail }) {
+        for id in self.rails_of(peer) {
             while self.read(id, inbox).has_more {}
             self.with_rail(id, |rail, _, _, _| rail.see_off(now));
         }
@@ -201,19 +211,14 @@ impl Tcp {
                         self.hear(stranger, inbox);
                     }
                 }
-                Source::Rail(id, role) => {
+                Source::Rail(id, _) => {
                     let watched = self.with_rail(id, |rail, line, siblings, _| {
-                        rail.check_stop(line.timeout, now);
                         rail.advance_calls(line, siblings, now);
-                        if role == Role::Watch {
-                            rail.check_watch(line.timeout, now)
-                        } else {
-                            Ok(false)
-                        }
+                        rail.check(line.timeout, now)
                     });
                     match watched {
                         Some(Ok(true)) => self.see_off(id.peer, inbox),
-                        Some(Err(cause)) => self.fail(id, cause, inbox),
+                        Some(Err(failure)) => self.fail(id, failure, inbox),
                         _ => {}
                     }
                 }

@@ -24,6 +24,9 @@ const LEAST_STRIPED: usize = 1024;
 /// This much is acknowledged at once, since the sender's window may be filling.
 const ACKNOWLEDGE_AFTER: usize = 64 << 10;
 
+/// How long a rail waits for an acknowledgement before it is tested.
+const PING_AFTER: Duration = Duration::from_millis(500);
+
 /// The copy of a frame. A long payload stays in its owner's buffer.
 struct Kept {
     serial: u64,
@@ -44,6 +47,13 @@ impl Kept {
 
 fn is_striped(class: Class, len: usize) -> bool {
     class == Class::Bulk || (class == Class::Data && len >= LEAST_STRIPED)
+}
+
+fn send_word(link: &mut impl Link, to: Endpoint, lane: Lane, word: [u8; 8]) -> Result<(), Full> {
+    link.send(to, lane, Class::Control, word.len(), |room| {
+        room.copy_from_slice(&word);
+        word.len()
+    })
 }
 
 /// A frame that has not left, or is not acknowledged.
@@ -67,6 +77,8 @@ struct Rail {
     /// Striped bytes acknowledged since the last tick.
     delivered: usize,
     speed: Speed,
+    /// How long it has held frames since the last acknowledgement or ping.
+    waited: Duration,
     sent_bytes: u64,
     /// The ticket to acknowledge, and the bytes that it covers.
     owed: Option<(u64, usize)>,
@@ -99,8 +111,8 @@ pub(super) struct Bond {
 
 /// What a change of the lanes means.
 pub(super) enum Verdict {
-    /// The names of the lanes that have just failed, with the causes.
-    Usable(Vec<(String, String)>),
+    /// The lanes that have just failed, with the causes.
+    Usable(Vec<(LaneStatus, String)>),
     Lost(String),
 }
 
@@ -128,6 +140,7 @@ impl Bond {
                     held_striped: 0,
                     delivered: 0,
                     speed: Speed::guess(None),
+                    waited: Duration::ZERO,
                     sent_bytes: 0,
                     owed: None,
                 });
@@ -143,7 +156,7 @@ impl Bond {
                 if let (LaneState::Up(_) | LaneState::Ending, LaneState::Absent(cause)) =
                     (&before, &rail.status.state)
                 {
-                    failed.push((rail.status.name.clone(), cause.clone()));
+                    failed.push((rail.status.clone(), cause.clone()));
                 }
                 // A hang-up is given its time, so that the launcher can name the cause first.
                 is_broken |= rail.last_plain.is_some() && rail.status.state != LaneState::Ending;
@@ -200,7 +213,8 @@ impl Bond {
             .filter(|entry| entry.queued.is_some_and(|(rail, _)| rail == index))
         {
             // The mark belongs to a connection that is gone. The frame leaves only if it is sent again.
-            entry.queued = Some((index, u64::MAX));
+            let was_acknowledged = entry.cost > 0 && entry.kept.is_none();
+            entry.queued = (!was_acknowledged).then_some((index, u64::MAX));
         }
     }
 
@@ -407,7 +421,7 @@ impl Bond {
             }
             // The lane keeps order, so whatever it carried before has arrived too.
             rail.last_plain = rail.last_plain.filter(|&plain| plain > number);
-            entry.queued = None;
+            rail.waited = Duration::ZERO;
         }
     }
 
@@ -426,21 +440,31 @@ impl Bond {
             let Some((ticket, _)) = rail.owed else {
                 continue;
             };
-            let fill = |room: &mut [u8]| {
-                room.copy_from_slice(&wire::acknowledgement(ticket));
-                room.len()
-            };
-            if link
-                .send(
-                    to,
-                    rail.status.lane,
-                    Class::Control,
-                    wire::ACKNOWLEDGEMENT,
-                    fill,
-                )
-                .is_ok()
-            {
+            if send_word(link, to, rail.status.lane, wire::acknowledgement(ticket)).is_ok() {
                 rail.owed = None;
+            }
+        }
+    }
+
+    /// A link notices a cut soon only if it has something to send, and all that a rail may be waiting
+    /// for is an acknowledgement. And a rail that has carried plain frames cannot be replaced until
+    /// one comes. `time` has passed since the last call.
+    pub fn ping(&mut self, link: &mut impl Link, to: Endpoint, time: Duration) {
+        for index in 0..self.rails.len() {
+            let rail = &mut self.rails[index];
+            let lane = rail.status.lane;
+            if !rail.is_up() || !link.has_room(to, lane, Class::Control, WRAPPER + wire::PING.len())
+            {
+                continue;
+            }
+            if !rail.held.is_empty() {
+                rail.waited += time;
+                if rail.waited >= PING_AFTER {
+                    rail.waited = Duration::ZERO;
+                    let _ = send_word(link, to, lane, wire::PING);
+                }
+            } else if self.keeps_copies && rail.last_plain.is_some() {
+                self.keep(link, to, index, wire::PING.to_vec(), None, Class::Control);
             }
         }
     }

@@ -105,6 +105,10 @@ impl<I: Inbox> Unwrapper<'_, I> {
     fn bonded_frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
         let frame = match wire::decode(frame) {
             Arrival::Plain => frame,
+            Arrival::Ping => return Flow::Continue,
+            Arrival::Wrapped(wrapper, inner) if inner == wire::PING => {
+                return self.admit(from, lane, wrapper, inner.len(), |_| Flow::Continue);
+            }
             Arrival::Wrapped(wrapper, inner) => {
                 return self.admit(from, lane, wrapper, inner.len(), |inbox| {
                     inbox.frame(from, lane, inner)
@@ -178,7 +182,7 @@ pub(crate) struct Lanes<L> {
     bonds: Bonds,
     observed: Option<Instant>,
     acknowledged: Option<Instant>,
-    /// Many peers share a wire, and it may fail again and again. Each is reported once.
+    /// Many peers share a device, and it may fail again and again. Each is reported once.
     reported: FxHashSet<String>,
     pub failovers: Vec<Failover>,
 }
@@ -199,9 +203,10 @@ impl<L: Link> Lanes<L> {
         let mut route = self.link.connect(peer, address)?;
         if !route.lane.is_immediate() {
             route.max_frame -= WRAPPER;
-            // Frames may come before the next `tend`, which hears of any news again and judges it.
+            // Frames may come before the next `tend`, which then judges the lanes.
             if self.bonds.get(peer).is_none() {
                 self.bonds.create(peer).update(self.link.lanes(peer));
+                self.bonds.changed.push(peer);
             }
         }
         Ok(route)
@@ -357,6 +362,7 @@ impl<L: Link> Lanes<L> {
                 return false;
             };
             bond.observe(time);
+            bond.ping(&mut self.link, peer, time);
             if acknowledges {
                 bond.acknowledge(&mut self.link, peer);
             }
@@ -377,12 +383,13 @@ impl<L: Link> Lanes<L> {
             Verdict::Usable(failed) => {
                 let news = failed
                     .into_iter()
-                    .filter(|(lane, _)| self.reported.insert(lane.clone()));
-                self.failovers.extend(news.map(|(lane, cause)| Failover {
+                    .filter(|(status, _)| self.reported.insert(status.device.clone()));
+                self.failovers.extend(news.map(|(status, cause)| Failover {
                     peer,
-                    lane: format!("{kind} {lane}"),
+                    lane: format!("{} {}", status.lane.kind, status.name),
                     cause,
                 }));
+                self.bonds.activate(peer);
             }
             Verdict::Lost(cause) => {
                 self.disconnect(peer);

@@ -1,4 +1,4 @@
-//! The two frames by which several lanes become one that loses nothing.
+//! The frames by which several lanes become one that loses nothing.
 //!
 //! A wrapper goes before a frame of which the sender keeps a copy. Its serial number lets the
 //! receiver drop a frame that was sent again; its ticket counts the frames of one lane. An
@@ -6,12 +6,15 @@
 
 const WORD: usize = size_of::<u64>();
 pub(super) const WRAPPER: usize = 2 * WORD;
-pub(super) const ACKNOWLEDGEMENT: usize = WORD;
 
 // The engine's own kinds stay below these.
 const WRAPPED: u8 = 0x80;
 const WRAPPED_URGENT: u8 = 0x81;
 const ACKNOWLEDGES: u8 = 0x82;
+const PINGS: u8 = 0x83;
+
+/// Means nothing. It gives a lane something to deliver, or to fail at.
+pub(super) const PING: [u8; WORD] = (PINGS as u64).to_le_bytes();
 
 #[derive(Clone, Copy)]
 pub(super) struct Wrapper {
@@ -33,7 +36,7 @@ impl Wrapper {
     }
 }
 
-pub(super) fn acknowledgement(ticket: u64) -> [u8; ACKNOWLEDGEMENT] {
+pub(super) fn acknowledgement(ticket: u64) -> [u8; WORD] {
     (ticket << 8 | u64::from(ACKNOWLEDGES)).to_le_bytes()
 }
 
@@ -42,6 +45,7 @@ pub(super) enum Arrival<'a> {
     Plain,
     Wrapped(Wrapper, &'a [u8]),
     Acknowledgement(u64),
+    Ping,
 }
 
 #[inline]
@@ -60,6 +64,7 @@ pub(super) fn decode(frame: &[u8]) -> Arrival<'_> {
             inner,
         ),
         (ACKNOWLEDGES, _) => Arrival::Acknowledgement(ticket),
+        (PINGS, _) => Arrival::Ping,
         _ => Arrival::Plain,
     }
 }
