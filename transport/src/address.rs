@@ -146,7 +146,8 @@ impl Address {
             key_location: u64::from_le_bytes(take(&mut bytes)?),
         };
         let (countersign, [count]) = (u64::from_le_bytes(take(&mut bytes)?), take(&mut bytes)?);
-        if usize::from(count) > MAX_INTERFACES {
+        let longest = usize::from(count) * INTERFACE_LEN + MAX_LABEL;
+        if usize::from(count) > MAX_INTERFACES || bytes.len() > longest {
             return Err(Error::BadAddress);
         }
         let interfaces = (0..count)

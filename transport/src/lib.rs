@@ -5,6 +5,8 @@
 
 mod address;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod layout;
 mod link;
 mod lock;

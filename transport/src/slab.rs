@@ -26,7 +26,7 @@ impl SlabKey {
         self.0
     }
 
-    pub fn from_bits(bits: u64) -> Self {
+    pub const fn from_bits(bits: u64) -> Self {
         Self(bits)
     }
 }

@@ -49,7 +49,8 @@ impl Stats {
     pub(crate) fn count(&mut self, link: LinkKind, how: Protocol, way: Direction, bytes: usize) {
         let tally = &mut self.0[link as usize][how as usize][way as usize];
         tally.messages += 1;
-        tally.bytes += bytes as u64;
+        // A truncated message counts with whatever length its sender has announced.
+        tally.bytes = tally.bytes.wrapping_add(bytes as u64);
     }
 
     pub(crate) fn tallies(&self, link: LinkKind, how: Protocol) -> [Tally; 2] {

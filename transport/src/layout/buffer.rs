@@ -1,5 +1,6 @@
 //! Memory that a caller lends to one operation.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -95,7 +96,13 @@ impl From<Block> for Buffer {
 enum Layout {
     Contiguous,
     Planned(Arc<Plan>),
-    Custom(Box<Box<dyn CustomLayout>>),
+    Custom(Box<Custom>),
+}
+
+struct Custom {
+    layout: Box<dyn CustomLayout>,
+    /// The start and end of each run of bytes that [`Buffer::admit`] has let in.
+    admitted: BTreeMap<usize, usize>,
 }
 
 /// The bytes of one message, addressed by their offset in packed form.
@@ -132,7 +139,10 @@ impl Buffer {
         Self {
             base: std::ptr::null_mut(),
             len,
-            layout: Layout::Custom(Box::new(layout)),
+            layout: Layout::Custom(Box::new(Custom {
+                layout,
+                admitted: BTreeMap::new(),
+            })),
         }
     }
 
@@ -164,7 +174,7 @@ impl Buffer {
             Layout::Planned(plan) => unsafe { plan.pack(self.base, offset, into) },
             Layout::Custom(_) if into.is_empty() => {}
             Layout::Custom(custom) => {
-                let packed = custom.pack(offset, into);
+                let packed = custom.layout.pack(offset, into);
                 assert!(
                     0 < packed && packed <= into.len(),
                     "a layout failed to pack"
@@ -196,8 +206,26 @@ impl Buffer {
             _ if from.is_empty() => {}
             // SAFETY: likewise, so the plan touches only the lent elements.
             Layout::Planned(plan) => unsafe { plan.unpack(self.base, offset, from) },
-            Layout::Custom(custom) => custom.unpack(offset, from),
+            Layout::Custom(custom) => custom.layout.unpack(offset, from),
         }
+    }
+
+    /// Whether a range that a peer has named may be unpacked: it must lie within the buffer, and a
+    /// custom layout takes no byte twice.
+    pub(crate) fn admit(&mut self, Range { start, end }: Range<usize>) -> bool {
+        if end > self.len {
+            return false;
+        }
+        if let Layout::Custom(custom) = &mut self.layout
+            && start < end
+        {
+            match custom.admitted.range_mut(..end).next_back() {
+                Some((_, last)) if *last > start => return false,
+                Some((_, last)) if *last == start => *last = end,
+                _ => _ = custom.admitted.insert(start, end),
+            }
+        }
+        true
     }
 
     /// Such a layout runs its maker's code, and may keep fragments that come out of order.

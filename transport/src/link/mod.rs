@@ -6,7 +6,7 @@ mod conformance;
 mod loopback;
 mod set;
 mod shm;
-#[cfg(any(test, fuzzing))]
+#[cfg(test)]
 pub(crate) mod sim;
 pub(crate) mod tcp;
 

@@ -19,6 +19,9 @@ use crate::request::{SendMode, Status, Token};
 use crate::slab::SlabKey;
 use crate::stats::{Direction, Protocol};
 
+/// What the bookkeeping of a frame ahead of its turn counts as. Its sender counts more.
+const EARLY_COST: usize = 64;
+
 /// The rule that a frame broke.
 pub(super) type Handled<T = ()> = Result<T, &'static str>;
 
@@ -195,7 +198,7 @@ impl State {
             && !order.early.is_empty()
             && let Some(next) = order.early.remove(&order.next)
         {
-            order.early_bytes -= next.len();
+            order.early_bytes -= next.len() + EARLY_COST;
             self.handle_if_due(from, link, &next)?;
         }
         Ok(())
@@ -213,7 +216,7 @@ impl State {
         if let Some(series) = series {
             let order = &mut peer.orders[series as usize];
             if sequence != order.next {
-                order.early_bytes += bytes.len();
+                order.early_bytes += bytes.len() + EARLY_COST;
                 if order.early_bytes > 2 * MAX_BACKLOG {
                     return Err("too many frames ahead of their turn");
                 }
@@ -274,7 +277,7 @@ impl State {
             }
             Frame::Matched { send } => {
                 let awaits = |stage: &Stage| matches!(stage, Stage::Sending(SendMode::Synchronous));
-                self.operation_with(from, send, awaits)?;
+                self.operation_with(from, send, awaits)?.take_answer()?;
                 self.settle_reported(send, 1)?;
             }
             Frame::Declined { send } => self.declined(from, send)?,
@@ -286,18 +289,24 @@ impl State {
             } => self.push_again(from, send, receive, range)?,
             Frame::Data { receive, offset } => {
                 peer.pulls.watch = Watch::Moving;
-                self.pulling(from, receive)?.buffer.unpack(offset, payload);
+                self.pulling(from, receive)?.place(offset, body)?;
                 self.settle_reported(receive, body.len())?;
             }
             Frame::Taken { send, bytes } => {
+                self.check_direct(from, send)?;
                 self.offered(from, send)?.note_single_copy();
                 self.settle_reported(send, bytes)?;
             }
             Frame::Placed { receive, bytes } => {
+                self.check_direct(from, receive)?;
                 self.pulling(from, receive)?.note_single_copy();
                 self.settle_reported(receive, bytes)?;
             }
             Frame::Ask { cost } => {
+                let mut waiting = peer.notices.iter().map(|notice| &notice.frame);
+                if waiting.any(|frame| matches!(frame, Frame::Answer { .. })) {
+                    return Err("it asked for credit again before the answer");
+                }
                 self.review_credit(from, cost);
                 let refused = !self.peers[from.index()].account.covers(cost);
                 self.notify(from, Frame::Answer { refused }, None);
@@ -420,6 +429,7 @@ impl State {
         };
         let peer = self.peers[from.index()].address.label.clone();
         let operation = self.operation_with(from, send, awaits)?;
+        operation.take_answer()?;
         operation.failure = Some(Box::new(Error::Declined { peer }));
         // An eager message's remaining frames must still leave, to keep the sequence whole.
         let amount = if matches!(operation.stage, Stage::Offered(..)) {
@@ -447,7 +457,12 @@ impl State {
     }
 
     pub(super) fn pulling(&mut self, from: Endpoint, receive: SlabKey) -> Handled<&mut Operation> {
-        self.operation_with(from, receive, |stage| matches!(stage, Stage::Pulling(..)))
+        let operation =
+            self.operation_with(from, receive, |stage| matches!(stage, Stage::Pulling(..)))?;
+        match operation.is_answered {
+            true => Ok(operation),
+            false => Err("bytes for an offer that was not accepted"),
+        }
     }
 
     pub(super) fn settle_reported(&mut self, operation: SlabKey, amount: usize) -> Handled {

@@ -45,9 +45,7 @@ impl State {
         let peer = &self.peers[from.index()];
         match frame {
             _ if peer.is_lost => None,
-            Frame::Data { receive, offset } => {
-                self.pulling(from, receive).ok()?.buffer.room(offset, len)
-            }
+            Frame::Data { receive, offset } => self.pulling(from, receive).ok()?.room(offset, len),
             Frame::Fetched { number, offset } => self.room_for_fetched(from, number, offset, len),
             // A put that has overtaken another access must wait for it.
             Frame::Access(Access::Put(place))

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use rucx_params::LinkKind;
 
+use super::arrival::Handled;
+use super::landing::Payload;
 use crate::address::Endpoint;
 use crate::error::Error;
 use crate::layout::Buffer;
@@ -45,6 +47,8 @@ pub(super) struct Operation {
     pub token: Option<Token>,
     /// Nobody will ask how it ended.
     pub is_detached: bool,
+    /// A send has heard its receiver's one answer, or a receive has given it.
+    pub is_answered: bool,
 }
 
 const _: () = assert!(size_of::<Operation>() <= 128);
@@ -62,7 +66,30 @@ impl Operation {
             failure: None,
             token: None,
             is_detached: false,
+            is_answered: false,
         }
+    }
+
+    /// Notes that a send was matched, accepted or declined.
+    pub fn take_answer(&mut self) -> Handled {
+        let is_first = !std::mem::replace(&mut self.is_answered, true);
+        is_first.then_some(()).ok_or("a second answer to one send")
+    }
+
+    /// Takes bytes at an offset that a peer has named.
+    pub fn place(&mut self, offset: usize, bytes: Payload) -> Handled {
+        let end = offset.saturating_add(bytes.len());
+        if end > self.message.len || !self.buffer.admit(offset..end) {
+            return Err("bytes that were not asked for");
+        }
+        self.buffer.unpack(offset, bytes.unplaced());
+        Ok(())
+    }
+
+    /// Where such bytes may land.
+    pub fn room(&mut self, offset: usize, len: usize) -> Option<&mut [u8]> {
+        let fits = offset.saturating_add(len) <= self.message.len;
+        self.buffer.room(offset, len).filter(|_| fits)
     }
 
     /// Notes for the statistics that bytes went straight between the user buffers.

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use super::arrival::Handled;
 use super::frame::{Acceptance, Frame};
 use super::operation::Stage;
 use super::outbox::Step;
@@ -80,6 +81,16 @@ impl State {
         self.config.single_copy && self.peers[with.index()].lane.is_immediate()
     }
 
+    /// A peer may speak of direct copies only for an operation whose address it was given.
+    pub(super) fn check_direct(&self, with: Endpoint, operation: SlabKey) -> Handled {
+        let operation = self.operations.table.get(operation);
+        let is_hidden = operation.is_some_and(|operation| operation.buffer.address().is_none());
+        match self.may_copy_directly(with) && !is_hidden {
+            true => Ok(()),
+            false => Err("a direct copy that was not offered"),
+        }
+    }
+
     pub(super) fn begin_pulling(
         &mut self,
         receive: SlabKey,
@@ -147,6 +158,7 @@ impl<L: Link> Engine<L> {
                 });
             }
             pulls.unaccepted.pop_front();
+            operation.is_answered = true;
             operation.stage = Stage::Pulling(peer.lane.kind, Protocol::Rendezvous);
             self.state
                 .notify(from, Frame::Accept(terms), Some((receive, 1)));

@@ -38,7 +38,11 @@ impl Pushes {
 
 impl State {
     pub(super) fn begin_pushing(&mut self, to: Endpoint, mut terms: Acceptance) -> Handled {
+        if terms.share.is_some() {
+            self.check_direct(to, terms.send)?;
+        }
         let operation = self.offered(to, terms.send)?;
+        operation.take_answer()?;
         let unwanted = operation.message.len.checked_sub(terms.len);
         let unwanted = unwanted.ok_or("it accepted more than was offered")?;
         terms.address = terms.address.filter(|_| self.may_copy_directly(to));
@@ -60,6 +64,7 @@ impl State {
         receive: SlabKey,
         owed: Range<usize>,
     ) -> Handled {
+        self.check_direct(to, send)?;
         if owed.is_empty() || owed.end > self.offered(to, send)?.message.len {
             return Err("it asked for bytes that were not offered");
         }

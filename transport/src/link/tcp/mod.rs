@@ -32,7 +32,7 @@ use crate::layout::Block;
 
 const PREFIX: usize = size_of::<u32>();
 /// A mebibyte of payload, and its headers.
-const MAX_FRAME: usize = (1 << 20) + super::FRAME_HEAD;
+pub(crate) const MAX_FRAME: usize = (1 << 20) + super::FRAME_HEAD;
 /// This few busy sockets cost less to read than to ask the kernel about.
 const MAX_READ_DIRECTLY: usize = 2;
 /// Polls between two questions to the kernel about the idle sockets.

@@ -99,7 +99,7 @@ impl State {
             .question(number)
             .ok()?
             .operation;
-        self.operations.active(operation)?.buffer.room(offset, len)
+        self.operations.active(operation)?.room(offset, len)
     }
 
     pub(in crate::proto) fn fetched(
@@ -116,7 +116,7 @@ impl State {
             .filter(|_| !question.is_flush);
         question.missing = missing.ok_or("more bytes than were asked for")?;
         if let Some(operation) = self.operations.active(question.operation) {
-            operation.buffer.unpack(offset, bytes.unplaced());
+            operation.place(offset, bytes)?;
             self.operations.settle(question.operation, bytes.len());
         }
         self.retire_questions(from);
@@ -132,10 +132,10 @@ impl State {
     ) -> Handled {
         let peer = &mut self.peers[from.index()];
         let question = peer.origin.question(number)?;
-        let operation = question.operation;
+        let (operation, is_flush) = (question.operation, question.is_flush);
         let missing = question
             .missing
-            .checked_sub(if question.is_flush { 1 } else { withheld });
+            .checked_sub(if is_flush { 1 } else { withheld });
         question.missing = missing.ok_or("more bytes than were asked for")?;
         if withheld > 0 {
             let is_detached = self
@@ -146,16 +146,19 @@ impl State {
                 peer.origin.was_refused = true;
             }
             self.refuse_access(from, operation);
+            if !is_flush {
+                self.operations.settle(operation, withheld);
+            }
         }
         self.retire_questions(from);
         Ok(())
     }
 
+    /// The operation fails, but only once nothing needs its buffer or those that it flushes.
     fn refuse_access(&mut self, by: Endpoint, operation: SlabKey) {
-        if self.operations.active(operation).is_some() {
+        if let Some(active) = self.operations.active(operation) {
             let peer = self.peers[by.index()].address.label.clone();
-            self.operations
-                .end(operation, Status::failed(&Error::Refused { peer }));
+            active.failure = Some(Box::new(Error::Refused { peer }));
         }
     }
 
@@ -172,7 +175,8 @@ impl State {
             origin.first_question += 1;
             if is_flush && std::mem::take(&mut origin.was_refused) {
                 self.refuse_access(from, operation);
-            } else if is_flush {
+            }
+            if is_flush {
                 self.operations.settle(operation, 1);
             }
         }
@@ -261,7 +265,8 @@ impl<L: Link> Engine<L> {
                 failure = Some(Status::failed(error));
                 (peer.origin.has_written, peer.origin.was_refused) = (false, false);
             }
-            peer.origin.is_listed = peer.origin.needs_flush();
+            // An earlier flush may have its answer while a lane still holds the buffer of a put.
+            peer.origin.is_listed = peer.origin.needs_flush() || !peer.departing.is_empty();
             peer.origin.is_listed
         });
         if failure.is_some() || accessed.is_empty() {

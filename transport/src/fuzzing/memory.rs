@@ -1,0 +1,144 @@
+//! Buffers and regions between guards. They are filled and checked in bulk, since a loop over
+//! bytes would take most of a fuzzer's time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::layout::{Block, Buffer, CustomLayout, Plan, Shape};
+use crate::memory::Window;
+
+/// What lent bytes start as.
+pub(super) const LENT: u8 = 0x5E;
+/// What all other bytes hold.
+const FORBIDDEN: u8 = 0x6A;
+const GUARD: usize = 64;
+/// A strided buffer is runs of this length, each followed by a guard.
+const RUN: usize = 1000;
+
+pub(super) fn is_all<const BYTE: u8>(bytes: &[u8]) -> bool {
+    let expected = const { &[BYTE; 4096] };
+    (bytes.chunks(expected.len())).all(|chunk| *chunk == expected[..chunk.len()])
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Contiguous,
+    Strided,
+    Custom,
+}
+
+pub(super) struct Memory {
+    form: Form,
+    len: usize,
+    cells: Vec<u8>,
+}
+
+impl Memory {
+    /// A strided buffer's length is rounded up to whole runs.
+    pub fn new(form: Form, len: usize) -> Self {
+        let (count, run) = match form {
+            Form::Strided => (len.div_ceil(RUN), RUN),
+            _ => (1, len),
+        };
+        let mut memory = Self {
+            form,
+            len: count * run,
+            cells: vec![FORBIDDEN; GUARD + count * (run + GUARD)],
+        };
+        memory.fill(LENT);
+        memory
+    }
+
+    fn fill(&mut self, byte: u8) {
+        let run = match self.form {
+            Form::Strided => RUN,
+            _ => self.len,
+        };
+        for chunk in self.cells[GUARD..].chunks_mut(run + GUARD) {
+            chunk[..run].fill(byte);
+        }
+    }
+
+    fn base(&mut self) -> *mut u8 {
+        self.cells.as_mut_ptr().wrapping_add(GUARD)
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn block(&mut self) -> Block {
+        // SAFETY: the cells span the block, and a session drops its engine before its memory.
+        unsafe { Block::new(self.base(), self.len) }
+    }
+
+    pub fn window(&mut self) -> Window {
+        // SAFETY: as in `block`.
+        unsafe { Window::new(self.base(), self.len) }
+    }
+
+    pub fn buffer(&mut self) -> Buffer {
+        match self.form {
+            Form::Contiguous => self.block().into(),
+            Form::Strided => {
+                let run = Shape::Blocks {
+                    offset: 0,
+                    len: RUN,
+                    count: 1,
+                    stride: 0,
+                };
+                let plan = Arc::new(Plan::new(&[run], (RUN + GUARD) as isize));
+                // SAFETY: as in `block`, for every run.
+                unsafe { Buffer::planned(self.base(), self.len / RUN, plan) }
+            }
+            Form::Custom => {
+                let layout = Strict {
+                    buffer: self.block().into(),
+                    stops: vec![0],
+                    unpacked: Vec::new(),
+                };
+                Buffer::custom(self.len, Box::new(layout))
+            }
+        }
+    }
+
+    /// Takes the memory back from the engine, so that any later read or write shows.
+    pub fn reclaim(&mut self) {
+        self.fill(FORBIDDEN);
+    }
+
+    /// For memory that has been reclaimed.
+    pub fn check(&self) {
+        assert!(is_all::<FORBIDDEN>(&self.cells), "a stray or late write");
+    }
+}
+
+/// Holds the engine to the contract of [`CustomLayout`].
+struct Strict {
+    buffer: Buffer,
+    stops: Vec<usize>,
+    unpacked: Vec<Range<usize>>,
+}
+
+impl CustomLayout for Strict {
+    fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize {
+        const ELEMENT: usize = 7;
+        assert!(self.stops.contains(&offset), "it never stopped there");
+        let mut len = into.len();
+        if offset + len < self.buffer.len() {
+            assert!(len >= 1024, "too little room to pack");
+            len -= len % ELEMENT;
+        }
+        self.stops.push(offset + len);
+        self.buffer.pack(offset, &mut into[..len])
+    }
+
+    fn unpack(&mut self, offset: usize, from: &[u8]) {
+        let end = offset + from.len();
+        assert!(end <= self.buffer.len(), "bytes lie past the end");
+        let is_apart = |old: &Range<usize>| old.end <= offset || end <= old.start;
+        assert!(self.unpacked.iter().all(is_apart), "bytes came twice");
+        self.unpacked.push(offset..end);
+        self.buffer.unpack(offset, from);
+    }
+}

@@ -1,0 +1,236 @@
+//! The program's side: an engine, and the memory that it has been lent.
+
+use std::time::{Duration, Instant};
+
+use rucx_params::Config;
+
+use super::heap;
+use super::memory::{Form, Memory};
+use super::peer::{CONTEXT, Draft, Peer};
+use super::wire::{PEER, Wire};
+use crate::address::Address;
+use crate::error::Error;
+use crate::message::{Envelope, Pattern};
+use crate::proto::{Access, Engine};
+use crate::request::{Request, SendMode, Started, Status, Token};
+use crate::slab::SlabKey;
+
+const BUDGET: usize = 1 << 20;
+/// The heap that the budget, the deframers and the lanes' windows may take, whatever is sent.
+const FIXED_HEAP: usize = BUDGET + (3 << 20);
+/// What the bookkeeping of a frame may take. Offers are not limited in number.
+const HEAP_PER_FRAME: usize = 1024;
+
+pub(super) struct Tracked {
+    /// `None` for one that ended at once or was posted as a block.
+    pub request: Option<Request>,
+    pub status: Status,
+    memory: Memory,
+    /// A flush ends the detached accesses before it.
+    is_flush: bool,
+    is_detached: bool,
+}
+
+impl Tracked {
+    fn end(&mut self, status: Status) {
+        assert_eq!(self.status, Status::InProgress, "it has ended twice");
+        self.status = status;
+        self.memory.reclaim();
+    }
+}
+
+pub(super) struct Session {
+    pub engine: Engine<Wire>,
+    pub peer: Peer,
+    pub operations: Vec<Tracked>,
+    pub regions: Vec<SlabKey>,
+    region_memory: Vec<Memory>,
+    now: Instant,
+    /// Grows with bytes that exist, and never with a length that is only announced.
+    allowed_heap: usize,
+}
+
+impl Session {
+    pub fn new(lanes: usize, rndv_thresh: Option<usize>) -> Self {
+        heap::start_counting();
+        let mut config = Config::default();
+        (config.rndv_thresh, config.unexpected_budget) = (rndv_thresh, BUDGET);
+        let mut session = Self {
+            engine: Engine::new(Wire::new(lanes), &config),
+            peer: Peer::default(),
+            operations: Vec::new(),
+            regions: Vec::new(),
+            region_memory: Vec::new(),
+            now: Instant::now(),
+            allowed_heap: FIXED_HEAP,
+        };
+        assert_eq!(session.engine.add_endpoint(Address::of_rank(0)), PEER);
+        session.tend();
+        session
+    }
+
+    /// Why the peer was dropped.
+    pub fn loss(&self) -> Option<&Error> {
+        self.engine.first_loss(|_| true)
+    }
+
+    pub fn write(&mut self, rail: usize, bytes: &[u8]) {
+        // The bytes lie in two queues, and a queue that doubles holds its contents three times.
+        self.allowed_heap += 6 * bytes.len() + HEAP_PER_FRAME;
+        if let Some(rail) = self.engine.link().rails.get_mut(rail) {
+            rail.incoming.extend(bytes);
+        }
+    }
+
+    pub fn write_frame(&mut self, rail: usize, draft: &Draft) {
+        self.write(rail, &draft.encode());
+    }
+
+    pub fn progress(&mut self) -> usize {
+        let events = self.engine.progress(|_, _| false);
+        self.collect();
+        events
+    }
+
+    pub fn tend(&mut self) {
+        self.now += Duration::from_millis(1);
+        self.engine.tend(self.now);
+        self.collect();
+    }
+
+    pub fn progress_in_background(&mut self) {
+        self.now += Duration::from_millis(1);
+        self.engine.progress_in_background(self.now);
+        self.collect();
+    }
+
+    /// Runs the engine until it has read everything and has nothing more to do.
+    pub fn settle(&mut self) {
+        self.engine.link().piece = usize::MAX;
+        self.tend();
+        while self.progress() > 0 {}
+        self.tend();
+    }
+
+    /// Takes back the memory of whatever has ended, as a program may after any call.
+    pub fn collect(&mut self) {
+        while let Some((token, status)) = self.engine.next_report() {
+            self.operations[token.get() as usize - 1].end(status);
+        }
+        let mut is_flushed = false;
+        for tracked in self.operations.iter_mut().rev() {
+            if tracked.status == Status::InProgress {
+                if tracked.is_detached && is_flushed {
+                    tracked.end(Status::Cancelled);
+                } else if let Some(status) = tracked.request.and_then(|r| self.engine.release(r)) {
+                    tracked.end(status);
+                }
+            }
+            is_flushed |= tracked.is_flush && tracked.status != Status::InProgress;
+        }
+        for (rail, head) in self.engine.link().heads.drain(..) {
+            self.peer.hear(rail, &head);
+        }
+        let (peak, allowed) = (heap::peak(), self.allowed_heap);
+        assert!(peak <= allowed, "{peak} bytes of heap, of {allowed}");
+    }
+
+    /// Returns the operation's place in `operations`.
+    fn track(&mut self, started: Option<Started>, memory: Memory, is_flush: bool) -> usize {
+        self.allowed_heap += 3 * memory.len() + HEAP_PER_FRAME;
+        let mut tracked = Tracked {
+            request: None,
+            status: Status::InProgress,
+            memory,
+            is_flush,
+            is_detached: false,
+        };
+        match started {
+            Some(Started::Pending(request)) => tracked.request = Some(request),
+            Some(Started::Finished(status)) => tracked.end(status),
+            None => {}
+        }
+        self.operations.push(tracked);
+        self.collect();
+        self.operations.len() - 1
+    }
+
+    pub fn receive(&mut self, tag: Option<i32>, form: Form, len: usize) -> usize {
+        let mut memory = Memory::new(form, len);
+        let pattern = Pattern::new(CONTEXT, tag.map(|_| 0), tag);
+        let from = tag.map(|_| PEER);
+        let started = self.engine.receive(pattern, from, memory.buffer(), None);
+        self.track(Some(started), memory, false)
+    }
+
+    pub fn receive_block(&mut self, tag: i32, len: usize) -> usize {
+        let mut memory = Memory::new(Form::Contiguous, len);
+        let token = Token::MIN.saturating_add(self.operations.len() as u64);
+        let pattern = Pattern::new(CONTEXT, Some(0), Some(tag));
+        let message = (self.engine).receive_block(pattern, Some(PEER), memory.block(), token);
+        let started = message.map(|message| Started::Finished(Status::Done(message)));
+        self.track(started, memory, false)
+    }
+
+    pub fn send(&mut self, mode: SendMode, form: Form, len: usize) -> usize {
+        let (mut memory, envelope) = (Memory::new(form, len), Envelope::default());
+        let started = (self.engine).send(PEER, envelope, memory.buffer(), mode, None);
+        self.track(Some(started), memory, false)
+    }
+
+    pub fn access(&mut self, access: Access, len: usize) -> usize {
+        let mut memory = Memory::new(Form::Contiguous, len);
+        let started = self.engine.access(PEER, access, memory.buffer(), None);
+        self.track(Some(started), memory, false)
+    }
+
+    /// Leaves an access to the next flush.
+    pub fn detach(&mut self, access: usize) {
+        let tracked = &mut self.operations[access];
+        if let Some(request) = tracked.request.take() {
+            self.engine.detach(request);
+            tracked.is_detached = true;
+        }
+    }
+
+    pub fn flush(&mut self) -> usize {
+        let started = self.engine.flush_accesses(None);
+        self.track(Some(started), Memory::new(Form::Contiguous, 0), true)
+    }
+
+    pub fn register(&mut self, len: usize) {
+        let mut memory = Memory::new(Form::Contiguous, len);
+        self.allowed_heap += len;
+        self.regions.push(self.engine.register(memory.window()));
+        self.region_memory.push(memory);
+    }
+
+    pub fn deregister(&mut self, region: usize) {
+        if self.engine.own_window(self.regions[region]).is_some() {
+            self.engine.deregister(self.regions[region]);
+            self.region_memory[region].reclaim();
+        }
+    }
+
+    /// Lets everything depart, cuts the peer off, and checks all guards.
+    pub fn finish(mut self) {
+        self.engine.link().is_blocked = false;
+        self.settle();
+        self.engine.link().cut();
+        self.settle();
+        assert!(self.loss().is_some(), "the peer's loss went unnoticed");
+        for index in 0..self.operations.len() {
+            // Only a receive from any source may still be waiting.
+            if let Some(request) = self.operations[index].request {
+                self.engine.cancel(request);
+            }
+        }
+        self.flush();
+        for tracked in &self.operations {
+            assert_ne!(tracked.status, Status::InProgress, "an operation hangs");
+            tracked.memory.check();
+        }
+        (0..self.regions.len()).for_each(|region| self.deregister(region));
+        self.region_memory.iter().for_each(Memory::check);
+    }
+}
