@@ -10,7 +10,7 @@ macro_rules! cases {
         #[test]
         fn $case() {
             for route in PLAIN_ROUTES {
-                let job = Job::shmem("progress", stringify!($case));
+                let job = Job::shmem("progress", stringify!($case)).ranks(2);
                 job.passes_by(route);
                 beside("ob1", job).passes_by(route);
             }
