@@ -21,17 +21,17 @@ enum Pattern {
 }
 
 impl Devices {
-    /// Whether the address `ip` of the device `name` may carry messages.
-    pub fn allows(&self, name: &str, ip: IpAddr) -> bool {
+    /// Whether the address `ip` may carry messages, on a device that goes by any of `names`.
+    pub fn allows(&self, names: &[&str], ip: IpAddr) -> bool {
         self.patterns
             .iter()
-            .any(|pattern| pattern.matches(name, ip))
+            .any(|pattern| pattern.matches(names, ip))
             != self.excludes
     }
 }
 
 impl Pattern {
-    fn matches(&self, name: &str, ip: IpAddr) -> bool {
+    fn matches(&self, names: &[&str], ip: IpAddr) -> bool {
         let shared_bits = |network| match (network, ip) {
             (IpAddr::V4(network), IpAddr::V4(ip)) => {
                 Some((network.to_bits() ^ ip.to_bits()).leading_zeros())
@@ -43,7 +43,8 @@ impl Pattern {
         };
         match self {
             Self::All => true,
-            Self::Name(text) => glob::Pattern::new(text).is_ok_and(|pattern| pattern.matches(name)),
+            Self::Name(text) => glob::Pattern::new(text)
+                .is_ok_and(|pattern| names.iter().any(|name| pattern.matches(name))),
             Self::Subnet(network, prefix) => {
                 shared_bits(*network).is_some_and(|bits| bits >= (*prefix).into())
             }
@@ -152,7 +153,7 @@ mod tests {
             DeviceList
                 .parse(text)
                 .unwrap()
-                .allows(name, ip.parse().unwrap())
+                .allows(&[name], ip.parse().unwrap())
         };
         for text in [
             "all",

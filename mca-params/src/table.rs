@@ -13,15 +13,19 @@ use crate::time::Timeout;
 use crate::ucx;
 
 parameters! {
-    /// The links that may carry messages. This version has no verbs link. A rank's messages to
-    /// itself always have a way.
+    /// The links that may carry messages. A rank's messages to itself always have a way.
     tls: LinkSet = "all", LinkList, ucx::TLS;
 
-    /// The network devices that may carry messages. The self and shm links use no device.
+    /// The network devices and verbs ports that may carry messages. The self
+    /// and shm links use no device.
     devices: Devices = "all", DeviceList, ucx::NET_DEVICES;
 
     /// The ports on which ranks listen for TCP peers. Each rank of a host needs one.
     tcp_port_range: RangeInclusive<u16> = "any", PortRange, ucx::TCP_PORT_RANGE;
+
+    /// The entry of each verbs port's GID table to use. With auto, RoCE prefers version 2 and an
+    /// IPv4 address, and InfiniBand takes the first.
+    verbs_gid_index: Option<u8> = "auto", Auto(Integer(0..=255)), ucx::IB_GID_INDEX;
 
     /// How long a peer's host may stay silent before the peer counts as lost. A peer that computes
     /// or is stopped is not silent, since its kernel answers.
@@ -31,12 +35,12 @@ parameters! {
     /// at once (eager).
     rndv_thresh: Option<usize> = "auto", Auto(Threshold), ucx::RNDV_THRESH;
 
-    /// Allows cross-memory attach, which copies straight between the buffers of two ranks on one
-    /// host.
+    /// Allows copying straight between the buffers of two ranks: by cross-memory attach on one
+    /// host, and by RDMA over verbs.
     single_copy: bool = "on", Switch;
 
-    /// From this message size, both sides copy by cross-memory attach in place of the pipeline
-    /// through shared memory.
+    /// From this message size, such a copy takes the place of the pipeline through the link's
+    /// buffers.
     single_copy_thresh: Option<usize> = "auto", Auto(Threshold);
 
     /// Bytes of shared memory per direction per pair of ranks. With auto, the size follows the

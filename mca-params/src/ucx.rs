@@ -4,7 +4,7 @@ use crate::devices::DeviceList;
 use crate::links::{LinkKind, LinkSet};
 use crate::ports::PortRange;
 use crate::size::Threshold;
-use crate::syntax::{Auto, List, Syntax};
+use crate::syntax::{Auto, Integer, List, Syntax};
 
 /// A UCX variable that applies while one of our parameters is unset.
 #[derive(Debug)]
@@ -40,6 +40,12 @@ pub(crate) const NET_DEVICES: Fallback = Fallback {
 pub(crate) const TCP_PORT_RANGE: Fallback = Fallback {
     variable: "UCX_TCP_PORT_RANGE",
     valid: || PortRange.valid(),
+    translate: |text| Some(text.to_owned()),
+};
+
+pub(crate) const IB_GID_INDEX: Fallback = Fallback {
+    variable: "UCX_IB_GID_INDEX",
+    valid: || Auto(Integer(0..=u8::MAX)).valid(),
     translate: |text| Some(text.to_owned()),
 };
 

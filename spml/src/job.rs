@@ -10,6 +10,7 @@ use rucx::raw::{
 };
 use rucx_host::process::{self, ProgressHook};
 use rucx_host::shmem::{Segment, allgather};
+use rucx_params::LinkKind;
 
 use crate::collectives::FlagBarrier;
 use crate::direct::{self, Mapping, Mappings};
@@ -171,7 +172,13 @@ pub unsafe fn connect(
             .worker
             .register(unsafe { Window::new(segment.start, segment.len + extra) })
     };
-    let regions: Vec<_> = segments.iter().enumerate().map(register).collect();
+    let mut regions: Vec<_> = segments.iter().enumerate().map(register).collect();
+    if count > 1
+        && (count > process::local_peers() + 1 || !setup.config.tls.contains(LinkKind::Shm))
+    {
+        (regions.iter_mut().zip(&memories))
+            .for_each(|(region, memory)| setup.worker.expose(region, memory.is_some()));
+    }
     let card = Card {
         name: process::name(),
         keys: regions

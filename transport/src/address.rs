@@ -5,10 +5,12 @@ use std::net::IpAddr;
 use crate::error::Error;
 
 /// Raised with every change to the address, the frames or the ring.
-const WIRE_VERSION: u16 = 3;
+const WIRE_VERSION: u16 = 4;
 const MAGIC: [u8; 4] = *b"rucx";
 const MAX_LABEL: usize = 200;
 pub(crate) const MAX_INTERFACES: usize = 16;
+pub(crate) const MAX_PORTS: usize = 4;
+const PORT_LEN: usize = 16 + 1;
 const INTERFACE_LEN: usize = 16 + 1 + 2 + 4;
 
 /// A peer, as one worker numbers it.
@@ -41,12 +43,22 @@ pub(crate) struct Address {
     pub key: [u8; 16],
     pub shm: Option<ShmAddress>,
     pub tcp: Option<TcpAddress>,
+    pub verbs: Vec<PortAddress>,
+}
+
+/// Enough of a verbs port to tell which of a peer's it may reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PortAddress {
+    pub gid: [u8; 16],
+    pub is_ethernet: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct TcpAddress {
     /// A secret by which a peer that has called knows who has answered.
     pub countersign: u64,
+    /// Otherwise the addresses serve only to set up verbs.
+    pub carries_frames: bool,
     /// Never empty.
     pub interfaces: Vec<Interface>,
 }
@@ -103,7 +115,8 @@ pub(crate) struct ShmAddress {
 
 impl Address {
     /// No encoded address is longer.
-    pub const MAX_LEN: usize = 64 + MAX_INTERFACES * INTERFACE_LEN + MAX_LABEL;
+    pub const MAX_LEN: usize =
+        64 + MAX_INTERFACES * INTERFACE_LEN + MAX_PORTS * PORT_LEN + MAX_LABEL;
 
     pub fn encode(&self) -> Vec<u8> {
         let (socket, key_location) = self.shm.map_or((0, 0), |s| (s.socket, s.key_location));
@@ -120,10 +133,22 @@ impl Address {
             &socket.to_le_bytes(),
             &key_location.to_le_bytes(),
             &countersign.to_le_bytes(),
-            &[interfaces.len() as u8],
+            &[
+                interfaces.len() as u8,
+                self.tcp
+                    .as_ref()
+                    .is_some_and(|tcp| tcp.carries_frames)
+                    .into(),
+                self.verbs.len() as u8,
+            ],
             &interfaces
                 .iter()
                 .flat_map(Interface::encode)
+                .collect::<Vec<_>>(),
+            &self
+                .verbs
+                .iter()
+                .flat_map(|port| port.gid.into_iter().chain([port.is_ethernet.into()]))
                 .collect::<Vec<_>>(),
             &label[..label.len().min(MAX_LABEL)],
         ]
@@ -145,21 +170,32 @@ impl Address {
             socket: u64::from_le_bytes(take(&mut bytes)?),
             key_location: u64::from_le_bytes(take(&mut bytes)?),
         };
-        let (countersign, [count]) = (u64::from_le_bytes(take(&mut bytes)?), take(&mut bytes)?);
-        let longest = usize::from(count) * INTERFACE_LEN + MAX_LABEL;
-        if usize::from(count) > MAX_INTERFACES || bytes.len() > longest {
+        let (countersign, [count, carries_frames, ports]) =
+            (u64::from_le_bytes(take(&mut bytes)?), take(&mut bytes)?);
+        let (count, ports) = (usize::from(count), usize::from(ports));
+        let longest = count * INTERFACE_LEN + ports * PORT_LEN + MAX_LABEL;
+        if count > MAX_INTERFACES || ports > MAX_PORTS || bytes.len() > longest {
             return Err(Error::BadAddress);
         }
         let interfaces = (0..count)
             .map(|_| Interface::decode(&mut bytes))
             .collect::<Result<_, _>>()?;
+        let port = |_| {
+            Ok(PortAddress {
+                gid: take(&mut bytes)?,
+                is_ethernet: take(&mut bytes)? != [0],
+            })
+        };
+        let verbs = (0..ports).map(port).collect::<Result<_, Error>>()?;
         Ok(Self {
             name,
+            verbs,
             label: String::from_utf8_lossy(bytes).into_owned(),
             key,
             shm: (shm.key_location != 0).then_some(shm),
             tcp: (count > 0).then_some(TcpAddress {
                 countersign,
+                carries_frames: carries_frames != 0,
                 interfaces,
             }),
         })
@@ -174,6 +210,7 @@ impl Address {
             key: [rank as u8; 16],
             shm: None,
             tcp: None,
+            verbs: Vec::new(),
         }
     }
 }
@@ -205,8 +242,13 @@ mod tests {
             port: 7,
             device: 3,
         };
+        address.verbs = vec![PortAddress {
+            gid: [6; 16],
+            is_ethernet: true,
+        }];
         address.tcp = Some(TcpAddress {
             countersign: 4,
+            carries_frames: true,
             interfaces: vec![interface("10.0.0.1"), interface("fd00::1")],
         });
         assert_eq!(Address::decode(&address.encode()), Ok(address));

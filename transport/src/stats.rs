@@ -19,13 +19,16 @@ pub(crate) enum Protocol {
     SingleCopy,
     /// A put, get or atomic by frames: sent at its origin, and received at its target.
     Rma,
+    /// A put or get by RDMA, which only its origin counts.
+    Rdma,
 }
 
-const PROTOCOLS: [(Protocol, &str); 4] = [
+const PROTOCOLS: [(Protocol, &str); 5] = [
     (Protocol::Eager, "eager"),
     (Protocol::Rendezvous, "rendezvous"),
     (Protocol::SingleCopy, "single-copy"),
     (Protocol::Rma, "rma"),
+    (Protocol::Rdma, "rdma"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

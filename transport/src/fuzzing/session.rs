@@ -180,7 +180,9 @@ impl Session {
 
     pub fn access(&mut self, access: Access, len: usize) -> usize {
         let mut memory = Memory::new(Form::Contiguous, len);
-        let started = self.engine.access(PEER, access, memory.buffer(), None);
+        let started = self
+            .engine
+            .access(PEER, access, None, memory.buffer(), None);
         self.track(Some(started), memory, false)
     }
 

@@ -6,7 +6,7 @@ use super::script;
 use super::session::Session;
 use crate::address::Address;
 use crate::error::Error;
-use crate::link::tcp::MAX_FRAME;
+use crate::link::stream::MAX_FRAME;
 use crate::proto::{Access, Place};
 use crate::request::{SendMode, Status};
 use crate::slab::SlabKey;

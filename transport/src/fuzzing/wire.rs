@@ -11,8 +11,7 @@ use super::memory::{LENT, is_all};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::layout::Block;
-use crate::link::tcp::MAX_FRAME;
-use crate::link::tcp::inbound::Inbound;
+use crate::link::stream::{Inbound, MAX_FRAME};
 use crate::link::{
     Class, FRAME_HEAD, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Route,
 };

@@ -95,6 +95,10 @@ impl From<Block> for Buffer {
 
 enum Layout {
     Contiguous,
+    /// Contiguous, in these bytes.
+    Owned {
+        _bytes: Box<Box<[u8]>>,
+    },
     Planned(Arc<Plan>),
     Custom(Box<Custom>),
 }
@@ -119,6 +123,15 @@ impl Buffer {
     pub fn empty() -> Self {
         let (base, len) = (std::ptr::null_mut(), 0);
         Block { base, len }.into()
+    }
+
+    pub(crate) fn copy_of(block: Block) -> Self {
+        let mut bytes = Box::new(Box::<[u8]>::from(block.bytes()));
+        Self {
+            base: bytes.as_mut_ptr(),
+            len: block.len,
+            layout: Layout::Owned { _bytes: bytes },
+        }
     }
 
     /// `count` elements of `plan`, the first at `base`.
@@ -163,7 +176,7 @@ impl Buffer {
         assert!(offset <= self.len && into.len() <= self.len - offset);
         match &mut self.layout {
             // SAFETY: the range lies within the lent bytes, as just asserted.
-            Layout::Contiguous => unsafe {
+            Layout::Contiguous | Layout::Owned { .. } => unsafe {
                 copy(
                     self.base.wrapping_add(offset),
                     into.as_mut_ptr(),
@@ -200,7 +213,7 @@ impl Buffer {
         let from = &from[..from.len().min(self.len.saturating_sub(offset))];
         match &mut self.layout {
             // SAFETY: `from` was just cut to end within the lent bytes.
-            Layout::Contiguous => unsafe {
+            Layout::Contiguous | Layout::Owned { .. } => unsafe {
                 copy(from.as_ptr(), self.base.wrapping_add(offset), from.len());
             },
             _ if from.is_empty() => {}
@@ -235,7 +248,8 @@ impl Buffer {
 
     /// The address that a peer may copy from or to, if the bytes lie in one block.
     pub(crate) fn address(&self) -> Option<u64> {
-        let contiguous = matches!(self.layout, Layout::Contiguous) && self.len > 0;
+        let contiguous =
+            matches!(self.layout, Layout::Contiguous | Layout::Owned { .. }) && self.len > 0;
         contiguous.then(|| self.base.expose_provenance() as u64)
     }
 
@@ -251,7 +265,7 @@ impl Buffer {
     #[inline]
     pub(crate) fn block(&self, range: Range<usize>) -> Option<Block> {
         assert!(range.start <= range.end && range.end <= self.len);
-        matches!(self.layout, Layout::Contiguous).then(|| Block {
+        matches!(self.layout, Layout::Contiguous | Layout::Owned { .. }).then(|| Block {
             base: self.base.wrapping_add(range.start),
             len: range.len(),
         })

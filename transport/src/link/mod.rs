@@ -3,12 +3,18 @@
 mod claim;
 #[cfg(test)]
 mod conformance;
+#[cfg(feature = "verbs")]
+mod fabric;
 mod loopback;
+mod rdma;
 mod set;
 mod shm;
 #[cfg(test)]
 pub(crate) mod sim;
-pub(crate) mod tcp;
+pub(crate) mod stream;
+mod tcp;
+#[cfg(feature = "verbs")]
+mod verbs;
 
 use std::time::{Duration, Instant};
 
@@ -19,6 +25,7 @@ use crate::error::Error;
 use crate::layout::Block;
 
 pub(crate) use claim::{CLAIM_SLOTS, ClaimTable, End, Share};
+pub(crate) use rdma::{Exposure, Purpose, Remote, Transfer};
 pub(crate) use set::LinkSet;
 
 /// The room that [`Link::send_tiny`] lends.
@@ -140,6 +147,10 @@ pub(crate) trait Inbox {
         unreachable!("no landing was offered")
     }
 
+    /// A [`Transfer`] has ended. Unless it is whole, any of its bytes may have been moved or not.
+    #[cfg_attr(not(any(test, feature = "verbs")), allow(dead_code))]
+    fn transferred(&mut self, _peer: Endpoint, _id: u64, _is_whole: bool) {}
+
     /// [`Link::lanes`] has news, which comes before any frame on a lane that has opened.
     fn lanes_changed(&mut self, _peer: Endpoint) {}
 
@@ -239,6 +250,27 @@ pub(crate) trait Link {
     /// Whether that hint would change nothing.
     fn expects(&self, _peer: Endpoint) -> bool {
         true
+    }
+
+    /// Something that the user should know, although nothing has failed.
+    fn next_warning(&mut self) -> Option<String> {
+        None
+    }
+
+    /// Lets peers reach memory by RDMA, if the link can. The memory must outlive the result.
+    fn expose(&mut self, _memory: Block, _purpose: Purpose) -> Option<Exposure> {
+        None
+    }
+
+    /// Whether a transfer can start now.
+    fn can_transfer(&self, _peer: Endpoint, _remote: Remote) -> bool {
+        false
+    }
+
+    /// Starts one, in no order with frames or other transfers. After a lane's failure its bytes may
+    /// be moved twice. A poll tells of its end.
+    fn transfer(&mut self, _peer: Endpoint, _transfer: Transfer) {
+        unreachable!("the link has no RDMA")
     }
 
     /// Whether `read` and `write` are worth trying.

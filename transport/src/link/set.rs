@@ -8,23 +8,25 @@ use rucx_params::{Config, LinkKind};
 
 use super::loopback::Loopback;
 use super::shm::{self, Shm};
-use super::tcp::Tcp;
-use super::{ClaimTable, Class, Denied, Full, Inbox, Lane, LaneStatus, Link, Marks, Route, Side};
+use super::{
+    ClaimTable, Class, Denied, Exposure, Full, Inbox, Lane, LaneStatus, Link, Marks, Purpose,
+    Remote, Route, Side, Transfer,
+};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::layout::Block;
 
-/// A look at the sockets takes as long as a message through shared memory. Beside rings, it comes
-/// once in this many polls: while a socket is busy, and while none is.
-const POLLS_PER_TCP_POLL: [u32; 2] = [4, 16];
+#[cfg(feature = "verbs")]
+type Network = super::fabric::Fabric;
+#[cfg(not(feature = "verbs"))]
+type Network = super::tcp::Tcp;
 
 pub(crate) struct LinkSet {
     own_name: u64,
     allowed: rucx_params::LinkSet,
     loopback: Loopback,
     shm: Shm,
-    tcp: Tcp,
-    polls_until_tcp: u32,
+    network: Network,
 }
 
 /// Calls the link that may reach `$peer`'s memory.
@@ -40,7 +42,7 @@ macro_rules! by_lane {
         match $lane.kind {
             LinkKind::Loopback => $set.loopback.$($call)*,
             LinkKind::Shm => $set.shm.$($call)*,
-            _ => $set.tcp.$($call)*,
+            _ => $set.network.$($call)*,
         }
     };
 }
@@ -54,47 +56,36 @@ impl LinkSet {
         local_peers: usize,
         poller: Arc<OwnedFd>,
     ) -> Result<Self, Error> {
-        let mut tcp = Tcp::new(config, address, &poller)?;
+        let mut network = Network::new(config, address, &poller)?;
         let mut shm = Shm::new(config, local_peers, poller);
         if config.tls.contains(LinkKind::Shm) {
             shm.listen(address, config.single_copy)?;
-        } else if let (Some(reason), true) = (tcp.absence(), config.tls.contains(LinkKind::Tcp)) {
-            return Err(Error::System {
-                action: "listen for TCP peers",
-                cause: reason.to_owned(),
-            });
+        } else if config.tls.contains(LinkKind::Tcp) || config.tls.contains(LinkKind::Verbs) {
+            network.insist().map_err(|cause| Error::System {
+                action: "open any link to other ranks",
+                cause,
+            })?;
         }
         shm.publish(address);
-        tcp.publish(address);
+        network.publish(address);
         Ok(Self {
             own_name: address.name,
             allowed: config.tls,
             loopback: Loopback::default(),
             shm,
-            tcp,
-            polls_until_tcp: 0,
+            network,
         })
     }
 
     /// Asks peers to make the poller readable when they send or make room. Returns false if
     /// there is work already.
     pub fn request_wakeup(&mut self) -> bool {
-        self.loopback.is_empty() && self.shm.request_wakeup() && self.tcp.request_wakeup()
+        self.loopback.is_empty() && self.shm.request_wakeup() && self.network.request_wakeup()
     }
 
     pub fn cancel_wakeup(&mut self) {
         self.shm.cancel_wakeup();
-        self.tcp.cancel_wakeup();
-        self.polls_until_tcp = 0;
-    }
-
-    #[inline(never)]
-    fn poll_tcp(&mut self, inbox: &mut impl Inbox) -> usize {
-        let events = self.tcp.poll(inbox);
-        if self.shm.has_writers() && events == 0 {
-            self.polls_until_tcp = POLLS_PER_TCP_POLL[usize::from(!self.tcp.is_busy())];
-        }
-        events
+        self.network.cancel_wakeup();
     }
 
     /// Both ends come to the same choice: shm if each allows it and they share a host.
@@ -103,16 +94,16 @@ impl LinkSet {
         if address.name == self.own_name && (allows(LinkKind::Loopback) || !allows(LinkKind::Shm)) {
             return self.loopback.connect(peer, address);
         }
-        let not_by_shm = match allows(LinkKind::Shm) && !self.tcp.watches(peer) {
+        let not_by_shm = match allows(LinkKind::Shm) && !self.network.watches(peer) {
             true => match self.shm.connect(peer, address) {
                 Err(cause) if cause == shm::ELSEWHERE || address.shm.is_none() => cause,
                 other => return other,
             },
             false => format!("tls={} leaves out shm", self.allowed),
         };
-        self.tcp
+        self.network
             .connect(peer, address)
-            .map_err(|not_by_tcp| format!("{not_by_shm}; {not_by_tcp}"))
+            .map_err(|not_by_network| format!("{not_by_shm}; {not_by_network}"))
     }
 }
 
@@ -123,15 +114,15 @@ impl Link for LinkSet {
     }
 
     fn lanes(&self, peer: Endpoint) -> Vec<LaneStatus> {
-        self.tcp.lanes(peer)
+        self.network.lanes(peer)
     }
 
     fn watches(&self, peer: Endpoint) -> bool {
-        self.loopback.watches(peer) || self.shm.watches(peer) || self.tcp.watches(peer)
+        self.loopback.watches(peer) || self.shm.watches(peer) || self.network.watches(peer)
     }
 
     fn disconnect(&mut self, peer: Endpoint) {
-        self.tcp.disconnect(peer);
+        self.network.disconnect(peer);
     }
 
     #[inline]
@@ -192,18 +183,14 @@ impl Link for LinkSet {
             self.loopback.poll(inbox)
         };
         let frames = own + self.shm.poll(inbox);
-        if !self.tcp.has_open_lanes() {
+        if !self.network.has_open_lanes() {
             return frames;
         }
-        if self.polls_until_tcp > 0 {
-            self.polls_until_tcp -= 1;
-            return frames;
-        }
-        frames + self.poll_tcp(inbox)
+        frames + self.network.poll_beside(inbox, self.shm.has_writers())
     }
 
     fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
-        self.shm.tend(now, inbox).and(self.tcp.tend(now, inbox))
+        self.shm.tend(now, inbox).and(self.network.tend(now, inbox))
     }
 
     #[inline]
@@ -214,6 +201,22 @@ impl Link for LinkSet {
     #[inline(always)]
     fn expects(&self, peer: Endpoint) -> bool {
         self.shm.expects(peer)
+    }
+
+    fn next_warning(&mut self) -> Option<String> {
+        self.network.next_warning()
+    }
+
+    fn expose(&mut self, memory: Block, purpose: Purpose) -> Option<Exposure> {
+        self.network.expose(memory, purpose)
+    }
+
+    fn can_transfer(&self, peer: Endpoint, remote: Remote) -> bool {
+        self.network.can_transfer(peer, remote)
+    }
+
+    fn transfer(&mut self, peer: Endpoint, transfer: Transfer) {
+        self.network.transfer(peer, transfer);
     }
 
     fn reaches_memory(&mut self, peer: Endpoint) -> bool {

@@ -6,13 +6,14 @@ use super::handout::Ticket;
 use super::{Handout, Window};
 use crate::address::Endpoint;
 use crate::error::Error;
+use crate::link::{Exposure, Remote};
 use crate::slab::SlabKey;
 
 /// Memory that this worker lets its peers access.
-#[derive(Debug)]
 pub struct Region {
     pub(crate) id: SlabKey,
     pub(crate) len: usize,
+    pub(crate) exposure: Option<Exposure>,
 }
 
 impl Region {
@@ -23,6 +24,7 @@ impl Region {
             id: self.id,
             len: self.len,
             ticket: handout.map(|handout| handout.ticket),
+            remote: self.exposure.as_ref().map(|exposure| exposure.remote),
         }
     }
 }
@@ -32,10 +34,11 @@ pub struct RegionKey {
     pub(crate) id: SlabKey,
     pub(crate) len: usize,
     pub(crate) ticket: Option<Ticket>,
+    pub(crate) remote: Option<Remote>,
 }
 
 impl RegionKey {
-    pub const LEN: usize = 48;
+    pub const LEN: usize = 48 + 8 * Remote::WORDS;
 
     pub fn encode(&self) -> Vec<u8> {
         let Ticket {
@@ -48,18 +51,27 @@ impl RegionKey {
             offset: 0,
         });
         let words = [self.id.to_bits(), self.len as u64, socket, offset];
-        [words.map(u64::to_le_bytes).as_flattened(), &secret].concat()
+        [
+            words.map(u64::to_le_bytes).as_flattened(),
+            Remote::encode(self.remote)
+                .map(u64::to_le_bytes)
+                .as_flattened(),
+            &secret,
+        ]
+        .concat()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
         let (words, secret) = bytes.split_last_chunk().ok_or(Error::BadKey)?;
-        let (&[id, len, socket, offset], []) = words.as_chunks() else {
+        let (&[id, len, socket, offset, ref remote @ ..], []) = words.as_chunks() else {
             return Err(Error::BadKey);
         };
+        let remote: [_; Remote::WORDS] = remote.try_into().map_err(|_| Error::BadKey)?;
         let [id, len, socket, offset] = [id, len, socket, offset].map(u64::from_le_bytes);
         Ok(Self {
             id: SlabKey::from_bits(id),
             len: len as usize,
+            remote: Remote::decode(remote.map(u64::from_le_bytes)),
             ticket: (*secret != [0; 16]).then_some(Ticket {
                 socket,
                 secret: *secret,
@@ -75,6 +87,7 @@ pub struct RemoteRegion {
     pub(crate) id: SlabKey,
     pub(crate) len: usize,
     pub(crate) window: Option<Window>,
+    pub(crate) remote: Option<Remote>,
     /// What `window` lies in, unless the region is this worker's own.
     pub(crate) _mapping: Option<MmapRaw>,
     /// Why memory that was offered on this host is not mapped.

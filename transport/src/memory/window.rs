@@ -131,6 +131,12 @@ impl Window {
         self.len == 0
     }
 
+    /// For a link, which does nothing with it that a window does not allow.
+    pub(crate) fn block(self) -> Block {
+        // SAFETY: as just said.
+        unsafe { Block::new(self.base, self.len) }
+    }
+
     /// The first `len` bytes, or all if there are fewer.
     pub fn truncated(self, len: usize) -> Self {
         let len = len.min(self.len);

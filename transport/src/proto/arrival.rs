@@ -79,6 +79,10 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
             .attend(from, |state| state.landed(from, lane.kind, head, len))
     }
 
+    fn transferred(&mut self, peer: Endpoint, id: u64, is_whole: bool) {
+        self.state.transferred(peer, id, is_whole);
+    }
+
     fn lost(&mut self, from: Endpoint, link: LinkKind, cause: String) {
         let peer = self.state.peers[from.index()].address.label.clone();
         let link = link.name();
@@ -262,8 +266,13 @@ impl State {
                 message,
                 send,
                 address,
+                remote,
             } => {
-                let offer = Offer { send, address };
+                let offer = Offer {
+                    send,
+                    address,
+                    remote,
+                };
                 match self.match_posted(message.envelope) {
                     Some(receive) => self.begin_pulling(receive, from, message, offer),
                     None => drop(self.hold(Held {
@@ -293,7 +302,7 @@ impl State {
                 self.settle_reported(receive, body.len())?;
             }
             Frame::Taken { send, bytes } => {
-                self.check_direct(from, send)?;
+                self.check_read(from, send)?;
                 self.offered(from, send)?.note_single_copy();
                 self.settle_reported(send, bytes)?;
             }

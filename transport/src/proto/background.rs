@@ -67,6 +67,11 @@ impl Inbox for Restricted<'_> {
         self.attend(from, lane, |state| state.landed(from, lane.kind, head, len))
     }
 
+    /// Only buffers in one block have transfers.
+    fn transferred(&mut self, peer: Endpoint, id: u64, is_whole: bool) {
+        self.0.transferred(peer, id, is_whole);
+    }
+
     fn lost(&mut self, from: Endpoint, link: LinkKind, cause: String) {
         self.0.deferred.push_back(Deferred::Lost(from, link, cause));
     }

@@ -9,7 +9,7 @@
 use std::ops::{Deref, Range};
 
 use super::rma::{Access, Place};
-use crate::link::Share;
+use crate::link::{Remote, Share};
 use crate::memory::{Atomic, AtomicOp, Width};
 use crate::message::{Envelope, Message};
 use crate::slab::SlabKey;
@@ -33,6 +33,8 @@ pub(super) struct Acceptance {
     pub share: Option<Share>,
     /// The receiver starts reading at once, and asks the sender to write.
     pub together: bool,
+    /// The receiver reads them all by RDMA.
+    pub reads_all: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +53,7 @@ pub(super) enum Frame {
         message: Message,
         send: SlabKey,
         address: Option<u64>,
+        remote: Option<Box<Remote>>,
     },
     /// A synchronous eager message has met its receive.
     Matched {
@@ -142,6 +145,9 @@ const FETCHES: u64 = 1 << 9;
 
 const HAS_SHARE: u64 = 1 << 40;
 const TOGETHER: u64 = 1 << 41;
+const READS_ALL: u64 = 1 << 42;
+/// That of an offer with keys.
+const LONGEST_HEADER: usize = LONG_HEADER + Remote::WORDS * WORD;
 
 #[inline(always)]
 fn first_word(kind: u8, sequence: u32) -> u64 {
@@ -194,7 +200,7 @@ pub(super) fn is_rma(frame: &[u8]) -> bool {
 
 /// An encoded header.
 pub(super) struct Header {
-    bytes: [u8; LONG_HEADER],
+    bytes: [u8; LONGEST_HEADER],
     len: usize,
 }
 
@@ -219,7 +225,7 @@ impl Frame {
 
     pub fn header(&self, sequence: u32) -> Header {
         let with = |kind, words: &[u64]| {
-            let (mut bytes, len) = ([0; LONG_HEADER], (1 + words.len()) * WORD);
+            let (mut bytes, len) = ([0; LONGEST_HEADER], (1 + words.len()) * WORD);
             write_words(&[first_word(kind, sequence)], &mut bytes);
             write_words(words, &mut bytes[WORD..]);
             Header { bytes, len }
@@ -256,13 +262,26 @@ impl Frame {
                 message,
                 send,
                 address,
-            } => opening(kind::OFFER, message, send.to_bits(), address.unwrap_or(0)),
+                remote,
+            } => {
+                let mut header =
+                    opening(kind::OFFER, message, send.to_bits(), address.unwrap_or(0));
+                if let Some(remote) = remote {
+                    write_words(
+                        &Remote::encode(Some(**remote)),
+                        &mut header.bytes[LONG_HEADER..],
+                    );
+                    header.len = LONGEST_HEADER;
+                }
+                header
+            }
             Self::Matched { send } => with(kind::MATCHED, &[send.to_bits()]),
             Self::Declined { send } => with(kind::DECLINED, &[send.to_bits()]),
             Self::Accept(terms) => {
                 let share = |s: Share| HAS_SHARE | u64::from(s.slot) << 32 | u64::from(s.ticket);
-                let flags =
-                    terms.share.map_or(0, share) | if terms.together { TOGETHER } else { 0 };
+                let flags = terms.share.map_or(0, share)
+                    | if terms.together { TOGETHER } else { 0 }
+                    | if terms.reads_all { READS_ALL } else { 0 };
                 let (send, receive) = (terms.send.to_bits(), terms.receive.to_bits());
                 let address = terms.address.unwrap_or(0);
                 with(
@@ -363,6 +382,9 @@ impl Frame {
                         message,
                         send: key(send),
                         address: present(address),
+                        remote: read_words(std::mem::take(&mut payload))
+                            .and_then(|(words, _)| Remote::decode(words))
+                            .map(Box::new),
                     },
                 }
             }
@@ -391,6 +413,7 @@ impl Frame {
                     address: present(address),
                     share: (flags & HAS_SHARE != 0).then_some(share),
                     together: flags & TOGETHER != 0,
+                    reads_all: flags & READS_ALL != 0,
                 })
             }
             kind::RESEND => {
@@ -497,7 +520,7 @@ mod tests {
         fn whatever_decodes_encodes_to_the_same_frame(
             kind in 0u8..23,
             sequence: u32,
-            words in prop::collection::vec(prop_oneof![Just(0), 0..1u64 << 43, any::<u64>()], 0..9),
+            words in prop::collection::vec(prop_oneof![Just(0), 0..1u64 << 43, any::<u64>()], 0..13),
         ) {
             let all = std::iter::once(first_word(kind, sequence)).chain(words.iter().copied());
             let bytes: Vec<u8> = all.flat_map(u64::to_le_bytes).collect();

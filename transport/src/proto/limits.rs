@@ -17,6 +17,9 @@ const ROOMY_FRAME: usize = 32 << 10;
 /// On a narrower lane it does so until a message is this many of the longest frames.
 const PIPELINED_FRAMES: usize = 32;
 
+/// A shorter message is taken to cost less to copy than its two buffers cost to register.
+const LEAST_RDMA: usize = 128 << 10;
+
 #[derive(Default)]
 pub(super) struct Limits {
     /// The payload of one frame of a longer message.
@@ -25,7 +28,7 @@ pub(super) struct Limits {
     pub long_fragment: usize,
     /// Messages from this size wait for their receive.
     pub rendezvous: usize,
-    /// From this size both sides copy directly.
+    /// From this size both sides copy directly, or the receiver reads by RDMA.
     pub together: usize,
 }
 
@@ -35,6 +38,7 @@ impl Limits {
         let together = match route.max_frame {
             // With one core on both ends, a pipeline only copies twice.
             _ if route.lane.kind == LinkKind::Loopback => 0,
+            _ if route.lane.kind == LinkKind::Verbs => LEAST_RDMA,
             ROOMY_FRAME.. => usize::MAX,
             narrow => narrow * PIPELINED_FRAMES,
         };

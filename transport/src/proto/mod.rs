@@ -23,6 +23,7 @@ mod push;
 mod receive;
 mod rma;
 mod send;
+mod transfer;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -211,7 +212,9 @@ impl<L: Link> Engine<L> {
 
     /// Something that the user should know, although nothing has failed.
     pub fn next_warning(&mut self) -> Option<String> {
-        let Failover { peer, lane, cause } = self.lanes.failovers.pop()?;
+        let Some(Failover { peer, lane, cause }) = self.lanes.failovers.pop() else {
+            return self.lanes.link.next_warning();
+        };
         let peer = &self.state.peers[peer.index()].address.label;
         Some(format!(
             "lane {lane} to {peer} failed: {cause}; going on over the other lanes"

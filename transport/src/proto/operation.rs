@@ -9,6 +9,7 @@ use super::landing::Payload;
 use crate::address::Endpoint;
 use crate::error::Error;
 use crate::layout::Buffer;
+use crate::link::Exposure;
 use crate::message::{Message, Pattern};
 use crate::request::{Request, SendMode, Started, Status, Token};
 use crate::slab::{Slab, SlabKey};
@@ -40,6 +41,8 @@ pub(super) struct Operation {
     /// The bytes still to move, plus one until the frame that announces the match has left or
     /// arrived, where there is such a frame. Sums commute, so lanes may reorder the reports.
     pub outstanding: usize,
+    /// Lets the receiver read a send's buffer.
+    pub exposure: Option<Box<Exposure>>,
     /// How many queues still need it or its buffer. No word of a peer ends it before they let go.
     pub holds: u32,
     /// Why it fails once nothing is outstanding.
@@ -51,7 +54,7 @@ pub(super) struct Operation {
     pub is_answered: bool,
 }
 
-const _: () = assert!(size_of::<Operation>() <= 128);
+const _: () = assert!(size_of::<Operation>() <= 136);
 
 impl Operation {
     #[inline(always)]
@@ -63,6 +66,7 @@ impl Operation {
             peer,
             outstanding: 0,
             holds: 0,
+            exposure: None,
             failure: None,
             token: None,
             is_detached: false,
@@ -135,7 +139,7 @@ impl Operations {
             self.table.discard(key);
         } else {
             operation.stage = Stage::Ended(status);
-            operation.buffer = Buffer::empty();
+            (operation.exposure, operation.buffer) = (None, Buffer::empty());
         }
     }
 

@@ -93,6 +93,10 @@ impl<L: Link> Engine<L> {
         if !self.open_path(to) {
             return 0;
         }
+        let lane = &mut self.state.peers[to.index()].lane;
+        if !lane.is_immediate() {
+            lane.kind = self.lanes.kind(to).unwrap_or(lane.kind);
+        }
         if self.state.is_restricted {
             return self.send_data(to);
         }

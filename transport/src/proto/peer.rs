@@ -136,7 +136,10 @@ impl Peer {
     }
 
     pub fn has_work(&self) -> bool {
-        self.has_data_to_send() || !self.notices.is_empty() || !self.pulls.is_empty()
+        self.has_data_to_send()
+            || !self.notices.is_empty()
+            || !self.pulls.is_empty()
+            || self.origin.has_transfers()
     }
 
     pub fn check_for_stalls(&mut self) {

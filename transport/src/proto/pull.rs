@@ -6,6 +6,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::arrival::Handled;
 use super::frame::{Acceptance, Frame};
 use super::operation::Stage;
@@ -14,7 +16,7 @@ use super::peer::Watch;
 use super::{Engine, State};
 use crate::address::Endpoint;
 use crate::layout::Buffer;
-use crate::link::{CLAIM_SLOTS, End, Link, Share, Side};
+use crate::link::{CLAIM_SLOTS, End, Link, Remote, Share, Side};
 use crate::message::Message;
 use crate::request::Status;
 use crate::slab::SlabKey;
@@ -32,11 +34,13 @@ pub(super) fn direct_portion(len: usize) -> usize {
     (len.div_ceil(2).min(FIRST_CUT).max(len.div_ceil(8))).next_multiple_of(PAGE)
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Offer {
     pub send: SlabKey,
     /// Where the bytes lie, if in one block.
     pub address: Option<u64>,
+    /// The same for RDMA.
+    pub remote: Option<Box<Remote>>,
 }
 
 struct Pull {
@@ -62,6 +66,8 @@ pub(super) struct Pulls {
     standing_by: VecDeque<Pull>,
     /// Messages that this side could not read. The sender still claims from their slots.
     denied: Vec<Pull>,
+    /// The sends that the link is reading, by the bits of their receives.
+    pub by_rdma: FxHashMap<u64, SlabKey>,
     /// A bit for each claim slot in use.
     slots: u64,
     pub watch: Watch,
@@ -91,6 +97,14 @@ impl State {
         }
     }
 
+    /// The same for what a receiver says about its reads, which may also be by RDMA.
+    pub(super) fn check_read(&self, by: Endpoint, send: SlabKey) -> Handled {
+        match self.operations.table.get(send) {
+            Some(operation) if operation.exposure.is_some() => Ok(()),
+            _ => self.check_direct(by, send),
+        }
+    }
+
     pub(super) fn begin_pulling(
         &mut self,
         receive: SlabKey,
@@ -116,9 +130,14 @@ impl<L: Link> Engine<L> {
     /// Answers matched offers, as far as claim slots are free.
     pub(super) fn accept_offers(&mut self, from: Endpoint) {
         let single_copy = self.state.may_copy_directly(from);
-        while let peer = &mut self.state.peers[from.index()]
-            && let Some(&(receive, offer)) = peer.pulls.unaccepted.front()
+        while let Some((receive, offer)) = self.state.peers[from.index()]
+            .pulls
+            .unaccepted
+            .front()
+            .cloned()
         {
+            let reads_all = self.read_offer(from, receive, &offer);
+            let peer = &mut self.state.peers[from.index()];
             let pulls = &mut peer.pulls;
             let operation = &mut self.state.operations.table[receive];
             let len = operation.message.len.min(operation.buffer.len());
@@ -129,8 +148,10 @@ impl<L: Link> Engine<L> {
                 address: operation.buffer.address().filter(|_| single_copy),
                 share: None,
                 together: false,
+                reads_all,
             };
             if len > 0
+                && !reads_all
                 && single_copy
                 && let Some(address) = offer.address
                 && self.lanes.link.reaches_memory(from)

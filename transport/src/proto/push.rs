@@ -46,7 +46,7 @@ impl State {
         let unwanted = operation.message.len.checked_sub(terms.len);
         let unwanted = unwanted.ok_or("it accepted more than was offered")?;
         terms.address = terms.address.filter(|_| self.may_copy_directly(to));
-        if terms.len > 0 {
+        if terms.len > 0 && !terms.reads_all {
             let owed = if terms.share.is_some() {
                 0..0
             } else {
@@ -64,7 +64,7 @@ impl State {
         receive: SlabKey,
         owed: Range<usize>,
     ) -> Handled {
-        self.check_direct(to, send)?;
+        self.check_read(to, send)?;
         if owed.is_empty() || owed.end > self.offered(to, send)?.message.len {
             return Err("it asked for bytes that were not offered");
         }
@@ -76,6 +76,7 @@ impl State {
             address,
             share,
             together,
+            reads_all: false,
         };
         self.queue_push(to, Push { terms, owed });
         Ok(())

@@ -204,6 +204,7 @@ impl<L: Link> Engine<L> {
     }
 
     fn offer(&mut self, to: Endpoint, send: SlabKey) -> Step {
+        let remote = self.expose_offer(to, send).map(Box::new);
         let operation = &self.state.operations.table[send];
         let message = operation.message;
         let address = operation
@@ -218,6 +219,7 @@ impl<L: Link> Engine<L> {
                 message,
                 send,
                 address,
+                remote,
             },
             sequence,
         ) {

@@ -1,4 +1,4 @@
-//! Remote memory access by frames.
+//! Remote memory access.
 
 use std::time::Duration;
 
@@ -6,7 +6,9 @@ use rucx_params::Config;
 
 use super::memory::{Form, Memory};
 use super::{Op, Sim, TICK};
+use crate::layout::Block;
 use crate::link::sim::{Conditions, DETECTION};
+use crate::link::{Exposure, Link, Purpose};
 use crate::memory::{Atomic, AtomicOp, Width, Window};
 use crate::proto::{Access, Place};
 use crate::request::{SendMode, Status};
@@ -28,6 +30,14 @@ impl Region {
         let window = unsafe { Window::new(words.as_mut_ptr().cast::<u8>().add(GUARD), len) };
         let id = sim.engines[owner].register(window);
         Self { words, id }
+    }
+
+    fn expose(&mut self, sim: &mut Sim, owner: usize) -> Exposure {
+        let (start, len) = (self.words.as_mut_ptr(), 8 * self.words.len() - 2 * GUARD);
+        // SAFETY: as for the window.
+        let block = unsafe { Block::new(start.cast::<u8>().add(GUARD), len) };
+        let purpose = Purpose::Region { is_shared: true };
+        sim.engines[owner].link().expose(block, purpose).unwrap()
     }
 
     fn at(&self, offset: usize) -> Place {
@@ -55,7 +65,7 @@ impl Region {
 impl Sim {
     fn access(&mut self, from: usize, to: usize, access: Access, mut memory: Memory) -> Op {
         let to = self.endpoint(from, to);
-        let started = self.engines[from].access(to, access, memory.lend(), None);
+        let started = self.engines[from].access(to, access, None, memory.lend(), None);
         self.track(from, started, memory)
     }
 
@@ -144,7 +154,7 @@ pub(super) fn run(seed: u64, lanes: u8, mut disturb: impl FnMut(&mut Sim, &mut f
         capacity: random.usize(5000..30_000),
         max_delay: Duration::from_micros(random.u64(1..100)),
         gathering: [0.0, 0.6][random.usize(..2)],
-        denial: None,
+        ..Conditions::default()
     };
     let mut sim = Sim::new(3, &Config::default(), conditions, seed);
     let region = Region::new(&mut sim, 2, 2 * HALF + 8);
@@ -217,6 +227,54 @@ pub(super) fn run(seed: u64, lanes: u8, mut disturb: impl FnMut(&mut Sim, &mut f
 #[test]
 fn random_accesses_match_a_model() {
     (0..300).for_each(|seed| run(seed, 1 + (seed % 3) as u8, |_, _| {}));
+}
+
+#[test]
+fn puts_and_gets_that_rdma_fails_to_move_go_by_frames() {
+    const PIECE: usize = 3000;
+    const PIECES: usize = 20;
+    for seed in 0..200 {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let conditions = Conditions {
+            lanes: random.u8(1..3),
+            max_frame: 2048,
+            rdma_failure: Some(0.4),
+            ..Conditions::default()
+        };
+        let mut sim = Sim::new(2, &Config::default(), conditions, seed);
+        let mut region = Region::new(&mut sim, 1, PIECE * PIECES);
+        let exposure = region.expose(&mut sim, 1);
+        let mut model = vec![0; PIECE * PIECES];
+        random.fill(&mut model);
+        let to = sim.endpoint(0, 1);
+        let all_pieces = |sim: &mut Sim, start: &dyn Fn(usize) -> (Access, Memory)| {
+            let mut ops = Vec::new();
+            for offset in (0..model.len()).step_by(PIECE) {
+                let (access, mut memory) = start(offset);
+                let remote = Some(exposure.remote.advanced(offset));
+                let started = sim.engines[0].access(to, access, remote, memory.lend(), None);
+                ops.push(sim.track(0, started, memory));
+                sim.step(TICK, BOTH);
+            }
+            let flush = sim.flush(0);
+            sim.run_until(BOTH, |sim| sim.is_done(flush));
+            assert!(ops.iter().all(|&op| sim.is_done(op)), "seed {seed}");
+            ops
+        };
+        all_pieces(&mut sim, &|offset| {
+            let piece = Memory::holding(&model[offset..][..PIECE]);
+            (Access::Put(region.at(offset)), piece)
+        });
+        assert!(region.bytes() == model, "seed {seed}");
+        let gets = all_pieces(&mut sim, &|offset| {
+            let (place, len) = (region.at(offset), PIECE);
+            (Access::Get { place, len }, Memory::blank(len))
+        });
+        let fetched = gets.iter().flat_map(|&get| sim.result(get));
+        assert!(fetched.eq(&model), "seed {seed}");
+        let stats = sim.engines[0].stats().lines().concat();
+        assert!(stats.contains("protocol=rdma") && stats.contains("protocol=rma"));
+    }
 }
 
 #[test]

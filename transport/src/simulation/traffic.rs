@@ -54,6 +54,7 @@ fn random_sim(random: &mut fastrand::Rng, faults: Faults) -> Sim {
             &[None, None, Some(0.0), Some(0.0), Some(0.4), Some(1.0)],
         )
         .filter(|_| !has_lanes),
+        rdma_failure: pick(random, &[None, None, Some(0.0), Some(0.4)]),
     };
     Sim::new(RANKS, &config, conditions, random.u64(..))
 }

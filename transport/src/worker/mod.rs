@@ -101,7 +101,7 @@ pub struct Worker {
     name: u64,
     address: Vec<u8>,
     maps_regions: bool,
-    /// Whether some peer has one region that is mapped and one that is not.
+    /// Whether some peer is reached in several ways: by a mapping, by RDMA or by frames.
     has_mixed_paths: AtomicBool,
 }
 
@@ -113,6 +113,7 @@ impl Worker {
             key: address::random()?,
             shm: None,
             tcp: None,
+            verbs: Vec::new(),
         };
         let dormitory = Dormitory::new()?;
         let links = LinkSet::open(

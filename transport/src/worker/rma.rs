@@ -1,4 +1,4 @@
-//! Remote memory access: direct where the region is mapped, and otherwise by frames.
+//! Remote memory access: direct where the region is mapped, and otherwise by RDMA or by frames.
 
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -8,6 +8,7 @@ use super::Worker;
 use crate::address::Endpoint;
 use crate::error::Error;
 use crate::layout::{Block, Buffer};
+use crate::link::{Link, Purpose, Remote};
 use crate::memory::{self, Atomic, Region, RegionKey, RemoteRegion, Window};
 use crate::message::Message;
 use crate::proto::{Access, Place};
@@ -28,6 +29,10 @@ fn out_of_bounds(region: &RemoteRegion, offset: usize, len: usize) -> Started {
 }
 
 impl RemoteRegion {
+    fn remote(&self, offset: usize) -> Option<Remote> {
+        self.remote.map(|remote| remote.advanced(offset))
+    }
+
     fn place(&self, offset: usize, len: usize) -> Option<Place> {
         (offset <= self.len && len <= self.len - offset).then_some(Place {
             region: self.id,
@@ -42,7 +47,23 @@ impl Worker {
         Region {
             id: self.core.lock().engine.register(window),
             len: window.len(),
+            exposure: None,
         }
+    }
+
+    /// Registers the region with the host's RDMA adapters too, if there are any. That pins all its
+    /// pages. `is_shared` says that it lies in a shared mapping. Keys that were made before lack this.
+    pub fn expose(&self, region: &mut Region, is_shared: bool) {
+        let mut core = self.core.lock();
+        let window = core
+            .engine
+            .own_window(region.id)
+            .expect("the region is registered");
+        region.exposure = core
+            .engine
+            .link()
+            .expose(window.block(), Purpose::Region { is_shared });
+        core.print_warnings();
     }
 
     /// Later accesses by frames are refused. Peers' mappings, and this worker's own handles to the
@@ -75,7 +96,8 @@ impl Worker {
             .as_ref()
             .map(|map| unsafe { Window::new(map.as_mut_ptr(), map.len()) });
         let window = own.or(mapped);
-        if self.core.lock().engine.note_path(owner, window.is_some()) {
+        let remote = key.remote.filter(|_| window.is_none());
+        if self.core.lock().engine.note_path(owner, window.is_some()) || remote.is_some() {
             self.has_mixed_paths.store(true, Relaxed);
         }
         RemoteRegion {
@@ -83,6 +105,7 @@ impl Worker {
             id: key.id,
             len: key.len,
             window,
+            remote,
             _mapping: mapping,
             obstacle,
         }
@@ -98,12 +121,9 @@ impl Worker {
     ) -> Started {
         match (region.window, region.place(offset, from.len())) {
             (Some(window), _) if window.put(offset, from) => done(),
-            (None, Some(place)) => {
-                self.act_and_leave(|engine| match engine.try_put(region.owner, place, from) {
-                    true => done(),
-                    false => engine.access(region.owner, Access::Put(place), from.into(), token),
-                })
-            }
+            (None, Some(place)) => self.act_and_leave(|engine| {
+                engine.put(region.owner, place, region.remote(offset), from, token)
+            }),
             _ => out_of_bounds(region, offset, from.len()),
         }
     }
@@ -121,7 +141,13 @@ impl Worker {
             (Some(window), _) if window.get(offset, into) => done(),
             (None, Some(_)) if len == 0 => done(),
             (None, Some(place)) => self.act_and_leave(|engine| {
-                engine.access(region.owner, Access::Get { place, len }, into.into(), token)
+                engine.access(
+                    region.owner,
+                    Access::Get { place, len },
+                    region.remote(offset),
+                    into.into(),
+                    token,
+                )
             }),
             _ => out_of_bounds(region, offset, len),
         }
@@ -149,7 +175,8 @@ impl Worker {
                 fetches: previous.is_some(),
             };
             let local = previous.map_or_else(Buffer::empty, Buffer::from);
-            return self.act_and_leave(|engine| engine.access(region.owner, access, local, token));
+            return self
+                .act_and_leave(|engine| engine.access(region.owner, access, None, local, token));
         };
         match (window.atomic(offset, atomic), previous) {
             (None, _) => return Started::Finished(Status::failed(&Error::Misaligned { offset })),
@@ -161,7 +188,7 @@ impl Worker {
 
     /// Once it is done, each peer sees the earlier puts and atomics before any later ones.
     pub fn fence(&self, token: Option<Token>) -> Started {
-        // Frames keep their order and so do stores, but a store could overtake a frame.
+        // Frames keep their order and so do stores, but a store or RDMA could overtake anything.
         if self.has_mixed_paths.load(Relaxed) {
             return self.flush(token);
         }

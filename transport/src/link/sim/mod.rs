@@ -1,6 +1,7 @@
 //! A simulated link. It gathers and delays frames, reorders them across lanes, lands payloads in
 //! pieces, denies access to memory and loses lanes, all as one seed dictates.
 
+mod adapter;
 mod network;
 
 use std::cell::RefCell;
@@ -10,12 +11,13 @@ use std::time::{Duration, Instant};
 
 use rucx_params::LinkKind;
 
+use self::adapter::Underway;
 pub(crate) use self::network::{Conditions, DETECTION, Network};
 use self::network::{Connection, pair};
 use super::loopback::Loopback;
 use super::{
-    ClaimTable, Class, Denied, FRAME_HEAD, Flow, Full, Inbox, Lane, LaneState, LaneStatus, Link,
-    Marks, Route, Side,
+    ClaimTable, Class, Denied, Exposure, FRAME_HEAD, Flow, Full, Inbox, Lane, LaneState,
+    LaneStatus, Link, Marks, Purpose, Remote, Route, Side, Transfer,
 };
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
@@ -57,6 +59,7 @@ pub(crate) struct SimLink {
     network: Rc<RefCell<Network>>,
     claims: Rc<[Vec<ClaimTable>]>,
     peers: BTreeMap<u32, Peer>,
+    transfers: Vec<Underway>,
     /// All simulated ranks share one address space, as a worker does with itself.
     memory: Loopback,
 }
@@ -74,6 +77,7 @@ impl SimLink {
             network: network.clone(),
             claims: network.borrow().claims.clone(),
             peers: BTreeMap::new(),
+            transfers: Vec::new(),
             memory: Loopback::default(),
         }
     }
@@ -248,6 +252,7 @@ impl Link for SimLink {
     }
 
     fn disconnect(&mut self, peer: Endpoint) {
+        self.transfers.retain(|underway| underway.peer != peer);
         if let Some(Peer { rank, ends }) = self.peers.get_mut(&peer.0) {
             ends.clear();
             let network = &mut *self.network.borrow_mut();
@@ -337,7 +342,7 @@ impl Link for SimLink {
             (0..state.ends.len() as u8).map(move |rail| (Endpoint(peer), rail))
         };
         let mut lanes: Vec<_> = self.peers.iter().flat_map(rails).collect();
-        let mut frames = 0;
+        let mut frames = self.end_transfers(inbox);
         while !lanes.is_empty() {
             let choice = self.network.borrow_mut().random.usize(..lanes.len());
             match self.deliver(lanes[choice].0, lanes[choice].1, inbox) {
@@ -385,6 +390,19 @@ impl Link for SimLink {
             }
         }
         Ok(())
+    }
+
+    fn expose(&mut self, memory: Block, _: Purpose) -> Option<Exposure> {
+        self.register(memory)
+    }
+
+    fn can_transfer(&self, peer: Endpoint, _: Remote) -> bool {
+        let is_up = |end: &End| matches!(end.state, LaneState::Up(_));
+        (self.peers.get(&peer.0)).is_some_and(|peer| peer.ends.iter().any(is_up))
+    }
+
+    fn transfer(&mut self, peer: Endpoint, transfer: Transfer) {
+        self.start_transfer(peer, transfer);
     }
 
     fn reaches_memory(&mut self, _: Endpoint) -> bool {

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
+use std::sync::Weak;
 use std::time::{Duration, Instant};
 
 use crate::link::{ClaimTable, Denied};
@@ -23,6 +24,8 @@ pub(crate) struct Conditions {
     /// With the chance that a direct copy is denied, the link passes for shared memory, and has one
     /// lane that never gathers. Without, it passes for TCP.
     pub denial: Option<f64>,
+    /// With the chance that a transfer fails, the link has RDMA.
+    pub rdma_failure: Option<f64>,
 }
 
 impl Default for Conditions {
@@ -34,6 +37,7 @@ impl Default for Conditions {
             max_delay: Duration::from_micros(20),
             gathering: 0.0,
             denial: None,
+            rdma_failure: None,
         }
     }
 }
@@ -73,6 +77,8 @@ pub(crate) struct Network {
     pub(super) lanes: BTreeMap<Pair, Vec<Vec<Connection>>>,
     /// Pairs of which one has dropped the other.
     pub(super) estranged: Vec<Pair>,
+    /// By key.
+    pub(super) registrations: Vec<Weak<()>>,
     /// By sender and receiver.
     pub(super) claims: Rc<[Vec<ClaimTable>]>,
 }
@@ -90,6 +96,7 @@ impl Network {
             random: fastrand::Rng::with_seed(seed),
             lanes: BTreeMap::new(),
             estranged: Vec::new(),
+            registrations: Vec::new(),
             claims: (0..ranks).map(row).collect(),
         }))
     }

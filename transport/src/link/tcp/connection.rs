@@ -5,14 +5,15 @@ use std::time::Duration;
 use rustix::io::Errno;
 
 use super::call::{CLOSED, check_watch};
-use super::inbound::{Inbound, Stop};
-use super::outbound::Outbound;
-use super::{MAX_FRAME, socket};
+use super::socket;
+use crate::link::stream::{Inbound, MAX_FRAME, Outbound, Stop};
 use crate::system::Socket;
 
 /// A lane is given up after its host has ignored it this long, if there is another to use. It takes
 /// the kernel a further half second to get worried.
 const STALL: Duration = Duration::from_millis(1500);
+/// A write costs some microseconds, so frames that follow one this closely wait for company.
+const BURST: Duration = Duration::from_micros(50);
 /// Buffers are given back after this long without a frame.
 const IDLE: Duration = Duration::from_secs(2);
 
@@ -63,7 +64,7 @@ impl Connection {
         Self {
             data,
             watch: Some(watch),
-            outbound: Outbound::default(),
+            outbound: Outbound::new(BURST),
             inbound: Inbound::default(),
             stop: None,
             is_at_end: false,

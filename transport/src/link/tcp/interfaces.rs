@@ -50,13 +50,16 @@ fn listen(ip: IpAddr, ports: &RangeInclusive<u16>, seed: u16) -> Result<(Socket,
 }
 
 /// Empty if no device is chosen and usable.
-pub(super) fn listen_on_devices(config: &Config, seed: u16) -> Result<Vec<Listener>, Error> {
+pub(super) fn listen_on_devices(
+    config: &Config,
+    seed: u16,
+    is_chosen: impl Fn(&str, IpAddr) -> bool,
+) -> Result<Vec<Listener>, Error> {
     let mut all = if_addrs::get_if_addrs()
         .map_err(|cause| Error::system("list the network devices", cause))?;
     // A link-local IPv6 address means nothing without its device, which the peer cannot know.
     all.retain(|found| {
-        config.devices.allows(&found.name, found.ip())
-            && !(found.ip().is_ipv6() && found.is_link_local())
+        is_chosen(&found.name, found.ip()) && !(found.ip().is_ipv6() && found.is_link_local())
     });
     all.sort_by_cached_key(rank);
     let mut listeners = Vec::new();

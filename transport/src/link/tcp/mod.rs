@@ -3,9 +3,7 @@
 mod call;
 mod connection;
 mod handshake;
-pub(crate) mod inbound;
 mod interfaces;
-mod outbound;
 mod plan;
 mod poller;
 mod rail;
@@ -20,23 +18,23 @@ use rucx_params::{Config, LinkKind};
 
 use self::connection::Connection;
 use self::handshake::Role;
-use self::inbound::Turn;
 use self::interfaces::Listener;
 use self::poller::{Poller, RailId, Source};
 use self::rail::Rail;
 use self::wireup::Stranger;
+use super::stream::{MAX_FRAME, Turn};
 use super::{Class, Full, Inbox, Lane, LaneStatus, Link, Marks, Route};
 use crate::address::{Address, Endpoint, TcpAddress, random};
 use crate::error::Error;
 use crate::layout::Block;
 
-const PREFIX: usize = size_of::<u32>();
-/// A mebibyte of payload, and its headers.
-pub(crate) const MAX_FRAME: usize = (1 << 20) + super::FRAME_HEAD;
 /// This few busy sockets cost less to read than to ask the kernel about.
 const MAX_READ_DIRECTLY: usize = 2;
 /// Polls between two questions to the kernel about the idle sockets.
 const POLLS_PER_LOOK: u32 = 32;
+/// A look at the sockets takes as long as a message on a faster link. Beside one, it comes once in
+/// this many polls: while a socket is busy, and while none is.
+const POLLS_BESIDE_FASTER: [u32; 2] = [4, 16];
 /// A socket is idle once it has carried nothing for between one and two of these.
 const IDLE_AFTER: Duration = Duration::from_millis(2);
 
@@ -52,8 +50,8 @@ pub(super) struct Tcp {
     own: Address,
     timeout: Duration,
     listeners: Vec<Listener>,
-    /// Why there are no listeners, if so.
-    why_absent: String,
+    /// Why the link carries no frames, if so.
+    absence: Option<String>,
     poller: Option<Poller>,
     peers: Vec<Option<Box<Peer>>>,
     known: Vec<Endpoint>,
@@ -67,6 +65,7 @@ pub(super) struct Tcp {
     news: Vec<Source>,
     changed: Vec<Endpoint>,
     polls_until_look: u32,
+    polls_to_skip: u32,
     calls_made: u64,
     tended: Option<Instant>,
     /// See `rail`.
@@ -84,21 +83,49 @@ fn lane(rail: u8) -> Lane {
 
 impl Tcp {
     /// Listens if `config` allows it, and says in `address` where. [`Tcp::publish`] must follow.
+    #[cfg(not(feature = "verbs"))]
     pub fn new(
         config: &Config,
         address: &mut Address,
         outer_poller: &OwnedFd,
     ) -> Result<Self, Error> {
-        let (listeners, why_absent) = match config.tls.contains(LinkKind::Tcp) {
-            true => (
-                interfaces::listen_on_devices(config, u16::from_ne_bytes(random()?))?,
-                format!(
-                    "devices={} matches no network device with an address on this host",
-                    config.devices
-                ),
-            ),
-            false => (Vec::new(), format!("tls={} leaves out tcp", config.tls)),
+        Self::listen(config, address, outer_poller, None)
+    }
+
+    /// With `for_set_up`, the network devices of some verbs ports, it listens in any case: on the
+    /// chosen devices, or else on those, or else on all.
+    pub fn listen(
+        config: &Config,
+        address: &mut Address,
+        outer_poller: &OwnedFd,
+        for_set_up: Option<&[String]>,
+    ) -> Result<Self, Error> {
+        let (seed, is_allowed) = (
+            u16::from_ne_bytes(random()?),
+            config.tls.contains(LinkKind::Tcp),
+        );
+        let mut listeners = Vec::new();
+        if is_allowed || for_set_up.is_some() {
+            listeners = interfaces::listen_on_devices(config, seed, |name, ip| {
+                config.devices.allows(&[name], ip)
+            })?;
+        }
+        let absence = match (is_allowed, listeners.is_empty()) {
+            (false, _) => Some(format!("tls={} leaves out tcp", config.tls)),
+            (true, true) => Some(format!(
+                "devices={} matches no network device with an address on this host",
+                config.devices
+            )),
+            (true, false) => None,
         };
+        if let (Some(carriers), true) = (for_set_up, listeners.is_empty()) {
+            listeners = interfaces::listen_on_devices(config, seed, |name, _| {
+                carriers.iter().any(|carrier| carrier == name)
+            })?;
+            if listeners.is_empty() {
+                listeners = interfaces::listen_on_devices(config, seed, |_, _| true)?;
+            }
+        }
         let mut poller = None;
         if !listeners.is_empty() {
             let failed = |cause| Error::system("watch the TCP listeners", cause);
@@ -108,6 +135,7 @@ impl Tcp {
                 .try_for_each(|listener| poller.watch(&listener.socket, Source::Listener))
                 .map_err(failed)?;
             address.tcp = Some(TcpAddress {
+                carries_frames: absence.is_none(),
                 countersign: u64::from_ne_bytes(random()?),
                 interfaces: listeners
                     .iter()
@@ -119,7 +147,7 @@ impl Tcp {
             own: address.clone(),
             timeout: config.peer_timeout,
             listeners,
-            why_absent,
+            absence,
             poller,
             peers: Vec::new(),
             known: Vec::new(),
@@ -130,6 +158,7 @@ impl Tcp {
             news: Vec::new(),
             changed: Vec::new(),
             polls_until_look: 0,
+            polls_to_skip: 0,
             calls_made: 0,
             tended: None,
             clock: Duration::ZERO,
@@ -143,9 +172,28 @@ impl Tcp {
         self.own = address.clone();
     }
 
-    /// Why the link reaches nobody.
-    pub fn absence(&self) -> Option<&str> {
-        self.listeners.is_empty().then_some(&self.why_absent)
+    /// For a job that has no other link. The error says why this one reaches nobody.
+    pub fn insist(&mut self) -> Result<(), String> {
+        self.absence.clone().map_or(Ok(()), Err)
+    }
+
+    /// Why it carries no frames to the worker at `address`, if so.
+    pub fn refusal(&self, address: &Address) -> Option<String> {
+        let is_welcome = address.tcp.as_ref().is_some_and(|tcp| tcp.carries_frames);
+        self.absence.clone().or_else(|| {
+            (!is_welcome).then(|| "its tls or devices parameter leaves out tcp".to_owned())
+        })
+    }
+
+    /// As `connect`, whether or not the lanes may carry frames.
+    pub fn dial(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
+        self.plan(peer, address, Duration::ZERO)?;
+        // A lane that is up has its own turn in `tend`, where its frames can be delivered.
+        self.tick_peer(peer, |_, _, _| {});
+        Ok(Route {
+            lane: lane(0),
+            max_frame: MAX_FRAME,
+        })
     }
 
     #[inline(always)]
@@ -153,8 +201,19 @@ impl Tcp {
         self.open_lanes > 0
     }
 
-    pub fn is_busy(&self) -> bool {
-        !self.recent.is_empty() || !self.ready.is_empty()
+    /// As `poll`, but only now and then if a faster link is polled too.
+    #[inline]
+    pub fn poll_beside(&mut self, inbox: &mut impl Inbox, has_faster_link: bool) -> usize {
+        if self.polls_to_skip > 0 || !self.has_open_lanes() {
+            self.polls_to_skip = self.polls_to_skip.saturating_sub(1);
+            return 0;
+        }
+        let events = self.poll(inbox);
+        if has_faster_link && events == 0 {
+            self.polls_to_skip =
+                POLLS_BESIDE_FASTER[usize::from(self.recent.is_empty() && self.ready.is_empty())];
+        }
+        events
     }
 
     /// Returns false if there is work already. Otherwise the next event wakes a sleeper.
@@ -165,7 +224,7 @@ impl Tcp {
     }
 
     pub fn cancel_wakeup(&mut self) {
-        self.polls_until_look = 0;
+        (self.polls_until_look, self.polls_to_skip) = (0, 0);
     }
 
     #[inline]
@@ -308,15 +367,40 @@ impl Tcp {
     }
 }
 
+/// What the verbs link needs to know.
+#[cfg(feature = "verbs")]
+impl Tcp {
+    fn peer(&self, peer: Endpoint) -> Option<&Peer> {
+        self.peers
+            .get(peer.index())?
+            .as_deref()
+            .filter(|peer| !peer.rails.is_empty())
+    }
+
+    pub fn address_of(&self, peer: Endpoint) -> Option<&Address> {
+        Some(&self.peer(peer)?.address)
+    }
+
+    pub fn has_ended(&self, peer: Endpoint) -> bool {
+        self.peer(peer).is_some_and(|peer| peer.has_ended)
+    }
+
+    pub fn states(&self, peer: Endpoint) -> impl Iterator<Item = (Lane, &super::LaneState)> {
+        let rails = self.peer(peer).into_iter().flat_map(|peer| &peer.rails);
+        rails
+            .zip(0..)
+            .map(|(rail, index)| (lane(index), &rail.state))
+    }
+
+    pub fn clock(&self) -> Duration {
+        self.clock
+    }
+}
+
 impl Link for Tcp {
     fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
-        self.plan(peer, address, Duration::ZERO)?;
-        // A lane that is up has its own turn in `tend`, where its frames can be delivered.
-        self.tick_peer(peer, |_, _, _| {});
-        Ok(Route {
-            lane: lane(0),
-            max_frame: MAX_FRAME,
-        })
+        self.refusal(address)
+            .map_or_else(|| self.dial(peer, address), Err)
     }
 
     fn lanes(&self, peer: Endpoint) -> Vec<LaneStatus> {
@@ -375,7 +459,7 @@ impl Link for Tcp {
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Full> {
         let Connection { data, outbound, .. } = self.sender(peer, lane, class)?;
-        outbound.send(data, len, fill);
+        outbound.send(|pieces| socket::send(data, pieces), len, fill);
         Ok(())
     }
 
@@ -387,7 +471,7 @@ impl Link for Tcp {
         payload: Block,
     ) -> Result<(), Full> {
         let Connection { data, outbound, .. } = self.sender(peer, lane, Class::Data)?;
-        outbound.lend(data, header, payload);
+        outbound.lend(|pieces| socket::send(data, pieces), header, payload);
         Ok(())
     }
 
@@ -399,17 +483,14 @@ impl Link for Tcp {
             })
             .and_then(|rail| rail.connection.as_deref_mut());
         connection.is_some_and(|Connection { data, outbound, .. }| {
-            !outbound.is_empty() && outbound.write(data)
+            !outbound.is_empty() && outbound.write(|pieces| socket::send(data, pieces))
         })
     }
 
     #[inline]
     fn marks(&self, peer: Endpoint, lane: Lane) -> Marks {
         self.connection(peer, lane)
-            .map_or(Marks::default(), |Connection { outbound, .. }| Marks {
-                accepted: outbound.accepted,
-                departed: outbound.departed,
-            })
+            .map_or(Marks::default(), |connection| connection.outbound.marks())
     }
 
     fn is_delivered(&self, peer: Endpoint, lane: Lane) -> bool {

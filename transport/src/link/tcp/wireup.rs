@@ -42,7 +42,7 @@ impl Tcp {
         delay: Duration,
     ) -> Result<(), String> {
         if self.listeners.is_empty() {
-            return Err(self.why_absent.clone());
+            return Err("this host has no network device with an address".to_owned());
         }
         let theirs = &address
             .tcp

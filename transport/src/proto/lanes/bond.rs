@@ -6,6 +6,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use rucx_params::LinkKind;
+
 use super::receipts::Receipts;
 use super::speed::Speed;
 use super::wire::{self, WRAPPER, Wrapper};
@@ -67,6 +69,8 @@ struct Entry {
 struct Rail {
     status: LaneStatus,
     was_up: bool,
+    /// It is up, and no rail of a better link is up or first opening.
+    is_in_use: bool,
     /// Its last frame of which there is no copy, until a later one is acknowledged.
     last_plain: Option<u64>,
     /// The numbers of the entries that it holds unacknowledged. The first has `first_ticket`.
@@ -133,6 +137,7 @@ impl Bond {
                         ..status.clone()
                     },
                     was_up: false,
+                    is_in_use: false,
                     last_plain: None,
                     held: VecDeque::new(),
                     first_ticket: 0,
@@ -164,8 +169,25 @@ impl Bond {
         }
         let may_carry = |rail: &&Rail| rail.was_up || rail.status.state == LaneState::Opening;
         self.keeps_copies = self.rails.iter().filter(may_carry).count() > 1;
-        if !self.rails.get(self.preferred).is_some_and(Rail::is_up) {
-            self.preferred = self.rails.iter().position(Rail::is_up).unwrap_or(0);
+        let has_verbs = self.rails.iter().any(|rail| {
+            // TCP opens first, but should not get the first messages for that.
+            let is_coming = !rail.was_up && rail.status.state == LaneState::Opening;
+            rail.status.lane.kind == LinkKind::Verbs && (rail.is_up() || is_coming)
+        });
+        for rail in &mut self.rails {
+            rail.is_in_use =
+                rail.is_up() && (rail.status.lane.kind == LinkKind::Verbs) == has_verbs;
+        }
+        if !self
+            .rails
+            .get(self.preferred)
+            .is_some_and(|rail| rail.is_in_use)
+        {
+            self.preferred = self
+                .rails
+                .iter()
+                .position(|rail| rail.is_in_use)
+                .unwrap_or(0);
         }
         if is_broken
             || self
@@ -218,6 +240,10 @@ impl Bond {
         }
     }
 
+    pub fn kind(&self) -> Option<LinkKind> {
+        Some(self.rails.get(self.preferred)?.status.lane.kind)
+    }
+
     /// Frames fill several lanes evenly only if they are not too long.
     pub fn stripes(&self) -> bool {
         self.keeps_copies
@@ -251,10 +277,10 @@ impl Bond {
                 .rails
                 .iter()
                 .enumerate()
-                .filter(|(_, rail)| rail.is_up());
+                .filter(|(_, rail)| rail.is_in_use);
             index = up.min_by(|a, b| arrival(a.1).total_cmp(&arrival(b.1)))?.0;
         }
-        let rail = self.rails.get(index).filter(|rail| rail.is_up())?;
+        let rail = self.rails.get(index).filter(|rail| rail.is_in_use)?;
         let fits =
             class == Class::Control || rail.held_bytes < rail.speed.window() || !self.keeps_copies;
         (fits && link.has_room(to, rail.status.lane, class, WRAPPER + len)).then_some(index)
@@ -555,7 +581,7 @@ impl Bond {
         if let Some(faster) = self
             .rails
             .iter()
-            .position(|rail| rail.is_up() && rail.speed.rate() > 2.0 * rate)
+            .position(|rail| rail.is_in_use && rail.speed.rate() > 2.0 * rate)
         {
             self.preferred = faster;
         }

@@ -10,6 +10,7 @@ mod wire;
 
 use std::time::{Duration, Instant};
 
+use rucx_params::LinkKind;
 use rustc_hash::FxHashSet;
 
 pub(super) use self::bond::MAX_BACKLOG;
@@ -166,13 +167,17 @@ impl<I: Inbox> Inbox for Unwrapper<'_, I> {
         }
     }
 
+    fn transferred(&mut self, peer: Endpoint, id: u64, is_whole: bool) {
+        self.inbox.transferred(peer, id, is_whole);
+    }
+
     fn lanes_changed(&mut self, peer: Endpoint) {
         if !self.bonds.changed.contains(&peer) {
             self.bonds.changed.push(peer);
         }
     }
 
-    fn lost(&mut self, peer: Endpoint, link: rucx_params::LinkKind, cause: String) {
+    fn lost(&mut self, peer: Endpoint, link: LinkKind, cause: String) {
         self.inbox.lost(peer, link, cause);
     }
 }
@@ -291,6 +296,11 @@ impl<L: Link> Lanes<L> {
         self.bonds
             .get(to)
             .map_or(0, |bond| bond.released(&self.link, to))
+    }
+
+    /// The link that the peer's frames take at present.
+    pub fn kind(&mut self, to: Endpoint) -> Option<LinkKind> {
+        self.bonds.get(to)?.kind()
     }
 
     pub fn stripes(&mut self, to: Endpoint) -> bool {

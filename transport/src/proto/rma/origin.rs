@@ -2,11 +2,14 @@
 
 use std::collections::VecDeque;
 
+use rucx_params::LinkKind;
+use rustc_hash::FxHashMap;
+
 use super::{Access, MAX_UNANSWERED, Place};
 use crate::address::Endpoint;
 use crate::error::Error;
 use crate::layout::{Block, Buffer};
-use crate::link::{Class, Link};
+use crate::link::{Class, Link, Remote, Transfer};
 use crate::message::Message;
 use crate::proto::arrival::Handled;
 use crate::proto::frame::{self, Frame, SHORT_HEADER};
@@ -17,6 +20,13 @@ use crate::proto::{Engine, State};
 use crate::request::{Started, Status, Token};
 use crate::slab::SlabKey;
 use crate::stats::{Direction, Protocol};
+
+/// A put by RDMA is written again after a lane's failure, and its target may by then have seen it and
+/// reset it. Up to this length it may be such a flag, and goes by frames where lanes can fail over.
+const LONGEST_FLAG: usize = 64;
+/// A put by RDMA up to this length is copied, so that its caller need not wait for the peer's adapter.
+const LONGEST_COPY: usize = 8 << 10;
+const MAX_COPIES: usize = 1024;
 
 /// An access that has left, and awaits its answer.
 struct Question {
@@ -30,7 +40,10 @@ struct Question {
 #[derive(Default)]
 pub(in crate::proto) struct Origin {
     next_sent: u32,
-    queue: VecDeque<(SlabKey, Access)>,
+    /// With the way to the same bytes by RDMA, if there is one.
+    queue: VecDeque<(SlabKey, Access, Option<Remote>)>,
+    /// Accesses that the link is moving by RDMA, by the bits of their operations.
+    transfers: FxHashMap<u64, Access>,
     /// The bytes of the first queued put that have left.
     sent_bytes: usize,
     questions: VecDeque<Question>,
@@ -48,14 +61,24 @@ impl Origin {
         !self.queue.is_empty()
     }
 
+    pub fn has_transfers(&self) -> bool {
+        !self.transfers.is_empty()
+    }
+
+    /// Whether only the target can tell that the accesses which have left are complete.
+    fn needs_answer(&self) -> bool {
+        self.has_written || self.was_refused || !self.questions.is_empty()
+    }
+
     fn needs_flush(&self) -> bool {
-        self.has_written || self.was_refused || self.has_queue() || !self.questions.is_empty()
+        self.needs_answer() || self.has_queue() || self.has_transfers()
     }
 
     /// The operations that can never end now. The next flush fails if any was under way.
     pub fn abandon(&mut self) -> Vec<SlabKey> {
         self.has_written = self.needs_flush();
-        let queued = self.queue.drain(..).map(|(operation, _)| operation);
+        self.transfers.clear();
+        let queued = self.queue.drain(..).map(|(operation, ..)| operation);
         queued
             .chain(self.questions.drain(..).map(|question| question.operation))
             .collect()
@@ -79,11 +102,44 @@ impl State {
         }
     }
 
-    fn queue_access(&mut self, to: Endpoint, operation: SlabKey, access: Access) {
+    fn queue_access(
+        &mut self,
+        to: Endpoint,
+        operation: SlabKey,
+        access: Access,
+        remote: Option<Remote>,
+    ) {
         let peer = &mut self.peers[to.index()];
-        peer.origin.queue.push_back((operation, access));
+        peer.origin.queue.push_back((operation, access, remote));
         peer.short_limit = 0;
         self.mark_busy(to);
+    }
+
+    pub(in crate::proto) fn access_transferred(
+        &mut self,
+        to: Endpoint,
+        operation: SlabKey,
+        is_whole: bool,
+    ) {
+        let origin = &mut self.peers[to.index()].origin;
+        let access = origin
+            .transfers
+            .remove(&operation.to_bits())
+            .expect("it was transferred");
+        if is_whole {
+            let len = self.operations.table[operation].message.len;
+            self.operations
+                .stats
+                .count(LinkKind::Verbs, Protocol::Rdma, Direction::Sent, len);
+            self.operations.settle(operation, len + 1);
+        } else {
+            // It goes before any flush, and after a put that has begun to leave.
+            origin.queue.insert(
+                usize::from(origin.sent_bytes > 0),
+                (operation, access, None),
+            );
+            self.mark_busy(to);
+        }
     }
 
     /// Where `len` fetched bytes belong, if in one block.
@@ -184,9 +240,49 @@ impl State {
 }
 
 impl<L: Link> Engine<L> {
-    /// Sends a short put if that can be done at once, with no request.
+    fn may_transfer(&mut self, to: Endpoint, access: Access, len: usize, remote: Remote) -> bool {
+        let may_be_repeated =
+            !matches!(access, Access::Put(_)) || len > LONGEST_FLAG || !self.lanes.stripes(to);
+        len > 0 && may_be_repeated && self.lanes.link.can_transfer(to, remote)
+    }
+
+    /// As [`Engine::access`] for a put, which often needs no request.
     #[inline]
-    pub fn try_put(&mut self, to: Endpoint, place: Place, from: Block) -> bool {
+    pub fn put(
+        &mut self,
+        to: Endpoint,
+        place: Place,
+        remote: Option<Remote>,
+        from: Block,
+        token: Option<Token>,
+    ) -> Started {
+        let (access, done) = (
+            Access::Put(place),
+            Started::Finished(Status::Done(Message::default())),
+        );
+        if !remote.is_some_and(|remote| self.may_transfer(to, access, from.len(), remote)) {
+            return if self.try_put(to, place, from) {
+                done
+            } else {
+                self.access(to, access, remote, from.into(), token)
+            };
+        }
+        let origin = &self.state.peers[to.index()].origin;
+        if from.len() > LONGEST_COPY || origin.transfers.len() + origin.queue.len() >= MAX_COPIES {
+            return self.access(to, access, remote, from.into(), token);
+        }
+        match self.access(to, access, remote, Buffer::copy_of(from), None) {
+            Started::Pending(request) => {
+                self.detach(request);
+                done
+            }
+            finished => finished,
+        }
+    }
+
+    /// Sends a short put if that can be done at once.
+    #[inline]
+    fn try_put(&mut self, to: Endpoint, place: Place, from: Block) -> bool {
         let (peer, len) = (&mut self.state.peers[to.index()], from.len());
         if peer.has_data_to_send() || peer.failure().is_some() || len >= peer.limits.fragment {
             return false;
@@ -218,11 +314,12 @@ impl<L: Link> Engine<L> {
     }
 
     /// `local` holds a put's bytes, or takes what is fetched. An access that fetches nothing ends
-    /// once it has left.
+    /// once it has left. With `remote` a put or get may go by RDMA, which keeps no order.
     pub fn access(
         &mut self,
         to: Endpoint,
         access: Access,
+        remote: Option<Remote>,
         local: Buffer,
         token: Option<Token>,
     ) -> Started {
@@ -239,7 +336,7 @@ impl<L: Link> Engine<L> {
             ..Operation::new(Stage::Accessing, local, Some(to))
         });
         self.state.list_accessed(to);
-        self.state.queue_access(to, operation, access);
+        self.state.queue_access(to, operation, access, remote);
         self.lanes.link.expect(to);
         // Another PE may be waiting for an atomic, as for a lock.
         if matches!(access, Access::Atomic { .. }) {
@@ -278,20 +375,65 @@ impl<L: Link> Engine<L> {
         });
         for index in 0..self.state.accessed.len() {
             let to = self.state.accessed[index];
-            self.state.queue_access(to, flush, Access::Flush);
+            self.state.queue_access(to, flush, Access::Flush, None);
             self.lanes.link.expect(to);
             self.flush(to);
         }
         self.state.operations.hand_over(flush, token)
     }
 
+    /// Does without a frame for the oldest queued access, if that is possible.
+    fn bypass_frames(
+        &mut self,
+        to: Endpoint,
+        operation: SlabKey,
+        access: Access,
+        remote: Option<Remote>,
+    ) -> Option<Step> {
+        let origin = &mut self.state.peers[to.index()].origin;
+        if access == Access::Flush {
+            if origin.has_transfers() || origin.needs_answer() {
+                return origin.has_transfers().then_some(Step::Idle);
+            }
+            origin.queue.pop_front();
+            self.hold_until_departure(to, operation);
+            self.state.operations.settle(operation, 1);
+            return Some(Step::Moved);
+        }
+        let remote = remote.filter(|_| origin.sent_bytes == 0)?;
+        let buffer = &self.state.operations.table[operation].buffer;
+        let local = buffer
+            .block(0..buffer.len())
+            .filter(|local| self.may_transfer(to, access, local.len(), remote))?;
+        let (origin, id) = (
+            &mut self.state.peers[to.index()].origin,
+            operation.to_bits(),
+        );
+        origin.queue.pop_front();
+        origin.transfers.insert(id, access);
+        self.lanes.link.transfer(
+            to,
+            Transfer {
+                id,
+                is_write: matches!(access, Access::Put(_)),
+                local,
+                remote,
+            },
+        );
+        Some(Step::Moved)
+    }
+
     /// Sends one frame of the oldest queued access.
     pub(in crate::proto) fn send_access(&mut self, to: Endpoint) -> Step {
-        let peer = &self.state.peers[to.index()];
-        let origin = &peer.origin;
-        let Some(&(operation, access)) = origin.queue.front() else {
+        let Some(&(operation, access, remote)) = self.state.peers[to.index()].origin.queue.front()
+        else {
             return Step::Idle;
         };
+        if let Some(step) = self.bypass_frames(to, operation, access, remote) {
+            return step;
+        }
+        let peer = &self.state.peers[to.index()];
+        let origin = &peer.origin;
         if access.is_answered() && origin.questions.len() == MAX_UNANSWERED {
             return Step::Idle;
         }

@@ -1,6 +1,4 @@
-//! Gathering a connection's frames, so that a burst leaves in one system call.
-//!
-//! On the stream each frame follows its length, as 32 little-endian bits.
+//! Gathering a connection's frames, so that a burst leaves in one call.
 
 use std::collections::VecDeque;
 use std::io::IoSlice;
@@ -9,17 +7,14 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use smallvec::SmallVec;
 
-use super::{PREFIX, socket};
+use super::PREFIX;
 use crate::layout::Block;
-use crate::link::Class;
-use crate::system::Socket;
+use crate::link::{Class, Marks};
 
 /// This much is written without waiting for more, and no further data frame joins it.
 const FULL: usize = 256 << 10;
 /// Room for control frames beyond what data may take.
 const CONTROL_RESERVE: usize = 512 << 10;
-/// A frame is part of a burst if it comes this soon after the last write, with no poll between.
-const BURST: Duration = Duration::from_micros(50);
 /// A shorter payload costs less to copy than to give the kernel as a piece of its own.
 const LEAST_LOAN: usize = 4096;
 const MAX_PIECES: usize = 128;
@@ -31,12 +26,14 @@ struct Loan {
 }
 
 #[derive(Default)]
-pub(super) struct Outbound {
+pub(crate) struct Outbound {
+    /// A frame is part of a burst if it comes this soon after the last write, with no poll between.
+    burst: Duration,
     bytes: Vec<u8>,
     start: usize,
     end: usize,
     loans: VecDeque<Loan>,
-    /// Bytes taken since the connection opened, and those of them that the kernel has.
+    /// Bytes taken since the connection opened, and those of them that have been written.
     pub accepted: u64,
     pub departed: u64,
     last_write: Option<Instant>,
@@ -46,6 +43,21 @@ pub(super) struct Outbound {
 }
 
 impl Outbound {
+    pub fn new(burst: Duration) -> Self {
+        Self {
+            burst,
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn marks(&self) -> Marks {
+        Marks {
+            accepted: self.accepted,
+            departed: self.departed,
+        }
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.accepted == self.departed
@@ -89,12 +101,22 @@ impl Outbound {
     }
 
     #[inline]
-    pub fn send(&mut self, socket: &Socket, len: usize, fill: impl FnOnce(&mut [u8]) -> usize) {
+    pub fn send(
+        &mut self,
+        sink: impl FnMut(&[IoSlice]) -> Result<usize, Errno>,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) {
         self.append(len, 0, fill);
-        self.write_unless_gathering(socket);
+        self.write_unless_gathering(sink);
     }
 
-    pub fn lend(&mut self, socket: &Socket, header: &[u8], payload: Block) {
+    pub fn lend(
+        &mut self,
+        sink: impl FnMut(&[IoSlice]) -> Result<usize, Errno>,
+        header: &[u8],
+        payload: Block,
+    ) {
         let (copied, lent) = if payload.len() < LEAST_LOAN {
             (payload.len(), 0)
         } else {
@@ -112,29 +134,29 @@ impl Outbound {
                 rest: payload,
             });
         }
-        self.write_unless_gathering(socket);
+        self.write_unless_gathering(sink);
     }
 
     #[inline]
-    fn write_unless_gathering(&mut self, socket: &Socket) {
+    fn write_unless_gathering(&mut self, sink: impl FnMut(&[IoSlice]) -> Result<usize, Errno>) {
         let is_burst = self.has_room(Class::Data)
-            && self.last_write.is_some_and(|last| last.elapsed() < BURST);
+            && self
+                .last_write
+                .is_some_and(|last| last.elapsed() < self.burst);
         if !is_burst && !self.is_blocked {
-            self.write(socket);
+            self.write(sink);
         }
     }
 
-    /// Gives the kernel as much as it takes. Returns whether that was anything.
-    pub fn write(&mut self, socket: &Socket) -> bool {
+    /// Gives `sink` as much as it takes, which is what a nonblocking socket would do.
+    /// Returns whether that was anything.
+    pub fn write(&mut self, mut sink: impl FnMut(&[IoSlice]) -> Result<usize, Errno>) -> bool {
         let before = self.departed;
         self.is_blocked = self.failure.is_some();
         while !self.is_empty() && !self.is_blocked {
             let (written, offered) = {
                 let pieces = self.pieces();
-                (
-                    socket::send(socket, &pieces),
-                    pieces.iter().map(|piece| piece.len()).sum(),
-                )
+                (sink(&pieces), pieces.iter().map(|piece| piece.len()).sum())
             };
             self.is_blocked = written != Ok(offered);
             match written {

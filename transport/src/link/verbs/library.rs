@@ -1,0 +1,100 @@
+//! libibverbs, loaded at run time so that rucx also works on hosts that lack it.
+//!
+//! Types come from `rdma-sys`, and so do the calls that go through a device's own table. Naming one
+//! of its exported functions would make the library a dependency.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::LazyLock;
+
+use rdma_sys::*;
+
+const NAME: &CStr = c"libibverbs.so.1";
+
+macro_rules! functions {
+    ($($name:ident: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        pub(super) struct Library {
+            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+            /// Absent before rdma-core 35.
+            ibv_is_fork_initialized: Option<unsafe extern "C" fn() -> ibv_fork_status>,
+        }
+
+        /// # Safety
+        /// `handle` is libibverbs, whose manual gives these functions these types.
+        unsafe fn find_functions(handle: *mut c_void) -> Result<Library, String> {
+            // SAFETY: as the caller promises; a missing symbol is null, which is `None`.
+            unsafe {
+                Ok(Library {
+                    $($name: find::<Option<_>>(handle, concat!(stringify!($name), "\0"))
+                        .ok_or(concat!("libibverbs has no ", stringify!($name)))?,)*
+                    ibv_is_fork_initialized: find(handle, "ibv_is_fork_initialized\0"),
+                })
+            }
+        }
+    };
+}
+
+functions! {
+    ibv_get_device_list: fn(*mut c_int) -> *mut *mut ibv_device;
+    ibv_free_device_list: fn(*mut *mut ibv_device);
+    ibv_open_device: fn(*mut ibv_device) -> *mut ibv_context;
+    ibv_close_device: fn(*mut ibv_context) -> c_int;
+    ibv_query_device: fn(*mut ibv_context, *mut ibv_device_attr) -> c_int;
+    ibv_query_port: fn(*mut ibv_context, u8, *mut ibv_port_attr) -> c_int;
+    ibv_query_gid: fn(*mut ibv_context, u8, c_int, *mut ibv_gid) -> c_int;
+    ibv_get_async_event: fn(*mut ibv_context, *mut ibv_async_event) -> c_int;
+    ibv_ack_async_event: fn(*mut ibv_async_event);
+    ibv_alloc_pd: fn(*mut ibv_context) -> *mut ibv_pd;
+    ibv_dealloc_pd: fn(*mut ibv_pd) -> c_int;
+    ibv_reg_mr: fn(*mut ibv_pd, *mut c_void, usize, c_int) -> *mut ibv_mr;
+    ibv_dereg_mr: fn(*mut ibv_mr) -> c_int;
+    ibv_create_comp_channel: fn(*mut ibv_context) -> *mut ibv_comp_channel;
+    ibv_destroy_comp_channel: fn(*mut ibv_comp_channel) -> c_int;
+    ibv_create_cq: fn(*mut ibv_context, c_int, *mut c_void, *mut ibv_comp_channel, c_int) -> *mut ibv_cq;
+    ibv_destroy_cq: fn(*mut ibv_cq) -> c_int;
+    ibv_get_cq_event: fn(*mut ibv_comp_channel, *mut *mut ibv_cq, *mut *mut c_void) -> c_int;
+    ibv_ack_cq_events: fn(*mut ibv_cq, u32);
+    ibv_create_srq: fn(*mut ibv_pd, *mut ibv_srq_init_attr) -> *mut ibv_srq;
+    ibv_destroy_srq: fn(*mut ibv_srq) -> c_int;
+    ibv_create_qp: fn(*mut ibv_pd, *mut ibv_qp_init_attr) -> *mut ibv_qp;
+    ibv_modify_qp: fn(*mut ibv_qp, *mut ibv_qp_attr, c_int) -> c_int;
+    ibv_destroy_qp: fn(*mut ibv_qp) -> c_int;
+    ibv_wc_status_str: fn(ibv_wc_status::Type) -> *const std::ffi::c_char;
+}
+
+/// # Safety
+/// `name` ends with a zero, and `T` is an optional pointer to that function.
+unsafe fn find<T>(handle: *mut c_void, name: &str) -> T {
+    // SAFETY: as the caller promises.
+    unsafe { std::mem::transmute_copy(&libc::dlsym(handle, name.as_ptr().cast())) }
+}
+
+static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| {
+    // SAFETY: the name is a C string, and the library is never closed.
+    unsafe {
+        match libc::dlopen(NAME.as_ptr(), libc::RTLD_NOW) {
+            handle if handle.is_null() => {
+                Err(format!("{} is not installed", NAME.to_string_lossy()))
+            }
+            handle => find_functions(handle),
+        }
+    }
+});
+
+pub(super) fn load() -> Result<&'static Library, String> {
+    LIBRARY.as_ref().map_err(String::clone)
+}
+
+/// For whoever holds an object of the library.
+pub(super) fn loaded() -> &'static Library {
+    LIBRARY.as_ref().expect("an object came from it")
+}
+
+impl Library {
+    /// Whether a fork gives the child copies of registered pages. On an older kernel the parent may
+    /// get the copies instead, and the adapter then writes to pages that the parent no longer sees.
+    pub fn fork_copies_pinned_pages(&self) -> bool {
+        // SAFETY: the function takes nothing.
+        self.ibv_is_fork_initialized
+            .is_some_and(|status| unsafe { status() } == IBV_FORK_UNNEEDED)
+    }
+}

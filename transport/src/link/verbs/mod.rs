@@ -1,0 +1,539 @@
+//! The `verbs` link: InfiniBand and RoCE, with a lane for each pair of ports.
+//!
+//! Frames travel as a stream of bytes, as over TCP. Beside them the link offers RDMA, which needs no
+//! call from the peer. It makes no use of the adapter's atomics: those cover only 64 bits, are
+//! rarely atomic with the processor's own, and cannot be repeated after a failure.
+
+mod channel;
+mod device;
+mod library;
+pub(super) mod note;
+mod objects;
+mod pool;
+mod port;
+mod queue_pair;
+mod transfer;
+mod wireup;
+
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use rucx_params::{Config, LinkKind};
+use rustc_hash::FxHashMap;
+use rustix::event::epoll::{self, EventData, EventFlags};
+
+use self::channel::Channel;
+use self::device::Found;
+use self::note::Note;
+use self::port::Port;
+use self::queue_pair::Particulars;
+use self::transfer::{Exposed, Transfers};
+pub(super) use self::wireup::Contact;
+use super::stream::{Inbound, Outbound, Turn};
+use super::{Class, Full, Inbox, Lane, LaneState, Marks};
+use crate::address::{Endpoint, PortAddress};
+use crate::layout::Block;
+
+/// Posting is cheap, so only frames that follow each other at once are gathered.
+const BURST: Duration = Duration::from_micros(1);
+const TICK: Duration = Duration::from_millis(100);
+
+struct Adapter {
+    port: Option<Port>,
+    found: Found,
+    /// The peer and rail of each queue pair.
+    owners: FxHashMap<u32, (Endpoint, usize)>,
+}
+
+struct Connection {
+    channel: Channel,
+    outbound: Outbound,
+    inbound: Inbound,
+    own: Particulars,
+    is_connected: bool,
+    max_message: usize,
+    /// A poll was stopped with frames left.
+    has_more: bool,
+}
+
+impl Connection {
+    fn shrink(&mut self) {
+        if self.channel.is_idle() {
+            self.inbound.shrink();
+            self.outbound.shrink();
+        }
+    }
+}
+
+struct Rail {
+    /// Indices into this end's ports and the peer's.
+    port: usize,
+    their_port: usize,
+    name: String,
+    generation: u32,
+    connection: Option<Box<Connection>>,
+    state: LaneState,
+    was_up: bool,
+    next_offer: Duration,
+    unsent: Option<Note>,
+    last_note: Option<Note>,
+}
+
+impl Rail {
+    fn is_up(&self) -> bool {
+        matches!(self.state, LaneState::Up(_)) && self.connection.is_some()
+    }
+
+    fn channel(&self) -> Option<&Channel> {
+        Some(&self.connection.as_ref()?.channel)
+    }
+}
+
+struct Peer {
+    /// Before the transfers, so that the adapter has stopped when their registrations go.
+    rails: Vec<Rail>,
+    transfers: Transfers,
+    leads: bool,
+    has_tcp: bool,
+    /// The lanes' states as they were last made known.
+    reported: Vec<LaneState>,
+    last_up: Option<Duration>,
+    next_probe: Duration,
+    is_active: bool,
+}
+
+/// Each subject is reported once.
+#[derive(Default)]
+struct Warnings {
+    subjects: Vec<&'static str>,
+    waiting: Vec<String>,
+}
+
+impl Warnings {
+    fn note(&mut self, subject: &'static str, warning: String) {
+        if !self.subjects.contains(&subject) {
+            self.subjects.push(subject);
+            self.waiting.push(warning);
+        }
+    }
+}
+
+pub(super) struct Verbs {
+    /// Before the adapters, so that queue pairs go before the buffers that they use.
+    peers: Vec<Option<Box<Peer>>>,
+    adapters: Vec<Adapter>,
+    /// Why there are no adapters, if so.
+    pub absence: Option<String>,
+    timeout: Duration,
+    poller: Arc<OwnedFd>,
+    known: Vec<Endpoint>,
+    channels: usize,
+    /// Counts all completions.
+    completions: u64,
+    /// Peers with bytes to read, pieces to post, or requests that have not completed.
+    active: Vec<Endpoint>,
+    /// Peers that [`Verbs::attend`] has something to do for.
+    due: Vec<Endpoint>,
+    /// Transfers that have ended, and whether each was whole.
+    finished: Vec<(Endpoint, u64, bool)>,
+    regions: Vec<Weak<Exposed>>,
+    warnings: Warnings,
+    /// The TCP link's clock.
+    clock: Duration,
+    next_tick: Duration,
+}
+
+pub(super) fn lane(rail: u8) -> Lane {
+    Lane {
+        kind: LinkKind::Verbs,
+        rail,
+    }
+}
+
+impl Verbs {
+    /// Finds the ports. An event of theirs makes `poller` readable.
+    pub fn new(config: &Config, poller: Arc<OwnedFd>) -> Self {
+        let found = match config.tls.contains(LinkKind::Verbs) {
+            true => device::discover(config),
+            false => Err(format!("tls={} leaves out verbs", config.tls)),
+        };
+        let absence = found.as_ref().err().cloned();
+        let mut adapters = Vec::new();
+        for found in found.unwrap_or_default() {
+            if let Ok(events) = found.context.events() {
+                // The ports of one adapter share the descriptor, which can be added only once.
+                let _ = epoll::add(&*poller, events, EventData::new_u64(0), EventFlags::IN);
+                adapters.push(Adapter {
+                    port: None,
+                    found,
+                    owners: FxHashMap::default(),
+                });
+            }
+        }
+        Self {
+            peers: Vec::new(),
+            adapters,
+            absence,
+            timeout: config.peer_timeout,
+            poller,
+            known: Vec::new(),
+            channels: 0,
+            completions: 0,
+            active: Vec::new(),
+            due: Vec::new(),
+            finished: Vec::new(),
+            regions: Vec::new(),
+            warnings: Warnings::default(),
+            clock: Duration::ZERO,
+            next_tick: Duration::ZERO,
+        }
+    }
+
+    pub fn ports(&self) -> Vec<PortAddress> {
+        self.adapters
+            .iter()
+            .map(|adapter| adapter.found.attachment.address)
+            .collect()
+    }
+
+    /// The network devices that carry the ports, where they have any.
+    pub fn network_devices(&self) -> Vec<String> {
+        self.adapters
+            .iter()
+            .filter_map(|adapter| adapter.found.network_device())
+            .collect()
+    }
+
+    /// For a job that has no other link, and should hear at once that this one cannot work.
+    pub fn insist(&mut self) -> Result<(), String> {
+        let causes: Vec<_> = (0..self.adapters.len())
+            .filter_map(|index| self.open_port(index).err())
+            .collect();
+        match causes.len() == self.adapters.len() {
+            true => Err(self.absence.clone().unwrap_or_else(|| causes.join("; "))),
+            false => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_channels(&self) -> bool {
+        self.channels > 0 || !self.finished.is_empty()
+    }
+
+    pub fn serves(&self, peer: Endpoint) -> bool {
+        self.peer(peer).is_some()
+    }
+
+    pub fn next_warning(&mut self) -> Option<String> {
+        self.warnings.waiting.pop()
+    }
+
+    fn peer(&self, peer: Endpoint) -> Option<&Peer> {
+        self.peers.get(peer.index())?.as_deref()
+    }
+
+    fn connection(&self, peer: Endpoint, lane: Lane) -> Option<&Connection> {
+        self.peer(peer)?
+            .rails
+            .get(usize::from(lane.rail))?
+            .connection
+            .as_deref()
+            .filter(|connection| connection.is_connected)
+    }
+
+    fn connection_and_port(
+        &mut self,
+        peer: Endpoint,
+        rail: usize,
+    ) -> Option<(&mut Connection, &mut Port)> {
+        let rail = self
+            .peers
+            .get_mut(peer.index())?
+            .as_mut()?
+            .rails
+            .get_mut(rail)?;
+        Some((
+            rail.connection
+                .as_deref_mut()
+                .filter(|connection| connection.is_connected)?,
+            self.adapters[rail.port].port.as_mut()?,
+        ))
+    }
+
+    fn activate(&mut self, endpoint: Endpoint) {
+        if let Some(Some(peer)) = self.peers.get_mut(endpoint.index())
+            && !std::mem::replace(&mut peer.is_active, true)
+        {
+            self.active.push(endpoint);
+        }
+    }
+
+    pub fn disconnect(&mut self, endpoint: Endpoint) {
+        let Some(count) = self.peer(endpoint).map(|peer| peer.rails.len()) else {
+            return;
+        };
+        (0..count).for_each(|index| self.destroy(endpoint, index));
+        self.peers[endpoint.index()] = None;
+        self.known.retain(|&known| known != endpoint);
+        self.finished.retain(|&(peer, ..)| peer != endpoint);
+    }
+
+    pub fn has_room(&self, peer: Endpoint, lane: Lane, class: Class, _: usize) -> bool {
+        self.connection(peer, lane)
+            .is_some_and(|connection| connection.outbound.has_room(class))
+    }
+
+    fn sender(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        class: Class,
+    ) -> Result<(&mut Connection, &mut Port), Full> {
+        self.activate(peer);
+        self.connection_and_port(peer, lane.rail.into())
+            .filter(|(connection, _)| connection.outbound.has_room(class))
+            .ok_or(Full)
+    }
+
+    pub fn send(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        class: Class,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<(), Full> {
+        let (
+            Connection {
+                channel, outbound, ..
+            },
+            port,
+        ) = self.sender(peer, lane, class)?;
+        outbound.send(|pieces| channel.write(port, pieces), len, fill);
+        Ok(())
+    }
+
+    pub fn lend(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        header: &[u8],
+        payload: Block,
+    ) -> Result<(), Full> {
+        let (
+            Connection {
+                channel, outbound, ..
+            },
+            port,
+        ) = self.sender(peer, lane, Class::Data)?;
+        outbound.lend(|pieces| channel.write(port, pieces), header, payload);
+        Ok(())
+    }
+
+    pub fn flush(&mut self, peer: Endpoint, lane: Lane) -> bool {
+        self.activate(peer);
+        let Some((
+            Connection {
+                channel, outbound, ..
+            },
+            port,
+        )) = self.connection_and_port(peer, lane.rail.into())
+        else {
+            return false;
+        };
+        !outbound.is_empty() && outbound.write(|pieces| channel.write(port, pieces))
+    }
+
+    pub fn marks(&self, peer: Endpoint, lane: Lane) -> Marks {
+        self.connection(peer, lane)
+            .map_or(Marks::default(), |connection| connection.outbound.marks())
+    }
+
+    pub fn is_delivered(&self, peer: Endpoint, lane: Lane) -> bool {
+        let is_up = self
+            .peer(peer)
+            .is_some_and(|peer| peer.rails[usize::from(lane.rail)].is_up());
+        !is_up
+            || self.connection(peer, lane).is_none_or(|connection| {
+                connection.outbound.is_empty() && connection.channel.is_idle()
+            })
+    }
+
+    /// Takes a batch of completions from each port. Returns whether there may be more.
+    fn collect(&mut self) -> bool {
+        let mut has_more = false;
+        for Adapter { port, owners, .. } in &mut self.adapters {
+            let Some(port) = port else { continue };
+            has_more |= port.queues.clone().poll(|completion| {
+                self.completions += 1;
+                let owner = owners
+                    .get(&completion.queue_pair)
+                    .and_then(|&(endpoint, index)| {
+                        Some((
+                            endpoint,
+                            index,
+                            self.peers[endpoint.index()].as_deref_mut()?,
+                        ))
+                    });
+                let Some((endpoint, index, peer)) = owner else {
+                    return channel::discard(port, completion);
+                };
+                let rail = &mut peer.rails[index];
+                let channel = &mut rail
+                    .connection
+                    .as_mut()
+                    .expect("it owns a queue pair")
+                    .channel;
+                channel.complete(port, completion, |piece, buffer| {
+                    self.finished.extend(
+                        peer.transfers
+                            .moved(piece, buffer)
+                            .map(|id| (endpoint, id, true)),
+                    );
+                });
+                if (channel.failure.is_some() || !rail.is_up()) && !self.due.contains(&endpoint) {
+                    self.due.push(endpoint);
+                }
+                if !std::mem::replace(&mut peer.is_active, true) {
+                    self.active.push(endpoint);
+                }
+            });
+        }
+        has_more
+    }
+
+    fn read(&mut self, peer: Endpoint, rail: usize, inbox: &mut impl Inbox) -> Turn {
+        let Some((connection, port)) = self.connection_and_port(peer, rail) else {
+            return Turn::default();
+        };
+        let Connection {
+            channel,
+            outbound,
+            inbound,
+            has_more,
+            ..
+        } = connection;
+        outbound.end_burst();
+        let mut turn = Turn::default();
+        if *has_more || channel.has_arrivals() {
+            match inbound.read((peer, lane(rail as u8)), inbox, |first, second| {
+                channel.read(port, first, second)
+            }) {
+                Ok(read) => {
+                    turn = Turn {
+                        has_more: read.has_more || channel.has_arrivals(),
+                        ..read
+                    }
+                }
+                Err(_) => channel.failure = Some("it sent a frame beyond the limit".to_owned()),
+            }
+            *has_more = turn.has_more;
+        }
+        port.refill();
+        channel.return_credits(port);
+        turn
+    }
+
+    pub fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
+        self.collect();
+        let (mut events, mut index) = (0, 0);
+        while let Some(&endpoint) = self.active.get(index) {
+            let Some(peer) = self.peer(endpoint) else {
+                self.active.swap_remove(index);
+                continue;
+            };
+            let (rails, has_unposted) = (peer.rails.len(), peer.transfers.has_unposted());
+            if has_unposted {
+                self.post_pieces(endpoint);
+            }
+            let mut is_stopped = false;
+            for rail in 0..rails {
+                let turn = self.read(endpoint, rail, inbox);
+                events += turn.events.max(turn.is_stopped.into());
+                is_stopped |= turn.is_stopped;
+            }
+            if is_stopped {
+                // Another peer comes first next time.
+                self.active.rotate_left(index + 1);
+                break;
+            }
+            index += 1;
+        }
+        events += self.finished.len();
+        self.finished
+            .drain(..)
+            .for_each(|(peer, id, is_whole)| inbox.transferred(peer, id, is_whole));
+        events
+    }
+
+    fn has_unread(&self, peer: Endpoint) -> bool {
+        let mut connections = self
+            .peer(peer)
+            .into_iter()
+            .flat_map(|peer| &peer.rails)
+            .filter_map(|rail| rail.connection.as_ref());
+        connections.any(|connection| connection.has_more || connection.channel.has_arrivals())
+    }
+
+    /// Returns false if there is work already. Otherwise the next completion wakes a sleeper.
+    pub fn request_wakeup(&mut self) -> bool {
+        if self.channels == 0 {
+            return self.finished.is_empty();
+        }
+        self.adapters
+            .iter()
+            .filter_map(|adapter| adapter.port.as_ref())
+            .for_each(|port| port.queues.request_notice());
+        // A completion before the request gives no notice.
+        let before = self.completions;
+        self.collect();
+        before == self.completions
+            && self.finished.is_empty()
+            && self.due.is_empty()
+            && !self.active.iter().any(|&peer| self.has_unread(peer))
+    }
+
+    /// Takes the adapters' events, and returns the peers that need [`Verbs::attend`].
+    pub fn tend(&mut self, clock: Duration) -> Vec<Endpoint> {
+        self.clock = clock;
+        self.take_port_events();
+        for port in self
+            .adapters
+            .iter_mut()
+            .filter_map(|adapter| adapter.port.as_mut())
+        {
+            port.queues.take_notices();
+            port.shortage
+                .take()
+                .into_iter()
+                .for_each(|shortage| self.warnings.note("more buffers", shortage));
+        }
+        let mut active = std::mem::take(&mut self.active);
+        active.retain(|&endpoint| {
+            let has_unread = self.has_unread(endpoint);
+            let Some(peer) = self.peers[endpoint.index()].as_deref_mut() else {
+                return false;
+            };
+            peer.is_active = has_unread || peer.transfers.has_unposted();
+            for rail in peer.rails.iter_mut().filter(|rail| rail.is_up()) {
+                // Requests that asked for no completion are confirmed by one that does.
+                if let (Some(connection), Some(port)) =
+                    (&mut rail.connection, &mut self.adapters[rail.port].port)
+                    && !connection.channel.is_idle()
+                {
+                    connection.channel.probe(port);
+                    peer.is_active = true;
+                }
+            }
+            peer.is_active
+        });
+        self.active = active;
+        let mut due = std::mem::take(&mut self.due);
+        if clock >= self.next_tick {
+            self.next_tick = clock + TICK;
+            due.clone_from(&self.known);
+        }
+        due
+    }
+}

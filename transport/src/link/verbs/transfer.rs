@@ -1,0 +1,374 @@
+//! RDMA between this process's memory and a peer's, cut into pieces for all the lanes.
+//!
+//! No registration of the program's memory outlives its operation, so none can go stale when that
+//! memory is unmapped. What is short, or cannot be registered, passes through the port's buffers.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use super::channel::Posted;
+use super::library::loaded;
+use super::objects::{Registration, Rights, Span};
+use super::pool::BUFFER;
+use super::port::explain;
+use super::queue_pair::Action;
+use super::{Adapter, Peer, Verbs};
+use crate::address::{Endpoint, MAX_PORTS};
+use crate::layout::Block;
+use crate::link::{Exposure, Purpose, Remote, Transfer};
+use crate::slab::{Slab, SlabKey};
+
+/// A shorter range costs less to copy than to register.
+const LEAST_REGISTERED: usize = 64 << 10;
+/// Pieces are this short, and a lane holds this little of them, so that lanes share by their speed.
+const STRIPE: usize = 512 << 10;
+const STRIPED_WINDOW: usize = 4 * STRIPE;
+
+pub(super) struct Piece {
+    transfer: SlabKey,
+    pub range: Range<usize>,
+}
+
+/// Memory that peers may access, by this end's port.
+pub(super) struct Exposed {
+    range: Range<usize>,
+    registrations: [Option<Registration>; MAX_PORTS],
+}
+
+struct Moving {
+    transfer: Transfer,
+    unmoved: usize,
+    /// The region that the local bytes lie in, if any.
+    region: Option<Arc<Exposed>>,
+    /// By port, once tried.
+    registrations: [Option<Option<Registration>>; MAX_PORTS],
+}
+
+/// The transfers with one peer.
+#[derive(Default)]
+pub(super) struct Transfers {
+    moving: Slab<Moving>,
+    unposted: VecDeque<Piece>,
+}
+
+impl Transfers {
+    pub fn has_unposted(&self) -> bool {
+        !self.unposted.is_empty()
+    }
+
+    /// A lane has failed with these pieces, which go again.
+    pub fn take_back(&mut self, pieces: Vec<Piece>) {
+        pieces
+            .into_iter()
+            .rev()
+            .for_each(|piece| self.unposted.push_front(piece));
+    }
+
+    /// A piece has been moved, through `buffer` if there is one. Returns its transfer's name if
+    /// that is now whole.
+    pub fn moved(&mut self, piece: Piece, buffer: Option<&mut [u8]>) -> Option<u64> {
+        let moving = self.moving.get_mut(piece.transfer)?;
+        if let (Some(buffer), false) = (buffer, moving.transfer.is_write) {
+            moving
+                .transfer
+                .local
+                .after(piece.range.start)
+                .write(&buffer[..piece.range.len()]);
+        }
+        moving.unmoved -= piece.range.len();
+        (moving.unmoved == 0)
+            .then(|| self.moving.remove(piece.transfer))?
+            .map(|moving| moving.transfer.id)
+    }
+}
+
+impl Moving {
+    /// The key under which the adapter can use the local bytes where they lie.
+    fn local_key(
+        &mut self,
+        index: usize,
+        adapter: &Adapter,
+        warn: &mut impl FnMut(String),
+    ) -> Option<u32> {
+        if let Some(registration) = self
+            .region
+            .as_ref()
+            .and_then(|region| region.registrations[index].as_ref())
+        {
+            return Some(registration.local_key);
+        }
+        let Transfer {
+            local, is_write, ..
+        } = self.transfer;
+        if local.len() < LEAST_REGISTERED || !(is_write || loaded().fork_copies_pinned_pages()) {
+            return None;
+        }
+        let rights = if is_write {
+            Rights::Source
+        } else {
+            Rights::Target
+        };
+        // SAFETY: the block is lent until the transfer ends, and the registration ends with it.
+        let register = || unsafe {
+            adapter.register(local, rights, "a buffer, so its bytes are copied", warn)
+        };
+        self.registrations[index]
+            .get_or_insert_with(register)
+            .as_ref()
+            .map(|registration| registration.local_key)
+    }
+}
+
+impl Adapter {
+    /// Memory that cannot be pinned at all, such as that of some files, fails without a warning.
+    ///
+    /// # Safety
+    /// As for [`Domain::register`](super::objects::Domain::register).
+    unsafe fn register(
+        &self,
+        memory: Block,
+        rights: Rights,
+        what: &str,
+        warn: &mut impl FnMut(String),
+    ) -> Option<Registration> {
+        let port = self
+            .port
+            .as_ref()
+            .filter(|_| memory.len() as u64 <= self.found.limits.region)?;
+        // SAFETY: as the caller promises.
+        let registered = unsafe {
+            port.queues
+                .domain
+                .register(memory.base(), memory.len(), rights)
+        };
+        registered
+            .inspect_err(|cause| {
+                if cause.raw_os_error() != Some(libc::EFAULT) {
+                    warn(explain(&format!("register {what}"), cause, memory.len()));
+                }
+            })
+            .ok()
+    }
+}
+
+impl Peer {
+    /// The lanes that are up and have a key, with that key.
+    fn ways(&self, remote: Remote) -> impl Iterator<Item = (usize, u32)> {
+        let up = self
+            .rails
+            .iter()
+            .enumerate()
+            .filter(|(_, rail)| rail.is_up());
+        up.filter_map(move |(index, rail)| Some((index, remote.key(rail.their_port)?)))
+    }
+}
+
+impl Verbs {
+    pub fn expose(&mut self, memory: Block, purpose: Purpose) -> Option<Exposure> {
+        let mut ports = [false; MAX_PORTS];
+        let (rights, what) = match purpose {
+            Purpose::Offer(peer) => {
+                self.peer(peer)?
+                    .rails
+                    .iter()
+                    .filter(|rail| rail.is_up())
+                    .for_each(|rail| ports[rail.port] = true);
+                (Rights::PeersRead, "a buffer, so its bytes are copied")
+            }
+            Purpose::Region { is_shared } => {
+                if self.adapters.is_empty() || !(is_shared || loaded().fork_copies_pinned_pages()) {
+                    return None;
+                }
+                (0..self.adapters.len())
+                    .for_each(|index| ports[index] = self.open_port(index).is_ok());
+                (
+                    Rights::PeersReadAndWrite,
+                    "symmetric memory, so accesses to it go by frames",
+                )
+            }
+        };
+        let mut warn = |warning| self.warnings.note(what, warning);
+        let register = |index: usize| {
+            let adapter = self.adapters.get(index).filter(|_| ports[index])?;
+            // SAFETY: the caller keeps the memory for as long as the exposure, and no transfer that
+            // shares its registrations goes on without the memory.
+            unsafe { adapter.register(memory, rights, what, &mut warn) }
+        };
+        let start = memory.base().expose_provenance();
+        let exposed = Arc::new(Exposed {
+            range: start..start + memory.len(),
+            registrations: std::array::from_fn(register),
+        });
+        let keys = exposed
+            .registrations
+            .each_ref()
+            .map(|registration| Some(registration.as_ref()?.remote_key));
+        let remote = Remote::new(start as u64, keys)?;
+        if rights == Rights::PeersReadAndWrite {
+            allow_fork(&exposed.range);
+            self.regions.retain(|region| region.strong_count() > 0);
+            self.regions.push(Arc::downgrade(&exposed));
+        }
+        Some(Exposure {
+            remote,
+            _registrations: exposed,
+        })
+    }
+
+    pub fn can_transfer(&self, peer: Endpoint, remote: Remote) -> bool {
+        self.peer(peer)
+            .is_some_and(|peer| peer.ways(remote).next().is_some())
+    }
+
+    pub fn transfer(&mut self, peer: Endpoint, transfer: Transfer) {
+        let (start, len) = (transfer.local.base().addr(), transfer.local.len());
+        let holds =
+            |region: &Arc<Exposed>| region.range.start <= start && start + len <= region.range.end;
+        let region = self.regions.iter().filter_map(Weak::upgrade).find(holds);
+        let transfers = &mut self.peers[peer.index()]
+            .as_mut()
+            .expect("`can_transfer` has found it")
+            .transfers;
+        let transfer = transfers.moving.insert(Moving {
+            transfer,
+            unmoved: len,
+            region,
+            registrations: Default::default(),
+        });
+        transfers.unposted.push_back(Piece {
+            transfer,
+            range: 0..len,
+        });
+        self.post_pieces(peer);
+    }
+
+    /// Gives waiting pieces to the lanes that hold the least, and fails those that have no lane.
+    pub(super) fn post_pieces(&mut self, endpoint: Endpoint) {
+        let Some(peer) = self.peers[endpoint.index()].as_deref_mut() else {
+            return;
+        };
+        while let Some(Piece {
+            transfer: key,
+            range,
+        }) = peer.transfers.unposted.pop_front()
+        {
+            let Some(&Moving { transfer, .. }) = peer.transfers.moving.get(key) else {
+                continue;
+            };
+            let load = |&(index, _): &(usize, u32)| {
+                peer.rails[index]
+                    .channel()
+                    .map(|channel| channel.piece_bytes)
+            };
+            let Some((index, remote_key)) = peer.ways(transfer.remote).min_by_key(load) else {
+                // No lane that could hold another of its pieces is left.
+                peer.transfers.moving.remove(key);
+                self.finished.push((endpoint, transfer.id, false));
+                continue;
+            };
+            let stripes = peer.ways(transfer.remote).nth(1).is_some();
+            let (rail, moving) = (&mut peer.rails[index], &mut peer.transfers.moving[key]);
+            let local_key =
+                moving.local_key(rail.port, &self.adapters[rail.port], &mut |warning| {
+                    self.warnings.note("a buffer", warning)
+                });
+            let (Some(port), Some(connection)) =
+                (&mut self.adapters[rail.port].port, &mut rail.connection)
+            else {
+                unreachable!("the lane is up");
+            };
+            let channel = &mut connection.channel;
+            let has_room =
+                channel.has_room(port) && (!stripes || channel.piece_bytes < STRIPED_WINDOW);
+            let buffer = (has_room && local_key.is_none())
+                .then(|| port.take_buffer())
+                .flatten();
+            let (local, longest) = (
+                transfer.local.after(range.start),
+                connection
+                    .max_message
+                    .min(if stripes { STRIPE } else { usize::MAX }),
+            );
+            let (span, buffer) = match (local_key, buffer) {
+                (Some(key), _) if has_room => (
+                    Span {
+                        start: local.base(),
+                        len: range.len().min(longest),
+                        key,
+                    },
+                    None,
+                ),
+                (_, Some(mut buffer)) => {
+                    let len = range.len().min(BUFFER).min(longest);
+                    if transfer.is_write {
+                        port.pool.bytes(&mut buffer)[..len].copy_from_slice(&local.bytes()[..len]);
+                    }
+                    (port.pool.span(&buffer, len), Some(buffer))
+                }
+                _ => {
+                    peer.transfers.unposted.push_front(Piece {
+                        transfer: key,
+                        range,
+                    });
+                    break;
+                }
+            };
+            let (address, end) = (
+                transfer.remote.address.wrapping_add(range.start as u64),
+                range.start + span.len,
+            );
+            let action = match transfer.is_write {
+                true => Action::Write {
+                    address,
+                    key: remote_key,
+                },
+                false => Action::Read {
+                    address,
+                    key: remote_key,
+                },
+            };
+            channel.stage(
+                port,
+                action,
+                Some(span),
+                Posted {
+                    buffer,
+                    piece: Some(Piece {
+                        transfer: key,
+                        range: range.start..end,
+                    }),
+                },
+            );
+            if end < range.end {
+                peer.transfers.unposted.push_front(Piece {
+                    transfer: key,
+                    range: end..range.end,
+                });
+            }
+        }
+        for rail in &mut peer.rails {
+            if let (Some(port), Some(connection)) =
+                (&mut self.adapters[rail.port].port, &mut rail.connection)
+            {
+                connection.channel.commit(port);
+            }
+        }
+        self.activate(endpoint);
+    }
+}
+
+/// If anything in the process has called `ibv_fork_init`, registering has hidden the pages from
+/// children, and a child without the program's static data would crash. These pages are shared or
+/// are copied by the fork, so that is needless.
+fn allow_fork(range: &Range<usize>) {
+    let start = range.start / rustix::param::page_size() * rustix::param::page_size();
+    // SAFETY: the advice changes no contents.
+    let _ = unsafe {
+        rustix::mm::madvise(
+            std::ptr::without_provenance_mut(start),
+            range.end - start,
+            rustix::mm::Advice::LinuxDoFork,
+        )
+    };
+}

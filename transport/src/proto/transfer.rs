@@ -1,0 +1,92 @@
+//! Bytes that a link moves by RDMA. Whatever it fails to move goes again by frames.
+
+use super::frame::Frame;
+use super::operation::Stage;
+use super::pull::Offer;
+use super::{Engine, State};
+use crate::address::Endpoint;
+use crate::link::{Link, Purpose, Remote, Transfer};
+use crate::slab::SlabKey;
+
+impl State {
+    pub(super) fn transferred(&mut self, peer: Endpoint, id: u64, is_whole: bool) {
+        let key = SlabKey::from_bits(id);
+        let Some(operation) = self.operations.active(key) else {
+            return;
+        };
+        if matches!(operation.stage, Stage::Accessing) {
+            return self.access_transferred(peer, key, is_whole);
+        }
+        let send = self.peers[peer.index()]
+            .pulls
+            .by_rdma
+            .remove(&id)
+            .expect("only accesses and receives have transfers");
+        let (receive, bytes) = (key, operation.message.len.min(operation.buffer.len()));
+        if is_whole {
+            operation.note_single_copy();
+            self.notify(peer, Frame::Taken { send, bytes }, Some((receive, bytes)));
+        } else {
+            self.notify(
+                peer,
+                Frame::Resend {
+                    send,
+                    receive,
+                    range: 0..bytes,
+                },
+                None,
+            );
+        }
+        self.operations.let_go(receive);
+    }
+}
+
+impl<L: Link> Engine<L> {
+    /// Lets the peer's adapter read a long send's buffer until the send ends, if the link can.
+    pub(super) fn expose_offer(&mut self, to: Endpoint, send: SlabKey) -> Option<Remote> {
+        let (peer, operation) = (
+            &self.state.peers[to.index()],
+            &mut self.state.operations.table[send],
+        );
+        let len = operation.message.len;
+        let is_worthwhile = self.state.config.single_copy
+            && !peer.lane.is_immediate()
+            && len >= peer.limits.together.max(1);
+        if is_worthwhile && operation.exposure.is_none() {
+            operation.exposure = self
+                .lanes
+                .link
+                .expose(operation.buffer.block(0..len)?, Purpose::Offer(to))
+                .map(Box::new);
+        }
+        operation.exposure.as_ref().map(|exposure| exposure.remote)
+    }
+
+    /// Starts to read all that a receive wants of an offer. Returns whether the link can.
+    pub(super) fn read_offer(&mut self, from: Endpoint, receive: SlabKey, offer: &Offer) -> bool {
+        let operation = &mut self.state.operations.table[receive];
+        let len = operation.message.len.min(operation.buffer.len());
+        let remote = offer.remote.as_deref().filter(|remote| {
+            len > 0 && self.state.config.single_copy && self.lanes.link.can_transfer(from, **remote)
+        });
+        let (Some(remote), Some(local)) = (remote, operation.buffer.block(0..len)) else {
+            return false;
+        };
+        let id = receive.to_bits();
+        operation.holds += 1;
+        self.state.peers[from.index()]
+            .pulls
+            .by_rdma
+            .insert(id, offer.send);
+        self.lanes.link.transfer(
+            from,
+            Transfer {
+                id,
+                is_write: false,
+                local,
+                remote: *remote,
+            },
+        );
+        true
+    }
+}
