@@ -5,6 +5,8 @@
 #   make test          runs the tests, with a part of the next two
 #   make test-tcp      runs the MPI and OpenSHMEM suites over TCP alone
 #   make test-hosts    runs them on two hosts, which are network namespaces
+#   make test-verbs    runs them and the tests of the verbs link in an emulated machine with Soft-RoCE;
+#                      PARTS="link verbs mpi shmem" picks some, and PARTS=short takes a few of each
 #   make lint          runs the formatters' checks and the linters
 #   make install       installs into PREFIX (default: ~/.local), under DESTDIR if that is set
 #   make uninstall     removes what `make install` made
@@ -18,7 +20,7 @@ PREFIX = $(HOME)/.local
 install uninstall: export INSTALL_PREFIX = $(PREFIX)
 install uninstall: export INSTALL_DESTDIR = $(DESTDIR)
 
-.PHONY: stage build demo test test-tcp test-hosts lint install uninstall bench conformance
+.PHONY: stage build demo test test-tcp test-hosts test-verbs lint install uninstall bench conformance
 # Package installs and timings must not overlap; cargo is parallel by itself.
 .NOTPARALLEL:
 
@@ -38,6 +40,9 @@ test: setup-test stage
 
 test-tcp test-hosts: test-%: setup-test stage
 	scripts/suites $*
+
+test-verbs: setup-verbs stage
+	scripts/verbs-suites $(PARTS)
 
 lint: setup-lint
 	scripts/lint

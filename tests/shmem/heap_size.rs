@@ -10,7 +10,7 @@ fn holding(mib: u64) -> Job {
 
 #[test]
 fn the_default_is_256_mib() {
-    holding(256).passes_by(Route::Direct);
+    holding(256).with_default_heap().passes_by(Route::Direct);
 }
 
 #[test]
@@ -34,6 +34,8 @@ fn the_standard_variable_needs_no_wrapper() {
 #[test]
 fn only_touched_pages_are_committed() {
     let job = Job::shmem("heap_size", "only_touched_pages_are_committed");
+    // RDMA would pin every page.
+    let job = job.param("single_copy", "off");
     for route in PLAIN_ROUTES {
         job.clone()
             .env("SHMEM_SYMMETRIC_SIZE", "64G")

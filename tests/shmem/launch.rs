@@ -49,7 +49,7 @@ fn rucx_stays_out_of_a_job_on_the_stock_spml() {
 /// The lines that count accesses, for a job in which PE 0 makes four of them.
 fn accesses(topology: Topology, place: &str, route: Route) -> (Link, Vec<Flow>) {
     let job = Job::shmem("basic", "four_operations").arg(place);
-    let job = job.on(topology).ranks(2);
+    let job = job.on(topology).ranks(2).param("single_copy", "off");
     let mut flows = job.clone().routed(route).run().quiet_traffic().flows();
     flows.retain(|flow| !Protocol::ALL.contains(&flow.protocol));
     (job.link(), flows)

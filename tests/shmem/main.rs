@@ -30,5 +30,5 @@ fn beside(pml: &str, job: Job) -> Job {
 /// Tells the `heap` program where `shmem_ptr` must give a pointer.
 fn expecting_pointers(job: Job, route: Route) -> Job {
     let [heap, data] = route.sharing(&job);
-    job.arg(heap).arg(data)
+    job.arg(heap).arg(data).with_default_heap()
 }

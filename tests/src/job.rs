@@ -14,7 +14,8 @@ use tempfile::TempDir;
 
 use crate::session::{Session, wait_until};
 use crate::{
-    Link, Linking, Outcome, Protocol, Route, Topology, Traffic, Tuning, machine, programs, stage,
+    Link, Linking, Outcome, Protocol, Route, Topology, Traffic, Tuning, emulation, machine,
+    programs, stage,
 };
 
 /// Settings of the caller's that would change what is tested. `rucx run` takes them to other hosts.
@@ -58,6 +59,7 @@ pub struct Job {
     /// Keeps from Open MPI that there are more ranks than cores, so that it never yields.
     unaware: bool,
     takes_turns: bool,
+    needs_default_heap: bool,
     mca: BTreeMap<String, String>,
     env: BTreeMap<String, String>,
     job_wrapper: Vec<String>,
@@ -109,11 +111,12 @@ impl Job {
             launcher: Launcher::RucxRun,
             unaware: false,
             takes_turns: true,
+            needs_default_heap: false,
             mca: BTreeMap::new(),
             env: BTreeMap::new(),
             job_wrapper: Vec::new(),
             rank_wrapper: Vec::new(),
-            timeout: Duration::from_secs(60),
+            timeout: Duration::from_secs(60) * emulation::slowdown(),
         };
         job.on(Topology::chosen())
             .param("stats", "1")
@@ -143,6 +146,7 @@ impl Job {
         self.topology = topology;
         match self.topology {
             Topology::Tcp => self.param("tls", "tcp,self"),
+            Topology::Verbs => self.param("tls", "verbs,self").param("devices", "rxe0"),
             _ => self.without_param("tls"),
         }
     }
@@ -202,10 +206,23 @@ impl Job {
     pub fn routed(self, route: Route) -> Self {
         match route {
             Route::Direct => self,
+            Route::Frames if self.topology == Topology::Verbs => self.param("single_copy", "off"),
             Route::Frames => self.param("direct_access", "off"),
             Route::StaticByFrames => self.param("share_static", "off"),
             Route::OnePeByFrames(pe) => self.env_of_rank(pe, "RUCX_DIRECT_ACCESS", "off"),
         }
+    }
+
+    /// For a job that the small heap of an emulated machine will not do for.
+    pub fn with_default_heap(mut self) -> Self {
+        self.needs_default_heap = true;
+        self
+    }
+
+    /// Whether puts and gets between its PEs are RDMA.
+    pub(crate) fn pins_symmetric_memory(&self) -> bool {
+        let single_copy = self.mca.get("pml_rucx_single_copy");
+        self.link() == Link::Verbs && single_copy.is_none_or(|value| value == "on")
     }
 
     /// Sets a variable for one rank alone.
@@ -280,7 +297,11 @@ impl Job {
         let hosts = self.hosts();
         let pairs = hosts.iter().zip(hosts.iter().cycle().skip(1));
         let local = pairs.filter(|(from, to)| from == to).count() as u64;
-        [(Link::Shm, local), (Link::Tcp, hosts.len() as u64 - local)]
+        let network = match self.topology {
+            Topology::Verbs => Link::Verbs,
+            _ => Link::Tcp,
+        };
+        [(Link::Shm, local), (network, hosts.len() as u64 - local)]
     }
 
     /// A letter for each rank. Ranks with the same letter can share memory.
@@ -364,6 +385,13 @@ impl Job {
         if self.launcher != Launcher::RucxRun && substitute_pml().is_none() {
             command.envs([stage::component_path()]);
         }
+        if emulation::is_on() {
+            let sizes_heap = self.env.keys().any(|name| name.contains("_SYMMETRIC_"));
+            command.envs(emulation::savings(!sizes_heap && !self.needs_default_heap));
+        }
+        if self.pins_symmetric_memory() {
+            command.env("MPITEST_PINNED", "1");
+        }
         command
             .env("OMPI_ALLOW_RUN_AS_ROOT", "1")
             .env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
@@ -437,11 +465,12 @@ impl Job {
     /// Asserts that nothing took a path that the topology lacks.
     #[track_caller]
     fn check_links(&self, traffic: &Traffic) {
-        let any = [Protocol::ALL, &[Protocol::Rma]].concat();
+        let any = [Protocol::ALL, &[Protocol::Rma, Protocol::Rdma]].concat();
         traffic.avoided(Link::Tcp, &[Protocol::SingleCopy]);
         match self.topology {
             Topology::Shm => traffic.avoided(Link::Tcp, &any),
             Topology::Tcp => traffic.avoided(Link::Shm, &any),
+            Topology::Verbs => traffic.avoided(Link::Shm, &any).avoided(Link::Tcp, &any),
             Topology::Hosts(_) => traffic,
         };
     }

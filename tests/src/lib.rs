@@ -11,17 +11,19 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `MPITEST_TOPOLOGY=tcp` or `hosts` | Runs the jobs over TCP alone, or on two hosts |
+//! | `MPITEST_TOPOLOGY=verbs` | Runs them over verbs alone, inside `scripts/rxe-vm` |
 //! | `MPITEST_TIMEOUT=SECONDS` | Replaces every job's time limit |
 //! | `MPITEST_NO_SKIP=1` | Fails the tests that this machine cannot run, instead of warning |
 //! | `MPITEST_PML=ob1` | Runs the programs on another PML and the ucx SPML, to check the programs |
 //!
 //! With `MPITEST_PML` one test always fails, so that such a run cannot pass for a real one.
 
+mod emulation;
 mod job;
 pub mod leftovers;
 pub mod machine;
 mod outcome;
-mod programs;
+pub mod programs;
 mod route;
 mod session;
 pub mod shape;

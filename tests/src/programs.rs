@@ -1,10 +1,12 @@
 //! Compiles the C programs in `programs/`.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::sync::{Mutex, PoisonError};
-use std::{env, fs};
+
+use crate::{emulation, stage};
 
 const FLAGS: [&str; 7] = [
     "-std=gnu11",
@@ -47,11 +49,23 @@ pub fn shmem(name: &str, linking: Linking) -> PathBuf {
     compile("oshcc", linking.flags(), &source, &program)
 }
 
-/// Makes each program once per test run, so that it follows the compiler on `PATH`.
+/// Whether the program was made after the last change to its source and to any header.
+fn is_fresh(program: &Path, source: &Path) -> bool {
+    let changed = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
+    let headers = (source.ancestors().skip(1).take(2))
+        .flat_map(|directory| fs::read_dir(directory).unwrap())
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|suffix| suffix == "h"));
+    let mut inputs = headers.chain([source.to_owned()]);
+    inputs.all(|input| changed(&input) < changed(program))
+}
+
+/// Makes each program once per test run, so that it follows the compiler on `PATH`. An emulated
+/// machine would take long over that, and uses what `compile_programs` has made outside it.
 fn compile(compiler: &str, flags: &[&str], source: &str, name: &str) -> PathBuf {
     static COMPILED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-    let directory = env::current_exe().unwrap().with_file_name("programs");
+    let directory = stage::workspace().join("target/programs");
     let program = directory.join(name);
     let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
     if compiled.contains(name) {
@@ -60,6 +74,9 @@ fn compile(compiler: &str, flags: &[&str], source: &str, name: &str) -> PathBuf 
 
     fs::create_dir_all(&directory).unwrap();
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("programs/{source}.c"));
+    if emulation::is_on() && is_fresh(&program, &source) {
+        return program;
+    }
     // Another test run may be starting the program, and must not find it half written.
     let draft = program.with_extension(process::id().to_string());
     let output = Command::new(compiler)

@@ -9,6 +9,7 @@ const UNSHARED: char = '-';
 pub enum Route {
     /// The default: loads and stores wherever PEs share a host.
     Direct,
+    /// Over verbs this is the one route on which puts and gets are not RDMA.
     Frames,
     /// The heap is still direct.
     StaticByFrames,
@@ -40,8 +41,12 @@ impl Route {
         }
         if data.windows(2).all(share) {
             traffic.avoided(job.link(), &[Protocol::Rma]);
+        } else if job.clone().routed(self).pins_symmetric_memory() {
+            traffic.accessed_by_rdma(1);
         } else {
-            traffic.used(job.link(), &[Protocol::Rma]);
+            traffic
+                .used(job.link(), &[Protocol::Rma])
+                .avoided(job.link(), &[Protocol::Rdma]);
         }
     }
 }

@@ -11,6 +11,8 @@ pub enum Topology {
     Shm,
     /// One host, with TCP on loopback as the only link between ranks.
     Tcp,
+    /// One host, with a Soft-RoCE device as the only link between ranks, as in `scripts/rxe-vm`.
+    Verbs,
     /// Each host gets a block of consecutive ranks, so a ring crosses both links.
     Hosts(Lab),
 }
@@ -21,8 +23,9 @@ impl Topology {
         match env::var("MPITEST_TOPOLOGY").as_deref() {
             Err(_) | Ok("shm") => Self::Shm,
             Ok("tcp") => Self::Tcp,
+            Ok("verbs") => Self::Verbs,
             Ok("hosts") => Self::Hosts(Lab::of(2)),
-            Ok(other) => panic!("MPITEST_TOPOLOGY is shm, tcp or hosts, not {other}"),
+            Ok(other) => panic!("MPITEST_TOPOLOGY is shm, tcp, verbs or hosts, not {other}"),
         }
     }
 
@@ -31,12 +34,13 @@ impl Topology {
         match self {
             Self::Shm => Link::Shm,
             Self::Tcp | Self::Hosts(_) => Link::Tcp,
+            Self::Verbs => Link::Verbs,
         }
     }
 
     pub(crate) fn default_ranks(&self) -> usize {
         match self {
-            Self::Shm | Self::Tcp => 2,
+            Self::Shm | Self::Tcp | Self::Verbs => 2,
             Self::Hosts(lab) => 2 * lab.hosts,
         }
     }
@@ -45,7 +49,7 @@ impl Topology {
     pub(crate) fn blocks(&self, ranks: usize) -> Vec<usize> {
         match self {
             Self::Shm => vec![ranks],
-            Self::Tcp => vec![1; ranks],
+            Self::Tcp | Self::Verbs => vec![1; ranks],
             Self::Hosts(lab) => (0..lab.hosts)
                 .map(|host| (ranks + lab.hosts - 1 - host) / lab.hosts)
                 .collect(),

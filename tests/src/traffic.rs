@@ -7,6 +7,7 @@ pub enum Link {
     Loopback,
     Shm,
     Tcp,
+    Verbs,
     /// A PE's own loads and stores on symmetric memory that it has mapped, its own included.
     Mapped,
 }
@@ -22,6 +23,8 @@ pub enum Protocol {
     Direct,
     /// Puts, gets and atomics by frames: sent by their origin, and received by their target.
     Rma,
+    /// Puts and gets by the adapter. Only their origin counts them, all as sent.
+    Rdma,
 }
 
 impl Link {
@@ -30,12 +33,19 @@ impl Link {
             Self::Loopback => "self",
             Self::Shm => "shm",
             Self::Tcp => "tcp",
+            Self::Verbs => "verbs",
             Self::Mapped => "mapped",
         }
     }
 
     fn named(name: &str) -> Option<Self> {
-        let all = [Self::Loopback, Self::Shm, Self::Tcp, Self::Mapped];
+        let all = [
+            Self::Loopback,
+            Self::Shm,
+            Self::Tcp,
+            Self::Verbs,
+            Self::Mapped,
+        ];
         all.into_iter().find(|link| link.name() == name)
     }
 }
@@ -53,6 +63,7 @@ impl Protocol {
             "single-copy" => Some(Self::SingleCopy),
             "direct" => Some(Self::Direct),
             "rma" => Some(Self::Rma),
+            "rdma" => Some(Self::Rdma),
             _ => None,
         }
     }
@@ -154,6 +165,15 @@ impl Traffic {
     pub fn accessed_directly(&self) -> &Self {
         let any = |stored, loaded| stored + loaded > 0;
         self.assert_bytes(Link::Mapped, &[Protocol::Direct], "some", any);
+        self
+    }
+
+    /// Asserts that adapters moved at least so many bytes of puts and gets.
+    #[track_caller]
+    pub fn accessed_by_rdma(&self, at_least: u64) -> &Self {
+        let wanted = format!("at least {at_least}");
+        let enough = |sent, _| sent >= at_least;
+        self.assert_bytes(Link::Verbs, &[Protocol::Rdma], &wanted, enough);
         self
     }
 

@@ -46,13 +46,13 @@ impl Tuning {
         use Protocol::{Eager, Rendezvous, SingleCopy};
         match (self, link) {
             (Self::AllEager | Self::SmallestRingEager, _) => traffic.used(link, &[Eager]),
-            (Self::AlwaysSingleCopy, Link::Shm) => {
+            (Self::AlwaysSingleCopy, Link::Shm | Link::Verbs) => {
                 traffic.used(link, &[SingleCopy]).avoided(link, &[Eager])
             }
             (Self::AllRendezvous | Self::AlwaysSingleCopy, _) => traffic
                 .used(link, Protocol::ANY_RENDEZVOUS)
                 .avoided(link, &[Eager]),
-            (Self::NeverSingleCopy | Self::SmallestRing, Link::Shm) => traffic
+            (Self::NeverSingleCopy | Self::SmallestRing, Link::Shm | Link::Verbs) => traffic
                 .used(link, &[Rendezvous])
                 .avoided(link, &[SingleCopy]),
             // A message to oneself that finds its receive is one copy, whatever that is called.

@@ -57,9 +57,10 @@ static void system_calls_write_where_peers_read(void)
     CHECK_EQ(seen, next);
 }
 
+/* Unless they are pinned for RDMA. */
 static void unused_pages_take_no_memory(void)
 {
-    CHECK(committed_bytes() < HUGE / 4);
+    CHECK(getenv("MPITEST_PINNED") ? committed_bytes() >= HUGE : committed_bytes() < HUGE / 4);
 }
 
 SHMEM_CASES_AFTER(write_and_start(), CASE(contents_survive_start_up),

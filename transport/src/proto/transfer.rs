@@ -5,7 +5,8 @@ use super::operation::Stage;
 use super::pull::Offer;
 use super::{Engine, State};
 use crate::address::Endpoint;
-use crate::link::{Link, Purpose, Remote, Transfer};
+use crate::layout::Block;
+use crate::link::{Exposure, Link, Purpose, Remote, Transfer};
 use crate::slab::SlabKey;
 
 impl State {
@@ -42,6 +43,12 @@ impl State {
 }
 
 impl<L: Link> Engine<L> {
+    /// Lets peers' adapters read and write the memory, if the link can.
+    pub fn expose_region(&mut self, memory: Block, is_shared: bool) -> Option<Exposure> {
+        let purpose = Purpose::Region { is_shared };
+        (self.state.config.single_copy).then(|| self.lanes.link.expose(memory, purpose))?
+    }
+
     /// Lets the peer's adapter read a long send's buffer until the send ends, if the link can.
     pub(super) fn expose_offer(&mut self, to: Endpoint, send: SlabKey) -> Option<Remote> {
         let (peer, operation) = (

@@ -8,7 +8,7 @@ use super::Worker;
 use crate::address::Endpoint;
 use crate::error::Error;
 use crate::layout::{Block, Buffer};
-use crate::link::{Link, Purpose, Remote};
+use crate::link::Remote;
 use crate::memory::{self, Atomic, Region, RegionKey, RemoteRegion, Window};
 use crate::message::Message;
 use crate::proto::{Access, Place};
@@ -51,18 +51,16 @@ impl Worker {
         }
     }
 
-    /// Registers the region with the host's RDMA adapters too, if there are any. That pins all its
-    /// pages. `is_shared` says that it lies in a shared mapping. Keys that were made before lack this.
+    /// Registers the region with the host's RDMA adapters too, if there are any and `single_copy` is
+    /// on. That pins all its pages. `is_shared` says that it lies in a shared mapping. Keys that were
+    /// made before lack this.
     pub fn expose(&self, region: &mut Region, is_shared: bool) {
         let mut core = self.core.lock();
         let window = core
             .engine
             .own_window(region.id)
             .expect("the region is registered");
-        region.exposure = core
-            .engine
-            .link()
-            .expose(window.block(), Purpose::Region { is_shared });
+        region.exposure = core.engine.expose_region(window.block(), is_shared);
         core.print_warnings();
     }
 
