@@ -55,7 +55,8 @@ struct Rig<L> {
 }
 
 fn end_with(rank: usize, tls: &str) -> (LinkSet, Address) {
-    let settings = [("TLS", tls), ("DEVICES", "lo"), ("SHM_RING_SIZE", "20k")];
+    let devices = if tls == "verbs" { "rxe0" } else { "lo" };
+    let settings = [("TLS", tls), ("DEVICES", devices), ("SHM_RING_SIZE", "20k")];
     let environment = settings.map(|(name, value)| (format!("RUCX_{name}"), value.to_owned()));
     let config = rucx_params::resolve(&|_| None, &environment)
         .unwrap()
@@ -72,15 +73,22 @@ fn real_end(rank: usize) -> (LinkSet, Address) {
 }
 
 /// The end with the lower name leads the handshake.
-fn tcp_between(sender: usize, receiver: usize) -> Rig<LinkSet> {
-    let (receiver, address) = end_with(receiver, "tcp");
-    let mut rig = Rig::new(vec![end_with(sender, "tcp").0, receiver], &address, None);
+fn between(sender: usize, receiver: usize, tls: &str) -> Rig<LinkSet> {
+    let (receiver, address) = end_with(receiver, tls);
+    let mut rig = Rig::new(vec![end_with(sender, tls).0, receiver], &address, None);
     rig.open();
     rig
 }
 
 fn tcp() -> Rig<LinkSet> {
-    tcp_between(0, 1)
+    between(0, 1, "tcp")
+}
+
+#[cfg(feature = "verbs")]
+fn verbs() -> Rig<LinkSet> {
+    let rig = between(0, 1, "verbs");
+    assert_eq!(rig.lane.kind, LinkKind::Verbs);
+    rig
 }
 
 fn loopback() -> Rig<LinkSet> {
@@ -150,13 +158,14 @@ impl<L: Link> Rig<L> {
             .map(|status| status.state.clone())
     }
 
-    /// Tends both ends until their lane is up.
+    /// Serves both ends until their lane is up.
     fn open(&mut self) {
         for _ in 0..5000 {
             self.now += Duration::from_micros(100);
-            self.ends
-                .iter_mut()
-                .for_each(|end| end.tend(self.now, &mut self.inbox).unwrap());
+            for end in &mut self.ends {
+                end.tend(self.now, &mut self.inbox).unwrap();
+                end.poll(&mut self.inbox);
+            }
             if [0, 1]
                 .iter()
                 .all(|&end| matches!(self.state(end), Some(LaneState::Up(_))))
@@ -168,13 +177,29 @@ impl<L: Link> Rig<L> {
         panic!("the lane does not open");
     }
 
+    /// Only a sender over verbs has anything to take in: its completions and credits.
+    fn serve_sender(&mut self) {
+        if self.lane.kind == LinkKind::Verbs {
+            self.ends[0].tend(self.now, &mut self.inbox).unwrap();
+            self.ends[0].poll(&mut self.inbox);
+        }
+        self.ends[0].flush(PEER, self.lane);
+    }
+
+    /// Lets an adapter, which works by itself, deliver a few short frames.
+    fn await_adapter(&mut self) {
+        while self.lane.kind == LinkKind::Verbs && !self.ends[0].is_delivered(PEER, self.lane) {
+            self.serve_sender();
+        }
+    }
+
     /// Lets a second pass, and polls the receiver once.
     fn poll(&mut self) -> usize {
         self.now += Duration::from_secs(1);
         if let Some(network) = &self.network {
             network.borrow_mut().now = self.now;
         }
-        self.ends[0].flush(PEER, self.lane);
+        self.serve_sender();
         let receiver = self.ends.last_mut().unwrap();
         receiver.tend(self.now, &mut self.inbox).unwrap();
         receiver.poll(&mut self.inbox)
@@ -239,6 +264,7 @@ impl<L: Link> Rig<L> {
 
     fn a_stopped_poll_keeps_the_rest(mut self) {
         (0..3).for_each(|byte| self.send(Class::Data, &[byte]).unwrap());
+        self.await_adapter();
         self.inbox.stops = true;
         assert_eq!(self.poll(), 1);
         assert_eq!(self.drain(), [[0], [1], [2]]);
@@ -274,16 +300,22 @@ impl<L: Link> Rig<L> {
 
 macro_rules! for_links {
     ($links:tt: $($case:ident),* $(,)?) => {$(for_links!(@one $case $links);)*};
-    (@one $case:ident [$($link:ident),*]) => {
+    (@one $case:ident [$($(#[$attribute:meta])* $link:ident),*]) => {
         mod $case {$(
             #[test]
+            $(#[$attribute])*
             fn $link() { super::$link().$case(); }
         )*}
     };
 }
 
 for_links!(
-    [loopback, shm, sim, tcp]:
+    [
+        loopback, shm, sim, tcp,
+        #[cfg(feature = "verbs")]
+        #[ignore = "needs Soft-RoCE: run `make test-verbs`"]
+        verbs
+    ]:
     frames_of_every_length_arrive_whole_and_in_order,
     only_the_bytes_that_were_filled_are_sent,
     control_frames_pass_a_lane_that_is_full_of_data,
@@ -346,7 +378,7 @@ fn tcp_opens_one_connection_whichever_end_calls_and_if_both_do() {
         let mut both = Rig::new(vec![one, other], &theirs, None);
         both.ends[1].connect(PEER, &own).unwrap();
         both.open();
-        for mut rig in [tcp_between(first, second), both] {
+        for mut rig in [between(first, second, "tcp"), both] {
             for _ in 0..2 {
                 rig.send(Class::Data, &[1, 2]).unwrap();
                 assert_eq!(rig.drain(), [[1, 2]]);
