@@ -23,6 +23,10 @@ parameters! {
     /// The ports on which ranks listen for TCP peers. Each rank of a host needs one.
     tcp_port_range: RangeInclusive<u16> = "any", PortRange, ucx::TCP_PORT_RANGE;
 
+    /// Lets TCP use BBR where that is the system's congestion control. Its pacing slows messages on
+    /// a local network, so off takes Reno in its place. Any other algorithm is left alone.
+    tcp_bbr: bool = "off", Switch;
+
     /// The entry of each verbs port's GID table to use. With auto, RoCE prefers version 2 and an
     /// IPv4 address, and InfiniBand takes the first.
     verbs_gid_index: Option<u8> = "auto", Auto(Integer(0..=255)), ucx::IB_GID_INDEX;

@@ -14,6 +14,9 @@ use crate::tally::{self, Poller};
 /// the engine. It gets a turn whenever this many polls have been made.
 const POLLS_PER_TURN: u32 = 128;
 const POLLS_PER_YIELD: u32 = 8;
+/// A store that takes longer comes from a distant core. Looking at its line less often then lets
+/// it through sooner.
+const EAGER_POLLS: u32 = 4;
 /// Direct reads poll only now and then, so each such poll stands for several.
 const POLLS_PER_READ_POLL: u32 = 32;
 
@@ -77,11 +80,16 @@ impl Job {
     #[inline(always)]
     pub fn block_until(&self, mut is_over: impl FnMut() -> bool) {
         let mut backoff = Backoff::default();
+        let mut polls = 0u32;
         while !is_over() {
+            polls = polls.saturating_add(1);
             if self.worker.advance() > 0 {
                 backoff = Backoff::default();
                 self.owe_host(1);
-            } else if !is_over() {
+            } else {
+                if polls >= EAGER_POLLS {
+                    std::hint::spin_loop();
+                }
                 self.owe_host(
                     match self.worker.idle(&mut backoff, || !process::has_windows()) {
                         Pause::Spun => 1,

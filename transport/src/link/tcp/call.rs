@@ -38,6 +38,7 @@ pub(super) struct Line<'a> {
     pub theirs: &'a Address,
     pub poller: &'a Poller,
     pub timeout: Duration,
+    pub allows_bbr: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -35,6 +35,8 @@ pub(super) struct Connection {
     pub is_at_end: bool,
     /// The other end has closed, so the socket is read to its end whatever events say.
     pub is_closing: bool,
+    /// Whether the poller reports the data socket. If not, every poll reads it.
+    pub is_reported: bool,
     /// Counts the turns that read anything.
     pub heard: u64,
     /// That count at the last look, and since when it has stood.
@@ -69,6 +71,7 @@ impl Connection {
             stop: None,
             is_at_end: false,
             is_closing: false,
+            is_reported: true,
             heard: 0,
             silence: (0, now),
             acknowledged: 0,

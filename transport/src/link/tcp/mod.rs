@@ -49,6 +49,7 @@ struct Peer {
 pub(super) struct Tcp {
     own: Address,
     timeout: Duration,
+    allows_bbr: bool,
     listeners: Vec<Listener>,
     /// Why the link carries no frames, if so.
     absence: Option<String>,
@@ -72,6 +73,8 @@ pub(super) struct Tcp {
     clock: Duration,
     next_tick: Duration,
     next_review: Duration,
+    /// Busy lanes that are out of the poller, since its bookkeeping delays every arrival.
+    unreported: Vec<RailId>,
 }
 
 fn lane(rail: u8) -> Lane {
@@ -146,6 +149,7 @@ impl Tcp {
         Ok(Self {
             own: address.clone(),
             timeout: config.peer_timeout,
+            allows_bbr: config.tcp_bbr,
             listeners,
             absence,
             poller,
@@ -164,6 +168,7 @@ impl Tcp {
             clock: Duration::ZERO,
             next_tick: Duration::ZERO,
             next_review: Duration::ZERO,
+            unreported: Vec::new(),
         })
     }
 
@@ -218,6 +223,9 @@ impl Tcp {
 
     /// Returns false if there is work already. Otherwise the next event wakes a sleeper.
     pub fn request_wakeup(&mut self) -> bool {
+        if !self.report_all() {
+            return false;
+        }
         self.collect_events();
         // With no lane open, nothing polls, and what is listed as ready has no connection.
         (self.ready.is_empty() || !self.has_open_lanes()) && self.news.is_empty()
@@ -349,6 +357,30 @@ impl Tcp {
         }
     }
 
+    /// Takes a lane's data socket out of the poller, or puts it back. Returns whether it is so now.
+    fn set_reported(&mut self, id: RailId, is_reported: bool) -> bool {
+        let poller = self.poller.take();
+        let connection = self.rail(id).and_then(|rail| rail.connection.as_deref_mut());
+        let is_set = poller.as_ref().zip(connection).is_none_or(|(poller, connection)| {
+            let is_set = connection.is_reported == is_reported || match is_reported {
+                true => poller.watch(&connection.data, Source::Rail(id, Role::Data)).is_ok(),
+                false => poller.forget(&connection.data).is_ok(),
+            };
+            connection.is_reported = is_reported == is_set;
+            is_set
+        });
+        self.poller = poller;
+        is_set
+    }
+
+    /// Returns false if the kernel has no room for some lane, which polls then go on reading.
+    fn report_all(&mut self) -> bool {
+        let mut unreported = std::mem::take(&mut self.unreported);
+        unreported.retain(|&id| !self.set_reported(id, true));
+        self.unreported = unreported;
+        self.unreported.is_empty()
+    }
+
     fn review_recent(&mut self) {
         let mut recent = std::mem::take(&mut self.recent);
         recent.retain_mut(|(id, reviewed)| {
@@ -363,6 +395,16 @@ impl Tcp {
                 traffic.is_some_and(|traffic| std::mem::replace(reviewed, traffic) != traffic);
             rail.is_recent
         });
+        let is_few = recent.len() <= MAX_READ_DIRECTLY;
+        let is_busy = |id: &RailId| is_few && recent.iter().any(|(busy, _)| busy == id);
+        if !self.unreported.iter().all(is_busy) {
+            self.report_all();
+        }
+        for &(id, _) in recent.iter().filter(|_| is_few) {
+            if !self.unreported.contains(&id) && self.set_reported(id, false) {
+                self.unreported.push(id);
+            }
+        }
         self.recent = recent;
     }
 }
@@ -507,6 +549,9 @@ impl Link for Tcp {
             for index in 0..self.recent.len() {
                 self.mark_ready(self.recent[index].0, false);
             }
+        }
+        for index in 0..self.unreported.len() {
+            self.mark_ready(self.unreported[index], false);
         }
         if self.open_lanes > self.recent.len() || self.recent.len() > MAX_READ_DIRECTLY {
             self.polls_until_look = self.polls_until_look.checked_sub(1).unwrap_or_else(|| {

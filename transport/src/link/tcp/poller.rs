@@ -77,6 +77,10 @@ impl Poller {
         }
     }
 
+    pub fn forget(&self, socket: &Socket) -> Result<()> {
+        epoll::delete(&self.0, socket)
+    }
+
     /// Leaves a socket that is watched already as it is, since a fresh report would come for ever.
     pub fn watch_stranger(&self, socket: &Socket) -> Result<()> {
         let source = Source::Stranger(socket.number());

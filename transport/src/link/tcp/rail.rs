@@ -153,7 +153,7 @@ impl Rail {
                     });
             match picked {
                 Ok(None) => self.calls.push(call),
-                Ok(Some(generation)) => return self.open(call, generation, now),
+                Ok(Some(generation)) => return self.open(call, line, generation, now),
                 Err(cause) => self.note_failure(&call, cause, line, now),
             }
         }
@@ -191,10 +191,13 @@ impl Rail {
             .map(|()| Some(self.generation + 1))
     }
 
-    fn open(&mut self, call: Call, generation: u32, now: Duration) {
+    fn open(&mut self, call: Call, line: &Line, generation: u32, now: Duration) {
         self.close();
         self.calls.clear();
         let [watch, data] = call.into_sockets();
+        if !line.allows_bbr {
+socket::replace_bbr(&data);
+}
         self.ends = socket::ends(&data).or(self.ends);
         self.connection = Some(Box::new(Connection::new(watch, data, now)));
         (self.generation, self.next_dial) = (generation, now);

@@ -81,6 +81,13 @@ pub(super) fn keep_alive(socket: &Socket, timeout: Duration) -> Result<()> {
     sockopt::set_socket_keepalive(socket, true)
 }
 
+/// Reno is the one algorithm that every kernel has, and lets anyone choose.
+pub(super) fn replace_bbr(socket: &Socket) {
+    if sockopt::tcp_congestion(socket).is_ok_and(|name| name.starts_with("bbr")) {
+        let _ = sockopt::set_tcp_congestion(socket, "reno");
+    }
+}
+
 /// Makes closing discard what is queued, and tell the peer at once.
 pub(super) fn abandon(socket: &Socket) {
     let _ = sockopt::set_socket_linger(socket, Some(Duration::ZERO));

@@ -114,6 +114,7 @@ impl Tcp {
             theirs: address,
             poller: self.poller.as_ref()?,
             timeout: self.timeout,
+            allows_bbr: self.allows_bbr,
         };
         let (before, was_open) = (rail.state.clone(), rail.connection.is_some());
         let result = act(rail, &line, siblings, &mut self.calls_made);
