@@ -1,7 +1,8 @@
 //! The thread that serves remote memory access while the program computes.
 //!
-//! While the program polls the worker, the helper only looks in now and then. Once the program has
-//! stopped, the helper takes over: it sends what waits, and sleeps on the links' descriptors.
+//! While the program polls the worker it keeps putting off the helper's alarm, since waking a thread
+//! on its core costs it many messages' time. Once the program has stopped, the alarm goes off and the
+//! helper takes over: it sends what waits, and sleeps on the links' descriptors.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -11,12 +12,17 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
+
 use super::Worker;
 use crate::error::Error;
 use crate::system;
 
-/// Two looks tell that the program has left, which is then less than a millisecond ago.
-const LOOK_EVERY: Duration = Duration::from_micros(450);
+/// The program has then left less than a millisecond ago.
+const ALARM_AFTER: Duration = Duration::from_micros(900);
+const POSTPONE_EVERY: Duration = Duration::from_micros(500);
 /// A wake-up that crosses the request for it is missed, so the first sleep is short.
 const FIRST_SLEEP: Duration = Duration::from_micros(200);
 /// Bounds how late the links' timers fire.
@@ -25,6 +31,7 @@ const LONG_SLEEP: Duration = Duration::from_millis(50);
 /// Ends the helper's sleep.
 pub(super) struct Bell {
     event: OwnedFd,
+    alarm: OwnedFd,
     is_dismissed: AtomicBool,
 }
 
@@ -34,15 +41,45 @@ impl Bell {
         let _ = rustix::io::write(&self.event, &1u64.to_ne_bytes());
     }
 
-    /// Returns whether the whole time has passed.
-    fn sleep(&self, time: Duration, links: Option<&OwnedFd>) -> bool {
-        let mut sources =
-            [&self.event, links.unwrap_or(&self.event)].map(|fd| PollFd::new(fd, PollFlags::IN));
-        let ready = poll(&mut sources, Timespec::try_from(time).ok().as_ref());
-        if !sources[0].revents().is_empty() {
+    /// Also silences an alarm that has gone off.
+    fn set_alarm(&self) {
+        let once = Itimerspec {
+            it_interval: Timespec::default(),
+            it_value: Timespec {
+                tv_sec: 0,
+                tv_nsec: ALARM_AFTER.as_nanos() as _,
+            },
+        };
+        timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once).expect("the time is valid");
+    }
+
+    /// Sleeps until the bell rings, `other` is readable or `time` has passed. Returns which of the
+    /// first two happened.
+    fn sleep(&self, other: &OwnedFd, time: Option<Duration>) -> [bool; 2] {
+        let mut sources = [&self.event, other].map(|fd| PollFd::new(fd, PollFlags::IN));
+        let time = time.and_then(|time| Timespec::try_from(time).ok());
+        // A failure only shortens the sleep.
+        let _ = poll(&mut sources, time.as_ref());
+        let ready = sources.map(|source| !source.revents().is_empty());
+        if ready[0] {
             let _ = rustix::io::read(&self.event, &mut [0u8; 8]);
         }
-        ready == Ok(0)
+        ready
+    }
+}
+
+/// The polling program's hold on the helper's alarm.
+pub(super) struct Snooze {
+    bell: Arc<Bell>,
+    postponed: Instant,
+}
+
+impl Snooze {
+    pub fn postpone(&mut self, now: Instant) {
+        if now.saturating_duration_since(self.postponed) >= POSTPONE_EVERY {
+            self.postponed = now;
+            self.bell.set_alarm();
+        }
     }
 }
 
@@ -59,9 +96,15 @@ impl Worker {
         const ACTION: &str = "start the helper thread";
         let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
         let event = event.map_err(|cause| Error::system(ACTION, cause))?;
+        let alarm = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC);
         let bell = Arc::new(Bell {
             event,
+            alarm: alarm.map_err(|cause| Error::system(ACTION, cause))?,
             is_dismissed: AtomicBool::new(false),
+        });
+        self.core.lock().snooze = Some(Snooze {
+            bell: bell.clone(),
+            postponed: Instant::now(),
         });
         self.core.make_concurrent();
         let (worker, heard) = (self.clone(), bell.clone());
@@ -72,17 +115,19 @@ impl Worker {
 
     fn help(&self, bell: &Arc<Bell>) {
         let links = self.dormitory.poller();
-        let (mut seen, mut slept_through) = (None, false);
+        let (mut seen, mut slept_through, mut is_alarmed) = (None, false, false);
         while !bell.is_dismissed.load(SeqCst) {
             let core = self.core.lock_if_idle().filter(|core| {
                 let has_left = seen.replace(core.activity()) == Some(core.activity());
-                has_left && !self.dormitory.is_watched()
+                (has_left || is_alarmed) && !self.dormitory.is_watched()
             });
             let Some(mut core) = core else {
                 slept_through = false;
-                bell.sleep(LOOK_EVERY, None);
+                bell.set_alarm();
+                [_, is_alarmed] = bell.sleep(&bell.alarm, None);
                 continue;
             };
+            is_alarmed = false;
             core.sleeping_helper = None;
             core.engine.link().cancel_wakeup();
             core.engine.hasten_link();
@@ -94,16 +139,14 @@ impl Worker {
             core.polls_until_tend = 1;
             seen = Some(core.activity());
             drop(core);
-            slept_through = is_quiet
-                && bell.sleep(
-                    if slept_through {
-                        LONG_SLEEP
-                    } else {
-                        FIRST_SLEEP
-                    },
-                    Some(&links),
-                );
+            let time = if slept_through {
+                LONG_SLEEP
+            } else {
+                FIRST_SLEEP
+            };
+            slept_through = is_quiet && bell.sleep(&links, Some(time)) == [false; 2];
         }
+        self.core.lock().snooze = None;
     }
 }
 

@@ -10,8 +10,8 @@ use std::time::Instant;
 use rucx_params::{Config, LinkKind};
 use rustix::time::{ClockId, clock_gettime};
 
-use self::helper::Bell;
 pub use self::helper::Helper;
+use self::helper::{Bell, Snooze};
 use crate::address::{self, Address, Endpoint};
 use crate::error::Error;
 use crate::layout::{Block, Buffer};
@@ -49,6 +49,7 @@ struct Core {
     warn: fn(&str),
     /// Present while the helper relies on the links to wake it. Any other poll may undo that.
     sleeping_helper: Option<Arc<Bell>>,
+    snooze: Option<Snooze>,
 }
 
 impl Core {
@@ -57,6 +58,9 @@ impl Core {
         self.polls_until_tend = POLLS_PER_TEND;
         self.tends = self.tends.wrapping_add(1);
         self.wake_helper();
+        if let Some(snooze) = &mut self.snooze {
+            snooze.postpone(now);
+        }
         self.engine.tend(now);
         self.print_warnings();
     }
@@ -128,6 +132,7 @@ impl Worker {
             tends: 0,
             warn: identity.warn,
             sleeping_helper: None,
+            snooze: None,
         };
         Ok(Self {
             core: ModeLock::new(threading, core),
@@ -184,7 +189,7 @@ impl Worker {
     fn act_and_leave<R>(&self, call: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
         let mut core = self.core.lock();
         let result = call(&mut core.engine);
-        if core.engine.has_work() {
+        if core.sleeping_helper.is_some() && core.engine.has_work() {
             core.wake_helper();
         }
         drop(core);

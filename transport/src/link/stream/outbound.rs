@@ -18,6 +18,8 @@ const CONTROL_RESERVE: usize = 512 << 10;
 /// A shorter payload costs less to copy than to give the kernel as a piece of its own.
 const LEAST_LOAN: usize = 4096;
 const MAX_PIECES: usize = 128;
+/// Deep in a burst, reading the clock would cost as much as the frames do.
+const FRAMES_PER_LOOK: u64 = 16;
 
 /// A payload that leaves from its owner's buffer, after the gathered bytes before `at`.
 struct Loan {
@@ -37,6 +39,8 @@ pub(crate) struct Outbound {
     pub accepted: u64,
     pub departed: u64,
     last_write: Option<Instant>,
+    /// Frames taken since then.
+    gathered: u64,
     is_blocked: bool,
     /// Why nothing more will leave.
     pub failure: Option<Errno>,
@@ -139,10 +143,11 @@ impl Outbound {
 
     #[inline]
     fn write_unless_gathering(&mut self, sink: impl FnMut(&[IoSlice]) -> Result<usize, Errno>) {
-        let is_burst = self.has_room(Class::Data)
-            && self
-                .last_write
-                .is_some_and(|last| last.elapsed() < self.burst);
+        self.gathered += 1;
+        let looks_at_clock =
+            self.gathered <= FRAMES_PER_LOOK || self.gathered.is_multiple_of(FRAMES_PER_LOOK);
+        let is_recent = |last: Instant| !looks_at_clock || last.elapsed() < self.burst;
+        let is_burst = self.has_room(Class::Data) && self.last_write.is_some_and(is_recent);
         if !is_burst && !self.is_blocked {
             self.write(sink);
         }
@@ -167,7 +172,7 @@ impl Outbound {
         }
         let has_written = self.departed > before;
         if has_written {
-            self.last_write = Some(Instant::now());
+            (self.last_write, self.gathered) = (Some(Instant::now()), 0);
         }
         has_written
     }

@@ -360,15 +360,23 @@ impl Tcp {
     /// Takes a lane's data socket out of the poller, or puts it back. Returns whether it is so now.
     fn set_reported(&mut self, id: RailId, is_reported: bool) -> bool {
         let poller = self.poller.take();
-        let connection = self.rail(id).and_then(|rail| rail.connection.as_deref_mut());
-        let is_set = poller.as_ref().zip(connection).is_none_or(|(poller, connection)| {
-            let is_set = connection.is_reported == is_reported || match is_reported {
-                true => poller.watch(&connection.data, Source::Rail(id, Role::Data)).is_ok(),
-                false => poller.forget(&connection.data).is_ok(),
-            };
-            connection.is_reported = is_reported == is_set;
-            is_set
-        });
+        let connection = self
+            .rail(id)
+            .and_then(|rail| rail.connection.as_deref_mut());
+        let is_set = poller
+            .as_ref()
+            .zip(connection)
+            .is_none_or(|(poller, connection)| {
+                let is_set = connection.is_reported == is_reported
+                    || match is_reported {
+                        true => poller
+                            .watch(&connection.data, Source::Rail(id, Role::Data))
+                            .is_ok(),
+                        false => poller.forget(&connection.data).is_ok(),
+                    };
+                connection.is_reported = is_reported == is_set;
+                is_set
+            });
         self.poller = poller;
         is_set
     }

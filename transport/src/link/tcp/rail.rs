@@ -196,8 +196,8 @@ impl Rail {
         self.calls.clear();
         let [watch, data] = call.into_sockets();
         if !line.allows_bbr {
-socket::replace_bbr(&data);
-}
+            socket::replace_bbr(&data);
+        }
         self.ends = socket::ends(&data).or(self.ends);
         self.connection = Some(Box::new(Connection::new(watch, data, now)));
         (self.generation, self.next_dial) = (generation, now);

@@ -307,7 +307,7 @@ impl<L: Link> Engine<L> {
             .stats
             .count(peer.lane.kind, Protocol::Rma, Direction::Sent, len);
         self.state.list_accessed(to);
-        if self.is_gathering(to) {
+        if !self.state.peers[to.index()].is_busy && self.is_gathering(to) {
             self.state.mark_busy(to);
         }
         true
