@@ -63,6 +63,8 @@ struct rucx_shmem_calls {
     void (*wait)(const void *word, size_t width, int comparison, int64_t value);
     bool (*test)(const void *word, size_t width, int comparison, int64_t value);
     void (*barrier)(const struct rucx_active_set *set);
+    void (*collect)(const struct rucx_active_set *set, void *target, const void *source, size_t len,
+                    bool is_fixed);
     void (*all_to_all)(const struct rucx_active_set *set, void *target, const void *source,
                        ptrdiff_t target_stride, ptrdiff_t source_stride, size_t count, size_t width);
     void *allocated, *put, *put_nb, *get, *get_nb, *fence, *quiet, *put_all_nb;

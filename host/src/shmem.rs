@@ -78,6 +78,7 @@ pub struct ShmemCalls {
     pub wait: Compare<()>,
     pub test: Compare<bool>,
     pub barrier: unsafe extern "C" fn(&ActiveSet),
+    pub collect: unsafe extern "C" fn(&ActiveSet, *mut u8, *mut u8, usize, bool),
     pub all_to_all: unsafe extern "C" fn(&ActiveSet, *mut u8, *mut u8, isize, isize, usize, usize),
     pub allocated: unsafe extern "C" fn(*mut u8, usize),
     pub put: Transfer,

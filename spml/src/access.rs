@@ -42,7 +42,14 @@ impl Job {
         (len <= segment.end - address).then_some((index, address - segment.start))
     }
 
-    fn locate(&self, what: &str, address: *mut u8, len: usize, pe: i32) -> (&RemoteRegion, usize) {
+    /// Ends the job unless the range is symmetric.
+    pub fn locate(
+        &self,
+        what: &str,
+        address: *mut u8,
+        len: usize,
+        pe: i32,
+    ) -> (&RemoteRegion, usize) {
         let regions = &self.pe(pe).regions;
         let found = self
             .segment_of(address.addr(), len)

@@ -1,4 +1,4 @@
-//! Barriers and all-to-all exchanges. The host builds the other collectives on MPI.
+//! Barriers, collects and all-to-all exchanges. The host builds the other collectives on MPI.
 //!
 //! A barrier disseminates: in round `r` each member signals the one `2^r` places after it.
 
@@ -17,8 +17,8 @@ use crate::memory::heap;
 /// The PML's contexts have 32 bits, so these meet none of them.
 const HOST_MESSAGES: u64 = 1 << 63;
 const BARRIERS: u64 = HOST_MESSAGES + 1;
-/// Plus the place of a `pSync`, which tells apart barriers that threads run at the same time.
-const SET_BARRIERS: u64 = 3 << 62;
+/// Plus the place of a `pSync`, which tells apart collectives that threads run at the same time.
+const ACTIVE_SETS: u64 = 3 << 62;
 /// Two lines, since processors fetch lines in pairs.
 const FLAG_SPACING: usize = 128;
 const _: () = assert!(FLAG_SPACING * u32::BITS as usize <= heap::RESERVED);
@@ -101,16 +101,19 @@ impl Job {
             .expect("the host passes only sets of this PE")
     }
 
+    fn context_of(&self, set: &ActiveSet) -> u64 {
+        set.sync().map_or(BARRIERS, |sync| {
+            let (segment, offset) = self.segment_of(sync, 0).unwrap_or_default();
+            ACTIVE_SETS + ((segment as u64) << 56) + offset as u64
+        })
+    }
+
     /// The host has called quiet where the standard asks for it. `pSync` is never written.
     pub fn barrier(&self, set: &ActiveSet) {
-        let context = match (set.sync(), &self.flag_barrier) {
-            (None, Some(flags)) => return flags.pass(self),
-            (None, None) => BARRIERS,
-            (Some(sync), _) => {
-                let (segment, offset) = self.segment_of(sync, 0).unwrap_or_default();
-                SET_BARRIERS + ((segment as u64) << 56) + offset as u64
-            }
-        };
+        if let (None, Some(flags)) = (set.sync(), &self.flag_barrier) {
+            return flags.pass(self);
+        }
+        let context = self.context_of(set);
         let (members, place) = (set.members(), self.place_in(set));
         let member = |steps: usize| members[(place + steps) % members.len()] as i32;
         for distance in distances(members.len()) {
@@ -121,6 +124,76 @@ impl Job {
                 Buffer::empty(),
             ));
             self.finish(sent);
+        }
+    }
+
+    /// Completes `whole`, of which member `i` has the bytes from `bounds[i]` to `bounds[i + 1]`. In
+    /// each round a member doubles the run of parts that it has, which begins with its own.
+    ///
+    /// # Safety
+    /// `whole` must be writable up to the last bound.
+    unsafe fn share_parts(&self, set: &ActiveSet, whole: *mut u8, bounds: &[usize]) {
+        let (members, place, context) = (set.members(), self.place_in(set), self.context_of(set));
+        let count = members.len();
+        let run = |first: usize, parts: usize| {
+            let end = first + parts;
+            let ranges = [first..end.min(count), 0..end.saturating_sub(count)];
+            let bytes = ranges.map(|parts| bounds[parts.start]..bounds[parts.end]);
+            bytes
+                .into_iter()
+                .filter(|bytes| !bytes.is_empty())
+                .map(|bytes| {
+                    // SAFETY: as the caller promises; a round's two runs do not overlap.
+                    Buffer::from(unsafe { Block::new(whole.add(bytes.start), bytes.len()) })
+                })
+        };
+        for distance in distances(count) {
+            let parts = distance.min(count - distance);
+            let (from, to) = (
+                (place + distance) % count,
+                (place + count - distance) % count,
+            );
+            let receives = run(from, parts)
+                .map(|into| self.start_receive(context, members[from] as i32, into));
+            let sends =
+                run(place, parts).map(|bytes| self.start_send(context, members[to] as i32, bytes));
+            let started: Vec<_> = receives.chain(sends).collect();
+            started.into_iter().for_each(|started| self.finish(started));
+        }
+    }
+
+    /// Joins each member's `len` bytes in `target`. With `is_fixed`, all have the same `len`. The
+    /// host's own way without MPI takes a fence for a quiet, and can return too soon.
+    ///
+    /// # Safety
+    /// `source` must be readable for `len` bytes.
+    pub unsafe fn collect(
+        &self,
+        set: &ActiveSet,
+        [target, source]: [*mut u8; 2],
+        len: usize,
+        is_fixed: bool,
+    ) {
+        let (count, place) = (set.members().len(), self.place_in(set));
+        let mut lens = vec![len; count];
+        if !is_fixed {
+            let bounds: Vec<_> = (0..=count)
+                .map(|index| index * size_of::<usize>())
+                .collect();
+            // SAFETY: those are the bounds of the elements.
+            unsafe { self.share_parts(set, lens.as_mut_ptr().cast(), &bounds) };
+        }
+        let mut bounds = vec![0usize];
+        for len in lens {
+            bounds.push(len.saturating_add(bounds[bounds.len() - 1]));
+        }
+        if bounds[count] > 0 {
+            self.locate("a collect", target, bounds[count], self.me as i32);
+            // SAFETY: the target has just been checked, and the caller promises the source.
+            unsafe {
+                std::ptr::copy(source, target.add(bounds[place]), len);
+                self.share_parts(set, target, &bounds);
+            }
         }
     }
 

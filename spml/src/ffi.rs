@@ -28,6 +28,7 @@ pub static CALLS: ShmemCalls = ShmemCalls {
     wait,
     test,
     barrier,
+    collect,
     all_to_all,
     allocated,
     put: put::<true>,
@@ -339,6 +340,17 @@ unsafe extern "C" fn receive(into: *mut u8, len: usize, pe: c_int) {
 
 extern "C" fn barrier(set: &ActiveSet) {
     job().barrier(set);
+}
+
+unsafe extern "C" fn collect(
+    set: &ActiveSet,
+    target: *mut u8,
+    source: *mut u8,
+    len: usize,
+    is_fixed: bool,
+) {
+    // SAFETY: the host's contract.
+    unsafe { job().collect(set, [target, source], len, is_fixed) }
 }
 
 unsafe extern "C" fn all_to_all(

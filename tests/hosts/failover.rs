@@ -131,6 +131,14 @@ fn losing_either_rail_neither_loses_nor_repeats_an_atomic() {
 }
 
 #[test]
+fn a_send_ends_although_its_acknowledgement_is_lost() {
+    needs_labs!();
+    for (outcome, rail) in under_each_fault(&outage("lost_acknowledgement")) {
+        rails_warned_of(&outcome, &[rail]);
+    }
+}
+
+#[test]
 fn a_rail_that_returns_is_used_again() {
     needs_labs!();
     let jobs =

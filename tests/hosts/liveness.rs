@@ -248,3 +248,21 @@ fn a_longer_cut_is_survived_with_a_longer_timeout_or_none() {
         outcome.quiet_traffic().used(Link::Tcp, ANY);
     }
 }
+
+#[test]
+fn faults_that_leave_the_host_answering_are_named() {
+    needs_labs!();
+    let job = |case| impatient(across(Lab::of(2), Job::new("hosts/outage", case)));
+    let drop_long_packets = "nft 'add table inet hole; \
+        add chain inet hole in { type filter hook input priority 0; }; \
+        add rule inet hole in iifname rail0 meta length > 1000 drop'";
+    let outcomes = at_once([
+        job("long_message_after_a_fault").arg(drop_long_packets),
+        job("unreadable_send_buffer"),
+    ]);
+    let causes = ["check the MTU", "a send buffer is not readable memory"];
+    for (outcome, cause) in outcomes.iter().zip(causes) {
+        assert!(outcome.failed(), "{outcome}");
+        outcome.assert_says(&["lost rank ", cause]);
+    }
+}

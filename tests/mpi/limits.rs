@@ -23,6 +23,7 @@ fn carries_over_4_gib(job: Job, protocols: &[Protocol]) {
 fn message_over_4_gib_arrives_by_single_copy() {
     if machine::has_cross_memory_attach() {
         let job = Job::new("huge", "contiguous").on_shm();
+        let job = job.param("single_copy_thresh", "1m");
         carries_over_4_gib(job, &[Protocol::SingleCopy]);
     }
 }

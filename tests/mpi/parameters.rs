@@ -74,7 +74,10 @@ fn single_copy_follows_its_switch_and_threshold() {
     let long = || one_way(3, 8 * MIB).on_shm();
     travels_by(long().param("single_copy", "off"), &[Rendezvous]);
     if machine::has_cross_memory_attach() {
-        long().passes().used(Link::Shm, &[SingleCopy]);
+        for (name, value) in [("shm_ring_size", "16k"), ("single_copy_thresh", "1m")] {
+            let job = long().param(name, value);
+            job.passes().used(Link::Shm, &[SingleCopy]);
+        }
         let always = short()
             .on_shm()
             .param("rndv_thresh", "0")

@@ -43,3 +43,8 @@ fn own_sigsegv_handler_stays_and_sees_nothing() {
         job.passes_by(route);
     }
 }
+
+#[test]
+fn a_signal_handler_may_write_static_data_during_start_up() {
+    process("ticks_are_counted_throughout").passes_by(Route::Direct);
+}

@@ -25,6 +25,8 @@ pub enum Linking {
     FixedAddress,
     NoRelro,
     FullRelro,
+    /// Large objects lie in a writable segment of their own.
+    TwoSegments,
 }
 
 impl Linking {
@@ -34,6 +36,12 @@ impl Linking {
             Self::FixedAddress => &["-fno-PIE", "-no-pie"],
             Self::NoRelro => &["-fPIE", "-pie", "-Wl,-z,norelro"],
             Self::FullRelro => &["-fPIE", "-pie", "-Wl,-z,relro,-z,now"],
+            Self::TwoSegments => &[
+                "-fPIE",
+                "-pie",
+                "-mcmodel=medium",
+                "-mlarge-data-threshold=4096",
+            ],
         }
     }
 }

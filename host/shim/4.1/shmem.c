@@ -309,6 +309,15 @@ static int barrier(oshmem_group_t *group, long *sync, int algorithm)
     return OSHMEM_SUCCESS;
 }
 
+static int collect(oshmem_group_t *group, void *target, const void *source, size_t len, long *sync,
+                   bool is_fixed, int algorithm)
+{
+    (void)algorithm;
+    struct rucx_active_set set = active_set(group, sync);
+    calls->collect(&set, target, source, len, is_fixed);
+    return OSHMEM_SUCCESS;
+}
+
 static int all_to_all(oshmem_group_t *group, void *target, const void *source,
                       ptrdiff_t target_stride, ptrdiff_t source_stride, size_t count, size_t width,
                       long *sync, int algorithm)
@@ -327,6 +336,7 @@ static mca_scoll_base_module_t *query_scoll(oshmem_group_t *group, int *priority
     if (!module)
         return NULL;
     module->scoll_barrier = barrier;
+    module->scoll_collect = collect;
     module->scoll_alltoall = all_to_all;
     module->scoll_module_enable = (void *)succeed;
     *priority = PRIORITY;

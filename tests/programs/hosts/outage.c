@@ -2,6 +2,7 @@
 #include "lab.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
 
 /* Each round carries about 2.5 MiB each way. */
 enum { WINDOW = 8, ROUNDS = 12, FAULTY_ROUND = 2 };
@@ -174,5 +175,47 @@ static void one_long_message(void)
         printf("%lld %lld\n", rail_bytes(0), rail_bytes(1));
 }
 
+/* The receiver has all of the message before the fault, and only its acknowledgement is lost. */
+static void lost_acknowledgement(void)
+{
+    enum { LEN = 66000 };
+    exchange_with_all(TINY, WORLD);
+    poll_for(1);
+    if (rank == 0) {
+        send_payload(LEN, 0, OTHER, 0, WORLD);
+    } else {
+        MPI_Probe(OTHER, 0, WORLD, MPI_STATUS_IGNORE);
+        Transfer recv = start_recv(LEN, OTHER, 0, WORLD);
+        sleep(1);
+        cause_fault(NULL);
+        MPI_Wait(&recv.request, MPI_STATUS_IGNORE);
+        CHECK_AND_RELEASE(recv.buffer, 0);
+    }
+    exchange_with_all(TINY, WORLD);
+}
+
+/* Ends the job, unless the command leaves long packets alone. */
+static void long_message_after_a_fault(void)
+{
+    exchange_with_all(TINY, WORLD);
+    if (rank == 1)
+        cause_fault(NULL);
+    exchange_with_all(TINY, WORLD);
+    exchange_with_all(LONG, WORLD);
+}
+
+/* Ends the job. */
+static void unreadable_send_buffer(void)
+{
+    enum { LEN = 32 * KIB };
+    exchange_with_all(TINY, WORLD);
+    if (rank == 0)
+        MPI_Send(mmap(NULL, LEN, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), LEN, MPI_BYTE,
+                 OTHER, 0, WORLD);
+    else
+        recv_payload(LEN, 0, OTHER, 0, WORLD);
+}
+
 CASES(CASE(mixed_stream), CASE(eager_stream), CASE(idle), CASE(first_contact), CASE(rail_returns),
-      CASE(one_long_message))
+      CASE(one_long_message), CASE(lost_acknowledgement), CASE(long_message_after_a_fault),
+      CASE(unreadable_send_buffer))

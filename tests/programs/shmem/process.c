@@ -203,6 +203,40 @@ static void own_sigsegv_handler_stays_and_sees_nothing(void)
     CHECK_EQ(faults, 1);
 }
 
+/* Each tick is counted in static data, and again in memory that never moves. */
+static volatile long ticks, *volatile ticks_on_the_heap;
+static timer_t ticker;
+
+static void on_tick(int signal)
+{
+    (void)signal;
+    __atomic_fetch_add(&ticks, 1, __ATOMIC_RELAXED);
+    __atomic_fetch_add(ticks_on_the_heap, 1, __ATOMIC_RELAXED);
+}
+
+static void start_ticking(void)
+{
+    struct sigaction action = {.sa_handler = on_tick, .sa_flags = SA_RESTART};
+    sigfillset(&action.sa_mask);
+    ticks_on_the_heap = calloc(1, sizeof(long));
+    for (int page = 0; page < PAGES; page++)
+        counters[page][0] = 1;
+    sigaction(SIGPROF, &action, NULL);
+    struct sigevent to_this_thread = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF};
+    to_this_thread._sigev_un._tid = gettid();
+    CHECK_EQ(timer_create(CLOCK_THREAD_CPUTIME_ID, &to_this_thread, &ticker), 0);
+    timer_settime(ticker, 0, &(struct itimerspec){{0, 100000}, {0, 100000}}, NULL);
+}
+
+static void ticks_are_counted_throughout(void)
+{
+    timer_delete(ticker);
+    FOR_EACH_PLACE(place)
+        check_reachable(place.base, MEDIUM);
+    CHECK(ticks > 0);
+    CHECK_EQ(ticks, *ticks_on_the_heap);
+}
+
 static void prepare_and_start(const char *name)
 {
     if (strcmp(name, "early_fork_handlers_write_to_their_own_process") == 0)
@@ -211,6 +245,8 @@ static void prepare_and_start(const char *name)
         handle_faults();
         start_writers();
     }
+    if (strcmp(name, "ticks_are_counted_throughout") == 0)
+        start_ticking();
     writer_blocks_sigsegv = strcmp(name, "writer_that_blocks_sigsegv_loses_no_update") == 0;
     if (writer_blocks_sigsegv || strcmp(name, "writers_lose_no_update") == 0)
         start_writers();
@@ -220,4 +256,5 @@ static void prepare_and_start(const char *name)
 SHMEM_CASES_AFTER(prepare_and_start(argv[1]), CASE(children_get_a_snapshot),
                   CASE(early_fork_handlers_write_to_their_own_process),
                   CASE(writers_lose_no_update), CASE(writer_that_blocks_sigsegv_loses_no_update),
-                  CASE(own_sigsegv_handler_stays_and_sees_nothing))
+                  CASE(own_sigsegv_handler_stays_and_sees_nothing),
+                  CASE(ticks_are_counted_throughout))

@@ -160,3 +160,21 @@ pub(super) fn ends(socket: &Socket) -> Option<(IpAddr, IpAddr)> {
         ip(net::getpeername(socket).ok()??)?,
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_bbr_is_replaced() {
+        for (chosen, expected) in [("bbr", "reno"), ("cubic", "cubic"), ("reno", "reno")] {
+            let socket = open(IpAddr::from([127, 0, 0, 1])).unwrap();
+            if sockopt::set_tcp_congestion(&socket, chosen).is_err() {
+                eprintln!("*** SKIPPED: this user cannot choose {chosen} here ***");
+                continue;
+            }
+            replace_bbr(&socket);
+            assert_eq!(sockopt::tcp_congestion(&socket).unwrap(), expected);
+        }
+    }
+}
