@@ -1,7 +1,8 @@
-//! Compiles the shim for the Open MPI whose `mpicc` is on PATH.
+//! Compiles the shim for the Open MPI whose `mpicc` is on PATH: the files of `shim/`, and those of
+//! its series.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, exit};
+use std::process::{Command, Stdio, exit};
 
 fn stop(reason: &str) -> ! {
     eprintln!("error: {reason}");
@@ -22,6 +23,21 @@ fn ask_mpicc(question: &str) -> String {
     String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
 }
 
+/// The script has said why if it fails.
+fn header_directories() -> Vec<PathBuf> {
+    let output = Command::new("../scripts/host-headers")
+        .stderr(Stdio::inherit())
+        .output();
+    match output {
+        Ok(output) if output.status.success() => String::from_utf8_lossy(&output.stdout)
+            .lines()
+            .map(PathBuf::from)
+            .collect(),
+        Ok(_) => exit(1),
+        Err(cause) => stop(&format!("cannot run scripts/host-headers: {cause}")),
+    }
+}
+
 /// Runs the program that prints the places of fields, for `src/fields.rs` to include.
 fn generate_fields(build: &cc::Build, source: &Path) {
     let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
@@ -40,6 +56,8 @@ fn generate_fields(build: &cc::Build, source: &Path) {
 
 fn main() {
     println!("cargo::rerun-if-changed=shim");
+    // `scripts/cargo` sets it, so that another Open MPI on PATH gets a build of its own.
+    println!("cargo::rerun-if-env-changed=OPEN_MPI_ON_PATH");
     let banner = ask_mpicc("version");
     let version = banner
         .split_whitespace()
@@ -47,49 +65,38 @@ fn main() {
         .nth(1);
     let version = version.unwrap_or_else(|| stop(&format!("mpicc names no version: {banner}")));
     let series = version.split('.').take(2).collect::<Vec<_>>().join(".");
-    let shim = Path::new("shim").join(series);
-    let Ok(sources) = shim.read_dir() else {
-        stop(&format!(
-            "rucx supports Open MPI 4.1, and the one on PATH is {version}"
-        ));
-    };
-
-    let includes = ask_mpicc("incdirs");
-    let includes: Vec<_> = includes.split_whitespace().map(Path::new).collect();
-    let has = |header| {
-        includes
-            .iter()
-            .map(|dir| dir.join(header))
-            .find(|path| path.exists())
-    };
-    if has("ompi/mca/pml/pml.h").is_none() {
-        stop("this Open MPI has no devel headers: it must be configured --with-devel-headers");
-    }
-    if has("oshmem/mca/spml/spml.h").is_none() {
-        stop("this Open MPI has no OpenSHMEM headers: it must be configured --enable-oshmem");
-    }
-    if let Some(configuration) = has("opal_config.h") {
+    let shim = Path::new("shim").join(&series);
+    let includes = header_directories();
+    for configuration in includes
+        .iter()
+        .map(|directory| directory.join("opal_config.h"))
+        .filter(|path| path.exists())
+    {
         println!("cargo::rerun-if-changed={}", configuration.display());
     }
 
     let mut build = cc::Build::new();
     build
         .std("gnu11")
-        .include("shim")
+        .includes([Path::new("shim"), &shim])
         .flag("-fvisibility=hidden")
         .flag("-fno-plt");
     // Open MPI's inline functions use a 16-byte compare-and-swap.
     build.flag_if_supported("-mcx16");
     for directory in includes {
         build.flag("-isystem").flag(directory);
-        build.flag("-isystem").flag(directory.join("openshmem"));
     }
     // The OpenSHMEM headers name two others by their places in Open MPI's source tree.
     build.include("shim/forward");
-    let offsets = shim.join("offsets.c");
-    generate_fields(&build, &offsets);
-    let sources = sources.flatten().map(|entry| entry.path());
-    let mut sources: Vec<_> = sources.filter(|source| *source != offsets).collect();
+    let offsets = Path::new("shim/offsets.c");
+    generate_fields(&build, offsets);
+    let entries = [Path::new("shim"), &shim]
+        .into_iter()
+        .flat_map(|directory| directory.read_dir().expect("the series has a shim"));
+    let mut sources: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    sources.retain(|source| {
+        source.extension().is_some_and(|suffix| suffix == "c") && source != offsets
+    });
     sources.sort();
     build.files(sources).compile("rucx_shim");
 
@@ -97,7 +104,10 @@ fn main() {
         println!("cargo::rustc-link-search=native={directory}");
     }
     // A program may have opened libmpi privately, so the component names what it needs.
-    for library in ["mpi", "open-pal"] {
+    for library in ["mpi", "open-pal"]
+        .into_iter()
+        .chain((series != "4.1").then_some("pmix"))
+    {
         println!("cargo::rustc-link-lib=dylib={library}");
     }
 }

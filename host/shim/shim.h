@@ -23,8 +23,12 @@ struct rucx_pml_calls {
     void *add_procs, *del_procs, *enable, *progress, *add_comm, *del_comm;
     void *irecv_init, *irecv, *recv, *isend_init, *isend, *send;
     void *iprobe, *probe, *improbe, *mprobe, *imrecv, *mrecv;
-    void *start, *request_free, *request_cancel;
+    void *start, *request_free, *request_cancel, *revoke_comm;
 };
+
+/* Each series has its own. */
+void rucx_series_start(void *module, const struct rucx_pml_calls *calls, bool threads);
+bool rucx_series_reads_communicators(void);
 
 struct rucx_wait_calls {
     void *wait, *wait_any, *wait_all, *wait_some;

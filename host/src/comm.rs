@@ -28,9 +28,10 @@ impl Comm {
         unsafe { *fields::COMM_STATE.of(self.0) = state };
     }
 
-    /// Equal on all members, and used again after the communicator is freed.
-    pub fn context(self) -> u64 {
-        ffi::rucx_comm_context(self).into()
+    /// Equal on all members, below 2^63, and perhaps used again after the communicator is freed.
+    /// `None` if the host's id does not fit.
+    pub fn context(self) -> Option<u64> {
+        Some(ffi::rucx_comm_context(self)).filter(|&context| context != u64::MAX)
     }
 
     pub fn rank(self) -> u32 {

@@ -44,7 +44,7 @@ unsafe extern "C" {
         calls: &ComponentCalls,
         version: &[c_int; 3],
     );
-    pub fn rucx_module_fill(calls: &PmlCalls) -> *mut Module;
+    pub fn rucx_module_fill(calls: &PmlCalls, threads: bool) -> *mut Module;
     pub fn rucx_enter_selection();
     pub fn rucx_check_selected(procs: *mut *mut Proc, count: usize) -> c_int;
     pub fn rucx_param_register(
@@ -72,7 +72,7 @@ unsafe extern "C" {
     pub fn rucx_address_publish(address: *const u8, len: usize) -> c_int;
     pub safe fn rucx_address_fetch(name: u64, len: &mut usize) -> *mut u8;
 
-    pub safe fn rucx_comm_context(comm: Comm) -> u32;
+    pub safe fn rucx_comm_context(comm: Comm) -> u64;
     pub safe fn rucx_comm_rank(comm: Comm) -> c_int;
     pub safe fn rucx_comm_peers(comm: Comm) -> c_int;
     pub safe fn rucx_comm_retain(comm: Comm);

@@ -79,6 +79,7 @@ pub struct PmlCalls {
     pub start: unsafe extern "C" fn(usize, *mut Option<Request>) -> c_int,
     pub request_free: unsafe extern "C" fn(*mut Request) -> c_int,
     pub request_cancel: unsafe extern "C" fn(Request, c_int) -> c_int,
+    pub revoke_comm: Option<unsafe extern "C" fn(Comm, bool) -> c_int>,
 }
 
 impl PmlCalls {
@@ -86,9 +87,9 @@ impl PmlCalls {
     ///
     /// # Safety
     /// Only from that function.
-    pub unsafe fn module(&self) -> *mut Module {
+    pub unsafe fn module(&self, threads: bool) -> *mut Module {
         // SAFETY: nothing else uses the shim's one module struct then.
-        unsafe { ffi::rucx_module_fill(self) }
+        unsafe { ffi::rucx_module_fill(self, threads) }
     }
 }
 

@@ -68,7 +68,9 @@ impl Pml {
         if comm.state().is_null() {
             let state = CommState {
                 comm,
-                context: comm.context(),
+                context: comm.context().unwrap_or_else(|| {
+                    process::abort_job("this Open MPI gives communicators ids that rucx cannot carry: use 5.0.7 or later")
+                }),
                 rank: comm.rank(),
                 is_permanent: comm.is_permanent(),
                 endpoints: (0..comm.peer_count())

@@ -38,6 +38,7 @@ pub static CALLS: PmlCalls = PmlCalls {
     start,
     request_free,
     request_cancel,
+    revoke_comm: None,
 };
 
 /// The progress callback cannot tell a wait from a test, so only these can sleep in a wait.

@@ -62,7 +62,7 @@ pub unsafe fn start(worker: Arc<Worker>, config: &Config, threading: Threading) 
     // Pairs with the Acquire load in `running`.
     PML.store(Box::into_raw(Box::new(pml)), Ordering::Release);
     // SAFETY: this is the component's `init`.
-    unsafe { ffi::CALLS.module() }
+    unsafe { ffi::CALLS.module(threading.is_concurrent()) }
 }
 
 /// Lets go of the worker.

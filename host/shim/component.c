@@ -8,6 +8,7 @@
 #include "ompi/mca/pml/base/pml_base_request.h"
 #include "opal/mca/base/mca_base_var.h"
 
+#include "series.h"
 #include "shim.h"
 
 _Static_assert(sizeof(mca_pml_base_component_t) <= RUCX_COMPONENT_BYTES, "component size");
@@ -37,7 +38,7 @@ void rucx_component_fill(mca_pml_base_component_t *component,
 {
     *component = (mca_pml_base_component_t){
         .pmlm_version = {
-            MCA_PML_BASE_VERSION_2_0_0,
+            RUCX_PML_VERSION,
             .mca_component_name = "rucx",
             .mca_component_major_version = version[0],
             .mca_component_minor_version = version[1],
@@ -57,7 +58,7 @@ static int dump(struct ompi_communicator_t *comm, int verbose)
     return OMPI_ERR_NOT_SUPPORTED;
 }
 
-mca_pml_base_module_t *rucx_module_fill(const struct rucx_pml_calls *calls)
+mca_pml_base_module_t *rucx_module_fill(const struct rucx_pml_calls *calls, bool threads)
 {
     module = (mca_pml_base_module_t){
         .pml_add_procs = calls->add_procs,
@@ -83,6 +84,7 @@ mca_pml_base_module_t *rucx_module_fill(const struct rucx_pml_calls *calls)
         .pml_max_contextid = INT32_MAX,
         .pml_max_tag = INT32_MAX,
     };
+    rucx_series_start(&module, calls, threads);
     return &module;
 }
 
@@ -157,18 +159,13 @@ void rucx_host_banner(char *banner)
  * them. Returns the struct in which one is wrong, or NULL. */
 const char *rucx_misread_struct(void)
 {
-    ompi_communicator_t *self = &ompi_mpi_comm_self.comm, *world = &ompi_mpi_comm_world.comm;
     const opal_datatype_t *pair = &ompi_mpi_double_int.dt.super;
     if (ompi_request_empty.req_type != OMPI_REQUEST_NULL || !REQUEST_COMPLETE(&ompi_request_empty) ||
         ompi_request_empty.req_status.MPI_SOURCE != MPI_PROC_NULL ||
-        ompi_request_empty.req_mpi_object.comm != world)
+        ompi_request_empty.req_mpi_object.comm != MPI_COMM_WORLD)
         return "ompi_request_t";
-    if (self->c_contextid != 1 || world->c_my_rank != (int)OMPI_PROC_MY_NAME->vpid ||
-        self->c_local_group != self->c_remote_group || self->c_pml_comm != NULL)
-        return "ompi_communicator_t";
-    if (self->c_remote_group->grp_proc_count != 1 ||
-        ompi_group_get_proc_name(self->c_remote_group, 0).vpid != OMPI_PROC_MY_NAME->vpid)
-        return "ompi_group_t";
+    if (!rucx_series_reads_communicators())
+        return "ompi_communicator_t or ompi_group_t";
     if (pair->size != sizeof(double) + sizeof(int) || pair->ub != 2 * sizeof(double) ||
         strcmp(ompi_mpi_double_int.dt.name, "MPI_DOUBLE_INT") != 0)
         return "ompi_datatype_t";

@@ -23,6 +23,11 @@ _Static_assert(SHMEM_CMP_EQ == 0 && SHMEM_CMP_NE == 1 && SHMEM_CMP_GT == 2 && SH
                SHMEM_CMP_LT == 4 && SHMEM_CMP_GE == 5, "comparisons");
 _Static_assert(sizeof(opal_vpid_t) == sizeof(uint32_t), "members");
 
+#ifndef MCA_MEMHEAP_MAX_SEGMENTS
+#define MCA_MEMHEAP_MAX_SEGMENTS 4
+#define TABLE_GROWS 1
+#endif
+
 /* A variable of liboshmem, which a plain MPI program does not load. */
 #define HOST(name) (*(__typeof__(&name))dlsym(RTLD_DEFAULT, #name))
 
@@ -265,7 +270,7 @@ static int create_segment(map_segment_t *segment, const char *name, size_t len, 
         return OSHMEM_ERR_NOT_IMPLEMENTED;
     struct rucx_segment heap = {calls->create_heap(len), len};
     *segment = own_heap = described(heap, MAP_SEGMENT_ALLOC_MMAP);
-#if !OPAL_ENABLE_DEBUG
+#if !OPAL_ENABLE_DEBUG && !TABLE_GROWS
     /* The host may go on to add as many static segments as its whole table holds. It stays within
      * the table only if it does not count the heap, which `connect_segments` puts back. */
     HOST(mca_memheap_base_map).n_segments--;

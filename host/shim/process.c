@@ -3,9 +3,9 @@
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/win/win.h"
-#include "opal/mca/pmix/pmix.h"
 #include "opal/runtime/opal_progress.h"
 
+#include "series.h"
 #include "shim.h"
 
 static const char ADDRESS_KEY[] = "rucx.address";
@@ -33,7 +33,7 @@ bool rucx_has_windows(void)
 int rucx_address_publish(void *address, size_t len)
 {
     int code;
-    OPAL_MODEX_SEND_STRING(code, OPAL_PMIX_GLOBAL, (char *)ADDRESS_KEY, address, len);
+    OPAL_MODEX_SEND_STRING(code, RUCX_MODEX_SCOPE, (char *)ADDRESS_KEY, address, len);
     return code;
 }
 
@@ -47,7 +47,6 @@ void *rucx_address_fetch(uint64_t name, size_t *len)
     return code == OPAL_SUCCESS ? address : NULL;
 }
 
-uint32_t rucx_comm_context(const ompi_communicator_t *comm) { return comm->c_contextid; }
 int rucx_comm_rank(const ompi_communicator_t *comm) { return comm->c_my_rank; }
 int rucx_comm_peers(const ompi_communicator_t *comm) { return comm->c_remote_group->grp_proc_count; }
 void rucx_comm_retain(ompi_communicator_t *comm) { OBJ_RETAIN(comm); }

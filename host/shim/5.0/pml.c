@@ -1,0 +1,45 @@
+/* The PML's dealings with Open MPI 5.0 in particular. */
+#include "ompi_config.h"
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/mca/bml/base/base.h"
+#include "ompi/mca/pml/pml.h"
+#include "ompi/runtime/params.h"
+
+#include "shim.h"
+
+/* Set in the context of a communicator that was made from groups. */
+static const uint64_t FROM_GROUPS = 1ull << 62;
+
+void rucx_series_start(void *module, const struct rucx_pml_calls *calls, bool threads)
+{
+    mca_pml_base_module_t *pml = module;
+    pml->pml_flags = MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID;
+    pml->pml_revoke_comm = calls->revoke_comm;
+    /* Windows, revocations and agreements travel over the host's own transports. */
+    mca_bml_base_init(OPAL_ENABLE_PROGRESS_THREADS, threads);
+}
+
+/* The members of a communicator that was made from groups share only its 128-bit id, of which the
+ * launcher has numbered one half. UINT64_MAX stands for an id that does not fit. */
+uint64_t rucx_comm_context(const ompi_communicator_t *comm)
+{
+    ompi_comm_extended_cid_t id = comm->c_contextid;
+    if (!OMPI_COMM_IS_GLOBAL_INDEX(comm))
+        return id.cid_sub.u64 == 0 && id.cid_base < FROM_GROUPS ? FROM_GROUPS | id.cid_base : UINT64_MAX;
+#if OPAL_ENABLE_FT_MPI
+    /* Messages for a revoked communicator may still arrive when another has its index. */
+    if (ompi_ftmpi_enabled)
+        return ((uint64_t)comm->c_epoch << 32 | comm->c_index) % FROM_GROUPS;
+#endif
+    return comm->c_index;
+}
+
+/* With sessions there may never be a world. */
+bool rucx_series_reads_communicators(void)
+{
+    ompi_communicator_t *null = &ompi_mpi_comm_null.comm;
+    return null->c_index == 2 && null->c_my_rank == MPI_PROC_NULL && null->c_pml_comm == NULL &&
+           null->c_remote_group == MPI_GROUP_NULL && null->error_handler == MPI_ERRORS_ARE_FATAL &&
+           ompi_mpi_group_null.group.grp_my_rank == MPI_PROC_NULL;
+}

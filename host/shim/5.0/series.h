@@ -1,0 +1,10 @@
+/* Where Open MPI 5.0 differs from the other series. */
+#ifndef RUCX_SERIES_H
+#define RUCX_SERIES_H
+
+#include "opal/mca/pmix/pmix-internal.h"
+
+#define RUCX_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
+#define RUCX_MODEX_SCOPE PMIX_GLOBAL
+
+#endif
