@@ -13,7 +13,7 @@
 #include "oshmem/mca/sshmem/sshmem.h"
 #include "oshmem/runtime/runtime.h"
 
-#include "shim.h"
+#include "shmem_shim.h"
 
 _Static_assert(sizeof(mca_spml_base_component_t) <= RUCX_COMPONENT_BYTES, "component size");
 _Static_assert(sizeof(mca_atomic_base_component_t) <= RUCX_COMPONENT_BYTES, "component size");

@@ -7,7 +7,6 @@ use crate::component::{Component, ComponentCalls};
 use crate::datatype::Datatype;
 use crate::pml::{Call, Module, PmlCalls, Proc, RawMessage};
 use crate::request::{Outcome, RawStatus, Request, RequestBase, WaitCalls};
-use crate::shmem::ShmemComponents;
 
 #[repr(C)]
 pub struct ClassSize {
@@ -136,11 +135,6 @@ unsafe extern "C" {
     ) -> *mut RawMessage;
     pub safe fn rucx_message_null() -> *mut RawMessage;
     pub fn rucx_message_take(message: *mut *mut RawMessage) -> *mut c_void;
-
-    pub fn rucx_shmem_fill(components: &ShmemComponents, version: &[c_int; 3]);
-    pub fn rucx_shmem_allgather(own: *const u8, all: *mut u8, len: c_int) -> c_int;
-    pub fn rucx_shmem_set_heap_size(len: usize);
-    pub safe fn rucx_shmem_disown();
 
     // These are Open MPI's own. Only the addresses of the two requests are used.
     pub static mut ompi_request_null: u8;

@@ -3,7 +3,14 @@
 use std::ffi::{c_int, c_long, c_void};
 
 use crate::component::Component;
-use crate::ffi;
+
+// SAFETY: the declarations match the shim's, and the one marked safe only sets two flags.
+unsafe extern "C" {
+    fn rucx_shmem_fill(components: &ShmemComponents, version: &[c_int; 3]);
+    fn rucx_shmem_allgather(own: *const u8, all: *mut u8, len: c_int) -> c_int;
+    fn rucx_shmem_set_heap_size(len: usize);
+    safe fn rucx_shmem_disown();
+}
 
 /// A `shmem_ctx_t`.
 pub type Context = *mut c_void;
@@ -54,7 +61,7 @@ impl ShmemComponents {
     /// Nothing else may be using the components.
     pub unsafe fn fill(&self, version: [c_int; 3]) {
         // SAFETY: the shim has checked the sizes, and the caller promises exclusive access.
-        unsafe { ffi::rucx_shmem_fill(self, &version) }
+        unsafe { rucx_shmem_fill(self, &version) }
     }
 }
 
@@ -109,9 +116,7 @@ pub unsafe fn allgather(own: &[u8], pes: usize) -> Result<Vec<Vec<u8>>, c_int> {
     let gather = |own: &[u8]| {
         let mut all = vec![0; own.len() * pes];
         // SAFETY: `all` has room for as many bytes from each PE.
-        match unsafe {
-            ffi::rucx_shmem_allgather(own.as_ptr(), all.as_mut_ptr(), own.len() as c_int)
-        } {
+        match unsafe { rucx_shmem_allgather(own.as_ptr(), all.as_mut_ptr(), own.len() as c_int) } {
             0 => Ok(all),
             code => Err(code),
         }
@@ -139,10 +144,10 @@ pub unsafe fn allgather(own: &[u8], pes: usize) -> Result<Vec<Vec<u8>>, c_int> {
 /// Only from the SPML's `init`.
 pub unsafe fn set_heap_size(len: usize) {
     // SAFETY: liboshmem is loaded, and has not yet made the heap.
-    unsafe { ffi::rucx_shmem_set_heap_size(len) }
+    unsafe { rucx_shmem_set_heap_size(len) }
 }
 
 /// Keeps a forked child's `exit` from finalizing in its parent's name. Async-signal-safe.
 pub fn disown() {
-    ffi::rucx_shmem_disown();
+    rucx_shmem_disown();
 }
