@@ -1,6 +1,7 @@
 //! The entry points of the OpenSHMEM components, and the host's services to them.
 
 use std::ffi::{c_int, c_long, c_void};
+use std::mem::MaybeUninit;
 
 use crate::component::Component;
 
@@ -10,6 +11,7 @@ unsafe extern "C" {
     fn rucx_shmem_allgather(own: *const u8, all: *mut u8, len: c_int) -> c_int;
     fn rucx_shmem_set_heap_size(len: usize);
     safe fn rucx_shmem_disown();
+    fn rucx_combine_long_doubles(operation: Operation, into: *mut u8, other: *const u8, len: usize);
 }
 
 /// A `shmem_ctx_t`.
@@ -44,6 +46,96 @@ impl ActiveSet {
     }
 }
 
+/// A `shmem_team_t`, which is a number here. 0 is `SHMEM_TEAM_INVALID`.
+pub type TeamHandle = usize;
+
+/// `SHMEM_SIGNAL_SET`.
+pub const SIGNAL_SET: c_int = 1;
+/// `SHMEM_SIGNAL_ADD`.
+pub const SIGNAL_ADD: c_int = 2;
+/// `SHMEM_TEAM_NUM_CONTEXTS`.
+pub const TEAM_NUM_CONTEXTS: c_long = 1;
+
+/// `shmem_team_config_t`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct TeamConfig {
+    pub num_contexts: c_int,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    Signed,
+    Unsigned,
+    Real,
+    LongDouble,
+    Complex,
+}
+
+/// One of the standard's types.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Element {
+    pub kind: Kind,
+    /// In bytes.
+    pub width: u8,
+}
+
+impl Element {
+    /// The bytes of `count` elements. A product that overflows fits no memory, and neither does this.
+    pub fn len_of(self, count: usize) -> usize {
+        count.saturating_mul(self.width.into())
+    }
+}
+
+/// What a reduction does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub enum Operation {
+    And,
+    Or,
+    Xor,
+    Max,
+    Min,
+    Sum,
+    Product,
+}
+
+/// Combines each `long double` of `into` with its like in `other`. The operation is not bitwise.
+pub fn combine_long_doubles(operation: Operation, into: &mut [u8], other: &[u8]) {
+    let len = into.len().min(other.len());
+    // SAFETY: both have that many bytes, and the shim needs no alignment.
+    unsafe { rucx_combine_long_doubles(operation, into.as_mut_ptr(), other.as_ptr(), len) }
+}
+
+/// How many words of a [`Watch`] must meet their conditions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Quantity {
+    All,
+    Any,
+    Some,
+}
+
+/// A wait or test on an array, as the program has asked for it.
+#[repr(C)]
+pub struct Watch {
+    pub words: *mut u8,
+    pub count: usize,
+    /// Null, or for each word whether to leave it out.
+    pub status: *const c_int,
+    /// One for each word with `is_vector`, and otherwise one for all.
+    pub values: *const u8,
+    /// Only for [`Quantity::Some`].
+    pub indices: *mut usize,
+    pub comparison: c_int,
+    pub element: Element,
+    pub quantity: Quantity,
+    pub is_vector: bool,
+    pub blocks: bool,
+}
+
 /// `struct rucx_shmem_components`.
 #[repr(C)]
 pub struct ShmemComponents {
@@ -70,7 +162,53 @@ impl ShmemComponents {
 type Transfer = unsafe extern "C" fn(Context, *mut u8, usize, *mut u8, c_int) -> c_int;
 type Update = unsafe extern "C" fn(Context, *mut u8, u64, usize, c_int) -> c_int;
 type Fetch = unsafe extern "C" fn(Context, *mut u8, *mut u8, u64, usize, c_int) -> c_int;
-type Compare<R> = unsafe extern "C" fn(*mut u8, usize, c_int, i64) -> R;
+type CompareSwap = unsafe extern "C" fn(Context, *mut u8, *mut u8, u64, u64, usize, c_int) -> c_int;
+type Signal =
+    unsafe extern "C" fn(Context, *mut u8, usize, *mut u8, *mut u8, u64, c_int, c_int) -> c_int;
+type Compare<R> = unsafe extern "C" fn(*mut u8, Element, c_int, *const u8) -> R;
+type Collective<T> = unsafe extern "C" fn(TeamHandle, *mut u8, *mut u8, usize, Element, T);
+
+/// Where a routine stores a result. A program may pass null by mistake.
+pub type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
+
+/// `struct rucx_team_calls`. Those that return a code have the signatures of the standard's routines.
+#[repr(C)]
+pub struct TeamCalls {
+    pub world: TeamHandle,
+    pub shared: TeamHandle,
+    pub my_pe: extern "C" fn(TeamHandle) -> c_int,
+    pub n_pes: extern "C" fn(TeamHandle) -> c_int,
+    pub get_config: extern "C" fn(TeamHandle, c_long, Out<TeamConfig>) -> c_int,
+    pub translate_pe: extern "C" fn(TeamHandle, c_int, TeamHandle) -> c_int,
+    pub split_strided: unsafe extern "C" fn(
+        TeamHandle,
+        c_int,
+        c_int,
+        c_int,
+        *const TeamConfig,
+        c_long,
+        Out<TeamHandle>,
+    ) -> c_int,
+    pub split_2d: unsafe extern "C" fn(
+        TeamHandle,
+        c_int,
+        *const TeamConfig,
+        c_long,
+        Out<TeamHandle>,
+        *const TeamConfig,
+        c_long,
+        Out<TeamHandle>,
+    ) -> c_int,
+    pub create_context: extern "C" fn(TeamHandle, c_long, Out<Context>) -> c_int,
+    pub of_context: unsafe extern "C" fn(Context, Out<TeamHandle>) -> c_int,
+    pub destroy: extern "C" fn(TeamHandle) -> c_int,
+    pub sync: extern "C" fn(TeamHandle) -> c_int,
+    pub all_to_all:
+        unsafe extern "C" fn(TeamHandle, *mut u8, *mut u8, isize, isize, usize, Element),
+    pub broadcast: Collective<c_int>,
+    pub collect: Collective<bool>,
+    pub reduce: Collective<Operation>,
+}
 
 /// `struct rucx_shmem_calls`.
 #[repr(C)]
@@ -84,12 +222,18 @@ pub struct ShmemCalls {
     pub receive: unsafe extern "C" fn(*mut u8, usize, c_int),
     pub wait: Compare<()>,
     pub test: Compare<bool>,
+    pub watch: unsafe extern "C" fn(&Watch) -> usize,
     pub barrier: unsafe extern "C" fn(&ActiveSet),
     pub collect: unsafe extern "C" fn(&ActiveSet, *mut u8, *mut u8, usize, bool),
     pub all_to_all: unsafe extern "C" fn(&ActiveSet, *mut u8, *mut u8, isize, isize, usize, usize),
+    pub default_context: extern "C" fn() -> Context,
+    pub create_context: extern "C" fn(c_long, Out<Context>) -> c_int,
+    pub destroy_context: extern "C" fn(Context),
     pub allocated: unsafe extern "C" fn(*mut u8, usize),
     pub put: Transfer,
     pub put_nb: Transfer,
+    pub put_signal: Signal,
+    pub put_signal_nb: Signal,
     pub get: Transfer,
     pub get_nb: Transfer,
     pub fence: unsafe extern "C" fn(Context) -> c_int,
@@ -104,8 +248,14 @@ pub struct ShmemCalls {
     pub fetch_or: Fetch,
     pub fetch_xor: Fetch,
     pub swap: Fetch,
-    pub compare_swap:
-        unsafe extern "C" fn(Context, *mut u8, *mut u8, u64, u64, usize, c_int) -> c_int,
+    pub compare_swap: CompareSwap,
+    pub fetch_add_nb: Fetch,
+    pub fetch_and_nb: Fetch,
+    pub fetch_or_nb: Fetch,
+    pub fetch_xor_nb: Fetch,
+    pub swap_nb: Fetch,
+    pub compare_swap_nb: CompareSwap,
+    pub teams: TeamCalls,
 }
 
 /// Every PE's `own` bytes, by PE. The error is MPI's code.

@@ -17,25 +17,27 @@ macro_rules! routine {
 }
 pub(crate) use routine;
 
-/// Never null: ends the process if liboshmem is not loaded.
-#[cold]
-pub fn address_of(name: &str) -> *mut c_void {
+pub fn find(name: &str) -> Option<*mut c_void> {
     let lookup = |library| {
         let symbol = CString::new(name).ok()?;
         // SAFETY: `library` is `RTLD_DEFAULT` or an open handle, and `symbol` is a C string.
         let address = unsafe { libc::dlsym(library, symbol.as_ptr()) };
         (!address.is_null()).then_some(address)
     };
-    lookup(libc::RTLD_DEFAULT)
-        .or_else(|| lookup(privately_loaded()?))
-        .unwrap_or_else(|| {
-            let _ = writeln!(
-                io::stderr(),
-                "rucx: librucx_preload.so needs Open MPI's {name}, which this process lacks; \
+    lookup(libc::RTLD_DEFAULT).or_else(|| lookup(privately_loaded()?))
+}
+
+/// Never null: ends the process if liboshmem is not loaded.
+#[cold]
+pub fn address_of(name: &str) -> *mut c_void {
+    find(name).unwrap_or_else(|| {
+        let _ = writeln!(
+            io::stderr(),
+            "rucx: librucx_preload.so needs Open MPI's {name}, which this process lacks; \
                  take the library out of LD_PRELOAD for this program"
-            );
-            process::abort()
-        })
+        );
+        process::abort()
+    })
 }
 
 /// A handle to liboshmem where its names are not global, as under a Python extension. The handle

@@ -6,6 +6,9 @@
 mod fork;
 mod heap;
 mod host;
+mod signal;
+mod start;
+mod teams;
 mod unsigned;
 
 use std::ffi::c_char;

@@ -1,6 +1,6 @@
 //! Waits and tests on unsigned variables.
 //!
-//! The host describes these variables to the component as signed, which misorders values whose top
+//! Open MPI 4.1 describes these variables to the component as signed, which misorders values whose top
 //! bit is set. So order is decided here, and the host is only asked whether the variable has
 //! changed: that question has no sign, and asking it makes progress.
 
@@ -10,14 +10,15 @@ use std::sync::atomic::{self, Ordering};
 use crate::host::routine;
 
 // `SHMEM_CMP_*` in Open MPI's shmem.h.
-const NE: c_int = 1;
+pub const EQ: c_int = 0;
+pub const NE: c_int = 1;
 const GT: c_int = 2;
 const LE: c_int = 3;
 const LT: c_int = 4;
 const GE: c_int = 5;
 
 /// Whether the comparison holds; `None` unless it is one of order.
-fn ordered<T: Ord>(seen: T, comparison: c_int, value: T) -> Option<bool> {
+pub fn ordered<T: Ord>(seen: T, comparison: c_int, value: T) -> Option<bool> {
     match comparison {
         GT => Some(seen > value),
         LE => Some(seen <= value),
@@ -29,7 +30,7 @@ fn ordered<T: Ord>(seen: T, comparison: c_int, value: T) -> Option<bool> {
 
 /// # Safety
 /// `variable` must be aligned and readable.
-unsafe fn load<T>(variable: *mut T) -> T {
+pub unsafe fn load<T>(variable: *mut T) -> T {
     // SAFETY: the caller's promise. Other processes write the variable, which C declares volatile.
     let seen = unsafe { variable.read_volatile() };
     // Pairs with the writer's `shmem_fence`: whoever sees the variable also sees the puts before it.

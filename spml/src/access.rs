@@ -118,37 +118,76 @@ impl Job {
         }
     }
 
-    /// One that fetches nothing has left when this returns.
+    /// Ends the job unless the word is symmetric and aligned.
+    fn locate_word(
+        &self,
+        what: &str,
+        address: *mut u8,
+        len: usize,
+        pe: i32,
+    ) -> (&RemoteRegion, usize) {
+        let found = self.locate(what, address, len, pe);
+        if !address.addr().is_multiple_of(len) {
+            process::abort_job(format_args!(
+                "{what} of {len} bytes at {address:p} on PE {pe}: that address is not aligned"
+            ));
+        }
+        found
+    }
+
+    /// One that fetches nothing is locally complete once it has left.
     ///
     /// # Safety
-    /// `previous`, if given, must be writable for the word's width.
+    /// `previous`, if given, must be writable for the word's width until the atomic completes.
     pub unsafe fn atomic(
         &self,
         address: *mut u8,
         atomic: Atomic,
         previous: Option<*mut u8>,
         pe: i32,
+        completion: Completion,
     ) {
         let len = atomic.width as usize;
-        let (region, offset) = self.locate("an atomic", address, len, pe);
-        if !address.addr().is_multiple_of(len) {
-            process::abort_job(format_args!(
-                "an atomic of {len} bytes at {address:p} on PE {pe}: that address is not aligned"
-            ));
-        }
+        let (region, offset) = self.locate_word("an atomic", address, len, pe);
         // The host's release of a lock calls neither quiet nor fence. Whichever way it hands over,
-        // it makes a compare-swap before the next holder can tell.
-        if atomic.op == AtomicOp::CompareSwap {
+        // it makes a blocking compare-swap before the next holder can tell.
+        if atomic.op == AtomicOp::CompareSwap && completion == Completion::Local {
             self.quiet();
         }
-        // SAFETY: as the caller promises; the call waits for the result.
+        // SAFETY: as the caller promises.
         let block = previous.map(|previous| unsafe { Block::new(previous, len) });
-        self.finish(self.worker.atomic(region, offset, atomic, block, None));
+        self.complete(
+            self.worker.atomic(region, offset, atomic, block, None),
+            completion,
+        );
         match previous {
             _ if !region.is_mapped() => {}
             Some(_) => _ = crate::blocking::count_read(len),
             None => tally::count_write(len),
         }
+    }
+
+    /// A put, and then an atomic on the word at `signal`, which nobody sees before the bytes.
+    ///
+    /// # Safety
+    /// As for [`Job::put`].
+    pub unsafe fn put_with_signal(
+        &self,
+        (address, len, from): (*mut u8, usize, *mut u8),
+        (signal, atomic): (*mut u8, Atomic),
+        pe: i32,
+        completion: Completion,
+    ) {
+        self.locate_word("a signal", signal, atomic.width as usize, pe);
+        // SAFETY: as the caller promises.
+        unsafe { self.put(address, len, from, pe, completion) };
+        // Stores are done by now, and need not wait for the frames of other accesses.
+        match len == 0 || self.locate("a put", address, len, pe).0.is_mapped() {
+            true => fence(Release),
+            false => self.fence(),
+        }
+        // SAFETY: nothing is fetched.
+        unsafe { self.atomic(signal, atomic, None, pe, completion) };
     }
 
     /// Where this process has mapped a PE's copy of `address`, or null.

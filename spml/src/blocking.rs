@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rucx::raw::{Backoff, Pause, Started, Status};
+use rucx::raw::{Backoff, Message, Pause, Started, Status};
 use rucx_host::pml::SUCCESS;
 use rucx_host::process;
 
@@ -47,6 +47,14 @@ extern "C" fn poll_after_reads(poller: Poller) -> c_int {
 /// Serves frames while the program blocks in another PML's calls.
 pub extern "C" fn poll_for_host() -> c_int {
     job::running().map_or(0, |job| job.worker.advance() as c_int)
+}
+
+#[cold]
+fn refuse_length(message: Message) -> ! {
+    process::abort_job(format_args!(
+        "the PEs of a collective disagree about its length: PE {} has sent {} bytes",
+        message.envelope.source, message.len
+    ))
 }
 
 impl Job {
@@ -109,8 +117,16 @@ impl Job {
         }
     }
 
+    /// Waits for a collective's message, which must have `len` bytes.
+    pub fn finish_receive(&self, started: Started, len: usize) {
+        let message = self.await_end(started);
+        if message.len != len {
+            refuse_length(message);
+        }
+    }
+
     #[inline(never)]
-    fn await_end(&self, started: Started) {
+    fn await_end(&self, started: Started) -> Message {
         let mut status = None;
         match started {
             Started::Finished(ended) => status = Some(ended),
@@ -120,9 +136,10 @@ impl Job {
             }),
         }
         match status {
-            Some(Status::Done(_)) => {}
+            Some(Status::Done(message)) => message,
             Some(Status::Failed(error)) => process::abort_job(error),
-            _ => process::abort_job("the PEs of a collective disagree about its length"),
+            Some(Status::Truncated(message)) => refuse_length(message),
+            _ => unreachable!("nothing cancels an operation"),
         }
     }
 }

@@ -15,34 +15,46 @@ pub struct Mapping {
 /// A PE's heap and first range of static data.
 pub type Mappings = [Mapping; 2];
 
-// Written only inside `shmem_init` and `shmem_finalize`, which no other call may overlap.
-static PES: AtomicUsize = AtomicUsize::new(0);
-static TABLE: AtomicPtr<Mappings> = AtomicPtr::new(std::ptr::null_mut());
-
-/// # Safety
-/// `table` and the memory behind it must live until [`withdraw`].
-pub unsafe fn publish(table: &[Mappings]) {
-    TABLE.store(table.as_ptr().cast_mut(), Relaxed);
-    PES.store(table.len(), Relaxed);
+/// Mappings by PE. Each context has its own, so a team's numbering costs its accesses nothing.
+pub struct Table {
+    pes: AtomicUsize,
+    entries: AtomicPtr<Mappings>,
 }
 
-pub fn withdraw() {
-    PES.store(0, Relaxed);
-}
-
-/// The window to try, and the offset in it. An address that is not symmetric or not mapped gives
-/// an offset that the window refuses.
-#[inline(always)]
-pub fn find(address: *mut u8, pe: i32) -> Option<(Window, usize)> {
-    let pe = pe as u32 as usize;
-    if pe >= PES.load(Relaxed) {
-        return None;
+impl Table {
+    pub const fn empty() -> Self {
+        Self {
+            pes: AtomicUsize::new(0),
+            entries: AtomicPtr::new(std::ptr::null_mut()),
+        }
     }
-    // SAFETY: the table has an element for each PE, and lives while their count is not zero.
-    let [heap, data] = unsafe { &*TABLE.load(Relaxed).add(pe) };
-    let offset = |mapping: &Mapping| address.addr().wrapping_sub(mapping.start);
-    Some(match offset(heap) < heap.window.len() {
-        true => (heap.window, offset(heap)),
-        false => (data.window, offset(data)),
-    })
+
+    /// # Safety
+    /// `entries` and the memory behind them must live until [`Table::withdraw`]. No other call may
+    /// overlap either.
+    pub unsafe fn publish(&self, entries: &[Mappings]) {
+        self.entries.store(entries.as_ptr().cast_mut(), Relaxed);
+        self.pes.store(entries.len(), Relaxed);
+    }
+
+    pub fn withdraw(&self) {
+        self.pes.store(0, Relaxed);
+    }
+
+    /// The window to try, and the offset in it. An address that is not symmetric or not mapped gives
+    /// an offset that the window refuses.
+    #[inline(always)]
+    pub fn find(&self, address: *mut u8, pe: i32) -> Option<(Window, usize)> {
+        let pe = pe as u32 as usize;
+        if pe >= self.pes.load(Relaxed) {
+            return None;
+        }
+        // SAFETY: the table has an element for each PE, and lives while their count is not zero.
+        let [heap, data] = unsafe { &*self.entries.load(Relaxed).add(pe) };
+        let offset = |mapping: &Mapping| address.addr().wrapping_sub(mapping.start);
+        Some(match offset(heap) < heap.window.len() {
+            true => (heap.window, offset(heap)),
+            false => (data.window, offset(data)),
+        })
+    }
 }

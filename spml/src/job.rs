@@ -1,6 +1,7 @@
 //! The PEs and their symmetric memory, from the exchange of keys to finalization.
 
 use std::error::Error;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
@@ -13,9 +14,10 @@ use rucx_host::shmem::{Segment, allgather};
 use rucx_params::LinkKind;
 
 use crate::collectives::FlagBarrier;
-use crate::direct::{self, Mapping, Mappings};
+use crate::direct::{Mapping, Mappings};
 use crate::memory::{heap, statics};
-use crate::{Setup, blocking};
+use crate::teams::Teams;
+use crate::{Setup, blocking, context};
 
 pub struct Pe {
     pub endpoint: Endpoint,
@@ -37,7 +39,9 @@ pub struct Job {
     pub detached: AtomicU32,
     /// See `blocking`.
     pub debt: AtomicU32,
-    mappings: Box<[Mappings]>,
+    pub teams: Teams,
+    /// By PE.
+    pub mappings: Box<[Mappings]>,
     regions: Vec<Region>,
     helper: Option<Helper>,
     _progress: Option<ProgressHook>,
@@ -135,6 +139,15 @@ fn open(setup: &Setup, card: &[u8]) -> Result<Pe, Box<dyn Error>> {
     Ok(Pe { endpoint, regions })
 }
 
+/// The PEs whose heaps this one reaches directly, and a digest of that list.
+fn mapped_heaps(pes: &[Pe], me: usize) -> (Box<[u32]>, [u8; 8]) {
+    let mapped = (0..pes.len()).filter(|&pe| pe == me || pes[pe].regions[0].is_mapped());
+    let mapped: Box<_> = mapped.map(|pe| pe as u32).collect();
+    let mut hasher = DefaultHasher::new();
+    mapped.hash(&mut hasher);
+    (mapped, hasher.finish().to_le_bytes())
+}
+
 /// # Safety
 /// Once, on all `count` PEs together, with the heap and then the results of `statics::find`.
 pub unsafe fn connect(
@@ -199,22 +212,31 @@ pub unsafe fn connect(
         .flat_map(|pe| &pe.regions)
         .all(RemoteRegion::is_mapped);
     let heap_len = segments[0].len;
+    let (mapped, digest) = mapped_heaps(&pes, me);
     let reports = gather(
         &[
             &[maps_heaps.into(), maps_all.into()],
+            &digest[..],
             &heap_len.to_le_bytes()[..],
         ]
         .concat(),
     )?;
     drop(handouts);
     for (pe, report) in reports.iter().enumerate() {
-        let theirs = usize::from_le_bytes(report[2..].try_into()?);
+        let theirs = usize::from_le_bytes(report[10..].try_into()?);
         if theirs != heap_len {
             let [ours, theirs] = [heap_len, theirs].map(heap::user_size);
             return Err(format!("the symmetric heap has {ours} bytes on PE {me} but {theirs} on PE {pe}: give all PEs one size").into());
         }
     }
     let uses_frames = reports.iter().any(|report| report[1] == 0);
+    // PEs are a shared team only if each has mapped just those. Any other PE is one by itself.
+    let is_mutual = (mapped.iter()).all(|&pe| reports[pe as usize][2..10] == digest);
+    let sharers = if is_mutual {
+        mapped
+    } else {
+        [me as u32].into()
+    };
 
     let window = |pe: &Pe, index: usize| {
         // SAFETY: the job keeps the regions for as long as the windows.
@@ -248,6 +270,7 @@ pub unsafe fn connect(
             .then(|| FlagBarrier::new(&heaps, me, heap_len)),
         detached: AtomicU32::new(0),
         debt: AtomicU32::new(0),
+        teams: Teams::new(me, count, sharers),
         mappings: pes
             .iter()
             .map(|pe| [mapping(pe, 0), mapping(pe, 1)])
@@ -262,8 +285,8 @@ pub unsafe fn connect(
     });
     // Whichever PE is lost, another notices, even if all only wait for their own memory to change.
     job.worker.watch(job.pes[(me + 1) % count].endpoint);
-    // SAFETY: `disconnect` withdraws the table before it drops the job.
-    unsafe { direct::publish(&job.mappings) };
+    // SAFETY: `disconnect` destroys all contexts before it drops the job.
+    unsafe { context::open_default(job.teams.world(), &job.mappings) };
     // Pairs with the Acquire load in `running`.
     JOB.store(Box::into_raw(job), Ordering::Release);
     Ok(())
@@ -272,7 +295,7 @@ pub unsafe fn connect(
 /// # Safety
 /// Only from the host's finalization, after its barrier.
 pub unsafe fn disconnect() {
-    direct::withdraw();
+    context::destroy_all();
     let job = JOB.swap(std::ptr::null_mut(), Ordering::Acquire);
     if !job.is_null() {
         // SAFETY: no other thread is in a call, and the pointer came from `connect`.

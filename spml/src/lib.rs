@@ -7,11 +7,13 @@
 mod access;
 mod blocking;
 mod collectives;
+mod context;
 mod direct;
 mod ffi;
 mod job;
 mod memory;
 mod tally;
+mod teams;
 mod watch;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

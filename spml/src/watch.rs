@@ -1,25 +1,29 @@
-//! `shmem_wait_until` and `shmem_test`.
+//! Waits and tests, on one word or on an array.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicI16, AtomicI32, AtomicI64, Ordering::Acquire};
 
 use rucx_host::process;
+use rucx_host::shmem::{Element, Kind, Quantity, Watch};
 
-/// What a program asks of one of its own words.
+use crate::job::Job;
+
+/// How a program wants words compared with values.
 #[derive(Clone, Copy)]
-pub struct Condition {
-    word: *mut u8,
+pub struct Comparison {
     width: usize,
     /// A bit for each of less, equal and greater that meets the condition.
     accepted: u8,
-    value: i64,
+    /// Flips the top bit of unsigned numbers, which then have the order of signed ones. Widening them
+    /// as if they were signed has kept their order.
+    bias: i64,
 }
 
-impl Condition {
-    /// # Safety
-    /// `word` must be a readable integer of `width` bytes for as long as the condition is used.
+impl Comparison {
+    /// Ends the job unless that is a comparison, and `word` is aligned for it.
     #[inline(always)]
-    pub unsafe fn new(word: *mut u8, width: usize, comparison: c_int, value: i64) -> Self {
+    pub fn new(word: *mut u8, element: Element, comparison: c_int) -> Self {
         /// In the host's order, which the shim asserts: EQ, NE, GT, LE, LT, GE.
         const ACCEPTED: [u8; 6] = [0b010, 0b101, 0b100, 0b011, 0b001, 0b110];
         let Some(&accepted) = ACCEPTED.get(comparison as usize) else {
@@ -27,30 +31,142 @@ impl Condition {
                 "{comparison} is not one of the SHMEM_CMP_ constants"
             ));
         };
+        let width = usize::from(element.width);
         if word.addr() & (width - 1) != 0 {
             process::abort_job(format_args!(
                 "a wait or test of {width} bytes at {word:p}: that address is not aligned"
             ));
         }
         Self {
-            word,
             width,
             accepted,
-            value,
+            bias: i64::from(element.kind == Kind::Unsigned) << 63,
         }
     }
 
+    /// # Safety
+    /// Both must be readable integers of the width, and `word` aligned like the one given to `new`.
     #[inline(always)]
-    pub fn holds(self) -> bool {
-        // SAFETY: `new` has the promise, and has checked the alignment. The Acquire pairs with the
-        // writer's fence or quiet, or with the fence before each put by frames.
-        let found: i64 = unsafe {
+    pub unsafe fn holds(self, word: *mut u8, value: *const u8) -> bool {
+        macro_rules! read {
+            ($atomic:ty, $type:ty) => {
+                [
+                    <$atomic>::from_ptr(word.cast()).load(Acquire).into(),
+                    value.cast::<$type>().read_unaligned().into(),
+                ]
+            };
+        }
+        // SAFETY: as the caller promises. The Acquire pairs with the writer's fence, quiet or signal,
+        // or with the fence before each put by frames.
+        let [found, value]: [i64; 2] = unsafe {
             match self.width {
-                2 => AtomicI16::from_ptr(self.word.cast()).load(Acquire).into(),
-                4 => AtomicI32::from_ptr(self.word.cast()).load(Acquire).into(),
-                _ => AtomicI64::from_ptr(self.word.cast()).load(Acquire),
+                2 => read!(AtomicI16, i16),
+                4 => read!(AtomicI32, i32),
+                _ => read!(AtomicI64, i64),
             }
         };
-        self.accepted >> (found.cmp(&self.value) as i8 + 1) & 1 != 0
+        let order = (found ^ self.bias).cmp(&(value ^ self.bias));
+        self.accepted >> (order as i8 + 1) & 1 != 0
+    }
+}
+
+/// Where a search for any word starts. Repeated calls must come to return every word that meets its
+/// condition, and a plain rotation could fall into step with calls on other arrays.
+fn random_index(count: usize) -> usize {
+    thread_local!(static STATE: Cell<u64> = const { Cell::new(0x9E37_79B9_7F4A_7C15) });
+    let mut state = STATE.get();
+    state ^= state << 13;
+    state ^= state >> 7;
+    state ^= state << 17;
+    STATE.set(state);
+    ((u128::from(state) * count as u128) >> 64) as usize
+}
+
+impl Job {
+    fn check_arrays(&self, watch: &Watch) {
+        let lacks_indices = watch.quantity == Quantity::Some && watch.indices.is_null();
+        for (name, is_null) in [
+            ("ivars", watch.words.is_null()),
+            ("cmp_values", watch.values.is_null()),
+            ("indices", lacks_indices),
+        ] {
+            if is_null {
+                process::abort_job(format_args!(
+                    "a wait or test of {} elements has NULL for {name}",
+                    watch.count
+                ));
+            }
+        }
+        // As with a single word, private memory is allowed: another thread may change it.
+        if self.segment_of(watch.words.addr(), 0).is_some() {
+            let len = watch.element.len_of(watch.count);
+            self.locate("a wait or test", watch.words, len, self.me as i32);
+        }
+    }
+
+    /// Returns what the standard's routine does: a truth value, an index or `usize::MAX`, or how many
+    /// indices it has stored.
+    ///
+    /// # Safety
+    /// The arrays that are not null must have the lengths that the standard asks for.
+    pub unsafe fn watch(&self, watch: &Watch) -> usize {
+        let comparison = Comparison::new(watch.words, watch.element, watch.comparison);
+        let (count, width) = (watch.count, comparison.width);
+        if count > 0 {
+            self.check_arrays(watch);
+        }
+        // SAFETY: as the caller promises, for an index below the count.
+        let is_watched =
+            |&at: &usize| watch.status.is_null() || unsafe { *watch.status.add(at) } == 0;
+        let value_step = if watch.is_vector { width } else { 0 };
+        // SAFETY: likewise, and all words are aligned like the first.
+        let holds = |&at: &usize| unsafe {
+            comparison.holds(
+                watch.words.add(at * width),
+                watch.values.add(at * value_step),
+            )
+        };
+        let watched = || (0..count).filter(is_watched);
+        let settle = |is_over: &mut dyn FnMut() -> bool| {
+            if watch.blocks && watched().next().is_some() {
+                return self.block_until(is_over);
+            }
+            self.poll(1);
+            is_over();
+        };
+        match watch.quantity {
+            Quantity::All => {
+                // A word that has met its condition is not looked at again.
+                let mut left = watched().peekable();
+                settle(&mut || {
+                    while left.next_if(holds).is_some() {}
+                    left.peek().is_none()
+                });
+                left.peek().is_none().into()
+            }
+            Quantity::Any => {
+                let (start, mut found) = (random_index(count), None);
+                settle(&mut || {
+                    found = (start..count)
+                        .chain(0..start)
+                        .filter(is_watched)
+                        .find(holds);
+                    found.is_some()
+                });
+                found.unwrap_or(usize::MAX)
+            }
+            Quantity::Some => {
+                let mut found = 0;
+                settle(&mut || {
+                    for at in watched().filter(holds) {
+                        // SAFETY: there is room for every index, and only one pass finds any.
+                        unsafe { watch.indices.add(found).write(at) };
+                        found += 1;
+                    }
+                    found > 0
+                });
+                found
+            }
+        }
     }
 }

@@ -6,8 +6,12 @@ use rucx::raw::SharedMemory;
 
 use super::fork;
 
-/// The standard's name, which the host does not read.
+/// The standard's name, which Open MPI 4.1 does not read.
 const SIZE_VARIABLE: &str = "SHMEM_SYMMETRIC_SIZE";
+/// Every series reads this one.
+const DEPRECATED_VARIABLE: &str = "SMA_SYMMETRIC_SIZE";
+/// Open MPI 4.1's name, which 5.0 does not read.
+const HOSTS_VARIABLE: &str = "SHMEM_SYMMETRIC_HEAP_SIZE";
 /// What the host adds to the user's size, for itself.
 const HOST_PART: usize = 2 << 20;
 /// Bytes past the end that the host knows nothing of, for the barrier's flags.
@@ -15,17 +19,24 @@ pub const RESERVED: usize = 4096;
 /// Far beyond any address space, and safe from overflow as the host rounds it up.
 const LARGEST: usize = 1 << 60;
 
-/// The size that the standard's variable asks for, if it is set.
+/// The size that the first of the variables asks for, if any is set.
 pub fn requested_size() -> Result<Option<usize>, String> {
-    let Some(text) = std::env::var_os(SIZE_VARIABLE) else {
+    let is_set = |name| {
+        Some((
+            name,
+            std::env::var_os(name)
+                .map(|text| text.to_string_lossy().into_owned())
+                .filter(|text| !text.trim().is_empty())?,
+        ))
+    };
+    let variables = [SIZE_VARIABLE, DEPRECATED_VARIABLE, HOSTS_VARIABLE];
+    let Some((name, text)) = variables.into_iter().find_map(is_set) else {
         return Ok(None);
     };
-    let text = text.to_string_lossy();
     match rucx_params::parse_bytes(text.trim()).filter(|&len| len <= LARGEST) {
-        _ if text.trim().is_empty() => Ok(None),
         Some(len) => Ok(Some(len.max(1))),
         None => Err(format!(
-            "{SIZE_VARIABLE}={text:?} is no size for the symmetric heap: give one such as 512M or 1.5G"
+            "{name}={text:?} is no size for the symmetric heap: give one such as 512M or 1.5G"
         )),
     }
 }

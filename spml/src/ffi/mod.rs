@@ -1,0 +1,215 @@
+//! The functions that Open MPI and the shim call.
+//!
+//! They share one safety condition, "the host's contract": the arguments are what the interfaces
+//! promise, and the program keeps OpenSHMEM's rules for its local buffers. Symmetric addresses and
+//! PEs are checked. A panic aborts the process before it can reach C.
+
+mod access;
+mod teams;
+
+use std::ffi::c_int;
+
+use rucx::raw::{AtomicOp, Block};
+use rucx_host::pml::SUCCESS;
+use rucx_host::process;
+use rucx_host::shmem::{ActiveSet, Context, Element, Segment, ShmemCalls, Watch};
+
+use crate::job::{self, job};
+use crate::memory::{heap, statics};
+use crate::watch::Comparison;
+use crate::{context, setup};
+use access::{compare_swap, fetch, get, put, put_signal, update};
+
+pub static CALLS: ShmemCalls = ShmemCalls {
+    create_heap,
+    find_static_data,
+    connect,
+    disconnect,
+    pointer,
+    send,
+    receive,
+    wait,
+    test,
+    watch,
+    barrier,
+    collect,
+    all_to_all,
+    default_context: context::default_handle,
+    create_context: teams::create_world_context,
+    destroy_context,
+    allocated,
+    put: put::<true>,
+    put_nb: put::<false>,
+    put_signal: put_signal::<true>,
+    put_signal_nb: put_signal::<false>,
+    get: get::<true>,
+    get_nb: get::<false>,
+    fence,
+    quiet,
+    put_all_nb,
+    add: update::<{ AtomicOp::Add as usize }>,
+    and: update::<{ AtomicOp::And as usize }>,
+    or: update::<{ AtomicOp::Or as usize }>,
+    xor: update::<{ AtomicOp::Xor as usize }>,
+    fetch_add: fetch::<{ AtomicOp::Add as usize }, true>,
+    fetch_and: fetch::<{ AtomicOp::And as usize }, true>,
+    fetch_or: fetch::<{ AtomicOp::Or as usize }, true>,
+    fetch_xor: fetch::<{ AtomicOp::Xor as usize }, true>,
+    swap: fetch::<{ AtomicOp::Swap as usize }, true>,
+    compare_swap: compare_swap::<true>,
+    fetch_add_nb: fetch::<{ AtomicOp::Add as usize }, false>,
+    fetch_and_nb: fetch::<{ AtomicOp::And as usize }, false>,
+    fetch_or_nb: fetch::<{ AtomicOp::Or as usize }, false>,
+    fetch_xor_nb: fetch::<{ AtomicOp::Xor as usize }, false>,
+    swap_nb: fetch::<{ AtomicOp::Swap as usize }, false>,
+    compare_swap_nb: compare_swap::<false>,
+    teams: teams::CALLS,
+};
+
+extern "C" fn create_heap(len: usize) -> *mut u8 {
+    let heap = heap::create(len).unwrap_or_else(|reason| process::refuse(reason));
+    setup()
+        .as_mut()
+        .expect("the SPML has started")
+        .heap
+        .insert(heap)
+        .as_ptr()
+}
+
+unsafe extern "C" fn find_static_data(segments: *mut Segment, room: usize) -> usize {
+    let found = statics::find();
+    let count = found.len().min(room);
+    // SAFETY: the host's contract.
+    unsafe { segments.copy_from(found.as_ptr(), count) };
+    count
+}
+
+unsafe extern "C" fn connect(segments: *const Segment, count: usize, me: c_int, pes: c_int) {
+    let setup = setup();
+    // SAFETY: the host's contract.
+    let connected = unsafe {
+        let segments = std::slice::from_raw_parts(segments, count);
+        job::connect(
+            setup.as_ref().expect("the SPML has started"),
+            segments,
+            me as usize,
+            pes as usize,
+        )
+    };
+    connected.unwrap_or_else(|reason| process::refuse(reason));
+}
+
+unsafe extern "C" fn disconnect() {
+    // SAFETY: the host's contract.
+    unsafe { job::disconnect() }
+}
+
+extern "C" fn allocated(_: *mut u8, len: usize) {
+    heap::check_allocation(len).unwrap_or_else(|reason| process::refuse(reason));
+}
+
+extern "C" fn pointer(address: *mut u8, pe: c_int) -> *mut u8 {
+    job().pointer(address, pe)
+}
+
+/// The host does not check that the library is running before a fence or a quiet.
+extern "C" fn fence(_: Context) -> c_int {
+    job::running().inspect(|job| job.fence());
+    SUCCESS
+}
+
+extern "C" fn quiet(_: Context) -> c_int {
+    job::running().inspect(|job| job.quiet());
+    SUCCESS
+}
+
+extern "C" fn destroy_context(context: Context) {
+    if let Some(job) = job::running() {
+        job.quiet();
+        context::destroy(context);
+    }
+}
+
+unsafe extern "C" fn wait(word: *mut u8, element: Element, comparison: c_int, value: *const u8) {
+    let comparison = Comparison::new(word, element, comparison);
+    // SAFETY: the host's contract.
+    job().block_until(|| unsafe { comparison.holds(word, value) });
+}
+
+unsafe extern "C" fn test(
+    word: *mut u8,
+    element: Element,
+    comparison: c_int,
+    value: *const u8,
+) -> bool {
+    let comparison = Comparison::new(word, element, comparison);
+    // A program may also loop for as long as the condition holds.
+    job().poll(1);
+    // SAFETY: the host's contract.
+    unsafe { comparison.holds(word, value) }
+}
+
+unsafe extern "C" fn watch(watch: &Watch) -> usize {
+    // SAFETY: the host's contract.
+    unsafe { job().watch(watch) }
+}
+
+unsafe extern "C" fn send(from: *mut u8, len: usize, pe: c_int) {
+    // SAFETY: the host's contract.
+    job().send(unsafe { Block::new(from, len) }, pe);
+}
+
+unsafe extern "C" fn receive(into: *mut u8, len: usize, pe: c_int) {
+    // SAFETY: the host's contract.
+    job().receive(unsafe { Block::new(into, len) }, pe);
+}
+
+extern "C" fn barrier(set: &ActiveSet) {
+    job().active_set(set).barrier();
+}
+
+unsafe extern "C" fn collect(
+    set: &ActiveSet,
+    target: *mut u8,
+    source: *mut u8,
+    len: usize,
+    is_fixed: bool,
+) {
+    // SAFETY: the host's contract.
+    unsafe {
+        job()
+            .active_set(set)
+            .collect([target, source], len, is_fixed)
+    }
+}
+
+unsafe extern "C" fn all_to_all(
+    set: &ActiveSet,
+    target: *mut u8,
+    source: *mut u8,
+    target_stride: isize,
+    source_stride: isize,
+    count: usize,
+    width: usize,
+) {
+    // SAFETY: the host's contract.
+    unsafe {
+        job().active_set(set).all_to_all(
+            [target, source],
+            [target_stride, source_stride],
+            count,
+            width,
+        )
+    }
+}
+
+unsafe extern "C" fn put_all_nb(
+    target: *mut u8,
+    source: *mut u8,
+    len: usize,
+    counter: *mut u8,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe { job().put_to_all(target, source, len, counter) };
+    SUCCESS
+}

@@ -1,0 +1,247 @@
+//! The routines on teams. The standard says what some return for the invalid team; for the others it
+//! is a mistake.
+
+use std::ffi::{c_int, c_long};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use rucx_host::pml::SUCCESS;
+use rucx_host::process;
+use rucx_host::shmem::{
+    Context, Element, Operation, Out, TEAM_NUM_CONTEXTS, TeamCalls, TeamConfig, TeamHandle,
+};
+
+use crate::context;
+use crate::job::job;
+use crate::teams::{INVALID, SHARED, Team, WORLD};
+
+/// An error, and also the number of no PE.
+const FAILURE: c_int = -1;
+
+pub const CALLS: TeamCalls = TeamCalls {
+    world: WORLD,
+    shared: SHARED,
+    my_pe,
+    n_pes,
+    get_config,
+    translate_pe,
+    split_strided,
+    split_2d,
+    create_context,
+    of_context,
+    destroy,
+    sync,
+    all_to_all,
+    broadcast,
+    collect,
+    reduce,
+};
+
+fn find(team: TeamHandle) -> Option<Arc<Team>> {
+    job().teams.find(team)
+}
+
+fn required(what: &str, team: TeamHandle) -> Arc<Team> {
+    find(team).unwrap_or_else(|| {
+        process::abort_job(format_args!("{what} has the team SHMEM_TEAM_INVALID"))
+    })
+}
+
+fn output<'a, T>(routine: &str, name: &str, out: Out<'a, T>) -> &'a mut MaybeUninit<T> {
+    out.unwrap_or_else(|| process::abort_job(format_args!("{routine} has NULL for {name}")))
+}
+
+/// Stores a result, or else the handle that stands for none. Returns the routine's code.
+fn deliver<T>(out: &mut MaybeUninit<T>, result: Option<T>, invalid: T) -> c_int {
+    let code = if result.is_some() { SUCCESS } else { FAILURE };
+    out.write(result.unwrap_or(invalid));
+    code
+}
+
+/// Whether the mask names the only field that there is.
+fn names_contexts(routine: &str, mask: c_long) -> bool {
+    if mask & !TEAM_NUM_CONTEXTS != 0 {
+        process::abort_job(format_args!(
+            "{routine} has the mask {mask:#x}, but the only field is SHMEM_TEAM_NUM_CONTEXTS"
+        ));
+    }
+    mask != 0
+}
+
+/// # Safety
+/// If the mask names a field, `config` must be null or readable.
+unsafe fn read_config(routine: &str, config: *const TeamConfig, mask: c_long) -> TeamConfig {
+    if !names_contexts(routine, mask) {
+        return TeamConfig::default();
+    }
+    // SAFETY: as the caller promises.
+    match unsafe { config.as_ref() } {
+        Some(&config) if config.num_contexts >= 0 => config,
+        Some(config) => process::abort_job(format_args!(
+            "{routine} has num_contexts {}, which is out of range",
+            config.num_contexts
+        )),
+        None => process::abort_job(format_args!(
+            "{routine} has a mask, but NULL for its config"
+        )),
+    }
+}
+
+extern "C" fn my_pe(team: TeamHandle) -> c_int {
+    find(team).map_or(FAILURE, |team| team.place() as c_int)
+}
+
+extern "C" fn n_pes(team: TeamHandle) -> c_int {
+    find(team).map_or(FAILURE, |team| team.members().len() as c_int)
+}
+
+extern "C" fn get_config(team: TeamHandle, mask: c_long, config: Out<TeamConfig>) -> c_int {
+    const ROUTINE: &str = "shmem_team_get_config";
+    let Some(team) = find(team) else {
+        return FAILURE;
+    };
+    if names_contexts(ROUTINE, mask) {
+        output(ROUTINE, "config", config).write(team.config);
+    }
+    SUCCESS
+}
+
+extern "C" fn translate_pe(from: TeamHandle, pe: c_int, to: TeamHandle) -> c_int {
+    let pe = find(from).and_then(|from| from.members().get(pe as usize).copied());
+    let place = find(to).zip(pe).and_then(|(to, pe)| to.place_of(pe));
+    place.map_or(FAILURE, |place| place as c_int)
+}
+
+unsafe extern "C" fn split_strided(
+    parent: TeamHandle,
+    start: c_int,
+    stride: c_int,
+    size: c_int,
+    config: *const TeamConfig,
+    mask: c_long,
+    team: Out<TeamHandle>,
+) -> c_int {
+    const ROUTINE: &str = "shmem_team_split_strided";
+    let out = output(ROUTINE, "new_team", team);
+    // SAFETY: the host's contract.
+    let config = unsafe { read_config(ROUTINE, config, mask) };
+    let team =
+        find(parent).and_then(|parent| job().split_strided(&parent, [start, stride, size], config));
+    deliver(out, team, INVALID)
+}
+
+unsafe extern "C" fn split_2d(
+    parent: TeamHandle,
+    width: c_int,
+    row_config: *const TeamConfig,
+    row_mask: c_long,
+    row: Out<TeamHandle>,
+    column_config: *const TeamConfig,
+    column_mask: c_long,
+    column: Out<TeamHandle>,
+) -> c_int {
+    const ROUTINE: &str = "shmem_team_split_2d";
+    let (row, column) = (
+        output(ROUTINE, "xaxis_team", row),
+        output(ROUTINE, "yaxis_team", column),
+    );
+    let configs = [(row_config, row_mask), (column_config, column_mask)];
+    // SAFETY: the host's contract.
+    let configs = configs.map(|(config, mask)| unsafe { read_config(ROUTINE, config, mask) });
+    let teams = find(parent).and_then(|parent| job().split_2d(&parent, width, configs));
+    deliver(row, teams.map(|[row, _]| row), INVALID);
+    deliver(column, teams.map(|[_, column]| column), INVALID)
+}
+
+/// The options only make promises, of which nothing is made.
+extern "C" fn create_context(team: TeamHandle, _options: c_long, context: Out<Context>) -> c_int {
+    let out = output("the creation of a context", "ctx", context);
+    // SAFETY: the job keeps a team until it destroys its contexts, and the memory until it destroys all.
+    let context = find(team).map(|team| unsafe { context::create(&team, &job().mappings) });
+    deliver(out, context, std::ptr::null_mut())
+}
+
+pub extern "C" fn create_world_context(options: c_long, context: Out<Context>) -> c_int {
+    create_context(WORLD, options, context)
+}
+
+unsafe extern "C" fn of_context(context: Context, team: Out<TeamHandle>) -> c_int {
+    let out = output("shmem_ctx_get_team", "team", team);
+    // SAFETY: the host's contract.
+    let context = unsafe { context::Context::from_handle(context) };
+    deliver(out, context.map(|context| context.team().id()), INVALID)
+}
+
+extern "C" fn destroy(team: TeamHandle) -> c_int {
+    find(team).inspect(|team| job().destroy_team(team));
+    SUCCESS
+}
+
+extern "C" fn sync(team: TeamHandle) -> c_int {
+    job().group(&required("a sync", team)).barrier();
+    SUCCESS
+}
+
+unsafe extern "C" fn all_to_all(
+    team: TeamHandle,
+    target: *mut u8,
+    source: *mut u8,
+    target_stride: isize,
+    source_stride: isize,
+    count: usize,
+    element: Element,
+) {
+    let (team, strides) = (
+        required("an all-to-all", team),
+        [target_stride, source_stride],
+    );
+    // SAFETY: the host's contract.
+    unsafe {
+        job()
+            .group(&team)
+            .all_to_all([target, source], strides, count, element.width.into())
+    }
+}
+
+unsafe extern "C" fn broadcast(
+    team: TeamHandle,
+    target: *mut u8,
+    source: *mut u8,
+    count: usize,
+    element: Element,
+    root: c_int,
+) {
+    let (team, len) = (required("a broadcast", team), element.len_of(count));
+    // SAFETY: the host's contract.
+    unsafe { job().group(&team).broadcast([target, source], len, root) }
+}
+
+unsafe extern "C" fn collect(
+    team: TeamHandle,
+    target: *mut u8,
+    source: *mut u8,
+    count: usize,
+    element: Element,
+    is_fixed: bool,
+) {
+    let (team, len) = (required("a collect", team), element.len_of(count));
+    // SAFETY: the host's contract.
+    unsafe { job().group(&team).collect([target, source], len, is_fixed) }
+}
+
+unsafe extern "C" fn reduce(
+    team: TeamHandle,
+    target: *mut u8,
+    source: *mut u8,
+    count: usize,
+    element: Element,
+    operation: Operation,
+) {
+    let team = required("a reduction", team);
+    // SAFETY: the host's contract.
+    unsafe {
+        job()
+            .group(&team)
+            .reduce([target, source], count, element, operation)
+    }
+}

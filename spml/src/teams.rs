@@ -1,0 +1,249 @@
+//! Teams: who is in them, and how they are made.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+
+use rucx_host::process;
+use rucx_host::shmem::{Element, Kind, Operation, TeamConfig, TeamHandle};
+
+use crate::context;
+use crate::direct::Mappings;
+use crate::job::Job;
+
+// A team's handle is its id. All its members know it by that id, which none of them ever uses again.
+pub const INVALID: TeamHandle = 0;
+pub const WORLD: TeamHandle = 1;
+pub const SHARED: TeamHandle = 2;
+pub const LAST_ID: TeamHandle = (1 << 62) - 1;
+
+/// A team that this PE is in.
+pub struct Team {
+    id: TeamHandle,
+    /// PEs of the world, in ascending or descending order.
+    members: Box<[u32]>,
+    place: usize,
+    pub config: TeamConfig,
+    /// By place. Only contexts need it.
+    mappings: OnceLock<Box<[Mappings]>>,
+}
+
+impl Team {
+    fn new(id: TeamHandle, members: Box<[u32]>, place: usize, config: TeamConfig) -> Self {
+        let mappings = OnceLock::new();
+        Self {
+            id,
+            members,
+            place,
+            config,
+            mappings,
+        }
+    }
+
+    pub fn id(&self) -> TeamHandle {
+        self.id
+    }
+
+    pub fn members(&self) -> &[u32] {
+        &self.members
+    }
+
+    /// This PE's number in the team.
+    pub fn place(&self) -> usize {
+        self.place
+    }
+
+    /// The number in the team of a PE of the world.
+    pub fn place_of(&self, pe: u32) -> Option<usize> {
+        match self.members.first() <= self.members.last() {
+            true => self.members.binary_search(&pe).ok(),
+            false => self.members.binary_search_by(|member| pe.cmp(member)).ok(),
+        }
+    }
+
+    /// The members' entries in the table of the `world`.
+    pub fn mappings(&self, world: &[Mappings]) -> &[Mappings] {
+        let entries = || self.members.iter().map(|&pe| world[pe as usize]).collect();
+        self.mappings.get_or_init(entries)
+    }
+}
+
+/// Some places of a team, at equal steps.
+#[derive(Clone, Copy)]
+struct Triplet {
+    start: i64,
+    stride: i64,
+    size: i64,
+}
+
+impl Triplet {
+    fn fits(self, count: usize) -> bool {
+        let ends = [self.start, self.start + self.stride * (self.size - 1)];
+        self.size > 0
+            && (self.stride != 0 || self.size == 1)
+            && ends.iter().all(|end| (0..count as i64).contains(end))
+    }
+
+    fn places(self) -> impl Iterator<Item = usize> {
+        (0..self.size).map(move |index| (self.start + index * self.stride) as usize)
+    }
+}
+
+pub struct Teams {
+    world: Arc<Team>,
+    /// All but the world, by id.
+    others: RwLock<BTreeMap<TeamHandle, Arc<Team>>>,
+    /// The splits that this PE has taken part in.
+    splits: AtomicUsize,
+}
+
+impl Teams {
+    /// `sharers` is in ascending order, and holds `me`.
+    pub fn new(me: usize, count: usize, sharers: Box<[u32]>) -> Self {
+        let config = TeamConfig::default();
+        let place = sharers.partition_point(|&pe| pe < me as u32);
+        let shared = Team::new(SHARED, sharers, place, config);
+        Self {
+            world: Arc::new(Team::new(WORLD, (0..count as u32).collect(), me, config)),
+            others: RwLock::new([(SHARED, Arc::new(shared))].into()),
+            splits: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn world(&self) -> &Arc<Team> {
+        &self.world
+    }
+
+    /// `None` for the invalid team. Ends the job for a handle that is no team's.
+    pub fn find(&self, handle: TeamHandle) -> Option<Arc<Team>> {
+        match handle {
+            INVALID => return None,
+            WORLD => return Some(self.world.clone()),
+            _ => {}
+        }
+        let others = self.others.read().unwrap_or_else(PoisonError::into_inner);
+        Some(others.get(&handle).cloned().unwrap_or_else(|| {
+            process::abort_job(format_args!(
+                "{handle:#x} is not a team: it has been destroyed, or was never made"
+            ))
+        }))
+    }
+
+    /// Makes the team of some of the parent's places, which this PE need not be among.
+    fn add(
+        &self,
+        id: TeamHandle,
+        parent: &Team,
+        places: Triplet,
+        config: TeamConfig,
+    ) -> TeamHandle {
+        let Some(place) = places.places().position(|place| place == parent.place) else {
+            return INVALID;
+        };
+        let members = places.places().map(|place| parent.members[place]).collect();
+        let mut others = self.others.write().unwrap_or_else(PoisonError::into_inner);
+        others.insert(id, Arc::new(Team::new(id, members, place, config)));
+        id
+    }
+}
+
+impl Job {
+    /// Agrees with the parent's other members on two new ids, and ends the job unless they have all
+    /// passed the same `arguments`.
+    ///
+    /// No two proposals are alike in the whole job, so threads may split other teams meanwhile.
+    fn begin_split<const N: usize>(
+        &self,
+        parent: &Team,
+        routine: &str,
+        arguments: [(&str, i32); N],
+    ) -> [TeamHandle; 2] {
+        let turn = self.teams.splits.fetch_add(1, Relaxed);
+        let proposal = SHARED + 1 + 2 * (turn * self.pes.len() + self.me);
+        // The largest of the negations gives the smallest.
+        let both_ways = arguments.map(|(_, value)| [i64::from(value), -i64::from(value)]);
+        let own = both_ways.into_iter().flatten().chain([proposal as i64]);
+        let mut words: Vec<_> = own.map(i64::to_ne_bytes).collect();
+        let element = Element {
+            kind: Kind::Signed,
+            width: 8,
+        };
+        self.group(parent)
+            .reduce_in_place(words.as_flattened_mut(), element, Operation::Max);
+        let largest = |at: usize| i64::from_ne_bytes(words[at]);
+        for (at, (name, _)) in arguments.into_iter().enumerate() {
+            let (least, most) = (-largest(2 * at + 1), largest(2 * at));
+            if least != most {
+                process::abort_job(format_args!(
+                    "the PEs of {routine} disagree about {name}: some pass {least}, and some {most}"
+                ));
+            }
+        }
+        let id = largest(2 * N) as TeamHandle;
+        [id, id + 1]
+    }
+
+    /// `None` if those are not all places of the parent.
+    pub fn split_strided(
+        &self,
+        parent: &Team,
+        [start, stride, size]: [i32; 3],
+        config: TeamConfig,
+    ) -> Option<TeamHandle> {
+        let arguments = [("start", start), ("stride", stride), ("size", size)];
+        let [id, _] = self.begin_split(parent, "shmem_team_split_strided", arguments);
+        let [start, stride, size] = [start, stride, size].map(i64::from);
+        let places = Triplet {
+            start,
+            stride,
+            size,
+        };
+        (places.fits(parent.members.len())).then(|| self.teams.add(id, parent, places, config))
+    }
+
+    /// This PE's row and column, with the parent laid out in rows of `width`. All rows get one id,
+    /// since no PE is in two of them, and so do all columns. `None` unless the width is positive.
+    pub fn split_2d(
+        &self,
+        parent: &Team,
+        width: i32,
+        configs: [TeamConfig; 2],
+    ) -> Option<[TeamHandle; 2]> {
+        let ids = self.begin_split(parent, "shmem_team_split_2d", [("xrange", width)]);
+        let (width, count) = (i64::from(width), parent.members.len() as i64);
+        let x = (width > 0).then(|| parent.place as i64 % width)?;
+        let start = parent.place as i64 - x;
+        let row = Triplet {
+            start,
+            stride: 1,
+            size: width.min(count - start),
+        };
+        let column = Triplet {
+            start: x,
+            stride: width,
+            size: (count - x - 1) / width + 1,
+        };
+        Some(
+            [(0, row), (1, column)]
+                .map(|(axis, places)| self.teams.add(ids[axis], parent, places, configs[axis])),
+        )
+    }
+
+    /// Its contexts go too. The members need not meet: each has received all that the team's
+    /// collectives have sent it, and the id is never used again.
+    pub fn destroy_team(&self, team: &Team) {
+        if let Some(name) = [(WORLD, "WORLD"), (SHARED, "SHARED")]
+            .iter()
+            .find_map(|&(id, name)| (id == team.id).then_some(name))
+        {
+            process::abort_job(format_args!("SHMEM_TEAM_{name} cannot be destroyed"));
+        }
+        if context::destroy_those_of(team) {
+            self.quiet();
+        }
+        let others = self.teams.others.write();
+        others
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(&team.id);
+    }
+}
