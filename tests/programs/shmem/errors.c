@@ -1,26 +1,11 @@
-/* Mistakes that must end the job. PE 0 prints what the message has to name, and then makes one. */
-#include "common.h"
+/* Mistakes that must end the job. */
+#include "mistake.h"
 
 #include <sys/mman.h>
 
 enum { BEYOND_THE_HEAP = 1024 * MIB };
 
-static long *heap;
 static long local[4096];
-
-static void *named(void *address)
-{
-    printf("%p\n", address);
-    fflush(stdout);
-    return address;
-}
-
-static int named_pe(int pe)
-{
-    printf("%d\n", pe);
-    fflush(stdout);
-    return pe;
-}
 
 static void *large_buffer(void)
 {
@@ -29,18 +14,6 @@ static void *large_buffer(void)
     CHECK(buffer != MAP_FAILED);
     return buffer;
 }
-
-#define MISTAKE(name, call) \
-    static void name(void) \
-    { \
-        heap = place_at(HEAP).base; \
-        if (rank == 0) { \
-            call; \
-            shmem_quiet(); \
-            puts("the job went on"); \
-        } \
-        shmem_barrier_all(); \
-    }
 
 MISTAKE(put_past_the_heap, shmem_putmem(named(heap), large_buffer(), BEYOND_THE_HEAP, next))
 MISTAKE(get_past_the_heap, shmem_getmem_nbi(large_buffer(), named(heap), BEYOND_THE_HEAP, next))
@@ -53,8 +26,8 @@ MISTAKE(stride_past_the_heap,
         named(heap + BEYOND_THE_HEAP); shmem_long_iput(heap, local, BEYOND_THE_HEAP, 1, 2, next))
 MISTAKE(put_to_the_stack, long word; shmem_long_p(named(&word), 1, next))
 MISTAKE(atomic_on_private_memory, shmem_long_atomic_inc(named(malloc(sizeof(long))), next))
-MISTAKE(put_to_a_pe_past_the_last, shmem_long_p(heap, 1, named_pe(size + 4711)))
-MISTAKE(atomic_on_a_negative_pe, shmem_long_atomic_fetch(heap, named_pe(-4711)))
+MISTAKE(put_to_a_pe_past_the_last, shmem_long_p(heap, 1, named_number(size + 4711)))
+MISTAKE(atomic_on_a_negative_pe, shmem_long_atomic_fetch(heap, named_number(-4711)))
 MISTAKE(misaligned_wide_atomic, shmem_long_atomic_fetch_inc(named((char *)heap + 60), next))
 MISTAKE(misaligned_narrow_atomic, shmem_int_atomic_inc(named((char *)local + 2), next))
 
