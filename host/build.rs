@@ -54,10 +54,28 @@ fn generate_fields(build: &cc::Build, source: &Path) {
     }
 }
 
+/// Names the library by its full version, since the linker may first look where another Open MPI is.
+fn link(library: &str, directories: &str) {
+    let name = format!("lib{library}.so");
+    let file = (directories.split_whitespace())
+        .find_map(|directory| Path::new(directory).join(&name).canonicalize().ok());
+    match file
+        .as_deref()
+        .and_then(|file| file.parent().zip(file.file_name()))
+    {
+        Some((directory, name)) => {
+            println!("cargo::rustc-link-search=native={}", directory.display());
+            println!("cargo::rustc-link-lib=dylib:+verbatim={}", name.display());
+        }
+        None => println!("cargo::rustc-link-lib=dylib={library}"),
+    }
+}
+
 fn main() {
     println!("cargo::rerun-if-changed=shim");
     // `scripts/cargo` sets it, so that another Open MPI on PATH gets a build of its own.
     println!("cargo::rerun-if-env-changed=OPEN_MPI_ON_PATH");
+    println!("cargo::rerun-if-env-changed=OMPI_SOURCE");
     let banner = ask_mpicc("version");
     let version = banner
         .split_whitespace()
@@ -100,14 +118,12 @@ fn main() {
     sources.sort();
     build.files(sources).compile("rucx_shim");
 
-    for directory in ask_mpicc("libdirs").split_whitespace() {
-        println!("cargo::rustc-link-search=native={directory}");
-    }
     // A program may have opened libmpi privately, so the component names what it needs.
+    let directories = ask_mpicc("libdirs");
     for library in ["mpi", "open-pal"]
         .into_iter()
         .chain((series != "4.1").then_some("pmix"))
     {
-        println!("cargo::rustc-link-lib=dylib={library}");
+        link(library, &directories);
     }
 }

@@ -5,13 +5,18 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-/// The options of Open MPI 4.1's mpirun that take one value, and those that take two.
-const ONE_VALUE: &str = "am app bind-to c cartofile cf cpu-list cpu-set cpus-per-proc \
-    cpus-per-rank debugger default-hostfile h H help hnp host hostfile launch-agent machinefile \
-    map-by max-restarts max-vm-size n N np npernode npersocket ompi-server output-filename path \
-    personality ppr prefix preload-files rank-by rankfile report-events report-pid report-uri rf \
-    sstore-load stdin timeout tune wd wdir x xml-file xterm";
-const TWO_VALUES: &str = "mca gmca";
+/// The options that take one value, in Open MPI 4.1 or 5.0, and those that take two.
+const ONE_VALUE: &str = "add-host add-hostfile am amca app app-prefix arch bind-to c cartofile cf \
+    cpu-list cpu-set cpus-per-proc cpus-per-rank debugger default-hostfile display dvm exec-agent \
+    file forward-signals gpu-support h H help hnp host hostfile initial-errhandler launch-agent \
+    machinefile map-by max-restarts max-vm-size memory-alloc-kinds n N np npernode npersocket \
+    ompi-server output output-directory output-filename path personality pmix-prefix ppr prefix \
+    preload-files pset rank-by rankfile report-events report-pid report-uri rf rtos \
+    runtime-options set-env spawn-timeout sstore-load stdin stream-buffering timeout tmpdir tune \
+    unset-env wd wdir with-ft x xml-file xterm";
+const TWO_VALUES: &str = "mca gmca omca gomca pmixmca gpmixmca prtemca append-env prepend-env";
+/// Of those, the ones that set Open MPI's variables. PMIx has some of the same names.
+const MCA_OPTIONS: &str = "mca gmca omca gomca";
 
 /// The programs of a job, each with its options; never empty.
 pub struct CommandLine {
@@ -34,6 +39,16 @@ fn option_name(word: &OsStr) -> Option<&str> {
 
 fn listed(names: &str, name: &str) -> bool {
     names.split(' ').any(|listed| listed == name)
+}
+
+fn sets_mca(option: &[OsString], variable: &str) -> bool {
+    let is_mca = option_name(&option[0]).is_some_and(|name| listed(MCA_OPTIONS, name));
+    is_mca && option.len() == 3 && option[1] == variable
+}
+
+fn is_export(option: &[OsString], variable: &str) -> bool {
+    let names_it = |item: &OsString| item == variable || assigned(item, variable).is_some();
+    option_name(&option[0]) == Some("x") && option.get(1).is_some_and(names_it)
 }
 
 /// The value in `NAME=VALUE`, if the word assigns to this variable.
@@ -64,10 +79,13 @@ impl Context {
 
     /// The value of each option with this name.
     pub fn values(&self, wanted: &str) -> impl DoubleEndedIterator<Item = &OsStr> {
-        self.options
-            .iter()
-            .filter(move |option| option_name(&option[0]) == Some(wanted))
-            .filter_map(|option| option.get(1).map(OsString::as_os_str))
+        self.options.iter().filter_map(move |option| {
+            match option_name(&option[0])?.strip_prefix(wanted)? {
+                "" => option.get(1).map(OsString::as_os_str),
+                // 5.0 also takes `--name=value`.
+                rest => rest.strip_prefix('=').map(OsStr::new),
+            }
+        })
     }
 
     /// The value of the first option with this name.
@@ -75,9 +93,18 @@ impl Context {
         self.values(wanted).next()
     }
 
-    /// Adds `-x NAME` where the user's `-x NAME=VALUE` wins over it.
-    pub fn export_first(&mut self, name: &str) {
-        self.options.insert(0, vec!["-x".into(), name.into()]);
+    /// Whether it has `-x NAME` or `-x NAME=VALUE`.
+    pub fn exports(&self, name: &str) -> bool {
+        self.options.iter().any(|option| is_export(option, name))
+    }
+
+    pub fn remove_export(&mut self, name: &str) {
+        self.options.retain(|option| !is_export(option, name));
+    }
+
+    /// Adds `-x ITEM` where, on 4.1, the user's `-x NAME=VALUE` wins over it.
+    pub fn export_first(&mut self, item: impl Into<OsString>) {
+        self.options.insert(0, vec!["-x".into(), item.into()]);
     }
 
     /// Adds `-x NAME=VALUE` where it wins over the user's.
@@ -91,10 +118,8 @@ impl Context {
     fn mca_values(&mut self, wanted: &str) -> impl Iterator<Item = &mut OsString> {
         self.options
             .iter_mut()
-            .filter_map(move |option| match option.as_mut_slice() {
-                [_, name, value] if name == wanted => Some(value),
-                _ => None,
-            })
+            .filter(move |option| sets_mca(option, wanted))
+            .map(|option| &mut option[2])
     }
 }
 
@@ -150,6 +175,15 @@ impl CommandLine {
         self.contexts
             .iter_mut()
             .flat_map(move |context| context.mca_values(name))
+    }
+
+    /// Takes every setting of an MCA variable off the line, and returns the last value.
+    pub fn remove_mca(&mut self, name: &str) -> Option<OsString> {
+        let last = self.mca_values(name).last().cloned();
+        for context in &mut self.contexts {
+            context.options.retain(|option| !sets_mca(option, name));
+        }
+        last
     }
 
     /// Whether the variable is set before the first program, where it applies to the whole job.

@@ -6,14 +6,18 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 
 use crate::error::Error;
-use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN};
+use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN, Series};
 use crate::{install, preload, search_path};
 
 pub fn print_exports(with_preload: bool) -> Result<(), Error> {
-    let ours = install::components(if with_preload { OSHRUN } else { MPIRUN })?;
+    let series = Series::of(if with_preload { OSHRUN } else { MPIRUN })?;
+    let ours = install::components(series)?;
     let configured = open_mpi::configured(COMPONENT_PATH)?.unwrap_or_default();
     let path = search_path::including(&ours, &configured)?;
     let mut script = export(&open_mpi::variable(COMPONENT_PATH), &path);
+    if let Some((name, value)) = search_path::for_pmix(series) {
+        script.extend(export(name, value.as_ref()));
+    }
     if with_preload {
         for addition in preload::additions(&ours)? {
             let value = addition.after(env::var_os(addition.variable).as_deref());

@@ -20,6 +20,15 @@ pub enum Error {
     #[error("the {0} on PATH is not Open MPI's, which rucx needs; `{0} --version` says: {1}")]
     OtherMpi(&'static str, String),
 
+    #[error("rucx supports Open MPI 4.1 and 5.0, and the {0} on PATH is {1}")]
+    OtherSeries(&'static str, String),
+
+    #[error(
+        "this Open MPI cannot load components (`ompi_info --config` says \"dl support: no\"); use one \
+         that was configured without --disable-dlopen, such as Debian's or conda-forge's"
+    )]
+    NoDlopen,
+
     #[error("cannot run {0}: {1}")]
     Launch(&'static str, io::Error),
 
@@ -31,7 +40,7 @@ pub enum Error {
          put a matching Open MPI on PATH, or run `make install` with this one on PATH"
     )]
     NoBuild {
-        series: String,
+        series: &'static str,
         root: PathBuf,
         builds: String,
     },

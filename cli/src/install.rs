@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::error::Error;
-use crate::open_mpi;
+use crate::open_mpi::Series;
 
 const COMPONENT: &str = "mca_pml_rucx.so";
 
-/// The directory of the components that were built for the Open MPI of this launcher.
-pub fn components(launcher: &'static str) -> Result<PathBuf, Error> {
-    let series = open_mpi::series(launcher)?;
+/// The directory of the components that were built for this series.
+pub fn components(series: Series) -> Result<PathBuf, Error> {
+    let series = series.name();
     let mut prefix = env::current_exe()
         .and_then(fs::canonicalize)
         .map_err(Error::OwnPath)?;

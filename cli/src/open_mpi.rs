@@ -17,23 +17,33 @@ pub fn variable(mca_name: &str) -> String {
     format!("OMPI_MCA_{mca_name}")
 }
 
-/// The first two numbers of the version, within which components are compatible.
-pub fn series(launcher: &'static str) -> Result<String, Error> {
-    let output = ask(launcher, &["--version"])?;
-    let series = String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .find_map(|line| {
-            let (_, version) = line
-                .split_once("(Open MPI) ")
-                .or(line.split_once("(OpenRTE) "))?;
-            let mut numbers = version.split('.').map(str::parse::<u32>);
-            Some(format!(
-                "{}.{}",
-                numbers.next()?.ok()?,
-                numbers.next()?.ok()?
-            ))
-        });
-    series.ok_or_else(|| Error::OtherMpi(launcher, first_line(&output)))
+/// The first two numbers of a version, within which components are compatible.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Series {
+    V4_1,
+    V5_0,
+}
+
+impl Series {
+    pub fn of(launcher: &'static str) -> Result<Self, Error> {
+        let output = ask(launcher, &["--version"])?;
+        let text = String::from_utf8_lossy(&output.stdout);
+        let version = ["(Open MPI) ", "(OpenRTE) "]
+            .iter()
+            .find_map(|mark| text.split_once(mark)?.1.split_whitespace().next())
+            .ok_or_else(|| Error::OtherMpi(launcher, first_line(&output)))?;
+        [Self::V4_1, Self::V5_0]
+            .into_iter()
+            .find(|series| version.split('.').take(2).eq(series.name().split('.')))
+            .ok_or_else(|| Error::OtherSeries(launcher, version.into()))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::V4_1 => "4.1",
+            Self::V5_0 => "5.0",
+        }
+    }
 }
 
 /// The value that the user or the site has given to a variable of `mca_base`, if any.
@@ -67,10 +77,11 @@ fn base_parameters() -> Result<&'static Output, Error> {
     if let Some(output) = ANSWER.get() {
         return Ok(output);
     }
-    let output = ask(
-        "ompi_info",
-        &["--param", "mca", "base", "--level", "9", "--parsable"],
-    )?;
+    let question = "--config --param mca base --level 9 --parsable";
+    let output = ask("ompi_info", &question.split(' ').collect::<Vec<_>>())?;
+    if String::from_utf8_lossy(&output.stdout).contains("option:dlopen:no") {
+        return Err(Error::NoDlopen);
+    }
     Ok(ANSWER.get_or_init(|| output))
 }
 
@@ -83,7 +94,13 @@ pub fn launch_error(program: &'static str, error: io::Error) -> Error {
 }
 
 fn ask(program: &'static str, args: &[&str]) -> Result<Output, Error> {
-    Command::new(program)
+    let mut command = Command::new(program);
+    if program == "ompi_info" {
+        // Loading every component, and UCX's patching of the C library, would take most of its time.
+        command.env(variable("mca_base_component_disable_dlopen"), "1");
+        command.env("UCX_MEM_EVENTS", "no");
+    }
+    command
         .args(args)
         // With a path that lacks Open MPI's own components, mpirun does not even know `--version`.
         .env_remove(variable(COMPONENT_PATH))

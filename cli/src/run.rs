@@ -14,7 +14,7 @@ use rucx_params::PARAMS;
 
 use crate::command_line::CommandLine;
 use crate::error::Error;
-use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN};
+use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN, Series};
 use crate::{detect, forward, install, preload, search_path};
 
 /// Becomes mpirun or oshrun, so that signals, standard streams and the exit status are its own.
@@ -23,17 +23,28 @@ pub fn exec_launcher(args: Vec<OsString>, shmem: bool) -> Result<Infallible, Err
     // The flag may also stand among the launcher's options.
     let shmem = line.remove_flag("shmem") || shmem || detect::is_openshmem(&line);
     let launcher = if shmem { OSHRUN } else { MPIRUN };
-    let ours = install::components(launcher)?;
+    let series = Series::of(launcher)?;
+    let ours = install::components(series)?;
 
-    add_components(&mut line, &ours)?;
+    let mut command = Command::new(launcher);
+    match series {
+        Series::V4_1 => add_components(&mut line, &ours)?,
+        Series::V5_0 => export_components(&mut line, &mut command, &ours)?,
+    }
+    command.envs(search_path::for_pmix(series));
     select_rucx(&mut line, "pml");
     let mut additions = Vec::new();
     if shmem {
         select_rucx(&mut line, "spml");
         additions = preload::additions(&ours)?;
     }
-    let mut command = Command::new(launcher);
-    forward::to_ranks(&mut line, &mut command, &settings(shmem), &additions)?;
+    forward::to_ranks(
+        series,
+        &mut line,
+        &mut command,
+        &settings(shmem),
+        &additions,
+    )?;
     let error = command.args(line.into_args()).exec();
     Err(open_mpi::launch_error(launcher, error))
 }
@@ -46,6 +57,21 @@ fn add_components(line: &mut CommandLine, ours: &Path) -> Result<(), Error> {
     for path in line.mca_values(COMPONENT_PATH) {
         *path = search_path::including(ours, path)?;
     }
+    Ok(())
+}
+
+/// On 5.0 a path on the command line would be PMIx's too. One in the environment reaches every host.
+fn export_components(
+    line: &mut CommandLine,
+    launcher: &mut Command,
+    ours: &Path,
+) -> Result<(), Error> {
+    let existing = match line.remove_mca(COMPONENT_PATH) {
+        Some(typed) => typed,
+        None => open_mpi::configured(COMPONENT_PATH)?.unwrap_or_default(),
+    };
+    let path = search_path::including(ours, &existing)?;
+    launcher.env(open_mpi::variable(COMPONENT_PATH), path);
     Ok(())
 }
 

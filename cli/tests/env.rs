@@ -112,6 +112,19 @@ fn another_series_is_reported_with_the_installed_ones() {
 }
 
 #[test]
+fn an_unsupported_series_is_named() {
+    let variables = [
+        ("PATH", MOCKS),
+        ("MOCK_VERSION", "mpirun (Open MPI) 4.10.1"),
+    ];
+    let message = failure(&Install::named("prefix"), &variables);
+    assert!(
+        message.contains("supports Open MPI 4.1 and 5.0") && message.contains("4.10.1"),
+        "{message}"
+    );
+}
+
+#[test]
 fn a_prefix_that_open_mpi_cannot_search_is_refused() {
     let message = failure(&Install::named("a:b"), &[]);
     assert!(message.contains("colon"), "{message}");

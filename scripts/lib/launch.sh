@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Sourced by the scripts that start MPI jobs on the staged components.
 
+. scripts/lib/open-mpi.sh
+give_wrappers_a_compiler
+
 export PATH=$PWD/target/stage/bin:$PATH
 # These are our own jobs, and containers often have no user but root.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

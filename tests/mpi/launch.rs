@@ -37,7 +37,10 @@ fn statistics_count_each_message_once_at_each_end() {
 
 #[test]
 fn a_healthy_job_prints_nothing() {
-    let outcome = all_to_all().without_param("stats").run();
+    let outcome = all_to_all()
+        .with_full_start_up()
+        .without_param("stats")
+        .run();
     assert!(outcome.succeeded(), "{outcome}");
     assert_eq!((&*outcome.stdout, &*outcome.stderr), ("", ""));
 }

@@ -35,7 +35,7 @@ fn two_million_sends_at_a_busy_receiver_arrive_in_order_within_256_mib() {
 fn each_of_64_ranks_that_all_talk_maps_at_most_4_mib() {
     if machine::has_free_gib(3) {
         let job = Job::new("memory", "shared_memory_after_all_to_all").on_shm();
-        let traffic = job.ranks(64).without_vader().slow().passes();
+        let traffic = job.ranks(64).without_vader().alone().slow().passes();
         traffic.carried(Link::Shm, Protocol::ALL, 64 * 63 * 100 * 1024);
     }
 }

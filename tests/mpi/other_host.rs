@@ -1,9 +1,13 @@
 //! An Open MPI other than the one that rucx was built for.
 
-use rucx_tests::Job;
+use rucx_tests::{Job, programs};
+
+fn host_with(case: &str) -> Job {
+    Job::of(programs::mpi_with_devel_headers("other_host")).arg(case)
+}
 
 fn is_refused(case: &str, pieces: &[&str]) {
-    let outcome = Job::new("other_host", case).run();
+    let outcome = host_with(case).run();
     assert!(outcome.failed(), "{outcome}");
     outcome.assert_says(pieces);
 }
@@ -26,5 +30,5 @@ fn a_host_of_another_series_is_refused() {
 
 #[test]
 fn the_same_program_runs_when_nothing_differs() {
-    Job::new("other_host", "unchanged").passes();
+    host_with("unchanged").passes();
 }

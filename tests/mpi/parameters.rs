@@ -35,7 +35,7 @@ fn short() -> Job {
 fn ompi_info_lists_every_parameter() {
     let output = Command::new("ompi_info")
         .args(["--param", "pml", "rucx", "--level", "9"])
-        .envs([stage::component_path()])
+        .envs(stage::exports())
         .output()
         .unwrap();
     assert!(

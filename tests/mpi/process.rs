@@ -13,7 +13,7 @@ cases! {
 
 #[test]
 fn signal_dispositions_are_the_same_as_under_ob1() {
-    let job = Job::new("process", "print_signal_dispositions");
+    let job = Job::new("process", "print_signal_dispositions").with_full_start_up();
     let ours = job.run();
     ours.quiet_traffic().used(link(), Protocol::ALL);
     let theirs = job.launcher(Launcher::Mpirun).mca("pml", "ob1").run();

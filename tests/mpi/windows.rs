@@ -1,6 +1,6 @@
 //! One-sided communication.
 
-use rucx_tests::{Job, Protocol, Tuning};
+use rucx_tests::{Job, Protocol, Series, Tuning};
 
 use crate::link;
 
@@ -8,7 +8,14 @@ use crate::link;
 /// over the PML.
 fn beside_and_over_the_pml(job: Job) {
     let job = job.ranks(3);
-    // It cannot use btl/tcp.
+    if Series::on_path() == Series::V5_0 {
+        // 5.0 has no osc/pt2pt. Its osc/rdma works over btl/tcp instead.
+        let job = job.mca("osc", "rdma");
+        job.passes();
+        job.mca("btl", "self,tcp").passes();
+        return;
+    }
+    // 4.1's cannot use btl/tcp.
     job.clone().on_one_host().mca("osc", "rdma").passes();
     let job = job.mca("osc", "pt2pt");
     job.passes().carried(link(), Protocol::ALL, 1 << 20);
@@ -22,4 +29,8 @@ cases! {
     passive_target_is_served_while_it_blocks,
 }
 
-cases! { "windows", |job| drop(job.on_one_host().passes()); shared_window_is_visible_to_neighbours }
+// conda-forge's osc/ucx prints an error when it is asked for a shared window, with any PML.
+cases! {
+    "windows", |job| drop(job.on_one_host().mca("osc", "sm").passes());
+    shared_window_is_visible_to_neighbours,
+}

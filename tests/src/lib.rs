@@ -8,6 +8,8 @@
 //! cargo test -p rucx-tests probe::
 //! ```
 //!
+//! Programs are compiled and started by the Open MPI on `PATH`, which `make stage` must have seen.
+//!
 //! | Variable | Effect |
 //! |---|---|
 //! | `MPITEST_TOPOLOGY=tcp` or `hosts` | Runs the jobs over TCP alone, or on two hosts |
@@ -22,6 +24,7 @@ mod emulation;
 mod job;
 pub mod leftovers;
 pub mod machine;
+mod open_mpi;
 mod outcome;
 pub mod programs;
 mod route;
@@ -31,8 +34,10 @@ pub mod stage;
 mod topology;
 mod traffic;
 mod tuning;
+mod turn;
 
 pub use job::{Job, Launcher, RunningJob, substitute_pml};
+pub use open_mpi::Series;
 pub use outcome::Outcome;
 pub use programs::Linking;
 pub use route::Route;

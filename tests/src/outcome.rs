@@ -33,10 +33,14 @@ impl Outcome {
         self.status.is_none()
     }
 
-    /// Everything on standard error but the statistics.
+    /// Everything on standard error but the statistics, and a warning that the launcher gives
+    /// whenever its remote shell starts quickly.
     pub fn remarks(&self) -> Vec<&str> {
         let lines = self.stderr.lines();
-        lines.filter(|line| Flow::parse(line).is_none()).collect()
+        let is_launchers = |line: &str| line.contains("sh: Warning: setpgid(");
+        lines
+            .filter(|line| Flow::parse(line).is_none() && !is_launchers(line))
+            .collect()
     }
 
     /// What rucx said, apart from statistics, each line with the rank that said it.

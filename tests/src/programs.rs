@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{self, Command};
+use std::process;
 use std::sync::{Mutex, PoisonError};
 
-use crate::{emulation, stage};
+use crate::{emulation, open_mpi, stage};
 
 const FLAGS: [&str; 7] = [
     "-std=gnu11",
@@ -51,6 +51,20 @@ pub fn mpi(name: &str) -> PathBuf {
     compile("mpicc", &[], name, &name.replace('/', "-"))
 }
 
+/// The same for a program that includes Open MPI's devel headers.
+pub fn mpi_with_devel_headers(name: &str) -> PathBuf {
+    let directories = open_mpi::header_directories();
+    let flags = directories.lines().flat_map(|path| ["-isystem", path]);
+    compile("mpicc", &flags.collect::<Vec<_>>(), name, name)
+}
+
+/// The command that starts a program which cargo has linked, on the `libmpi` of the Open MPI on
+/// `PATH`. Both series have the same binary interface.
+pub fn loader() -> [String; 2] {
+    let directories = open_mpi::ask("libdirs").replace(' ', ":");
+    ["env".into(), format!("LD_LIBRARY_PATH={directories}")]
+}
+
 /// Compiles `programs/shmem/NAME.c`.
 pub fn shmem(name: &str, linking: Linking) -> PathBuf {
     let (source, program) = (format!("shmem/{name}"), format!("shmem-{name}-{linking:?}"));
@@ -74,6 +88,7 @@ fn compile(compiler: &str, flags: &[&str], source: &str, name: &str) -> PathBuf 
     static COMPILED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
     let directory = stage::workspace().join("target/programs");
+    let directory = directory.join(open_mpi::identity());
     let program = directory.join(name);
     let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
     if compiled.contains(name) {
@@ -87,7 +102,7 @@ fn compile(compiler: &str, flags: &[&str], source: &str, name: &str) -> PathBuf 
     }
     // Another test run may be starting the program, and must not find it half written.
     let draft = program.with_extension(process::id().to_string());
-    let output = Command::new(compiler)
+    let output = open_mpi::compiler(compiler)
         .args(FLAGS)
         .args(flags)
         .arg(&source)

@@ -4,7 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-const COMPONENT_PATH: &str = "OMPI_MCA_mca_base_component_path";
+/// The second is exported for Open MPI 5.0 only.
+const EXPORTED: [&str; 2] = [
+    "OMPI_MCA_mca_base_component_path",
+    "PMIX_MCA_mca_base_component_path",
+];
 
 pub(crate) fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -21,18 +25,21 @@ pub fn rucx() -> PathBuf {
     command
 }
 
-/// The variable that `eval "$(rucx env)"` exports, and its value.
-pub fn component_path() -> (&'static str, &'static str) {
-    static VALUE: LazyLock<String> = LazyLock::new(|| {
-        let script = format!(r#"eval "$("$0" env)" && printenv {COMPONENT_PATH}"#);
+/// The variables that `eval "$(rucx env)"` exports, with their values.
+pub fn exports() -> impl Iterator<Item = (&'static str, &'static str)> {
+    static LISTING: LazyLock<String> = LazyLock::new(|| {
+        let script = format!(
+            r#"unset {}; exports=$("$0" env) && eval "$exports" && env"#,
+            EXPORTED.join(" ")
+        );
         let output = Command::new("sh")
             .args(["-c", &script])
             .arg(rucx())
-            .env_remove(COMPONENT_PATH)
             .output()
             .expect("cannot run sh");
         assert!(output.status.success(), "`rucx env` failed: {output:?}");
-        String::from_utf8(output.stdout).unwrap().trim_end().into()
+        String::from_utf8_lossy(&output.stdout).into_owned()
     });
-    (COMPONENT_PATH, &VALUE)
+    let variables = LISTING.lines().filter_map(|line| line.split_once('='));
+    variables.filter(|(name, _)| EXPORTED.contains(name))
 }

@@ -64,6 +64,8 @@ impl Topology {
 pub struct Lab {
     hosts: usize,
     rails: usize,
+    /// The number of the first host with ranks.
+    pub(crate) first: usize,
     preparations: Vec<String>,
 }
 
@@ -73,12 +75,22 @@ impl Lab {
         Self {
             hosts,
             rails: 1,
+            first: 1,
             preparations: Vec::new(),
         }
     }
 
     pub fn rails(self, rails: usize) -> Self {
         Self { rails, ..self }
+    }
+
+    /// Gives the launcher a further host, `h1`, which runs no rank.
+    pub fn launched_from_outside(self) -> Self {
+        Self { first: 2, ..self }
+    }
+
+    fn last(&self) -> usize {
+        self.first + self.hosts - 1
     }
 
     /// Runs a shell command on `h1`, in the shell that then becomes the launcher.
@@ -90,7 +102,7 @@ impl Lab {
     /// Runs a shell command on every host, with the host's number in `$i`.
     pub fn after_on_each(self, command: &str) -> Self {
         assert!(!command.contains('\''));
-        (1..=self.hosts).fold(self, |lab, i| {
+        (1..=self.last()).fold(self, |lab, i| {
             lab.after(&format!("netns-hosts on h{i} sh -ec 'i={i}; {command}'"))
         })
     }
@@ -118,7 +130,7 @@ impl Lab {
             format!("NETNS_HOSTS_RAILS={}", self.rails),
             format!("NETNS_HOSTS_TIMEOUT={seconds}"),
             Self::command().display().to_string(),
-            self.hosts.to_string(),
+            self.last().to_string(),
             "sh".into(),
             "-ec".into(),
             format!(r#"PATH=$PATH:/usr/sbin:/sbin; {script}exec "$@""#),

@@ -7,13 +7,15 @@ use std::fs;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestRunner};
 use rucx_tests::shape::Exchange;
-use rucx_tests::{Job, Outcome, Protocol, Tuning};
+use rucx_tests::{Job, Outcome, Protocol, Tuning, programs};
 use tempfile::NamedTempFile;
 
 const EXCHANGES: usize = 500;
 
 fn job(tuning: Tuning) -> Job {
-    Job::of(env!("CARGO_BIN_EXE_datatype_exchange")).tuned(tuning)
+    let [env, libraries] = programs::loader();
+    let job = Job::of(env!("CARGO_BIN_EXE_datatype_exchange"));
+    job.each_rank_inside(&[&env, &libraries]).tuned(tuning)
 }
 
 fn run(job: &Job, exchanges: &[Exchange]) -> Outcome {

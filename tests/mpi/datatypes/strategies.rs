@@ -3,6 +3,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
+use rucx_tests::Series;
 use rucx_tests::shape::{Block, Distribution, Exchange, Primitive, Shape, Slice};
 
 const DEPTH: u32 = 3;
@@ -78,7 +79,12 @@ fn shape(may_overlap: bool) -> impl Strategy<Value = Shape> {
 
 pub fn exchange() -> impl Strategy<Value = Exchange> {
     use Primitive::{ComplexF64, F64, I16, I32, U8};
-    let primitive = || select(&[U8, I16, I32, F64, ComplexF64][..]);
+    let primitives: &[_] = match Series::on_path() {
+        Series::V4_1 => &[U8, I16, I32, F64, ComplexF64],
+        // Its MPI_Pack, the oracle, rounds a stride between complex numbers down to their size.
+        Series::V5_0 => &[U8, I16, I32, F64],
+    };
+    let primitive = || select(primitives);
     let record = prop_oneof![2 => vec(primitive(), 1), 1 => vec(primitive(), 2..=3)];
     // One slot, one fragment, several eager fragments, and a rendezvous.
     let bytes = prop_oneof![

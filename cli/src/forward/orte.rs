@@ -1,35 +1,24 @@
-//! Variables for the ranks. Those on other hosts get only what the launcher is told to forward.
+//! Open MPI 4.1's launcher has two ways to be told, `-x` and a list, and refuses a job that uses both.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::process::Command;
 
-use crate::command_line::{CommandLine, Context, assigned};
+use super::{ENV_LIST, assignment};
+use crate::command_line::CommandLine;
 use crate::error::Error;
 use crate::open_mpi;
 use crate::preload::Addition;
 
-const ENV_LIST: &str = "mca_base_env_list";
 const ENV_LIST_DELIMITER: &str = "mca_base_env_list_delimiter";
 
-/// Gives every rank our own value of each of `names`, unless the user gives another, and each of
-/// `additions` after what the user gives.
 pub fn to_ranks(
     line: &mut CommandLine,
     launcher: &mut Command,
     names: &[String],
     additions: &[Addition],
 ) -> Result<(), Error> {
-    if names.is_empty() && additions.is_empty() {
-        return Ok(());
-    }
-    for context in line.contexts_mut() {
-        extend_env_wrapper(context, additions);
-    }
-
-    // The launcher has two ways to be told, `-x` and a list, and refuses a job that uses both.
     if let Some(list) = open_mpi::configured(ENV_LIST).ok().flatten() {
         line.set_default(ENV_LIST, list);
     }
@@ -53,36 +42,6 @@ pub fn to_ranks(
         }
     }
     Ok(())
-}
-
-/// The `NAME=VALUE` that makes the addition, given the user's items of the form `NAME[=VALUE]`.
-fn assignment<'a>(addition: &Addition, items: impl Iterator<Item = &'a OsStr>) -> OsString {
-    let name = addition.variable;
-    let last = items
-        .filter(|&item| item == name || assigned(item, name).is_some())
-        .last();
-    let inherited = env::var_os(name);
-    let existing = last.and_then(|item| assigned(item, name));
-    let value = addition.after(existing.or(inherited.as_deref()));
-    [name.as_ref(), value.as_os_str()].join(OsStr::new("="))
-}
-
-/// `env LD_PRELOAD=... ./app` replaces whatever the launcher has set.
-fn extend_env_wrapper(context: &mut Context, additions: &[Addition]) {
-    let [wrapper, words @ ..] = context.program.as_mut_slice() else {
-        return;
-    };
-    if Path::new(wrapper).file_name() != Some("env".as_ref()) {
-        return;
-    }
-    let is_assignment = |word: &&mut OsString| word.as_bytes().contains(&b'=');
-    for word in words.iter_mut().take_while(is_assignment) {
-        for addition in additions {
-            if assigned(word, addition.variable).is_some() {
-                *word = assignment(addition, [word.as_os_str()].into_iter());
-            }
-        }
-    }
 }
 
 /// Sets the variables for the launcher, whose local ranks inherit them, and tells the user the rest.

@@ -1,0 +1,75 @@
+//! The Open MPI on `PATH`.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::stage;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Series {
+    V4_1,
+    V5_0,
+}
+
+static VERSION: LazyLock<String> = LazyLock::new(|| {
+    let banner = ask("version");
+    let (_, rest) = banner.split_once("Open MPI ").expect("mpicc is Open MPI's");
+    rest.split(' ').next().unwrap().into()
+});
+
+impl Series {
+    pub fn on_path() -> Self {
+        match VERSION.split('.').collect::<Vec<_>>()[..] {
+            ["4", "1", ..] => Self::V4_1,
+            ["5", "0", ..] => Self::V5_0,
+            _ => panic!("the Open MPI on PATH is {}, not 4.1 or 5.0", *VERSION),
+        }
+    }
+}
+
+fn answer(command: &mut Command) -> String {
+    let output = command.output();
+    let output = output.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?} failed: {output:?}");
+    String::from_utf8_lossy(&output.stdout).trim().into()
+}
+
+/// What `mpicc --showme:QUESTION` says.
+pub fn ask(question: &str) -> String {
+    answer(Command::new("mpicc").arg(format!("--showme:{question}")))
+}
+
+/// A file name that differs between installations.
+pub fn identity() -> &'static str {
+    static NAME: LazyLock<String> = LazyLock::new(|| {
+        let mut hasher = DefaultHasher::new();
+        ask("libdirs").hash(&mut hasher);
+        format!("openmpi-{}-{:08x}", *VERSION, hasher.finish() as u32)
+    });
+    &NAME
+}
+
+/// One a line.
+pub fn header_directories() -> &'static str {
+    static LISTING: LazyLock<String> = LazyLock::new(|| {
+        answer(&mut Command::new(
+            stage::workspace().join("scripts/host-headers"),
+        ))
+    });
+    &LISTING
+}
+
+/// `mpicc` or `oshcc`. conda-forge's name a compiler that need not be installed.
+pub fn compiler(wrapper: &str) -> Command {
+    static IS_MISSING: LazyLock<bool> = LazyLock::new(|| {
+        let named = ask("command");
+        let mut named = Command::new(named.split(' ').next().unwrap());
+        named.arg("--version").output().is_err()
+    });
+    let mut command = Command::new(wrapper);
+    if *IS_MISSING {
+        command.envs([("OMPI_CC", "gcc"), ("OSHMEM_CC", "gcc")]);
+    }
+    command
+}

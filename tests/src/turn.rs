@@ -1,0 +1,34 @@
+//! Which jobs may have the machine at the same time.
+
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+static MACHINE: RwLock<()> = RwLock::new(());
+
+/// The other jobs that may run beside one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Company {
+    None,
+    /// One for each thread of the test runner. Most of a short job's time is start-up.
+    Few,
+    /// It takes no turn, so one test can run several.
+    Any,
+}
+
+#[expect(dead_code, reason = "the guards act by being dropped")]
+pub enum Turn {
+    Exclusive(RwLockWriteGuard<'static, ()>),
+    Shared(RwLockReadGuard<'static, ()>),
+    Free,
+}
+
+impl Turn {
+    pub fn take(company: Company) -> Self {
+        match company {
+            Company::None => {
+                Self::Exclusive(MACHINE.write().unwrap_or_else(PoisonError::into_inner))
+            }
+            Company::Few => Self::Shared(MACHINE.read().unwrap_or_else(PoisonError::into_inner)),
+            Company::Any => Self::Free,
+        }
+    }
+}
