@@ -53,8 +53,9 @@ unsafe extern "C" fn open() -> c_int {
 }
 
 unsafe extern "C" fn init(priority: *mut c_int, _: bool, threads: bool) -> *mut Module {
-    // SAFETY: Open MPI has passed its thread level.
-    let threading = unsafe { engine::threading(threads) };
+    // SAFETY: the argument tells of MPI_Init's thread level, and the question of a session's. The
+    // PML notices a later session that asks for more.
+    let threading = unsafe { engine::threading(threads || process::has_threads()) };
     let engine = Engine::acquire(threading);
     if let Err(code) = process::publish_address(engine.worker.address()) {
         process::refuse(format_args!(

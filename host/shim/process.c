@@ -19,6 +19,7 @@ uint64_t rucx_own_name(void) { return packed(OPAL_PROC_MY_NAME); }
 const char *rucx_host_name(void) { return opal_process_info.nodename; }
 int rucx_local_peers(void) { return opal_process_info.num_local_peers; }
 int rucx_local_rank(void) { return opal_process_info.my_local_rank; }
+bool rucx_has_threads(void) { return opal_using_threads(); }
 void rucx_host_progress(void) { opal_progress(); }
 void rucx_progress_register(opal_progress_callback_t poll) { opal_progress_register(poll); }
 void rucx_progress_unregister(opal_progress_callback_t poll) { opal_progress_unregister(poll); }

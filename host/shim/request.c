@@ -5,6 +5,7 @@
 #include "ompi/message/message.h"
 #include "ompi/mca/pml/base/pml_base_request.h"
 
+#include "series.h"
 #include "shim.h"
 
 /* The host's own wait functions, which the wrappers call once there is nothing to wait for. */
@@ -36,10 +37,20 @@ void rucx_status_fill(ompi_status_public_t *status, const struct rucx_outcome *o
     status->_cancelled = outcome->cancelled;
 }
 
+void rucx_status_set_error(ompi_status_public_t *status, int error)
+{
+    if (status != MPI_STATUS_IGNORE)
+        status->MPI_ERROR = error;
+}
+
 void rucx_request_complete(ompi_request_t *request, const struct rucx_outcome *outcome)
 {
+    /* The host cancels a request that a failure has doomed, after giving it its error. */
+    int given = request->req_status.MPI_ERROR;
+    bool is_doomed = outcome->cancelled && given != MPI_SUCCESS && given != RUCX_ERR_INTERRUPTED;
     rucx_status_fill(&request->req_status, outcome);
-    request->req_status.MPI_ERROR = outcome->error;
+    request->req_status.MPI_ERROR = is_doomed ? given : outcome->error;
+    request->req_status._cancelled = outcome->cancelled && !is_doomed;
     /* Pairs with the Acquire load in `Request::is_complete`, and the host's fence after a wait. */
     __atomic_thread_fence(__ATOMIC_RELEASE);
     ompi_request_complete(request, true);
@@ -59,6 +70,7 @@ void rucx_waits_install(const struct rucx_wait_calls *calls)
     ompi_request_functions.req_wait_any = calls->wait_any;
     ompi_request_functions.req_wait_all = calls->wait_all;
     ompi_request_functions.req_wait_some = calls->wait_some;
+    rucx_series_wrap_requests();
 }
 
 void rucx_waits_restore(void)
@@ -94,9 +106,9 @@ int rucx_finish_listed(ompi_request_t **request, ompi_status_public_t *statuses,
             *status = ompi_status_empty;
         return MPI_SUCCESS;
     }
-    int code = pending ? MPI_ERR_PENDING : host.req_wait(request, status);
-    if (status)
-        status->MPI_ERROR = code;
+    int waiting = (*request)->req_status.MPI_ERROR == RUCX_ERR_INTERRUPTED ? RUCX_ERR_INTERRUPTED : MPI_ERR_PENDING;
+    int code = pending ? waiting : host.req_wait(request, status);
+    rucx_status_set_error(status, code);
     return code;
 }
 

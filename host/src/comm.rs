@@ -62,12 +62,9 @@ impl Comm {
         CommHold(self)
     }
 
-    /// To be called when a communicator is added or deleted. The permanent ones are the first in
-    /// both cases, which tells when holds stop meaning anything.
-    pub fn note_life_cycle(self, alive: bool) {
-        if self.is_permanent() {
-            TEARING_DOWN.store(!alive, Relaxed);
-        }
+    /// Whether holds still mean anything: not once the host has begun to finalize.
+    pub fn honour_holds(are_honoured: bool) {
+        TEARING_DOWN.store(!are_honoured, Relaxed);
     }
 }
 

@@ -5,6 +5,7 @@ use std::ffi::{c_char, c_int, c_void};
 use crate::comm::Comm;
 use crate::component::{Component, ComponentCalls};
 use crate::datatype::Datatype;
+use crate::faults::FaultCalls;
 use crate::pml::{Call, Module, PmlCalls, Proc, RawMessage};
 use crate::request::{Outcome, RawStatus, Request, RequestBase, WaitCalls};
 
@@ -59,10 +60,13 @@ unsafe extern "C" {
     pub safe fn rucx_host_banner(banner: &mut [u8; 256]);
     pub fn rucx_misread_struct() -> *const c_char;
 
+    pub safe fn rucx_fault_calls() -> Option<&'static FaultCalls>;
+
     pub safe fn rucx_own_name() -> u64;
     pub safe fn rucx_host_name() -> *const c_char;
     pub safe fn rucx_local_peers() -> c_int;
     pub safe fn rucx_local_rank() -> c_int;
+    pub safe fn rucx_has_threads() -> bool;
     pub safe fn rucx_host_progress();
     pub safe fn rucx_progress_register(poll: extern "C" fn() -> c_int);
     pub safe fn rucx_progress_unregister(poll: extern "C" fn() -> c_int);
@@ -104,6 +108,7 @@ unsafe extern "C" {
     pub fn rucx_request_complete(request: Request, outcome: &Outcome);
     pub safe fn rucx_request_retire(request: Request);
     pub fn rucx_request_copy_status(request: Request, statuses: *mut RawStatus, index: usize);
+    pub fn rucx_status_set_error(statuses: *mut RawStatus, error: c_int);
     pub fn rucx_waits_install(calls: &WaitCalls);
     pub fn rucx_waits_restore();
     pub fn rucx_finish_wait(request: *mut Request, status: *mut RawStatus) -> c_int;

@@ -6,6 +6,7 @@
 mod comm;
 pub mod component;
 mod datatype;
+pub mod faults;
 mod ffi;
 mod fields;
 pub mod layout;

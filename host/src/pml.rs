@@ -79,7 +79,7 @@ pub struct PmlCalls {
     pub start: unsafe extern "C" fn(usize, *mut Option<Request>) -> c_int,
     pub request_free: unsafe extern "C" fn(*mut Request) -> c_int,
     pub request_cancel: unsafe extern "C" fn(Request, c_int) -> c_int,
-    pub revoke_comm: Option<unsafe extern "C" fn(Comm, bool) -> c_int>,
+    pub revoke_comm: unsafe extern "C" fn(Comm, bool) -> c_int,
 }
 
 impl PmlCalls {

@@ -40,6 +40,11 @@ pub fn local_peers() -> usize {
     ffi::rucx_local_peers().max(0) as usize
 }
 
+/// Whether several threads may be in MPI at once. A later session can turn that on.
+pub fn has_threads() -> bool {
+    ffi::rucx_has_threads()
+}
+
 /// Gives every component's progress function a turn, the PML's included.
 #[inline]
 pub fn progress() {

@@ -14,6 +14,7 @@ use crate::{ffi, fields};
 pub use crate::ffi::{
     rucx_finish_listed as finish_listed, rucx_finish_wait as finish_wait,
     rucx_finish_wait_any as finish_wait_any, rucx_finish_wait_some as finish_wait_some,
+    rucx_status_set_error as set_error,
 };
 
 /// An `MPI_Status`.
@@ -234,6 +235,8 @@ impl Request {
             *fields::STATUS_SOURCE.of(self.0) = source;
             *fields::STATUS_TAG.of(self.0) = tag;
             *fields::STATUS_BYTES.of(self.0) = bytes;
+            // A wait that a failure interrupted has left its code there.
+            *fields::STATUS_ERROR.of(self.0) = 0;
             *fields::CALLBACK.of(self.0) == 0 && self.leave_pending(fields::COMPLETED, concurrent)
         }
     }

@@ -1,16 +1,16 @@
 //! Every call that blocks: the one loop that they share, and the wait family on top of it.
 
 use std::ffi::c_int;
-use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use rucx::raw::{Backoff, Pause, Token};
+use rucx_host::faults::{ERR_PROC_FAILED, ERR_REVOKED};
 use rucx_host::pml::{ERR_IN_STATUS, SUCCESS};
 use rucx_host::process;
 use rucx_host::request::{self, Outcome, RawStatus, Request};
 
 use crate::Pml;
-use crate::completion::{Mailbox, Waiter};
+use crate::completion::Mailbox;
 
 /// Open MPI's other components (nonblocking collectives, windows, files) advance only in its own
 /// progress loop, which costs several polls of the engine. A blocked call runs up a debt, and
@@ -83,7 +83,7 @@ impl Pml {
                 Pause::Yielded if !self.turns.has_windows.load(Relaxed) => DEBT_PER_YIELD,
                 _ => DEBT_PER_TURN,
             };
-            if self.threading.is_concurrent() && debt < DEBT_PER_TURN {
+            if self.has_threads() && debt < DEBT_PER_TURN {
                 return self.turns.debt.store(debt, Relaxed);
             }
         }
@@ -103,7 +103,7 @@ impl Pml {
     #[inline(always)]
     pub fn run(&self, start: impl FnOnce(Token) -> Option<Outcome>) -> Outcome {
         let mailbox = Mailbox::new();
-        match start(Waiter::Mailbox(NonNull::from(&mailbox)).token()) {
+        match start(mailbox.token()) {
             Some(outcome) => outcome,
             None => self.block_on(Needs::Engine, || mailbox.outcome()),
         }
@@ -112,12 +112,21 @@ impl Pml {
     #[inline(always)]
     pub fn wait(&self, request: Request) {
         if request.is_pending() {
-            self.block_on(Needs::of(request), || (!request.is_pending()).then_some(()));
+            self.block_on(Needs::of(request), || {
+                (self.is_interrupted(request) || !request.is_pending()).then_some(())
+            });
         }
     }
 
-    /// Returns when one of the active requests has ended, or if none is active.
-    pub fn wait_any(&self, requests: &[Request]) {
+    /// Returns when one of the active requests has ended, or if none is active. The result is the
+    /// index of a request for which a failure has interrupted the wait.
+    pub fn wait_any(&self, requests: &[Request]) -> Option<usize> {
+        let interrupted = || {
+            self.tolerance.as_ref()?;
+            requests
+                .iter()
+                .position(|&request| self.is_interrupted(request))
+        };
         let must_wait = || {
             let mut active = requests
                 .iter()
@@ -132,8 +141,11 @@ impl Pml {
             } else {
                 Needs::Engine
             };
-            self.block_on(needs, || (!must_wait()).then_some(()));
+            self.block_on(needs, || {
+                (interrupted().is_some() || !must_wait()).then_some(())
+            });
         }
+        interrupted()
     }
 
     /// The whole of a wait for all. It stops waiting when one fails, since the others may then
@@ -150,31 +162,40 @@ impl Pml {
             let Some(&next) = requests.get(index) else {
                 return result;
             };
+            let is_interrupted = self.is_interrupted(next);
             let is_pending = next.is_pending();
-            if is_pending && result == SUCCESS && self.wait_for_first(&requests[index..]) {
+            if is_pending
+                && !is_interrupted
+                && result == SUCCESS
+                && self.wait_for_first(&requests[index..])
+            {
                 continue;
             }
             // SAFETY: as the caller promises.
             let code = unsafe {
                 request::finish_listed(&mut requests[index], statuses, index, is_pending)
             };
-            if code != SUCCESS {
-                result = ERR_IN_STATUS;
-            }
+            result = match (code, result) {
+                // The host's collectives pass this on, and have no statuses to look into.
+                (ERR_PROC_FAILED | ERR_REVOKED, _) if statuses.is_null() => code,
+                (SUCCESS, _) | (_, ERR_PROC_FAILED | ERR_REVOKED) => result,
+                _ => ERR_IN_STATUS,
+            };
             index += 1;
         }
     }
 
-    /// Returns true when the first request has ended, or false when another has failed. Failures
+    /// Returns true when the first request has ended or is interrupted, or false when another has failed. Failures
     /// are rare and need no haste, so the others are looked at only now and then.
     #[inline(always)]
     fn wait_for_first(&self, requests: &[Request]) -> bool {
         let has_failed = |request: &Request| {
-            request.is_active() && request.error().is_some_and(|code| code != SUCCESS)
+            self.is_interrupted(*request)
+                || request.is_active() && request.error().is_some_and(|code| code != SUCCESS)
         };
         let (first, mut rounds) = (requests[0], 0);
         self.block_on(Needs::of(first), || {
-            if first.is_complete() {
+            if self.is_interrupted(first) || first.is_complete() {
                 return Some(true);
             }
             rounds += 1;

@@ -13,7 +13,7 @@ const UNRESOLVED: u32 = u32::MAX;
 
 pub struct CommState {
     comm: Comm,
-    context: u64,
+    pub context: u64,
     rank: u32,
     pub is_permanent: bool,
     /// Each peer's endpoint, looked up on first use.
@@ -64,7 +64,7 @@ impl CommState {
 
 impl Pml {
     pub fn add_comm(&self, comm: Comm) {
-        comm.note_life_cycle(true);
+        self.follow_thread_level();
         if comm.state().is_null() {
             let state = CommState {
                 comm,
@@ -77,6 +77,7 @@ impl Pml {
                     .map(|_| AtomicU32::new(UNRESOLVED))
                     .collect(),
             };
+            self.note_new_context(state.context);
             comm.set_state(Box::into_raw(Box::new(state)).cast());
         }
     }
@@ -85,12 +86,16 @@ impl Pml {
     /// communicator with this context can have come yet, since its members agree on the number
     /// only after this call.
     pub fn del_comm(&self, comm: Comm) {
-        comm.note_life_cycle(false);
+        // The permanent ones go first.
+        if comm.is_permanent() {
+            Comm::honour_holds(false);
+        }
         let state = comm.state().cast::<CommState>();
         comm.set_state(std::ptr::null_mut());
         if !state.is_null() {
             // SAFETY: `add_comm` made the box, and nothing uses the communicator any more.
             let state = unsafe { Box::from_raw(state) };
+            self.note_freed_context(state.context);
             self.worker.drop_context(state.context);
         }
     }
@@ -112,6 +117,7 @@ impl Pml {
             })
         })?;
         self.worker.watch(endpoint);
+        self.give_up_if_failed(state.comm, rank);
         state.endpoints[rank].store(endpoint.to_bits(), Relaxed);
         Ok(endpoint)
     }

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, PoisonError};
 
 use rucx::raw::{Error, Message, Reporter, Started, Status, Token};
-use rucx_host::pml::{ANY_SOURCE, ANY_TAG, AttachedBlock, ERR_OTHER, ERR_TRUNCATE, SUCCESS};
+use rucx_host::pml::{ANY_SOURCE, ANY_TAG, AttachedBlock, ERR_TRUNCATE, SUCCESS};
 use rucx_host::request::Outcome;
 use rucx_host::{CommHold, process};
 
@@ -30,6 +30,12 @@ impl Mailbox {
             filled: AtomicBool::new(false),
             outcome: UnsafeCell::new(MaybeUninit::uninit()),
         }
+    }
+
+    /// The mailbox must stay in place until it is filled.
+    #[inline(always)]
+    pub fn token(&self) -> Token {
+        Waiter::Mailbox(NonNull::from(self)).token()
     }
 
     /// # Safety
@@ -117,14 +123,11 @@ pub struct Failures {
 }
 
 impl Failures {
-    /// Prints the cause, and returns MPI's code.
-    #[cold]
-    pub fn explain(&self, error: &Error) -> c_int {
+    pub fn print_once(&self, error: &Error) {
         let mut printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner);
         if printed.insert(error.to_string()) {
             process::warn(error);
         }
-        ERR_OTHER
     }
 }
 
@@ -190,7 +193,7 @@ impl Pml {
             Status::Done(message) => described(message, SUCCESS),
             Status::Truncated(message) => described(message, ERR_TRUNCATE),
             Status::Cancelled => blank(SUCCESS, true),
-            Status::Failed(error) => blank(self.failures.explain(&error), false),
+            Status::Failed(error) => blank(self.explain(&error), false),
             Status::InProgress => unreachable!("only ended operations are reported"),
         }
     }
@@ -214,6 +217,9 @@ impl Pml {
         let events = self.worker.poll(Courier(self));
         if events > 0 {
             self.turns.polled_events.store(true, Relaxed);
+        }
+        if let Some(tolerance) = &self.tolerance {
+            self.report_failures(tolerance);
         }
         events
     }

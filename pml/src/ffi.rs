@@ -7,7 +7,10 @@
 use std::ffi::c_int;
 
 use rucx::raw::Worker;
-use rucx_host::pml::{self as host, Call, MessageSlot, Mode, PmlCalls, Proc, SUCCESS};
+use rucx_host::faults::ERR_PROC_FAILED_PENDING;
+use rucx_host::pml::{
+    self as host, Call, ERR_IN_STATUS, MessageSlot, Mode, PmlCalls, Proc, SUCCESS,
+};
 use rucx_host::request::{self, RawStatus, Request, WaitCalls};
 use rucx_host::{Comm, Datatype, layout, process};
 
@@ -38,7 +41,7 @@ pub static CALLS: PmlCalls = PmlCalls {
     start,
     request_free,
     request_cancel,
-    revoke_comm: None,
+    revoke_comm,
 };
 
 /// The progress callback cannot tell a wait from a test, so only these can sleep in a wait.
@@ -49,14 +52,20 @@ static WAITS: WaitCalls = WaitCalls {
     wait_some,
 };
 
-/// Peers are looked up on first use, so there is nothing to add.
+/// Peers are looked up on first use, so the engine has nothing to add.
 unsafe extern "C" fn add_procs(procs: *mut *mut Proc, count: usize) -> c_int {
     // SAFETY: the host's contract.
-    unsafe { host::check_selected(procs, count) }
+    unsafe {
+        match (host::check_selected(procs, count), &pml().tolerance) {
+            (SUCCESS, Some(tolerance)) => (tolerance.host.add_procs)(procs, count),
+            (code, _) => code,
+        }
+    }
 }
 
-/// Called once, during finalization.
+/// Called once, during finalization, when the communicators are gone.
 extern "C" fn del_procs(_: *mut *mut Proc, _: usize) -> c_int {
+    Comm::honour_holds(false);
     pml().drain();
     SUCCESS
 }
@@ -70,6 +79,7 @@ unsafe extern "C" fn enable(_: bool) -> c_int {
         }
         WAITS.install();
     }
+    Comm::honour_holds(true);
     SUCCESS
 }
 
@@ -86,6 +96,11 @@ extern "C" fn del_comm(comm: Comm) -> c_int {
     if let Some(pml) = running() {
         pml.del_comm(comm);
     }
+    SUCCESS
+}
+
+extern "C" fn revoke_comm(comm: Comm, collectives_only: bool) -> c_int {
+    pml().revoke(comm, collectives_only);
     SUCCESS
 }
 
@@ -518,7 +533,11 @@ unsafe extern "C" fn wait_any(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        pml().wait_any(listed(count, requests));
+        // The host's own function would leave the address of its stack in such a request.
+        if let Some(interrupted) = pml().wait_any(listed(count, requests)) {
+            index.write(interrupted as c_int);
+            return ERR_PROC_FAILED_PENDING;
+        }
         request::finish_wait_any(count, requests, index, status)
     }
 }
@@ -532,7 +551,12 @@ unsafe extern "C" fn wait_some(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        pml().wait_any(listed(count, requests));
+        if let Some(interrupted) = pml().wait_any(listed(count, requests)) {
+            done.write(1);
+            indices.write(interrupted as c_int);
+            request::set_error(statuses, ERR_PROC_FAILED_PENDING);
+            return ERR_IN_STATUS;
+        }
         request::finish_wait_some(count, requests, done, indices, statuses)
     }
 }

@@ -8,6 +8,7 @@ mod buffer;
 mod comm;
 mod completion;
 mod convertor;
+mod faults;
 mod ffi;
 mod receive;
 mod request;
@@ -24,10 +25,11 @@ use rucx_params::Config;
 
 struct Pml {
     worker: Arc<Worker>,
-    threading: Threading,
     use_plans: bool,
     requests: request::Pool,
     failures: completion::Failures,
+    /// Present if the job goes on after a process has failed.
+    tolerance: Option<faults::Tolerance>,
     turns: blocking::Turns,
 }
 
@@ -53,10 +55,10 @@ fn pml() -> &'static Pml {
 pub unsafe fn start(worker: Arc<Worker>, config: &Config, threading: Threading) -> *mut Module {
     let pml = Pml {
         worker,
-        threading,
         use_plans: config.datatype_plans,
         requests: request::Pool::new(threading),
         failures: completion::Failures::default(),
+        tolerance: faults::Tolerance::of_job(),
         turns: blocking::Turns::default(),
     };
     // Pairs with the Acquire load in `running`.

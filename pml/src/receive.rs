@@ -12,7 +12,7 @@ use rucx_host::{Comm, CommHold, Datatype, process};
 
 use crate::blocking::Needs;
 use crate::comm::CommState;
-use crate::completion::described;
+use crate::completion::{Mailbox, described};
 use crate::request::PmlRequest;
 use crate::{Pml, buffer};
 
@@ -102,11 +102,14 @@ impl Pml {
     pub unsafe fn recv(&self, call: &Call) -> Outcome {
         let state = CommState::of(call.comm);
         let _holds = self.holds_while_blocked(call, state);
+        let mailbox = Mailbox::new();
+        let token = mailbox.token();
         // SAFETY: the module's condition.
-        self.run(
-            #[inline(always)]
-            |token| unsafe { self.start_receive(call, state, token, |outcome| outcome) },
-        )
+        match unsafe { self.start_receive(call, state, token, |outcome| outcome) } {
+            Some(outcome) => outcome,
+            None if self.tolerance.is_some() => self.await_verdict(*call, &mailbox, token),
+            None => self.block_on(Needs::Engine, || mailbox.outcome()),
+        }
     }
 
     #[inline(always)]
@@ -185,8 +188,12 @@ impl Pml {
         let _hold = state.hold();
         let (pattern, from) = self
             .pattern(state, source, tag)
-            .map_err(|error| self.failures.explain(&error))?;
-        let attempt = || look(&self.worker, pattern, from).transpose();
+            .map_err(|error| self.explain(&error))?;
+        let attempt = || match look(&self.worker, pattern, from) {
+            Ok(None) => self.verdict(comm, source, tag).map(Err),
+            Ok(Some(found)) => Some(Ok(found)),
+            Err(error) => Some(Err(self.explain(&error))),
+        };
         let found = attempt().or_else(|| {
             if blocks {
                 return Some(self.block_on(Needs::Engine, attempt));
@@ -194,8 +201,6 @@ impl Pml {
             process::progress();
             attempt()
         });
-        found
-            .transpose()
-            .map_err(|error| self.failures.explain(&error))
+        found.transpose()
     }
 }

@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 use rucx::raw::{Block, Message, ModeLock, Threading, Token};
 use rucx_host::pml::{ANY_SOURCE, ANY_TAG, Call, Mode, SUCCESS};
 use rucx_host::request::{Outcome, RawStatus, Request, RequestBase};
-use rucx_host::{CommHold, DatatypeHold};
+use rucx_host::{CommHold, DatatypeHold, process};
 
 use crate::comm::CommState;
 use crate::completion::Waiter;
@@ -172,11 +172,24 @@ impl Pool {
 }
 
 impl Pml {
+    #[inline(always)]
+    pub fn has_threads(&self) -> bool {
+        self.requests.0.is_concurrent()
+    }
+
+    /// A session may ask for threads after the PML has started without. Each of its threads makes a
+    /// communicator, or is handed one, before any other call.
+    pub fn follow_thread_level(&self) {
+        if process::has_threads() {
+            self.worker.allow_threads();
+            self.requests.0.make_concurrent();
+        }
+    }
+
     /// Only another thread can free a blocking call's handles.
     #[inline(always)]
     pub fn holds_while_blocked(&self, call: &Call, state: &CommState) -> Option<Holds> {
-        (self.threading.is_concurrent() && needs_holds(call, state))
-            .then(|| Holds::new(call, state))
+        (self.has_threads() && needs_holds(call, state)).then(|| Holds::new(call, state))
     }
 
     /// An active request for `call`.
@@ -235,7 +248,7 @@ impl Pml {
     #[inline(always)]
     pub fn complete_quietly(&self, request: PmlRequest, message: Message) -> bool {
         let (source, tag) = (message.envelope.source as i32, message.envelope.tag);
-        let concurrent = self.threading.is_concurrent();
+        let concurrent = self.has_threads();
         // SAFETY: the caller runs the operation, and the threading is the host's.
         unsafe {
             request
@@ -250,7 +263,7 @@ impl Pml {
         let Outcome {
             source, tag, bytes, ..
         } = outcome;
-        let (host, concurrent) = (request.host(), self.threading.is_concurrent());
+        let (host, concurrent) = (request.host(), self.has_threads());
         let is_done = outcome.error == SUCCESS && !outcome.cancelled;
         // SAFETY: the caller runs the operation, and the threading is the host's.
         if !(is_done && unsafe { host.complete_quietly(source, tag, bytes, concurrent) }) {
@@ -291,10 +304,7 @@ impl Pml {
     #[inline(never)]
     fn release(&self, request: PmlRequest, is_handle: bool) {
         let (mut pool, body) = (self.requests.0.lock(), request.body());
-        if is_handle
-            && body.is_running.get()
-            && request.host().abandon(self.threading.is_concurrent())
-        {
+        if is_handle && body.is_running.get() && request.host().abandon(self.has_threads()) {
             return;
         }
         body.references.set(body.references.get() - 1);

@@ -317,7 +317,7 @@ typedef struct {
 
 #define CASE(function) {#function, function}
 
-static inline int run_case(int argc, char **argv, const Case *cases, int count)
+static inline const Case *find_case(int argc, char **argv, const Case *cases, int count)
 {
     CHECK(argc >= 2);
     while (strcmp(cases->name, argv[1]) != 0) {
@@ -326,12 +326,18 @@ static inline int run_case(int argc, char **argv, const Case *cases, int count)
         cases++;
     }
     case_args = argv + 2;
+    return cases;
+}
+
+static inline int run_case(int argc, char **argv, const Case *cases, int count)
+{
+    const Case *chosen = find_case(argc, argv, cases, count);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     next = (rank + 1) % size;
     prev = (rank + size - 1) % size;
-    cases->run();
+    chosen->run();
     MPI_Finalize();
     return 0;
 }

@@ -33,7 +33,7 @@ pub mod raw {
     pub use crate::memory::{
         Atomic, AtomicOp, Handout, Region, RegionKey, RemoteRegion, SharedMemory, Width, Window,
     };
-    pub use crate::message::{Envelope, Message, Pattern};
+    pub use crate::message::{Bar, Envelope, Message, Pattern};
     pub use crate::request::{Matched, Reporter, Request, SendMode, Started, Status, Token};
     pub use crate::stats::Stats;
     pub use crate::wait::{Backoff, Pause};

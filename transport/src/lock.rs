@@ -55,8 +55,13 @@ impl<T> ModeLock<T> {
 
     /// Turns locking on. Without it nobody else is in a call, and a thread that starts later sees
     /// the change.
-    pub(crate) fn make_concurrent(&self) {
+    pub fn make_concurrent(&self) {
         self.is_concurrent.store(true, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn is_concurrent(&self) -> bool {
+        self.is_concurrent.load(Ordering::Relaxed)
     }
 
     #[inline(always)]

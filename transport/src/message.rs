@@ -126,3 +126,17 @@ impl Pattern {
         self.key == Key(envelope.context, envelope.source_and_tag() & self.compared)
     }
 }
+
+/// Messages of one context that are declined unless a receive waits for them.
+#[derive(Clone, Copy)]
+pub struct Bar {
+    pub(crate) covers: extern "C" fn(i32) -> bool,
+    pub(crate) code: i32,
+}
+
+impl Bar {
+    /// A sender that waits for such a message's match learns `code`, which is not zero.
+    pub fn new(covers: extern "C" fn(tag: i32) -> bool, code: i32) -> Self {
+        Self { covers, code }
+    }
+}

@@ -6,5 +6,9 @@
 
 #define RUCX_PML_VERSION MCA_PML_BASE_VERSION_2_0_0
 #define RUCX_MODEX_SCOPE OPAL_PMIX_GLOBAL
+/* No failure interrupts a wait. */
+#define RUCX_ERR_INTERRUPTED MPI_ERR_PENDING
+
+static inline void rucx_series_wrap_requests(void) {}
 
 #endif

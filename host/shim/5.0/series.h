@@ -6,5 +6,8 @@
 
 #define RUCX_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
 #define RUCX_MODEX_SCOPE PMIX_GLOBAL
+#define RUCX_ERR_INTERRUPTED MPI_ERR_PROC_FAILED_PENDING
+
+void rucx_series_wrap_requests(void);
 
 #endif

@@ -289,7 +289,7 @@ impl State {
                 self.operation_with(from, send, awaits)?.take_answer()?;
                 self.settle_reported(send, 1)?;
             }
-            Frame::Declined { send } => self.declined(from, send)?,
+            Frame::Declined { send, code } => self.declined(from, send, code)?,
             Frame::Accept(terms) => self.begin_pushing(from, terms)?,
             Frame::Resend {
                 send,
@@ -422,14 +422,15 @@ impl State {
     fn hold(&mut self, held: Held) -> SlabKey {
         let envelope = held.message.envelope;
         let key = self.held.insert(held);
-        match self.closing {
-            None => self.unexpected.push(envelope, key),
-            Some(_) => self.decline(key),
+        if (self.closing.is_some() || !self.bars.is_empty()) && self.is_unwanted(key) {
+            self.decline(key);
+        } else {
+            self.unexpected.push(envelope, key);
         }
         key
     }
 
-    fn declined(&mut self, from: Endpoint, send: SlabKey) -> Handled {
+    fn declined(&mut self, from: Endpoint, send: SlabKey, code: i32) -> Handled {
         let awaits = |stage: &Stage| {
             matches!(
                 stage,
@@ -439,7 +440,10 @@ impl State {
         let peer = self.peers[from.index()].address.label.clone();
         let operation = self.operation_with(from, send, awaits)?;
         operation.take_answer()?;
-        operation.failure = Some(Box::new(Error::Declined { peer }));
+        operation.failure = Some(Box::new(match code {
+            0 => Error::Declined { peer },
+            code => Error::Barred { code },
+        }));
         // An eager message's remaining frames must still leave, to keep the sequence whole.
         let amount = if matches!(operation.stage, Stage::Offered(..)) {
             operation.outstanding

@@ -11,7 +11,7 @@ use crate::address::Endpoint;
 use crate::error::Error;
 use crate::layout::Buffer;
 use crate::link::Link;
-use crate::message::Message;
+use crate::message::{Bar, Envelope, Message};
 use crate::request::{Started, Status, Token};
 use crate::slab::SlabKey;
 
@@ -45,6 +45,9 @@ impl State {
     /// it may have sent them and ended.
     pub(super) fn close_path(&mut self, to: Endpoint, error: Error) {
         let peer = &mut self.peers[to.index()];
+        if peer.failure().is_none() {
+            self.newly_failed.push_back(to);
+        }
         peer.path = Path::Closed(error.clone());
         peer.short_limit = 0;
         (peer.sends, peer.pushes, peer.pulls, peer.target) = Default::default();
@@ -101,6 +104,17 @@ impl State {
         self.fault = fault;
     }
 
+    fn bar_against(&self, envelope: Envelope) -> Option<&Bar> {
+        self.bars
+            .get(&envelope.context)
+            .filter(|bar| (bar.covers)(envelope.tag))
+    }
+
+    #[cold]
+    pub(super) fn is_unwanted(&self, held: SlabKey) -> bool {
+        self.closing.is_some() || self.bar_against(self.held[held].message.envelope).is_some()
+    }
+
     /// Drops a held message that is out of matching, and tells its sender if that one waits.
     #[cold]
     pub(super) fn decline(&mut self, key: SlabKey) {
@@ -117,7 +131,8 @@ impl State {
             }
         };
         if let Some(send) = waiting {
-            self.notify(from, Frame::Declined { send }, None);
+            let code = self.bar_against(message.envelope).map_or(0, |bar| bar.code);
+            self.notify(from, Frame::Declined { send, code }, None);
         }
     }
 }
@@ -199,16 +214,47 @@ impl<L: Link> Engine<L> {
     /// Drops the waiting messages of a context that is gone, so that they cannot match in the
     /// next context with that number.
     pub fn drop_context(&mut self, context: u64) {
+        self.decline_waiting(|envelope| envelope.context == context);
+    }
+
+    fn decline_waiting(&mut self, unwanted: impl Fn(Envelope) -> bool) {
         if !self.state.unexpected.is_empty() {
-            let orphans = self
-                .state
-                .unexpected
-                .take_all(|envelope| envelope.context == context);
+            let orphans = self.state.unexpected.take_all(unwanted);
             orphans
                 .into_iter()
                 .for_each(|held| self.state.decline(held));
             self.serve_busy_peers();
         }
+    }
+
+    /// Replaces the context's bar. It applies to the messages that wait already, too.
+    pub fn set_bar(&mut self, context: u64, bar: Option<Bar>) {
+        let Some(bar) = bar else {
+            self.state.bars.remove(&context);
+            return;
+        };
+        self.state.bars.insert(context, bar);
+        self.decline_waiting(|envelope| envelope.context == context && (bar.covers)(envelope.tag));
+    }
+
+    /// Takes the peer for lost, on someone else's word.
+    pub fn give_up(&mut self, endpoint: Endpoint, cause: &str) {
+        let peer = &self.state.peers[endpoint.index()];
+        let error = peer
+            .failure()
+            .cloned()
+            .unwrap_or_else(|| Error::Unreachable {
+                peer: peer.address.label.clone(),
+                cause: cause.to_owned(),
+            });
+        self.state.lose(endpoint, error);
+        self.sever();
+    }
+
+    /// The name of a peer that can no longer be reached, and why. Each is given once.
+    pub fn next_failed_peer(&mut self) -> Option<(u64, Error)> {
+        let peer = &self.state.peers[self.state.newly_failed.pop_front()?.index()];
+        Some((peer.address.name, peer.failure()?.clone()))
     }
 
     /// Declines every message that has no receive, now or later. The request ends when all sends

@@ -62,6 +62,8 @@ pub(super) enum Frame {
     /// No receive will ever match.
     Declined {
         send: SlabKey,
+        /// That of a bar, or zero.
+        code: i32,
     },
     Accept(Acceptance),
     /// The receiver claimed `range` but could not read it.
@@ -276,7 +278,7 @@ impl Frame {
                 header
             }
             Self::Matched { send } => with(kind::MATCHED, &[send.to_bits()]),
-            Self::Declined { send } => with(kind::DECLINED, &[send.to_bits()]),
+            Self::Declined { send, code } => with(kind::DECLINED, &[send.to_bits(), *code as u64]),
             Self::Accept(terms) => {
                 let share = |s: Share| HAS_SHARE | u64::from(s.slot) << 32 | u64::from(s.ticket);
                 let flags = terms.share.map_or(0, share)
@@ -483,6 +485,13 @@ impl Frame {
                     offset: size(offset)?,
                 }
             }
+            kind::DECLINED => {
+                let ([send, code], _) = read_words(rest)?;
+                Self::Declined {
+                    send: key(send),
+                    code: code as i32,
+                }
+            }
             kind::CONCLUDED => {
                 let ([number, withheld], _) = read_words(rest)?;
                 Self::Concluded {
@@ -494,7 +503,6 @@ impl Frame {
                 let ([word], _) = read_words(rest)?;
                 match kind {
                     kind::MATCHED => Self::Matched { send: key(word) },
-                    kind::DECLINED => Self::Declined { send: key(word) },
                     kind::ASK => Self::Ask { cost: size(word)? },
                     kind::GRANT => Self::Grant { bytes: size(word)? },
                     kind::ANSWER => Self::Answer { refused: word != 0 },

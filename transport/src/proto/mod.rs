@@ -44,7 +44,7 @@ use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::link::Link;
 use crate::memory::Window;
-use crate::message::Message;
+use crate::message::{Bar, Message};
 use crate::request::{Request, Status, Token};
 use crate::slab::{Slab, SlabKey};
 use crate::stats::Stats;
@@ -63,6 +63,8 @@ struct State {
     busy: Vec<Endpoint>,
     operations: Operations,
     lost: Vec<Endpoint>,
+    /// Peers whose path has closed, which the caller has yet to ask for.
+    newly_failed: VecDeque<Endpoint>,
     /// Peers whose path has closed, which the link has yet to learn.
     severed: Vec<Endpoint>,
     /// Peers that are waited for, and when to open a way to each.
@@ -71,6 +73,8 @@ struct State {
     unexpected: Unexpected,
     /// Messages that no receive has taken, including those that a probe has matched.
     held: Slab<Held>,
+    /// By context.
+    bars: FxHashMap<u64, Bar>,
     budget: Budget,
     /// The request to close, once made.
     closing: Option<SlabKey>,
@@ -118,11 +122,13 @@ impl<L: Link> Engine<L> {
             busy: Vec::new(),
             operations: Operations::default(),
             lost: Vec::new(),
+            newly_failed: VecDeque::new(),
             severed: Vec::new(),
             unwatched: VecDeque::new(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             held: Slab::default(),
+            bars: FxHashMap::default(),
             budget: Budget::new(config.unexpected_budget),
             closing: None,
             fault: None,

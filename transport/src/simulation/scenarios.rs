@@ -4,8 +4,10 @@ use rucx_params::{Config, LinkKind};
 
 use super::memory::{Form, Memory};
 use super::{CONTEXT, Sim, TICK};
+use crate::error::Error;
 use crate::link::sim::{Conditions, DETECTION};
 use crate::link::{Class, Lane, Link};
+use crate::message::Bar;
 use crate::request::SendMode::{Standard, Synchronous};
 use crate::request::Status;
 
@@ -241,4 +243,32 @@ fn idle_senders_leave_half_the_budget_to_a_flood() {
     (0..140).for_each(|_| _ = sim.send(1, 0, 7, Standard, Memory::blank(30_000)));
     sim.settle(BOTH);
     assert_eq!(sim.engines[0].held_bytes(), 140 * 30_000);
+}
+
+#[test]
+fn a_bar_declines_the_messages_that_it_covers_until_it_is_lifted() {
+    extern "C" fn is_odd(tag: i32) -> bool {
+        tag % 2 == 1
+    }
+    let mut sim = Sim::new(2, &Config::default(), Conditions::default(), 1);
+    let send = |sim: &mut Sim, tag, mode, len| sim.send(0, 1, tag, mode, Memory::blank(len));
+    let mut barred = vec![send(&mut sim, 1, Standard, LONG)];
+    let spared = send(&mut sim, 2, Standard, LONG);
+    sim.settle(BOTH);
+    sim.engines[1].set_bar(CONTEXT, Some(Bar::new(is_odd, 77)));
+    barred.push(send(&mut sim, 3, Synchronous, 9000));
+    send(&mut sim, 5, Standard, 8);
+    sim.settle(BOTH);
+    for op in barred {
+        assert_eq!(sim.status(op), &Status::failed(&Error::Barred { code: 77 }));
+    }
+    sim.engines[1].set_bar(CONTEXT, None);
+    let later = send(&mut sim, 7, Synchronous, 8);
+    sim.settle(BOTH);
+    for len in [LONG, 8] {
+        sim.receive(1, Some(0), None, Memory::blank(len));
+    }
+    sim.settle(BOTH);
+    assert!(sim.is_done(spared) && sim.is_done(later));
+    assert_eq!(sim.engines[1].held_bytes(), 0);
 }

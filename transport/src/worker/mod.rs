@@ -17,7 +17,7 @@ use crate::error::Error;
 use crate::layout::{Block, Buffer};
 use crate::link::LinkSet;
 use crate::lock::{Guard, ModeLock, Threading};
-use crate::message::{Envelope, Message, Pattern};
+use crate::message::{Bar, Envelope, Message, Pattern};
 use crate::proto::Engine;
 use crate::request::{Matched, Reporter, Request, SendMode, Started, Status, Token};
 use crate::stats::Stats;
@@ -95,7 +95,8 @@ impl Core {
 /// One process's end of all its connections. It moves messages only inside its own calls.
 pub struct Worker {
     core: ModeLock<Core>,
-    threading: Threading,
+    /// Whether the program's own calls may overlap.
+    has_threads: AtomicBool,
     dormitory: Dormitory,
     load: CoreLoad,
     may_sleep: bool,
@@ -136,7 +137,7 @@ impl Worker {
         };
         Ok(Self {
             core: ModeLock::new(threading, core),
-            threading,
+            has_threads: AtomicBool::new(threading.is_concurrent()),
             dormitory,
             load: CoreLoad::default(),
             may_sleep: config.sleep,
@@ -147,6 +148,12 @@ impl Worker {
             maps_regions: config.direct_access && config.tls.contains(LinkKind::Shm),
             has_mixed_paths: AtomicBool::new(false),
         })
+    }
+
+    /// From here on calls may overlap. None may be under way without the lock.
+    pub fn allow_threads(&self) {
+        self.core.make_concurrent();
+        self.has_threads.store(true, Relaxed);
     }
 
     /// What peers need to reach this worker. It holds a secret key.
@@ -199,7 +206,7 @@ impl Worker {
 
     #[inline(always)]
     fn rouse_sleepers(&self) {
-        if self.threading.is_concurrent() {
+        if self.has_threads.load(Relaxed) {
             self.dormitory.rouse();
         }
     }
@@ -323,6 +330,25 @@ impl Worker {
     /// Drops the waiting messages of a context that is gone.
     pub fn drop_context(&self, context: u64) {
         self.act(|engine| engine.drop_context(context));
+    }
+
+    /// Replaces the context's bar. It applies to the messages that wait already, too.
+    pub fn set_bar(&self, context: u64, bar: Option<Bar>) {
+        self.act(|engine| engine.set_bar(context, bar));
+    }
+
+    /// Takes the worker called `name` for lost, if it is known here.
+    pub fn give_up(&self, name: u64, cause: &str) {
+        self.act(|engine| {
+            engine
+                .find_endpoint(name)
+                .map(|peer| engine.give_up(peer, cause))
+        });
+    }
+
+    /// The name of a peer that can no longer be reached, and why. Each is given once.
+    pub fn next_failed_peer(&self) -> Option<(u64, Error)> {
+        self.core.lock().engine.next_failed_peer()
     }
 
     /// Declines all messages that have no receive. The request ends when every send and matched

@@ -1,0 +1,168 @@
+//! A job that goes on after a process has failed (ULFM).
+//!
+//! The host and the engine each find failures, and each tells the other. A receive ends by the
+//! host's verdict, which its waiter asks for. A send ends when its receiver declines it or is lost.
+
+use std::collections::VecDeque;
+use std::ffi::c_int;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rucx::raw::{Bar, Error, Token};
+use rucx_host::faults::{ERR_PROC_FAILED, ERR_PROC_FAILED_PENDING, ERR_REVOKED, FaultCalls};
+use rucx_host::pml::{Call, ERR_OTHER, SUCCESS};
+use rucx_host::request::{Outcome, Request};
+use rucx_host::{Comm, process};
+
+use crate::Pml;
+use crate::blocking::Needs;
+use crate::comm::CommState;
+use crate::completion::{Mailbox, blank};
+
+/// So many freed communicators still decline the messages of ranks that have yet to hear the news.
+const REMEMBERED: usize = 4096;
+const FOUND_BY_HOST: &str = "Open MPI has found that it has failed";
+
+pub struct Tolerance {
+    pub host: &'static FaultCalls,
+    /// Their contexts, the oldest first.
+    freed: Mutex<VecDeque<u64>>,
+}
+
+impl Tolerance {
+    pub fn of_job() -> Option<Self> {
+        FaultCalls::of_job().map(|host| Self {
+            host,
+            freed: Mutex::default(),
+        })
+    }
+
+    fn freed(&self) -> MutexGuard<'_, VecDeque<u64>> {
+        self.freed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Pml {
+    /// Prints the cause of a failed call unless the program has brought it about, and returns MPI's code.
+    #[cold]
+    pub fn explain(&self, error: &Error) -> c_int {
+        if let Error::Barred { code } = *error {
+            return code;
+        }
+        self.failures.print_once(error);
+        match (error, &self.tolerance) {
+            (
+                Error::PeerLost { .. } | Error::Unreachable { .. } | Error::Protocol { .. },
+                Some(tolerance),
+            ) => {
+                // The program may ask at once who has failed.
+                self.report_failures(tolerance);
+                ERR_PROC_FAILED
+            }
+            _ => ERR_OTHER,
+        }
+    }
+
+    pub fn report_failures(&self, tolerance: &Tolerance) {
+        while let Some((name, error)) = self.worker.next_failed_peer() {
+            // A process of another job may simply have finished.
+            if process::shares_job(name) {
+                self.failures.print_once(&error);
+            }
+            (tolerance.host.report_failure)(name);
+        }
+    }
+
+    /// Fails the engine's dealings with a rank that the host knows to have failed.
+    pub fn give_up_if_failed(&self, comm: Comm, rank: usize) {
+        let Some(tolerance) = &self.tolerance else {
+            return;
+        };
+        let name = comm.peer_name(rank);
+        // SAFETY: `peer_name` has checked the rank.
+        if unsafe { (tolerance.host.has_failed)(comm, rank as c_int) } {
+            self.worker.give_up(name, FOUND_BY_HOST);
+        }
+    }
+
+    /// With `collectives_only`, one of the communicator's processes has failed.
+    pub fn revoke(&self, comm: Comm, collectives_only: bool) {
+        let Some(host) = FaultCalls::of_job() else {
+            return;
+        };
+        if let Some(local) = (host.revoke)(comm, collectives_only) {
+            self.revoke(local, collectives_only);
+        }
+        if !comm.state().is_null() {
+            let bar = match (host.is_revoked)(comm) {
+                true => Bar::new(host.is_revocable, ERR_REVOKED),
+                false => Bar::new(host.is_collective, ERR_PROC_FAILED),
+            };
+            self.worker.set_bar(CommState::of(comm).context, Some(bar));
+        }
+        (0..comm.peer_count()).for_each(|rank| self.give_up_if_failed(comm, rank));
+    }
+
+    pub fn note_new_context(&self, context: u64) {
+        if let Some(tolerance) = &self.tolerance {
+            tolerance.freed().retain(|&freed| freed != context);
+            self.worker.set_bar(context, None);
+        }
+    }
+
+    /// This rank may free a communicator before it hears that another has revoked it.
+    pub fn note_freed_context(&self, context: u64) {
+        extern "C" fn every_tag(_: c_int) -> bool {
+            true
+        }
+        if let Some(tolerance) = &self.tolerance {
+            let mut freed = tolerance.freed();
+            freed.push_back(context);
+            self.worker
+                .set_bar(context, Some(Bar::new(every_tag, ERR_REVOKED)));
+            if freed.len() > REMEMBERED
+                && let Some(oldest) = freed.pop_front()
+            {
+                self.worker.set_bar(oldest, None);
+            }
+        }
+    }
+
+    /// The error for a receive or probe that has found no message, if it must not wait for one.
+    pub fn verdict(&self, comm: Comm, source: c_int, tag: c_int) -> Option<c_int> {
+        match (self.tolerance.as_ref()?.host.verdict)(comm, source, tag) {
+            SUCCESS => None,
+            // The call leaves no request that could stay pending.
+            ERR_PROC_FAILED_PENDING => Some(ERR_PROC_FAILED),
+            code => Some(code),
+        }
+    }
+
+    /// Waits for a blocking receive, and cancels it once there is a verdict.
+    #[cold]
+    #[inline(never)]
+    pub fn await_verdict(&self, call: Call, mailbox: &Mailbox, token: Token) -> Outcome {
+        let mut error = None;
+        let outcome = self.block_on(Needs::Engine, || {
+            if error.is_none() && mailbox.outcome().is_none() {
+                error = self.verdict(call.comm, call.peer, call.tag);
+                let posted = CommState::of(call.comm).known_pattern(call.peer, call.tag);
+                if let (Some(_), Some((pattern, _))) = (error, posted) {
+                    self.worker.cancel_by_token(pattern, token);
+                }
+            }
+            mailbox.outcome()
+        });
+        error
+            .filter(|_| outcome.cancelled)
+            .map_or(outcome, |error| blank(error, false))
+    }
+
+    /// Whether a wait for this request must end although it is still pending. The question itself
+    /// ends a receive that can never succeed.
+    #[inline(always)]
+    pub fn is_interrupted(&self, request: Request) -> bool {
+        (self.tolerance.as_ref()).is_some_and(|tolerance| {
+            request.is_pending() && (tolerance.host.is_interrupted)(request) && request.is_pending()
+        })
+    }
+}
