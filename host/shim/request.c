@@ -70,7 +70,7 @@ void rucx_waits_install(const struct rucx_wait_calls *calls)
     ompi_request_functions.req_wait_any = calls->wait_any;
     ompi_request_functions.req_wait_all = calls->wait_all;
     ompi_request_functions.req_wait_some = calls->wait_some;
-    rucx_series_wrap_requests();
+    rucx_series_enable();
 }
 
 void rucx_waits_restore(void)

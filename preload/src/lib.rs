@@ -1,9 +1,10 @@
-//! `librucx_preload.so`: corrections to Open MPI's OpenSHMEM that lie outside any component's slots.
+//! `librucx_preload.so`: corrections to Open MPI that lie outside any component's slots.
 //!
 //! The library is preloaded into every process of a rank, shells included. So it does not link
 //! liboshmem, and does nothing at start-up but register its fork handlers.
 
 mod fork;
+mod groups;
 mod heap;
 mod host;
 mod signal;

@@ -9,6 +9,6 @@
 /* No failure interrupts a wait. */
 #define RUCX_ERR_INTERRUPTED MPI_ERR_PENDING
 
-static inline void rucx_series_wrap_requests(void) {}
+static inline void rucx_series_enable(void) {}
 
 #endif

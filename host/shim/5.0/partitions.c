@@ -33,7 +33,7 @@ static int test(ompi_request_t **handle, int *is_complete, ompi_status_public_t 
 }
 
 /* `rucx_waits_restore` puts the test back, and the host withdraws the callback that it finds. */
-void rucx_series_wrap_requests(void)
+void rucx_cure_partitions(void)
 {
     if (mca_part.part_progress == NULL)
         return;

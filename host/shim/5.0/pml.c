@@ -1,11 +1,15 @@
 /* The PML's dealings with Open MPI 5.0 in particular. */
+#define _GNU_SOURCE
 #include "ompi_config.h"
+
+#include <dlfcn.h>
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/mca/bml/base/base.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/runtime/params.h"
 
+#include "series.h"
 #include "shim.h"
 
 /* Set in the context of a communicator that was made from groups. */
@@ -20,8 +24,16 @@ void rucx_series_start(void *module, const struct rucx_pml_calls *calls, bool th
     mca_bml_base_init(OPAL_ENABLE_PROGRESS_THREADS, threads);
 }
 
+void rucx_series_enable(void)
+{
+    bool *preload_numbers_groups = dlsym(RTLD_DEFAULT, "rucx_numbers_groups");
+    if (preload_numbers_groups != NULL)
+        *preload_numbers_groups = true;
+    rucx_cure_partitions();
+}
+
 /* The members of a communicator that was made from groups share only its 128-bit id, of which the
- * launcher has numbered one half. UINT64_MAX stands for an id that does not fit. */
+ * launcher or the preloaded library has numbered one half. UINT64_MAX stands for an id that does not fit. */
 uint64_t rucx_comm_context(const ompi_communicator_t *comm)
 {
     ompi_comm_extended_cid_t id = comm->c_contextid;

@@ -8,6 +8,8 @@
 #define RUCX_MODEX_SCOPE PMIX_GLOBAL
 #define RUCX_ERR_INTERRUPTED MPI_ERR_PROC_FAILED_PENDING
 
-void rucx_series_wrap_requests(void);
+/* Called once rucx is the chosen PML, and has wrapped the waits. */
+void rucx_series_enable(void);
+void rucx_cure_partitions(void);
 
 #endif
