@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rucx::raw::{Bar, Error, Token};
+use rucx::raw::{Bar, Error};
 use rucx_host::faults::{ERR_PROC_FAILED, ERR_PROC_FAILED_PENDING, ERR_REVOKED, FaultCalls};
-use rucx_host::pml::{Call, ERR_OTHER, SUCCESS};
+use rucx_host::pml::{ERR_OTHER, SUCCESS};
 use rucx_host::request::{Outcome, Request};
 use rucx_host::{Comm, process};
 
@@ -140,14 +140,20 @@ impl Pml {
     /// Waits for a blocking receive, and cancels it once there is a verdict.
     #[cold]
     #[inline(never)]
-    pub fn await_verdict(&self, call: Call, mailbox: &Mailbox, token: Token) -> Outcome {
+    pub fn await_verdict(
+        &self,
+        comm: Comm,
+        source: c_int,
+        tag: c_int,
+        mailbox: &Mailbox,
+    ) -> Outcome {
         let mut error = None;
         let outcome = self.block_on(Needs::Engine, || {
             if error.is_none() && mailbox.outcome().is_none() {
-                error = self.verdict(call.comm, call.peer, call.tag);
-                let posted = CommState::of(call.comm).known_pattern(call.peer, call.tag);
+                error = self.verdict(comm, source, tag);
+                let posted = CommState::of(comm).known_pattern(source, tag);
                 if let (Some(_), Some((pattern, _))) = (error, posted) {
-                    self.worker.cancel_by_token(pattern, token);
+                    self.worker.cancel_by_token(pattern, mailbox.token());
                 }
             }
             mailbox.outcome()

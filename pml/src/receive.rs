@@ -107,7 +107,9 @@ impl Pml {
         // SAFETY: the module's condition.
         match unsafe { self.start_receive(call, state, token, |outcome| outcome) } {
             Some(outcome) => outcome,
-            None if self.tolerance.is_some() => self.await_verdict(*call, &mailbox, token),
+            None if self.tolerance.is_some() => {
+                self.await_verdict(call.comm, call.peer, call.tag, &mailbox)
+            }
             None => self.block_on(Needs::Engine, || mailbox.outcome()),
         }
     }

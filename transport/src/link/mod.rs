@@ -240,6 +240,17 @@ pub(crate) trait Link {
     /// Delivers waiting frames, and returns how many. Its cost follows the active peers.
     fn poll(&mut self, inbox: &mut impl Inbox) -> usize;
 
+    /// Whether [`Link::poll_rings`] would find all that [`Link::poll`] does.
+    #[inline(always)]
+    fn has_only_rings(&self) -> bool {
+        false
+    }
+
+    /// The part of a poll that calls nothing. All its lanes are immediate.
+    fn poll_rings(&mut self, _inbox: &mut impl Inbox) -> usize {
+        0
+    }
+
     /// The work that is too slow for every poll: new connections, quiet peers, lost peers. An
     /// error means that frames from unknown peers may be missing.
     fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error>;

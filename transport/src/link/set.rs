@@ -189,6 +189,16 @@ impl Link for LinkSet {
         frames + self.network.poll_beside(inbox, self.shm.has_writers())
     }
 
+    #[inline(always)]
+    fn has_only_rings(&self) -> bool {
+        self.loopback.is_empty() & !self.network.has_open_lanes()
+    }
+
+    #[inline(always)]
+    fn poll_rings(&mut self, inbox: &mut impl Inbox) -> usize {
+        self.shm.poll(inbox)
+    }
+
     fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
         self.shm.tend(now, inbox).and(self.network.tend(now, inbox))
     }

@@ -162,12 +162,25 @@ impl<L: Link> Engine<L> {
     /// may take the report of a receive that is done, and returns whether it did.
     #[inline(always)]
     pub fn progress(&mut self, shortcut: impl FnMut(Token, Message) -> bool) -> usize {
-        let state = &mut self.state;
-        let frames = self.lanes.poll(&mut Arrivals { state, shortcut });
+        let frames = if self.lanes.link.has_only_rings() {
+            let state = &mut self.state;
+            self.lanes
+                .link
+                .poll_rings(&mut Arrivals { state, shortcut })
+        } else {
+            self.poll_all_links(shortcut)
+        };
         if self.state.busy.is_empty() {
             return frames;
         }
         frames + self.serve_busy_peers()
+    }
+
+    /// Out of line, so that a job on one host keeps its poll in registers.
+    #[inline(never)]
+    fn poll_all_links(&mut self, shortcut: impl FnMut(Token, Message) -> bool) -> usize {
+        let state = &mut self.state;
+        self.lanes.poll(&mut Arrivals { state, shortcut })
     }
 
     /// Does whatever is due at `now`. Call it every few microseconds while waiting.
