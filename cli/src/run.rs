@@ -36,6 +36,9 @@ pub fn exec_launcher(args: Vec<OsString>, shmem: bool) -> Result<Infallible, Err
     let mut additions = Vec::new();
     if shmem {
         select_rucx(&mut line, "spml");
+    }
+    // On 5.0 the wrapper also keeps communicators from groups from hanging.
+    if shmem || series == Series::V5_0 {
         additions = preload::additions(&ours)?;
     }
     forward::to_ranks(

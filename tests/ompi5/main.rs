@@ -1,6 +1,9 @@
 //! What only Open MPI 5.0 has. `make test-ompi5` runs these tests, and `make test` does not.
 
+mod faults;
 mod launch;
+mod partitioned;
+mod sessions;
 
 use rucx_tests::{Series, substitute_pml};
 
