@@ -36,8 +36,8 @@ Without --preload, jobs that do not ask for rucx run as before. With it, every p
 loads the wrapper, and every OpenSHMEM job uses it. If rucx's path holds a space, the wrapper is found
 through LD_LIBRARY_PATH, so other hosts need `-x LD_LIBRARY_PATH` too.")]
     Env {
-        /// Also preload the wrapper that corrects Open MPI's shmem_calloc, shmem_realloc and
-        /// unsigned waits
+        /// Also preload the wrapper that corrects faults of Open MPI's OpenSHMEM, and of Open MPI 5's
+        /// communicators from groups
         #[arg(long)]
         preload: bool,
     },
@@ -54,7 +54,7 @@ RUCX_* variables, and the UCX variables that rucx reads, are forwarded to every 
 `ompi_info --param pml rucx --level 9` lists the parameters, after `eval \"$(rucx env)\"`.
 
 A program that is linked with liboshmem is started by oshrun. Its ranks also get the SHMEM_* and SMA_*
-variables, and preload a wrapper that corrects Open MPI's shmem_calloc, shmem_realloc and unsigned waits."
+variables, and preload a wrapper that corrects faults of Open MPI's. On Open MPI 5 every rank preloads it."
     )]
     Run {
         /// The job uses OpenSHMEM, though no program on the line shows it (a script, or a plug-in)

@@ -26,7 +26,8 @@ static void declare_failed(ompi_proc_t *proc)
 static void on_transport_error(mca_btl_base_module_t *btl, int32_t flags, opal_proc_t *proc, char *text)
 {
     (void)btl, (void)text;
-    if (!(flags & MCA_BTL_ERROR_FLAGS_ADD_ACCELERATOR_IPC))
+    /* Once this process finalizes, a peer that hangs up has merely been quicker. */
+    if (!(flags & MCA_BTL_ERROR_FLAGS_ADD_ACCELERATOR_IPC) && ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_STARTED)
         declare_failed((ompi_proc_t *)proc);
 }
 

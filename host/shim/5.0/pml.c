@@ -30,6 +30,12 @@ void rucx_series_enable(void)
     if (preload_numbers_groups != NULL)
         *preload_numbers_groups = true;
     rucx_cure_partitions();
+#if OPAL_ENABLE_FT_MPI
+    /* After a failure the launcher's last barrier may never end. The survivors have one of their own
+     * before it, and rucx closes in order without either. */
+    if (ompi_ftmpi_enabled)
+        ompi_async_mpi_finalize = true;
+#endif
 }
 
 /* The members of a communicator that was made from groups share only its 128-bit id, of which the
