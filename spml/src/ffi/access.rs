@@ -143,6 +143,20 @@ unsafe extern "C" fn get_any<const BLOCKS: bool>(
     blocking::opaque_success()
 }
 
+/// Compiles the body for each width of atomics, with `len` a constant. It then needs no more registers
+/// than a function may use without saving them.
+macro_rules! by_width {
+    ($len:ident => $body:expr) => {
+        if $len == 4 {
+            let $len = 4;
+            $body
+        } else {
+            let $len = 8;
+            $body
+        }
+    };
+}
+
 #[inline(always)]
 fn atomic(op: usize, operand: u64, expected: u64, len: usize) -> Atomic {
     let width = if len == 4 {
@@ -187,19 +201,15 @@ pub unsafe extern "C" fn update<const OP: usize>(
 ) -> c_int {
     // SAFETY: the host's contract, and nothing is fetched.
     unsafe {
-        if try_atomic(context, address, atomic(OP, operand, 0, len), pe).is_none() {
-            return atomic_any::<OP, true>(
-                context,
-                address,
-                std::ptr::null_mut(),
-                operand,
-                len,
-                pe,
-            );
+        let direct = by_width!(len => try_atomic(context, address, atomic(OP, operand, 0, len), pe)
+            .map(|_| tally::count_write(len)));
+        match direct {
+            Some(()) => SUCCESS,
+            None => {
+                atomic_any::<OP, true>(context, address, std::ptr::null_mut(), operand, len, pe)
+            }
         }
     }
-    tally::count_write(len);
-    SUCCESS
 }
 
 /// Where a nonblocking one puts its result is the program's choice.
@@ -221,10 +231,13 @@ pub unsafe extern "C" fn fetch<const OP: usize, const BLOCKS: bool>(
     check_result::<BLOCKS>(previous);
     // SAFETY: the host's contract.
     unsafe {
-        match try_atomic(context, address, atomic(OP, operand, 0, len), pe) {
-            Some(found) => hand_back(found, previous, len),
-            None => atomic_any::<OP, BLOCKS>(context, address, previous, operand, len, pe),
-        }
+        by_width!(len => {
+            let atomic = atomic(OP, operand, 0, len);
+            if let Some(found) = try_atomic(context, address, atomic, pe) {
+                return hand_back(found, previous, len);
+            }
+        });
+        atomic_any::<OP, BLOCKS>(context, address, previous, operand, len, pe)
     }
 }
 
@@ -264,26 +277,42 @@ pub unsafe extern "C" fn compare_swap<const BLOCKS: bool>(
     pe: c_int,
 ) -> c_int {
     check_result::<BLOCKS>(previous);
-    let (job, atomic) = (
-        job(),
-        atomic(AtomicOp::CompareSwap as usize, operand, expected, len),
-    );
     // SAFETY: the host's contract. With frames about, even a mapped word may have to wait for them.
     unsafe {
-        if !job.uses_frames
-            && let Some(found) = try_atomic(context, address, atomic, pe)
-        {
-            return hand_back(found, previous, len);
+        if !job().uses_frames {
+            by_width!(len => {
+                let atomic = atomic(AtomicOp::CompareSwap as usize, operand, expected, len);
+                if let Some(found) = try_atomic(context, address, atomic, pe) {
+                    return hand_back(found, previous, len);
+                }
+            });
         }
-        job.atomic(
+        compare_swap_any::<BLOCKS>(context, address, previous, expected, operand, len, pe)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn compare_swap_any<const BLOCKS: bool>(
+    context: Context,
+    address: *mut u8,
+    previous: *mut u8,
+    expected: u64,
+    operand: u64,
+    len: usize,
+    pe: c_int,
+) -> c_int {
+    let atomic = atomic(AtomicOp::CompareSwap as usize, operand, expected, len);
+    // SAFETY: the host's contract.
+    unsafe {
+        job().atomic(
             address,
             atomic,
             Some(previous),
             world_pe(context, pe),
             completion(BLOCKS),
-        );
-    }
-    SUCCESS
+        )
+    };
+    blocking::opaque_success()
 }
 
 pub unsafe extern "C" fn put_signal<const BLOCKS: bool>(
