@@ -4,6 +4,7 @@ mod faults;
 mod launch;
 mod partitioned;
 mod sessions;
+mod shmem;
 
 use rucx_tests::{Series, substitute_pml};
 

@@ -31,7 +31,10 @@ fn stopped(job: Job) -> Outcome {
 fn is_named(case: &str, routes: &[Route], phrases: &[&str]) {
     for &route in routes {
         let outcome = stopped(Job::shmem("errors", case).routed(route));
-        let culprit = outcome.stdout.lines().next().unwrap_or("what it printed");
+        // 5.0's launcher may put a half line from standard error, the host's prefix, before it.
+        let line = outcome.stdout.lines().next();
+        let culprit = line.and_then(|line| line.rsplit(' ').next());
+        let culprit = culprit.unwrap_or("what it printed");
         let explains = |line: &str| {
             line.contains(culprit) && phrases.iter().any(|phrase| line.contains(phrase))
         };

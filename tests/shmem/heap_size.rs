@@ -1,6 +1,6 @@
 //! How the heap is sized, and what it costs.
 
-use rucx_tests::{Job, Route};
+use rucx_tests::{Job, Route, Series};
 
 use crate::{PLAIN_ROUTES, beside};
 
@@ -27,7 +27,12 @@ fn each_variable_sets_the_size() {
 
 #[test]
 fn the_standard_variable_needs_no_wrapper() {
-    let job = holding(512).env("SHMEM_SYMMETRIC_SIZE", "0.5g");
+    let size = match Series::on_path() {
+        Series::V4_1 => "0.5g",
+        // This one refuses a fraction before it loads any SPML.
+        Series::V5_0 => "512m",
+    };
+    let job = holding(512).env("SHMEM_SYMMETRIC_SIZE", size);
     beside("ob1", job).passes_by(Route::Frames);
 }
 

@@ -63,9 +63,13 @@ static void aligned_blocks_are_symmetric(void)
     }
 }
 
+#if OSHMEM_MAJOR_VERSION < 5
+#define shmem_malloc_with_hints shmemx_malloc_with_hint
+#endif
+
 static void hints_fall_back_to_the_heap(void)
 {
-    void *block = shmemx_malloc_with_hint(SHORT, SHMEM_HINT_DEVICE_NIC_MEM);
+    void *block = shmem_malloc_with_hints(SHORT, SHMEM_HINT_DEVICE_NIC_MEM);
     CHECK(block != NULL);
     check_reachable(block, SHORT);
     shmem_free(block);

@@ -143,10 +143,10 @@ static void late_atomic_ends_a_wait(void)
     }
 }
 
-/* The host alone compares these as signed. The argument says whether the wrapper is preloaded. */
+/* Open MPI 4.1 alone compares these as signed. The argument says whether the wrapper is preloaded. */
 static void unsigned_values_with_the_top_bit(void)
 {
-    if (strcmp(case_args[0], "wrapped") != 0)
+    if (OSHMEM_MAJOR_VERSION < 5 && strcmp(case_args[0], "wrapped") != 0)
         return;
     for (int i = 0; i < COUNT_OF(unsigned_types); i++) {
         uint64_t top = 1ull << (unsigned_types[i].bits - 1);
