@@ -48,9 +48,8 @@ fn three_pes_with_one_by_frames_beside_ob1_and_without_the_wrapper() {
     let job = job.launcher(Launcher::Oshrun).mca("spml", "rucx");
     let outcome = job.clone().mca("pml", "ob1").routed(route).run();
     route.check(&job, &outcome.traffic());
-    // The host says this of every -1 and error that the standard asks for.
-    let is_hosts = |line: &&str| line.contains("Internal error") || line.contains("shmem_team.c");
-    assert!(outcome.remarks().iter().all(is_hosts), "{outcome}");
+    // The host complains of every -1 that the standard asks for, in lines that the launcher cuts up.
+    assert_eq!(outcome.messages(), [], "{outcome}");
 }
 
 #[test]

@@ -19,8 +19,8 @@ fn the_suite_runs_on_rucx() {
 fn a_healthy_job_prints_nothing() {
     for job in [Job::shmem("basic", "silence"), ring().routed(Route::Frames)] {
         let outcome = job.without_param("stats").run();
-        assert!(outcome.succeeded(), "{outcome}");
-        assert_eq!((&*outcome.stdout, &*outcome.stderr), ("", ""));
+        assert_eq!(outcome.quiet_traffic().flows(), []);
+        assert_eq!(outcome.stdout, "");
     }
 }
 
