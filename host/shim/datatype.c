@@ -87,6 +87,26 @@ void rucx_datatype_finalize(void)
         ompi_attr_free_keyval(TYPE_ATTR, &plan_keyval, false);
 }
 
+#ifdef CONVERTOR_ACCELERATOR
+static void *copy_host_bytes(void *to, const void *from, size_t len, opal_convertor_t *convertor)
+{
+    (void)convertor;
+    return memcpy(to, from, len);
+}
+
+/* 5.0's loops for short blocks round a stride down to whole elements, and so misplace data. The
+ * convertor does without them when it takes the buffer for a device's. */
+static void avoid_unrolled_loops(opal_convertor_t *convertor)
+{
+    if (opal_convertor_on_device(convertor))
+        return;
+    convertor->flags |= CONVERTOR_ACCELERATOR;
+    convertor->cbmemcpy = copy_host_bytes;
+}
+#else
+static void avoid_unrolled_loops(opal_convertor_t *convertor) { (void)convertor; }
+#endif
+
 opal_convertor_t *rucx_convertor_new(const struct rucx_call *call, bool sends)
 {
     opal_convertor_t *convertor = OBJ_NEW(opal_convertor_t), *model = ompi_mpi_local_convertor;
@@ -97,6 +117,7 @@ opal_convertor_t *rucx_convertor_new(const struct rucx_call *call, bool sends)
         opal_convertor_copy_and_prepare_for_send(model, type, call->count, call->buffer, 0, convertor);
     else
         opal_convertor_copy_and_prepare_for_recv(model, type, call->count, call->buffer, 0, convertor);
+    avoid_unrolled_loops(convertor);
     return convertor;
 }
 
