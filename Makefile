@@ -1,10 +1,12 @@
-# Each target installs the Debian 12 packages that it lacks, saying so first; elsewhere it names them.
+# Each target installs the Debian 12 or 13 packages that it lacks, saying so first; elsewhere it names them.
 #
 #   make               builds, and installs into target/stage
 #   make demo          runs the examples
 #   make test          runs the tests, with a part of the next two
 #   make test-tcp      runs the MPI and OpenSHMEM suites over TCP alone
 #   make test-hosts    runs them on two hosts, which are network namespaces
+#   make test-ompi5    runs them, and the tests of what only Open MPI 5.0 has, on conda-forge's 5.0.11,
+#                      over shared memory and on two hosts
 #   make test-verbs    runs them and the tests of the verbs link in an emulated machine with Soft-RoCE;
 #                      PARTS="link verbs mpi shmem" picks some, and PARTS=short takes a few of each
 #   make lint          runs the formatters' checks and the linters
@@ -13,6 +15,9 @@
 #   make bench         times rucx beside ob1 and ucx; SUITES="shm shmem waiting" picks some
 #   make conformance   runs mpi4py's tests and real programs; PARTS="p2p hpcc" RANKS=2 picks some,
 #                      and LINK=tcp runs them over TCP
+#
+# All but test-ompi5 use the Open MPI on PATH. If that lacks its devel headers they come from Debian,
+# or from the source tree that OMPI_SOURCE=DIR names.
 
 PREFIX = $(HOME)/.local
 
@@ -20,7 +25,10 @@ PREFIX = $(HOME)/.local
 install uninstall: export INSTALL_PREFIX = $(PREFIX)
 install uninstall: export INSTALL_DESTDIR = $(DESTDIR)
 
-.PHONY: stage build demo test test-tcp test-hosts test-verbs lint install uninstall bench conformance
+# Short jobs mostly wait, so the tests fill the cores only when there are more of them.
+export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) < 4 ? 4 : $$(nproc))))
+
+.PHONY: stage build demo test test-tcp test-hosts test-ompi5 test-verbs lint install uninstall bench conformance
 # Package installs and timings must not overlap; cargo is parallel by itself.
 .NOTPARALLEL:
 
@@ -41,6 +49,10 @@ test: setup-test stage
 
 test-tcp test-hosts: test-%: setup-test stage
 	scripts/suites $*
+
+test-ompi5: setup-test
+	scripts/with-ompi5 $(MAKE) stage
+	scripts/with-ompi5 scripts/suites shm hosts
 
 test-verbs: setup-verbs stage
 	scripts/verbs-suites $(PARTS)

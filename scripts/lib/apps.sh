@@ -2,9 +2,17 @@
 # Debian's builds of real MPI programs. For scripts/conformance, which gives `launch`.
 # Each check works in the current directory, tests the answers, and prints one line.
 
+# Like `launch`. These programs would otherwise load Debian's libmpi, whichever Open MPI is on PATH.
+# Both series have the same binary interface.
+launch_packaged() {
+    local directories
+    directories=$(mpicc --showme:libdirs)
+    launch "$1" "$2" env "LD_LIBRARY_PATH=${directories// /:}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" "${@:3}"
+}
+
 check_hpcc() {
     sed 's/^1000 /500 /' /usr/share/doc/hpcc/examples/_hpccinf.txt >hpccinf.txt
-    launch log 4 hpcc && grep -qx Success=1 hpccoutf.txt && ! grep -q FAILED hpccoutf.txt &&
+    launch_packaged log 4 hpcc && grep -qx Success=1 hpccoutf.txt && ! grep -q FAILED hpccoutf.txt &&
         grep -qx MPIRandomAccess_Errors=0 hpccoutf.txt && grep -qx PTRANS_residual=0 hpccoutf.txt &&
         echo "Success=1, $(grep -c PASSED hpccoutf.txt) residual checks PASSED"
 }
@@ -29,7 +37,7 @@ run 200
 END
     local n
     for n in 1 4; do
-        launch log$n $n lmp -in melt.in -log none || return
+        launch_packaged log$n $n lmp -in melt.in -log none || return
         awk '/^Loop/ { on = 0 } on { $1 = $1; print } /^ *Step/ { on = 1 }' log$n >thermo$n
     done
     [ "$(wc -l <thermo4)" = 5 ] && cmp -s thermo1 thermo4 && echo "4 ranks equal 1 rank: $(tail -1 thermo4)"
@@ -37,7 +45,7 @@ END
 
 check_scalapack() {
     local tests=(/usr/lib/*/scalapack/openmpi-tests)
-    cp "${tests[0]}/LU.dat" . && launch log 4 "${tests[0]}/xdlu" &&
+    cp "${tests[0]}/LU.dat" . && launch_packaged log 4 "${tests[0]}/xdlu" &&
         grep -qE '^ *0 tests completed and failed' log && grep -qE '^ *0 tests skipped' log &&
         grep -oE '[1-9][0-9]* tests completed and passed.*' log
 }
@@ -45,7 +53,7 @@ check_scalapack() {
 check_netpipe() {
     local mode
     for mode in '' -a -S -z; do # plain, preposted, synchronous, any source
-        launch "log$mode" 2 NPopenmpi -i ${mode:+"$mode"} -n 5 -u 4194304 -o np.out &&
+        launch_packaged "log$mode" 2 NPopenmpi -i ${mode:+"$mode"} -n 5 -u 4194304 -o np.out &&
             grep -q 'Integrity check passed' "log$mode" && ! grep -qi failed "log$mode" || return
     done
     echo "$(cat log* | grep -c 'Integrity check passed') integrity checks passed"

@@ -2,7 +2,7 @@
 # mpi4py's own tests, which Open MPI also runs in its CI. For scripts/conformance, which gives `launch`.
 
 mpi4py_version=4.1.2
-mpi4py_cache=$PWD/target/conformance/mpi4py
+mpi4py_cache=$PWD/target/conformance/mpi4py-openmpi-$(open_mpi_series)
 mpi4py_python=$mpi4py_cache/venv/bin/python
 
 # Downloads the source, which holds the tests, and builds it against the Open MPI on PATH.
