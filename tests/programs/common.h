@@ -6,6 +6,7 @@
 #define COMMON_H
 
 #define _GNU_SOURCE
+#include <endian.h>
 #include <fcntl.h>
 #include <mpi.h>
 #include <stdarg.h>
@@ -83,21 +84,34 @@ static inline long long received_bytes(const MPI_Status *status)
 /* Payloads */
 
 /* A byte depends on its offset and on the seed, so a misplaced fragment or message shows. */
+/* Payloads are made and checked by words, which would otherwise take most of a test's time. */
+static inline uint64_t payload_word(size_t index, uint64_t seed)
+{
+    uint64_t product = (index + 1) * (0x9e3779b97f4a7c15 + seed * 0x5851f42d4c957f2e);
+    return htole64(product ^ product >> 32);
+}
+
 static inline uint8_t payload_byte(size_t offset, uint64_t seed)
 {
-    return (uint8_t)(((offset + 1) * (0x9e3779b97f4a7c15 + seed * 0x5851f42d4c957f2e)) >> 56);
+    return (uint8_t)(le64toh(payload_word(offset / 8, seed)) >> offset % 8 * 8);
 }
 
 static inline void fill(uint8_t *data, size_t len, uint64_t seed)
 {
-    for (size_t i = 0; i < len; i++)
+    size_t i = 0;
+    for (; i < len / 8 * 8; i += 8)
+        memcpy(data + i, &(uint64_t){payload_word(i / 8, seed)}, 8);
+    for (; i < len; i++)
         data[i] = payload_byte(i, seed);
 }
 
 static inline void check_payload_at(const char *file, int line, const uint8_t *data, size_t len,
                                     uint64_t seed)
 {
-    for (size_t i = 0; i < len; i++)
+    size_t i = 0;
+    while (i < len / 8 * 8 && memcmp(data + i, &(uint64_t){payload_word(i / 8, seed)}, 8) == 0)
+        i += 8;
+    for (; i < len; i++)
         if (data[i] != payload_byte(i, seed))
             fail_at(file, line, "byte %zu of %zu is %#x, expected %#x", i, len, data[i],
                     payload_byte(i, seed));
