@@ -28,6 +28,11 @@ impl Devices {
             .any(|pattern| pattern.matches(names, ip))
             != self.excludes
     }
+
+    /// Whether the user has listed the devices to use, rather than none or those to avoid.
+    pub fn are_named(&self) -> bool {
+        !self.excludes && !self.patterns.contains(&Pattern::All)
+    }
 }
 
 impl Pattern {

@@ -79,6 +79,21 @@ impl<T: FromStr + PartialOrd + Display> Syntax for Integer<T> {
     }
 }
 
+/// Sixteen bits, as partition keys are written.
+pub(crate) struct Hexadecimal;
+
+impl Syntax for Hexadecimal {
+    type Value = u16;
+
+    fn parse(&self, text: &str) -> Option<u16> {
+        u16::from_str_radix(text.to_ascii_lowercase().strip_prefix("0x")?, 16).ok()
+    }
+
+    fn valid(&self) -> String {
+        "a number from 0x0 to 0xffff".into()
+    }
+}
+
 /// `auto`, read as `None`, or a value of the inner syntax.
 pub(crate) struct Auto<S>(pub S);
 
@@ -125,6 +140,13 @@ mod tests {
             );
         }
         assert_eq!(Switch.parse("2"), None);
+    }
+
+    #[test]
+    fn hexadecimal_numbers_need_their_prefix() {
+        let read =
+            ["0x7fff", "0X80aB", "8001", "0x10000", "0x"].map(|text| Hexadecimal.parse(text));
+        assert_eq!(read, [Some(0x7fff), Some(0x80ab), None, None, None]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::links::{LinkList, LinkSet};
 use crate::param::parameters;
 use crate::ports::PortRange;
 use crate::size::{GIB, KIB, MIB, Size, Threshold};
-use crate::syntax::{Auto, Integer, Switch};
+use crate::syntax::{Auto, Hexadecimal, Integer, Switch};
 use crate::time::Timeout;
 use crate::ucx;
 
@@ -31,6 +31,16 @@ parameters! {
     /// IPv4 address, and InfiniBand takes the first.
     verbs_gid_index: Option<u8> = "auto", Auto(Integer(0..=255)), ucx::IB_GID_INDEX;
 
+    /// The InfiniBand partition to use. With auto, the first of which the port is a full member.
+    verbs_pkey: Option<u16> = "auto", Auto(Hexadecimal), ucx::IB_PKEY;
+
+    /// The service level of verbs packets. With auto it is 0.
+    verbs_sl: Option<u8> = "auto", Auto(Integer(0..=15)), ucx::IB_SL;
+
+    /// The traffic class of verbs packets, by which RoCE switches choose a lossless queue: four
+    /// times the DSCP, plus the ECN bits. With auto it is 0.
+    verbs_traffic_class: Option<u8> = "auto", Auto(Integer(0..=255)), ucx::IB_TRAFFIC_CLASS;
+
     /// How long a peer's host may stay silent before the peer counts as lost. A peer that computes
     /// or is stopped is not silent, since its kernel answers.
     peer_timeout: Duration = "30s", Timeout;
@@ -40,7 +50,8 @@ parameters! {
     rndv_thresh: Option<usize> = "auto", Auto(Threshold), ucx::RNDV_THRESH;
 
     /// Allows copying straight between the buffers of two ranks: by cross-memory attach on one
-    /// host, and by RDMA over verbs.
+    /// host, and by RDMA over verbs. Off also leaves symmetric memory unpinned, so that puts and
+    /// gets over verbs go by frames.
     single_copy: bool = "on", Switch;
 
     /// From this message size, such a copy takes the place of the pipeline through the link's

@@ -4,7 +4,7 @@ use crate::devices::DeviceList;
 use crate::links::{LinkKind, LinkSet};
 use crate::ports::PortRange;
 use crate::size::Threshold;
-use crate::syntax::{Auto, Integer, List, Syntax};
+use crate::syntax::{Auto, Hexadecimal, Integer, List, Syntax};
 
 /// A UCX variable that applies while one of our parameters is unset.
 #[derive(Debug)]
@@ -45,6 +45,24 @@ pub(crate) const TCP_PORT_RANGE: Fallback = Fallback {
 
 pub(crate) const IB_GID_INDEX: Fallback = Fallback {
     variable: "UCX_IB_GID_INDEX",
+    valid: || Auto(Integer(0..=u8::MAX)).valid(),
+    translate: |text| Some(text.to_owned()),
+};
+
+pub(crate) const IB_PKEY: Fallback = Fallback {
+    variable: "UCX_IB_PKEY",
+    valid: || Auto(Hexadecimal).valid(),
+    translate: |text| Some(text.to_owned()),
+};
+
+pub(crate) const IB_SL: Fallback = Fallback {
+    variable: "UCX_IB_SL",
+    valid: || Auto(Integer(0..=15u8)).valid(),
+    translate: |text| Some(text.to_owned()),
+};
+
+pub(crate) const IB_TRAFFIC_CLASS: Fallback = Fallback {
+    variable: "UCX_IB_TRAFFIC_CLASS",
     valid: || Auto(Integer(0..=u8::MAX)).valid(),
     translate: |text| Some(text.to_owned()),
 };

@@ -186,11 +186,10 @@ pub unsafe fn connect(
             .register(unsafe { Window::new(segment.start, segment.len + extra) })
     };
     let mut regions: Vec<_> = segments.iter().enumerate().map(register).collect();
-    if count > 1
-        && (count > process::local_peers() + 1 || !setup.config.tls.contains(LinkKind::Shm))
-    {
+    let on_host = process::local_peers() + 1;
+    if count > 1 && (count > on_host || !setup.config.tls.contains(LinkKind::Shm)) {
         (regions.iter_mut().zip(&memories))
-            .for_each(|(region, memory)| setup.worker.expose(region, memory.is_some()));
+            .for_each(|(region, memory)| setup.worker.expose(region, memory.is_some(), on_host));
     }
     let card = Card {
         name: process::name(),

@@ -69,7 +69,8 @@ pub(crate) enum Purpose {
     /// This peer is to read it once.
     Offer(Endpoint),
     /// Any peer may read and write it. A shared mapping stays the parent's after a fork.
-    Region { is_shared: bool },
+    /// `on_host` processes of this host expose as much.
+    Region { is_shared: bool, on_host: usize },
 }
 
 /// A copy between `local` and as many bytes of a peer's.

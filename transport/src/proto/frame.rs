@@ -149,7 +149,7 @@ const HAS_SHARE: u64 = 1 << 40;
 const TOGETHER: u64 = 1 << 41;
 const READS_ALL: u64 = 1 << 42;
 /// That of an offer with keys.
-const LONGEST_HEADER: usize = LONG_HEADER + Remote::WORDS * WORD;
+pub(super) const LONGEST_HEADER: usize = LONG_HEADER + Remote::WORDS * WORD;
 
 #[inline(always)]
 fn first_word(kind: u8, sequence: u32) -> u64 {

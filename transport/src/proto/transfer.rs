@@ -1,12 +1,12 @@
 //! Bytes that a link moves by RDMA. Whatever it fails to move goes again by frames.
 
-use super::frame::Frame;
+use super::frame::{Frame, LONGEST_HEADER};
 use super::operation::Stage;
 use super::pull::Offer;
 use super::{Engine, State};
 use crate::address::Endpoint;
 use crate::layout::Block;
-use crate::link::{Exposure, Link, Purpose, Remote, Transfer};
+use crate::link::{Class, Exposure, Link, Purpose, Remote, Transfer};
 use crate::slab::SlabKey;
 
 impl State {
@@ -44,22 +44,27 @@ impl State {
 
 impl<L: Link> Engine<L> {
     /// Lets peers' adapters read and write the memory, if the link can.
-    pub fn expose_region(&mut self, memory: Block, is_shared: bool) -> Option<Exposure> {
-        let purpose = Purpose::Region { is_shared };
+    pub fn expose_region(
+        &mut self,
+        memory: Block,
+        is_shared: bool,
+        on_host: usize,
+    ) -> Option<Exposure> {
+        let purpose = Purpose::Region { is_shared, on_host };
         (self.state.config.single_copy).then(|| self.lanes.link.expose(memory, purpose))?
     }
 
     /// Lets the peer's adapter read a long send's buffer until the send ends, if the link can.
     pub(super) fn expose_offer(&mut self, to: Endpoint, send: SlabKey) -> Option<Remote> {
-        let (peer, operation) = (
-            &self.state.peers[to.index()],
-            &mut self.state.operations.table[send],
-        );
-        let len = operation.message.len;
+        let peer = &self.state.peers[to.index()];
+        let len = self.state.operations.table[send].message.len;
         let is_worthwhile = self.state.config.single_copy
             && !peer.lane.is_immediate()
             && len >= peer.limits.together.max(1);
-        if is_worthwhile && operation.exposure.is_none() {
+        // Otherwise a registration that fails would be tried on every poll until there is room.
+        let is_due = is_worthwhile && self.has_room(to, Class::Data, LONGEST_HEADER);
+        let operation = &mut self.state.operations.table[send];
+        if is_due && operation.exposure.is_none() {
             operation.exposure = self
                 .lanes
                 .link

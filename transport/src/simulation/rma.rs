@@ -36,7 +36,10 @@ impl Region {
         let (start, len) = (self.words.as_mut_ptr(), 8 * self.words.len() - 2 * GUARD);
         // SAFETY: as for the window.
         let block = unsafe { Block::new(start.cast::<u8>().add(GUARD), len) };
-        let purpose = Purpose::Region { is_shared: true };
+        let purpose = Purpose::Region {
+            is_shared: true,
+            on_host: 1,
+        };
         sim.engines[owner].link().expose(block, purpose).unwrap()
     }
 

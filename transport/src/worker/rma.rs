@@ -52,20 +52,22 @@ impl Worker {
     }
 
     /// Registers the region with the host's RDMA adapters too, if there are any and `single_copy` is
-    /// on. That pins all its pages. `is_shared` says that it lies in a shared mapping. Keys that were
-    /// made before lack this.
-    pub fn expose(&self, region: &mut Region, is_shared: bool) {
+    /// on. That pins all its pages. `is_shared` says that it lies in a shared mapping, and `on_host`
+    /// how many processes of this host expose as much. Keys that were made before lack this.
+    pub fn expose(&self, region: &mut Region, is_shared: bool, on_host: usize) {
         let mut core = self.core.lock();
         let window = core
             .engine
             .own_window(region.id)
             .expect("the region is registered");
-        region.exposure = core.engine.expose_region(window.block(), is_shared);
+        region.exposure = core
+            .engine
+            .expose_region(window.block(), is_shared, on_host);
         core.print_warnings();
     }
 
     /// Later accesses by frames are refused. Peers' mappings, and this worker's own handles to the
-    /// region, must no longer be used.
+    /// region, must no longer be used. An access by RDMA would fail the lanes that it tries.
     pub fn deregister(&self, region: Region) {
         self.core.lock().engine.deregister(region.id);
     }

@@ -22,6 +22,8 @@ pub(super) const SEND_QUEUE: usize = 64;
 const RESERVE: usize = 4;
 /// Work in line asks for a completion only this often.
 const SIGNAL_EVERY: usize = 16;
+/// Marks the immediate data of a greeting, whose bytes mean nothing.
+const IS_GREETING: u32 = 1 << 31;
 /// Marks the number of a request, as against that of a receive buffer.
 const IS_REQUEST: u64 = 1 << 63;
 
@@ -47,8 +49,14 @@ pub(super) struct Channel {
     owed_credits: usize,
     /// Chunks that have come, with the range of each that has not been read.
     arrived: VecDeque<(Buffer, usize, usize)>,
-    /// Whether anything has got through, in either direction.
+    /// The length of the greeting, from when the ends are connected until it is posted.
+    pub greeting: Option<usize>,
+    /// Whether the greeting, which is the first request, has got through.
     pub is_proved: bool,
+    /// Whether the other end's greeting has come.
+    pub is_greeted: bool,
+    /// Whether the queue pair has failed or was stopped, and has given back its receives.
+    pub is_drained: bool,
     pub piece_bytes: usize,
     pub failure: Option<String>,
 }
@@ -68,7 +76,10 @@ impl Channel {
             credits: CREDITS,
             owed_credits: 0,
             arrived: VecDeque::new(),
+            greeting: None,
             is_proved: false,
+            is_greeted: false,
+            is_drained: false,
             piece_bytes: 0,
             failure: None,
         }
@@ -79,6 +90,8 @@ impl Channel {
     pub fn close(self, port: &mut Port) -> Vec<Piece> {
         drop(self.pair);
         port.channels -= 1;
+        // It takes a receive only for the message that is coming in.
+        port.doubtful_receives += usize::from(!self.is_drained);
         port.requests -= self.posted.len();
         self.arrived
             .into_iter()
@@ -140,7 +153,7 @@ impl Channel {
         // An adapter acknowledges a write before the bytes are surely in memory, but answers a read
         // only afterwards.
         if let Some(read) = self.last_write.take() {
-            self.stage(port, read, Some(port.scratch()), Posted::default());
+            self.stage(port, read, Some(port.scratch(1)), Posted::default());
         }
         let staged = self.posted.len() - self.batch.len();
         let is_awaited = self.batch.iter().any(|work| !work.is_inline)
@@ -245,15 +258,21 @@ impl Channel {
     /// Returns credits that no chunk has taken along. Their buffers must be posted again by now.
     pub fn return_credits(&mut self, port: &mut Port) {
         if self.owed_credits >= CREDITS / 2 && self.has_room_beyond(port, 1) {
-            self.greet(port);
+            let immediate = std::mem::take(&mut self.owed_credits) as u32;
+            self.stage(port, Action::Send { immediate }, None, Posted::default());
+            self.commit(port);
         }
     }
 
-    /// Sends no bytes, and any credits.
+    /// Sends a packet of the greatest length, since a path that drops those may carry short ones.
     pub fn greet(&mut self, port: &mut Port) {
-        let immediate = std::mem::take(&mut self.owed_credits) as u32;
-        self.stage(port, Action::Send { immediate }, None, Posted::default());
-        self.commit(port);
+        if let Some(len) = self.greeting.take().filter(|_| self.failure.is_none()) {
+            let action = Action::Send {
+                immediate: IS_GREETING,
+            };
+            self.stage(port, action, Some(port.scratch(len)), Posted::default());
+            self.commit(port);
+        }
     }
 
     /// Has the other adapter show that it is there, unless a request is doing so. A write of no
@@ -280,12 +299,18 @@ impl Channel {
         let failure = completion.failure();
         if completion.id & IS_REQUEST == 0 {
             let buffer = Buffer::from_id(completion.id);
+            if completion.immediate == IS_GREETING {
+                port.recycle(buffer);
+                self.is_greeted = true;
+                return self.greet(port);
+            }
             self.credits = (self.credits + completion.immediate as usize).min(CREDITS);
             match completion.len {
                 0 => port.recycle(buffer),
                 len => self.arrived.push_back((buffer, 0, len.min(BUFFER))),
             }
         } else if failure.is_none() && self.failure.is_none() {
+            self.is_proved = true;
             while self.first_posted <= completion.id & !IS_REQUEST
                 && let Some(Posted { mut buffer, piece }) = self.posted.pop_front()
             {
@@ -300,7 +325,6 @@ impl Channel {
                     .for_each(|buffer| port.pool.give_back(buffer));
             }
         }
-        self.is_proved |= failure.is_none();
         self.failure = self.failure.take().or(failure);
     }
 }

@@ -10,12 +10,23 @@ use rdma_sys::*;
 
 const NAME: &CStr = c"libibverbs.so.1";
 
+/// What keeps a fork from parting the adapter and this process. Where the parent's next write gives
+/// it new pages, the adapter goes on using the old ones: those of its own queues, too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fork {
+    /// The kernel gives the child copies of pinned pages.
+    CopiesPinnedPages,
+    /// The library hides its queues and registered pages from children.
+    HidesPinnedPages,
+    /// It would have had to be asked before something else in the process registered memory.
+    Unsafe,
+}
+
 macro_rules! functions {
     ($($name:ident: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
         pub(super) struct Library {
             $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
-            /// Absent before rdma-core 35.
-            ibv_is_fork_initialized: Option<unsafe extern "C" fn() -> ibv_fork_status>,
+            pub fork: Fork,
         }
 
         /// # Safety
@@ -26,7 +37,7 @@ macro_rules! functions {
                 Ok(Library {
                     $($name: find::<Option<_>>(handle, concat!(stringify!($name), "\0"))
                         .ok_or(concat!("libibverbs has no ", stringify!($name)))?,)*
-                    ibv_is_fork_initialized: find(handle, "ibv_is_fork_initialized\0"),
+                    fork: prepare_for_forks(handle),
                 })
             }
         }
@@ -41,6 +52,7 @@ functions! {
     ibv_query_device: fn(*mut ibv_context, *mut ibv_device_attr) -> c_int;
     ibv_query_port: fn(*mut ibv_context, u8, *mut ibv_port_attr) -> c_int;
     ibv_query_gid: fn(*mut ibv_context, u8, c_int, *mut ibv_gid) -> c_int;
+    ibv_query_pkey: fn(*mut ibv_context, u8, c_int, *mut u16) -> c_int;
     ibv_get_async_event: fn(*mut ibv_context, *mut ibv_async_event) -> c_int;
     ibv_ack_async_event: fn(*mut ibv_async_event);
     ibv_alloc_pd: fn(*mut ibv_context) -> *mut ibv_pd;
@@ -68,12 +80,32 @@ unsafe fn find<T>(handle: *mut c_void, name: &str) -> T {
     unsafe { std::mem::transmute_copy(&libc::dlsym(handle, name.as_ptr().cast())) }
 }
 
+/// # Safety
+/// `handle` is libibverbs.
+unsafe fn prepare_for_forks(handle: *mut c_void) -> Fork {
+    /// `IBV_FORK_UNNEEDED`. It and its function are missing before rdma-core 35.
+    const UNNEEDED: c_int = 2;
+    // SAFETY: both functions take nothing and return a number; a missing symbol is `None`.
+    let call = |name| unsafe {
+        find::<Option<unsafe extern "C" fn() -> c_int>>(handle, name).map(|function| function())
+    };
+    if call("ibv_is_fork_initialized\0") == Some(UNNEEDED) {
+        Fork::CopiesPinnedPages
+    } else if call("ibv_fork_init\0") == Some(0) {
+        Fork::HidesPinnedPages
+    } else {
+        Fork::Unsafe
+    }
+}
+
 static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| {
-    // SAFETY: the name is a C string, and the library is never closed.
+    // SAFETY: the name is a C string, and the library is never closed. After a failure `dlerror`
+    // gives this thread a C string.
     unsafe {
         match libc::dlopen(NAME.as_ptr(), libc::RTLD_NOW) {
             handle if handle.is_null() => {
-                Err(format!("{} is not installed", NAME.to_string_lossy()))
+                let cause = CStr::from_ptr(libc::dlerror()).to_string_lossy();
+                Err(format!("cannot load libibverbs: {cause}"))
             }
             handle => find_functions(handle),
         }
@@ -87,14 +119,4 @@ pub(super) fn load() -> Result<&'static Library, String> {
 /// For whoever holds an object of the library.
 pub(super) fn loaded() -> &'static Library {
     LIBRARY.as_ref().expect("an object came from it")
-}
-
-impl Library {
-    /// Whether a fork gives the child copies of registered pages. On an older kernel the parent may
-    /// get the copies instead, and the adapter then writes to pages that the parent no longer sees.
-    pub fn fork_copies_pinned_pages(&self) -> bool {
-        // SAFETY: the function takes nothing.
-        self.ibv_is_fork_initialized
-            .is_some_and(|status| unsafe { status() } == IBV_FORK_UNNEEDED)
-    }
 }

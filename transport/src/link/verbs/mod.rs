@@ -4,11 +4,16 @@
 //! call from the peer. It makes no use of the adapter's atomics: those cover only 64 bits, are
 //! rarely atomic with the processor's own, and cannot be repeated after a failure.
 
+mod attachment;
 mod channel;
 mod device;
+mod discovery;
+mod failure;
 mod library;
 pub(super) mod note;
 mod objects;
+mod pairing;
+mod pinning;
 mod pool;
 mod port;
 mod queue_pair;
@@ -24,7 +29,8 @@ use rustc_hash::FxHashMap;
 use rustix::event::epoll::{self, EventData, EventFlags};
 
 use self::channel::Channel;
-use self::device::Found;
+use self::discovery::Found;
+use self::failure::Backoff;
 use self::note::Note;
 use self::port::Port;
 use self::queue_pair::Particulars;
@@ -44,6 +50,8 @@ struct Adapter {
     found: Found,
     /// The peer and rail of each queue pair.
     owners: FxHashMap<u32, (Endpoint, usize)>,
+    /// GIDs whose Ethernet address could not be found, and until when they are taken to have none.
+    unresolved: FxHashMap<[u8; 16], Duration>,
 }
 
 struct Connection {
@@ -75,7 +83,10 @@ struct Rail {
     connection: Option<Box<Connection>>,
     state: LaneState,
     was_up: bool,
-    next_offer: Duration,
+    backoff: Backoff,
+    /// A write of a connection that has failed may still be in the fabric, and would undo later ones.
+    /// So transfers wait until this time, or until the peer has taken its end down.
+    late_writes_until: Duration,
     unsent: Option<Note>,
     last_note: Option<Note>,
 }
@@ -101,6 +112,12 @@ struct Peer {
     last_up: Option<Duration>,
     next_probe: Duration,
     is_active: bool,
+}
+
+impl Peer {
+    fn has_spare_lane(&self) -> bool {
+        self.has_tcp || self.rails.len() > 1
+    }
 }
 
 /// Each subject is reported once.
@@ -155,7 +172,7 @@ impl Verbs {
     /// Finds the ports. An event of theirs makes `poller` readable.
     pub fn new(config: &Config, poller: Arc<OwnedFd>) -> Self {
         let found = match config.tls.contains(LinkKind::Verbs) {
-            true => device::discover(config),
+            true => discovery::discover(config),
             false => Err(format!("tls={} leaves out verbs", config.tls)),
         };
         let absence = found.as_ref().err().cloned();
@@ -168,6 +185,7 @@ impl Verbs {
                     port: None,
                     found,
                     owners: FxHashMap::default(),
+                    unresolved: FxHashMap::default(),
                 });
             }
         }
@@ -218,7 +236,7 @@ impl Verbs {
 
     #[inline(always)]
     pub fn has_channels(&self) -> bool {
-        self.channels > 0 || !self.finished.is_empty()
+        self.channels > 0 || !self.active.is_empty() || !self.finished.is_empty()
     }
 
     pub fn serves(&self, peer: Endpoint) -> bool {
@@ -270,10 +288,17 @@ impl Verbs {
     }
 
     pub fn disconnect(&mut self, endpoint: Endpoint) {
-        let Some(count) = self.peer(endpoint).map(|peer| peer.rails.len()) else {
+        let Some(Some(peer)) = self.peers.get_mut(endpoint.index()) else {
             return;
         };
-        (0..count).for_each(|index| self.destroy(endpoint, index));
+        // The transfers have lost their buffers, so what completes from here on must not count.
+        for connection in peer.rails.iter_mut().flat_map(|rail| &mut rail.connection) {
+            connection.channel.failure.get_or_insert_default();
+        }
+        for index in 0..peer.rails.len() {
+            self.drain(endpoint, index);
+            self.destroy(endpoint, index);
+        }
         self.peers[endpoint.index()] = None;
         self.known.retain(|&known| known != endpoint);
         self.finished.retain(|&(peer, ..)| peer != endpoint);
@@ -365,7 +390,7 @@ impl Verbs {
         let mut has_more = false;
         for Adapter { port, owners, .. } in &mut self.adapters {
             let Some(port) = port else { continue };
-            has_more |= port.queues.clone().poll(|completion| {
+            let polled = port.queues.clone().poll(|completion| {
                 self.completions += 1;
                 let owner = owners
                     .get(&completion.queue_pair)
@@ -399,6 +424,8 @@ impl Verbs {
                     self.active.push(endpoint);
                 }
             });
+            port.has_failed |= polled.is_none();
+            has_more |= polled == Some(true);
         }
         has_more
     }
@@ -497,13 +524,17 @@ impl Verbs {
     /// Takes the adapters' events, and returns the peers that need [`Verbs::attend`].
     pub fn tend(&mut self, clock: Duration) -> Vec<Endpoint> {
         self.clock = clock;
-        self.take_port_events();
+        self.take_events();
+        self.give_up_failed_ports();
+        let ticks = clock >= self.next_tick;
         for port in self
             .adapters
             .iter_mut()
             .filter_map(|adapter| adapter.port.as_mut())
         {
             port.queues.take_notices();
+            port.can_grow |= ticks;
+            port.refill();
             port.shortage
                 .take()
                 .into_iter()
@@ -530,7 +561,7 @@ impl Verbs {
         });
         self.active = active;
         let mut due = std::mem::take(&mut self.due);
-        if clock >= self.next_tick {
+        if ticks {
             self.next_tick = clock + TICK;
             due.clone_from(&self.known);
         }

@@ -1,7 +1,7 @@
 //! What two ends tell each other, over TCP, to connect a pair of queue pairs.
 //!
 //! The end with the lower name offers its queue pair, and the other answers with its own. The first
-//! then sends a greeting through them, which shows both that the fabric carries packets.
+//! then sends a greeting through them and gets one back, which shows that the fabric carries packets.
 
 use super::queue_pair::Particulars;
 

@@ -52,7 +52,14 @@ impl<T> Owned<T> {
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
         // SAFETY: `new` has the promise.
-        unsafe { (self.1)(self.raw()) };
+        let outcome = succeeded(unsafe { (self.1)(self.raw()) });
+        // The adapter might go on using memory that its owner is about to get back. With EIO the
+        // adapter is gone.
+        if let Err(cause) = outcome
+            && cause.raw_os_error() != Some(libc::EIO)
+        {
+            panic!("cannot destroy an {}: {cause}", std::any::type_name::<T>());
+        }
     }
 }
 
@@ -240,14 +247,15 @@ impl Queues {
         }
     }
 
-    /// Hands a batch of completions to `take`, and returns whether there may be more.
+    /// Hands a batch of completions to `take`, and returns whether there may be more, or `None` if the
+    /// queue has failed.
     #[inline]
-    pub fn poll(&self, mut take: impl FnMut(Completion)) -> bool {
+    pub fn poll(&self, mut take: impl FnMut(Completion)) -> Option<bool> {
         const BATCH: usize = 32;
         let mut batch = [const { MaybeUninit::<ibv_wc>::uninit() }; BATCH];
         // SAFETY: the call writes at most that many entries.
-        let count = unsafe { ibv_poll_cq(self.cq.raw(), BATCH as i32, batch.as_mut_ptr().cast()) }
-            .max(0) as usize;
+        let count = unsafe { ibv_poll_cq(self.cq.raw(), BATCH as i32, batch.as_mut_ptr().cast()) };
+        let count = usize::try_from(count).ok()?;
         for entry in &batch[..count] {
             let entry = entry.as_ptr();
             // SAFETY: the call has written this entry. Only fields that it defines are read.
@@ -274,7 +282,7 @@ impl Queues {
                 }
             });
         }
-        count == BATCH
+        Some(count == BATCH)
     }
 
     /// # Safety

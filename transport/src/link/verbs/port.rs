@@ -5,11 +5,11 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use rustix::event::epoll::{self, EventData, EventFlags};
-use rustix::process::{Resource, getrlimit};
 
 use super::channel::RECEIVES_PER_CHANNEL;
-use super::device::Found;
+use super::discovery::Found;
 use super::objects::{Domain, Queues, Span};
+use super::pinning::explain;
 use super::pool::{BUFFER, Buffer, Pool, SLAB};
 
 /// With more connections than these serve, a sender may have to wait for a buffer.
@@ -17,30 +17,21 @@ const MAX_RECEIVES: usize = 4096;
 const MAX_COMPLETIONS: usize = 16 << 10;
 /// Buffers for sends and short transfers.
 const MAX_SENDING: usize = 1024;
+/// Where memory is short, receives leave this many buffers for sending.
+const LEAST_SENDING: usize = 24;
 /// Receives are posted again in batches of this many.
 const REFILL: usize = 4;
-
-/// Why `action` failed. If that may be the limit on locked memory, it says so, with the `need`.
-pub(super) fn explain(action: &str, cause: &io::Error, need: usize) -> String {
-    let limit = getrlimit(Resource::Memlock).current;
-    match (cause.raw_os_error(), limit) {
-        (Some(libc::ENOMEM | libc::EPERM | libc::EAGAIN), Some(limit)) => format!(
-            "cannot {action}: `ulimit -l` allows {} KiB of locked memory, and this needs a further {} KiB; raise it, best to unlimited",
-            limit >> 10,
-            need.div_ceil(1024)
-        ),
-        _ => format!("cannot {action}: {cause}"),
-    }
-}
 
 pub(super) struct Port {
     pub queues: Arc<Queues>,
     pub pool: Pool,
-    /// Takes the bytes of reads that serve only as a fence.
+    /// Takes the bytes of reads that serve only as a fence, and gives those of greetings.
     scratch: Buffer,
     pub channels: usize,
     /// Receives that are posted, or whose bytes have yet to be read.
     receives: usize,
+    /// How many of them may have vanished with queue pairs that were not seen to give them back.
+    pub doubtful_receives: usize,
     max_receives: usize,
     /// Requests of all send queues that have not been seen to complete. After a failure each gives
     /// a completion, so they must fit the completion queue beside the receives.
@@ -48,7 +39,8 @@ pub(super) struct Port {
     pub max_requests: usize,
     /// Why the pool has stopped growing, until that is reported.
     pub shortage: Option<String>,
-    can_grow: bool,
+    /// Off after a failure, until the next tick: a long message may have had the memory.
+    pub can_grow: bool,
     pub has_failed: bool,
 }
 
@@ -84,6 +76,7 @@ impl Port {
             pool,
             channels: 0,
             receives: 0,
+            doubtful_receives: 0,
             max_receives,
             requests: 0,
             max_requests: completions - max_receives,
@@ -115,8 +108,8 @@ impl Port {
         self.pool.take()
     }
 
-    pub fn scratch(&self) -> Span {
-        self.pool.span(&self.scratch, 1)
+    pub fn scratch(&self, len: usize) -> Span {
+        self.pool.span(&self.scratch, len)
     }
 
     /// Takes back a buffer that a receive had.
@@ -125,17 +118,20 @@ impl Port {
         self.pool.give_back(buffer);
     }
 
-    /// Posts enough receives for every connection's credits. Where memory is short, half of the
-    /// buffers are kept for sending.
+    fn has_spare_buffer(&self) -> bool {
+        self.pool.available() > 0 && self.receives + LEAST_SENDING < self.pool.total()
+    }
+
+    /// Posts enough receives for every connection's credits, as far as memory goes.
     pub fn refill(&mut self) {
-        let wanted = (self.channels * RECEIVES_PER_CHANNEL + REFILL).min(self.max_receives);
+        let wanted = (self.channels * RECEIVES_PER_CHANNEL + self.doubtful_receives + REFILL)
+            .min(self.max_receives);
         if self.receives + REFILL > wanted || self.has_failed {
             return;
         }
         let mut batch = Vec::new();
         while self.receives < wanted
-            && (self.pool.available() > 0 || self.grow())
-            && (self.can_grow || self.receives < self.pool.total() / 2)
+            && (self.has_spare_buffer() || self.grow())
             && let Some(buffer) = self.pool.take()
         {
             let span = self.pool.span(&buffer, BUFFER);

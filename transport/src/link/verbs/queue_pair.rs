@@ -10,7 +10,7 @@ use std::time::Duration;
 use rdma_sys::*;
 use smallvec::SmallVec;
 
-use super::device::Attachment;
+use super::attachment::Attachment;
 use super::library::loaded;
 use super::objects::{Owned, Queues, Span, succeeded};
 
@@ -22,6 +22,10 @@ const RETRIES: u8 = 6;
 const ENDLESS_RNR_RETRIES: u8 = 7;
 /// 0.64 ms.
 const RNR_DELAY: u8 = 12;
+
+/// The wait before each try, 4.096 µs times two to this power, is also what every lost packet costs.
+/// It lies between 67 ms and 4.3 s.
+const TIMEOUT_CODES: std::ops::RangeInclusive<u8> = 14..=20;
 
 /// What one end tells the other of its queue pair.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,38 +64,43 @@ pub(super) struct QueuePair {
     _queues: Arc<Queues>,
 }
 
-/// The code for which all tries together take at least `patience`. Zero means for ever.
+/// The code for which all tries together take at least `patience`, or else the longest. A patience of
+/// zero is endless, but a code of zero would turn off resending.
 fn timeout_code(patience: Duration) -> u8 {
     let total = |code: u8| Duration::from_nanos(4096 << code) * (u32::from(RETRIES) + 1);
-    if patience.is_zero() {
-        0
-    } else {
-        (1..31).find(|&code| total(code) >= patience).unwrap_or(31)
-    }
+    let suffices = |&code: &u8| !patience.is_zero() && total(code) >= patience;
+    TIMEOUT_CODES
+        .into_iter()
+        .find(suffices)
+        .unwrap_or(*TIMEOUT_CODES.end())
 }
 
-/// How packets find the other port.
+/// How packets find the other port. On InfiniBand it must be in the same subnet, since only the
+/// subnet manager knows the routers.
 fn route(port: u8, own: &Attachment, theirs: &Particulars) -> ibv_ah_attr {
-    let is_other_subnet = own.address.gid[..8] != theirs.gid[..8];
     ibv_ah_attr {
         grh: ibv_global_route {
             dgid: ibv_gid { raw: theirs.gid },
             flow_label: 0,
             sgid_index: own.gid_index,
             hop_limit: 64,
-            traffic_class: 0,
+            traffic_class: own.wishes.traffic_class,
         },
         dlid: theirs.lid,
-        sl: 0,
+        sl: own.wishes.service_level,
         src_path_bits: 0,
         static_rate: 0,
-        is_global: (own.is_global || theirs.is_global || is_other_subnet).into(),
+        is_global: (own.is_global || theirs.is_global).into(),
         port_num: port,
     }
 }
 
 impl QueuePair {
-    pub fn new(queues: &Arc<Queues>, port: u8, depth: usize) -> io::Result<Self> {
+    pub fn new(
+        queues: &Arc<Queues>,
+        (port, attachment): (u8, &Attachment),
+        depth: usize,
+    ) -> io::Result<Self> {
         let create = |max_inline_data| {
             let cap = ibv_qp_cap {
                 max_send_wr: depth as u32,
@@ -133,7 +142,7 @@ impl QueuePair {
             ibv_qp_state::IBV_QPS_INIT,
             mask::IBV_QP_PKEY_INDEX | mask::IBV_QP_PORT | mask::IBV_QP_ACCESS_FLAGS,
             |attributes| {
-                attributes.port_num = port;
+                (attributes.port_num, attributes.pkey_index) = (port, attachment.pkey_index);
                 attributes.qp_access_flags = (ibv_access_flags::IBV_ACCESS_REMOTE_READ
                     | ibv_access_flags::IBV_ACCESS_REMOTE_WRITE)
                     .0;
@@ -254,47 +263,48 @@ impl QueuePair {
 
 #[cfg(test)]
 mod tests {
+    use super::super::attachment::Wishes;
     use super::*;
     use crate::address::PortAddress;
 
     #[test]
-    fn all_tries_together_last_between_one_and_two_times_the_patience() {
-        let codes =
-            [0, 1500, 3000, 30_000].map(|millis| timeout_code(Duration::from_millis(millis)));
-        assert_eq!(codes, [0, 16, 17, 20]);
+    fn all_tries_together_outlast_the_patience_but_a_lost_packet_is_soon_sent_again() {
+        let codes = [0, 1, 1500, 3000, 30_000, 3_600_000]
+            .map(|millis| timeout_code(Duration::from_millis(millis)));
+        assert_eq!(codes, [20, 14, 16, 17, 20, 20]);
     }
 
     #[test]
-    fn infiniband_is_addressed_by_lid_and_needs_a_global_header_only_to_leave_its_subnet() {
-        let gid = |subnet: u8| [0xFE, 0x80, 0, 0, 0, 0, 0, subnet, 1, 2, 3, 4, 5, 6, 7, 8];
-        let address = PortAddress {
-            gid: gid(0),
-            is_ethernet: false,
-        };
+    fn infiniband_is_addressed_by_lid_and_has_a_global_header_only_on_demand() {
+        let mut config = rucx_params::Config::default();
+        (config.verbs_sl, config.verbs_traffic_class) = (Some(3), Some(106));
+        let gid = [0xFE, 0x80, 0, 0, 0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8];
         let own = Attachment {
-            address,
+            address: PortAddress {
+                gid,
+                is_ethernet: false,
+            },
             gid_index: 0,
+            pkey_index: 0,
             lid: 3,
             is_global: false,
             mtu: 5,
             max_message: 1 << 30,
+            wishes: Wishes::of(&config),
         };
-        let to = |gid, is_global| {
-            let route = route(
-                2,
-                &own,
-                &Particulars {
-                    gid,
-                    lid: 9,
-                    is_global,
-                    ..Particulars::default()
-                },
+        for is_global in [false, true] {
+            let theirs = Particulars {
+                gid,
+                lid: 9,
+                is_global,
+                ..Particulars::default()
+            };
+            let route = route(2, &own, &theirs);
+            assert_eq!(
+                (route.dlid, route.port_num, route.is_global),
+                (9, 2, is_global.into())
             );
-            (route.dlid, route.port_num, route.is_global)
-        };
-        assert_eq!(
-            [to(gid(0), false), to(gid(1), false), to(gid(0), true)],
-            [(9, 2, 0), (9, 2, 1), (9, 2, 1)]
-        );
+            assert_eq!((route.sl, route.grh.traffic_class), (3, 106));
+        }
     }
 }

@@ -8,10 +8,9 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use super::channel::Posted;
-use super::library::loaded;
 use super::objects::{Registration, Rights, Span};
+use super::pinning::{self, explain, may_write_private_memory};
 use super::pool::BUFFER;
-use super::port::explain;
 use super::queue_pair::Action;
 use super::{Adapter, Peer, Verbs};
 use crate::address::{Endpoint, MAX_PORTS};
@@ -57,12 +56,19 @@ impl Transfers {
         !self.unposted.is_empty()
     }
 
-    /// A lane has failed with these pieces, which go again.
-    pub fn take_back(&mut self, pieces: Vec<Piece>) {
+    /// A lane has failed with these pieces, which go again. Returns whether any is of a write.
+    pub fn take_back(&mut self, pieces: Vec<Piece>) -> bool {
+        let is_write = |piece: &Piece| {
+            self.moving
+                .get(piece.transfer)
+                .is_some_and(|moving| moving.transfer.is_write)
+        };
+        let has_writes = pieces.iter().any(is_write);
         pieces
             .into_iter()
             .rev()
             .for_each(|piece| self.unposted.push_front(piece));
+        has_writes
     }
 
     /// A piece has been moved, through `buffer` if there is one. Returns its transfer's name if
@@ -101,7 +107,7 @@ impl Moving {
         let Transfer {
             local, is_write, ..
         } = self.transfer;
-        if local.len() < LEAST_REGISTERED || !(is_write || loaded().fork_copies_pinned_pages()) {
+        if local.len() < LEAST_REGISTERED || !(is_write || may_write_private_memory()) {
             return None;
         }
         let rights = if is_write {
@@ -143,6 +149,7 @@ impl Adapter {
                 .register(memory.base(), memory.len(), rights)
         };
         registered
+            .inspect(|_| pinning::show_to_children(memory))
             .inspect_err(|cause| {
                 if cause.raw_os_error() != Some(libc::EFAULT) {
                     warn(explain(&format!("register {what}"), cause, memory.len()));
@@ -153,13 +160,12 @@ impl Adapter {
 }
 
 impl Peer {
-    /// The lanes that are up and have a key, with that key.
+    /// The lanes that work and have a key, with that key. The first offer may follow the peer's
+    /// greeting at once, before this end counts the lane as up.
     fn ways(&self, remote: Remote) -> impl Iterator<Item = (usize, u32)> {
-        let up = self
-            .rails
-            .iter()
-            .enumerate()
-            .filter(|(_, rail)| rail.is_up());
+        let up = self.rails.iter().enumerate().filter(|(_, rail)| {
+            rail.is_up() || rail.channel().is_some_and(|channel| channel.is_greeted)
+        });
         up.filter_map(move |(index, rail)| Some((index, remote.key(rail.their_port)?)))
     }
 }
@@ -176,8 +182,12 @@ impl Verbs {
                     .for_each(|rail| ports[rail.port] = true);
                 (Rights::PeersRead, "a buffer, so its bytes are copied")
             }
-            Purpose::Region { is_shared } => {
-                if self.adapters.is_empty() || !(is_shared || loaded().fork_copies_pinned_pages()) {
+            Purpose::Region { is_shared, on_host } => {
+                if self.adapters.is_empty() || !(is_shared || may_write_private_memory()) {
+                    return None;
+                }
+                if let Err(warning) = pinning::check_host_can_hold(memory.len(), on_host) {
+                    self.warnings.note("too much to pin", warning);
                     return None;
                 }
                 (0..self.adapters.len())
@@ -206,7 +216,6 @@ impl Verbs {
             .map(|registration| Some(registration.as_ref()?.remote_key));
         let remote = Remote::new(start as u64, keys)?;
         if rights == Rights::PeersReadAndWrite {
-            allow_fork(&exposed.range);
             self.regions.retain(|region| region.strong_count() > 0);
             self.regions.push(Arc::downgrade(&exposed));
         }
@@ -248,10 +257,15 @@ impl Verbs {
         let Some(peer) = self.peers[endpoint.index()].as_deref_mut() else {
             return;
         };
-        while let Some(Piece {
-            transfer: key,
-            range,
-        }) = peer.transfers.unposted.pop_front()
+        let may_be_overtaken = peer
+            .rails
+            .iter()
+            .any(|rail| self.clock < rail.late_writes_until);
+        while !may_be_overtaken
+            && let Some(Piece {
+                transfer: key,
+                range,
+            }) = peer.transfers.unposted.pop_front()
         {
             let Some(&Moving { transfer, .. }) = peer.transfers.moving.get(key) else {
                 continue;
@@ -276,7 +290,7 @@ impl Verbs {
             let (Some(port), Some(connection)) =
                 (&mut self.adapters[rail.port].port, &mut rail.connection)
             else {
-                unreachable!("the lane is up");
+                unreachable!("the lane has a connection");
             };
             let channel = &mut connection.channel;
             let has_room =
@@ -356,19 +370,4 @@ impl Verbs {
         }
         self.activate(endpoint);
     }
-}
-
-/// If anything in the process has called `ibv_fork_init`, registering has hidden the pages from
-/// children, and a child without the program's static data would crash. These pages are shared or
-/// are copied by the fork, so that is needless.
-fn allow_fork(range: &Range<usize>) {
-    let start = range.start / rustix::param::page_size() * rustix::param::page_size();
-    // SAFETY: the advice changes no contents.
-    let _ = unsafe {
-        rustix::mm::madvise(
-            std::ptr::without_provenance_mut(start),
-            range.end - start,
-            rustix::mm::Advice::LinuxDoFork,
-        )
-    };
 }

@@ -1,23 +1,28 @@
-//! The life of the lanes: which ports pair up, how they connect, fail, and are tried again.
+//! Connecting the lanes, and keeping their states up to date.
 
+use std::io::{self, ErrorKind};
 use std::net::IpAddr;
 use std::time::Duration;
 
 use super::channel::{Channel, SEND_QUEUE};
-use super::device::Event;
+use super::failure::{Backoff, STALL};
+use super::library::{Fork, loaded};
 use super::note::{Note, Says};
-use super::port::{Port, explain};
+use super::pairing::pair_up;
+use super::pinning::explain;
+use super::port::Port;
 use super::queue_pair::{Particulars, QueuePair};
 use super::{BURST, Connection, Peer, Rail, Verbs, lane};
 use crate::address::{Address, Endpoint, PortAddress, random};
 use crate::link::stream::{Inbound, Outbound};
 use crate::link::{Inbox, LaneState, LaneStatus};
 
-/// How long a lane's adapter is waited for if there is another lane to use.
-const STALL: Duration = Duration::from_millis(1500);
 const PROBE_EVERY: Duration = Duration::from_secs(1);
-/// Before the leader offers again: a lane that has worked, and one that never has.
-const RETRY: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(30)];
+/// The kernel gives a RoCE neighbour a second to answer, and the caller waits meanwhile. So a sole lane
+/// asks this often, and others do not ask again for a while.
+const RESOLUTIONS: usize = 3;
+const UNRESOLVED_FOR: Duration = Duration::from_secs(10);
+const UNSAFE_FORK: &str = "a fork would stop verbs in this process, which registered memory before rucx started: set RDMAV_FORK_SAFE=1";
 const ENDED: &str = "its process ended or shut down";
 
 /// What the TCP link, which carries the notes, knows of a peer.
@@ -30,33 +35,6 @@ pub(in crate::link) enum Contact {
     Ended {
         is_due: bool,
     },
-}
-
-/// Pairs of indices into the two lists. Ports whose GIDs have the longest common start are taken
-/// to be on one fabric.
-fn pair_up(first: &[PortAddress], second: &[PortAddress]) -> Vec<(usize, usize)> {
-    let mut candidates: Vec<_> = (0..first.len())
-        .flat_map(|i| (0..second.len()).map(move |j| (i, j)))
-        .collect();
-    candidates.retain(|&(i, j)| first[i].is_ethernet == second[j].is_ethernet);
-    candidates.sort_by_key(|&(i, j)| {
-        let shared = (u128::from_be_bytes(first[i].gid) ^ u128::from_be_bytes(second[j].gid))
-            .leading_zeros();
-        // Beyond the subnet, a GID says nothing of the wiring unless the port is the same.
-        let subnet = if first[i].is_ethernet && first[i].gid[..10] == [0; 10] {
-            120
-        } else {
-            64
-        };
-        (shared != 128, std::cmp::Reverse(shared.min(subnet)), i != j)
-    });
-    let mut pairs: Vec<(usize, usize)> = Vec::new();
-    for (i, j) in candidates {
-        if pairs.iter().all(|pair| pair.0 != i && pair.1 != j) {
-            pairs.push((i, j));
-        }
-    }
-    pairs
 }
 
 impl Verbs {
@@ -100,7 +78,8 @@ impl Verbs {
                 connection: None,
                 state: LaneState::Opening,
                 was_up: false,
-                next_offer: Duration::ZERO,
+                backoff: Backoff::default(),
+                late_writes_until: Duration::ZERO,
                 unsent: None,
                 last_note: None,
             }
@@ -130,11 +109,14 @@ impl Verbs {
             let opened = Port::open(&adapter.found, &self.poller);
             adapter.port =
                 Some(opened.inspect_err(|cause| self.warnings.note("a port", cause.clone()))?);
+            if loaded().fork == Fork::Unsafe {
+                self.warnings.note("fork", UNSAFE_FORK.to_owned());
+            }
         }
         Ok(())
     }
 
-    fn rail(&mut self, endpoint: Endpoint, index: usize) -> &mut Rail {
+    pub(super) fn rail(&mut self, endpoint: Endpoint, index: usize) -> &mut Rail {
         &mut self.peers[endpoint.index()]
             .as_mut()
             .expect("the peer is planned")
@@ -155,7 +137,7 @@ impl Verbs {
         }
         found.attachment = found.query()?;
         let depth = SEND_QUEUE.min(found.limits.send_queue);
-        let pair = QueuePair::new(&port.queues, found.number, depth)
+        let pair = QueuePair::new(&port.queues, (found.number, &found.attachment), depth)
             .map_err(|cause| explain("make a queue pair", &cause, 32 << 10))?;
         let own = Particulars {
             number: pair.number,
@@ -194,11 +176,8 @@ impl Verbs {
         let peer = self.peers[endpoint.index()]
             .as_mut()
             .expect("the peer is planned");
-        let patience = if peer.has_tcp || peer.rails.len() > 1 {
-            STALL
-        } else {
-            self.timeout
-        };
+        let has_spare = peer.has_spare_lane();
+        let patience = if has_spare { STALL } else { self.timeout };
         let rail = &mut peer.rails[index];
         let adapter = &mut self.adapters[rail.port];
         let (Some(connection), Some(port)) = (
@@ -209,56 +188,45 @@ impl Verbs {
         ) else {
             return Ok(());
         };
-        let connected = connection.channel.pair.connect(
-            (adapter.found.number, &adapter.found.attachment),
-            &connection.own,
-            theirs,
-            patience,
+        adapter.unresolved.retain(|_, until| self.clock < *until);
+        let (mut tries, mut connected) = (
+            if has_spare { 1 } else { RESOLUTIONS },
+            Err(ErrorKind::TimedOut.into()),
         );
+        let is_unresolved = |outcome: &io::Result<()>| {
+            outcome
+                .as_ref()
+                .is_err_and(|cause| cause.kind() == ErrorKind::TimedOut)
+        };
+        while tries > 0
+            && is_unresolved(&connected)
+            && !adapter.unresolved.contains_key(&theirs.gid)
+        {
+            let port = (adapter.found.number, &adapter.found.attachment);
+            connected = connection
+                .channel
+                .pair
+                .connect(port, &connection.own, theirs, patience);
+            tries -= 1;
+        }
+        // TCP can carry the traffic meanwhile. Without it the peer would be lost by then.
+        if peer.has_tcp && is_unresolved(&connected) {
+            adapter
+                .unresolved
+                .entry(theirs.gid)
+                .or_insert(self.clock + UNRESOLVED_FOR);
+        }
         connected.map_err(|cause| format!("cannot connect to its port: {cause}"))?;
+        connection.channel.greeting = Some(128 << connection.own.mtu.min(theirs.mtu));
         (connection.is_connected, connection.max_message) = (
             true,
             connection.own.max_message.min(theirs.max_message) as usize,
         );
+        // The other end is ready only if it has answered. Otherwise its greeting will tell.
         if peer.leads {
             connection.channel.greet(port);
         }
         Ok(())
-    }
-
-    /// Destroys the lane's queue pair, after delivering what had come through it.
-    fn close(&mut self, endpoint: Endpoint, index: usize, inbox: &mut impl Inbox) {
-        if let Some(connection) = &self.rail(endpoint, index).connection {
-            connection.channel.pair.stop();
-            while self.collect() {}
-            while self.read(endpoint, index, inbox).has_more {}
-            self.destroy(endpoint, index);
-            self.post_pieces(endpoint);
-        }
-    }
-
-    pub(super) fn destroy(&mut self, endpoint: Endpoint, index: usize) {
-        let peer = self.peers[endpoint.index()]
-            .as_mut()
-            .expect("the peer is planned");
-        let rail = &mut peer.rails[index];
-        let adapter = &mut self.adapters[rail.port];
-        if let (Some(connection), Some(port)) = (rail.connection.take(), &mut adapter.port) {
-            adapter.owners.remove(&connection.own.number);
-            peer.transfers.take_back(connection.channel.close(port));
-            self.channels -= 1;
-        }
-    }
-
-    fn fail(&mut self, endpoint: Endpoint, index: usize, cause: String, inbox: &mut impl Inbox) {
-        self.close(endpoint, index, inbox);
-        let now = self.clock;
-        let rail = self.rail(endpoint, index);
-        (rail.state, rail.next_offer) = (
-            LaneState::Absent(cause),
-            now + RETRY[usize::from(!rail.was_up)],
-        );
-        rail.tell(index, Says::Withdrawn);
     }
 
     /// Acts on a note of a peer that is planned. One that makes no sense is dropped.
@@ -304,6 +272,10 @@ impl Verbs {
         if let Err(cause) = outcome {
             self.rail(endpoint, index).generation = generation;
             self.fail(endpoint, index, cause, inbox);
+        }
+        // Either note shows that the peer's end of any earlier connection is gone.
+        if is_new || says == Says::Withdrawn {
+            self.rail(endpoint, index).late_writes_until = Duration::ZERO;
         }
     }
 
@@ -360,9 +332,10 @@ impl Verbs {
                 self.fail(endpoint, index, cause, inbox);
             } else if rail.channel().is_some_and(|channel| channel.is_proved) {
                 (rail.state, rail.was_up) = (LaneState::Up(rail.generation), true);
+                rail.backoff.note_up(now);
             } else if rail.connection.is_none()
                 && leads
-                && now >= rail.next_offer
+                && rail.backoff.is_over(now)
                 && matches!(contact, Contact::Up)
             {
                 rail.generation += 1;
@@ -438,99 +411,15 @@ impl Verbs {
             .map(status)
             .collect()
     }
-
-    /// Fails the lanes of a port that has gone down or moved, and retries those of one that is back.
-    pub(super) fn take_port_events(&mut self) {
-        for index in 0..self.adapters.len() {
-            let context = self.adapters[index].found.context.clone();
-            while let Some(event) = context.next_event() {
-                let shares = |adapter: &super::Adapter| {
-                    std::sync::Arc::ptr_eq(&adapter.found.context, &context)
-                };
-                for at in (0..self.adapters.len())
-                    .filter(|&at| shares(&self.adapters[at]))
-                    .collect::<Vec<_>>()
-                {
-                    let adapter = &mut self.adapters[at];
-                    let failure = match event {
-                        Event::Fatal => {
-                            adapter
-                                .port
-                                .iter_mut()
-                                .for_each(|port| port.has_failed = true);
-                            Some(format!("adapter {} has failed", adapter.found.device))
-                        }
-                        Event::PortChanged(number) if number != adapter.found.number => continue,
-                        Event::PortChanged(_) => match adapter.found.query() {
-                            Ok(now) if now == adapter.found.attachment => None,
-                            Ok(_) => {
-                                Some(format!("port {} has a new address", adapter.found.name()))
-                            }
-                            Err(cause) => Some(cause),
-                        },
-                    };
-                    self.affect_port(at, failure);
-                }
-            }
-        }
-    }
-
-    fn affect_port(&mut self, port: usize, failure: Option<String>) {
-        for &endpoint in &self.known {
-            let peer = self.peers[endpoint.index()]
-                .as_mut()
-                .expect("the peer is planned");
-            // A lane that nothing can replace is left to the adapter's retries: the port may return.
-            let is_replaceable = peer.has_tcp || peer.rails.len() > 1;
-            for rail in peer.rails.iter_mut().filter(|rail| rail.port == port) {
-                rail.next_offer = Duration::ZERO;
-                if let (Some(connection), Some(cause), true) =
-                    (&mut rail.connection, &failure, is_replaceable)
-                {
-                    connection.channel.failure.get_or_insert(cause.clone());
-                }
-            }
-            self.due.push(endpoint);
-        }
-    }
 }
 
 impl Rail {
-    fn tell(&mut self, index: usize, says: Says) {
+    pub(super) fn tell(&mut self, index: usize, says: Says) {
         self.last_note = Some(Note {
             rail: index as u8,
             generation: self.generation,
             says,
         });
         self.unsent = self.last_note;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn ports(is_ethernet: bool, gids: &[&str]) -> Vec<PortAddress> {
-        let port = |gid: &&str| PortAddress {
-            gid: gid.parse::<std::net::Ipv6Addr>().unwrap().octets(),
-            is_ethernet,
-        };
-        gids.iter().map(port).collect()
-    }
-
-    #[test]
-    fn ports_pair_by_subnet_and_otherwise_in_order() {
-        let roce = |gids| ports(true, gids);
-        let crossed = pair_up(
-            &roce(&["::ffff:10.1.0.1", "::ffff:10.2.0.1"]),
-            &roce(&["::ffff:10.2.0.2", "::ffff:10.1.0.2"]),
-        );
-        assert_eq!(crossed, [(0, 1), (1, 0)]);
-        let (own, theirs) = (
-            ports(false, &["fe80::9", "fe80::1"]),
-            ports(false, &["fe80::2", "fe80::8", "fe80::7"]),
-        );
-        assert_eq!(pair_up(&own, &theirs), [(0, 0), (1, 1)]);
-        assert_eq!(pair_up(&own, &roce(&["fe80::9"])), []);
     }
 }
