@@ -14,3 +14,6 @@ pub fn slowdown() -> u32 {
 
 /// Every page of the heap is pinned, and so has to be cleared first.
 pub const SMALL_HEAP: (&str, &str) = ("SHMEM_SYMMETRIC_SIZE", "32M");
+
+/// PMIx's shared-memory stores are slow to set up, and a small job gains nothing by them.
+pub const PLAIN_STORE: (&str, &str) = ("PMIX_MCA_gds", "hash");

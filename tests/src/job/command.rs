@@ -129,6 +129,7 @@ impl Job {
         if emulation::is_on() {
             // `rucx run` then need not ask ompi_info.
             command.envs(stage::exports());
+            command.envs([emulation::PLAIN_STORE]);
             let sizes_heap = self.env.keys().any(|name| name.contains("_SYMMETRIC_"));
             command
                 .envs((!sizes_heap && !self.needs_default_heap).then_some(emulation::SMALL_HEAP));
