@@ -29,12 +29,11 @@ fn is_quiet_unless_demanded(job: Job, cause: &str) {
 
 #[test]
 fn the_component_needs_no_rdma_library() {
-    let (_, path) = stage::component_path();
-    let directory = path
-        .split(':')
-        .find(|entry| entry.starts_with('/'))
-        .unwrap();
-    let library = format!("{directory}/mca_pml_rucx.so");
+    let mut entries = stage::exports().flat_map(|(_, value)| value.split(':'));
+    let library = entries.find_map(|entry| {
+        Some(format!("{entry}/mca_pml_rucx.so")).filter(|file| fs::exists(file).unwrap())
+    });
+    let library = library.expect("`rucx env` names the components' directory");
     let output = Command::new("readelf")
         .args(["-d", "--dyn-syms", "-W", &library])
         .output()
