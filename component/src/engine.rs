@@ -49,12 +49,18 @@ impl Engine {
             process::warn(format_args!("internal error: {panic}"))
         }));
         layout::check_sizes()?;
-        let resolved = rucx_params::resolve(&component::parameter, &environment())?;
-        let (config, name) = (resolved.config, process::name());
+        let mut resolved = rucx_params::resolve(&component::parameter, &environment())?;
+        let name = process::name();
         let rank = process::rank_of(name);
         if rank == 0 {
+            for variable in rucx_params::FILE_LISTS {
+                // SAFETY: Open MPI registers its lists of files as strings.
+                let list = unsafe { component::host_parameter(variable) };
+                resolved.check_files(&list.unwrap_or_default());
+            }
             resolved.warnings.iter().for_each(process::warn);
         }
+        let config = resolved.config;
         let identity = Identity {
             name,
             label: format!(

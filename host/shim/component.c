@@ -127,6 +127,17 @@ const char *rucx_param_value(const char *name)
     return source == MCA_BASE_VAR_SOURCE_DEFAULT ? NULL : *value;
 }
 
+/* The text of one of the host's own string variables, or NULL. */
+const char *rucx_host_param_value(const char *full_name)
+{
+    char **value = NULL;
+    int index;
+    if (mca_base_var_find_by_name(full_name, &index) != OPAL_SUCCESS ||
+        mca_base_var_get_value(index, &value, NULL, NULL) != OPAL_SUCCESS)
+        return NULL;
+    return value ? *value : NULL;
+}
+
 bool rucx_class_size(size_t index, struct rucx_class_size *size)
 {
 #define CLASS(type) {#type, sizeof(type), OBJ_CLASS(type)->cls_sizeof}

@@ -70,6 +70,19 @@ pub fn parameter(name: &str) -> Option<String> {
     }
 }
 
+/// The text of one of Open MPI's own variables, by its full name.
+///
+/// # Safety
+/// If there is such a variable, it must be a string.
+pub unsafe fn host_parameter(name: &str) -> Option<String> {
+    let name = CString::new(name).ok()?;
+    // SAFETY: the name is a C string, and so is a string variable that is not null.
+    unsafe {
+        let value = ffi::rucx_host_param_value(name.as_ptr());
+        (!value.is_null()).then(|| CStr::from_ptr(value).to_string_lossy().into_owned())
+    }
+}
+
 /// Lets the PML compete by priority in a job that does not name it.
 ///
 /// # Safety

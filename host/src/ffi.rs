@@ -55,6 +55,7 @@ unsafe extern "C" {
     ) -> c_int;
     pub fn rucx_param_exists(name: *const c_char) -> bool;
     pub fn rucx_param_value(name: *const c_char) -> *const c_char;
+    pub fn rucx_host_param_value(full_name: *const c_char) -> *const c_char;
     pub safe fn rucx_class_size(index: usize, size: &mut ClassSize) -> bool;
     pub safe fn rucx_compiled_series(series: &mut [c_int; 2]);
     pub safe fn rucx_host_banner(banner: &mut [u8; 256]);

@@ -30,9 +30,10 @@ mod unknown;
 pub use devices::Devices;
 pub use links::{LinkKind, LinkSet};
 pub use param::Param;
-pub use resolve::{ParamError, Resolved, priority, resolve};
+pub use resolve::{ParamError, Resolved, Setting, Source, priority, resolve};
 pub use size::parse_bytes;
 pub use table::{Config, PARAMS};
+pub use unknown::FILE_LISTS;
 
 /// The same cases on every run, and no files left in the source tree.
 #[cfg(test)]

@@ -21,11 +21,12 @@ const INTRODUCTION: &str = "\
 
 `rucx run` forwards `RUCX_*` and these UCX variables to every host. With plain `mpirun`, add `-x NAME` for each.
 
-Keywords and units may be in any letter case. Spaces and quotes around a value and spaces after commas are ignored, and an
-empty value counts as unset. Size units are powers of 1024: `64k`, `64 KB` and `64KiB` are the same.
+Keywords and units may be in any letter case. Spaces and quotes around a value, spaces after commas, a CR and a trailing
+` # comment` are ignored, and an empty value counts as unset. Size units are powers of 1024: `64k`, `64 KB` and `64KiB`
+are the same.
 
-A bad value stops the job with the value and the valid ones. An unknown name on the command line or in the environment gets
-one warning, with the nearest real name.
+A bad value stops the job with the value and the valid ones. An unknown name, wherever it is set, gets one warning with
+the nearest real name.
 
 ## Reference
 

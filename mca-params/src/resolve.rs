@@ -10,12 +10,46 @@ pub struct Resolved {
     pub config: Config,
     /// One line for each unknown name in the environment, with the nearest real one.
     pub warnings: Vec<String>,
+    /// One for each parameter, in the order of [`PARAMS`].
+    pub settings: Vec<Setting>,
+}
+
+impl Resolved {
+    /// Adds the warnings for Open MPI's parameter files, given the value of one of [`FILE_LISTS`].
+    ///
+    /// [`FILE_LISTS`]: crate::FILE_LISTS
+    pub fn check_files(&mut self, list: &str) {
+        self.warnings.extend(unknown::warnings_for_files(list));
+        // Open MPI 5.0's launcher has also copied the files into the environment.
+        self.warnings.sort();
+        self.warnings.dedup();
+    }
+}
+
+/// The value in force of one parameter, in the parameter's own syntax.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setting {
+    pub name: &'static str,
+    pub value: String,
+    pub source: Source,
+}
+
+/// Where a value came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Default,
+    /// The MCA variable of this name.
+    Mca(String),
+    /// The environment variable of this name, ours or UCX's.
+    Environment(String),
 }
 
 /// A value that its parameter does not take. It displays as one line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("invalid value {value:?} for {variable}; valid values: {valid}")]
 pub struct ParamError {
+    /// The name of the parameter, without a prefix.
+    pub parameter: &'static str,
     variable: String,
     value: String,
     valid: String,
@@ -29,9 +63,11 @@ pub fn resolve(
     mca: &dyn Fn(&str) -> Option<String>,
     environment: &[(String, String)],
 ) -> Result<Resolved, ParamError> {
+    let (config, settings) = Sources { mca, environment }.read(PARAMS)?;
     Ok(Resolved {
-        config: Sources { mca, environment }.read(PARAMS)?,
+        config,
         warnings: unknown::warnings(environment),
+        settings,
     })
 }
 
@@ -41,7 +77,8 @@ pub fn priority(
     environment: &[(String, String)],
 ) -> Result<i32, ParamError> {
     let only = PARAMS.iter().filter(|param| param.name == "priority");
-    Ok(Sources { mca, environment }.read(only)?.priority)
+    let (config, _) = Sources { mca, environment }.read(only)?;
+    Ok(config.priority)
 }
 
 struct Sources<'a> {
@@ -50,56 +87,63 @@ struct Sources<'a> {
 }
 
 impl Sources<'_> {
-    fn read<'p>(&self, params: impl IntoIterator<Item = &'p Param>) -> Result<Config, ParamError> {
-        let mut config = Config::default();
+    fn read<'p>(
+        &self,
+        params: impl IntoIterator<Item = &'p Param>,
+    ) -> Result<(Config, Vec<Setting>), ParamError> {
+        let (mut config, mut settings) = (Config::default(), Vec::new());
         for param in params {
-            self.apply(param, &mut config)?;
-        }
-        Ok(config)
-    }
-
-    fn apply(&self, param: &Param, config: &mut Config) -> Result<(), ParamError> {
-        if let Some((variable, value)) = self.own_setting(param) {
-            return (param.assign)(config, &value).ok_or_else(|| ParamError {
-                variable,
+            let (value, source) = self.apply(param, &mut config)?;
+            let name = param.name;
+            settings.push(Setting {
+                name,
                 value,
-                valid: (param.valid)(),
+                source,
             });
         }
-        let Some(fallback) = &param.fallback else {
-            return Ok(());
-        };
-        let Some(value) = self.variable(fallback.variable) else {
-            return Ok(());
-        };
-        (fallback.translate)(value)
-            .and_then(|text| (param.assign)(config, &text))
-            .ok_or_else(|| ParamError {
-                variable: fallback.variable.to_owned(),
-                value: value.to_owned(),
-                valid: (fallback.valid)(),
-            })
+        Ok((config, settings))
     }
 
-    /// The name under which the user set the parameter, and its value.
-    fn own_setting(&self, param: &Param) -> Option<(String, String)> {
+    /// Returns the text that was assigned, and where it came from.
+    fn apply(&self, param: &Param, config: &mut Config) -> Result<(String, Source), ParamError> {
+        let refusal = |variable: &str, value: &str, valid: fn() -> String| ParamError {
+            parameter: param.name,
+            variable: variable.to_owned(),
+            value: value.to_owned(),
+            valid: valid(),
+        };
         if let Some(value) = (self.mca)(param.name).as_deref().and_then(nonempty) {
-            // Open MPI merges the synonyms; only the environment still shows which was typed.
-            let typed = |name: &String| {
-                self.variable(&format!("{MCA_ENVIRONMENT_PREFIX}{name}")) == Some(value)
-            };
-            let [pml, spml] =
-                [PML_PREFIX, SPML_PREFIX].map(|prefix| prefix.to_owned() + param.name);
-            let name = if typed(&spml) && !typed(&pml) {
-                spml
-            } else {
-                pml
-            };
-            return Some((name, value.to_owned()));
+            let name = self.mca_name(param, value);
+            (param.assign)(config, value).ok_or_else(|| refusal(&name, value, param.valid))?;
+            return Ok((value.to_owned(), Source::Mca(name)));
         }
         let name = param.environment_variable();
-        let value = self.variable(&name)?;
-        Some((name, value.to_owned()))
+        if let Some(value) = self.variable(&name) {
+            (param.assign)(config, value).ok_or_else(|| refusal(&name, value, param.valid))?;
+            return Ok((value.to_owned(), Source::Environment(name)));
+        }
+        if let Some(fallback) = &param.fallback
+            && let Some(value) = self.variable(fallback.variable)
+        {
+            let text = (fallback.translate)(value)
+                .filter(|text| (param.assign)(config, text).is_some())
+                .ok_or_else(|| refusal(fallback.variable, value, fallback.valid))?;
+            return Ok((text, Source::Environment(fallback.variable.to_owned())));
+        }
+        Ok((param.default.to_owned(), Source::Default))
+    }
+
+    /// Open MPI merges the synonyms; only the environment still shows which was typed.
+    fn mca_name(&self, param: &Param, value: &str) -> String {
+        let typed = |name: &String| {
+            self.variable(&format!("{MCA_ENVIRONMENT_PREFIX}{name}")) == Some(value)
+        };
+        let [pml, spml] = [PML_PREFIX, SPML_PREFIX].map(|prefix| prefix.to_owned() + param.name);
+        if typed(&spml) && !typed(&pml) {
+            spml
+        } else {
+            pml
+        }
     }
 
     fn variable(&self, wanted: &str) -> Option<&str> {
@@ -141,7 +185,9 @@ mod tests {
 
     #[test]
     fn nothing_set_gives_the_defaults() {
-        let Resolved { config, warnings } = with(resolve, &[]).unwrap();
+        let Resolved {
+            config, warnings, ..
+        } = with(resolve, &[]).unwrap();
         assert_eq!(config, Config::default());
         assert!(warnings.is_empty());
         assert!(config.tls.contains(LinkKind::Shm) && config.single_copy && !config.stats);
@@ -161,6 +207,30 @@ mod tests {
         let found =
             [0, 1, 2, 3].map(|skip| with(resolve, &all[skip..]).unwrap().config.rndv_thresh);
         assert_eq!(found, [Some(1024), Some(2048), Some(3072), None]);
+    }
+
+    #[test]
+    fn each_setting_names_its_source() {
+        let variables = [
+            ("OMPI_MCA_spml_rucx_stats", " 1\r"),
+            ("RUCX_DEVICES", "lo"),
+            ("UCX_TLS", "sm"),
+        ];
+        let settings = with(resolve, &variables).unwrap().settings;
+        for (name, value, source) in [
+            ("stats", "1", Source::Mca("spml_rucx_stats".into())),
+            ("devices", "lo", Source::Environment("RUCX_DEVICES".into())),
+            ("tls", "self,shm", Source::Environment("UCX_TLS".into())),
+            ("sleep", "on", Source::Default),
+        ] {
+            let value = value.into();
+            let expected = Setting {
+                name,
+                value,
+                source,
+            };
+            assert!(settings.contains(&expected), "{expected:?}");
+        }
     }
 
     #[test]
@@ -198,7 +268,9 @@ mod tests {
     #[test]
     fn each_unknown_name_is_reported_once() {
         let variables = [("RUCX_STAT", "1"), ("RUCX_SLEPE", "0"), ("RUCX_STAT", "0")];
-        let Resolved { config, warnings } = with(resolve, &variables).unwrap();
+        let Resolved {
+            config, warnings, ..
+        } = with(resolve, &variables).unwrap();
         assert_eq!((config, warnings.len()), (Config::default(), 2));
     }
 

@@ -15,9 +15,14 @@ pub(crate) trait Syntax {
     fn valid(&self) -> String;
 }
 
-/// Strips what parameter files and job scripts leave around a value: spaces, a CR, quotes.
+/// Strips what parameter files and job scripts leave around a value: spaces, a CR, quotes, and a
+/// comment, which Open MPI takes for part of the value.
 pub(crate) fn tidy(text: &str) -> &str {
-    let text = text.trim();
+    let comment = [" #", "\t#"]
+        .iter()
+        .filter_map(|mark| text.find(mark))
+        .min();
+    let text = text[..comment.unwrap_or(text.len())].trim();
     ['"', '\'']
         .iter()
         .find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote))
@@ -117,8 +122,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn spaces_line_ends_and_paired_quotes_are_stripped() {
-        for text in ["on", " on\r", "\"on\"\r\n", "' on '"] {
+    fn spaces_line_ends_comments_and_paired_quotes_are_stripped() {
+        for text in ["on", " on\r", "\"on\"\r\n", "' on '", "'on'\t# why # so\r"] {
             assert_eq!(tidy(text), "on", "{text:?}");
         }
         assert_eq!(tidy("\"on'"), "\"on'");

@@ -1,7 +1,19 @@
 //! Warnings about names that look like ours and are not.
 
+use std::fs;
+use std::path::Path;
+
 use crate::PARAMS;
 use crate::param::{ENVIRONMENT_PREFIX, MCA_ENVIRONMENT_PREFIX, PML_PREFIX, SPML_PREFIX};
+
+/// The MCA variables that list Open MPI's parameter files: the usual ones, the site's overrides, and
+/// those of `--am` and `--tune`.
+pub const FILE_LISTS: [&str; 4] = [
+    "mca_base_param_files",
+    "mca_base_override_param_file",
+    "mca_base_param_file_prefix",
+    "mca_base_envar_file_prefix",
+];
 
 /// One warning per unknown name, sorted so that every rank has the same list.
 pub(crate) fn warnings(environment: &[(String, String)]) -> Vec<String> {
@@ -12,6 +24,27 @@ pub(crate) fn warnings(environment: &[(String, String)]) -> Vec<String> {
     warnings.sort();
     warnings.dedup();
     warnings
+}
+
+/// Open MPI keeps the names that nothing has registered to itself, so the files are read again.
+pub(crate) fn warnings_for_files(list: &str) -> Vec<String> {
+    // Opening a FIFO would block.
+    let files = list.split(',').filter(|file| Path::new(file).is_file());
+    let texts = files.filter_map(|file| fs::read(file).ok());
+    texts
+        .flat_map(|text| warnings_for_text(&String::from_utf8_lossy(&text)))
+        .collect()
+}
+
+/// A line is `NAME = VALUE`, or holds any number of `--mca NAME VALUE`.
+fn warnings_for_text(text: &str) -> Vec<String> {
+    let words = text.lines().flat_map(|line| {
+        let words = line.split(|c: char| c.is_whitespace() || c == '=');
+        words.take_while(|word| !word.starts_with(['#', '/']))
+    });
+    words
+        .filter_map(|word| warning(&format!("{MCA_ENVIRONMENT_PREFIX}{word}")))
+        .collect()
 }
 
 fn warning(variable: &str) -> Option<String> {
@@ -57,6 +90,17 @@ mod tests {
             let expected = format!("unknown parameter {spelt} is ignored; did you mean {nearest}?");
             assert_eq!(warning(variable), Some(expected));
         }
+    }
+
+    #[test]
+    fn a_file_is_searched_for_names_outside_its_comments() {
+        let text = "# pml_rucx_a = 1\r\n pml_rucx_stat=1 # pml_rucx_b\r\n// pml_rucx_c = 1\n\
+                    pml_rucx_tls = shm\n--mca btl self -mca spml_rucx_slep 0";
+        let expected = ["OMPI_MCA_pml_rucx_stat", "OMPI_MCA_spml_rucx_slep"];
+        assert_eq!(
+            warnings_for_text(text),
+            expected.map(|name| warning(name).unwrap())
+        );
     }
 
     #[test]

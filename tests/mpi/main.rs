@@ -28,6 +28,7 @@ mod limits;
 mod matching;
 mod memory;
 mod other_host;
+mod parameter_files;
 mod parameters;
 mod probe;
 mod process;
