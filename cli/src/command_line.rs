@@ -41,9 +41,12 @@ fn listed(names: &str, name: &str) -> bool {
     names.split(' ').any(|listed| listed == name)
 }
 
+fn is_one_of(option: &OsStr, names: &str) -> bool {
+    option_name(option).is_some_and(|name| listed(names, name))
+}
+
 fn sets_mca(option: &[OsString], variable: &str) -> bool {
-    let is_mca = option_name(&option[0]).is_some_and(|name| listed(MCA_OPTIONS, name));
-    is_mca && option.len() == 3 && option[1] == variable
+    matches!(option, [option, name, _] if is_one_of(option, MCA_OPTIONS) && name == variable)
 }
 
 fn is_export(option: &[OsString], variable: &str) -> bool {
@@ -115,11 +118,33 @@ impl Context {
         }
     }
 
+    /// The `NAME[=VALUE]` of each `-x`, and of its like on 5.0.
+    pub fn exported_items(&mut self) -> impl Iterator<Item = &mut OsString> {
+        (self.options.iter_mut()).filter_map(|option| match &mut option[..] {
+            [option, item] if is_one_of(option, "x set-env") => Some(item),
+            _ => None,
+        })
+    }
+
+    /// Each `NAME=VALUE` of a program that is written as `env NAME=VALUE... ./app`.
+    pub fn wrapper_assignments(&mut self) -> impl Iterator<Item = &mut OsString> {
+        let words = match &mut self.program[..] {
+            [wrapper, words @ ..] if Path::new(wrapper).ends_with("env") => words,
+            _ => &mut [],
+        };
+        (words.iter_mut()).take_while(|word| word.as_bytes().contains(&b'='))
+    }
+
+    /// The name and value of each MCA variable that an option sets.
+    pub fn mca_settings(&mut self) -> impl Iterator<Item = (&OsStr, &mut OsString)> {
+        (self.options.iter_mut()).filter_map(|option| match &mut option[..] {
+            [option, name, value] if is_one_of(option, MCA_OPTIONS) => Some((&**name, value)),
+            _ => None,
+        })
+    }
+
     fn mca_values(&mut self, wanted: &str) -> impl Iterator<Item = &mut OsString> {
-        self.options
-            .iter_mut()
-            .filter(move |option| sets_mca(option, wanted))
-            .map(|option| &mut option[2])
+        (self.mca_settings()).filter_map(move |(name, value)| (name == wanted).then_some(value))
     }
 }
 

@@ -2,20 +2,19 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 
 use crate::error::Error;
-use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN, Series};
-use crate::{install, preload, search_path};
+use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN, OpenMpi};
+use crate::{install, output, preload, search_path};
 
 pub fn print_exports(with_preload: bool) -> Result<(), Error> {
-    let series = Series::of(if with_preload { OSHRUN } else { MPIRUN })?;
-    let ours = install::components(series)?;
-    let configured = open_mpi::configured(COMPONENT_PATH)?.unwrap_or_default();
+    let host = OpenMpi::of(if with_preload { OSHRUN } else { MPIRUN })?;
+    let ours = install::components(host.series)?;
+    let configured = host.configured(COMPONENT_PATH)?.unwrap_or_default();
     let path = search_path::including(&ours, &configured)?;
     let mut script = export(&open_mpi::variable(COMPONENT_PATH), &path);
-    if let Some((name, value)) = search_path::for_pmix(series) {
+    if let Some((name, value)) = search_path::for_pmix(host.series) {
         script.extend(export(name, value.as_ref()));
     }
     if with_preload {
@@ -24,7 +23,7 @@ pub fn print_exports(with_preload: bool) -> Result<(), Error> {
             script.extend(export(addition.variable, &value));
         }
     }
-    io::stdout().write_all(&script).map_err(Error::Output)
+    output::print(script)
 }
 
 fn export(name: &str, value: &OsStr) -> Vec<u8> {

@@ -2,14 +2,16 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use crate::open_mpi;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
         "{0} is not on PATH; install Open MPI (on Debian: openmpi-bin) or load its environment module"
     )]
-    NoOpenMpi(&'static str),
+    NoOpenMpi(PathBuf),
 
     #[error(
         "oshrun is not on PATH, and OpenSHMEM programs need it; use an Open MPI that was built with \
@@ -17,11 +19,17 @@ pub enum Error {
     )]
     NoOshrun,
 
-    #[error("the {0} on PATH is not Open MPI's, which rucx needs; `{0} --version` says: {1}")]
-    OtherMpi(&'static str, String),
+    #[error("{which} is not Open MPI's, which rucx needs; `{0} --version` says: {1}", which = located(.0))]
+    OtherMpi(PathBuf, String),
 
-    #[error("rucx supports Open MPI 4.1 and 5.0, and the {0} on PATH is {1}")]
-    OtherSeries(&'static str, String),
+    #[error("rucx supports Open MPI 4.1 and 5.0, and {which} is {1}", which = located(.0))]
+    OtherSeries(PathBuf, String),
+
+    #[error(
+        "`rucx run` starts jobs with mpirun, and cannot wrap {0}; instead run `eval \"$(rucx env)\"` \
+         and `export OMPI_MCA_pml=rucx` before it"
+    )]
+    OtherLauncher(PathBuf),
 
     #[error(
         "this Open MPI cannot load components (`ompi_info --config` says \"dl support: no\"); use one \
@@ -30,10 +38,10 @@ pub enum Error {
     NoDlopen,
 
     #[error("cannot run {0}: {1}")]
-    Launch(&'static str, io::Error),
+    Launch(PathBuf, io::Error),
 
     #[error("ompi_info did not report {0}; it says: {1}")]
-    NotReported(&'static str, String),
+    NotReported(String, String),
 
     #[error(
         "no build of rucx for Open MPI {series} in {root} (builds there: {builds}); \
@@ -67,4 +75,11 @@ pub enum Error {
 
     #[error("cannot write to standard output: {0}")]
     Output(io::Error),
+}
+
+fn located(program: &Path) -> String {
+    match open_mpi::is_bare(program) {
+        true => format!("the {} on PATH", program.display()),
+        false => program.display().to_string(),
+    }
 }

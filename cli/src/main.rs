@@ -3,21 +3,27 @@
 #![forbid(unsafe_code)]
 
 mod command_line;
+mod completions;
 mod detect;
 mod env;
 mod error;
 mod forward;
 mod install;
 mod libraries;
+mod manual;
 mod open_mpi;
+mod output;
 mod preload;
 mod run;
 mod search_path;
+mod translate;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser, ValueHint};
+
+use crate::error::Error;
 
 /// Runs unchanged MPI and OpenSHMEM programs on rucx, inside the Open MPI on PATH.
 #[derive(Parser)]
@@ -48,10 +54,12 @@ through LD_LIBRARY_PATH, so other hosts need `-x LD_LIBRARY_PATH` too.")]
         after_help = "\
 Examples:
   rucx run -n 4 --mca pml_rucx_stats 1 ./app
+  rucx run mpirun -np 4 --mca pml ucx -x UCX_TLS=sm ./app
   rucx run --shmem -n 4 ./script_that_starts_a_shmem_app
 
-RUCX_* variables, and the UCX variables that rucx reads, are forwarded to every rank.
-`ompi_info --param pml rucx --level 9` lists the parameters, after `eval \"$(rucx env)\"`.
+A command line that was written for ucx needs no change: rucx takes the place of ucx, and the parameters
+that have no equivalent are named. RUCX_* variables, and the UCX variables that rucx reads, are forwarded
+to every rank.
 
 A program that is linked with liboshmem is started by oshrun. Its ranks also get the SHMEM_* and SMA_*
 variables, and preload a wrapper that corrects faults of Open MPI's. On Open MPI 5 every rank preloads it."
@@ -61,16 +69,48 @@ variables, and preload a wrapper that corrects faults of Open MPI's. On Open MPI
         #[arg(long)]
         shmem: bool,
 
-        /// mpirun's options, then the program and its arguments
+        /// mpirun's options, then the program and its arguments; the launcher itself may come first
         #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        #[arg(value_hint = ValueHint::AnyPath)]
         args: Vec<OsString>,
     },
+
+    /// Print a script that completes rucx's commands and options.
+    #[command(after_help = "\
+Example:
+  source <(rucx completions bash)
+
+`make install` and the Debian package install all three scripts where the shells look for them.")]
+    Completions {
+        /// The shell that will run the script
+        shell: completions::Shell,
+    },
+
+    /// Print the manual page's source, for `make install`.
+    #[command(hide = true)]
+    Manual,
+}
+
+/// The command as users know it. The generators would also offer what is hidden.
+fn visible() -> clap::Command {
+    let whole = Command::command();
+    let shown = whole.get_subcommands().filter(|sub| !sub.is_hide_set());
+    clap::Command::new("rucx")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(whole.get_about().cloned().unwrap_or_default())
+        .subcommand_required(true)
+        .disable_help_subcommand(true)
+        .subcommands(shown.cloned())
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Env { preload } => env::print_exports(preload),
-        Command::Run { shmem, args } => run::exec_launcher(args, shmem).map(|never| match never {}),
+        Command::Run { shmem, args } => {
+            run::exec_launcher(&args, shmem).map(|never| match never {})
+        }
+        Command::Completions { shell } => output::print(completions::script(shell, visible())),
+        Command::Manual => (manual::page(visible()).map_err(Error::Output)).and_then(output::print),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

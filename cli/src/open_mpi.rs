@@ -1,20 +1,26 @@
-//! Questions to the Open MPI on `PATH`.
+//! Questions to an installation of Open MPI.
 
+use std::cell::OnceCell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::sync::OnceLock;
 use std::{env, io};
 
 use crate::error::Error;
 
 pub const MPIRUN: &str = "mpirun";
 pub const OSHRUN: &str = "oshrun";
+const OMPI_INFO: &str = "ompi_info";
 pub const COMPONENT_PATH: &str = "mca_base_component_path";
+pub const ENV_LIST: &str = "mca_base_env_list";
+pub const ENV_LIST_DELIMITER: &str = "mca_base_env_list_delimiter";
+/// What an MCA variable's name starts with in the environment.
+pub const MCA_PREFIX: &str = "OMPI_MCA_";
 
 /// The environment variable that sets an MCA variable.
 pub fn variable(mca_name: &str) -> String {
-    format!("OMPI_MCA_{mca_name}")
+    format!("{MCA_PREFIX}{mca_name}")
 }
 
 /// The first two numbers of a version, within which components are compatible.
@@ -25,19 +31,6 @@ pub enum Series {
 }
 
 impl Series {
-    pub fn of(launcher: &'static str) -> Result<Self, Error> {
-        let output = ask(launcher, &["--version"])?;
-        let text = String::from_utf8_lossy(&output.stdout);
-        let version = ["(Open MPI) ", "(OpenRTE) "]
-            .iter()
-            .find_map(|mark| text.split_once(mark)?.1.split_whitespace().next())
-            .ok_or_else(|| Error::OtherMpi(launcher, first_line(&output)))?;
-        [Self::V4_1, Self::V5_0]
-            .into_iter()
-            .find(|series| version.split('.').take(2).eq(series.name().split('.')))
-            .ok_or_else(|| Error::OtherSeries(launcher, version.into()))
-    }
-
     pub fn name(self) -> &'static str {
         match self {
             Self::V4_1 => "4.1",
@@ -46,66 +39,119 @@ impl Series {
     }
 }
 
-/// The value that the user or the site has given to a variable of `mca_base`, if any.
-pub fn configured(mca_name: &'static str) -> Result<Option<OsString>, Error> {
-    if let Some(value) = env::var_os(variable(mca_name)) {
-        return Ok(Some(value));
-    }
-    let output = base_parameters()?;
-    let field = |name: &str| {
-        let key = format!("mca:mca:base:param:{mca_name}:{name}:");
-        let mut lines = output.stdout.split(|&byte| byte == b'\n');
-        lines
-            .find_map(|line| line.strip_prefix(key.as_bytes()))
-            .ok_or_else(|| Error::NotReported(mca_name, first_line(output)))
-    };
-    if field("source")? == b"default" {
-        return Ok(None);
-    }
-    let value = field("value")?;
-    let unquoted = value
-        .strip_prefix(b"\"")
-        .and_then(|rest| rest.strip_suffix(b"\""));
-    Ok(Some(
-        OsStr::from_bytes(unquoted.unwrap_or(value)).to_owned(),
-    ))
+/// An Open MPI of a series that rucx supports.
+pub struct OpenMpi {
+    /// A name to look up in `PATH`, or a path.
+    pub launcher: PathBuf,
+    pub series: Series,
+    base: OnceCell<Listing>,
 }
 
-/// Only Open MPI knows which parameter files it reads. It is slow to answer, so it is asked once.
-fn base_parameters() -> Result<&'static Output, Error> {
-    static ANSWER: OnceLock<Output> = OnceLock::new();
-    if let Some(output) = ANSWER.get() {
-        return Ok(output);
-    }
-    let question = "--config --param mca base --level 9 --parsable";
-    let output = ask("ompi_info", &question.split(' ').collect::<Vec<_>>())?;
-    if String::from_utf8_lossy(&output.stdout).contains("option:dlopen:no") {
-        return Err(Error::NoDlopen);
-    }
-    Ok(ANSWER.get_or_init(|| output))
-}
-
-pub fn launch_error(program: &'static str, error: io::Error) -> Error {
-    match error.kind() {
-        io::ErrorKind::NotFound if program == OSHRUN => Error::NoOshrun,
-        io::ErrorKind::NotFound => Error::NoOpenMpi(program),
-        _ => Error::Launch(program, error),
-    }
-}
-
-fn ask(program: &'static str, args: &[&str]) -> Result<Output, Error> {
-    let mut command = Command::new(program);
-    if program == "ompi_info" {
-        // Loading every component, and UCX's patching of the C library, would take most of its time.
-        command.env(variable("mca_base_component_disable_dlopen"), "1");
-        command.env("UCX_MEM_EVENTS", "no");
-    }
-    command
-        .args(args)
+impl OpenMpi {
+    pub fn of(launcher: impl Into<PathBuf>) -> Result<Self, Error> {
+        let launcher = launcher.into();
         // With a path that lacks Open MPI's own components, mpirun does not even know `--version`.
-        .env_remove(variable(COMPONENT_PATH))
-        .output()
-        .map_err(|error| launch_error(program, error))
+        let output = ask(Command::new(&launcher)
+            .arg("--version")
+            .env_remove(variable(COMPONENT_PATH)))?;
+        let text = String::from_utf8_lossy(&output.stdout);
+        let Some(version) = ["(Open MPI) ", "(OpenRTE) "]
+            .iter()
+            .find_map(|mark| text.split_once(mark)?.1.split_whitespace().next())
+        else {
+            return Err(Error::OtherMpi(launcher, first_line(&output)));
+        };
+        let Some(series) = [Series::V4_1, Series::V5_0]
+            .into_iter()
+            .find(|series| version.split('.').take(2).eq(series.name().split('.')))
+        else {
+            return Err(Error::OtherSeries(launcher, version.into()));
+        };
+        Ok(Self {
+            launcher,
+            series,
+            base: OnceCell::new(),
+        })
+    }
+
+    /// The value that the user or the site has given to a variable of `mca_base`, if any.
+    pub fn configured(&self, mca_name: &str) -> Result<Option<OsString>, Error> {
+        if let Some(value) = env::var_os(variable(mca_name)) {
+            return Ok(Some(value));
+        }
+        let field = |name| (self.base()?).field(&format!("mca:mca:base:param:{mca_name}:{name}"));
+        if field("source")? == "default" {
+            return Ok(None);
+        }
+        Ok(Some(field("value")?.to_owned()))
+    }
+
+    /// Only Open MPI knows which parameter files it reads. It is slow to answer, so it is asked once.
+    fn base(&self) -> Result<&Listing, Error> {
+        if let Some(listing) = self.base.get() {
+            return Ok(listing);
+        }
+        let mut question = self.ompi_info("--config --param mca base");
+        // Loading every component would take most of its time.
+        question
+            .env(variable("mca_base_component_disable_dlopen"), "1")
+            .env_remove(variable(COMPONENT_PATH));
+        let listing = Listing(ask(&mut question)?);
+        if listing.field("option:dlopen").is_ok_and(|has| has == "no") {
+            return Err(Error::NoDlopen);
+        }
+        Ok(self.base.get_or_init(|| listing))
+    }
+
+    fn ompi_info(&self, question: &str) -> Command {
+        let beside_launcher = self.launcher.with_file_name(OMPI_INFO);
+        let mut command = match beside_launcher.exists() {
+            true => Command::new(beside_launcher),
+            false => Command::new(OMPI_INFO),
+        };
+        command
+            .args(question.split(' '))
+            .args(["--level", "9", "--parsable"])
+            // UCX, where libmpi is linked with it, would spin while it patches the C library.
+            .env("UCX_MEM_EVENTS", "no");
+        command
+    }
+}
+
+/// What `ompi_info --parsable` has printed.
+pub struct Listing(Output);
+
+impl Listing {
+    /// The rest of the line that starts with `key` and a colon.
+    pub fn field(&self, key: &str) -> Result<&OsStr, Error> {
+        let mut lines = self.0.stdout.split(|&byte| byte == b'\n');
+        let value = lines
+            .find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b":"))
+            .ok_or_else(|| Error::NotReported(key.into(), first_line(&self.0)))?;
+        // Only a value that holds a colon is put in quotes.
+        let unquoted = (value.strip_prefix(b"\""))
+            .and_then(|rest| rest.strip_suffix(b"\""))
+            .filter(|inner| inner.contains(&b':'));
+        Ok(OsStr::from_bytes(unquoted.unwrap_or(value)))
+    }
+}
+
+/// Whether `PATH` decides which file this program is.
+pub fn is_bare(program: &Path) -> bool {
+    !program.as_os_str().as_bytes().contains(&b'/')
+}
+
+pub fn launch_error(program: &Path, error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::NotFound if program == Path::new(OSHRUN) => Error::NoOshrun,
+        io::ErrorKind::NotFound if is_bare(program) => Error::NoOpenMpi(program.into()),
+        _ => Error::Launch(program.into(), error),
+    }
+}
+
+fn ask(command: &mut Command) -> Result<Output, Error> {
+    let output = command.output();
+    output.map_err(|error| launch_error(command.get_program().as_ref(), error))
 }
 
 fn first_line(output: &Output) -> String {

@@ -14,47 +14,68 @@ use rucx_params::PARAMS;
 
 use crate::command_line::CommandLine;
 use crate::error::Error;
-use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN, Series};
-use crate::{detect, forward, install, preload, search_path};
+use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN, OpenMpi, Series};
+use crate::{detect, forward, install, preload, search_path, translate};
+
+const MPI_LAUNCHERS: [&str; 3] = [MPIRUN, "mpiexec", "orterun"];
+const OPENSHMEM_LAUNCHERS: [&str; 2] = [OSHRUN, "shmemrun"];
+/// Batch systems' own, which mpirun would start once for each rank.
+const OTHER_LAUNCHERS: [&str; 3] = ["srun", "jsrun", "aprun"];
 
 /// Becomes mpirun or oshrun, so that signals, standard streams and the exit status are its own.
-pub fn exec_launcher(args: Vec<OsString>, shmem: bool) -> Result<Infallible, Error> {
-    let mut line = CommandLine::parse(&args);
+pub fn exec_launcher(args: &[OsString], shmem: bool) -> Result<Infallible, Error> {
+    let (typed, args) = split_launcher(args)?;
+    let mut line = CommandLine::parse(args);
     // The flag may also stand among the launcher's options.
-    let shmem = line.remove_flag("shmem") || shmem || detect::is_openshmem(&line);
-    let launcher = if shmem { OSHRUN } else { MPIRUN };
-    let series = Series::of(launcher)?;
-    let ours = install::components(series)?;
+    let shmem = line.remove_flag("shmem")
+        || shmem
+        || typed.is_some_and(|typed| is_among(typed, &OPENSHMEM_LAUNCHERS))
+        || translate::names_spml(&mut line)
+        || detect::is_openshmem(&line);
+    let host = OpenMpi::of(typed.unwrap_or(Path::new(if shmem { OSHRUN } else { MPIRUN })))?;
+    let ours = install::components(host.series)?;
 
-    let mut command = Command::new(launcher);
-    match series {
-        Series::V4_1 => add_components(&mut line, &ours)?,
-        Series::V5_0 => export_components(&mut line, &mut command, &ours)?,
+    let mut command = Command::new(&host.launcher);
+    match host.series {
+        Series::V4_1 => add_components(&host, &mut line, &ours)?,
+        Series::V5_0 => export_components(&host, &mut line, &mut command, &ours)?,
     }
-    command.envs(search_path::for_pmix(series));
-    select_rucx(&mut line, "pml");
+    command.envs(search_path::for_pmix(host.series));
+    translate::for_rucx(&mut line, &mut command, shmem);
     let mut additions = Vec::new();
-    if shmem {
-        select_rucx(&mut line, "spml");
-    }
     // On 5.0 the wrapper also keeps communicators from groups from hanging.
-    if shmem || series == Series::V5_0 {
+    if shmem || host.series == Series::V5_0 {
         additions = preload::additions(&ours)?;
     }
-    forward::to_ranks(
-        series,
-        &mut line,
-        &mut command,
-        &settings(shmem),
-        &additions,
-    )?;
+    forward::to_ranks(&host, &mut line, &mut command, &settings(shmem), &additions)?;
     let error = command.args(line.into_args()).exec();
-    Err(open_mpi::launch_error(launcher, error))
+    Err(open_mpi::launch_error(&host.launcher, error))
 }
 
-fn add_components(line: &mut CommandLine, ours: &Path) -> Result<(), Error> {
+/// Debian's names for Open MPI's launchers end in `.openmpi`.
+fn is_among(program: &Path, names: &[&str]) -> bool {
+    let name = program.file_name().and_then(|name| name.to_str());
+    name.is_some_and(|name| names.contains(&name.trim_end_matches(".openmpi")))
+}
+
+/// A line that was copied from a job script starts with its launcher.
+fn split_launcher(args: &[OsString]) -> Result<(Option<&Path>, &[OsString]), Error> {
+    let Some((first, rest)) = args.split_first() else {
+        return Ok((None, args));
+    };
+    let first = Path::new(first);
+    if is_among(first, &OTHER_LAUNCHERS) {
+        return Err(Error::OtherLauncher(first.into()));
+    }
+    match is_among(first, &MPI_LAUNCHERS) || is_among(first, &OPENSHMEM_LAUNCHERS) {
+        true => Ok((Some(first), rest)),
+        false => Ok((None, args)),
+    }
+}
+
+fn add_components(host: &OpenMpi, line: &mut CommandLine, ours: &Path) -> Result<(), Error> {
     if !line.sets_for_job(COMPONENT_PATH) {
-        let configured = open_mpi::configured(COMPONENT_PATH)?;
+        let configured = host.configured(COMPONENT_PATH)?;
         line.set_default(COMPONENT_PATH, configured.unwrap_or_default());
     }
     for path in line.mca_values(COMPONENT_PATH) {
@@ -65,28 +86,18 @@ fn add_components(line: &mut CommandLine, ours: &Path) -> Result<(), Error> {
 
 /// On 5.0 a path on the command line would be PMIx's too. One in the environment reaches every host.
 fn export_components(
+    host: &OpenMpi,
     line: &mut CommandLine,
     launcher: &mut Command,
     ours: &Path,
 ) -> Result<(), Error> {
     let existing = match line.remove_mca(COMPONENT_PATH) {
         Some(typed) => typed,
-        None => open_mpi::configured(COMPONENT_PATH)?.unwrap_or_default(),
+        None => host.configured(COMPONENT_PATH)?.unwrap_or_default(),
     };
     let path = search_path::including(ours, &existing)?;
     launcher.env(open_mpi::variable(COMPONENT_PATH), path);
     Ok(())
-}
-
-/// Overrides a choice from the environment or a file. One that the user typed stands.
-fn select_rucx(line: &mut CommandLine, framework: &str) {
-    line.set_default(framework, "rucx");
-    if let Some(choice) = line.mca_values(framework).find(|choice| *choice != "rucx") {
-        eprintln!(
-            "rucx: `--mca {framework} {}` takes the place of `--mca {framework} rucx`",
-            choice.display()
-        );
-    }
 }
 
 /// The names of our own variables that rucx or OpenSHMEM reads.

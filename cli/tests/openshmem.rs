@@ -182,15 +182,15 @@ fn the_flag_may_stand_anywhere_among_the_options() {
 #[test]
 fn another_spml_on_the_command_line_stands_with_a_notice() {
     let install = with_wrapper("prefix");
-    let output = with_mock(&install, &[], "--shmem --mca spml ucx ./a")
+    let output = with_mock(&install, &[], "--shmem --mca spml ikrit ./a")
         .output()
         .unwrap();
     let given = String::from_utf8_lossy(&output.stdout);
     assert!(
-        given.contains("spml\nucx\n") && !given.contains("spml\nrucx\n"),
+        given.contains("spml\nikrit\n") && !given.contains("spml\nrucx\n"),
         "{given}"
     );
-    assert!(String::from_utf8_lossy(&output.stderr).contains("--mca spml ucx"));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("--mca spml ikrit"));
 }
 
 #[test]

@@ -12,3 +12,11 @@ library=librucx.so
 components=(mca_{pml,spml,atomic,sshmem,scoll}_rucx.so)
 # Open MPI passes over this name, which does not start with mca_.
 preload=librucx_preload.so
+
+# Each file that the command prints, and the arguments that make it do so.
+declare -A printed=(
+    [share/man/man1/rucx.1]=manual
+    [share/bash-completion/completions/rucx]='completions bash'
+    [share/fish/vendor_completions.d/rucx.fish]='completions fish'
+    [share/zsh/site-functions/_rucx]='completions zsh'
+)

@@ -150,10 +150,20 @@ fn both_series_share_a_prefix_and_uninstall_removes_both() {
         let component = format!("prefix/lib/rucx/openmpi-{series}/mca_pml_rucx.so");
         assert!(host.path(&component).exists());
     }
-    succeeds(&mut host.script("uninstall"));
-    for directory in ["prefix/bin", "prefix/lib"] {
-        assert_eq!(fs::read_dir(host.path(directory)).unwrap().count(), 0);
+    for (file, start) in [
+        ("man/man1/rucx.1", ".TH RUCX 1"),
+        ("bash-completion/completions/rucx", "_rucx()"),
+        ("fish/vendor_completions.d/rucx.fish", "complete -c rucx"),
+        ("zsh/site-functions/_rucx", "#compdef rucx"),
+    ] {
+        let text = fs::read_to_string(host.path("prefix/share").join(file)).unwrap();
+        assert!(text.lines().any(|line| line.starts_with(start)), "{file}");
     }
+    succeeds(&mut host.script("uninstall"));
+    let mut find = Command::new("find");
+    find.arg(host.path("prefix"));
+    let left = succeeds(find.args(["!", "-type", "d", "-o", "-name", "rucx"]));
+    assert_eq!(String::from_utf8_lossy(&left.stdout), "");
 }
 
 #[test]

@@ -34,6 +34,12 @@ fn naming_the_spml_is_enough() {
 }
 
 #[test]
+fn rucx_run_takes_a_line_that_asks_for_ucx() {
+    let job = ring().mca("spml", "ucx").mca("atomic", "ucx");
+    job.env("OMPI_MCA_sshmem", "mmap").passes_by(Route::Direct);
+}
+
+#[test]
 fn rucx_stays_out_of_a_job_on_the_stock_spml() {
     if machine::has_stock_spml() {
         let job = Job::shmem("basic", "ring_and_print_mappings").on_shm();

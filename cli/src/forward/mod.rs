@@ -5,21 +5,17 @@ mod prrte;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::process::Command;
 
 use crate::command_line::{CommandLine, Context, assigned};
 use crate::error::Error;
-use crate::open_mpi::Series;
+use crate::open_mpi::{OpenMpi, Series};
 use crate::preload::Addition;
-
-const ENV_LIST: &str = "mca_base_env_list";
 
 /// Gives every rank our own value of each of `names`, unless the user gives another, and each of
 /// `additions` after what the user gives.
 pub fn to_ranks(
-    series: Series,
+    host: &OpenMpi,
     line: &mut CommandLine,
     launcher: &mut Command,
     names: &[String],
@@ -31,8 +27,8 @@ pub fn to_ranks(
     for context in line.contexts_mut() {
         extend_env_wrapper(context, additions);
     }
-    match series {
-        Series::V4_1 => orte::to_ranks(line, launcher, names, additions)?,
+    match host.series {
+        Series::V4_1 => orte::to_ranks(host, line, launcher, names, additions)?,
         Series::V5_0 => prrte::to_ranks(line, launcher, names, additions),
     }
     Ok(())
@@ -52,14 +48,7 @@ fn assignment<'a>(addition: &Addition, items: impl Iterator<Item = &'a OsStr>) -
 
 /// `env LD_PRELOAD=... ./app` replaces whatever the launcher has set.
 fn extend_env_wrapper(context: &mut Context, additions: &[Addition]) {
-    let [wrapper, words @ ..] = context.program.as_mut_slice() else {
-        return;
-    };
-    if Path::new(wrapper).file_name() != Some("env".as_ref()) {
-        return;
-    }
-    let is_assignment = |word: &&mut OsString| word.as_bytes().contains(&b'=');
-    for word in words.iter_mut().take_while(is_assignment) {
+    for word in context.wrapper_assignments() {
         for addition in additions {
             if assigned(word, addition.variable).is_some() {
                 *word = assignment(addition, [word.as_os_str()].into_iter());

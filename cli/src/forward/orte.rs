@@ -5,21 +5,20 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
-use super::{ENV_LIST, assignment};
+use super::assignment;
 use crate::command_line::CommandLine;
 use crate::error::Error;
-use crate::open_mpi;
+use crate::open_mpi::{ENV_LIST, ENV_LIST_DELIMITER, OpenMpi};
 use crate::preload::Addition;
 
-const ENV_LIST_DELIMITER: &str = "mca_base_env_list_delimiter";
-
 pub fn to_ranks(
+    host: &OpenMpi,
     line: &mut CommandLine,
     launcher: &mut Command,
     names: &[String],
     additions: &[Addition],
 ) -> Result<(), Error> {
-    if let Some(list) = open_mpi::configured(ENV_LIST).ok().flatten() {
+    if let Some(list) = host.configured(ENV_LIST).ok().flatten() {
         line.set_default(ENV_LIST, list);
     }
     // A `-x` on the command line does not reach the programs of an application file.
@@ -32,7 +31,7 @@ pub fn to_ranks(
         line.set_default(ENV_LIST, "");
     }
     if line.sets_for_job(ENV_LIST) {
-        return extend_list(line, names, additions);
+        return extend_list(host, line, names, additions);
     }
     for context in line.contexts_mut() {
         names.iter().for_each(|name| context.export_first(name));
@@ -59,13 +58,14 @@ fn leave_to_file(launcher: &mut Command, names: &[String], additions: &[Addition
 }
 
 fn extend_list(
+    host: &OpenMpi,
     line: &mut CommandLine,
     names: &[String],
     additions: &[Addition],
 ) -> Result<(), Error> {
     let typed = line.mca_values(ENV_LIST_DELIMITER).next().cloned();
     let delimiter = typed
-        .or_else(|| open_mpi::configured(ENV_LIST_DELIMITER).ok().flatten())
+        .or_else(|| host.configured(ENV_LIST_DELIMITER).ok().flatten())
         .unwrap_or_else(|| ";".into());
     let is_delimiter = |byte: &u8| delimiter.as_bytes() == [*byte];
     for list in line.mca_values(ENV_LIST) {

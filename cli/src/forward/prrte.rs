@@ -6,9 +6,9 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
-use super::{ENV_LIST, assignment};
+use super::assignment;
 use crate::command_line::{CommandLine, assigned};
-use crate::open_mpi;
+use crate::open_mpi::{self, ENV_LIST};
 use crate::preload::Addition;
 
 /// The variables of the launcher's own that PMIx gives to every job on every host.

@@ -1,0 +1,23 @@
+//! Makes a command line that was written for ucx mean the same for rucx.
+
+mod parameters;
+mod selection;
+mod settings;
+
+use std::process::Command;
+
+use crate::command_line::CommandLine;
+
+pub use self::selection::names_spml;
+
+/// Selects rucx, and says on standard error what the line asks for that rucx will not do.
+pub fn for_rucx(line: &mut CommandLine, launcher: &mut Command, shmem: bool) {
+    let has_pml = selection::select(line, "pml");
+    let has_spml = shmem && selection::select(line, "spml");
+    if has_spml {
+        selection::select_companions(line, launcher);
+    }
+    if has_pml || has_spml {
+        parameters::carry_over(line);
+    }
+}
