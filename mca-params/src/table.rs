@@ -66,6 +66,9 @@ parameters! {
     /// at the sender until its receive is posted.
     unexpected_budget: usize = "64MiB", Size(0..=1024 * GIB);
 
+    /// The unread bytes that a worker holds of each stream. Only the Rust library has streams.
+    stream_buffer: usize = "4MiB", Size(64 * KIB..=GIB);
+
     /// Compiles derived datatypes into copy plans. Off sends every derived datatype through
     /// Open MPI's convertor.
     datatype_plans: bool = "on", Switch;

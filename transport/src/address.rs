@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use crate::error::Error;
 
 /// Raised with every change to the address, the frames or the ring.
-const WIRE_VERSION: u16 = 5;
+const WIRE_VERSION: u16 = 6;
 const MAGIC: [u8; 4] = *b"rucx";
 const MAX_LABEL: usize = 200;
 pub(crate) const MAX_INTERFACES: usize = 16;
@@ -114,6 +114,8 @@ pub(crate) struct ShmAddress {
 }
 
 impl Address {
+    /// The bytes that tell the wire version, in every release.
+    pub const PREAMBLE: usize = MAGIC.len() + size_of::<u16>();
     /// No encoded address is longer.
     pub const MAX_LEN: usize =
         64 + MAX_INTERFACES * INTERFACE_LEN + MAX_PORTS * PORT_LEN + MAX_LABEL;

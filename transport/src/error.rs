@@ -38,6 +38,16 @@ pub enum Error {
         "{peer} refused an access: its region is gone or too short, or the word is not aligned"
     )]
     Refused { peer: String },
+    #[error("tag {tag} is above the limit of 2^31-1")]
+    BadTag { tag: u32 },
+    #[error("the endpoint is another worker's")]
+    ForeignEndpoint,
+    #[error("the worker has been closed")]
+    WorkerClosed,
+    #[error("the stream has been finished")]
+    StreamFinished,
+    #[error("the stream ends with {len} bytes of an element of {element}")]
+    PartialElement { len: usize, element: usize },
     #[error("cannot {action}: {cause}")]
     System { action: &'static str, cause: String },
 }

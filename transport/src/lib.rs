@@ -1,9 +1,50 @@
-//! A messaging engine with tag matching and remote memory access over shared memory and TCP.
+//! A messaging engine: tagged messages, streams and remote memory access, over shared memory, TCP
+//! and verbs. It is the engine of rucx's Open MPI components, and needs no MPI.
 //!
-//! The engine knows nothing of Open MPI. `link` moves frames, `proto` gives them meaning and
-//! `layout` maps message bytes to memory; a worker ties the three to a lock and a clock.
+//! ```
+//! use std::io::{Read, Write};
+//!
+//! let parameters = [("devices", "lo")];
+//! let server = rucx::Worker::with_parameters(&parameters)?;
+//! let mut listener = server.listen("127.0.0.1:0")?;
+//! let port = listener.local_addr();
+//!
+//! let client = std::thread::spawn(move || -> std::io::Result<()> {
+//!     let mut stream = rucx::Worker::with_parameters(&parameters)?.dial(port)?.stream();
+//!     stream.write_all(b"hello")?;
+//!     stream.finish().wait().0?;
+//!     Ok(())
+//! });
+//!
+//! let mut text = String::new();
+//! listener.accept()?.stream().read_to_string(&mut text)?;
+//! assert_eq!(text, "hello");
+//! client.join().unwrap()?;
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Meet a peer | [`Worker::connect`] with its [address](Worker::address), or [`Worker::listen`] and [`Worker::dial`] |
+//! | Pass messages | [`Endpoint::send`] and [`Worker::receive`] |
+//! | Pass bytes | [`Stream`] |
+//! | Put, get and update memory | [`Worker::register`], [`Endpoint::open`] and [`RemoteRegion`] |
+//! | Skip gaps in a buffer | [`Typed`] and [`Datatype`] |
+//! | Learn of a lost peer | [`Endpoint::on_error`], or any operation's [`Error`] |
+//! | Sleep in an event loop | [`Worker::arm`] |
+//!
+//! Most operations come in two forms. The plain one borrows its buffer and blocks. The one named
+//! `start_…` takes the buffer and returns a [`Request`], which gives it back at the end.
+//!
+//! Peers trust each other, and traffic is not encrypted. A forked child must not use its parent's
+//! workers.
+
+// `link` moves frames, `proto` gives them meaning and `layout` maps message bytes to memory. `worker`
+// ties the three to a lock and a clock, and `api` makes that safe to call.
 
 mod address;
+#[deny(missing_docs)]
+mod api;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -21,6 +62,8 @@ mod stats;
 mod system;
 mod wait;
 mod worker;
+
+pub use api::*;
 
 /// The interface that rucx's own components use. It lends raw memory to the engine, and it may
 /// change in any release.

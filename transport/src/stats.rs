@@ -21,14 +21,17 @@ pub(crate) enum Protocol {
     Rma,
     /// A put or get by RDMA, which only its origin counts.
     Rdma,
+    /// Each of a stream's frames counts as a message.
+    Stream,
 }
 
-const PROTOCOLS: [(Protocol, &str); 5] = [
+const PROTOCOLS: [(Protocol, &str); 6] = [
     (Protocol::Eager, "eager"),
     (Protocol::Rendezvous, "rendezvous"),
     (Protocol::SingleCopy, "single-copy"),
     (Protocol::Rma, "rma"),
     (Protocol::Rdma, "rdma"),
+    (Protocol::Stream, "stream"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

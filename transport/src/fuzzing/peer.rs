@@ -23,6 +23,9 @@ pub(super) const ATOMIC: u64 = 17;
 pub(super) const FLUSH: u64 = 18;
 pub(super) const FETCHED: u64 = 19;
 pub(super) const CONCLUDED: u64 = 20;
+pub(super) const STREAM: u64 = 21;
+pub(super) const STREAM_END: u64 = 23;
+pub(super) const STREAM_GRANT: u64 = 24;
 pub(super) const WRAPPED: u64 = 0x80;
 pub(super) const WRAPPED_URGENT: u64 = 0x81;
 pub(super) const ACKNOWLEDGES: u64 = 0x82;
@@ -73,6 +76,7 @@ pub(super) struct Peer {
     unsent: usize,
     messages: u64,
     accesses: u64,
+    stream_frames: u64,
     questions: u64,
     serials: u64,
     tickets: [u64; 2],
@@ -113,6 +117,10 @@ impl Peer {
     pub fn access(&mut self, kind: u64, region: SlabKey, rest: &[u64], payload: usize) -> Draft {
         let start = [numbered(kind, &mut self.accesses), region.to_bits()];
         Draft::new(&[&start, rest].concat(), payload)
+    }
+
+    pub fn stream(&mut self, kind: u64, payload: usize) -> Draft {
+        Draft::new(&[numbered(kind, &mut self.stream_frames)], payload)
     }
 
     pub fn wrap(&mut self, draft: &mut Draft, rail: usize, kind: u64) {

@@ -214,7 +214,7 @@ impl Script<'_> {
     }
 
     fn unprompted(&mut self) -> Draft {
-        let (choice, len) = (self.below(64), self.len());
+        let (choice, len) = (self.below(70), self.len());
         let (region, small) = (self.below(2), self.below(4) as u64);
         let (region, peer) = (self.session.regions[region], &mut self.session.peer);
         match choice {
@@ -232,6 +232,9 @@ impl Script<'_> {
             60 => Draft::new(&[ASK, 16 * len as u64], 0),
             61 => Draft::new(&[GRANT, len as u64], 0),
             62 => Draft::new(&[ANSWER, small], 0),
+            64..68 => peer.stream(STREAM, len.min(30_000)),
+            68 => peer.stream(STREAM_END, 0),
+            69 => Draft::new(&[STREAM_GRANT, len as u64], 0),
             _ => {
                 let kind = self.pick(&[MATCHED, DECLINED, RESEND, DATA, TAKEN, PLACED]);
                 let (key, len) = (self.key(), len as u64);
@@ -260,7 +263,7 @@ impl Script<'_> {
             3 => self.len() as u64,
             4 => self.key(),
             5 => u64::from_le_bytes(std::array::from_fn(|_| self.byte())),
-            6 => return draft.words[0] = draft.words[0] & !0xFF | self.below(22) as u64,
+            6 => return draft.words[0] = draft.words[0] & !0xFF | self.below(26) as u64,
             7 => return draft.words.resize(1 + self.below(9), 0),
             8 => return draft.payload += 1,
             _ => return draft.payload = self.len(),

@@ -49,6 +49,7 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
         {
             let len = payload.len();
             order.next = order.next.wrapping_add(1);
+            let envelope = state.attributed(envelope, from);
             state
                 .operations
                 .stats
@@ -92,6 +93,16 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
 
 // The short path passes envelopes on as two words. As a struct they would go through memory.
 impl State {
+    #[inline(always)]
+    fn attributed(&self, envelope: Envelope, from: Endpoint) -> Envelope {
+        let source = if self.numbers_sources {
+            from.0
+        } else {
+            envelope.source
+        };
+        Envelope { source, ..envelope }
+    }
+
     #[inline(always)]
     fn flow_after_match(&self) -> Flow {
         if self.posted.is_empty() {
@@ -243,9 +254,21 @@ impl State {
         &mut self,
         from: Endpoint,
         link: LinkKind,
-        frame: Frame,
+        mut frame: Frame,
         body: landing::Payload,
     ) -> Handled {
+        if let Frame::Short(envelope)
+        | Frame::First {
+            message: Message { envelope, .. },
+            ..
+        }
+        | Frame::Offer {
+            message: Message { envelope, .. },
+            ..
+        } = &mut frame
+        {
+            *envelope = self.attributed(*envelope, from);
+        }
         let (peer, payload) = (&mut self.peers[from.index()], body.unplaced());
         match frame {
             Frame::Short(envelope) => {
@@ -325,6 +348,9 @@ impl State {
             Frame::Access(access) => self.serve(from, link, access, body)?,
             Frame::Fetched { number, offset } => self.fetched(from, number, offset, body)?,
             Frame::Concluded { number, withheld } => self.concluded(from, number, withheld)?,
+            Frame::Stream { .. } => self.stream_arrived(from, link, payload)?,
+            Frame::StreamEnd => self.stream_ended(from),
+            Frame::StreamGrant { bytes } => self.stream_granted(from, bytes),
         }
         Ok(())
     }

@@ -19,13 +19,17 @@ const WATCH_AFTER: Duration = Duration::from_millis(250);
 
 impl State {
     fn fail_where(&mut self, error: &Error, affected: impl Fn(&Operation) -> bool) {
+        self.end_where(&Status::failed(error), affected);
+    }
+
+    fn end_where(&mut self, status: &Status, affected: impl Fn(&Operation) -> bool) {
         let all = self.operations.table.iter();
         let keys: Vec<_> = all
             .filter(|(_, operation)| affected(operation))
             .map(|(key, _)| key)
             .collect();
         for key in keys {
-            self.operations.end(key, Status::failed(error));
+            self.operations.end(key, status.clone());
         }
     }
 
@@ -51,6 +55,9 @@ impl State {
         peer.path = Path::Closed(error.clone());
         peer.short_limit = 0;
         (peer.sends, peer.pushes, peer.pulls, peer.target) = Default::default();
+        if let Some(stream) = &mut peer.stream {
+            stream.abandon_writes();
+        }
         let (accesses, departing) = (peer.origin.abandon(), std::mem::take(&mut peer.departing));
         for notice in std::mem::take(&mut peer.notices) {
             // Bytes that were read are in place, whether or not the peer hears of it.
@@ -66,11 +73,16 @@ impl State {
             }
         }
         self.fail_where(&error, |operation| {
-            let sends_frames = matches!(
+            let needs_path = matches!(
                 operation.stage,
-                Stage::Sending(_) | Stage::Offered(..) | Stage::Pulling(..) | Stage::Accessing
+                Stage::Sending(_)
+                    | Stage::Offered(..)
+                    | Stage::Pulling(..)
+                    | Stage::Accessing
+                    | Stage::Writing
+                    | Stage::Watching
             );
-            operation.peer == Some(to) && sends_frames
+            operation.peer == Some(to) && needs_path
         });
         departing
             .into_iter()
@@ -79,7 +91,7 @@ impl State {
         self.mark_busy(to);
     }
 
-    /// Ends whatever involves the peer. Its whole eager messages that wait here stay.
+    /// Ends whatever involves the peer. Its whole eager messages and stream bytes that wait here stay.
     pub(super) fn lose(&mut self, from: Endpoint, error: Error) {
         let peer = &mut self.peers[from.index()];
         if std::mem::replace(&mut peer.is_lost, true) {
@@ -93,6 +105,7 @@ impl State {
         self.fail_where(&error, |operation| {
             operation.peer == Some(from) && matches!(operation.stage, Stage::Filling)
         });
+        self.review_stream(from);
         self.lost.push(from);
     }
 
@@ -155,6 +168,36 @@ impl<L: Link> Engine<L> {
         }
     }
 
+    /// An operation that fails when the peer can no longer be reached, and otherwise never ends.
+    pub fn await_failure(&mut self, peer: Endpoint, token: Token) -> Started {
+        if let Some(error) = self.state.peers[peer.index()].failure() {
+            return Started::Finished(Status::failed(error));
+        }
+        let watch = Operation::new(Stage::Watching, Buffer::empty(), Some(peer));
+        let watch = self.state.operations.table.insert(watch);
+        self.state.operations.hand_over(watch, Some(token))
+    }
+
+    /// Cancels those operations, and all receives that have no message.
+    pub fn cancel_waiting(&mut self) {
+        for receiver in self.state.posted.take_all(|_| true) {
+            let receive = self.state.operation_of(receiver);
+            self.state.operations.end(receive, Status::Cancelled);
+        }
+        let is_watching = |operation: &Operation| matches!(operation.stage, Stage::Watching);
+        self.state.end_where(&Status::Cancelled, is_watching);
+    }
+
+    /// Whether the request to close has ended.
+    pub fn has_closed(&mut self) -> bool {
+        let State {
+            closing,
+            operations,
+            ..
+        } = &mut self.state;
+        closing.is_some_and(|close| operations.active(close).is_none())
+    }
+
     pub(super) fn open_watches(&mut self, now: Instant) {
         let fresh = self
             .state
@@ -186,7 +229,7 @@ impl<L: Link> Engine<L> {
         let is_moving = |operation: &Operation| {
             !matches!(
                 operation.stage,
-                Stage::Posted(_) | Stage::Closing | Stage::Ended(_)
+                Stage::Posted(_) | Stage::Watching | Stage::Closing | Stage::Ended(_)
             )
         };
         if operations.active(*close).is_some()
@@ -271,6 +314,8 @@ impl<L: Link> Engine<L> {
         orphans
             .into_iter()
             .for_each(|held| self.state.decline(held));
+        (0..self.state.peers.len() as u32)
+            .for_each(|peer| self.state.review_stream(Endpoint(peer)));
         self.serve_busy_peers();
         self.finish_closing();
         self.state.operations.hand_over(close, token)

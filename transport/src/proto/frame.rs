@@ -3,7 +3,7 @@
 //! A frame is a header of little-endian 64-bit words, then any payload. The first word is
 //! `sequence:32 zero:24 kind:8`. Frames that carry a message's start or an eager payload
 //! are numbered per peer and handled in that order, whichever lanes bring them. So are
-//! accesses to memory, apart from those. All others may be handled in any order.
+//! accesses to memory, and a stream's bytes, each apart from the rest. All others may be handled in any order.
 //! With several lanes a wrapper goes before the frame; see `lanes`.
 
 use std::ops::{Deref, Range};
@@ -16,6 +16,7 @@ use crate::slab::SlabKey;
 
 const WORD: usize = size_of::<u64>();
 pub(super) const SHORT_HEADER: usize = 3 * WORD;
+pub(super) const STREAM_HEADER: usize = WORD;
 /// Headers before a long payload are padded to this, so that in a ring the payload starts on a
 /// cache line of its own, which the polling reader leaves alone.
 pub(super) const LONG_HEADER: usize = 7 * WORD;
@@ -110,6 +111,15 @@ pub(super) enum Frame {
         number: u64,
         withheld: usize,
     },
+    /// The next bytes of the stream.
+    Stream {
+        is_padded: bool,
+    },
+    StreamEnd,
+    /// New credit for the stream.
+    StreamGrant {
+        bytes: usize,
+    },
 }
 
 /// The frames that are numbered together.
@@ -117,6 +127,7 @@ pub(super) enum Frame {
 pub(super) enum Series {
     Messages,
     Accesses,
+    Stream,
 }
 
 mod kind {
@@ -140,6 +151,10 @@ mod kind {
     pub const FLUSH: u8 = 18;
     pub const FETCHED: u8 = 19;
     pub const CONCLUDED: u8 = 20;
+    pub const STREAM: u8 = 21;
+    pub const PADDED_STREAM: u8 = 22;
+    pub const STREAM_END: u8 = 23;
+    pub const STREAM_GRANT: u8 = 24;
 }
 
 const IS_WIDE: u64 = 1 << 8;
@@ -195,6 +210,12 @@ pub(super) fn write_put(sequence: u32, place: Place, into: &mut [u8]) {
     write_words(&[first, place.region.to_bits(), place.offset as u64], into);
 }
 
+/// Writes the header of a [`Frame::Stream`] that is not padded.
+#[inline(always)]
+pub(super) fn write_stream(sequence: u32, into: &mut [u8]) {
+    write_words(&[first_word(kind::STREAM, sequence)], into);
+}
+
 /// Whether the frame is an access to memory, or answers one.
 pub(super) fn is_rma(frame: &[u8]) -> bool {
     matches!(frame.first(), Some(kind::PUT..=kind::CONCLUDED))
@@ -221,6 +242,7 @@ impl Frame {
                 Some(Series::Messages)
             }
             Self::Access(_) => Some(Series::Accesses),
+            Self::Stream { .. } | Self::StreamEnd => Some(Series::Stream),
             _ => None,
         }
     }
@@ -341,6 +363,10 @@ impl Frame {
             Self::Concluded { number, withheld } => {
                 with(kind::CONCLUDED, &[*number, *withheld as u64])
             }
+            Self::Stream { is_padded: false } => with(kind::STREAM, &[]),
+            Self::Stream { is_padded: true } => with(kind::PADDED_STREAM, &[0; 6]),
+            Self::StreamEnd => with(kind::STREAM_END, &[]),
+            Self::StreamGrant { bytes } => with(kind::STREAM_GRANT, &[*bytes as u64]),
         }
     }
 
@@ -477,6 +503,15 @@ impl Frame {
                 })
             }
             kind::FLUSH => Self::Access(Access::Flush),
+            kind::STREAM => {
+                payload = rest;
+                Self::Stream { is_padded: false }
+            }
+            kind::PADDED_STREAM => {
+                (_, payload) = read_words::<6>(rest)?;
+                Self::Stream { is_padded: true }
+            }
+            kind::STREAM_END => Self::StreamEnd,
             kind::FETCHED => {
                 let [number, offset];
                 ([number, offset], payload) = read_words(rest)?;
@@ -505,6 +540,7 @@ impl Frame {
                     kind::MATCHED => Self::Matched { send: key(word) },
                     kind::ASK => Self::Ask { cost: size(word)? },
                     kind::GRANT => Self::Grant { bytes: size(word)? },
+                    kind::STREAM_GRANT => Self::StreamGrant { bytes: size(word)? },
                     kind::ANSWER => Self::Answer { refused: word != 0 },
                     _ => return None,
                 }
@@ -526,14 +562,14 @@ mod tests {
 
         #[test]
         fn whatever_decodes_encodes_to_the_same_frame(
-            kind in 0u8..23,
+            kind in 0u8..27,
             sequence: u32,
             words in prop::collection::vec(prop_oneof![Just(0), 0..1u64 << 43, any::<u64>()], 0..13),
         ) {
             let all = std::iter::once(first_word(kind, sequence)).chain(words.iter().copied());
             let bytes: Vec<u8> = all.flat_map(u64::to_le_bytes).collect();
             let Some((frame, number, payload)) = Frame::decode(&bytes) else {
-                let valid = (kind::SHORT..=kind::CONCLUDED).contains(&kind)
+                let valid = (kind::SHORT..=kind::STREAM_GRANT).contains(&kind)
                     && (kind != kind::ATOMIC || words.get(2).is_some_and(|&code| (code as u8) < 6));
                 prop_assert!(!valid || words.len() < 6 || words.iter().any(|word| word >> 63 == 1));
                 return Ok(());

@@ -1,4 +1,4 @@
-//! The protocols: matching, eager and rendezvous transfers, remote memory access, flow control
+//! The protocols: matching, eager and rendezvous transfers, streams, remote memory access, flow control
 //! and failure.
 //!
 //! Nothing here makes a system call or reads a clock. A link hands frames to [`State`], which
@@ -23,12 +23,13 @@ mod push;
 mod receive;
 mod rma;
 mod send;
+mod stream;
 mod transfer;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use rucx_params::Config;
+use rucx_params::{Config, LinkKind};
 use rustc_hash::FxHashMap;
 
 use self::arrival::Arrivals;
@@ -40,6 +41,7 @@ use self::operation::Operations;
 use self::peer::{Path, Peer};
 use self::receive::{Held, Receiver};
 pub(crate) use self::rma::{Access, Place};
+pub(crate) use self::stream::Chunk;
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::link::Link;
@@ -86,6 +88,11 @@ struct State {
     /// Whether this is a turn of the helper in which it leaves messages alone.
     is_restricted: bool,
     deferred: VecDeque<Deferred>,
+    /// Whether a message's source is its sender's endpoint, whatever its envelope says.
+    numbers_sources: bool,
+    /// Peers whose streams may have something to read.
+    readable: Vec<Endpoint>,
+    has_newly_readable: bool,
 }
 
 impl State {
@@ -136,6 +143,9 @@ impl<L: Link> Engine<L> {
             accessed: Vec::new(),
             is_restricted: false,
             deferred: VecDeque::new(),
+            numbers_sources: false,
+            readable: Vec::new(),
+            has_newly_readable: false,
         };
         Self {
             lanes: Lanes::new(link),
@@ -156,6 +166,21 @@ impl<L: Link> Engine<L> {
     /// Makes a peer known. Nothing is opened until the first frame.
     pub fn add_endpoint(&mut self, address: Address) -> Endpoint {
         self.state.endpoint_of(address)
+    }
+
+    pub fn name_of(&self, peer: Endpoint) -> Option<u64> {
+        Some(self.state.peers.get(peer.index())?.address.name)
+    }
+
+    /// The link of the open way to a peer.
+    pub fn link_to(&self, to: Endpoint) -> Option<LinkKind> {
+        let peer = &self.state.peers[to.index()];
+        matches!(peer.path, Path::Open).then_some(peer.lane.kind)
+    }
+
+    /// From here on a message's source is its sender's endpoint, for callers that have no ranks.
+    pub fn number_sources(&mut self) {
+        self.state.numbers_sources = true;
     }
 
     /// Handles what has arrived and sends what can leave. Returns how much happened. `shortcut`

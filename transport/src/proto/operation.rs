@@ -28,6 +28,12 @@ pub(super) enum Stage {
     Offered(LinkKind, Protocol),
     /// A put, get, atomic or flush by frames.
     Accessing,
+    /// A stream's send, or its end.
+    Writing,
+    /// A stream's receive.
+    Reading,
+    /// It ends only by its peer's failure.
+    Watching,
     Closing,
     Ended(Status),
 }

@@ -146,7 +146,7 @@ impl<L: Link> Engine<L> {
     /// The queues take strict turns: a frame that found no room keeps its turn, or shorter ones
     /// could take every gap.
     fn send_data(&mut self, to: Endpoint) -> usize {
-        const QUEUES: usize = 4;
+        const QUEUES: usize = 5;
         let (mut steps, mut idle_turns) = (0, 0);
         let moves_messages = !self.state.is_restricted;
         while steps < BURST && idle_turns < QUEUES {
@@ -158,7 +158,9 @@ impl<L: Link> Engine<L> {
                 Turn::Send => (Step::Idle, Turn::Push),
                 Turn::Push => (Step::Idle, Turn::Access),
                 Turn::Access => (self.send_access(to), Turn::Answer),
-                Turn::Answer => (self.send_answer(to), Turn::Send),
+                Turn::Answer => (self.send_answer(to), Turn::Stream),
+                Turn::Stream if moves_messages => (self.write_next(to), Turn::Send),
+                Turn::Stream => (Step::Idle, Turn::Send),
             };
             let peer = &mut self.state.peers[to.index()];
             match step {

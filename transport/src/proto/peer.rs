@@ -11,6 +11,7 @@ use super::limits::Limits;
 use super::pull::Pulls;
 use super::push::Pushes;
 use super::rma;
+use super::stream::Stream;
 use crate::address::Address;
 use crate::error::Error;
 use crate::link::Lane;
@@ -62,6 +63,7 @@ pub(super) enum Turn {
     Push,
     Access,
     Answer,
+    Stream,
 }
 
 pub(super) struct Peer {
@@ -70,7 +72,7 @@ pub(super) struct Peer {
     pub lane: Lane,
     pub next_sent: u32,
     /// By [`Series`](super::frame::Series).
-    pub orders: [Order; 2],
+    pub orders: [Order; 3],
     pub wallet: Wallet,
     pub account: Account,
     /// Whether it is in `State::busy`.
@@ -94,6 +96,8 @@ pub(super) struct Peer {
     pub assembly: Option<Assembly>,
     pub origin: rma::Origin,
     pub target: rma::Target,
+    /// Made on first use, by either side.
+    pub stream: Option<Box<Stream>>,
     /// Whether one of its regions is reached by frames, and whether one is mapped.
     pub paths: [bool; 2],
     pub address: Address,
@@ -123,6 +127,7 @@ impl Peer {
             assembly: None,
             origin: rma::Origin::default(),
             target: rma::Target::default(),
+            stream: None,
             paths: [false; 2],
             address,
         }
@@ -133,6 +138,7 @@ impl Peer {
             || !self.pushes.is_empty()
             || self.origin.has_queue()
             || self.target.has_answers()
+            || self.stream.as_deref().is_some_and(Stream::has_writes)
     }
 
     pub fn has_work(&self) -> bool {

@@ -17,7 +17,7 @@ use crate::stats::{Direction, Protocol};
 const TINY_PAYLOAD: usize = TINY_FRAME - SHORT_HEADER;
 
 /// Up to this length a payload is copied in line. A longer one is the link's to copy as it likes.
-const INLINE_COPY: usize = 1024;
+pub(super) const INLINE_COPY: usize = 1024;
 
 impl State {
     /// Has `write` send a whole message under the next sequence number, if nothing is queued

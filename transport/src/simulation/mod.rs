@@ -4,6 +4,7 @@ mod lanes;
 mod memory;
 mod rma;
 mod scenarios;
+mod streams;
 mod traffic;
 
 use std::cell::RefCell;

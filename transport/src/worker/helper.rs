@@ -16,7 +16,7 @@ use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
 
-use super::Worker;
+use super::{Core, Worker};
 use crate::error::Error;
 use crate::system;
 
@@ -28,27 +28,48 @@ const FIRST_SLEEP: Duration = Duration::from_micros(200);
 /// Bounds how late the links' timers fire.
 const LONG_SLEEP: Duration = Duration::from_millis(50);
 
+/// How long to sleep on the links, given whether the last such sleep ran its full time.
+pub(super) fn sleep_time(slept_through: bool) -> Duration {
+    if slept_through {
+        LONG_SLEEP
+    } else {
+        FIRST_SLEEP
+    }
+}
+
 /// Ends the helper's sleep.
 pub(super) struct Bell {
-    event: OwnedFd,
-    alarm: OwnedFd,
+    pub event: OwnedFd,
+    pub alarm: OwnedFd,
     is_dismissed: AtomicBool,
 }
 
 impl Bell {
+    pub fn new() -> rustix::io::Result<Arc<Self>> {
+        let timer = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
+        Ok(Arc::new(Self {
+            event: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            alarm: timerfd_create(TimerfdClockId::Monotonic, timer)?,
+            is_dismissed: AtomicBool::new(false),
+        }))
+    }
+
+    /// Undoes any ringing, and returns whether the alarm had gone off.
+    pub fn silence(&self) -> bool {
+        let _ = rustix::io::read(&self.event, &mut [0u8; 8]);
+        rustix::io::read(&self.alarm, &mut [0u8; 8]).is_ok()
+    }
+
     #[cold]
     pub fn ring(&self) {
         let _ = rustix::io::write(&self.event, &1u64.to_ne_bytes());
     }
 
     /// Also silences an alarm that has gone off.
-    fn set_alarm(&self) {
+    pub fn set_alarm(&self, after: Duration) {
         let once = Itimerspec {
             it_interval: Timespec::default(),
-            it_value: Timespec {
-                tv_sec: 0,
-                tv_nsec: ALARM_AFTER.as_nanos() as _,
-            },
+            it_value: Timespec::try_from(after).expect("the time is short"),
         };
         timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once).expect("the time is valid");
     }
@@ -78,8 +99,23 @@ impl Snooze {
     pub fn postpone(&mut self, now: Instant) {
         if now.saturating_duration_since(self.postponed) >= POSTPONE_EVERY {
             self.postponed = now;
-            self.bell.set_alarm();
+            self.bell.set_alarm(ALARM_AFTER);
         }
+    }
+}
+
+impl Core {
+    /// Does a round of work. If there was none, it asks the links for a wake-up and returns true.
+    pub(super) fn work_before_sleep(&mut self, bell: &Arc<Bell>) -> bool {
+        self.engine.link().cancel_wakeup();
+        self.engine.hasten_link();
+        let events = self.engine.progress_in_background(Instant::now());
+        self.print_warnings();
+        let is_quiet = events == 0 && self.engine.link().request_wakeup();
+        self.sleeping_helper = is_quiet.then(|| bell.clone());
+        // The program's next poll then rings the bell, and takes what was kept for it.
+        self.polls_until_tend = 1;
+        is_quiet
     }
 }
 
@@ -94,14 +130,7 @@ impl Worker {
     /// calls no custom layout.
     pub fn start_helper(self: &Arc<Self>) -> Result<Helper, Error> {
         const ACTION: &str = "start the helper thread";
-        let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
-        let event = event.map_err(|cause| Error::system(ACTION, cause))?;
-        let alarm = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC);
-        let bell = Arc::new(Bell {
-            event,
-            alarm: alarm.map_err(|cause| Error::system(ACTION, cause))?,
-            is_dismissed: AtomicBool::new(false),
-        });
+        let bell = Bell::new().map_err(|cause| Error::system(ACTION, cause))?;
         self.core.lock().snooze = Some(Snooze {
             bell: bell.clone(),
             postponed: Instant::now(),
@@ -123,27 +152,15 @@ impl Worker {
             });
             let Some(mut core) = core else {
                 slept_through = false;
-                bell.set_alarm();
+                bell.set_alarm(ALARM_AFTER);
                 [_, is_alarmed] = bell.sleep(&bell.alarm, None);
                 continue;
             };
             is_alarmed = false;
-            core.sleeping_helper = None;
-            core.engine.link().cancel_wakeup();
-            core.engine.hasten_link();
-            let events = core.engine.progress_in_background(Instant::now());
-            core.print_warnings();
-            let is_quiet = events == 0 && core.engine.link().request_wakeup();
-            core.sleeping_helper = is_quiet.then(|| bell.clone());
-            // The program's next poll then rings the bell, and takes what was kept for it.
-            core.polls_until_tend = 1;
+            let is_quiet = core.work_before_sleep(bell);
             seen = Some(core.activity());
             drop(core);
-            let time = if slept_through {
-                LONG_SLEEP
-            } else {
-                FIRST_SLEEP
-            };
+            let time = sleep_time(slept_through);
             slept_through = is_quiet && bell.sleep(&links, Some(time)) == [false; 2];
         }
         self.core.lock().snooze = None;

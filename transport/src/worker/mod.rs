@@ -1,5 +1,6 @@
 //! The engine with its real links, a lock and a clock.
 
+mod doorbell;
 mod helper;
 mod rma;
 
@@ -10,6 +11,7 @@ use std::time::Instant;
 use rucx_params::{Config, LinkKind};
 use rustix::time::{ClockId, clock_gettime};
 
+pub(crate) use self::doorbell::Doorbell;
 pub use self::helper::Helper;
 use self::helper::{Bell, Snooze};
 use crate::address::{self, Address, Endpoint};
@@ -183,9 +185,13 @@ impl Worker {
         self.core.lock().engine.watch(peer);
     }
 
+    pub(crate) fn name(&self) -> u64 {
+        self.name
+    }
+
     /// Runs a call that may give a sleeping thread something to do.
     #[inline(always)]
-    fn act<R>(&self, call: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
+    pub(crate) fn act<R>(&self, call: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
         let result = call(&mut self.core.lock().engine);
         self.rouse_sleepers();
         result

@@ -83,7 +83,21 @@ impl Worker {
         let is_own = core.engine.find_endpoint(self.name) == Some(owner);
         let own = core.engine.own_window(key.id).filter(|_| is_own);
         drop(core);
-        let ticket = key.ticket.filter(|_| self.maps_regions && !is_own);
+        self.open_region_at(owner, key, own)
+    }
+
+    /// The same, but even an own region is mapped anew, so that the handle may outlive it.
+    pub(crate) fn open_region_apart(&self, owner: Endpoint, key: &RegionKey) -> RemoteRegion {
+        self.open_region_at(owner, key, None)
+    }
+
+    fn open_region_at(
+        &self,
+        owner: Endpoint,
+        key: &RegionKey,
+        own: Option<Window>,
+    ) -> RemoteRegion {
+        let ticket = key.ticket.filter(|_| self.maps_regions && own.is_none());
         let (mapping, obstacle) = match ticket.map(|ticket| memory::claim(&ticket, key.len)) {
             Some(Ok(mapping)) => (Some(mapping), None),
             Some(Err(cause)) if cause.kind() != io::ErrorKind::ConnectionRefused => {

@@ -1,0 +1,262 @@
+//! What all handles to one worker share, and the two ways of running an operation on it: to its
+//! end with a borrowed buffer, or as a request with an owned one.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use rucx_params::Config;
+
+use super::buffer::Loan;
+use super::report::{Mailbox, Reports, Slot};
+use super::request::{Queue, result_of};
+use super::{Error, Outcome, Request, Sink, Source};
+use crate::error::Error as Cause;
+use crate::request::{Started, Status, Token};
+use crate::wait::{Backoff, Pause};
+use crate::worker::{Doorbell, Worker};
+
+/// The context of all tagged messages.
+pub(super) const TAGGED: u64 = 1;
+/// The source of a message until its receiver numbers it.
+pub(super) const UNNUMBERED: u32 = u32::MAX;
+/// How long a worker that is dropped tries to finish its sends.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub(super) struct Driver {
+    pub core: Worker,
+    pub config: Config,
+    pub doorbell: Doorbell,
+    /// Both flags are set before a call that locks the engine, and read after one, which orders them.
+    is_closed: AtomicBool,
+    is_armed: AtomicBool,
+}
+
+/// Lives while the engine has a borrowed buffer, which unwinding would free.
+struct Borrowing;
+
+impl Drop for Borrowing {
+    fn drop(&mut self) {
+        eprintln!("rucx: a panic reached a blocking call whose buffer is still in use");
+        std::process::abort();
+    }
+}
+
+fn closed() -> Status {
+    Status::failed(&Cause::WorkerClosed)
+}
+
+impl Driver {
+    pub fn new(core: Worker, config: Config) -> Result<Arc<Self>, Error> {
+        core.act(|engine| engine.number_sources());
+        Ok(Arc::new(Self {
+            doorbell: core.doorbell().map_err(Error::of)?,
+            core,
+            config,
+            is_closed: AtomicBool::new(false),
+            is_armed: AtomicBool::new(false),
+        }))
+    }
+
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        !self.is_closed.load(Relaxed)
+    }
+
+    pub fn arm(&self) -> bool {
+        self.is_armed.store(true, Relaxed);
+        self.core.arm(&self.doorbell)
+    }
+
+    /// Follows each call that may have left work for a later progress.
+    #[inline(always)]
+    pub fn after_call(&self) {
+        if !self.is_open() {
+            // Another thread has closed the worker meanwhile.
+            self.core.act(|engine| engine.cancel_waiting());
+        }
+        if self.is_armed.load(Relaxed) && self.is_armed.swap(false, Relaxed) {
+            self.doorbell.ring();
+        }
+    }
+
+    pub fn progress(&self) -> usize {
+        self.core.poll(Reports)
+    }
+
+    /// Makes progress. If nothing happens it passes a little time, and returns how.
+    #[inline(always)]
+    pub fn step(&self, backoff: &mut Backoff) -> Option<Pause> {
+        if self.core.progress(Reports) > 0 {
+            *backoff = Backoff::default();
+            return None;
+        }
+        Some(self.core.idle(backoff, || true))
+    }
+
+    #[inline]
+    pub fn block_until(&self, mut is_over: impl FnMut() -> bool) {
+        let mut backoff = Backoff::default();
+        while !is_over() {
+            self.step(&mut backoff);
+        }
+    }
+
+    /// Runs an operation to its end. `start` gives it the token, and returns its status if it has
+    /// ended at once.
+    #[inline(always)]
+    fn run(&self, start: impl FnOnce(Token) -> Option<Status>) -> Result<Outcome, Error> {
+        if !self.is_open() {
+            return result_of(closed());
+        }
+        let (mailbox, borrowing) = (Mailbox::new(), Borrowing);
+        // SAFETY: this returns only once the mailbox is filled, and `borrowing` stops any unwinding.
+        let at_once = start(unsafe { mailbox.token() });
+        self.after_call();
+        if at_once.is_none() {
+            self.block_until(|| mailbox.is_filled());
+        }
+        std::mem::forget(borrowing);
+        result_of(at_once.unwrap_or_else(|| mailbox.into_status()))
+    }
+
+    /// `start` gives the loan to an operation that only reads it, and to nothing else.
+    #[inline(always)]
+    pub fn run_from(
+        &self,
+        source: &(impl Source + ?Sized),
+        start: impl FnOnce(Loan, Token) -> Option<Status>,
+    ) -> Result<Outcome, Error> {
+        // SAFETY: the borrow lasts until the operation has ended.
+        let loan = unsafe { Loan::of_source(source) };
+        self.run(|token| start(loan, token))
+    }
+
+    /// `start` gives the loan to an operation, and to nothing else.
+    #[inline(always)]
+    pub fn run_into(
+        &self,
+        sink: &mut (impl Sink + ?Sized),
+        start: impl FnOnce(Loan, Token) -> Option<Status>,
+    ) -> Result<Outcome, Error> {
+        // SAFETY: the borrow lasts until the operation has ended.
+        let loan = unsafe { Loan::of_sink(sink) };
+        self.run(|token| start(loan, token))
+    }
+
+    /// `attempt` copies the loan out and returns what it has done, or leaves it alone.
+    #[inline(always)]
+    pub fn try_from(
+        &self,
+        source: &(impl Source + ?Sized),
+        attempt: impl FnOnce(Loan) -> Option<Status>,
+    ) -> Option<Status> {
+        // SAFETY: the loan is not used after the call.
+        let loan = unsafe { Loan::of_source(source) };
+        self.is_open().then(|| attempt(loan))?
+    }
+
+    /// Starts a request. `start` gets the buffer in the place where it stays until the end.
+    pub fn start<B: Send + 'static>(
+        self: &Arc<Self>,
+        buffer: B,
+        queue: Option<Queue>,
+        start: impl FnOnce(&mut B, Token) -> Option<Status>,
+    ) -> Request<B> {
+        match self.is_open() {
+            true => self.start_regardless(buffer, queue, start),
+            false => Request::ended(closed(), buffer),
+        }
+    }
+
+    fn start_regardless<B: Send + 'static>(
+        self: &Arc<Self>,
+        buffer: B,
+        queue: Option<Queue>,
+        start: impl FnOnce(&mut B, Token) -> Option<Status>,
+    ) -> Request<B> {
+        let slot = Slot::new(Status::InProgress, Some(Box::new(buffer)));
+        let (token, mut contents) = (slot.owning_token(), slot.contents());
+        let buffer = contents
+            .buffer
+            .as_mut()
+            .and_then(|held| held.downcast_mut());
+        let at_once = start(buffer.expect("it was just put there"), token);
+        drop(contents);
+        if let Some(status) = at_once {
+            // SAFETY: the engine never reports the token of an operation that has ended at once.
+            unsafe { Slot::end(token, status) };
+        }
+        self.after_call();
+        Request::lent(slot, self.clone(), queue)
+    }
+
+    /// As [`Driver::run_from`], as a request.
+    pub fn start_from<B: Source + Send + 'static>(
+        self: &Arc<Self>,
+        source: B,
+        start: impl FnOnce(Loan, Token) -> Option<Status>,
+    ) -> Request<B> {
+        self.start(source, None, |source, token| {
+            // SAFETY: the slot keeps the buffer untouched until the operation has ended.
+            start(unsafe { Loan::of_source(source) }, token)
+        })
+    }
+
+    /// As [`Driver::run_into`], as a request.
+    pub fn start_into<B: Sink + Send + 'static>(
+        self: &Arc<Self>,
+        sink: B,
+        queue: Option<Queue>,
+        start: impl FnOnce(Loan, Token) -> Option<Status>,
+    ) -> Request<B> {
+        self.start(sink, queue, |sink, token| {
+            // SAFETY: the slot keeps the buffer untouched until the operation has ended.
+            start(unsafe { Loan::of_sink(sink) }, token)
+        })
+    }
+
+    pub fn cancel(&self, queue: Queue, token: Token) {
+        self.core.act(|engine| match queue {
+            Queue::Receives(pattern) => engine.cancel_by_token(pattern, token),
+            Queue::Reads(from) => engine.cancel_read(from, token),
+        });
+        self.after_call();
+    }
+
+    pub fn close(self: &Arc<Self>) -> Request<()> {
+        if self.is_closed.swap(true, Relaxed) {
+            return Request::ended(closed(), ());
+        }
+        self.start_regardless((), None, |(), token| {
+            self.begin_closing(Some(token)).finished()
+        })
+    }
+
+    fn begin_closing(&self, token: Option<Token>) -> Started {
+        self.core.act(|engine| {
+            engine.cancel_waiting();
+            engine.close(token)
+        })
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        if !self.is_closed.swap(true, Relaxed) {
+            self.begin_closing(None);
+        }
+        let deadline = Instant::now() + LINGER;
+        self.block_until(|| {
+            self.core.act(|engine| engine.has_closed()) || Instant::now() >= deadline
+        });
+        self.progress();
+        if self.config.verbose > 0 {
+            (self.core.describe_routes().iter()).for_each(|route| super::worker::warn(route));
+        }
+        if self.config.stats {
+            (self.core.stats().lines().iter()).for_each(|line| eprintln!("rucx stats: {line}"));
+        }
+    }
+}

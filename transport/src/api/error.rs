@@ -1,0 +1,87 @@
+//! The one error type of the public interface.
+
+use std::io;
+
+use crate::error::Error as Cause;
+
+/// A failure. Its text names the peer, the link and the cause, as far as they apply.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text}")]
+pub struct Error {
+    kind: ErrorKind,
+    text: Box<str>,
+}
+
+/// What a program can tell failures apart by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The peer cannot be reached, has ended, or has broken the protocol.
+    PeerLost,
+    /// The peer will never take this: it has closed, or its region is gone.
+    Refused,
+    /// The buffer holds only the start of a message, or a stream ends inside an element.
+    Truncated,
+    /// The request was cancelled, or its worker closed while it waited.
+    Cancelled,
+    /// The worker has been closed, or the stream finished.
+    Closed,
+    /// A parameter, address, key, tag, datatype or offset is wrong.
+    InvalidInput,
+    /// The peer runs a release with another wire format.
+    Version,
+    /// The operating system refused something.
+    System,
+}
+
+impl Error {
+    /// The class of this failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    #[cold]
+    pub(super) fn new(kind: ErrorKind, text: impl ToString) -> Self {
+        let text = text.to_string().into();
+        Self { kind, text }
+    }
+
+    pub(super) fn invalid(text: impl ToString) -> Self {
+        Self::new(ErrorKind::InvalidInput, text)
+    }
+
+    pub(super) fn of(cause: Cause) -> Self {
+        let kind = match cause {
+            Cause::Unreachable { .. } | Cause::PeerLost { .. } | Cause::Protocol { .. } => {
+                ErrorKind::PeerLost
+            }
+            Cause::Declined { .. } | Cause::Barred { .. } | Cause::Refused { .. } => {
+                ErrorKind::Refused
+            }
+            Cause::BadAddress
+            | Cause::BadKey
+            | Cause::BadTag { .. }
+            | Cause::ForeignEndpoint
+            | Cause::OutOfBounds { .. }
+            | Cause::Misaligned { .. } => ErrorKind::InvalidInput,
+            Cause::PartialElement { .. } => ErrorKind::Truncated,
+            Cause::StreamFinished | Cause::WorkerClosed => ErrorKind::Closed,
+            Cause::Version { .. } => ErrorKind::Version,
+            Cause::System { .. } => ErrorKind::System,
+        };
+        Self::new(kind, cause)
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind {
+            ErrorKind::PeerLost => io::ErrorKind::ConnectionAborted,
+            ErrorKind::Refused | ErrorKind::Closed => io::ErrorKind::BrokenPipe,
+            ErrorKind::Truncated => io::ErrorKind::UnexpectedEof,
+            ErrorKind::InvalidInput => io::ErrorKind::InvalidInput,
+            ErrorKind::Cancelled | ErrorKind::Version | ErrorKind::System => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}

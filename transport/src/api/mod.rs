@@ -1,0 +1,23 @@
+//! The public, safe face of the engine.
+
+mod buffer;
+mod driver;
+mod endpoint;
+mod error;
+mod link;
+mod listener;
+mod region;
+mod report;
+mod request;
+mod stream;
+mod worker;
+
+pub use buffer::{Datatype, Sink, Source, Typed};
+pub use endpoint::{Endpoint, PeerId};
+pub use error::{Error, ErrorKind};
+pub use link::{Capabilities, Link};
+pub use listener::Listener;
+pub use region::{Atomic, Region, RemoteRegion, Word};
+pub use request::{Outcome, Request, Status, Watch};
+pub use stream::{Fill, Fragment, Stream};
+pub use worker::Worker;

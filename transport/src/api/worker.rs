@@ -1,0 +1,243 @@
+//! One process's end of all its connections.
+
+use std::fmt;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rucx_params::Config;
+
+use super::buffer::Loan;
+use super::driver::{Driver, TAGGED};
+use super::endpoint::engine_tag;
+use super::request::Queue;
+use super::{Endpoint, Error, Outcome, PeerId, Request, Sink};
+use crate::address::{self, Address};
+use crate::error::Error as Cause;
+use crate::lock::Threading;
+use crate::message::Pattern;
+use crate::request::{Status, Token};
+use crate::wait::{Backoff, Pause};
+use crate::worker::{self as raw, Identity};
+
+/// One end of any number of connections. Its clones are handles to the same worker, and any thread
+/// may call it.
+///
+/// A worker has no thread that moves data. That happens while some thread is in a blocking call, in
+/// [`Request::wait`], in [`progress`](Self::progress) or in [`wait`](Self::wait).
+///
+/// The worker ends when its last handle is dropped, counting endpoints, regions and requests. Unless
+/// [`close`](Self::close) is done by then, it tries for a second to finish its sends.
+#[derive(Clone)]
+pub struct Worker(pub(super) Arc<Driver>);
+
+pub(super) fn warn(warning: &str) {
+    eprintln!("rucx: {warning}");
+}
+
+fn read_parameters(parameters: &[(&str, &str)]) -> Result<Config, Error> {
+    let variable = |name: &str| format!("RUCX_{}", name.to_ascii_uppercase());
+    let mut environment: Vec<_> = (parameters.iter().rev())
+        .map(|&(name, value)| (variable(name), value.to_owned()))
+        .collect();
+    let resolve =
+        |environment: &[_]| rucx_params::resolve(&|_| None, environment).map_err(Error::invalid);
+    if let Some(unknown) = resolve(&environment)?.warnings.first() {
+        return Err(Error::invalid(unknown.replace(" is ignored", "")));
+    }
+    let text = |bytes: std::ffi::OsString| bytes.to_string_lossy().into_owned();
+    // The first entry of a name counts.
+    environment.extend(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
+    let resolved = resolve(&environment)?;
+    resolved.warnings.iter().for_each(|warning| warn(warning));
+    Ok(resolved.config)
+}
+
+/// What a receive or probe accepts.
+#[derive(Clone, Copy)]
+struct Wanted {
+    pattern: Pattern,
+    from: Option<address::Endpoint>,
+}
+
+impl Worker {
+    /// Starts a worker, with the parameters that `RUCX_*` variables set.
+    pub fn new() -> Result<Self, Error> {
+        Self::with_parameters(&[])
+    }
+
+    /// The same, with names and values that come before the environment's.
+    ///
+    /// ```
+    /// let worker = rucx::Worker::with_parameters(&[("devices", "lo"), ("peer_timeout", "5s")])?;
+    /// # Ok::<(), rucx::Error>(())
+    /// ```
+    pub fn with_parameters(parameters: &[(&str, &str)]) -> Result<Self, Error> {
+        let config = read_parameters(parameters)?;
+        let host = rustix::system::uname();
+        let identity = Identity {
+            name: u64::from_ne_bytes(address::random().map_err(Error::of)?),
+            label: format!(
+                "the worker on {} (pid {})",
+                host.nodename().to_string_lossy(),
+                std::process::id()
+            ),
+            local_peers: 1,
+            warn,
+        };
+        let core = raw::Worker::new(&config, identity, Threading::CONCURRENT).map_err(Error::of)?;
+        Driver::new(core, config).map(Self)
+    }
+
+    /// What a peer needs for [`connect`](Self::connect). It holds a secret key, so whoever can read
+    /// it can become a peer.
+    pub fn address(&self) -> &[u8] {
+        self.0.core.address()
+    }
+
+    /// The endpoint of the worker with that address, which may be this one. The call does not wait:
+    /// if the peer cannot be reached, operations and [`Endpoint::on_error`] say so. Only one of two
+    /// workers needs to connect.
+    pub fn connect(&self, address: &[u8]) -> Result<Endpoint, Error> {
+        let address = Address::decode(address).map_err(Error::of)?;
+        let peer = self.0.core.act(|engine| {
+            let peer = engine.add_endpoint(address);
+            engine.watch(peer);
+            peer
+        });
+        Ok(self.endpoint(PeerId(peer)))
+    }
+
+    /// The endpoint of a peer that one of this worker's receives has named.
+    ///
+    /// # Panics
+    /// It may if `peer` comes from another worker.
+    pub fn endpoint(&self, peer: PeerId) -> Endpoint {
+        let name = self.0.core.act(|engine| engine.name_of(peer.0));
+        Endpoint {
+            driver: self.0.clone(),
+            peer: peer.0,
+            name: name.expect("the peer is one of this worker's"),
+        }
+    }
+
+    #[inline(always)]
+    fn wanted(&self, from: Option<&Endpoint>, tag: Option<u32>) -> Result<Wanted, Cause> {
+        if from.is_some_and(|from| !Arc::ptr_eq(&from.driver, &self.0)) {
+            return Err(Cause::ForeignEndpoint);
+        }
+        let (from, tag) = (from.map(|from| from.peer), tag.map(engine_tag).transpose()?);
+        let pattern = Pattern::new(TAGGED, from.map(|from| from.0), tag);
+        Ok(Wanted { pattern, from })
+    }
+
+    #[inline(always)]
+    fn post(&self, Wanted { pattern, from }: Wanted, loan: Loan, token: Token) -> Option<Status> {
+        let core = &self.0.core;
+        match loan.block() {
+            Some(block) => (core.receive_block(pattern, from, block, token)).map(Status::Done),
+            None => (core.receive(pattern, from, loan.into_buffer(), Some(token))).finished(),
+        }
+    }
+
+    /// Waits for the oldest message from that peer with that tag; `None` accepts any. The loss of a
+    /// named peer fails the receive, but one from any peer goes on waiting.
+    #[inline]
+    pub fn receive(
+        &self,
+        from: Option<&Endpoint>,
+        tag: Option<u32>,
+        buffer: &mut (impl Sink + ?Sized),
+    ) -> Result<Outcome, Error> {
+        let wanted = self.wanted(from, tag).map_err(Error::of)?;
+        (self.0).run_into(buffer, |loan, token| self.post(wanted, loan, token))
+    }
+
+    /// The same as a request. Receives get their messages in the order in which they were started.
+    pub fn start_receive<B: Sink + Send + 'static>(
+        &self,
+        from: Option<&Endpoint>,
+        tag: Option<u32>,
+        buffer: B,
+    ) -> Request<B> {
+        match self.wanted(from, tag) {
+            Ok(wanted) => {
+                let queue = Some(Queue::Receives(wanted.pattern));
+                (self.0).start_into(buffer, queue, |loan, token| self.post(wanted, loan, token))
+            }
+            Err(cause) => Request::ended(Status::failed(&cause), buffer),
+        }
+    }
+
+    /// Describes the message that such a receive would get now, if any. It makes no progress.
+    pub fn probe(
+        &self,
+        from: Option<&Endpoint>,
+        tag: Option<u32>,
+    ) -> Result<Option<Outcome>, Error> {
+        let Wanted { pattern, from } = self.wanted(from, tag).map_err(Error::of)?;
+        let found = self.0.core.probe(pattern, from).map_err(Error::of)?;
+        Ok(found.map(Outcome::of))
+    }
+
+    /// The endpoints whose [streams](Endpoint::stream) have bytes that no receive waits for, or an end
+    /// or a failure that none has met. It makes no progress.
+    pub fn readable(&self) -> Vec<Endpoint> {
+        let peers = self.0.core.act(|engine| engine.readable().to_vec());
+        (peers.into_iter().map(|peer| self.endpoint(PeerId(peer)))).collect()
+    }
+
+    /// Done when all earlier puts, gets and atomics are complete, here and at their targets.
+    pub fn flush(&self) -> Request<()> {
+        (self.0).start((), None, |(), token| {
+            self.0.core.flush(Some(token)).finished()
+        })
+    }
+
+    /// Cancels the receives that wait, drops what has arrived unread, and refuses new operations. Done
+    /// when the earlier sends have left. Peers learn of it once all handles are dropped, as a loss;
+    /// only [`Stream::finish`](crate::Stream::finish) gives a stream a clean end.
+    pub fn close(&self) -> Request<()> {
+        self.0.close()
+    }
+
+    /// Moves data and runs callbacks without waiting. Returns whether anything happened.
+    pub fn progress(&self) -> bool {
+        self.0.progress() > 0
+    }
+
+    /// The same, but waits up to about `timeout` for something to happen. It spins at first, and
+    /// then sleeps. A progress thread is a loop around this.
+    pub fn wait(&self, timeout: Duration) -> bool {
+        let (mut backoff, mut since) = (Backoff::default(), None);
+        while let Some(pause) = self.0.step(&mut backoff) {
+            // The spins are few, and a look at the clock would slow each.
+            if pause != Pause::Spun && since.get_or_insert_with(Instant::now).elapsed() >= timeout {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Prepares an event loop's sleep on the worker's [descriptor](AsFd). Returns false if there is
+    /// work, in which case the loop calls [`progress`](Self::progress) and tries again.
+    ///
+    /// After true, the descriptor becomes readable when a peer sends, when another thread starts an
+    /// operation, and at least every 50 ms for the worker's timers. It stays so until the next call.
+    pub fn arm(&self) -> bool {
+        self.0.arm()
+    }
+}
+
+/// The descriptor that [`Worker::arm`] prepares. It is only to be polled.
+impl AsFd for Worker {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.doorbell.as_fd()
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Worker").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,123 @@
+//! Statuses, callbacks, and the fate of buffers.
+
+use std::sync::Arc;
+use std::sync::mpsc::channel;
+
+use rucx::{ErrorKind, Fill, Link, Status};
+
+use crate::{beside, bounded, drive, drive_until, on_each_link, pair, random_bytes};
+
+/// A buffer whose owner can tell whether it has been freed.
+struct Counted(Vec<u8>, #[expect(dead_code)] Arc<()>);
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl AsMut<[u8]> for Counted {
+    fn as_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}
+
+#[test]
+fn a_status_is_read_while_another_thread_makes_the_progress() {
+    on_each_link(&[], |a, b| {
+        let receive = b.worker.start_receive(None, None, vec![0; 1 << 20]);
+        let (watch, (done, callback)) = (receive.watch(), channel());
+        receive.on_end(move |result, buffer| done.send((result, buffer)).unwrap());
+        assert_eq!(watch.status(), Status::InProgress);
+        beside(b, || {
+            a.peer.send(3, &random_bytes(1 << 20)).unwrap();
+            while watch.status() == Status::InProgress {
+                std::thread::yield_now();
+            }
+        });
+        let (result, buffer) = callback.recv().unwrap();
+        assert_eq!(watch.status(), Status::Done(result.unwrap()));
+        assert!(buffer == random_bytes(1 << 20));
+    });
+}
+
+#[test]
+fn a_dropped_or_leaked_request_keeps_its_buffer_until_the_operation_ends() {
+    on_each_link(&[], |a, b| {
+        let (data, count) = (random_bytes(1 << 20), Arc::new(()));
+        drop(a.peer.start_send(0, Counted(data.clone(), count.clone())));
+        std::mem::forget(a.peer.start_send(1, data.clone()));
+        drop(
+            b.worker
+                .start_receive(None, Some(2), Counted(vec![0; 9], count.clone())),
+        );
+        assert_eq!(Arc::strong_count(&count), 3);
+        for tag in [0, 1] {
+            let receive = b.worker.start_receive(None, Some(tag), vec![0; data.len()]);
+            drive(&[a, b], &receive);
+            assert!(receive.wait().1 == data);
+        }
+        drop(a.peer.start_send(2, [1; 9]));
+        drive_until(&[a, b], || Arc::strong_count(&count) == 1);
+    });
+}
+
+#[test]
+fn a_dropped_worker_frees_the_buffers_that_no_peer_can_reach() {
+    bounded(|| {
+        let ([a, _b], [idle, offered]) = (pair(Link::Shm, &[]), [(); 2].map(|()| Arc::new(())));
+        drop(
+            a.worker
+                .start_receive(None, None, Counted(vec![0; 9], idle.clone())),
+        );
+        drop(
+            a.peer
+                .stream()
+                .start_receive(Counted(vec![0; 9], idle.clone()), Fill::All),
+        );
+        drop(
+            a.peer
+                .start_send(0, Counted(vec![0; 1 << 20], offered.clone())),
+        );
+        drop(a);
+        assert_eq!([&idle, &offered].map(Arc::strong_count), [1, 2]);
+    });
+}
+
+#[test]
+fn a_cancelled_receive_leaves_the_message_to_the_next() {
+    on_each_link(&[], |a, b| {
+        let [first, second] = [(); 2].map(|()| b.worker.start_receive(None, None, [0]));
+        first.cancel();
+        drop(a.peer.start_send(0, [5]));
+        drive(&[a, b], &second);
+        assert_eq!(first.status(), Status::Cancelled);
+        assert_eq!(first.wait().0.unwrap_err().kind(), ErrorKind::Cancelled);
+        second.cancel();
+        assert_eq!(second.wait().1, [5]);
+    });
+}
+
+#[test]
+fn closing_cancels_receives_waits_for_sends_and_refuses_the_rest() {
+    bounded(|| {
+        let [a, b] = pair(Link::Shm, &[]);
+        let receive = a.worker.start_receive(None, None, [0]);
+        let send = a.peer.start_send(0, random_bytes(1 << 20));
+        a.peer.on_error(|error| panic!("{error}"));
+        let close = a.worker.close();
+        drive(&[&a], &receive);
+        assert_eq!(
+            (receive.status(), close.status()),
+            (Status::Cancelled, Status::InProgress)
+        );
+        assert_eq!(a.peer.send(0, b"").unwrap_err().kind(), ErrorKind::Closed);
+        assert_eq!(
+            a.worker.close().wait().0.unwrap_err().kind(),
+            ErrorKind::Closed
+        );
+        beside(&a, || b.worker.receive(None, None, &mut vec![0; 1 << 20])).unwrap();
+        drive(&[&a, &b], &close);
+        assert!(send.wait().0.is_ok() && close.wait().0.is_ok());
+    });
+}
