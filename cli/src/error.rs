@@ -70,6 +70,9 @@ pub enum Error {
     )]
     DelimiterInValue(OsString),
 
+    #[error(transparent)]
+    Perf(crate::perf::Error),
+
     #[error("cannot find where this program is installed: {0}")]
     OwnPath(io::Error),
 

@@ -13,6 +13,7 @@ mod libraries;
 mod manual;
 mod open_mpi;
 mod output;
+mod perf;
 mod preload;
 mod run;
 mod search_path;
@@ -75,6 +76,19 @@ variables, and preload a wrapper that corrects faults of Open MPI's. On Open MPI
         args: Vec<OsString>,
     },
 
+    /// Time messages, streams, puts, gets and atomics between two processes, with no MPI.
+    #[command(after_help = "\
+Examples:
+  rucx perf
+  RUCX_TLS=tcp rucx perf tag stream --sizes 8,64k --plot tcp.svg
+
+  rucx perf --listen 0.0.0.0:7000          # on h1; whoever reaches the port first is served
+  rucx perf --connect h1:7000 --csv        # on h2
+
+Latency is half a round trip for tag and stream, and the time until one access is complete for the
+others. Rate and bandwidth are measured with up to 64 operations under way.")]
+    Perf(perf::Options),
+
     /// Print a script that completes rucx's commands and options.
     #[command(after_help = "\
 Example:
@@ -109,6 +123,7 @@ fn main() -> ExitCode {
         Command::Run { shmem, args } => {
             run::exec_launcher(&args, shmem).map(|never| match never {})
         }
+        Command::Perf(options) => perf::run(&options).map_err(Error::Perf),
         Command::Completions { shell } => output::print(completions::script(shell, visible())),
         Command::Manual => (manual::page(visible()).map_err(Error::Output)).and_then(output::print),
     };
