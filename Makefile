@@ -37,7 +37,7 @@ stage: build
 
 build: setup-build
 	scripts/check-host
-	scripts/cargo build --release --locked --target-dir target -p rucx-component -p rucx-preload -p rucx-cli
+	scripts/cargo build --release --locked --target-dir target -p rucx-component -p rucx-preload -p rucx-probe -p rucx-cli
 
 demo: stage
 	scripts/demo

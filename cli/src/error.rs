@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rucx_params::ParamError;
+
 use crate::open_mpi;
 
 #[derive(Debug, thiserror::Error)]
@@ -70,6 +72,27 @@ pub enum Error {
     )]
     DelimiterInValue(OsString),
 
+    #[error("{0} is missing; install rucx again")]
+    Incomplete(PathBuf),
+
+    #[error(
+        "Open MPI cannot load the components in {0}, and says: {1}; install rucx again with this Open MPI on PATH"
+    )]
+    NotLoaded(PathBuf, String),
+
+    #[error("{}{cause}", place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default())]
+    Parameter {
+        cause: ParamError,
+        /// `PATH:LINE`, if the value is in a parameter file.
+        place: Option<String>,
+    },
+
+    #[error(transparent)]
+    Engine(#[from] rucx::raw::Error),
+
+    #[error("{0} of these checks found something broken")]
+    Broken(usize),
+
     #[error(transparent)]
     Perf(crate::perf::Error),
 
@@ -78,6 +101,23 @@ pub enum Error {
 
     #[error("cannot write to standard output: {0}")]
     Output(io::Error),
+}
+
+impl Error {
+    /// The message in two parts, with a fix also where the message has none.
+    pub fn problem_and_fix(&self) -> (String, String) {
+        let message = self.to_string();
+        let fix = match self {
+            Self::OtherMpi(..) | Self::OtherSeries(..) => "put Open MPI 4.1 or 5.0 first on PATH",
+            Self::Launch(..) | Self::NotReported(..) => "see that this program runs by itself",
+            Self::Parameter { .. } => "give it one of these values, or unset it",
+            _ => match message.rsplit_once("; ") {
+                Some((problem, fix)) => return (problem.into(), fix.into()),
+                None => "remove the cause that this message names",
+            },
+        };
+        (message, fix.into())
+    }
 }
 
 fn located(program: &Path) -> String {

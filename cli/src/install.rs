@@ -1,12 +1,59 @@
 //! The installed layout: `PREFIX/bin/rucx` and `PREFIX/lib/rucx/openmpi-SERIES/`.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::error::Error;
-use crate::open_mpi::Series;
+use crate::open_mpi::{Listing, MPIRUN, OpenMpi, Series};
+use crate::preload;
 
-const COMPONENT: &str = "mca_pml_rucx.so";
+pub const COMPONENT: &str = "mca_pml_rucx.so";
+pub const PROBE: &str = "rucx-probe";
+const OPENSHMEM_COMPONENTS: [&str; 4] = [
+    "mca_spml_rucx.so",
+    "mca_atomic_rucx.so",
+    "mca_sshmem_rucx.so",
+    "mca_scoll_rucx.so",
+];
+
+/// The Open MPI on `PATH`, and our build for it.
+pub struct Installation {
+    pub open_mpi: OpenMpi,
+    pub components: PathBuf,
+    pml_listing: OnceCell<Listing>,
+}
+
+impl Installation {
+    pub fn on_path() -> Result<Self, Error> {
+        let open_mpi = OpenMpi::of(MPIRUN)?;
+        Ok(Self {
+            components: components(open_mpi.series)?,
+            open_mpi,
+            pml_listing: OnceCell::new(),
+        })
+    }
+
+    /// Our parameters and those of the PML framework, as Open MPI reads them.
+    pub fn pml_listing(&self) -> Result<&Listing, Error> {
+        if let Some(listing) = self.pml_listing.get() {
+            return Ok(listing);
+        }
+        let listing = self.open_mpi.pml_parameters(&self.components)?;
+        Ok(self.pml_listing.get_or_init(|| listing))
+    }
+}
+
+/// Fails unless the directory has all that `make install` puts there.
+pub fn check_complete(components: &Path) -> Result<(), Error> {
+    let names = OPENSHMEM_COMPONENTS
+        .into_iter()
+        .chain([preload::LIBRARY, PROBE]);
+    let missing = names
+        .map(|name| components.join(name))
+        .find(|file| !file.exists());
+    missing.map_or(Ok(()), |file| Err(Error::Incomplete(file)))
+}
 
 /// The directory of the components that were built for this series.
 pub fn components(series: Series) -> Result<PathBuf, Error> {

@@ -5,14 +5,17 @@
 mod command_line;
 mod completions;
 mod detect;
+mod doctor;
 mod env;
 mod error;
 mod forward;
+mod info;
 mod install;
 mod libraries;
 mod manual;
 mod open_mpi;
 mod output;
+mod parameters;
 mod perf;
 mod preload;
 mod run;
@@ -21,8 +24,9 @@ mod translate;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use clap::{CommandFactory, Parser, ValueHint};
+use clap::{CommandFactory, Parser, ValueHint, value_parser};
 
 use crate::error::Error;
 
@@ -76,6 +80,33 @@ variables, and preload a wrapper that corrects faults of Open MPI's. On Open MPI
         args: Vec<OsString>,
     },
 
+    /// Show this host's links, devices and protocols, and the parameters in force.
+    #[command(after_help = "\
+Examples:
+  rucx info
+  UCX_TLS=sm rucx info --ranks 64 --json
+
+The parameters come from the environment and from Open MPI's parameter files, as a job's would.")]
+    Info {
+        /// The number of ranks on this host, on which shared memory's protocols depend
+        #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u32).range(1..))]
+        ranks: u32,
+
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Check this installation and host, run small jobs, and say how to fix what is wrong.
+    #[command(after_help = "\
+The jobs have two ranks on this host, and use only shared memory and the loopback device.
+The exit status is 1 if anything is broken. Warnings do not change it.")]
+    Doctor {
+        /// The time after which a job counts as hung
+        #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
+        timeout: u32,
+    },
+
     /// Time messages, streams, puts, gets and atomics between two processes, with no MPI.
     #[command(after_help = "\
 Examples:
@@ -123,6 +154,8 @@ fn main() -> ExitCode {
         Command::Run { shmem, args } => {
             run::exec_launcher(&args, shmem).map(|never| match never {})
         }
+        Command::Info { ranks, json } => info::print(ranks as usize, json),
+        Command::Doctor { timeout } => doctor::examine(Duration::from_secs(timeout.into())),
         Command::Perf(options) => perf::run(&options).map_err(Error::Perf),
         Command::Completions { shell } => output::print(completions::script(shell, visible())),
         Command::Manual => (manual::page(visible()).map_err(Error::Output)).and_then(output::print),

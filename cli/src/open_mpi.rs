@@ -43,6 +43,7 @@ impl Series {
 pub struct OpenMpi {
     /// A name to look up in `PATH`, or a path.
     pub launcher: PathBuf,
+    pub version: String,
     pub series: Series,
     base: OnceCell<Listing>,
 }
@@ -59,7 +60,10 @@ impl OpenMpi {
             .iter()
             .find_map(|mark| text.split_once(mark)?.1.split_whitespace().next())
         else {
-            return Err(Error::OtherMpi(launcher, first_line(&output)));
+            return Err(Error::OtherMpi(
+                launcher,
+                first_line(&[output.stdout, output.stderr].concat()),
+            ));
         };
         let Some(series) = [Series::V4_1, Series::V5_0]
             .into_iter()
@@ -69,6 +73,7 @@ impl OpenMpi {
         };
         Ok(Self {
             launcher,
+            version: version.into(),
             series,
             base: OnceCell::new(),
         })
@@ -86,12 +91,50 @@ impl OpenMpi {
         Ok(Some(field("value")?.to_owned()))
     }
 
+    /// The value of a variable of `mca_base`, which may be its default.
+    pub fn value(&self, mca_name: &str) -> Result<String, Error> {
+        (self.base()?).text(&format!("mca:mca:base:param:{mca_name}:value"))
+    }
+
+    /// `libdir` for the libraries, or `pkglibdir` for the components.
+    pub fn directory(&self, name: &str) -> Result<PathBuf, Error> {
+        Ok(self.base()?.field(&format!("path:{name}"))?.into())
+    }
+
+    /// The version of the `ompi_info` that answers these questions.
+    pub fn version_of_tools(&self) -> Result<String, Error> {
+        let output = ask(&mut self.ompi_info("--version"))?;
+        let banner = first_line(&output.stdout);
+        Ok(banner.trim_start_matches("Open MPI v").to_owned())
+    }
+
+    /// An `oshrun` further along `PATH` may belong to another Open MPI.
+    pub fn has_openshmem(&self) -> bool {
+        Self::of(OSHRUN).is_ok_and(|other| other.version == self.version)
+    }
+
+    /// Has Open MPI load the rucx in this directory, and no other component from a file.
+    pub fn pml_parameters(&self, components: &Path) -> Result<Listing, Error> {
+        // It finds out whether this Open MPI loads components at all.
+        self.base()?;
+        let mut question = self.ompi_info("--param pml all");
+        question
+            .env(variable(COMPONENT_PATH), components)
+            .env(variable("mca_base_component_show_load_errors"), "1");
+        let listing = Listing(ask(&mut question)?);
+        match listing.field("mca:pml:rucx") {
+            Ok(_) => Ok(listing),
+            Err(_) => Err(Error::NotLoaded(components.into(), listing.complaint())),
+        }
+    }
+
     /// Only Open MPI knows which parameter files it reads. It is slow to answer, so it is asked once.
     fn base(&self) -> Result<&Listing, Error> {
         if let Some(listing) = self.base.get() {
             return Ok(listing);
         }
-        let mut question = self.ompi_info("--config --param mca base");
+        let mut question =
+            self.ompi_info("--config --path libdir --path pkglibdir --param mca base");
         // Loading every component would take most of its time.
         question
             .env(variable("mca_base_component_disable_dlopen"), "1")
@@ -127,12 +170,23 @@ impl Listing {
         let mut lines = self.0.stdout.split(|&byte| byte == b'\n');
         let value = lines
             .find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b":"))
-            .ok_or_else(|| Error::NotReported(key.into(), first_line(&self.0)))?;
+            .ok_or_else(|| Error::NotReported(key.into(), self.complaint()))?;
         // Only a value that holds a colon is put in quotes.
         let unquoted = (value.strip_prefix(b"\""))
             .and_then(|rest| rest.strip_suffix(b"\""))
             .filter(|inner| inner.contains(&b':'));
         Ok(OsStr::from_bytes(unquoted.unwrap_or(value)))
+    }
+
+    pub fn text(&self, key: &str) -> Result<String, Error> {
+        Ok(self.field(key)?.to_string_lossy().into_owned())
+    }
+
+    /// What it said on standard error, preferably about rucx.
+    fn complaint(&self) -> String {
+        let text = String::from_utf8_lossy(&self.0.stderr);
+        let about_rucx = text.lines().find(|line| line.contains("rucx"));
+        first_line(about_rucx.unwrap_or(&text).as_bytes())
     }
 }
 
@@ -154,8 +208,8 @@ fn ask(command: &mut Command) -> Result<Output, Error> {
     output.map_err(|error| launch_error(command.get_program().as_ref(), error))
 }
 
-fn first_line(output: &Output) -> String {
-    let text = String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
+fn first_line(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
     let line = text
         .lines()
         .find(|line| line.contains(char::is_alphanumeric));

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::error::Error;
 
-const LIBRARY: &str = "librucx_preload.so";
+pub const LIBRARY: &str = "librucx_preload.so";
 
 /// An entry for one of the loader's list variables.
 pub struct Addition {

@@ -11,8 +11,8 @@ use crate::error::Error;
 use crate::open_mpi::Series;
 
 // Open MPI expands these on each host, to its own directory and to `~/.openmpi/components`.
-const SYSTEM: &str = "SYSTEM_DEFAULT";
-const USER: &str = "USER_DEFAULT";
+pub const SYSTEM: &str = "SYSTEM_DEFAULT";
+pub const USER: &str = "USER_DEFAULT";
 
 /// The variable of PMIx's own search path, and a value for it, if the user has given none.
 ///

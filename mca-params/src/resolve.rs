@@ -55,6 +55,15 @@ pub struct ParamError {
     valid: String,
 }
 
+impl ParamError {
+    /// Whether the value is an MCA variable's.
+    pub fn is_from_mca(&self) -> bool {
+        [PML_PREFIX, SPML_PREFIX]
+            .iter()
+            .any(|prefix| self.variable.starts_with(prefix))
+    }
+}
+
 /// Reads every parameter from the first source that sets it: MCA, `RUCX_NAME`, UCX's variable.
 ///
 /// `mca(name)` gives the text of `pml_rucx_NAME` if the user set it. An empty value counts as

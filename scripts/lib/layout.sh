@@ -12,6 +12,8 @@ library=librucx.so
 components=(mca_{pml,spml,atomic,sshmem,scoll}_rucx.so)
 # Open MPI passes over this name, which does not start with mca_.
 preload=librucx_preload.so
+# The program of `rucx doctor`'s jobs.
+probe=rucx-probe
 
 # Each file that the command prints, and the arguments that make it do so.
 declare -A printed=(

@@ -14,6 +14,7 @@ macro_rules! in_the_vm {
 
 mod absence;
 mod choice;
+mod commands;
 mod failover;
 mod liveness;
 mod pinning;

@@ -59,6 +59,7 @@ mod request;
 mod simulation;
 mod slab;
 mod stats;
+mod survey;
 mod system;
 mod wait;
 mod worker;
@@ -72,6 +73,7 @@ pub mod raw {
     pub use crate::address::Endpoint;
     pub use crate::error::Error;
     pub use crate::layout::{Block, Buffer, CustomLayout, Plan, Shape};
+    pub use crate::link::{Device, DeviceKind};
     pub use crate::lock::{ModeLock, Threading};
     pub use crate::memory::{
         Atomic, AtomicOp, Handout, Region, RegionKey, RemoteRegion, SharedMemory, Width, Window,
@@ -79,6 +81,7 @@ pub mod raw {
     pub use crate::message::{Bar, Envelope, Message, Pattern};
     pub use crate::request::{Matched, Reporter, Request, SendMode, Started, Status, Token};
     pub use crate::stats::Stats;
+    pub use crate::survey::Survey;
     pub use crate::wait::{Backoff, Pause};
     pub use crate::worker::{Helper, Identity, Worker};
 }

@@ -34,6 +34,12 @@ const PROTOCOLS: [(Protocol, &str); 6] = [
     (Protocol::Stream, "stream"),
 ];
 
+impl Protocol {
+    pub fn name(self) -> &'static str {
+        PROTOCOLS[self as usize].1
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Direction {
     Sent,

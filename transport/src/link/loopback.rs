@@ -15,6 +15,10 @@ const LANE: Lane = Lane {
     kind: LinkKind::Loopback,
     rail: 0,
 };
+pub(super) const ROUTE: Route = Route {
+    lane: LANE,
+    max_frame: MAX_FRAME,
+};
 const PREFIX: usize = size_of::<u32>();
 
 /// A queue of length-prefixed frames that starts over whenever it runs empty.
@@ -42,10 +46,7 @@ impl Link for Loopback {
     fn connect(&mut self, peer: Endpoint, _: &Address) -> Result<Route, String> {
         self.endpoint = Some(peer);
         self.bytes = vec![0; CAPACITY];
-        Ok(Route {
-            lane: LANE,
-            max_frame: MAX_FRAME,
-        })
+        Ok(ROUTE)
     }
 
     fn watches(&self, peer: Endpoint) -> bool {

@@ -6,6 +6,7 @@ mod conformance;
 #[cfg(feature = "verbs")]
 mod fabric;
 mod loopback;
+mod prospect;
 mod rdma;
 mod set;
 mod shm;
@@ -25,6 +26,8 @@ use crate::error::Error;
 use crate::layout::Block;
 
 pub(crate) use claim::{CLAIM_SLOTS, ClaimTable, End, Share};
+pub(crate) use prospect::prospect;
+pub use prospect::{Device, DeviceKind};
 pub(crate) use rdma::{Exposure, Purpose, Remote, Transfer};
 pub(crate) use set::LinkSet;
 

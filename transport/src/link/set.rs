@@ -47,6 +47,11 @@ macro_rules! by_lane {
     };
 }
 
+/// A worker always has a way to itself.
+pub(super) fn has_loopback(allowed: rucx_params::LinkSet) -> bool {
+    allowed.contains(LinkKind::Loopback) || !allowed.contains(LinkKind::Shm)
+}
+
 impl LinkSet {
     /// Starts the links that `config` allows, and adds their parts to `address`. Sleepers watch
     /// `poller`, an epoll instance, which the links make readable when there is work.
@@ -91,7 +96,7 @@ impl LinkSet {
     /// Both ends come to the same choice: shm if each allows it and they share a host.
     fn choose_link(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
         let allows = |kind| self.allowed.contains(kind);
-        if address.name == self.own_name && (allows(LinkKind::Loopback) || !allows(LinkKind::Shm)) {
+        if address.name == self.own_name && has_loopback(self.allowed) {
             return self.loopback.connect(peer, address);
         }
         let not_by_shm = match allows(LinkKind::Shm) && !self.network.watches(peer) {

@@ -21,7 +21,7 @@ const PIPELINED_FRAMES: usize = 32;
 const LEAST_RDMA: usize = 128 << 10;
 
 #[derive(Default)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     /// The payload of one frame of a longer message.
     pub fragment: usize,
     /// The same where it leaves straight from its buffer, by a single lane.

@@ -36,6 +36,7 @@ use self::arrival::Arrivals;
 use self::background::Deferred;
 use self::credit::Budget;
 use self::lanes::{Failover, Lanes};
+pub(crate) use self::limits::Limits;
 use self::matching::{Posted, Unexpected};
 use self::operation::Operations;
 use self::peer::{Path, Peer};

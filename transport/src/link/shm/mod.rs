@@ -120,6 +120,24 @@ pub(super) struct Shm {
     local_peers: usize,
 }
 
+fn ring_size(fixed: Option<usize>, rings: usize) -> usize {
+    let fair_share = (RING_BUDGET / rings).min(LARGEST_AUTO_RING);
+    let size = fixed.unwrap_or(fair_share) / PAGE * PAGE;
+    size.clamp(*segment::SIZES.start(), *segment::SIZES.end())
+}
+
+fn route(lines: usize) -> Route {
+    Route {
+        lane: LANE,
+        max_frame: ring::max_frame(lines),
+    }
+}
+
+pub(super) fn first_route(config: &Config, local_peers: usize) -> Route {
+    let size = ring_size(config.shm_ring_size, local_peers.max(1));
+    route(segment::lines_in(size))
+}
+
 impl Shm {
     pub fn new(config: &Config, local_peers: usize, poller: Arc<OwnedFd>) -> Self {
         Self {
@@ -138,9 +156,7 @@ impl Shm {
             .iter()
             .filter(|peer| peer.outgoing.is_some())
             .count();
-        let fair_share = (RING_BUDGET / self.local_peers.max(rings + 1)).min(LARGEST_AUTO_RING);
-        let size = self.fixed_ring_size.unwrap_or(fair_share) / PAGE * PAGE;
-        size.clamp(*segment::SIZES.start(), *segment::SIZES.end())
+        ring_size(self.fixed_ring_size, self.local_peers.max(rings + 1))
     }
 
     fn peer(&mut self, peer: Endpoint) -> &mut Peer {
@@ -196,10 +212,7 @@ impl Shm {
 impl Link for Shm {
     fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
         let lines = self.open_outgoing(peer, address)?.writer.memory().lines();
-        Ok(Route {
-            lane: LANE,
-            max_frame: ring::max_frame(lines),
-        })
+        Ok(route(lines))
     }
 
     fn watches(&self, peer: Endpoint) -> bool {

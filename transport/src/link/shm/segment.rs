@@ -51,6 +51,10 @@ struct Header {
 const HEADER: usize = size_of::<Header>();
 const _: () = assert!(HEADER == 896);
 
+pub(super) fn lines_in(size: usize) -> usize {
+    (size - HEADER) / LINE
+}
+
 pub(super) struct Segment {
     map: MmapRaw,
     lines: usize,
@@ -77,7 +81,7 @@ impl Segment {
             .map_raw(file.as_raw_fd())?;
         // A forked child has no business in its parent's channels.
         map.advise(Advice::DontFork)?;
-        let lines = (size - HEADER) / LINE;
+        let lines = lines_in(size);
         Ok(Self { map, lines })
     }
 

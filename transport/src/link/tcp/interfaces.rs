@@ -11,6 +11,7 @@ use rustix::io::Errno;
 use super::socket;
 use crate::address::{Interface, MAX_INTERFACES};
 use crate::error::Error;
+use crate::link::{Device, DeviceKind};
 use crate::system::Socket;
 
 pub(super) struct Listener {
@@ -20,7 +21,7 @@ pub(super) struct Listener {
 }
 
 /// Lower is better, should there be more addresses than can be published.
-fn rank(found: &if_addrs::Interface) -> (u8, bool) {
+fn rank(found: &if_addrs::Interface) -> (DeviceKind, bool) {
     let has_hardware = || {
         std::path::Path::new("/sys/class/net")
             .join(&found.name)
@@ -28,10 +29,10 @@ fn rank(found: &if_addrs::Interface) -> (u8, bool) {
             .exists()
     };
     let class = match found {
-        _ if found.is_loopback() => 0,
-        _ if has_hardware() => 1,
-        _ if found.is_oper_up() => 2,
-        _ => 3,
+        _ if found.is_loopback() => DeviceKind::Loopback,
+        _ if has_hardware() => DeviceKind::Hardware,
+        _ if found.is_oper_up() => DeviceKind::Virtual,
+        _ => DeviceKind::Down,
     };
     (class, found.ip().is_ipv6())
 }
@@ -49,12 +50,15 @@ fn listen(ip: IpAddr, ports: &RangeInclusive<u16>, seed: u16) -> Result<(Socket,
     Err(Errno::ADDRINUSE)
 }
 
-/// Empty if no device is chosen and usable.
-pub(super) fn listen_on_devices(
-    config: &Config,
-    seed: u16,
-    is_chosen: impl Fn(&str, IpAddr) -> bool,
-) -> Result<Vec<Listener>, Error> {
+fn prefix(found: &if_addrs::Interface) -> u8 {
+    match &found.addr {
+        if_addrs::IfAddr::V4(address) => address.prefixlen,
+        if_addrs::IfAddr::V6(address) => address.prefixlen,
+    }
+}
+
+/// The best come first.
+fn chosen(is_chosen: impl Fn(&str, IpAddr) -> bool) -> Result<Vec<if_addrs::Interface>, Error> {
     let mut all = if_addrs::get_if_addrs()
         .map_err(|cause| Error::system("list the network devices", cause))?;
     // A link-local IPv6 address means nothing without its device, which the peer cannot know.
@@ -62,8 +66,28 @@ pub(super) fn listen_on_devices(
         is_chosen(&found.name, found.ip()) && !(found.ip().is_ipv6() && found.is_link_local())
     });
     all.sort_by_cached_key(rank);
+    Ok(all)
+}
+
+/// The addresses on which [`listen_on_devices`] would listen.
+pub(super) fn describe(is_chosen: impl Fn(&str, IpAddr) -> bool) -> Result<Vec<Device>, Error> {
+    let published = chosen(is_chosen)?.into_iter().take(MAX_INTERFACES);
+    let devices = published.map(|found| Device {
+        kind: rank(&found).0,
+        address: format!("{}/{}", found.ip(), prefix(&found)),
+        name: found.name,
+    });
+    Ok(devices.collect())
+}
+
+/// Empty if no device is chosen and usable.
+pub(super) fn listen_on_devices(
+    config: &Config,
+    seed: u16,
+    is_chosen: impl Fn(&str, IpAddr) -> bool,
+) -> Result<Vec<Listener>, Error> {
     let mut listeners = Vec::new();
-    for found in all {
+    for found in chosen(is_chosen)? {
         let (ip, ports) = (found.ip(), &config.tcp_port_range);
         let (socket, port) = match listen(ip, ports, seed) {
             Ok(listening) => listening,
@@ -81,10 +105,6 @@ pub(super) fn listen_on_devices(
             }
             Err(cause) => return Err(Error::system("listen for TCP peers", cause)),
         };
-        let prefix = match &found.addr {
-            if_addrs::IfAddr::V4(address) => address.prefixlen,
-            if_addrs::IfAddr::V6(address) => address.prefixlen,
-        };
         // An alias such as eth0:1 is no further wire.
         let wire = found.name.split(':').next().unwrap_or_default();
         let device = BuildHasherDefault::<FxHasher>::default().hash_one(wire) as u32;
@@ -92,7 +112,7 @@ pub(super) fn listen_on_devices(
             socket,
             interface: Interface {
                 ip,
-                prefix,
+                prefix: prefix(&found),
                 port,
                 device,
             },

@@ -22,6 +22,7 @@ use self::interfaces::Listener;
 use self::poller::{Poller, RailId, Source};
 use self::rail::Rail;
 use self::wireup::Stranger;
+use super::prospect::Prospect;
 use super::stream::{MAX_FRAME, Turn};
 use super::{Class, Full, Inbox, Lane, LaneStatus, Link, Marks, Route};
 use crate::address::{Address, Endpoint, TcpAddress, random};
@@ -77,11 +78,33 @@ pub(super) struct Tcp {
     unreported: Vec<RailId>,
 }
 
-fn lane(rail: u8) -> Lane {
+const fn lane(rail: u8) -> Lane {
     Lane {
         kind: LinkKind::Tcp,
         rail,
     }
+}
+
+pub(super) const ROUTE: Route = Route {
+    lane: lane(0),
+    max_frame: MAX_FRAME,
+};
+
+/// Why the link carries no frames, if so.
+fn absence(config: &Config, has_devices: bool) -> Option<String> {
+    match (config.tls.contains(LinkKind::Tcp), has_devices) {
+        (false, _) => Some(format!("tls={} leaves out tcp", config.tls)),
+        (true, false) => Some(format!(
+            "devices={} matches no network device with an address on this host",
+            config.devices
+        )),
+        (true, true) => None,
+    }
+}
+
+pub(super) fn prospect(config: &Config) -> Result<Prospect, Error> {
+    let devices = interfaces::describe(|name, ip| config.devices.allows(&[name], ip))?;
+    Ok(absence(config, !devices.is_empty()).map_or(Ok((ROUTE, devices)), Err))
 }
 
 impl Tcp {
@@ -113,14 +136,7 @@ impl Tcp {
                 config.devices.allows(&[name], ip)
             })?;
         }
-        let absence = match (is_allowed, listeners.is_empty()) {
-            (false, _) => Some(format!("tls={} leaves out tcp", config.tls)),
-            (true, true) => Some(format!(
-                "devices={} matches no network device with an address on this host",
-                config.devices
-            )),
-            (true, false) => None,
-        };
+        let absence = absence(config, !listeners.is_empty());
         if let (Some(carriers), true) = (for_set_up, listeners.is_empty()) {
             listeners = interfaces::listen_on_devices(config, seed, |name, _| {
                 carriers.iter().any(|carrier| carrier == name)
@@ -195,10 +211,7 @@ impl Tcp {
         self.plan(peer, address, Duration::ZERO)?;
         // A lane that is up has its own turn in `tend`, where its frames can be delivered.
         self.tick_peer(peer, |_, _, _| {});
-        Ok(Route {
-            lane: lane(0),
-            max_frame: MAX_FRAME,
-        })
+        Ok(ROUTE)
     }
 
     #[inline(always)]

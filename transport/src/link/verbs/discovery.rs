@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use rucx_params::Config;
+use rucx_params::{Config, LinkKind};
 
 use super::attachment::{Attachment, Wishes, attach, gid_attribute};
 use super::device::{self, Context, Limits};
 use super::library;
 use crate::address::MAX_PORTS;
+use crate::link::{Device, DeviceKind};
 
 /// A port that was active and chosen at start-up.
 pub(super) struct Found {
@@ -73,8 +74,27 @@ fn fastest<T>(mut ports: Vec<(T, u32)>, are_named: bool) -> Vec<T> {
         .collect()
 }
 
+/// Describes what [`discover`] finds.
+pub fn devices(config: &Config) -> Result<Vec<Device>, String> {
+    let devices = discover(config)?.into_iter().map(|found| {
+        let address = found.attachment.address;
+        Device {
+            name: found.name(),
+            kind: match address.is_ethernet {
+                true => DeviceKind::RoCE,
+                false => DeviceKind::InfiniBand,
+            },
+            address: IpAddr::from(address.gid).to_canonical().to_string(),
+        }
+    });
+    Ok(devices.collect())
+}
+
 /// The error says why there are none.
 pub(super) fn discover(config: &Config) -> Result<Vec<Found>, String> {
+    if !config.tls.contains(LinkKind::Verbs) {
+        return Err(format!("tls={} leaves out verbs", config.tls));
+    }
     // Without this directory there is no device, and the library need not be loaded.
     if !std::path::Path::new("/sys/class/infiniband_verbs").exists() {
         return Err("this host has no verbs device".to_owned());

@@ -30,6 +30,7 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 
 use self::channel::Channel;
 use self::discovery::Found;
+pub(super) use self::discovery::devices;
 use self::failure::Backoff;
 use self::note::Note;
 use self::port::Port;
@@ -171,10 +172,7 @@ pub(super) fn lane(rail: u8) -> Lane {
 impl Verbs {
     /// Finds the ports. An event of theirs makes `poller` readable.
     pub fn new(config: &Config, poller: Arc<OwnedFd>) -> Self {
-        let found = match config.tls.contains(LinkKind::Verbs) {
-            true => discovery::discover(config),
-            false => Err(format!("tls={} leaves out verbs", config.tls)),
-        };
+        let found = discovery::discover(config);
         let absence = found.as_ref().err().cloned();
         let mut adapters = Vec::new();
         for found in found.unwrap_or_default() {

@@ -1,0 +1,32 @@
+//! `rucx doctor`.
+
+mod host;
+mod jobs;
+mod launch;
+mod network;
+mod report;
+mod search;
+mod settings;
+
+use std::time::Duration;
+
+use self::report::Report;
+use crate::error::Error;
+
+/// Fails if anything is broken. `timeout` applies to each job.
+pub fn examine(timeout: Duration) -> Result<(), Error> {
+    let mut report = Report::default();
+    let installation = host::check(&mut report);
+    if let Some(installation) = &installation {
+        search::check(&mut report, installation);
+    }
+    let config = settings::check(&mut report, installation.as_ref());
+    if let Some(config) = &config {
+        network::check(&mut report, config);
+    }
+    match installation.zip(config) {
+        Some((installation, config)) => jobs::check(&mut report, &installation, &config, timeout),
+        None => report.skipped("jobs", "they need what is broken above"),
+    }
+    report.conclude()
+}

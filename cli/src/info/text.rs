@@ -1,0 +1,77 @@
+//! The facts for people.
+
+use rucx::Link;
+use rucx::raw::Survey;
+
+use super::{Facts, Host, capabilities};
+use crate::parameters::{Origin, Setting};
+
+pub(super) fn render(facts: &Facts) -> String {
+    let Host {
+        name,
+        kernel,
+        machine,
+    } = &facts.host;
+    let mut lines = vec![
+        format!("rucx {}", env!("CARGO_PKG_VERSION")),
+        row("host", &format!("{name}, Linux {kernel}, {machine}")),
+    ];
+    match &facts.installation {
+        Ok(installation) => lines.extend([
+            row("Open MPI", &installation.open_mpi.version),
+            row("components", &installation.components.to_string_lossy()),
+        ]),
+        Err(error) => lines.push(row("Open MPI", &format!("none: {error}"))),
+    }
+    for (link, survey) in &facts.links {
+        lines.push(String::new());
+        lines.extend(describe(*link, survey, facts.ranks));
+    }
+    lines.extend([String::new(), "parameters".into()]);
+    lines.extend(table(&facts.settings));
+    lines.join("\n") + "\n"
+}
+
+fn row(label: &str, text: &str) -> String {
+    format!("  {label:<14}{text}")
+}
+
+fn describe(link: Link, survey: &Survey, ranks: usize) -> Vec<String> {
+    let mut lines = vec![match (link, ranks) {
+        (Link::Shm, 2..) => format!("link {link}, with {ranks} ranks on this host"),
+        _ => format!("link {link}"),
+    }];
+    if let Some(reason) = &survey.absence {
+        lines.push(row("absent", reason));
+        return lines;
+    }
+    lines.push(row("capabilities", &capabilities(link).join(", ")));
+    for device in &survey.devices {
+        let text = format!("{} {} ({})", device.name, device.address, device.kind);
+        lines.push(row("device", &text));
+    }
+    for (index, &(name, from)) in survey.protocols.iter().enumerate() {
+        let sizes = match survey.protocols.get(index + 1) {
+            Some((_, next)) => format!("{from} to {} bytes", next - 1),
+            None => format!("from {from} bytes"),
+        };
+        lines.push(row(name, &sizes));
+    }
+    lines
+}
+
+fn table(settings: &[Setting]) -> impl Iterator<Item = String> {
+    let widest = |of: fn(&Setting) -> usize| settings.iter().map(of).max().unwrap_or(0);
+    let names = widest(|setting| setting.name.len());
+    let values = widest(|setting| setting.value.len());
+    settings.iter().map(move |setting| {
+        let origin = match &setting.origin {
+            Origin::Default => "default",
+            Origin::Environment(place) | Origin::File(place) => place,
+        };
+        format!(
+            "  {:names$}  {:values$}  {origin}",
+            setting.name, setting.value
+        )
+    })
+}

@@ -1,0 +1,100 @@
+//! The parameters that a job started from here would have, and where each comes from.
+
+use std::env;
+
+use rucx_params::{Config, FILE_LISTS, PARAMS, Source};
+
+use crate::error::Error;
+use crate::install::Installation;
+use crate::open_mpi;
+
+pub struct InForce {
+    pub config: Config,
+    pub settings: Vec<Setting>,
+    /// One for each unknown name.
+    pub warnings: Vec<String>,
+    /// The parameter files that Open MPI looks for.
+    pub files: Vec<String>,
+}
+
+pub struct Setting {
+    pub name: &'static str,
+    pub value: String,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    Default,
+    /// The variable's name.
+    Environment(String),
+    /// `PATH:LINE`.
+    File(String),
+}
+
+/// An MCA variable of ours that is set, as Open MPI has read it.
+struct Given {
+    name: &'static str,
+    value: String,
+    place_in_file: Option<String>,
+}
+
+fn ask_open_mpi(installation: &Installation) -> Result<Vec<Given>, Error> {
+    let listing = installation.pml_listing()?;
+    let mut all = Vec::new();
+    for param in PARAMS {
+        let name = param.name;
+        let field = |field| listing.text(&format!("mca:pml:rucx:param:pml_rucx_{name}:{field}"));
+        let source = field("source")?;
+        if source != "default" {
+            let place = source.strip_prefix("file (");
+            all.push(Given {
+                name,
+                value: field("value")?,
+                place_in_file: place.and_then(|rest| rest.strip_suffix(')').map(String::from)),
+            });
+        }
+    }
+    Ok(all)
+}
+
+impl InForce {
+    /// Without an installation, no MCA variable applies.
+    pub fn read(installation: Option<&Installation>) -> Result<Self, Error> {
+        let given = installation.map_or(Ok(Vec::new()), ask_open_mpi)?;
+        let find = |name: &str| given.iter().find(|given| given.name == name);
+        let place_of = |name: &str| find(name)?.place_in_file.clone();
+        let environment: Vec<_> = env::vars_os()
+            .map(|(name, value)| (name.display().to_string(), value.display().to_string()))
+            .collect();
+        let mca = |name: &str| Some(find(name)?.value.clone());
+        let mut resolved = rucx_params::resolve(&mca, &environment).map_err(|cause| {
+            let place = place_of(cause.parameter).filter(|_| cause.is_from_mca());
+            Error::Parameter { cause, place }
+        })?;
+
+        let mut files = Vec::new();
+        if let Some(installation) = installation {
+            for variable in FILE_LISTS {
+                let list = installation.open_mpi.value(variable).unwrap_or_default();
+                resolved.check_files(&list);
+                files.extend(list.split_terminator(',').map(String::from));
+            }
+        }
+        let settings = resolved.settings.into_iter().map(|setting| Setting {
+            name: setting.name,
+            value: setting.value,
+            origin: match (setting.source, place_of(setting.name)) {
+                (Source::Default, _) => Origin::Default,
+                (Source::Environment(variable), _) => Origin::Environment(variable),
+                (Source::Mca(_), Some(place)) => Origin::File(place),
+                (Source::Mca(name), None) => Origin::Environment(open_mpi::variable(&name)),
+            },
+        });
+        Ok(Self {
+            config: resolved.config,
+            settings: settings.collect(),
+            warnings: resolved.warnings,
+            files,
+        })
+    }
+}

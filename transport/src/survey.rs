@@ -1,0 +1,113 @@
+//! What a worker would use on this host, found without opening a socket or a queue.
+
+use rucx_params::Config;
+
+use crate::Link;
+use crate::error::Error;
+use crate::link::{Device, prospect};
+use crate::proto::Limits;
+use crate::stats::Protocol;
+
+/// One link, as a worker with some parameters would have it.
+#[derive(Clone, Debug)]
+pub struct Survey {
+    /// Why the link would carry nothing, if so. The lists are then empty.
+    pub absence: Option<String>,
+    /// Empty for the links that need none.
+    pub devices: Vec<Device>,
+    /// Each protocol's name in the statistics, with the size of the first contiguous message that
+    /// takes it. The sizes start at 0 and rise.
+    pub protocols: Vec<(&'static str, usize)>,
+}
+
+impl Survey {
+    /// `local_peers` counts the other workers on this host.
+    pub fn of(link: Link, config: &Config, local_peers: usize) -> Result<Self, Error> {
+        Ok(match prospect(link.kind(), config, local_peers)? {
+            Ok((route, devices)) => Self {
+                absence: None,
+                devices,
+                protocols: protocols(
+                    &Limits::new(config, &route),
+                    config.single_copy && link.capabilities().single_copy,
+                ),
+            },
+            Err(reason) => Self {
+                absence: Some(reason),
+                devices: Vec::new(),
+                protocols: Vec::new(),
+            },
+        })
+    }
+}
+
+fn protocols(limits: &Limits, has_single_copy: bool) -> Vec<(&'static str, usize)> {
+    const NEVER: usize = usize::MAX;
+    let single_copy = match has_single_copy {
+        // An empty message has nothing to copy.
+        true => limits.together.max(limits.rendezvous).max(1),
+        false => NEVER,
+    };
+    let ranges = [
+        (Protocol::Eager, 0..limits.rendezvous),
+        (Protocol::Rendezvous, limits.rendezvous..single_copy),
+        (Protocol::SingleCopy, single_copy..NEVER),
+    ];
+    (ranges.into_iter())
+        .filter(|(_, sizes)| !sizes.is_empty())
+        .map(|(protocol, sizes)| (protocol.name(), sizes.start))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn survey(link: Link, local_peers: usize, settings: &[(&str, &str)]) -> Survey {
+        let lookup = |name: &str| {
+            let (_, value) = settings.iter().find(|(set, _)| *set == name)?;
+            Some(value.to_string())
+        };
+        let config = rucx_params::resolve(&lookup, &[]).unwrap().config;
+        Survey::of(link, &config, local_peers).unwrap()
+    }
+
+    #[test]
+    fn a_protocol_that_no_size_takes_is_left_out() {
+        let protocols = |link, settings| survey(link, 1, settings).protocols;
+        let early = [("rndv_thresh", "0"), ("single_copy_thresh", "4k")];
+        assert_eq!(
+            protocols(Link::Shm, &early),
+            [("rendezvous", 0), ("single-copy", 4096)]
+        );
+        assert_eq!(protocols(Link::Tcp, &early), [("rendezvous", 0)]);
+        assert_eq!(
+            protocols(Link::Loopback, &[("rndv_thresh", "1k")]),
+            [("eager", 0), ("single-copy", 1024)]
+        );
+        assert_eq!(
+            protocols(Link::Loopback, &[("rndv_thresh", "inf")]),
+            [("eager", 0)]
+        );
+    }
+
+    #[test]
+    fn a_crowded_host_uses_single_copies_unless_they_are_off() {
+        let count = |peers, settings| survey(Link::Shm, peers, settings).protocols.len();
+        assert_eq!(count(1, &[]), 2);
+        assert_eq!(count(63, &[]), 3);
+        assert_eq!(count(63, &[("single_copy", "off")]), 2);
+    }
+
+    #[test]
+    fn devices_follow_the_parameters_and_an_absence_names_them() {
+        let tcp = |settings| survey(Link::Tcp, 1, settings);
+        let chosen = tcp(&[("devices", "127.0.0.1")]).devices;
+        assert!(
+            matches!(&chosen[..], [only] if only.name == "lo" && only.address == "127.0.0.1/8")
+        );
+        let absence = |settings| tcp(settings).absence.unwrap();
+        assert!(absence(&[("devices", "absent0")]).contains("devices=absent0"));
+        assert!(absence(&[("tls", "shm")]).contains("tls=shm"));
+    }
+}
