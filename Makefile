@@ -12,6 +12,8 @@
 #   make lint          runs the formatters' checks and the linters
 #   make install       installs into PREFIX (default: ~/.local), under DESTDIR if that is set
 #   make uninstall     removes what `make install` made
+#   make dist          builds a Debian package for Debian's own Open MPI, in target/dist
+#   make test-dist     checks that package, and runs jobs with it in a private view of this system
 #   make bench         times rucx beside ob1 and ucx; SUITES="shm shmem waiting" picks some
 #   make conformance   runs mpi4py's tests and real programs; PARTS="p2p hpcc" RANKS=2 picks some,
 #                      and LINK=tcp runs them over TCP
@@ -28,7 +30,7 @@ install uninstall: export INSTALL_DESTDIR = $(DESTDIR)
 # Short jobs mostly wait, so the tests fill the cores only when there are more of them.
 export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) < 4 ? 4 : $$(nproc))))
 
-.PHONY: stage build demo test test-tcp test-hosts test-ompi5 test-verbs lint install uninstall bench conformance
+.PHONY: stage build demo test test-tcp test-hosts test-ompi5 test-verbs lint install uninstall dist test-dist bench conformance
 # Package installs and timings must not overlap; cargo is parallel by itself.
 .NOTPARALLEL:
 
@@ -65,6 +67,12 @@ install: build
 
 uninstall:
 	scripts/uninstall
+
+dist: setup-dist build
+	scripts/dist
+
+test-dist: setup-test-dist dist
+	scripts/test-dist
 
 bench: setup-bench stage
 	scripts/bench $(SUITES)
