@@ -14,7 +14,7 @@
 #   make uninstall     removes what `make install` made
 #   make dist          builds a Debian package for Debian's own Open MPI, in target/dist
 #   make test-dist     checks that package, and runs jobs with it in a private view of this system
-#   make bench         times rucx beside ob1 and ucx; SUITES="shm shmem waiting" picks some
+#   make bench         times rucx beside ob1 and ucx; SUITES="shm shmem library" picks some
 #   make conformance   runs mpi4py's tests and real programs; PARTS="p2p hpcc" RANKS=2 picks some,
 #                      and LINK=tcp runs them over TCP
 #

@@ -28,9 +28,8 @@ pub(super) struct Driver {
     pub core: Worker,
     pub config: Config,
     pub doorbell: Doorbell,
-    /// Both flags are set before a call that locks the engine, and read after one, which orders them.
+    /// It is set before a call that locks the engine, and read after one, which orders the two.
     is_closed: AtomicBool,
-    is_armed: AtomicBool,
 }
 
 /// Lives while the engine has a borrowed buffer, which unwinding would free.
@@ -49,24 +48,23 @@ fn closed() -> Status {
 
 impl Driver {
     pub fn new(core: Worker, config: Config) -> Result<Arc<Self>, Error> {
-        core.act(|engine| engine.number_sources());
         Ok(Arc::new(Self {
             doorbell: core.doorbell().map_err(Error::of)?,
             core,
             config,
             is_closed: AtomicBool::new(false),
-            is_armed: AtomicBool::new(false),
         }))
     }
 
     #[inline(always)]
-    pub fn is_open(&self) -> bool {
+    fn is_open(&self) -> bool {
         !self.is_closed.load(Relaxed)
     }
 
-    pub fn arm(&self) -> bool {
-        self.is_armed.store(true, Relaxed);
-        self.core.arm(&self.doorbell)
+    pub fn check_open(&self) -> Result<(), Error> {
+        self.is_open()
+            .then_some(())
+            .ok_or_else(|| Error::of(Cause::WorkerClosed))
     }
 
     /// Follows each call that may have left work for a later progress.
@@ -76,9 +74,7 @@ impl Driver {
             // Another thread has closed the worker meanwhile.
             self.core.act(|engine| engine.cancel_waiting());
         }
-        if self.is_armed.load(Relaxed) && self.is_armed.swap(false, Relaxed) {
-            self.doorbell.ring();
-        }
+        self.doorbell.ring_if_armed();
     }
 
     pub fn progress(&self) -> usize {
@@ -154,7 +150,9 @@ impl Driver {
     ) -> Option<Status> {
         // SAFETY: the loan is not used after the call.
         let loan = unsafe { Loan::of_source(source) };
-        self.is_open().then(|| attempt(loan))?
+        let status = self.is_open().then(|| attempt(loan))??;
+        self.after_call();
+        Some(status)
     }
 
     /// Starts a request. `start` gets the buffer in the place where it stays until the end.
@@ -251,10 +249,11 @@ impl Drop for Driver {
         self.block_until(|| {
             self.core.act(|engine| engine.has_closed()) || Instant::now() >= deadline
         });
-        self.progress();
         if self.config.verbose > 0 {
             (self.core.describe_routes().iter()).for_each(|route| super::worker::warn(route));
         }
+        self.core.act(|engine| engine.abandon());
+        self.progress();
         if self.config.stats {
             (self.core.stats().lines().iter()).for_each(|line| eprintln!("rucx stats: {line}"));
         }

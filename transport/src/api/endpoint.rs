@@ -56,6 +56,7 @@ impl Endpoint {
 
     /// Has `callback` called once, as by [`Request::on_end`], when the peer cannot be reached or its
     /// worker has ended, whether or not anything is under way. Closing this worker drops it uncalled.
+    /// Until then, a handle that the callback holds keeps the worker alive.
     pub fn on_error(&self, callback: impl FnOnce(Error) + Send + 'static) {
         let core = &self.driver.core;
         let loss = self.driver.start((), None, |(), token| {

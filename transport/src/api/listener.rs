@@ -9,11 +9,12 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, epoll, poll};
+use rustix::event::epoll;
 
 use super::{Endpoint, Error, ErrorKind, Worker};
 use crate::address::Address;
 use crate::error::{Error as Cause, describe};
+use crate::wait::{Backoff, Pause};
 
 /// Connections that may be open without having sent an address. The oldest makes way for another.
 const MAX_CALLERS: usize = 64;
@@ -59,6 +60,7 @@ fn watch(events: &OwnedFd, socket: impl AsFd) -> io::Result<()> {
 impl Worker {
     /// Listens at an address such as `"0.0.0.0:7000"`. With port 0 the system picks one.
     pub fn listen(&self, at: impl ToSocketAddrs) -> Result<Listener, Error> {
+        self.0.check_open()?;
         let at = resolve(at)?;
         let open = || {
             let socket = TcpListener::bind(&*at)?;
@@ -79,6 +81,7 @@ impl Worker {
     /// Connects to the worker that listens at an address such as `"h1:7000"`. It waits up to
     /// `peer_timeout` for that one to accept, and makes no progress meanwhile.
     pub fn dial(&self, to: impl ToSocketAddrs) -> Result<Endpoint, Error> {
+        self.0.check_open()?;
         let candidates = resolve(to)?;
         let deadline = Instant::now() + self.0.config.peer_timeout;
         let mut last = None;
@@ -132,25 +135,19 @@ impl Listener {
 
     /// Waits for the next peer, and makes progress meanwhile.
     pub fn accept(&mut self) -> Result<Endpoint, Error> {
+        let mut backoff = Backoff::default();
         loop {
             if let Some(endpoint) = self.try_accept()? {
                 return Ok(endpoint);
             }
-            if !self.worker.progress() && self.worker.arm() {
-                let sources = [self.events.as_fd(), self.worker.as_fd()];
-                let mut sources = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-                // A signal only shortens the sleep.
-                let _ = poll(&mut sources, None);
-            }
+            while self.worker.0.step(&mut backoff) == Some(Pause::Spun) {}
         }
     }
 
     /// The next peer that has dialled, if there is one. Callers that send anything but a worker's
     /// address are dropped, and mute ones hold nobody up.
     pub fn try_accept(&mut self) -> Result<Option<Endpoint>, Error> {
-        if !self.worker.0.is_open() {
-            return Err(Error::of(Cause::WorkerClosed));
-        }
+        self.worker.0.check_open()?;
         // A flood of connections must not keep the call from returning.
         for _ in 0..MAX_CALLERS {
             for _ in 0..self.callers.len() {

@@ -1,6 +1,7 @@
 //! The public, safe face of the engine.
 
 mod buffer;
+mod callbacks;
 mod driver;
 mod endpoint;
 mod error;

@@ -78,7 +78,8 @@ fn bytes_of<W: Word>(word: &mut W) -> &mut [u8] {
 }
 
 /// Memory that every peer with its [key](Self::key) can read and write. Once it is dropped, accesses
-/// by frames are refused, and those of a peer that has mapped it go nowhere.
+/// by frames are refused, and those of a peer that has mapped it go nowhere. One by RDMA costs its
+/// peer the verbs lanes to this worker for a while, so peers should be done first.
 pub struct Region {
     driver: Arc<Driver>,
     /// Present until the drop.
@@ -95,6 +96,7 @@ impl Worker {
     /// touched, or at once where there is a verbs adapter. Each region has a sleeping thread, which
     /// hands it to the peers on this host.
     pub fn register(&self, len: usize) -> Result<Region, Error> {
+        self.0.check_open()?;
         if len == 0 {
             return Err(Error::invalid("a region needs at least one byte"));
         }
@@ -199,10 +201,16 @@ impl RemoteRegion {
     fn access(&self, loan: Loan, access: impl FnOnce(Block) -> Started) -> Option<Status> {
         let block = loan.into_block();
         // An access to a mapping takes no lock of its own.
-        match self.is_mapped() {
-            true => self.driver.core.act(|_| access(block)).finished(),
-            false => access(block).finished(),
-        }
+        let started = match self.is_mapped() {
+            true => self.driver.core.act(|_| access(block)),
+            false => access(block),
+        };
+        started.finished().map(|mut status| {
+            if let Status::Done(message) = &mut status {
+                message.len = block.len();
+            }
+            status
+        })
     }
 
     fn put_loan(&self, offset: usize, loan: Loan, token: Token) -> Option<Status> {

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::callbacks;
 use crate::message::Message;
 use crate::request::{Reporter, Status, Token};
 
@@ -74,8 +75,7 @@ pub(super) struct Contents {
 }
 
 /// The state of a request, with its buffer. The engine owns one reference to it until it reports
-/// the end, so no fate of the program's handle frees the buffer early. If that report never comes,
-/// the buffer is leaked: a peer may still be copying it.
+/// the end, so no fate of the program's handle frees the buffer early.
 pub(super) struct Slot {
     has_ended: AtomicBool,
     contents: Mutex<Contents>,
@@ -127,7 +127,7 @@ impl Slot {
             let buffer = contents.buffer.take().expect("only one taker is left");
             let status = contents.status.clone();
             drop(contents);
-            callback(status, buffer);
+            callbacks::run(|| callback(status, buffer));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::driver::{Driver, TAGGED, UNNUMBERED};
 use super::report::{Held, Slot};
-use super::{Error, ErrorKind, PeerId};
+use super::{Error, ErrorKind, PeerId, callbacks};
 use crate::message::{Message, Pattern};
 use crate::{address, request as raw};
 
@@ -13,7 +13,7 @@ use crate::{address, request as raw};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The bytes of a message or of a stream's send or receive, gaps not counted. Otherwise 0.
+    /// The bytes that the buffer gave or took, gaps not counted.
     pub len: usize,
     /// The tag of a message. Otherwise 0.
     pub tag: u32,
@@ -166,8 +166,10 @@ impl<B: Send + 'static> Request<B> {
     }
 
     /// Has `callback` take the result and the buffer: now if the operation has ended, and otherwise
-    /// on the thread whose progress ends it. The callback may call the worker. If it panics inside a
-    /// blocking call that has borrowed a buffer, the process aborts.
+    /// on the thread whose progress ends it.
+    ///
+    /// A callback may call the worker. Any others that become due on its thread wait until it has
+    /// returned. If it panics inside a blocking call that has borrowed a buffer, the process aborts.
     pub fn on_end(self, callback: impl FnOnce(Result<Outcome, Error>, B) + Send + 'static) {
         if let Stage::Lent { slot, .. } = &self.0
             && let mut contents = slot.contents()
@@ -179,7 +181,7 @@ impl<B: Send + 'static> Request<B> {
             return;
         }
         let (result, buffer) = self.wait();
-        callback(result, buffer);
+        callbacks::run(|| callback(result, buffer));
     }
 }
 

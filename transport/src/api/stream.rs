@@ -26,7 +26,7 @@ pub enum Fill {
 /// - A receive takes only whole elements of its [`Datatype`](crate::Datatype), or bytes if it has
 ///   none. The start of an element waits in the stream for the rest.
 /// - The reader holds at most `stream_buffer` unread bytes (4 MiB), or one element if that is longer.
-///   Beyond that the writer's sends wait.
+///   Beyond that the writer's sends wait. A reader that has closed drops what it is sent.
 /// - After [`finish`](Self::finish) or a failure, all bytes that have arrived can still be read. A
 ///   [`Fill::All`] receive is then done with fewer than it asked for. The next receive is done with
 ///   none if the stream was finished, and fails otherwise. It also fails if less than an element is
@@ -133,9 +133,7 @@ impl Stream {
     /// for them, and makes no progress.
     pub fn next_fragment(&self) -> Result<Option<Fragment>, Error> {
         let Endpoint { driver, peer, .. } = &self.0;
-        if !driver.is_open() {
-            return Err(Error::of(crate::error::Error::WorkerClosed));
-        }
+        driver.check_open()?;
         let chunk = driver.core.act(|engine| engine.take_chunk(*peer));
         driver.after_call();
         Ok(chunk.map_err(Error::of)?.map(Fragment))

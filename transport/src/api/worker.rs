@@ -14,7 +14,6 @@ use super::request::Queue;
 use super::{Endpoint, Error, Outcome, PeerId, Request, Sink};
 use crate::address::{self, Address};
 use crate::error::Error as Cause;
-use crate::lock::Threading;
 use crate::message::Pattern;
 use crate::request::{Status, Token};
 use crate::wait::{Backoff, Pause};
@@ -27,7 +26,8 @@ use crate::worker::{self as raw, Identity};
 /// [`Request::wait`], in [`progress`](Self::progress) or in [`wait`](Self::wait).
 ///
 /// The worker ends when its last handle is dropped, counting endpoints, regions and requests. Unless
-/// [`close`](Self::close) is done by then, it tries for a second to finish its sends.
+/// [`close`](Self::close) is done by then, it tries for a second to finish its sends, and fails those
+/// that are left.
 #[derive(Clone)]
 pub struct Worker(pub(super) Arc<Driver>);
 
@@ -85,7 +85,7 @@ impl Worker {
             local_peers: 1,
             warn,
         };
-        let core = raw::Worker::new(&config, identity, Threading::CONCURRENT).map_err(Error::of)?;
+        let core = raw::Worker::for_library(&config, identity).map_err(Error::of)?;
         Driver::new(core, config).map(Self)
     }
 
@@ -99,6 +99,7 @@ impl Worker {
     /// if the peer cannot be reached, operations and [`Endpoint::on_error`] say so. Only one of two
     /// workers needs to connect.
     pub fn connect(&self, address: &[u8]) -> Result<Endpoint, Error> {
+        self.0.check_open()?;
         let address = Address::decode(address).map_err(Error::of)?;
         let peer = self.0.core.act(|engine| {
             let peer = engine.add_endpoint(address);
@@ -206,7 +207,7 @@ impl Worker {
         self.0.progress() > 0
     }
 
-    /// The same, but waits up to about `timeout` for something to happen. It spins at first, and
+    /// The same, but waits up to about `timeout` for something to happen. It spins for 2 ms, and
     /// then sleeps. A progress thread is a loop around this.
     pub fn wait(&self, timeout: Duration) -> bool {
         let (mut backoff, mut since) = (Backoff::default(), None);
@@ -223,9 +224,10 @@ impl Worker {
     /// work, in which case the loop calls [`progress`](Self::progress) and tries again.
     ///
     /// After true, the descriptor becomes readable when a peer sends, when another thread starts an
-    /// operation, and at least every 50 ms for the worker's timers. It stays so until the next call.
+    /// operation, and at least every 50 ms for the worker's timers. It stays so until the next call, so
+    /// only one loop can sleep on it.
     pub fn arm(&self) -> bool {
-        self.0.arm()
+        self.0.core.arm(&self.0.doorbell)
     }
 }
 

@@ -63,7 +63,7 @@ fn end_with(rank: usize, tls: &str) -> (LinkSet, Address) {
         .config;
     let (mut address, poller) = (Address::of_rank(rank), Dormitory::new().unwrap().poller());
     (
-        LinkSet::open(&config, &mut address, 1, poller).unwrap(),
+        LinkSet::open(&config, &mut address, 1, true, poller).unwrap(),
         address,
     )
 }

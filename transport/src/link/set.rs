@@ -59,12 +59,13 @@ impl LinkSet {
         config: &Config,
         address: &mut Address,
         local_peers: usize,
+        admits_attach: bool,
         poller: Arc<OwnedFd>,
     ) -> Result<Self, Error> {
         let mut network = Network::new(config, address, &poller)?;
         let mut shm = Shm::new(config, local_peers, poller);
         if config.tls.contains(LinkKind::Shm) {
-            shm.listen(address, config.single_copy)?;
+            shm.listen(address, admits_attach)?;
         } else if config.tls.contains(LinkKind::Tcp) || config.tls.contains(LinkKind::Verbs) {
             network.insist().map_err(|cause| Error::System {
                 action: "open any link to other ranks",

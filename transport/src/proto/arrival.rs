@@ -95,7 +95,7 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
 impl State {
     #[inline(always)]
     fn attributed(&self, envelope: Envelope, from: Endpoint) -> Envelope {
-        let source = if self.numbers_sources {
+        let source = if self.serves_library {
             from.0
         } else {
             envelope.source

@@ -105,7 +105,7 @@ impl State {
         self.fail_where(&error, |operation| {
             operation.peer == Some(from) && matches!(operation.stage, Stage::Filling)
         });
-        self.review_stream(from);
+        self.stream_lost(from);
         self.lost.push(from);
     }
 
@@ -186,6 +186,24 @@ impl<L: Link> Engine<L> {
         }
         let is_watching = |operation: &Operation| matches!(operation.stage, Stage::Watching);
         self.state.end_where(&Status::Cancelled, is_watching);
+    }
+
+    /// Fails whatever is left, and takes its buffers back from the links.
+    pub fn abandon(&mut self) {
+        let is_left = |operation: &Operation| !matches!(operation.stage, Stage::Ended(_));
+        if self
+            .state
+            .operations
+            .table
+            .iter()
+            .any(|(_, operation)| is_left(operation))
+        {
+            for peer in 0..self.state.peers.len() as u32 {
+                self.state.lose(Endpoint(peer), Error::WorkerClosed);
+            }
+            self.state.fail_where(&Error::WorkerClosed, is_left);
+            self.sever();
+        }
     }
 
     /// Whether the request to close has ended.

@@ -89,8 +89,7 @@ struct State {
     /// Whether this is a turn of the helper in which it leaves messages alone.
     is_restricted: bool,
     deferred: VecDeque<Deferred>,
-    /// Whether a message's source is its sender's endpoint, whatever its envelope says.
-    numbers_sources: bool,
+    serves_library: bool,
     /// Peers whose streams may have something to read.
     readable: Vec<Endpoint>,
     has_newly_readable: bool,
@@ -144,7 +143,7 @@ impl<L: Link> Engine<L> {
             accessed: Vec::new(),
             is_restricted: false,
             deferred: VecDeque::new(),
-            numbers_sources: false,
+            serves_library: false,
             readable: Vec::new(),
             has_newly_readable: false,
         };
@@ -179,9 +178,11 @@ impl<L: Link> Engine<L> {
         matches!(peer.path, Path::Open).then_some(peer.lane.kind)
     }
 
-    /// From here on a message's source is its sender's endpoint, for callers that have no ranks.
-    pub fn number_sources(&mut self) {
-        self.state.numbers_sources = true;
+    /// Adapts a new engine to the safe interface. Its callers have no ranks, so a message's source is its
+    /// sender's endpoint. And no peer on this host learns a buffer's address: nothing could stop it from
+    /// copying there after a failure has given the buffer back.
+    pub fn serve_library(&mut self) {
+        self.state.serves_library = true;
     }
 
     /// Handles what has arrived and sends what can leave. Returns how much happened. `shortcut`

@@ -84,7 +84,9 @@ impl Pulls {
 impl State {
     /// A peer across a network has no use for this process's addresses.
     pub(super) fn may_copy_directly(&self, with: Endpoint) -> bool {
-        self.config.single_copy && self.peers[with.index()].lane.is_immediate()
+        self.config.single_copy
+            && !self.serves_library
+            && self.peers[with.index()].lane.is_immediate()
     }
 
     /// A peer may speak of direct copies only for an operation whose address it was given.

@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::event::epoll;
 
@@ -13,6 +14,8 @@ pub(crate) struct Doorbell {
     /// An epoll instance that holds the links' descriptors and the bell's.
     all: OwnedFd,
     bell: Arc<Bell>,
+    /// It is set with the engine locked, so a caller that has had the lock since then sees it.
+    is_armed: AtomicBool,
 }
 
 impl AsFd for Doorbell {
@@ -22,8 +25,11 @@ impl AsFd for Doorbell {
 }
 
 impl Doorbell {
-    pub fn ring(&self) {
-        self.bell.ring();
+    #[inline(always)]
+    pub fn ring_if_armed(&self) {
+        if self.is_armed.load(Relaxed) && self.is_armed.swap(false, Relaxed) {
+            self.bell.ring();
+        }
     }
 }
 
@@ -35,7 +41,12 @@ impl Worker {
                 let unused = epoll::EventData::new_u64(0);
                 epoll::add(&all, source, unused, epoll::EventFlags::IN)?;
             }
-            Ok(Doorbell { all, bell })
+            let is_armed = AtomicBool::new(false);
+            Ok(Doorbell {
+                all,
+                bell,
+                is_armed,
+            })
         };
         make().map_err(|cause: rustix::io::Errno| {
             Error::system("make a descriptor to sleep on", cause)
@@ -47,6 +58,7 @@ impl Worker {
     pub(crate) fn arm(&self, doorbell: &Doorbell) -> bool {
         let (mut core, bell) = (self.core.lock(), &doorbell.bell);
         let slept_through = bell.silence();
+        doorbell.is_armed.store(true, Relaxed);
         let is_quiet = core.work_before_sleep(bell) & !core.engine.take_newly_readable()
             && !core.engine.has_reports();
         bell.set_alarm(helper::sleep_time(slept_through));

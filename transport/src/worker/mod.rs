@@ -114,6 +114,22 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(config: &Config, identity: Identity, threading: Threading) -> Result<Self, Error> {
+        Self::open(config, identity, threading, config.single_copy)
+    }
+
+    /// See [`Engine::serve_library`].
+    pub(crate) fn for_library(config: &Config, identity: Identity) -> Result<Self, Error> {
+        let worker = Self::open(config, identity, Threading::CONCURRENT, false)?;
+        worker.core.lock().engine.serve_library();
+        Ok(worker)
+    }
+
+    fn open(
+        config: &Config,
+        identity: Identity,
+        threading: Threading,
+        admits_attach: bool,
+    ) -> Result<Self, Error> {
         let mut address = Address {
             name: identity.name,
             label: identity.label,
@@ -127,6 +143,7 @@ impl Worker {
             config,
             &mut address,
             identity.local_peers,
+            admits_attach,
             dormitory.poller(),
         )?;
         let core = Core {

@@ -37,7 +37,11 @@ fn the_descriptor_is_readable_once_a_peer_has_sent_or_a_thread_has_called() {
         arm(&b.worker);
         drop(b.peer.start_send(0, vec![0; 1 << 20]));
         assert!(is_readable(&b.worker, Some(&now)));
-        drop(a);
+        let myself = b.worker.connect(b.worker.address()).unwrap();
+        myself.send(0, b"").unwrap();
+        arm(&b.worker);
+        drop(myself.start_send(0, b""));
+        assert!(is_readable(&b.worker, Some(&now)));
     });
 }
 

@@ -54,5 +54,6 @@ fn the_callback_fires_for_a_peer_that_was_never_spoken_to() {
         drop(b);
         drive_until(&[&a], || losses.try_recv() == Ok(ErrorKind::PeerLost));
         assert_eq!(a.peer.link(), None);
+        drive_until(&[&a], || a.worker.readable().len() == 1);
     });
 }

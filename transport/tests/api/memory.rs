@@ -24,7 +24,8 @@ fn access_a_region(a: &Side, b: &Side, may_be_mapped: bool) {
         region.write(17, b"own").unwrap();
         remote.get(17, &mut found).unwrap();
         assert!(found[..3] == *b"own" && found[3..] == data[3..]);
-        assert_eq!(&remote.start_get(18, [0; 2]).wait().1, b"wn");
+        let (outcome, bytes) = remote.start_get(18, [0; 2]).wait();
+        assert_eq!((outcome.unwrap().len, &bytes), (2, b"wn"));
 
         let steps = [
             (Atomic::Add(u32::MAX), 0),

@@ -63,24 +63,59 @@ fn a_dropped_or_leaked_request_keeps_its_buffer_until_the_operation_ends() {
 }
 
 #[test]
-fn a_dropped_worker_frees_the_buffers_that_no_peer_can_reach() {
+fn a_dropped_worker_ends_every_request_and_frees_its_buffer() {
+    for link in [Link::Shm, Link::Tcp] {
+        bounded(move || {
+            let ([a, _b], count, (end, ends)) = (pair(link, &[]), Arc::new(()), channel());
+            let buffer = |len| Counted(vec![0; len], count.clone());
+            for request in [
+                a.worker.start_receive(None, None, buffer(9)),
+                a.peer.stream().start_receive(buffer(9), Fill::All),
+                a.peer.start_send(0, buffer(1 << 20)),
+                a.peer.stream().start_send(buffer(1 << 20)),
+            ] {
+                let end = end.clone();
+                request.on_end(move |result, _| end.send(result.unwrap_err().kind()).unwrap());
+            }
+            drop((a, end));
+            let [waiting, moving] = [ErrorKind::Cancelled, ErrorKind::Closed];
+            assert_eq!(Vec::from_iter(ends), [waiting, waiting, moving, moving]);
+            assert_eq!(Arc::strong_count(&count), 1);
+        });
+    }
+}
+
+#[test]
+fn no_peer_copies_a_buffer_while_its_worker_is_idle() {
     bounded(|| {
-        let ([a, _b], [idle, offered]) = (pair(Link::Shm, &[]), [(); 2].map(|()| Arc::new(())));
-        drop(
-            a.worker
-                .start_receive(None, None, Counted(vec![0; 9], idle.clone())),
-        );
-        drop(
-            a.peer
-                .stream()
-                .start_receive(Counted(vec![0; 9], idle.clone()), Fill::All),
-        );
-        drop(
-            a.peer
-                .start_send(0, Counted(vec![0; 1 << 20], offered.clone())),
-        );
-        drop(a);
-        assert_eq!([&idle, &offered].map(Arc::strong_count), [1, 2]);
+        let [a, b] = pair(Link::Shm, &[("single_copy_thresh", "0")]);
+        beside(&a, || b.peer.send(1, b"")).unwrap();
+        beside(&b, || a.peer.send(1, b"")).unwrap();
+        let send = a.peer.start_send(0, vec![1; 4 << 20]);
+        let receive = b.worker.start_receive(None, Some(0), vec![0; 4 << 20]);
+        while b.worker.wait(std::time::Duration::from_millis(50)) {}
+        assert_eq!(receive.status(), Status::InProgress);
+        drive(&[&a, &b], &receive);
+        assert!(receive.wait().1 == send.wait().1);
+    });
+}
+
+#[test]
+fn a_callback_that_starts_the_next_receive_does_not_recurse() {
+    fn read_on(stream: rucx::Stream, count: usize, total: std::sync::mpsc::Sender<usize>) {
+        let request = stream.start_receive([0], Fill::Any);
+        request.on_end(move |result, _| match result.unwrap().len {
+            0 => total.send(count).unwrap(),
+            len => read_on(stream, count + len, total),
+        });
+    }
+    bounded(|| {
+        let ([a, _], (total, totals)) = (pair(Link::Loopback, &[]), channel());
+        a.peer.stream().send(&[0; 100_000]).unwrap();
+        a.peer.stream().finish().wait().0.unwrap();
+        while a.worker.progress() {}
+        read_on(a.peer.stream(), 0, total);
+        assert_eq!(totals.try_recv(), Ok(100_000));
     });
 }
 

@@ -61,6 +61,8 @@ pub(super) struct Reader {
     is_ended: bool,
     /// The caller has been told that nothing more will come.
     is_exhausted: bool,
+    /// As of the last review.
+    had_news: bool,
     /// Whether the peer is in `State::readable`.
     is_listed: bool,
 }
@@ -73,6 +75,7 @@ impl Default for Reader {
             reads: VecDeque::new(),
             is_ended: false,
             is_exhausted: false,
+            had_news: false,
             is_listed: false,
         }
     }
@@ -125,6 +128,14 @@ impl State {
         self.review_stream(from);
     }
 
+    /// A loss is news even on a stream that nobody has used yet.
+    pub(in crate::proto) fn stream_lost(&mut self, from: Endpoint) {
+        if self.serves_library {
+            self.peers[from.index()].stream();
+        }
+        self.review_stream(from);
+    }
+
     /// Draws the consequences of any change to the reading end, if there is one.
     pub(in crate::proto) fn review_stream(&mut self, from: Endpoint) {
         if self.peers[from.index()].stream.is_none() {
@@ -138,9 +149,10 @@ impl State {
             // The writer may be closing too, and waiting for its writes to leave.
             (reader.backlog, reader.is_exhausted) = (Backlog::default(), true);
         }
-        if reader.has_news(is_lost) && !std::mem::replace(&mut reader.is_listed, true) {
+        let has_news = reader.has_news(is_lost);
+        self.has_newly_readable |= has_news & !std::mem::replace(&mut reader.had_news, has_news);
+        if has_news && !std::mem::replace(&mut reader.is_listed, true) {
             self.readable.push(from);
-            self.has_newly_readable = true;
         }
         // An element that is longer than the buffer must still come together.
         let awaited = reader.reads.front().map(|read| read.element);
@@ -271,7 +283,7 @@ impl<L: Link> Engine<L> {
         readable
     }
 
-    /// Whether that list has grown since the last such call.
+    /// Whether a stream has become readable since the last such call.
     pub fn take_newly_readable(&mut self) -> bool {
         std::mem::take(&mut self.state.has_newly_readable)
     }
