@@ -72,6 +72,11 @@ pub enum Error {
     )]
     DelimiterInValue(OsString),
 
+    #[error(
+        "the components in {0} are of another release of rucx; install rucx again with this Open MPI on PATH"
+    )]
+    OtherRelease(PathBuf),
+
     #[error("{0} is missing; install rucx again")]
     Incomplete(PathBuf),
 

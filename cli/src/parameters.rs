@@ -44,7 +44,9 @@ fn ask_open_mpi(installation: &Installation) -> Result<Vec<Given>, Error> {
     for param in PARAMS {
         let name = param.name;
         let field = |field| listing.text(&format!("mca:pml:rucx:param:pml_rucx_{name}:{field}"));
-        let source = field("source")?;
+        // One prefix may hold builds for two series, of which only one has been renewed.
+        let source =
+            field("source").map_err(|_| Error::OtherRelease(installation.components.clone()))?;
         if source != "default" {
             let place = source.strip_prefix("file (");
             all.push(Given {

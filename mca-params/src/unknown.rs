@@ -39,7 +39,8 @@ pub(crate) fn warnings_for_files(list: &str) -> Vec<String> {
 /// A line is `NAME = VALUE`, or holds any number of `--mca NAME VALUE`.
 fn warnings_for_text(text: &str) -> Vec<String> {
     let words = text.lines().flat_map(|line| {
-        let words = line.split(|c: char| c.is_whitespace() || c == '=');
+        // Open MPI passes over a byte order mark, as over all that is not ASCII.
+        let words = line.split(|c: char| c.is_whitespace() || c == '=' || !c.is_ascii());
         words.take_while(|word| !word.starts_with(['#', '/']))
     });
     words
@@ -94,7 +95,7 @@ mod tests {
 
     #[test]
     fn a_file_is_searched_for_names_outside_its_comments() {
-        let text = "# pml_rucx_a = 1\r\n pml_rucx_stat=1 # pml_rucx_b\r\n// pml_rucx_c = 1\n\
+        let text = "# pml_rucx_a = 1\r\n\u{feff}pml_rucx_stat=1 # pml_rucx_b\r\n// pml_rucx_c = 1\n\
                     pml_rucx_tls = shm\n--mca btl self -mca spml_rucx_slep 0";
         let expected = ["OMPI_MCA_pml_rucx_stat", "OMPI_MCA_spml_rucx_slep"];
         assert_eq!(

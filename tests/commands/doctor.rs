@@ -212,6 +212,23 @@ fn a_damaged_installation_is_broken() {
 }
 
 #[test]
+fn components_that_lack_a_parameter_are_of_another_release() {
+    let script = "#!/bin/sh\nPATH=${PATH#*:}; ompi_info \"$@\" | grep -v pml_rucx_sleep:\n";
+    Findings::of(
+        User::new()
+            .with("bin/ompi_info", script)
+            .rucx(&[], "doctor"),
+    )
+    .has("BROKEN", &["another release", "install rucx again"]);
+}
+
+#[test]
+fn a_priority_that_cannot_apply_is_a_warning() {
+    Findings::of(with_mpirun("true").rucx(&[("RUCX_PRIORITY", "60")], "doctor"))
+        .has("warning", &["takes another PML", "rucx env"]);
+}
+
+#[test]
 fn another_rucx_on_the_search_path_is_named() {
     let user = with_mpirun("true").with(".openmpi/components/mca_pml_rucx.so", "");
     Findings::of(user.rucx(&[], "doctor")).has("warning", &["the rucx in", ".openmpi/components"]);

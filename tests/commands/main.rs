@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use rucx_tests::stage;
+use rucx_tests::{SAVINGS, stage};
 use tempfile::TempDir;
 
 const PARAMETER_FILE: &str = ".openmpi/mca-params.conf";
@@ -49,7 +49,7 @@ impl User {
             .envs(env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"))
             .envs(["HOME", "TMPDIR"].map(|name| (name, self.home.path())))
             .env("PATH", path)
-            .env("UCX_MEM_EVENTS", "no")
+            .envs(SAVINGS)
             .current_dir(self.home.path())
             .args(["-k", "5", "200", "env"])
             .args(assignments)

@@ -36,7 +36,7 @@ mod traffic;
 mod tuning;
 mod turn;
 
-pub use job::{Job, Launcher, RunningJob, substitute_pml};
+pub use job::{Job, Launcher, RunningJob, SAVINGS, substitute_pml};
 pub use open_mpi::Series;
 pub use outcome::Outcome;
 pub use programs::Linking;

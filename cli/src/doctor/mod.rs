@@ -17,10 +17,11 @@ use crate::error::Error;
 pub fn examine(timeout: Duration) -> Result<(), Error> {
     let mut report = Report::default();
     let installation = host::check(&mut report);
-    if let Some(installation) = &installation {
-        search::check(&mut report, installation);
-    }
     let config = settings::check(&mut report, installation.as_ref());
+    if let Some(installation) = &installation {
+        let has_priority = config.as_ref().is_some_and(|config| config.priority > 0);
+        search::check(&mut report, installation, has_priority);
+    }
     if let Some(config) = &config {
         network::check(&mut report, config);
     }

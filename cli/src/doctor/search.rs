@@ -52,13 +52,18 @@ fn search(directories: &[PathBuf], ours: &Path) -> Outcome {
     Outcome::Nothing
 }
 
-pub fn check(report: &mut Report, installation: &Installation) {
-    if let Err(error) = judge(report, installation) {
+/// `has_priority` says whether rucx is meant to compete in jobs that do not name it.
+pub fn check(report: &mut Report, installation: &Installation, has_priority: bool) {
+    if let Err(error) = judge(report, installation, has_priority) {
         report.error(SUBJECT, &error);
     }
 }
 
-fn judge(report: &mut Report, installation: &Installation) -> Result<(), Error> {
+fn judge(
+    report: &mut Report,
+    installation: &Installation,
+    has_priority: bool,
+) -> Result<(), Error> {
     let (open_mpi, ours) = (&installation.open_mpi, &installation.components);
     let system = open_mpi.directory("pkglibdir")?;
     let configured = open_mpi.configured(COMPONENT_PATH)?;
@@ -93,6 +98,11 @@ fn judge(report: &mut Report, installation: &Installation) -> Result<(), Error> 
         Outcome::Nothing if selection.trim() == "rucx" => report.broken(
             SUBJECT,
             "pml is set to rucx, which plain mpirun cannot find",
+            fix,
+        ),
+        Outcome::Nothing if has_priority => report.warning(
+            SUBJECT,
+            "rucx has a priority, but plain mpirun cannot find it and takes another PML",
             fix,
         ),
         Outcome::Nothing => report.ok(

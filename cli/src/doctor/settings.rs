@@ -10,7 +10,6 @@ use crate::install::Installation;
 use crate::parameters::{InForce, Origin};
 
 const SUBJECT: &str = "parameters";
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Returns the parameters if they are valid.
 pub fn check(report: &mut Report, installation: Option<&Installation>) -> Option<Config> {
@@ -50,13 +49,6 @@ fn check_file(report: &mut Report, file: &str) {
                 "{file} has Windows line ends, which Open MPI takes for part of its own values"
             ),
             format!(r"sed -i 's/\r$//' '{file}'"),
-        );
-    }
-    if text.starts_with(BYTE_ORDER_MARK) {
-        report.warning(
-            SUBJECT,
-            format!("{file} starts with a byte order mark, which Open MPI cannot read"),
-            format!(r"sed -i '1s/^\xef\xbb\xbf//' '{file}'"),
         );
     }
 }

@@ -21,7 +21,7 @@ const FOREIGN_VARIABLES: [&str; 7] = [
 
 /// Without these, Open MPI spends most of a short job's time looking for hardware that no test
 /// uses. `scripts/netns-hosts` gives those that are not MCA variables to its other hosts.
-const SAVINGS: [(&str, &str); 4] = [
+pub const SAVINGS: [(&str, &str); 4] = [
     ("HWLOC_PLUGINS_PATH", "/nonexistent"),
     ("HWLOC_COMPONENTS", "-pci,-linuxio,-x86"),
     ("OMPI_MCA_mtl", "^ofi,psm,psm2"),

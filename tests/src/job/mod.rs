@@ -12,6 +12,7 @@ use std::{env, iter};
 use crate::turn::Company;
 use crate::{Link, Linking, Route, Series, Topology, Tuning, emulation, machine, programs};
 
+pub use command::SAVINGS;
 pub use running::RunningJob;
 
 /// Their jobs get the machine to themselves, so that ranks and threads really race.
