@@ -52,12 +52,6 @@ void rucx_component_fill(mca_pml_base_component_t *component,
     };
 }
 
-static int dump(struct ompi_communicator_t *comm, int verbose)
-{
-    (void)comm, (void)verbose;
-    return OMPI_ERR_NOT_SUPPORTED;
-}
-
 mca_pml_base_module_t *rucx_module_fill(const struct rucx_pml_calls *calls, bool threads)
 {
     module = (mca_pml_base_module_t){
@@ -80,7 +74,7 @@ mca_pml_base_module_t *rucx_module_fill(const struct rucx_pml_calls *calls, bool
         .pml_imrecv = calls->imrecv,
         .pml_mrecv = calls->mrecv,
         .pml_start = calls->start,
-        .pml_dump = dump,
+        .pml_dump = calls->dump,
         .pml_max_contextid = INT32_MAX,
         .pml_max_tag = INT32_MAX,
     };

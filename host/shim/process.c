@@ -1,6 +1,8 @@
 /* This process, its peers' addresses, and communicators. */
 #include "ompi_config.h"
 
+#include <stdio.h>
+
 #include "ompi/communicator/communicator.h"
 #include "ompi/win/win.h"
 #include "opal/runtime/opal_progress.h"
@@ -52,6 +54,15 @@ int rucx_comm_rank(const ompi_communicator_t *comm) { return comm->c_my_rank; }
 int rucx_comm_peers(const ompi_communicator_t *comm) { return comm->c_remote_group->grp_proc_count; }
 void rucx_comm_retain(ompi_communicator_t *comm) { OBJ_RETAIN(comm); }
 void rucx_comm_release(ompi_communicator_t *comm) { OBJ_RELEASE(comm); }
+
+/* Writes at most 64 bytes. In 5.0 the field is a pointer, which another thread may replace. */
+void rucx_comm_name(ompi_communicator_t *comm, char *name)
+{
+    OPAL_THREAD_LOCK(&comm->c_lock);
+    const char *own = comm->c_name;
+    snprintf(name, 64, "%s", own != NULL ? own : "");
+    OPAL_THREAD_UNLOCK(&comm->c_lock);
+}
 
 bool rucx_comm_is_permanent(const ompi_communicator_t *comm)
 {

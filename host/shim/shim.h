@@ -23,7 +23,7 @@ struct rucx_pml_calls {
     void *add_procs, *del_procs, *enable, *progress, *add_comm, *del_comm;
     void *irecv_init, *irecv, *recv, *isend_init, *isend, *send;
     void *iprobe, *probe, *improbe, *mprobe, *imrecv, *mrecv;
-    void *start, *request_free, *request_cancel, *revoke_comm;
+    void *start, *request_free, *request_cancel, *revoke_comm, *dump;
 };
 
 /* Each series has its own. */

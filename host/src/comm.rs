@@ -1,6 +1,6 @@
 //! Communicators.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -32,6 +32,14 @@ impl Comm {
     /// `None` if the host's id does not fit.
     pub fn context(self) -> Option<u64> {
         Some(ffi::rucx_comm_context(self)).filter(|&context| context != u64::MAX)
+    }
+
+    /// What `MPI_Comm_get_name` would give, or else the host's own name for it. It may be empty.
+    pub fn name(self) -> String {
+        let mut name = [0; 64];
+        ffi::rucx_comm_name(self, &mut name);
+        let name = CStr::from_bytes_until_nul(&name).expect("the shim ends the name");
+        name.to_string_lossy().into_owned()
     }
 
     pub fn rank(self) -> u32 {

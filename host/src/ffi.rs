@@ -77,12 +77,15 @@ unsafe extern "C" {
     pub safe fn rucx_address_fetch(name: u64, len: &mut usize) -> *mut u8;
 
     pub safe fn rucx_comm_context(comm: Comm) -> u64;
+    pub safe fn rucx_comm_name(comm: Comm, name: &mut [u8; 64]);
     pub safe fn rucx_comm_rank(comm: Comm) -> c_int;
     pub safe fn rucx_comm_peers(comm: Comm) -> c_int;
     pub safe fn rucx_comm_retain(comm: Comm);
     pub fn rucx_comm_release(comm: Comm);
     pub safe fn rucx_comm_is_permanent(comm: Comm) -> bool;
     pub fn rucx_comm_peer_name(comm: Comm, rank: c_int) -> u64;
+
+    pub safe fn rucx_collective_of(tag: c_int) -> *const c_char;
 
     pub safe fn rucx_datatype_block(datatype: Datatype, count: usize) -> Block;
     pub safe fn rucx_datatype_size(datatype: Datatype) -> usize;

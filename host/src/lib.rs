@@ -12,8 +12,10 @@ mod fields;
 pub mod layout;
 pub mod pml;
 pub mod process;
+pub mod report;
 pub mod request;
 pub mod shmem;
+pub mod stack;
 
 pub use comm::{Comm, CommHold};
 pub use datatype::{Convertor, Datatype, DatatypeHold, Step};

@@ -1,6 +1,6 @@
 //! The entry points of a PML, and the host's services to one.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
 
 use crate::request::{RawStatus, Request};
@@ -80,6 +80,7 @@ pub struct PmlCalls {
     pub request_free: unsafe extern "C" fn(*mut Request) -> c_int,
     pub request_cancel: unsafe extern "C" fn(Request, c_int) -> c_int,
     pub revoke_comm: unsafe extern "C" fn(Comm, bool) -> c_int,
+    pub dump: unsafe extern "C" fn(Comm, c_int) -> c_int,
 }
 
 impl PmlCalls {
@@ -100,6 +101,13 @@ impl PmlCalls {
 pub unsafe fn check_selected(procs: *mut *mut Proc, count: usize) -> c_int {
     // SAFETY: as the caller promises.
     unsafe { ffi::rucx_check_selected(procs, count) }
+}
+
+/// The kind of collective whose messages have this negative tag, if that tells.
+pub fn collective_of(tag: c_int) -> Option<&'static str> {
+    let kind = NonNull::new(ffi::rucx_collective_of(tag).cast_mut())?;
+    // SAFETY: the shim returns string literals.
+    unsafe { CStr::from_ptr(kind.as_ptr()) }.to_str().ok()
 }
 
 /// Makes an `MPI_Message` that carries `state`.

@@ -20,6 +20,11 @@ pub fn rank_of(name: u64) -> u32 {
     name as u32
 }
 
+/// The name of the process with that rank in this one's job.
+pub fn name_in_job(rank: u32) -> u64 {
+    name() >> 32 << 32 | u64::from(rank)
+}
+
 /// Whether the process called `other` was launched together with this one.
 pub fn shares_job(other: u64) -> bool {
     other >> 32 == name() >> 32
@@ -104,6 +109,11 @@ pub fn print(text: impl Display) {
 /// Tells the user of something that went wrong.
 pub fn warn(message: impl Display) {
     print(format_args!(": {message}"));
+}
+
+/// The same in several lines, which stay together.
+pub fn warn_in_lines(lines: &[String]) {
+    warn(lines.join(&format!("\nrucx[{}]: ", rank_of(name()))));
 }
 
 /// Ends the whole job.

@@ -45,6 +45,10 @@ parameters! {
     /// or is stopped is not silent, since its kernel answers.
     peer_timeout: Duration = "30s", Timeout;
 
+    /// How long an MPI or OpenSHMEM call may block with nothing moving before its rank prints what it
+    /// waits for and what has arrived unmatched. The call goes on waiting.
+    stall_timeout: Duration = "300s", Timeout;
+
     /// Messages of at least this size wait for their receive (rendezvous); shorter ones are sent
     /// at once (eager).
     rndv_thresh: Option<usize> = "auto", Auto(Threshold), ucx::RNDV_THRESH;

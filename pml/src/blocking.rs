@@ -11,6 +11,7 @@ use rucx_host::request::{self, Outcome, RawStatus, Request};
 
 use crate::Pml;
 use crate::completion::Mailbox;
+use crate::stall::Awaited;
 
 /// Open MPI's other components (nonblocking collectives, windows, files) advance only in its own
 /// progress loop, which costs several polls of the engine. A blocked call runs up a debt, and
@@ -51,14 +52,26 @@ impl Needs {
 
 impl Pml {
     /// Makes progress until `result` has one. It is asked after anything has happened, and at
-    /// least once a turn, since another thread may bring the result about.
+    /// least once a turn, since another thread may bring the result about. `awaited` is asked only
+    /// for the report of a stall.
     #[inline(always)]
-    pub fn block_on<R>(&self, needs: Needs, mut result: impl FnMut() -> Option<R>) -> R {
-        let mut backoff = Backoff::default();
+    pub fn block_on<'a, R>(
+        &self,
+        needs: Needs,
+        awaited: impl FnOnce() -> Awaited<'a>,
+        mut result: impl FnMut() -> Option<R>,
+    ) -> R {
+        let (mut backoff, mut awaited) = (Backoff::default(), Some(awaited));
         loop {
             self.await_event(needs, &mut backoff);
             if let Some(result) = result() {
                 return result;
+            }
+            if let Some(timeout) = self.stall_timeout
+                && backoff.has_lasted(timeout)
+                && let Some(awaited) = awaited.take()
+            {
+                self.report_stall(timeout, awaited());
             }
         }
     }
@@ -105,14 +118,21 @@ impl Pml {
         let mailbox = Mailbox::new();
         match start(mailbox.token()) {
             Some(outcome) => outcome,
-            None => self.block_on(Needs::Engine, || mailbox.outcome()),
+            None => self.await_mail(&mailbox),
         }
+    }
+
+    #[inline(always)]
+    pub fn await_mail(&self, mailbox: &Mailbox) -> Outcome {
+        let awaited = || Awaited::Operation(mailbox.token());
+        self.block_on(Needs::Engine, awaited, || mailbox.outcome())
     }
 
     #[inline(always)]
     pub fn wait(&self, request: Request) {
         if request.is_pending() {
-            self.block_on(Needs::of(request), || {
+            let awaited = || Awaited::Request(request);
+            self.block_on(Needs::of(request), awaited, || {
                 (self.is_interrupted(request) || !request.is_pending()).then_some(())
             });
         }
@@ -141,7 +161,8 @@ impl Pml {
             } else {
                 Needs::Engine
             };
-            self.block_on(needs, || {
+            let awaited = || Awaited::Requests(requests);
+            self.block_on(needs, awaited, || {
                 (interrupted().is_some() || !must_wait()).then_some(())
             });
         }
@@ -194,7 +215,8 @@ impl Pml {
                 || request.is_active() && request.error().is_some_and(|code| code != SUCCESS)
         };
         let (first, mut rounds) = (requests[0], 0);
-        self.block_on(Needs::of(first), || {
+        let awaited = || Awaited::Requests(requests);
+        self.block_on(Needs::of(first), awaited, || {
             if self.is_interrupted(first) || first.is_complete() {
                 return Some(true);
             }
@@ -209,6 +231,9 @@ impl Pml {
 
     /// Finishes what is under way, such as sends whose requests were freed.
     pub fn drain(&self) {
-        self.run(|token| self.outcome_if_ended(self.worker.close(Some(token))));
+        let mailbox = Mailbox::new();
+        if (self.outcome_if_ended(self.worker.close(Some(mailbox.token())))).is_none() {
+            self.block_on(Needs::Engine, || Awaited::Drain, || mailbox.outcome());
+        }
     }
 }

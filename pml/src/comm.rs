@@ -78,6 +78,7 @@ impl Pml {
                     .collect(),
             };
             self.note_new_context(state.context);
+            self.directory.lock().add(state.context, comm);
             comm.set_state(Box::into_raw(Box::new(state)).cast());
         }
     }
@@ -95,6 +96,8 @@ impl Pml {
         if !state.is_null() {
             // SAFETY: `add_comm` made the box, and nothing uses the communicator any more.
             let state = unsafe { Box::from_raw(state) };
+            self.note_dropped(&self.worker.unmatched_in(state.context));
+            (self.directory.lock()).remove(state.context, state.is_permanent);
             self.note_freed_context(state.context);
             self.worker.drop_context(state.context);
         }

@@ -218,6 +218,7 @@ impl Pml {
         if events > 0 {
             self.turns.polled_events.store(true, Relaxed);
         }
+        self.count_host_poll(events);
         if let Some(tolerance) = &self.tolerance {
             self.report_failures(tolerance);
         }

@@ -17,6 +17,7 @@ use crate::Pml;
 use crate::blocking::Needs;
 use crate::comm::CommState;
 use crate::completion::{Mailbox, blank};
+use crate::stall::Awaited;
 
 /// So many freed communicators still decline the messages of ranks that have yet to hear the news.
 const REMEMBERED: usize = 4096;
@@ -148,7 +149,8 @@ impl Pml {
         mailbox: &Mailbox,
     ) -> Outcome {
         let mut error = None;
-        let outcome = self.block_on(Needs::Engine, || {
+        let awaited = || Awaited::Operation(mailbox.token());
+        let outcome = self.block_on(Needs::Engine, awaited, || {
             if error.is_none() && mailbox.outcome().is_none() {
                 error = self.verdict(comm, source, tag);
                 let posted = CommState::of(comm).known_pattern(source, tag);

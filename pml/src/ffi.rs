@@ -14,6 +14,7 @@ use rucx_host::pml::{
 use rucx_host::request::{self, RawStatus, Request, WaitCalls};
 use rucx_host::{Comm, Datatype, layout, process};
 
+use crate::comm::CommState;
 use crate::completion::described;
 use crate::receive::Reservation;
 use crate::request::{Kind, PmlRequest};
@@ -42,6 +43,7 @@ pub static CALLS: PmlCalls = PmlCalls {
     request_free,
     request_cancel,
     revoke_comm,
+    dump,
 };
 
 /// The progress callback cannot tell a wait from a test, so only these can sleep in a wait.
@@ -66,6 +68,7 @@ unsafe extern "C" fn add_procs(procs: *mut *mut Proc, count: usize) -> c_int {
 /// Called once, during finalization, when the communicators are gone.
 extern "C" fn del_procs(_: *mut *mut Proc, _: usize) -> c_int {
     Comm::honour_holds(false);
+    pml().summarize_unreceived();
     pml().drain();
     SUCCESS
 }
@@ -101,6 +104,11 @@ extern "C" fn del_comm(comm: Comm) -> c_int {
 
 extern "C" fn revoke_comm(comm: Comm, collectives_only: bool) -> c_int {
     pml().revoke(comm, collectives_only);
+    SUCCESS
+}
+
+extern "C" fn dump(comm: Comm, _verbose: c_int) -> c_int {
+    pml().dump(CommState::of(comm).context);
     SUCCESS
 }
 

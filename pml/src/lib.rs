@@ -8,14 +8,19 @@ mod buffer;
 mod comm;
 mod completion;
 mod convertor;
+mod directory;
 mod faults;
 mod ffi;
+mod host_waits;
 mod receive;
 mod request;
 mod send;
+mod stall;
+mod unreceived;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::time::Duration;
 
 use rucx::raw::{Threading, Worker};
 use rucx_host::Datatype;
@@ -31,6 +36,11 @@ struct Pml {
     /// Present if the job goes on after a process has failed.
     tolerance: Option<faults::Tolerance>,
     turns: blocking::Turns,
+    /// `None` if stalls are not reported.
+    stall_timeout: Option<Duration>,
+    host_waits: host_waits::HostWaits,
+    directory: directory::Directory,
+    dropped: unreceived::Dropped,
 }
 
 static PML: AtomicPtr<Pml> = AtomicPtr::new(std::ptr::null_mut());
@@ -60,6 +70,10 @@ pub unsafe fn start(worker: Arc<Worker>, config: &Config, threading: Threading) 
         failures: completion::Failures::default(),
         tolerance: faults::Tolerance::of_job(),
         turns: blocking::Turns::default(),
+        stall_timeout: Some(config.stall_timeout).filter(|timeout| !timeout.is_zero()),
+        host_waits: host_waits::HostWaits::default(),
+        directory: directory::Directory::default(),
+        dropped: unreceived::Dropped::default(),
     };
     // Pairs with the Acquire load in `running`.
     PML.store(Box::into_raw(Box::new(pml)), Ordering::Release);

@@ -14,6 +14,7 @@ use crate::blocking::Needs;
 use crate::comm::CommState;
 use crate::completion::{Mailbox, described};
 use crate::request::PmlRequest;
+use crate::stall::Awaited;
 use crate::{Pml, buffer};
 
 /// What an `MPI_Message` carries.
@@ -110,7 +111,7 @@ impl Pml {
             None if self.tolerance.is_some() => {
                 self.await_verdict(call.comm, call.peer, call.tag, &mailbox)
             }
-            None => self.block_on(Needs::Engine, || mailbox.outcome()),
+            None => self.await_mail(&mailbox),
         }
     }
 
@@ -198,7 +199,8 @@ impl Pml {
         };
         let found = attempt().or_else(|| {
             if blocks {
-                return Some(self.block_on(Needs::Engine, attempt));
+                let awaited = || Awaited::Message(comm, pattern);
+                return Some(self.block_on(Needs::Engine, awaited, attempt));
             }
             process::progress();
             attempt()

@@ -205,7 +205,7 @@ impl Job {
     #[inline(always)]
     pub fn fence(&self) {
         match self.uses_frames {
-            true => self.finish(self.worker.fence(None)),
+            true => self.finish_for("shmem_fence", self.worker.fence(None)),
             false => fence(Release),
         }
     }
@@ -222,6 +222,6 @@ impl Job {
     #[inline(never)]
     fn quiet_frames(&self) {
         self.detached.store(0, Relaxed);
-        self.finish(self.worker.flush(None));
+        self.finish_for("shmem_quiet", self.worker.flush(None));
     }
 }

@@ -8,6 +8,7 @@ use rucx_host::pml::SUCCESS;
 use rucx_host::process;
 
 use crate::job::{self, Job};
+use crate::stall::{ANY_ROUTINE, Awaited, LONG_WAIT, Vigil};
 use crate::tally::{self, Poller};
 
 /// MPI's requests advance, and end, only in the host's progress loop, which costs several polls of
@@ -85,9 +86,14 @@ impl Job {
     }
 
     /// Makes progress until `is_over`. A peer's store wakes no sleeper, but sleeps are short.
+    /// `awaited` is asked only in a long wait.
     #[inline(always)]
-    pub fn block_until(&self, mut is_over: impl FnMut() -> bool) {
-        let mut backoff = Backoff::default();
+    pub fn block_until<'a>(
+        &self,
+        awaited: impl Fn() -> Awaited<'a>,
+        mut is_over: impl FnMut() -> bool,
+    ) {
+        let (mut backoff, mut vigil) = (Backoff::default(), Vigil::default());
         let mut polls = 0u32;
         while !is_over() {
             polls = polls.saturating_add(1);
@@ -98,13 +104,15 @@ impl Job {
                 if polls >= EAGER_POLLS {
                     std::hint::spin_loop();
                 }
-                self.owe_host(
-                    match self.worker.idle(&mut backoff, || !process::has_windows()) {
-                        Pause::Spun => 1,
-                        Pause::Yielded => POLLS_PER_YIELD,
-                        Pause::Slept => POLLS_PER_TURN,
-                    },
-                );
+                let pause = self.worker.idle(&mut backoff, || !process::has_windows());
+                if pause != Pause::Spun && backoff.has_lasted(LONG_WAIT) {
+                    self.keep_vigil(&mut vigil, &mut backoff, awaited());
+                }
+                self.owe_host(match pause {
+                    Pause::Spun => 1,
+                    Pause::Yielded => POLLS_PER_YIELD,
+                    Pause::Slept => POLLS_PER_TURN,
+                });
             }
         }
     }
@@ -112,28 +120,37 @@ impl Job {
     /// Waits for an operation of the engine.
     #[inline(always)]
     pub fn finish(&self, started: Started) {
+        self.finish_for(ANY_ROUTINE, started);
+    }
+
+    /// The same for a routine that leaves no frame on the stack, for a stall's report to name it by.
+    #[inline(always)]
+    pub fn finish_for(&self, routine: &'static str, started: Started) {
         if !matches!(started, Started::Finished(Status::Done(_))) {
-            self.await_end(started);
+            self.await_end(routine, started);
         }
     }
 
     /// Waits for a collective's message, which must have `len` bytes.
     pub fn finish_receive(&self, started: Started, len: usize) {
-        let message = self.await_end(started);
+        let message = self.await_end(ANY_ROUTINE, started);
         if message.len != len {
             refuse_length(message);
         }
     }
 
     #[inline(never)]
-    fn await_end(&self, started: Started) -> Message {
+    fn await_end(&self, routine: &'static str, started: Started) -> Message {
         let mut status = None;
         match started {
             Started::Finished(ended) => status = Some(ended),
-            Started::Pending(request) => self.block_until(|| {
-                status = status.take().or_else(|| self.worker.release(request));
-                status.is_some()
-            }),
+            Started::Pending(request) => self.block_until(
+                || Awaited::Operation(routine),
+                || {
+                    status = status.take().or_else(|| self.worker.release(request));
+                    status.is_some()
+                },
+            ),
         }
         match status {
             Some(Status::Done(message)) => message,

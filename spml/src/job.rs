@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use std::time::Duration;
 
 use rucx::raw::{
     Endpoint, Handout, Helper, Region, RegionKey, RemoteRegion, SharedMemory, Window, Worker,
@@ -39,6 +40,8 @@ pub struct Job {
     pub detached: AtomicU32,
     /// See `blocking`.
     pub debt: AtomicU32,
+    /// `None` if stalls are not reported.
+    pub stall_timeout: Option<Duration>,
     pub teams: Teams,
     /// By PE.
     pub mappings: Box<[Mappings]>,
@@ -269,6 +272,7 @@ pub unsafe fn connect(
             .then(|| FlagBarrier::new(&heaps, me, heap_len)),
         detached: AtomicU32::new(0),
         debt: AtomicU32::new(0),
+        stall_timeout: Some(setup.config.stall_timeout).filter(|timeout| !timeout.is_zero()),
         teams: Teams::new(me, count, sharers),
         mappings: pes
             .iter()

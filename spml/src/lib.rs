@@ -12,6 +12,7 @@ mod direct;
 mod ffi;
 mod job;
 mod memory;
+mod stall;
 mod tally;
 mod teams;
 mod watch;

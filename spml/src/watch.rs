@@ -8,6 +8,7 @@ use rucx_host::process;
 use rucx_host::shmem::{Element, Kind, Quantity, Watch};
 
 use crate::job::Job;
+use crate::stall::Awaited;
 
 /// How a program wants words compared with values.
 #[derive(Clone, Copy)]
@@ -44,10 +45,12 @@ impl Comparison {
         }
     }
 
+    /// Both, widened as if they were signed.
+    ///
     /// # Safety
     /// Both must be readable integers of the width, and `word` aligned like the one given to `new`.
     #[inline(always)]
-    pub unsafe fn holds(self, word: *mut u8, value: *const u8) -> bool {
+    unsafe fn read(self, word: *mut u8, value: *const u8) -> [i64; 2] {
         macro_rules! read {
             ($atomic:ty, $type:ty) => {
                 [
@@ -58,15 +61,108 @@ impl Comparison {
         }
         // SAFETY: as the caller promises. The Acquire pairs with the writer's fence, quiet or signal,
         // or with the fence before each put by frames.
-        let [found, value]: [i64; 2] = unsafe {
+        unsafe {
             match self.width {
                 2 => read!(AtomicI16, i16),
                 4 => read!(AtomicI32, i32),
                 _ => read!(AtomicI64, i64),
             }
-        };
+        }
+    }
+
+    /// # Safety
+    /// As for [`Comparison::read`].
+    #[inline(always)]
+    pub unsafe fn holds(self, word: *mut u8, value: *const u8) -> bool {
+        // SAFETY: as the caller promises.
+        let [found, value] = unsafe { self.read(word, value) };
         let order = (found ^ self.bias).cmp(&(value ^ self.bias));
         self.accepted >> (order as i8 + 1) & 1 != 0
+    }
+
+    fn describe(self, [found, value]: [i64; 2]) -> String {
+        /// By `accepted`, which is never none or all.
+        const SIGNS: [&str; 6] = ["<", "==", "<=", ">", "!=", ">="];
+        let [found, value] = [found, value].map(|number| match self.bias {
+            0 => number.to_string(),
+            _ => (number as u64 & u64::MAX >> (64 - 8 * self.width)).to_string(),
+        });
+        let sign = SIGNS[usize::from(self.accepted) - 1];
+        format!("to be {sign} {value}; it holds {found}")
+    }
+}
+
+/// The words of one wait or test, each with its condition. It must not outlive that call.
+#[derive(Clone, Copy)]
+pub struct Words {
+    comparison: Comparison,
+    start: *mut u8,
+    count: usize,
+    /// Null, or for each word whether to leave it out.
+    status: *const c_int,
+    values: *const u8,
+    /// Bytes from one word's value to the next one's.
+    value_step: usize,
+}
+
+impl Words {
+    /// # Safety
+    /// As for [`Comparison::holds`].
+    #[inline(always)]
+    pub unsafe fn single(comparison: Comparison, word: *mut u8, value: *const u8) -> Self {
+        Self {
+            comparison,
+            start: word,
+            count: 1,
+            status: std::ptr::null(),
+            values: value,
+            value_step: 0,
+        }
+    }
+
+    /// The indices of those that are not left out.
+    #[inline(always)]
+    pub fn watched(self) -> impl Iterator<Item = usize> {
+        (0..self.count).filter(move |&at| self.is_watched(at))
+    }
+
+    #[inline(always)]
+    fn is_watched(self, at: usize) -> bool {
+        // SAFETY: whoever made `self` has vouched for `count` elements.
+        at < self.count && (self.status.is_null() || unsafe { *self.status.add(at) } == 0)
+    }
+
+    /// A word and its value, which are as [`Comparison::read`] needs them.
+    #[inline(always)]
+    fn pair(self, at: usize) -> (*mut u8, *const u8) {
+        assert!(at < self.count);
+        (
+            self.start.wrapping_add(at * self.comparison.width),
+            self.values.wrapping_add(at * self.value_step),
+        )
+    }
+
+    #[inline(always)]
+    pub fn holds(self, at: usize) -> bool {
+        let (word, value) = self.pair(at);
+        // SAFETY: whoever made `self` has vouched for each pair.
+        unsafe { self.comparison.holds(word, value) }
+    }
+
+    /// What a word holds, and what it is compared with.
+    pub fn read(self, at: usize) -> [i64; 2] {
+        let (word, value) = self.pair(at);
+        // SAFETY: whoever made `self` has vouched for each pair.
+        unsafe { self.comparison.read(word, value) }
+    }
+
+    pub fn address(self, at: usize) -> usize {
+        self.pair(at).0.addr()
+    }
+
+    /// Such as "to be >= 2; it holds 1".
+    pub fn describe(self, at: usize) -> String {
+        self.comparison.describe(self.read(at))
     }
 }
 
@@ -115,21 +211,21 @@ impl Job {
         if count > 0 {
             self.check_arrays(watch);
         }
-        // SAFETY: as the caller promises, for an index below the count.
-        let is_watched =
-            |&at: &usize| watch.status.is_null() || unsafe { *watch.status.add(at) } == 0;
-        let value_step = if watch.is_vector { width } else { 0 };
-        // SAFETY: likewise, and all words are aligned like the first.
-        let holds = |&at: &usize| unsafe {
-            comparison.holds(
-                watch.words.add(at * width),
-                watch.values.add(at * value_step),
-            )
+        // The caller vouches for the arrays, and all words are aligned like the first.
+        let words = Words {
+            comparison,
+            start: watch.words,
+            count,
+            status: watch.status,
+            values: watch.values,
+            value_step: if watch.is_vector { width } else { 0 },
         };
-        let watched = || (0..count).filter(is_watched);
+        let is_watched = |&at: &usize| words.is_watched(at);
+        let holds = |&at: &usize| words.holds(at);
+        let watched = || words.watched();
         let settle = |is_over: &mut dyn FnMut() -> bool| {
             if watch.blocks && watched().next().is_some() {
-                return self.block_until(is_over);
+                return self.block_until(|| Awaited::Words(words), is_over);
             }
             self.poll(1);
             is_over();

@@ -34,6 +34,7 @@ mod probe;
 mod process;
 mod progress;
 mod send_modes;
+mod stalls;
 mod synchronous;
 mod threads;
 mod truncation;

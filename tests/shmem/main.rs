@@ -8,6 +8,7 @@ mod launch;
 mod model;
 mod process;
 mod progress;
+mod stalls;
 mod static_data;
 mod with_mpi;
 

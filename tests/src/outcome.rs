@@ -1,7 +1,8 @@
 //! How a job ended and what it printed.
 
-use std::fmt;
+use std::path::Path;
 use std::process::ExitStatus;
+use std::{fmt, fs};
 
 use crate::{Flow, Traffic, substitute_pml};
 
@@ -16,6 +17,21 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// With what the job has so far written to the files in its `directory`.
+    pub(crate) fn read(directory: &Path, command: String, status: Option<ExitStatus>) -> Self {
+        let read = |name| {
+            let bytes = fs::read(directory.join(name)).unwrap();
+            // Open MPI 5.0 ends its help messages with a null byte, which would start the next line.
+            String::from_utf8_lossy(&bytes).replace('\0', "")
+        };
+        Self {
+            command,
+            status,
+            stdout: read("stdout"),
+            stderr: read("stderr"),
+        }
+    }
+
     pub fn succeeded(&self) -> bool {
         self.status.is_some_and(|status| status.success())
     }

@@ -79,6 +79,7 @@ pub mod raw {
         Atomic, AtomicOp, Handout, Region, RegionKey, RemoteRegion, SharedMemory, Width, Window,
     };
     pub use crate::message::{Bar, Envelope, Message, Pattern};
+    pub use crate::proto::snapshot::{Pending, SendState, Snapshot, Unreceived};
     pub use crate::request::{Matched, Reporter, Request, SendMode, Started, Status, Token};
     pub use crate::stats::Stats;
     pub use crate::survey::Survey;

@@ -50,16 +50,30 @@ pub(crate) enum Wildcards {
 impl Wildcards {
     pub const ALL: [Self; 4] = [Self::None, Self::Source, Self::Tag, Self::Both];
 
-    /// The key that `envelope` shares with the patterns of this kind that match it.
+    /// The bits of source and tag that count.
     #[inline(always)]
-    pub fn key_of(self, envelope: Envelope) -> Key {
-        let compared = match self {
+    fn compared(self) -> u64 {
+        match self {
             Self::None => SOURCE_BITS | TAG_BITS,
             Self::Source => TAG_BITS,
             Self::Tag => SOURCE_BITS | TAG_SIGN,
             Self::Both => TAG_SIGN,
-        };
-        Key(envelope.context, envelope.source_and_tag() & compared)
+        }
+    }
+
+    /// The key that `envelope` shares with the patterns of this kind that match it.
+    #[inline(always)]
+    pub fn key_of(self, envelope: Envelope) -> Key {
+        Key(
+            envelope.context,
+            envelope.source_and_tag() & self.compared(),
+        )
+    }
+
+    /// The pattern of this kind that has `key`.
+    pub fn pattern_of(self, key: Key) -> Pattern {
+        let compared = self.compared();
+        Pattern { key, compared }
     }
 }
 
@@ -106,6 +120,20 @@ impl Pattern {
             key: Key(context, fixed.source_and_tag()),
             compared: source.map_or(0, |_| SOURCE_BITS) | tag.map_or(TAG_SIGN, |_| TAG_BITS),
         }
+    }
+
+    pub fn context(&self) -> u64 {
+        self.key.0
+    }
+
+    /// `None` if it accepts any.
+    pub fn source(&self) -> Option<u32> {
+        (self.compared & SOURCE_BITS != 0).then(|| self.key.envelope().source)
+    }
+
+    /// `None` if it accepts any that is not negative.
+    pub fn tag(&self) -> Option<i32> {
+        (self.compared & TAG_BITS != TAG_SIGN).then(|| self.key.envelope().tag)
     }
 
     #[inline(always)]

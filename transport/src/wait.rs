@@ -28,11 +28,16 @@ const SLEEP_AFTER: Duration = Duration::from_millis(2);
 /// Sleeps are short, since the caller has other things to poll and a wake-up can be missed.
 const NAPS: std::ops::RangeInclusive<Duration> =
     Duration::from_micros(250)..=Duration::from_millis(2);
+/// A thread that has not looked at the clock for longer was stopped, and its peers perhaps with it.
+/// The excess does not count as waiting.
+const LONGEST_GAP: Duration = Duration::from_millis(250);
 
 /// How long one blocking call has seen nothing happen.
 #[derive(Default)]
 pub struct Backoff {
     spins: u32,
+    /// At the last look at the clock.
+    idle_millis: u32,
     idle_since: Option<Instant>,
 }
 
@@ -52,12 +57,22 @@ pub(crate) enum Rest {
 
 impl Backoff {
     pub(crate) fn choose(&mut self, now: Instant, core: &CoreLoad) -> Rest {
-        let idle = now - *self.idle_since.get_or_insert(now);
+        let since = self.idle_since.get_or_insert(now);
+        let longest = Duration::from_millis(self.idle_millis.into()) + LONGEST_GAP;
+        *since += (now - *since).saturating_sub(longest);
+        let idle = now - *since;
+        self.idle_millis = idle.as_millis().try_into().unwrap_or(u32::MAX);
         if idle >= SLEEP_AFTER || take_one(&core.sleeps_left) {
             Rest::Sleep((idle / 8).clamp(*NAPS.start(), *NAPS.end()))
         } else {
             Rest::Yield
         }
+    }
+
+    /// Whether nothing has happened for `time`, which is at least a millisecond. It reads no clock.
+    #[inline(always)]
+    pub fn has_lasted(&self, time: Duration) -> bool {
+        self.idle_millis > 0 && Duration::from_millis(self.idle_millis.into()) >= time
     }
 
     /// Counts a spin, unless it is time to give up the core.
@@ -195,5 +210,23 @@ impl Dormitory {
         if *watched {
             let _ = rustix::io::write(&self.alarm, &1u64.to_ne_bytes());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_spent_stopped_is_not_time_spent_waiting() {
+        let (mut backoff, core) = (Backoff::default(), CoreLoad::default());
+        let (start, second) = (Instant::now(), Duration::from_secs(1));
+        backoff.choose(start, &core);
+        let resumed = start + 3600 * second;
+        for tenths in 0..=8 {
+            assert!(!backoff.has_lasted(second), "{tenths}");
+            backoff.choose(resumed + second * tenths / 10, &core);
+        }
+        assert!(backoff.has_lasted(second));
     }
 }

@@ -26,7 +26,33 @@ const HOST_MESSAGES: u64 = 1 << 63;
 const TEAMS: u64 = HOST_MESSAGES;
 /// Plus the place of a `pSync`, which tells apart collectives that threads run at the same time.
 const ACTIVE_SETS: u64 = 3 << 62;
+/// Such a place has its segment above this many bits of offset.
+const SEGMENT_SHIFT: u32 = 56;
 const _: () = assert!(TEAMS + teams::LAST_ID as u64 + 1 == ACTIVE_SETS);
+
+/// Whether messages with that context belong to a collective, and not to the PML.
+pub fn uses(context: u64) -> bool {
+    context >= HOST_MESSAGES
+}
+
+/// The collectives that use a context, in words.
+pub fn describe(context: u64) -> String {
+    if let Some(place) = context.checked_sub(ACTIVE_SETS) {
+        let segment = if place >> SEGMENT_SHIFT == 0 {
+            "heap"
+        } else {
+            "static data"
+        };
+        let offset = place & ((1 << SEGMENT_SHIFT) - 1);
+        return format!("a collective on an active set, with pSync at {segment}+{offset:#x}");
+    }
+    match (context - TEAMS) as usize {
+        teams::INVALID => "a collective that Open MPI runs".to_owned(),
+        teams::WORLD => "a collective of all PEs".to_owned(),
+        teams::SHARED => "a collective of SHMEM_TEAM_SHARED".to_owned(),
+        id => format!("a collective of team {id:#x}"),
+    }
+}
 
 /// The powers of two below `count`.
 fn distances(count: usize) -> impl DoubleEndedIterator<Item = usize> {
@@ -86,7 +112,7 @@ impl Job {
             members: set.members(),
             first: 0,
             place: place.expect("the host passes only sets of this PE"),
-            context: ACTIVE_SETS + ((segment as u64) << 56) + offset as u64,
+            context: ACTIVE_SETS + ((segment as u64) << SEGMENT_SHIFT) + offset as u64,
         }
     }
 

@@ -16,7 +16,8 @@ use rucx_host::shmem::{ActiveSet, Context, Element, Segment, ShmemCalls, Watch};
 
 use crate::job::{self, job};
 use crate::memory::{heap, statics};
-use crate::watch::Comparison;
+use crate::stall::Awaited;
+use crate::watch::{Comparison, Words};
 use crate::{context, setup};
 use access::{compare_swap, fetch, get, put, put_signal, update};
 
@@ -133,7 +134,8 @@ extern "C" fn destroy_context(context: Context) {
 unsafe extern "C" fn wait(word: *mut u8, element: Element, comparison: c_int, value: *const u8) {
     let comparison = Comparison::new(word, element, comparison);
     // SAFETY: the host's contract.
-    job().block_until(|| unsafe { comparison.holds(word, value) });
+    let words = unsafe { Words::single(comparison, word, value) };
+    job().block_until(|| Awaited::Words(words), || words.holds(0));
 }
 
 unsafe extern "C" fn test(

@@ -1,7 +1,7 @@
 //! A job from its start to its outcome.
 
 use std::env;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -79,6 +79,39 @@ impl RunningJob {
         self
     }
 
+    /// Ends the ranks' `await(name, number)`.
+    pub fn announce(&self, name: &str, number: usize) {
+        File::create(self.directory().join(format!("{name}.{number}"))).unwrap();
+    }
+
+    /// Waits until a message of that rank holds `piece`.
+    #[track_caller]
+    pub fn awaiting_message(self, rank: u32, piece: &str) -> Self {
+        self.awaiting_output(piece, |outcome| {
+            let mut messages = outcome.messages().into_iter();
+            messages.any(|(by, text)| by == rank && text.contains(piece))
+        })
+    }
+
+    /// Waits until each rank has reported a stall in its routine, as often as that is listed.
+    #[track_caller]
+    pub fn awaiting_stalls(self, calls: &[(u32, &str)]) -> Self {
+        self.awaiting_output(&format!("stalls of {calls:?}"), |outcome| {
+            calls.iter().all(|call @ (rank, routine)| {
+                let times = calls.iter().filter(|&other| other == call).count();
+                outcome.stalls(*rank, routine).len() >= times
+            })
+        })
+    }
+
+    #[track_caller]
+    fn awaiting_output(self, what: &str, is_there: impl Fn(&Outcome) -> bool) -> Self {
+        let is_there = || is_there(&Outcome::read(self.directory(), String::new(), None));
+        wait_until(self.deadline, || is_there() || self.session.is_over());
+        assert!(is_there(), "the output lacks {what}\n{}", self.finish());
+        self
+    }
+
     /// Sends SIGKILL to the launcher and all ranks.
     pub fn kill(&self) {
         self.session.kill();
@@ -90,16 +123,10 @@ impl RunningJob {
             self.session.ask_to_stop();
         }
         let status = self.session.finish();
-        let read = |name| {
-            let bytes = fs::read(self.directory.path().join(name)).unwrap();
-            // Open MPI 5.0 ends its help messages with a null byte, which would start the next line.
-            String::from_utf8_lossy(&bytes).replace('\0', "")
-        };
-        Outcome {
-            command: self.description,
-            status: in_time.then_some(status),
-            stdout: read("stdout"),
-            stderr: read("stderr"),
-        }
+        Outcome::read(
+            self.directory.path(),
+            self.description,
+            in_time.then_some(status),
+        )
     }
 }

@@ -23,6 +23,7 @@ mod push;
 mod receive;
 mod rma;
 mod send;
+pub(crate) mod snapshot;
 mod stream;
 mod transfer;
 

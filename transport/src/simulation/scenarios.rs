@@ -7,7 +7,8 @@ use super::{CONTEXT, Sim, TICK};
 use crate::error::Error;
 use crate::link::sim::{Conditions, DETECTION};
 use crate::link::{Class, Lane, Link};
-use crate::message::Bar;
+use crate::message::{Bar, Pattern};
+use crate::proto::snapshot::{Pending, SendState};
 use crate::request::SendMode::{Standard, Synchronous};
 use crate::request::Status;
 
@@ -243,6 +244,59 @@ fn idle_senders_leave_half_the_budget_to_a_flood() {
     (0..140).for_each(|_| _ = sim.send(1, 0, 7, Standard, Memory::blank(30_000)));
     sim.settle(BOTH);
     assert_eq!(sim.engines[0].held_bytes(), 140 * 30_000);
+}
+
+#[test]
+fn a_snapshot_tells_how_far_each_message_has_come() {
+    let mut config = config();
+    config.unexpected_budget = 0;
+    let mut sim = Sim::new(2, &config, Conditions::default(), 1);
+    let send = |sim: &mut Sim, tag, mode, len| sim.send(0, 1, tag, mode, Memory::blank(len));
+    let sends = |sim: &mut Sim| {
+        let pending = sim.engines[0].snapshot().pending.into_iter();
+        let states = pending.map(|(pending, _)| match pending {
+            Pending::Send { message, state, .. } => (message.envelope.tag, state),
+            other => panic!("{other:?} is no send"),
+        });
+        let mut states: Vec<_> = states.collect();
+        states.sort_by_key(|&(tag, _)| tag);
+        states
+    };
+    send(&mut sim, 1, Standard, LONG);
+    send(&mut sim, 2, Synchronous, 8);
+    for tag in 3..=5 {
+        send(&mut sim, tag, Standard, 30_000);
+    }
+    sim.settle(&[0]);
+    assert_eq!(sends(&mut sim).last(), Some(&(5, SendState::Queued)));
+    assert_eq!(sim.engines[0].snapshot().lagging, [1]);
+
+    sim.settle(BOTH);
+    let second = Pattern::new(CONTEXT, None, Some(2));
+    sim.engines[1].probe_and_match(second, None).unwrap();
+    let arrived = sim.engines[1].snapshot().unreceived.into_iter();
+    let arrived = arrived.map(|one| {
+        (
+            one.message.envelope.tag,
+            one.holds_up_sender,
+            one.is_reserved,
+        )
+    });
+    let expected = [
+        (1, true, false),
+        (3, false, false),
+        (4, false, false),
+        (5, true, false),
+        (2, true, true),
+    ];
+    assert_eq!(arrived.collect::<Vec<_>>(), expected);
+    let unmatched = [(2, SendState::Unmatched), (5, SendState::OverBudget)];
+    assert_eq!(sends(&mut sim)[1..], unmatched);
+    assert_eq!(sends(&mut sim)[0], (1, SendState::Unmatched));
+
+    sim.receive(1, Some(0), Some(1), Memory::blank(LONG));
+    sim.settle(&[0]);
+    assert_eq!(sends(&mut sim)[0], (1, SendState::Matched));
 }
 
 #[test]

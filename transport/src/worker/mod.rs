@@ -3,6 +3,7 @@
 mod doorbell;
 mod helper;
 mod rma;
+mod snapshot;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};

@@ -314,13 +314,16 @@ impl<L: Link> Lanes<L> {
 
     /// Whether every frame has reached its peer's host, or that peer has closed.
     pub fn is_delivered(&self) -> bool {
-        let mut bonds = self
+        (0..self.bonds.by_peer.len()).all(|peer| self.is_delivered_to(Endpoint(peer as u32)))
+    }
+
+    pub fn is_delivered_to(&self, peer: Endpoint) -> bool {
+        let bond = self
             .bonds
             .by_peer
-            .iter()
-            .zip(0..)
-            .filter_map(|(bond, peer)| Some((bond.as_ref()?, Endpoint(peer))));
-        bonds.all(|(bond, peer)| bond.has_hung_up() || bond.is_delivered(&self.link, peer))
+            .get(peer.index())
+            .and_then(Option::as_ref);
+        bond.is_none_or(|bond| bond.has_hung_up() || bond.is_delivered(&self.link, peer))
     }
 
     pub fn describe(&self, peer: Endpoint) -> Option<Vec<String>> {

@@ -129,6 +129,18 @@ impl<R: Copy> Posted<R> {
         Some(self.unhash(entry))
     }
 
+    /// Every receive, the oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (Pattern, R)> {
+        let describe = |(entry, &(kind, receiver)): (SlabKey, &(Wildcards, R))| {
+            let (key, age) = self.tables[kind as usize].details(entry);
+            (age, (kind.pattern_of(key), receiver))
+        };
+        let mut hashed: Vec<_> = self.hashed.iter().map(describe).collect();
+        hashed.sort_unstable_by_key(|&(age, _)| age);
+        let listed = (0..).map_while(|place| self.listed.get(place).copied());
+        hashed.into_iter().map(|(_, receive)| receive).chain(listed)
+    }
+
     /// Takes out every receive that is `unwanted`.
     pub fn take_all(&mut self, unwanted: impl Fn(&R) -> bool) -> Vec<R> {
         self.hash_listed();

@@ -100,10 +100,11 @@ proptest! {
                 Step::DropContext(context) => {
                     let taken = unexpected.take_all(|envelope| envelope.context == context);
                     let expected: Vec<_> = messages.extract_if(.., |m| m.0.context == context).collect();
-                    prop_assert_eq!(taken.len(), expected.len());
-                    prop_assert!(expected.iter().all(|(_, key)| taken.contains(key)));
+                    prop_assert!(taken.iter().eq(expected.iter().map(|(_, key)| key)));
                 }
             }
+            let listed = posted.iter().map(|(p, key)| ((p.context(), p.source(), p.tag()), key));
+            prop_assert!(listed.eq(receives.iter().copied()));
             prop_assert_eq!(posted.is_empty(), receives.is_empty());
             prop_assert_eq!(unexpected.is_empty(), messages.is_empty());
         }

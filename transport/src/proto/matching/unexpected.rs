@@ -62,13 +62,25 @@ impl Unexpected {
         }
     }
 
+    /// Every message whose envelope `fits`, the oldest first.
+    pub fn find_all(&mut self, fits: impl Fn(Envelope) -> bool) -> Vec<SlabKey> {
+        if self.is_empty() {
+            return Vec::new();
+        }
+        self.hash_listed();
+        let exact = &mut self.hashed.exact;
+        let mut found = exact.entries();
+        found.retain(|&message| fits(exact.details(message).0.envelope()));
+        found.sort_unstable_by_key(|&message| exact.details(message).1);
+        found
+    }
+
     /// Takes out every message whose envelope is `unwanted`.
     pub fn take_all(&mut self, unwanted: impl Fn(Envelope) -> bool) -> Vec<SlabKey> {
-        self.hash_listed();
-        let hashed = &mut self.hashed;
-        let mut taken = hashed.exact.entries();
-        taken.retain(|&message| unwanted(hashed.exact.details(message).0.envelope()));
-        taken.iter().for_each(|&message| hashed.remove(message));
+        let taken = self.find_all(unwanted);
+        taken
+            .iter()
+            .for_each(|&message| self.hashed.remove(message));
         taken
     }
 

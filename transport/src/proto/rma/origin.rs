@@ -65,6 +65,11 @@ impl Origin {
         !self.transfers.is_empty()
     }
 
+    /// Whether an access cannot end until the target, or its adapter, has done its part.
+    pub fn awaits_target(&self) -> bool {
+        self.has_queue() || self.has_transfers() || !self.questions.is_empty()
+    }
+
     /// Whether only the target can tell that the accesses which have left are complete.
     fn needs_answer(&self) -> bool {
         self.has_written || self.was_refused || !self.questions.is_empty()

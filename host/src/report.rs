@@ -1,0 +1,151 @@
+//! Messages of several lines, whose length does not grow with what they list.
+
+use std::fmt::Display;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::process;
+use crate::stack::CallSite;
+
+/// The entries that a list shows before it only counts.
+const SHOWN: usize = 6;
+/// The threads that may report one stall of a process.
+const THREADS_PER_STALL: usize = 6;
+
+/// The first few different items, each with how often it came, and a count of the rest.
+pub struct Shortlist<T> {
+    shown: Vec<(T, usize)>,
+    others: usize,
+}
+
+impl<T> Default for Shortlist<T> {
+    fn default() -> Self {
+        Self {
+            shown: Vec::new(),
+            others: 0,
+        }
+    }
+}
+
+impl<T: PartialEq> Shortlist<T> {
+    pub fn add(&mut self, item: T) {
+        if let Some((_, count)) = self.shown.iter_mut().find(|(shown, _)| *shown == item) {
+            *count += 1;
+        } else if self.shown.len() < SHOWN {
+            self.shown.push((item, 1));
+        } else {
+            self.others += 1;
+        }
+    }
+
+    /// How many were added.
+    pub fn total(&self) -> usize {
+        self.others + self.shown.iter().map(|(_, count)| count).sum::<usize>()
+    }
+
+    pub fn shown(&self) -> impl Iterator<Item = &T> {
+        self.shown.iter().map(|(item, _)| item)
+    }
+
+    /// The items in one line.
+    pub fn joined(&self, describe: impl Fn(&T) -> String) -> String {
+        let shown = self.shown().map(describe).collect::<Vec<_>>().join(", ");
+        match self.others {
+            0 => shown,
+            others => format!("{shown} and {others} more"),
+        }
+    }
+}
+
+impl<T: PartialEq> FromIterator<T> for Shortlist<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        let mut list = Self::default();
+        items.into_iter().for_each(|item| list.add(item));
+        list
+    }
+}
+
+/// Such as "1 byte" or "2 bytes".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub struct Report {
+    lines: Vec<String>,
+}
+
+/// A thread's report of a stall.
+pub struct StallReport {
+    pub report: Report,
+    /// Otherwise another thread has listed what concerns the whole process.
+    pub is_first: bool,
+}
+
+impl Report {
+    pub fn new(headline: impl Display) -> Self {
+        let lines = vec![headline.to_string()];
+        Self { lines }
+    }
+
+    /// Begins the report of this thread, for which nothing has moved for `timeout`. `None` if enough
+    /// others have reported within that time. `routine` serves if the stack names none.
+    pub fn of_stall(timeout: Duration, routine: &str) -> Option<StallReport> {
+        static LATEST: Mutex<Option<(Instant, usize)>> = Mutex::new(None);
+        let mut latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+        latest.take_if(|(began, _)| began.elapsed() >= timeout);
+        let (_, threads) = latest.get_or_insert((Instant::now(), 0));
+        *threads += 1;
+        (*threads <= THREADS_PER_STALL).then(|| StallReport {
+            report: Self::new(format_args!(
+                "stalled in {}: nothing has moved for {} s (stall_timeout); still waiting",
+                CallSite::of_this_thread().describe(routine),
+                timeout.as_secs_f64()
+            )),
+            is_first: *threads == 1,
+        })
+    }
+
+    pub fn line(&mut self, heading: &str, text: impl Display) {
+        self.lines.push(format!("  {heading}: {text}"));
+    }
+
+    /// A line for each item that is shown, and one for the rest.
+    pub fn list<T>(&mut self, heading: &str, list: &Shortlist<T>, describe: impl Fn(&T) -> String) {
+        for (item, count) in &list.shown {
+            match count {
+                1 => self.line(heading, describe(item)),
+                _ => self.line(heading, format_args!("{count} x {}", describe(item))),
+            }
+        }
+        if list.others > 0 {
+            self.line(heading, format_args!("{} more", list.others));
+        }
+    }
+
+    /// Says where the processes with these names run, for whoever wants to attach a debugger.
+    pub fn list_peers(&mut self, mut names: Vec<u64>, label: impl Fn(u64) -> Option<String>) {
+        names.sort_unstable();
+        names.dedup();
+        let labels: Shortlist<_> = names.into_iter().filter_map(label).collect();
+        if labels.total() > 0 {
+            self.line("peers", labels.joined(String::clone));
+        }
+    }
+
+    pub fn print(&self) {
+        process::warn_in_lines(&self.lines);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crowd_of_stalled_threads_gives_a_few_reports_and_one_of_the_whole_process() {
+        let reports = (0..100).filter_map(|_| Report::of_stall(Duration::from_secs(3600), ""));
+        let firsts: Vec<_> = reports.map(|stall| stall.is_first).collect();
+        assert_eq!(firsts, [true, false, false, false, false, false]);
+        assert!(Report::of_stall(Duration::ZERO, "").is_some_and(|later| later.is_first));
+    }
+}

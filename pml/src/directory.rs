@@ -1,0 +1,137 @@
+//! How reports name what the engine knows only by number: communicators, ranks and tags.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rucx::raw::{Message, Pattern, Unreceived};
+use rucx_host::report::counted;
+use rucx_host::{Comm, pml, process};
+
+/// The SPML's contexts have the top bit, and it reports on them itself.
+pub fn is_mpis(context: u64) -> bool {
+    context < 1 << 63
+}
+
+enum Entry {
+    Live(Comm),
+    /// The name of one that finalization has destroyed, and for which messages may still arrive.
+    Finalized(String),
+}
+
+// SAFETY: a communicator is used only under the directory's lock, and leaves the directory before
+// it is destroyed. The host locks its name, and its group never changes.
+unsafe impl Send for Entry {}
+
+#[derive(Default)]
+pub struct Names {
+    by_context: HashMap<u64, Entry>,
+    is_finalizing: bool,
+}
+
+/// Every communicator of this process.
+#[derive(Default)]
+pub struct Directory(Mutex<Names>);
+
+impl Directory {
+    pub fn lock(&self) -> MutexGuard<'_, Names> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// `None` stands for any.
+pub fn tag(tag: Option<i32>) -> String {
+    match tag {
+        None => "any tag".to_owned(),
+        Some(tag @ 0..) => format!("tag {tag}"),
+        Some(tag) => match pml::collective_of(tag) {
+            Some(kind) => format!("tag {tag} (collective: {kind})"),
+            None => format!("tag {tag} (collective)"),
+        },
+    }
+}
+
+/// The process called `name`, which has `rank` in some communicator.
+pub fn rank(rank: u32, name: u64) -> String {
+    match (process::rank_of(name), process::shares_job(name)) {
+        (own, true) if own == rank => format!("rank {rank}"),
+        (own, true) => format!("rank {rank} (world rank {own})"),
+        (own, false) => format!("rank {rank} (rank {own} of another job)"),
+    }
+}
+
+impl Names {
+    pub fn add(&mut self, context: u64, comm: Comm) {
+        self.by_context.insert(context, Entry::Live(comm));
+    }
+
+    pub fn remove(&mut self, context: u64, is_permanent: bool) {
+        // The permanent ones go first.
+        self.is_finalizing |= is_permanent;
+        match self.is_finalizing {
+            true => (self.by_context).insert(context, Entry::Finalized(self.comm(context))),
+            false => self.by_context.remove(&context),
+        };
+    }
+
+    pub fn comm(&self, context: u64) -> String {
+        match self.by_context.get(&context) {
+            Some(Entry::Live(comm)) => match comm.name() {
+                name if name.is_empty() => format!("communicator {context}"),
+                name if comm.is_permanent() && name.starts_with("MPI_COMM_") => name,
+                name => format!("{name:?}"),
+            },
+            Some(Entry::Finalized(name)) => name.clone(),
+            None => format!("communicator {context}, which is freed or not yet made"),
+        }
+    }
+
+    /// The engine keeps only the name of a send's destination.
+    pub fn destination(&self, context: u64, name: u64) -> String {
+        let place = match self.by_context.get(&context) {
+            Some(Entry::Live(comm)) => {
+                (0..comm.peer_count()).find(|&at| comm.peer_name(at) == name)
+            }
+            _ => None,
+        };
+        match place {
+            Some(place) => rank(place as u32, name),
+            None => format!("world rank {}", process::rank_of(name)),
+        }
+    }
+
+    fn tag_and_comm(&self, context: u64, wanted: Option<i32>) -> String {
+        format!("with {} on {}", tag(wanted), self.comm(context))
+    }
+
+    pub fn outgoing(&self, Message { envelope, len }: Message, to: u64) -> String {
+        format!(
+            "{} to {} {}",
+            counted(len, "byte"),
+            self.destination(envelope.context, to),
+            self.tag_and_comm(envelope.context, Some(envelope.tag))
+        )
+    }
+
+    pub fn incoming(&self, Message { envelope, len }: Message, from: u64) -> String {
+        format!(
+            "{} from {} {}",
+            counted(len, "byte"),
+            rank(envelope.source, from),
+            self.tag_and_comm(envelope.context, Some(envelope.tag))
+        )
+    }
+
+    pub fn unreceived(&self, held: &Unreceived) -> String {
+        self.incoming(held.message, held.from)
+    }
+
+    /// `from` is the process that the pattern names, if it names one.
+    pub fn wanted(&self, pattern: Pattern, from: Option<u64>) -> String {
+        let source = pattern.source().zip(from);
+        format!(
+            "from {} {}",
+            source.map_or("any rank".to_owned(), |(source, name)| rank(source, name)),
+            self.tag_and_comm(pattern.context(), pattern.tag())
+        )
+    }
+}
