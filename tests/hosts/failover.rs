@@ -1,6 +1,8 @@
 //! Two rails: both carry data, and either is enough.
 
-use rucx_tests::{Job, Lab, Link, Outcome};
+use std::time::Duration;
+
+use rucx_tests::{Job, Lab, Link, Outcome, soak};
 
 use crate::{ANY, across, at_once};
 
@@ -146,4 +148,10 @@ fn a_rail_that_returns_is_used_again() {
     for outcome in at_once(jobs) {
         assert_eq!(rails_warned_of(&outcome, &[0, 1]), 2, "{outcome}");
     }
+}
+
+#[test]
+fn random_traffic_on_several_threads_survives_a_few_faults() {
+    needs_labs!();
+    soak::run(Duration::from_secs(8), 1);
 }

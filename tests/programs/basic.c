@@ -20,6 +20,11 @@ static void all_to_all(void)
 
 static void silence(void) {}
 
+static void barrier(void)
+{
+    MPI_Barrier(WORLD);
+}
+
 /* Ranks wait in MPI_Recv on even laps and in MPI_Wait on odd ones. */
 static void pass_token(int laps, int pause_us)
 {
@@ -52,4 +57,5 @@ static void slow_token_ring(void)
     pass_token(10, 30000);
 }
 
-CASES(CASE(one_way), CASE(all_to_all), CASE(silence), CASE(token_ring), CASE(slow_token_ring))
+CASES(CASE(one_way), CASE(all_to_all), CASE(silence), CASE(barrier), CASE(token_ring),
+      CASE(slow_token_ring))

@@ -30,6 +30,7 @@ pub mod programs;
 mod route;
 mod session;
 pub mod shape;
+pub mod soak;
 pub mod stage;
 mod stall;
 mod topology;

@@ -3,6 +3,11 @@
 
 static void silence(void) {}
 
+static void barrier(void)
+{
+    shmem_barrier_all();
+}
+
 static void ring(void)
 {
     FOR_EACH_PLACE(place) {
@@ -84,5 +89,6 @@ static void talk_forever(void)
         ring();
 }
 
-SHMEM_CASES(CASE(silence), CASE(ring), CASE(four_operations), CASE(ring_and_print_mappings),
-            CASE(exit_without_finalize), CASE(global_exit), CASE(talk_forever))
+SHMEM_CASES(CASE(silence), CASE(barrier), CASE(ring), CASE(four_operations),
+            CASE(ring_and_print_mappings), CASE(exit_without_finalize), CASE(global_exit),
+            CASE(talk_forever))

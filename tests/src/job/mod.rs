@@ -297,6 +297,12 @@ impl Job {
         self
     }
 
+    /// For a job that is told how long to run.
+    pub fn lasting(mut self, duration: Duration) -> Self {
+        self.timeout += 2 * self.timeout + duration;
+        self
+    }
+
     fn size(&self) -> usize {
         self.ranks.unwrap_or(self.topology.default_ranks())
     }

@@ -34,10 +34,10 @@ impl Memory {
             cells,
             is_reclaimed: false,
         };
-        memory
-            .payload()
-            .zip(bytes)
-            .for_each(|(cell, byte)| *cell = *byte);
+        match form {
+            Form::Contiguous => memory.block().copy_from_slice(bytes),
+            _ => (memory.every_other_cell().zip(bytes)).for_each(|(cell, byte)| *cell = *byte),
+        }
         memory
     }
 
@@ -49,9 +49,12 @@ impl Memory {
         Self::holding(&vec![BLANK; len])
     }
 
-    fn payload(&mut self) -> impl Iterator<Item = &mut u8> {
-        let step = if self.form == Form::Contiguous { 1 } else { 2 };
-        self.cells[GUARD..].iter_mut().step_by(step).take(self.len)
+    fn block(&mut self) -> &mut [u8] {
+        &mut self.cells[GUARD..][..self.len]
+    }
+
+    fn every_other_cell(&mut self) -> impl Iterator<Item = &mut u8> {
+        self.cells[GUARD..].iter_mut().step_by(2).take(self.len)
     }
 
     pub fn lend(&mut self) -> Buffer {
@@ -78,7 +81,12 @@ impl Memory {
     /// Takes the payload out. From here on the memory must stay as it is.
     pub fn reclaim(&mut self) -> Vec<u8> {
         self.is_reclaimed = true;
-        self.payload()
+        if self.form == Form::Contiguous {
+            let bytes = self.block().to_vec();
+            self.block().fill(GAP);
+            return bytes;
+        }
+        self.every_other_cell()
             .map(|cell| std::mem::replace(cell, GAP))
             .collect()
     }
@@ -86,7 +94,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        let is_untouched = !self.is_reclaimed || self.cells.iter().all(|&cell| cell == GAP);
+        let is_untouched = !self.is_reclaimed || self.cells == vec![GAP; self.cells.len()];
         assert!(
             is_untouched || std::thread::panicking(),
             "a stray or late write"
