@@ -42,7 +42,7 @@ parameters! {
     verbs_traffic_class: Option<u8> = "auto", Auto(Integer(0..=255)), ucx::IB_TRAFFIC_CLASS;
 
     /// How long a peer's host may stay silent before the peer counts as lost. A peer that computes
-    /// or is stopped is not silent, since its kernel answers.
+    /// or is stopped is not silent, since its kernel answers. A sole verbs lane waits about 30 s at most.
     peer_timeout: Duration = "30s", Timeout;
 
     /// How long an MPI or OpenSHMEM call may block with nothing moving before its rank prints what it

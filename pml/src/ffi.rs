@@ -533,6 +533,12 @@ unsafe extern "C" fn wait(request: *mut Request, status: *mut RawStatus) -> c_in
     }
 }
 
+/// The host's own waits for several requests get no list with an active one. They would leave the address
+/// of their stack in an interrupted request, and read without an Acquire one that has only just ended.
+fn has_ended(request: &Request) -> bool {
+    request.is_active() && request.is_complete()
+}
+
 unsafe extern "C" fn wait_any(
     count: usize,
     requests: *mut Request,
@@ -541,12 +547,18 @@ unsafe extern "C" fn wait_any(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        // The host's own function would leave the address of its stack in such a request.
-        if let Some(interrupted) = pml().wait_any(listed(count, requests)) {
+        let listed = listed(count, requests);
+        if let Some(interrupted) = pml().wait_any(listed) {
             index.write(interrupted as c_int);
             return ERR_PROC_FAILED_PENDING;
         }
-        request::finish_wait_any(count, requests, index, status)
+        match listed.iter().position(has_ended) {
+            Some(ended) => {
+                index.write(ended as c_int);
+                request::finish_wait(&mut listed[ended], status)
+            }
+            None => request::finish_wait_any(count, requests, index, status),
+        }
     }
 }
 
@@ -559,13 +571,28 @@ unsafe extern "C" fn wait_some(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        if let Some(interrupted) = pml().wait_any(listed(count, requests)) {
+        let listed = listed(count, requests);
+        if let Some(interrupted) = pml().wait_any(listed) {
             done.write(1);
             indices.write(interrupted as c_int);
             request::set_error(statuses, ERR_PROC_FAILED_PENDING);
             return ERR_IN_STATUS;
         }
-        request::finish_wait_some(count, requests, done, indices, statuses)
+        let (mut found, mut result) = (0, SUCCESS);
+        for (index, request) in listed.iter_mut().enumerate() {
+            if has_ended(request) {
+                indices.add(found).write(index as c_int);
+                if request::finish_listed(request, statuses, found, false) != SUCCESS {
+                    result = ERR_IN_STATUS;
+                }
+                found += 1;
+            }
+        }
+        if found == 0 {
+            return request::finish_wait_some(count, requests, done, indices, statuses);
+        }
+        done.write(found as c_int);
+        result
     }
 }
 

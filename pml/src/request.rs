@@ -67,7 +67,7 @@ impl Body {
     }
 }
 
-const _: () = assert!(size_of::<Body>() <= 576);
+const _: () = assert!(size_of::<Body>() <= (size_of::<RequestBase>() + 64).next_multiple_of(64));
 
 /// One of the PML's requests, which must be live.
 #[derive(Clone, Copy)]

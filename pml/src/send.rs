@@ -92,6 +92,8 @@ impl Pml {
         );
         let started = self.start_send(call, state, Mode::BUFFERED, copy, token);
         let Some(outcome) = self.outcome_if_ended(started) else {
+            // The link may be gathering sends, and the program has no request to wait for.
+            self.worker.advance();
             return sent;
         };
         // SAFETY: the engine has not kept the token.

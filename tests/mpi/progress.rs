@@ -34,6 +34,7 @@ cases! {
         }
     };
     completed_sends_arrive_while_the_sender_is_outside_mpi,
+    buffered_sends_arrive_while_the_sender_is_outside_mpi,
 }
 
 cases! {

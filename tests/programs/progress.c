@@ -55,6 +55,25 @@ static void completed_sends_arrive_while_the_sender_is_outside_mpi(void)
     }
 }
 
+/* A link that gathers sends must not keep one for which the program has no request. */
+static void buffered_sends_arrive_while_the_sender_is_outside_mpi(void)
+{
+    enum { SENDS = 5 };
+    static char room[SENDS * (sizeof(int) + MPI_BSEND_OVERHEAD)];
+    MPI_Buffer_attach(room, sizeof room);
+    exchange_with_all(TINY, WORLD);
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < SENDS; i++) {
+        int value = rank == 0 ? i : -1;
+        if (rank == 0)
+            MPI_Bsend(&value, 1, MPI_INT, 1, 0, WORLD);
+        else
+            MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK_EQ(value, i);
+    }
+    (rank == 0 ? await : announce)("all buffered", 0);
+}
+
 /* Arguments: messages, bytes. No rank receives before all its blocking sends have returned. */
 static void head_to_head(void)
 {
@@ -86,4 +105,5 @@ static void awaited_message_passes_a_backlog_beyond_the_budget(void)
 CASES(CASE(rendezvous_finishes_while_the_sender_is_outside_mpi),
       CASE(rendezvous_finishes_after_the_receiver_has_matched_and_left),
       CASE(completed_sends_arrive_while_the_sender_is_outside_mpi), CASE(head_to_head),
+      CASE(buffered_sends_arrive_while_the_sender_is_outside_mpi),
       CASE(awaited_message_passes_a_backlog_beyond_the_budget))

@@ -1,6 +1,7 @@
 //! A lock that costs nothing to a program with one thread.
 
 use std::cell::UnsafeCell;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
@@ -69,12 +70,12 @@ impl<T> ModeLock<T> {
         if !self.acquire() {
             self.wait_and_acquire();
         }
-        Guard(self)
+        Guard(self, PhantomData)
     }
 
     #[inline(always)]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-        self.acquire().then(|| Guard(self))
+        self.acquire().then(|| Guard(self, PhantomData))
     }
 
     /// Takes the lock only if nobody holds it or waits for it.
@@ -87,7 +88,7 @@ impl<T> ModeLock<T> {
                 return None;
             }
         }
-        Some(Guard(self))
+        Some(Guard(self, PhantomData))
     }
 
     #[inline(always)]
@@ -112,7 +113,8 @@ impl<T> ModeLock<T> {
     }
 }
 
-pub struct Guard<'a, T>(&'a ModeLock<T>);
+/// The marker lets threads share a guard only if they may share a `T`.
+pub struct Guard<'a, T>(&'a ModeLock<T>, PhantomData<&'a mut T>);
 
 impl<T> Deref for Guard<'_, T> {
     type Target = T;

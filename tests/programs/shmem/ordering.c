@@ -230,8 +230,33 @@ static void polled_lock_excludes(void)
     }
 }
 
-SHMEM_CASES(CASE(fence_orders_data_before_its_flag), CASE(fence_orders_writes_to_one_word),
-            CASE(quiet_completes_writes), CASE(destroying_a_context_completes_its_work),
+/* Two PEs each put a word to PE 0 and, after a fence, fetch the other's. One must see the other. */
+static void fence_orders_a_put_before_a_fetch(void)
+{
+    enum { ROUNDS = 2000, APART = 16 };
+    static char saw_other[ROUNDS];
+    long *words = shmem_calloc(2 * APART, sizeof *words);
+    for (long round = 1; round <= ROUNDS; round++) {
+        shmem_sync_all();
+        if (rank < 2) {
+            shmem_long_p(words + rank * APART, round, 0);
+            shmem_fence();
+            saw_other[round - 1] = shmem_long_atomic_fetch(words + !rank * APART, 0) == round;
+        }
+    }
+    shmem_barrier_all();
+    if (rank == 1) {
+        char theirs[ROUNDS];
+        shmem_getmem(theirs, saw_other, ROUNDS, 0);
+        for (int round = 0; round < ROUNDS; round++)
+            CHECK_EQ(theirs[round] || saw_other[round], true);
+    }
+    shmem_free(words);
+}
+
+SHMEM_CASES(CASE(fence_orders_a_put_before_a_fetch), CASE(fence_orders_data_before_its_flag),
+            CASE(fence_orders_writes_to_one_word), CASE(quiet_completes_writes),
+            CASE(destroying_a_context_completes_its_work),
             CASE(many_contexts_with_every_option),
             CASE(test_lock_fails_while_another_pe_holds_the_lock),
             CASE(puts_under_a_lock_reach_its_next_holder), CASE(polled_lock_excludes))

@@ -79,16 +79,20 @@ impl Worker {
     }
 
     /// Connects to the worker that listens at an address such as `"h1:7000"`. It waits up to
-    /// `peer_timeout` for that one to accept, and makes no progress meanwhile.
+    /// `peer_timeout`, unless that is 0, for that one to accept, and makes no progress meanwhile.
     pub fn dial(&self, to: impl ToSocketAddrs) -> Result<Endpoint, Error> {
         self.0.check_open()?;
         let candidates = resolve(to)?;
-        let deadline = Instant::now() + self.0.config.peer_timeout;
+        let timeout = self.0.config.peer_timeout;
+        let deadline = (!timeout.is_zero()).then(|| Instant::now() + timeout);
         let mut last = None;
         for (tried, to) in candidates.iter().enumerate() {
-            let left = deadline.saturating_duration_since(Instant::now());
             // A silent address must leave time for the others.
-            match self.dial_one(to, left / (candidates.len() - tried) as u32) {
+            let patience = deadline.map(|deadline| {
+                let left = deadline.saturating_duration_since(Instant::now());
+                (left / (candidates.len() - tried) as u32).max(Duration::from_millis(1))
+            });
+            match self.dial_one(to, patience) {
                 Ok(endpoint) => return Ok(endpoint),
                 Err(error) => last = Some(error),
             }
@@ -96,10 +100,14 @@ impl Worker {
         Err(last.expect("there was a candidate"))
     }
 
-    fn dial_one(&self, to: &SocketAddr, patience: Duration) -> Result<Endpoint, Error> {
-        let (patience, mut address) = (patience.max(Duration::from_millis(1)), Vec::new());
-        let swapped = TcpStream::connect_timeout(to, patience).and_then(|socket| {
-            socket.set_read_timeout(Some(patience))?;
+    fn dial_one(&self, to: &SocketAddr, patience: Option<Duration>) -> Result<Endpoint, Error> {
+        let mut address = Vec::new();
+        let socket = match patience {
+            Some(patience) => TcpStream::connect_timeout(to, patience),
+            None => TcpStream::connect(to),
+        };
+        let swapped = socket.and_then(|socket| {
+            socket.set_read_timeout(patience)?;
             write_address(&socket, self)?;
             read_address(&socket, &mut address)
         });

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::kernels::copy;
 use super::plan::Plan;
@@ -109,6 +110,15 @@ struct Custom {
     admitted: BTreeMap<usize, usize>,
 }
 
+/// How many the process has.
+static CUSTOM_LAYOUTS: AtomicUsize = AtomicUsize::new(0);
+
+impl Drop for Custom {
+    fn drop(&mut self) {
+        CUSTOM_LAYOUTS.fetch_sub(1, Relaxed);
+    }
+}
+
 /// The bytes of one message, addressed by their offset in packed form.
 pub struct Buffer {
     base: *mut u8,
@@ -149,6 +159,7 @@ impl Buffer {
 
     /// `len` packed bytes that `layout` reads or writes.
     pub fn custom(len: usize, layout: Box<dyn CustomLayout>) -> Self {
+        CUSTOM_LAYOUTS.fetch_add(1, Relaxed);
         Self {
             base: std::ptr::null_mut(),
             len,
@@ -244,6 +255,11 @@ impl Buffer {
     /// Such a layout runs its maker's code, and may keep fragments that come out of order.
     pub(crate) fn is_custom(&self) -> bool {
         matches!(self.layout, Layout::Custom(_))
+    }
+
+    /// If not, no buffer that the caller can reach is custom.
+    pub(crate) fn any_is_custom() -> bool {
+        CUSTOM_LAYOUTS.load(Relaxed) > 0
     }
 
     /// The address that a peer may copy from or to, if the bytes lie in one block.

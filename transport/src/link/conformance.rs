@@ -371,6 +371,34 @@ fn shm_gives_up_a_peer_that_it_hears_but_cannot_answer() {
     assert!(rig.inbox.lost.is_some(), "the sender has noticed");
 }
 
+/// The buffers of the requests that have failed are the program's again.
+#[test]
+fn shm_shuts_a_peer_that_is_given_up_out_of_memory_and_tells_it() {
+    for (quitter, other) in [(0, 1), (1, 0)] {
+        let mut rig = shm();
+        rig.send(Class::Data, &[]).unwrap();
+        rig.drain();
+        let (mut buffer, mut seen) = ([1u8; 64], [0; 64]);
+        let address = buffer.as_mut_ptr().expose_provenance() as u64;
+        let mut copy = |link: &mut LinkSet, byte| match other {
+            0 => link.write(PEER, address, &[byte; 64]),
+            _ => link.read(PEER, address, &mut seen),
+        };
+        assert!(copy(&mut rig.ends[other], 1).is_ok());
+        rig.ends[quitter].disconnect(PEER);
+        assert!(copy(&mut rig.ends[other], 2).is_err());
+        assert_eq!(std::hint::black_box(buffer), [1; 64]);
+
+        let mut inboxes = [Recorder::default(), Recorder::default()];
+        for second in 1..8 {
+            for (end, inbox) in rig.ends.iter_mut().zip(&mut inboxes) {
+                (end.tend(rig.now + Duration::from_secs(second), inbox)).unwrap();
+            }
+        }
+        assert!(inboxes[other].lost.is_some());
+    }
+}
+
 #[test]
 fn tcp_opens_one_connection_whichever_end_calls_and_if_both_do() {
     for (first, second) in [(0, 1), (1, 0)] {

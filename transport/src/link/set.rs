@@ -94,6 +94,11 @@ impl LinkSet {
         self.network.cancel_wakeup();
     }
 
+    /// Between two sleeps. The rings keep the request, since making it anew could miss a frame.
+    pub fn interrupt_sleep(&mut self) {
+        self.network.cancel_wakeup();
+    }
+
     /// Both ends come to the same choice: shm if each allows it and they share a host.
     fn choose_link(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
         let allows = |kind| self.allowed.contains(kind);
@@ -128,6 +133,7 @@ impl Link for LinkSet {
     }
 
     fn disconnect(&mut self, peer: Endpoint) {
+        self.shm.disconnect(peer);
         self.network.disconnect(peer);
     }
 

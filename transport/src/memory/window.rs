@@ -94,8 +94,12 @@ macro_rules! apply {
     ($atomic:ident, $word:expr, $type:ty) => {{
         let (word, operand) = ($word, $atomic.operand as $type);
         match $atomic.op {
-            // A poller that only loads leaves the line to its writer.
-            AtomicOp::Add if operand == 0 => word.load(SeqCst),
+            // A poller that only loads leaves the line to its writer. Unlike the other atomics, a load
+            // could pass an earlier put.
+            AtomicOp::Add if operand == 0 => {
+                fence(SeqCst);
+                word.load(SeqCst)
+            }
             AtomicOp::Add => word.fetch_add(operand, SeqCst),
             AtomicOp::And => word.fetch_and(operand, SeqCst),
             AtomicOp::Or => word.fetch_or(operand, SeqCst),

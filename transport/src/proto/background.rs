@@ -10,6 +10,7 @@ use rucx_params::LinkKind;
 use super::arrival::{Arrivals, Handled};
 use super::{Engine, State, frame};
 use crate::address::{Address, Endpoint};
+use crate::layout::Buffer;
 use crate::link::{Flow, Inbox, Lane, Link};
 
 /// News that waits for the program.
@@ -96,10 +97,12 @@ impl<L: Link> Engine<L> {
     /// As [`Engine::tend`] and then [`Engine::progress`], but calls no custom layout.
     pub fn progress_in_background(&mut self, now: Instant) -> usize {
         let table = &self.state.operations.table;
-        if !table
-            .iter()
-            .any(|(_, operation)| operation.buffer.is_custom())
-        {
+        let has_custom = || {
+            table
+                .iter()
+                .any(|(_, operation)| operation.buffer.is_custom())
+        };
+        if !(Buffer::any_is_custom() && has_custom()) {
             self.tend(now);
             return self.progress(|_, _| false);
         }

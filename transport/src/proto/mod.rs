@@ -8,12 +8,14 @@
 
 mod arrival;
 mod background;
+mod closing;
 mod credit;
-mod ending;
+mod declining;
 mod frame;
 mod landing;
 mod lanes;
 mod limits;
+mod loss;
 mod matching;
 mod operation;
 mod outbox;

@@ -59,7 +59,8 @@ impl Worker {
         let (mut core, bell) = (self.core.lock(), &doorbell.bell);
         let slept_through = bell.silence();
         doorbell.is_armed.store(true, Relaxed);
-        let is_quiet = core.work_before_sleep(bell) & !core.engine.take_newly_readable()
+        let is_quiet = core.work_before_sleep(bell, slept_through)
+            & !core.engine.take_newly_readable()
             && !core.engine.has_reports();
         bell.set_alarm(helper::sleep_time(slept_through));
         drop(core);

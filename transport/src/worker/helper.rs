@@ -106,8 +106,11 @@ impl Snooze {
 
 impl Core {
     /// Does a round of work. If there was none, it asks the links for a wake-up and returns true.
-    pub(super) fn work_before_sleep(&mut self, bell: &Arc<Bell>) -> bool {
-        self.engine.link().cancel_wakeup();
+    pub(super) fn work_before_sleep(&mut self, bell: &Arc<Bell>, slept_through: bool) -> bool {
+        match slept_through {
+            true => self.engine.link().interrupt_sleep(),
+            false => self.engine.link().cancel_wakeup(),
+        }
         self.engine.hasten_link();
         let events = self.engine.progress_in_background(Instant::now());
         self.print_warnings();
@@ -157,7 +160,7 @@ impl Worker {
                 continue;
             };
             is_alarmed = false;
-            let is_quiet = core.work_before_sleep(bell);
+            let is_quiet = core.work_before_sleep(bell, slept_through);
             seen = Some(core.activity());
             drop(core);
             let time = sleep_time(slept_through);

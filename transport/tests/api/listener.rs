@@ -62,6 +62,24 @@ fn a_caller_of_another_version_is_told_only_the_version() {
 }
 
 #[test]
+fn a_caller_without_a_timeout_waits_for_a_late_listener() {
+    bounded(|| {
+        let server = worker(Link::Shm, &[]);
+        let mut listener = server.listen("127.0.0.1:0").unwrap();
+        let port = listener.local_addr();
+        let client = thread::spawn(move || {
+            let client = worker(Link::Shm, &[("peer_timeout", "0")]);
+            client.dial(port).map(drop)
+        });
+        thread::sleep(std::time::Duration::from_millis(300));
+        while !client.is_finished() {
+            listener.try_accept().unwrap();
+        }
+        client.join().unwrap().unwrap();
+    });
+}
+
+#[test]
 fn ports_that_do_not_serve_are_named() {
     bounded(|| {
         let client = worker(Link::Shm, &[("peer_timeout", "1s")]);

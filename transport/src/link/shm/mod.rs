@@ -2,6 +2,7 @@
 
 mod bulk;
 mod cma;
+mod gate;
 mod inbound;
 mod ring;
 #[cfg(all(test, loom))]
@@ -114,6 +115,8 @@ struct Peer {
 
 pub(super) struct Shm {
     peers: Vec<Peer>,
+    /// Those with an outgoing ring. Most peers of a large job have none.
+    readers: Vec<Endpoint>,
     inbound: Inbound,
     wireup: Wireup,
     fixed_ring_size: Option<usize>,
@@ -142,6 +145,7 @@ impl Shm {
     pub fn new(config: &Config, local_peers: usize, poller: Arc<OwnedFd>) -> Self {
         Self {
             peers: Vec::new(),
+            readers: Vec::new(),
             inbound: Inbound::default(),
             wireup: Wireup::new(poller, local_peers),
             fixed_ring_size: config.shm_ring_size,
@@ -151,12 +155,8 @@ impl Shm {
 
     /// Spawned and connected jobs bring more peers than were expected, and their rings shrink.
     fn next_ring_size(&self) -> usize {
-        let rings = self
-            .peers
-            .iter()
-            .filter(|peer| peer.outgoing.is_some())
-            .count();
-        ring_size(self.fixed_ring_size, self.local_peers.max(rings + 1))
+        let rings = self.local_peers.max(self.readers.len() + 1);
+        ring_size(self.fixed_ring_size, rings)
     }
 
     fn peer(&mut self, peer: Endpoint) -> &mut Peer {
@@ -172,12 +172,26 @@ impl Shm {
         outgoing.greeting.is_none().then_some(outgoing)
     }
 
-    fn full_rings(&mut self) -> impl Iterator<Item = &mut Outgoing> {
-        (self
-            .peers
-            .iter_mut()
-            .filter_map(|peer| peer.outgoing.as_mut()))
-        .filter(|ring| ring.was_full)
+    fn for_full_rings(&mut self, mut visit: impl FnMut(&mut Outgoing)) {
+        for peer in &self.readers {
+            match &mut self.peers[peer.index()].outgoing {
+                Some(ring) if ring.was_full => visit(ring),
+                _ => {}
+            }
+        }
+    }
+
+    /// After this the peer copies nothing to or from this process. Returns whether it has a ring.
+    fn close_gates(&self, peer: Endpoint) -> bool {
+        let outgoing = self.peers.get(peer.index()).and_then(|peer| {
+            let ring = peer.outgoing.as_ref()?;
+            Some((ring.writer.memory(), &ring.socket))
+        });
+        let incoming = (self.inbound.get(peer)).map(|ring| (ring.segment(), &ring.socket));
+        for (segment, socket) in outgoing.into_iter().chain(incoming) {
+            segment.gate().close(|| socket::has_hung_up(socket));
+        }
+        outgoing.or(incoming).is_some()
     }
 
     /// Whether any peer writes to this worker through a ring.
@@ -192,20 +206,21 @@ impl Shm {
 
     pub fn request_wakeup(&mut self) -> bool {
         self.inbound.set_asleep(true);
-        self.full_rings()
-            .for_each(|ring| ring.writer.memory().writer_asleep().set(true));
+        self.for_full_rings(|ring| ring.writer.memory().writer_asleep().set(true));
         // Shows the flags before the last look, which leaves the least time to miss a wake-up.
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        self.inbound.are_all_empty() && !self.full_rings().any(|ring| ring.writer.look_for_room())
+        let mut is_quiet = self.inbound.are_all_empty();
+        self.for_full_rings(|ring| is_quiet &= !ring.writer.look_for_room());
+        is_quiet
     }
 
     pub fn cancel_wakeup(&mut self) {
         self.inbound.set_asleep(false);
         self.inbound.promote_waiting();
-        for ring in self.full_rings() {
+        self.for_full_rings(|ring| {
             ring.writer.memory().writer_asleep().set(false);
             ring.was_full = false;
-        }
+        });
     }
 }
 
@@ -217,6 +232,13 @@ impl Link for Shm {
 
     fn watches(&self, peer: Endpoint) -> bool {
         self.inbound.get(peer).is_some()
+    }
+
+    /// The peer learns of it when the sockets close.
+    fn disconnect(&mut self, peer: Endpoint) {
+        if self.close_gates(peer) {
+            self.give_up(peer, "this rank has given it up".to_owned());
+        }
     }
 
     #[inline]
@@ -315,11 +337,16 @@ impl Link for Shm {
     }
 
     fn read(&mut self, peer: Endpoint, address: u64, into: &mut [u8]) -> Result<(), Denied> {
-        self.peer(peer).memory.read(address, into)
+        let gate = self.inbound.get(peer).ok_or(Denied)?.segment().gate();
+        gate.pass(|| self.peers[peer.index()].memory.read(address, into))
     }
 
     fn write(&mut self, peer: Endpoint, address: u64, from: &[u8]) -> Result<(), Denied> {
-        self.peer(peer).memory.write(address, from)
+        let Peer { outgoing, memory } = self.peer(peer);
+        // Once the peer has ended, its process id may be another's.
+        let ring = (outgoing.as_ref()).filter(|ring| !socket::has_hung_up(&ring.socket));
+        let gate = ring.ok_or(Denied)?.writer.memory().gate();
+        gate.pass(|| memory.write(address, from))
     }
 
     fn claims(&self, peer: Endpoint, side: Side) -> Option<&ClaimTable> {

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use rustix::fs::{self, FallocateFlags, SealFlags};
 
+use super::gate::Gate;
 use super::ring::{HEAD, LINE, Memory};
 use crate::link::ClaimTable;
 use crate::memory::sealed_file;
@@ -40,11 +41,18 @@ impl WakeupFlag {
     }
 }
 
+/// What no short message touches.
+#[repr(C)]
+struct Seldom {
+    writer_asleep: WakeupFlag,
+    gate: Gate,
+}
+
 #[repr(C)]
 struct Header {
     consumed: Apart<AtomicU64>,
     reader_asleep: Apart<WakeupFlag>,
-    writer_asleep: Apart<WakeupFlag>,
+    seldom: Apart<Seldom>,
     claims: Apart<ClaimTable>,
 }
 
@@ -102,7 +110,11 @@ impl Segment {
     }
 
     pub fn writer_asleep(&self) -> &WakeupFlag {
-        &self.header().writer_asleep.0
+        &self.header().seldom.0.writer_asleep
+    }
+
+    pub fn gate(&self) -> &Gate {
+        &self.header().seldom.0.gate
     }
 
     pub fn claims(&self) -> &ClaimTable {

@@ -3,6 +3,7 @@
 //! They cross user and PID namespaces, need neither `/proc` nor a file, tell each side the
 //! other's process id in its own namespace, wake a sleeper, and hang up when a peer dies.
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
@@ -44,6 +45,11 @@ pub(super) fn nudge(socket: &Socket) {
 /// Takes one wake-up off the socket; the poller reports any others.
 pub(super) fn take_nudge(socket: &Socket) {
     let _ = net::recv(socket, &mut [0u8; 1], RecvFlags::empty());
+}
+
+pub(super) fn has_hung_up(socket: &Socket) -> bool {
+    let mut watched = [PollFd::new(socket, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())) == Ok(1)
 }
 
 /// The other side's process id in this PID namespace, if it has one here.

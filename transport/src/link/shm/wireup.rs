@@ -167,6 +167,7 @@ impl Shm {
             turn_was_short: true,
             bulk: Default::default(),
         });
+        self.readers.push(peer);
         self.greet(peer)?;
         Ok(self.peers[peer.index()]
             .outgoing
@@ -197,6 +198,7 @@ impl Shm {
             Err(Errno::AGAIN | Errno::TOOMANYREFS) => self.wireup.greeting.push(peer),
             Err(cause) => {
                 *slot = None;
+                self.readers.retain(|&reader| reader != peer);
                 return Err(match cause {
                     Errno::CONNREFUSED => ELSEWHERE.to_owned(),
                     _ => Error::system("hand it a ring", cause).to_string(),
@@ -342,6 +344,7 @@ impl Shm {
 
     /// Delivers what the peer had written, frees its rings and reports it lost.
     fn drop_peer(&mut self, peer: Endpoint, cause: String, inbox: &mut impl Inbox) {
+        self.close_gates(peer);
         if let Some(mut incoming) = self.inbound.remove(peer) {
             self.wireup.unwatch(&incoming.socket);
             incoming.deliver_all(inbox);
@@ -350,6 +353,7 @@ impl Shm {
         state.memory = cma::Access::Refused;
         if let Some(outgoing) = state.outgoing.take() {
             self.wireup.unwatch(&outgoing.socket);
+            self.readers.retain(|&reader| reader != peer);
         }
         inbox.lost(peer, LinkKind::Shm, cause);
     }

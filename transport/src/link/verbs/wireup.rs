@@ -309,12 +309,7 @@ impl Verbs {
         let Some(peer) = self.peer(endpoint) else {
             return;
         };
-        let (now, leads, count, probes) = (
-            self.clock,
-            peer.leads,
-            peer.rails.len(),
-            self.clock >= peer.next_probe && !self.timeout.is_zero(),
-        );
+        let (now, leads, count) = (self.clock, peer.leads, peer.rails.len());
         for index in 0..count {
             let rail = self.rail(endpoint, index);
             let failure = rail.channel().and_then(|channel| channel.failure.clone());
@@ -347,14 +342,18 @@ impl Verbs {
         let peer = self.peers[endpoint.index()]
             .as_mut()
             .expect("the peer is planned");
-        if probes {
+        if now >= peer.next_probe {
             peer.next_probe = now + PROBE_EVERY;
+            let heeds_silence = !self.timeout.is_zero() || peer.has_spare_lane();
             for rail in peer.rails.iter_mut().filter(|rail| rail.is_up()) {
                 if let (Some(connection), Some(port)) =
                     (&mut rail.connection, &mut self.adapters[rail.port].port)
                 {
-                    connection.channel.probe(port);
+                    // A connection with a probe under way is not idle.
                     connection.shrink();
+                    if heeds_silence {
+                        connection.channel.probe(port);
+                    }
                 }
             }
         }

@@ -485,7 +485,8 @@ impl Bond {
             }
             if !rail.held.is_empty() {
                 rail.waited += time;
-                if rail.waited >= PING_AFTER {
+                // Verbs has probes of its own, which unlike frames spend no credit of a peer that computes.
+                if rail.waited >= PING_AFTER && lane.kind != LinkKind::Verbs {
                     rail.waited = Duration::ZERO;
                     let _ = send_word(link, to, lane, wire::PING);
                 }
