@@ -272,7 +272,8 @@ impl Tcp {
         match stranger.ear.hello(&stranger.socket, &self.own.key) {
             Ok(Some((hello, address))) => self.answer(stranger.socket, hello, address, inbox),
             Ok(None) if poller.watch_stranger(&stranger.socket).is_ok() => {
-                if self.strangers.len() == MAX_STRANGERS {
+                // One place stays free for the next, which is open while it is heard.
+                if self.strangers.len() == MAX_STRANGERS - 1 {
                     self.strangers.remove(0);
                 }
                 self.strangers.push(stranger);
