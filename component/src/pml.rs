@@ -57,7 +57,7 @@ unsafe extern "C" fn init(priority: *mut c_int, _: bool, threads: bool) -> *mut 
     // PML notices a later session that asks for more.
     let threading = unsafe { engine::threading(threads || process::has_threads()) };
     let engine = Engine::acquire(threading);
-    if let Err(code) = process::publish_address(engine.worker.address()) {
+    if let Err(code) = rucx_host::address::publish(engine.worker.address()) {
         process::refuse(format_args!(
             "cannot publish this rank's address: Open MPI error {code}"
         ));

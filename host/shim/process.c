@@ -10,7 +10,7 @@
 #include "series.h"
 #include "shim.h"
 
-static const char ADDRESS_KEY[] = "rucx.address";
+_Static_assert(OPAL_ERR_TIMEOUT == -15, "errors");
 
 static uint64_t packed(opal_process_name_t name)
 {
@@ -33,21 +33,18 @@ bool rucx_has_windows(void)
     return ompi_mpi_windows.size - ompi_mpi_windows.number_free > 1;
 }
 
-int rucx_address_publish(void *address, size_t len)
+int rucx_address_publish(char *key, void *address, size_t len)
 {
     int code;
-    OPAL_MODEX_SEND_STRING(code, RUCX_MODEX_SCOPE, (char *)ADDRESS_KEY, address, len);
+    OPAL_MODEX_SEND_STRING(code, RUCX_MODEX_SCOPE, key, address, len);
     return code;
 }
 
-/* The caller frees the result. */
-void *rucx_address_fetch(uint64_t name, size_t *len)
+/* The caller frees the bytes. */
+int rucx_address_fetch(uint64_t name, const char *key, int seconds, void **bytes, size_t *len)
 {
     opal_process_name_t peer = {.jobid = name >> 32, .vpid = (uint32_t)name};
-    uint8_t *address = NULL;
-    int code;
-    OPAL_MODEX_RECV_STRING(code, ADDRESS_KEY, &peer, &address, len);
-    return code == OPAL_SUCCESS ? address : NULL;
+    return rucx_series_fetch(peer, key, seconds, bytes, len);
 }
 
 int rucx_comm_rank(const ompi_communicator_t *comm) { return comm->c_my_rank; }

@@ -28,6 +28,11 @@ impl Comm {
         unsafe { *fields::COMM_STATE.of(self.0) = state };
     }
 
+    /// Steers the host's choice of collectives, which follows `add_comm`, away from those that would fail.
+    pub fn prepare(self) {
+        ffi::rucx_comm_prepare(self);
+    }
+
     /// Equal on all members, below 2^63, and perhaps used again after the communicator is freed.
     /// `None` if the host's id does not fit.
     pub fn context(self) -> Option<u64> {

@@ -73,9 +73,16 @@ unsafe extern "C" {
     pub safe fn rucx_progress_unregister(poll: extern "C" fn() -> c_int);
     pub safe fn rucx_abort_job();
     pub safe fn rucx_has_windows() -> bool;
-    pub fn rucx_address_publish(address: *const u8, len: usize) -> c_int;
-    pub safe fn rucx_address_fetch(name: u64, len: &mut usize) -> *mut u8;
+    pub fn rucx_address_publish(key: *const c_char, address: *const u8, len: usize) -> c_int;
+    pub fn rucx_address_fetch(
+        name: u64,
+        key: *const c_char,
+        seconds: c_int,
+        bytes: &mut *mut u8,
+        len: &mut usize,
+    ) -> c_int;
 
+    pub safe fn rucx_comm_prepare(comm: Comm);
     pub safe fn rucx_comm_context(comm: Comm) -> u64;
     pub safe fn rucx_comm_name(comm: Comm, name: &mut [u8; 64]);
     pub safe fn rucx_comm_rank(comm: Comm) -> c_int;

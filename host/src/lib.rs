@@ -3,6 +3,7 @@
 //! A C shim for each release series (`shim/`) reads and writes them, or says where their
 //! hottest fields lie. The modules here wrap both in handles that are unsafe to make and safe to use.
 
+pub mod address;
 mod comm;
 pub mod component;
 mod datatype;

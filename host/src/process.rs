@@ -78,27 +78,6 @@ pub fn has_windows() -> bool {
     ffi::rucx_has_windows()
 }
 
-/// Offers this process's address to all others. The error is Open MPI's code.
-pub fn publish_address(address: &[u8]) -> Result<(), i32> {
-    // SAFETY: the bytes are only read, and copied before the call returns.
-    match unsafe { ffi::rucx_address_publish(address.as_ptr(), address.len()) } {
-        0 => Ok(()),
-        code => Err(code),
-    }
-}
-
-/// What the process called `name` has published. It may block on the launcher.
-pub fn fetch_address(name: u64) -> Option<Vec<u8>> {
-    let mut len = 0;
-    let bytes = ffi::rucx_address_fetch(name, &mut len);
-    // SAFETY: the result is `len` bytes from malloc, and ours.
-    (!bytes.is_null()).then(|| unsafe {
-        let address = std::slice::from_raw_parts(bytes, len).to_vec();
-        libc::free(bytes.cast());
-        address
-    })
-}
-
 /// Writes `rucx[RANK]` and `text` to standard error, in one piece so that ranks' lines never mix.
 pub fn print(text: impl Display) {
     let line = format!("rucx[{}]{text}\n", rank_of(name()));

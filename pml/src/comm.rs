@@ -66,6 +66,7 @@ impl Pml {
     pub fn add_comm(&self, comm: Comm) {
         self.follow_thread_level();
         if comm.state().is_null() {
+            comm.prepare();
             let state = CommState {
                 comm,
                 context: comm.context().unwrap_or_else(|| {
@@ -113,12 +114,8 @@ impl Pml {
     #[cold]
     fn resolve(&self, state: &CommState, rank: usize) -> Result<Endpoint, Box<Error>> {
         let name = state.comm.peer_name(rank);
-        let endpoint = self.worker.endpoint(name, || {
-            process::fetch_address(name).ok_or_else(|| Error::Unreachable {
-                peer: format!("rank {}", process::rank_of(name)),
-                cause: "it published no rucx address; does it run with `--mca pml rucx`?".into(),
-            })
-        })?;
+        let look_up = || (self.addresses).look_up(name, self.known_failure(state.comm, rank));
+        let endpoint = self.worker.endpoint(name, look_up)?;
         self.worker.watch(endpoint);
         self.give_up_if_failed(state.comm, rank);
         state.endpoints[rank].store(endpoint.to_bits(), Relaxed);

@@ -73,15 +73,18 @@ impl Pml {
         }
     }
 
+    /// The cause to give, if the host knows that the rank has failed.
+    pub fn known_failure(&self, comm: Comm, rank: usize) -> Option<&'static str> {
+        let host = self.tolerance.as_ref()?.host;
+        assert!(rank < comm.peer_count());
+        // SAFETY: the rank is in the remote group.
+        unsafe { (host.has_failed)(comm, rank as c_int) }.then_some(FOUND_BY_HOST)
+    }
+
     /// Fails the engine's dealings with a rank that the host knows to have failed.
     pub fn give_up_if_failed(&self, comm: Comm, rank: usize) {
-        let Some(tolerance) = &self.tolerance else {
-            return;
-        };
-        let name = comm.peer_name(rank);
-        // SAFETY: `peer_name` has checked the rank.
-        if unsafe { (tolerance.host.has_failed)(comm, rank as c_int) } {
-            self.worker.give_up(name, FOUND_BY_HOST);
+        if let Some(cause) = self.known_failure(comm, rank) {
+            self.worker.give_up(comm.peer_name(rank), cause);
         }
     }
 

@@ -3,6 +3,7 @@
 //! `ffi` holds the entry points, which only convert and delegate. Under MPI_THREAD_MULTIPLE any of
 //! them may run on any thread; otherwise Open MPI lets one run at a time, and nothing is locked.
 
+mod addresses;
 mod blocking;
 mod buffer;
 mod comm;
@@ -30,6 +31,7 @@ use rucx_params::Config;
 
 struct Pml {
     worker: Arc<Worker>,
+    addresses: addresses::Addresses,
     use_plans: bool,
     requests: request::Pool,
     failures: completion::Failures,
@@ -65,6 +67,7 @@ fn pml() -> &'static Pml {
 pub unsafe fn start(worker: Arc<Worker>, config: &Config, threading: Threading) -> *mut Module {
     let pml = Pml {
         worker,
+        addresses: addresses::Addresses::new(config.peer_timeout),
         use_plans: config.datatype_plans,
         requests: request::Pool::new(threading),
         failures: completion::Failures::default(),

@@ -3,6 +3,7 @@
 use rucx_tests::{Job, Tuning};
 
 fn fails_and_names_the_peer(job: Job) {
+    let job = job.param("peer_timeout", "3");
     let outcome = job.ranks(2).surviving_deaths().without_vader().run();
     assert!(!outcome.timed_out(), "{outcome}");
     assert!(outcome.stdout.contains("the call failed"), "{outcome}");
@@ -20,6 +21,7 @@ cases! {
     probe_of_a_killed_peer_fails,
     pending_send_to_a_killed_peer_fails,
     receive_from_a_killed_stranger_fails,
+    receive_from_a_long_dead_stranger_fails,
     receive_from_a_killed_peer_with_a_live_child_fails,
     receive_from_a_killed_stranger_with_a_live_child_fails,
 }

@@ -72,6 +72,14 @@ static void receive_from_a_killed_stranger_fails(void)
     receive_fails(STRANGER);
 }
 
+/* By now the launcher has forgotten the process. */
+static void receive_from_a_long_dead_stranger_fails(void)
+{
+    lose_rank_one_as(STRANGER);
+    sleep(1);
+    expect_failure(MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE));
+}
+
 static void receive_from_a_killed_peer_with_a_live_child_fails(void)
 {
     receive_fails(WITH_A_CHILD);
@@ -135,7 +143,7 @@ static void stopped_peer_is_alive(void)
 }
 
 CASES(CASE(talk_forever), CASE(receive_from_a_killed_peer_fails),
-      CASE(receive_from_a_killed_stranger_fails),
+      CASE(receive_from_a_killed_stranger_fails), CASE(receive_from_a_long_dead_stranger_fails),
       CASE(receive_from_a_killed_peer_with_a_live_child_fails),
       CASE(receive_from_a_killed_stranger_with_a_live_child_fails),
       CASE(wait_for_a_killed_peer_fails), CASE(probe_of_a_killed_peer_fails),

@@ -11,4 +11,14 @@
 
 static inline void rucx_series_enable(void) {}
 
+/* MPI_Init has brought every address to this host, so there is no wait to limit. */
+static inline int rucx_series_fetch(opal_process_name_t peer, const char *key, int seconds, void **bytes,
+                                    size_t *len)
+{
+    (void)seconds;
+    int code;
+    OPAL_MODEX_RECV_STRING(code, key, &peer, (uint8_t **)bytes, len);
+    return code;
+}
+
 #endif

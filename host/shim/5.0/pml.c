@@ -9,6 +9,7 @@
 #include "ompi/mca/pml/pml.h"
 #include "ompi/runtime/params.h"
 
+#include "faults.h"
 #include "series.h"
 #include "shim.h"
 
@@ -36,6 +37,22 @@ void rucx_series_enable(void)
     if (ompi_ftmpi_enabled)
         ompi_async_mpi_finalize = true;
 #endif
+}
+
+/* Across hosts, coll/han makes communicators of its own inside the first collective. That crashes if a
+ * member has failed. It can also deadlock if threads do it for two communicators from groups: the host
+ * orders such work by the parents' indices, which differ from one process to the next. */
+void rucx_comm_prepare(ompi_communicator_t *comm)
+{
+    static const char KEY[] = "ompi_comm_coll_preference";
+    if (OMPI_COMM_IS_GLOBAL_INDEX(comm) && rucx_fault_calls() == NULL)
+        return;
+    if (comm->super.s_info == NULL)
+        comm->super.s_info = OBJ_NEW(opal_info_t);
+    int len, has_preference;
+    opal_info_get_valuelen(comm->super.s_info, KEY, &len, &has_preference);
+    if (!has_preference)
+        opal_info_set_internal(comm->super.s_info, KEY, "^han");
 }
 
 /* The members of a communicator that was made from groups share only its 128-bit id, of which the

@@ -11,5 +11,6 @@
 /* Called once rucx is the chosen PML, and has wrapped the waits. */
 void rucx_series_enable(void);
 void rucx_cure_partitions(void);
+int rucx_series_fetch(opal_process_name_t peer, const char *key, int seconds, void **bytes, size_t *len);
 
 #endif

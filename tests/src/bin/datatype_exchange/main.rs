@@ -14,10 +14,27 @@ use crate::mpi::{Array, World};
 /// Keeps sparse types from asking for huge buffers.
 const MAX_SPAN: usize = 8 << 20;
 
-fn noise(len: usize, seed: u64) -> Vec<u8> {
-    let factor = 0x9e37_79b9_7f4a_7c15_u64.wrapping_add(seed.wrapping_mul(0x5851_f42d_4c95_7f2e));
-    let byte = |index: u64| (index.wrapping_mul(factor) >> 56) as u8;
-    (1..=len as u64).map(byte).collect()
+/// Bytes that depend on a seed. They are kept, since making them would take most of the run.
+struct Noise {
+    factor: u64,
+    bytes: Vec<u8>,
+}
+
+impl Noise {
+    fn new(seed: u64) -> Self {
+        Self {
+            factor: 0x9e37_79b9_7f4a_7c15_u64
+                .wrapping_add(seed.wrapping_mul(0x5851_f42d_4c95_7f2e)),
+            bytes: Vec::new(),
+        }
+    }
+
+    fn first(&mut self, len: usize) -> Vec<u8> {
+        let byte = |index: u64| (index.wrapping_mul(self.factor) >> 56) as u8;
+        let missing = self.bytes.len() as u64 + 1..=len as u64;
+        self.bytes.extend(missing.map(byte));
+        self.bytes[..len].to_vec()
+    }
 }
 
 /// The receive holds the whole message, which may end in the middle of its last element.
@@ -50,15 +67,16 @@ fn pack(array: &Array, built: &Built) -> Vec<u8> {
     packed
 }
 
-fn run(world: &World, exchange: &Exchange) {
+fn run(world: &World, exchange: &Exchange, [own, previous, unsent]: &mut [Noise; 3]) {
     let send = build(&exchange.send, &exchange.record).committed();
     let receive = build(&exchange.receive, &exchange.record).committed();
     let (send_count, receive_count) = counts(&send, &receive, exchange.bytes);
-    let outgoing_of = |rank| Array::new(&send.datatype, send_count, |len| noise(len, rank as u64));
-    let background = Array::new(&receive.datatype, receive_count, |len| noise(len, u64::MAX));
+    let outgoing_of =
+        |noise: &mut Noise| Array::new(&send.datatype, send_count, |len| noise.first(len));
+    let background = Array::new(&receive.datatype, receive_count, |len| unsent.first(len));
 
     // MPI_Unpack takes whole elements, so the message is completed with what the buffer held.
-    let message = pack(&outgoing_of(world.previous()), &send);
+    let message = pack(&outgoing_of(previous), &send);
     let mut packed = pack(&background, &receive);
     packed[..message.len()].copy_from_slice(&message);
     let mut expected = background.clone();
@@ -66,7 +84,7 @@ fn run(world: &World, exchange: &Exchange) {
     assert_same(&pack(&expected, &receive), &packed, "MPI_Unpack is wrong");
 
     let mut incoming = background;
-    let received = world.shift(&outgoing_of(world.rank()), &mut incoming, exchange.expected);
+    let received = world.shift(&outgoing_of(own), &mut incoming, exchange.expected);
     assert_eq!(received, message.len(), "the status has the wrong length");
     assert_same(incoming.memory(), expected.memory(), "the receive buffer");
 }
@@ -75,6 +93,7 @@ fn main() {
     let path = env::args_os().nth(1).expect("a file of exchanges");
     let exchanges: Vec<Exchange> = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
     let world = World::init();
+    let mut noises = [world.rank() as u64, world.previous() as u64, u64::MAX].map(Noise::new);
     for (index, exchange) in exchanges.iter().enumerate() {
         // No rank can be on a different exchange than the last one printed.
         world.barrier();
@@ -82,7 +101,7 @@ fn main() {
             println!("{index}");
         }
         world.barrier();
-        run(&world, exchange);
+        run(&world, exchange, &mut noises);
     }
     world.finalize();
 }

@@ -225,7 +225,11 @@ pub struct Array<'a> {
 }
 
 impl<'a> Array<'a> {
-    pub fn new(datatype: &'a Datatype, count: usize, contents: impl Fn(usize) -> Vec<u8>) -> Self {
+    pub fn new(
+        datatype: &'a Datatype,
+        count: usize,
+        contents: impl FnOnce(usize) -> Vec<u8>,
+    ) -> Self {
         let (start, len) = datatype.data_bounds();
         let total = count.saturating_sub(1) * datatype.extent() + len + 2 * GUARD;
         let memory = contents(total);
