@@ -10,6 +10,7 @@
 #   make test-verbs    runs them and the tests of the verbs link in an emulated machine with Soft-RoCE;
 #                      PARTS="link verbs mpi shmem" picks some, and PARTS=short takes a few of each
 #   make soak          runs 30 minutes of random traffic while rails fail and return, then 2,000 short jobs
+#   make memcheck      runs the MPI and OpenSHMEM suites under valgrind; TESTS="probe:: rma::" picks some
 #   make lint          runs the formatters' checks and the linters
 #   make install       installs into PREFIX (default: ~/.local), under DESTDIR if that is set
 #   make uninstall     removes what `make install` made
@@ -31,7 +32,7 @@ install uninstall: export INSTALL_DESTDIR = $(DESTDIR)
 # Short jobs mostly wait, so the tests fill the cores only when there are more of them.
 export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) < 4 ? 4 : $$(nproc))))
 
-.PHONY: stage build demo test test-tcp test-hosts test-ompi5 test-verbs soak lint install uninstall dist test-dist bench conformance
+.PHONY: stage build demo test test-tcp test-hosts test-ompi5 test-verbs soak memcheck lint install uninstall dist test-dist bench conformance
 # Package installs and timings must not overlap; cargo is parallel by itself.
 .NOTPARALLEL:
 
@@ -62,6 +63,9 @@ test-verbs: setup-verbs stage
 
 soak: setup-test stage
 	scripts/cargo test --workspace --locked --test soak -- --test-threads=1 --nocapture
+
+memcheck: setup-test stage
+	scripts/memcheck $(TESTS)
 
 lint: setup-lint
 	scripts/lint

@@ -2,6 +2,8 @@
 # Debian's builds of real MPI programs. For scripts/conformance, which gives `launch`.
 # Each check works in the current directory, tests the answers, and prints one line.
 
+melt=$PWD/bench/melt.in
+
 # Like `launch`. These programs would otherwise load Debian's libmpi, whichever Open MPI is on PATH.
 # Both series have the same binary interface.
 launch_packaged() {
@@ -18,26 +20,9 @@ check_hpcc() {
 }
 
 check_lammps() {
-    cat >melt.in <<'END'
-units lj
-lattice fcc 0.85
-region cube block 0 8 0 8 0 8
-create_box 1 cube
-create_atoms 1 box
-mass 1 1.0
-velocity all create 2.5 4711 loop geom
-pair_style lj/cut 2.5
-pair_coeff 1 1 1.0 1.0
-neigh_modify every 1 delay 0 check yes
-fix move all nve
-thermo_style custom step atoms temp etotal press
-thermo_modify format float %.6f
-thermo 50
-run 200
-END
     local n
     for n in 1 4; do
-        launch_packaged log$n $n lmp -in melt.in -log none || return
+        launch_packaged log$n $n lmp -in "$melt" -var edge 8 -var steps 200 -log none || return
         awk '/^Loop/ { on = 0 } on { $1 = $1; print } /^ *Step/ { on = 1 }' log$n >thermo$n
     done
     [ "$(wc -l <thermo4)" = 5 ] && cmp -s thermo1 thermo4 && echo "4 ranks equal 1 rank: $(tail -1 thermo4)"

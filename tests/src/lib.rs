@@ -16,6 +16,7 @@
 //! | `MPITEST_TOPOLOGY=verbs` | Runs them over verbs alone, inside `scripts/rxe-vm` |
 //! | `MPITEST_TIMEOUT=SECONDS` | Replaces every job's time limit |
 //! | `MPITEST_NO_SKIP=1` | Fails the tests that this machine cannot run, instead of warning |
+//! | `MPITEST_MEMCHECK=DIR` | Runs each rank under valgrind, with reports in `DIR`, for `scripts/memcheck` |
 //! | `MPITEST_PML=ob1` | Runs the programs on another PML and the ucx SPML, to check the programs |
 //!
 //! With `MPITEST_PML` one test always fails, so that such a run cannot pass for a real one.
@@ -24,6 +25,7 @@ mod emulation;
 mod job;
 pub mod leftovers;
 pub mod machine;
+mod memcheck;
 mod open_mpi;
 mod outcome;
 pub mod programs;

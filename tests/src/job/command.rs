@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{env, iter, thread};
 
 use super::{Job, Launcher, owned, substitute_pml};
-use crate::{Lab, Series, Topology, emulation, stage};
+use crate::{Lab, Series, Topology, emulation, memcheck, stage};
 
 /// Settings of the caller's that would change what is tested. `rucx run` takes them to other hosts.
 const FOREIGN_VARIABLES: [&str; 7] = [
@@ -39,13 +39,18 @@ impl Job {
     fn launcher_words(&self) -> Vec<OsString> {
         match (substitute_pml(), self.launcher) {
             // A wrapper hides from `rucx run` what the program is linked with.
-            (None, Launcher::RucxRun) if self.is_shmem && !self.rank_wrapper.is_empty() => {
+            (None, Launcher::RucxRun) if self.is_shmem && !self.rank_words().is_empty() => {
                 vec![stage::rucx().into(), "run".into(), "--shmem".into()]
             }
             (None, Launcher::RucxRun) => vec![stage::rucx().into(), "run".into()],
             _ if self.is_shmem => vec!["oshrun".into()],
             _ => vec!["mpirun".into()],
         }
+    }
+
+    /// The commands through which each rank starts.
+    fn rank_words(&self) -> Vec<String> {
+        [self.rank_wrapper.clone(), memcheck::wrapper()].concat()
     }
 
     fn options_for_hosts(&self, lab: &Lab) -> Vec<String> {
@@ -109,7 +114,7 @@ impl Job {
         let mut words = (lab.iter().chain(&self.job_wrapper).map(OsString::from))
             .chain(self.launcher_words())
             .chain(self.options().into_iter().map(OsString::from))
-            .chain(self.rank_wrapper.iter().map(OsString::from))
+            .chain(self.rank_words().into_iter().map(OsString::from))
             .chain(iter::once(self.program.clone().into()))
             .chain(self.args.iter().map(OsString::from));
         let mut command = Command::new(words.next().unwrap());

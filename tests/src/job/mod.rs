@@ -10,7 +10,9 @@ use std::time::Duration;
 use std::{env, iter};
 
 use crate::turn::Company;
-use crate::{Link, Linking, Route, Series, Topology, Tuning, emulation, machine, programs};
+use crate::{
+    Link, Linking, Route, Series, Topology, Tuning, emulation, machine, memcheck, programs,
+};
 
 pub use command::SAVINGS;
 pub use running::RunningJob;
@@ -101,7 +103,7 @@ impl Job {
             env: BTreeMap::new(),
             job_wrapper: Vec::new(),
             rank_wrapper: Vec::new(),
-            timeout: Duration::from_secs(60) * emulation::slowdown(),
+            timeout: Duration::from_secs(60) * emulation::slowdown() * memcheck::slowdown(),
         };
         job.on(Topology::chosen()).param("stats", "1")
     }

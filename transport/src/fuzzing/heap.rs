@@ -29,9 +29,15 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-pub(super) fn start_counting() {
+pub(crate) fn start_counting() {
     LIVE.set(0);
     PEAK.set(0);
+}
+
+/// The bytes that this thread holds beyond those at [`start_counting`].
+#[cfg(test)]
+pub(crate) fn live() -> usize {
+    LIVE.get() as usize
 }
 
 /// The most bytes that this thread has held at once since [`start_counting`].

@@ -3,7 +3,7 @@
 //! The bytes pass through the TCP link's deframer, the lanes and the protocols, with no socket.
 //! Every finding is a panic: the engine's own, or that of a guard in `memory`, `wire` or `heap`.
 
-mod heap;
+pub(crate) mod heap;
 mod memory;
 mod peer;
 mod script;

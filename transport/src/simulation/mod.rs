@@ -3,6 +3,7 @@
 mod lanes;
 mod memory;
 mod rma;
+mod scale;
 mod scenarios;
 mod streams;
 mod traffic;
