@@ -10,7 +10,8 @@ use crate::preload;
 
 pub const COMPONENT: &str = "mca_pml_rucx.so";
 pub const PROBE: &str = "rucx-probe";
-const OPENSHMEM_COMPONENTS: [&str; 4] = [
+const COMPANIONS: [&str; 5] = [
+    "mca_coll_rucx.so",
     "mca_spml_rucx.so",
     "mca_atomic_rucx.so",
     "mca_sshmem_rucx.so",
@@ -46,9 +47,7 @@ impl Installation {
 
 /// Fails unless the directory has all that `make install` puts there.
 pub fn check_complete(components: &Path) -> Result<(), Error> {
-    let names = OPENSHMEM_COMPONENTS
-        .into_iter()
-        .chain([preload::LIBRARY, PROBE]);
+    let names = COMPANIONS.into_iter().chain([preload::LIBRARY, PROBE]);
     let missing = names
         .map(|name| components.join(name))
         .find(|file| !file.exists());

@@ -1,5 +1,6 @@
 //! The library that Open MPI loads. It exports the component structs and nothing else.
 
+mod coll;
 mod engine;
 mod pml;
 mod shmem;
@@ -19,6 +20,7 @@ extern "C" fn on_load() {
     // SAFETY: the library is being loaded.
     unsafe {
         pml::fill(version);
+        coll::fill(version);
         shmem::fill(version);
     }
 }

@@ -16,6 +16,7 @@ _Static_assert(MPI_ANY_SOURCE == -1 && MPI_ANY_TAG == -1, "wildcards");
 _Static_assert(MPI_ERR_BUFFER == 1 && MPI_ERR_TRUNCATE == 15 && MPI_ERR_OTHER == 16, "errors");
 _Static_assert(MPI_ERR_IN_STATUS == 18, "errors");
 _Static_assert(MCA_PML_BASE_SEND_SYNCHRONOUS == 0 && MCA_PML_BASE_SEND_BUFFERED == 2, "modes");
+_Static_assert(MCA_PML_BASE_SEND_STANDARD == 4, "modes");
 
 static mca_pml_base_module_t module;
 
@@ -132,6 +133,14 @@ const char *rucx_host_param_value(const char *full_name)
     return value ? *value : NULL;
 }
 
+bool rucx_host_flag(const char *full_name)
+{
+    const bool *value = NULL;
+    int index;
+    return mca_base_var_find_by_name(full_name, &index) == OPAL_SUCCESS &&
+           mca_base_var_get_value(index, &value, NULL, NULL) == OPAL_SUCCESS && value && *value;
+}
+
 bool rucx_class_size(size_t index, struct rucx_class_size *size)
 {
 #define CLASS(type) {#type, sizeof(type), OBJ_CLASS(type)->cls_sizeof}
@@ -139,6 +148,7 @@ bool rucx_class_size(size_t index, struct rucx_class_size *size)
         CLASS(opal_object_t),       CLASS(ompi_request_t),   CLASS(mca_pml_base_request_t),
         CLASS(ompi_communicator_t), CLASS(ompi_group_t),     CLASS(opal_proc_t),
         CLASS(ompi_datatype_t),     CLASS(opal_convertor_t), CLASS(ompi_message_t),
+        CLASS(mca_coll_base_module_t),
     };
     if (index >= sizeof classes / sizeof *classes)
         return false;

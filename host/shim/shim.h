@@ -29,6 +29,11 @@ struct rucx_pml_calls {
 /* Each series has its own. */
 void rucx_series_start(void *module, const struct rucx_pml_calls *calls, bool threads);
 bool rucx_series_reads_communicators(void);
+/* Whether the launcher has put more of this job's ranks on this host than it has slots. */
+bool rucx_series_is_oversubscribed(void);
+
+/* One of the host's own boolean variables; false if there is none of that name. */
+bool rucx_host_flag(const char *full_name);
 
 struct rucx_wait_calls {
     void *wait, *wait_any, *wait_all, *wait_some;
@@ -41,6 +46,18 @@ struct rucx_call {
     struct ompi_datatype_t *datatype;
     struct ompi_communicator_t *comm;
     int32_t peer, tag;
+};
+
+struct rucx_reduction {
+    struct rucx_call result;
+    const void *source;
+    struct ompi_op_t *op;
+};
+
+struct rucx_coll_calls {
+    bool (*is_wanted)(void);
+    bool (*serves)(struct ompi_communicator_t *);
+    bool (*allreduce)(const struct rucx_reduction *, int *code);
 };
 
 struct rucx_outcome {

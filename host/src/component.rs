@@ -3,6 +3,7 @@
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, CString, c_char, c_int};
 
+use crate::coll::CollCalls;
 use crate::ffi;
 use crate::pml::Module;
 
@@ -35,6 +36,13 @@ impl Component {
     pub unsafe fn fill_as_pml(&self, calls: &ComponentCalls, version: [c_int; 3]) {
         // SAFETY: the shim has checked the size, and the caller promises exclusive access.
         unsafe { ffi::rucx_component_fill(self.0.get().cast(), calls, &version) }
+    }
+
+    /// # Safety
+    /// Nothing else may be using the component.
+    pub unsafe fn fill_as_coll(&self, calls: &'static CollCalls, version: [c_int; 3]) {
+        // SAFETY: the shim has checked the size, and the caller promises exclusive access.
+        unsafe { ffi::rucx_coll_fill(self.0.get().cast(), calls, &version) }
     }
 
     /// Registers `pml_rucx_NAME` as text, with the synonym `spml_rucx_NAME`.

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
+use crate::coll::{CollCalls, Reduction};
 use crate::comm::Comm;
 use crate::component::{Component, ComponentCalls};
 use crate::datatype::Datatype;
@@ -44,6 +45,12 @@ unsafe extern "C" {
         calls: &ComponentCalls,
         version: &[c_int; 3],
     );
+    pub fn rucx_coll_fill(
+        component: *mut Component,
+        calls: &'static CollCalls,
+        version: &[c_int; 3],
+    );
+    pub fn rucx_reduction_combine(reduction: &Reduction, left: *const u8, right: *mut u8);
     pub fn rucx_module_fill(calls: &PmlCalls, threads: bool) -> *mut Module;
     pub fn rucx_enter_selection();
     pub fn rucx_check_selected(procs: *mut *mut Proc, count: usize) -> c_int;

@@ -4,6 +4,7 @@
 //! hottest fields lie. The modules here wrap both in handles that are unsafe to make and safe to use.
 
 pub mod address;
+pub mod coll;
 mod comm;
 pub mod component;
 mod datatype;

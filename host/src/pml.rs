@@ -31,6 +31,7 @@ pub struct Mode(c_int);
 impl Mode {
     pub const SYNCHRONOUS: Self = Self(0);
     pub const BUFFERED: Self = Self(2);
+    pub const STANDARD: Self = Self(4);
 }
 
 /// What a program passed to a send or receive.

@@ -4,6 +4,7 @@
 //! them may run on any thread; otherwise Open MPI lets one run at a time, and nothing is locked.
 
 mod addresses;
+mod allreduce;
 mod blocking;
 mod buffer;
 mod comm;
@@ -28,6 +29,8 @@ use rucx_host::Datatype;
 use rucx_host::pml::Module;
 use rucx_host::request::WaitCalls;
 use rucx_params::Config;
+
+pub use allreduce::COLL_CALLS;
 
 struct Pml {
     worker: Arc<Worker>,

@@ -11,6 +11,7 @@ macro_rules! cases {
     )+};
 }
 
+mod allreduce;
 mod buffered;
 mod cancel;
 mod collectives;

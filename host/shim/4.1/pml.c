@@ -11,6 +11,7 @@ void rucx_series_start(void *module, const struct rucx_pml_calls *calls, bool th
     (void)module, (void)calls, (void)threads;
 }
 
+bool rucx_series_is_oversubscribed(void) { return rucx_host_flag("mpi_oversubscribe"); }
 void rucx_comm_prepare(ompi_communicator_t *comm) { (void)comm; }
 uint64_t rucx_comm_context(const ompi_communicator_t *comm) { return comm->c_contextid; }
 

@@ -5,6 +5,7 @@
 #include "opal/mca/pmix/pmix.h"
 
 #define RUCX_PML_VERSION MCA_PML_BASE_VERSION_2_0_0
+#define RUCX_COLL_VERSION MCA_COLL_BASE_VERSION_2_0_0
 #define RUCX_MODEX_SCOPE OPAL_PMIX_GLOBAL
 /* No failure interrupts a wait. */
 #define RUCX_ERR_INTERRUPTED MPI_ERR_PENDING

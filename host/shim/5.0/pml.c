@@ -39,6 +39,8 @@ void rucx_series_enable(void)
 #endif
 }
 
+bool rucx_series_is_oversubscribed(void) { return ompi_mpi_oversubscribed; }
+
 /* Across hosts, coll/han makes communicators of its own inside the first collective. That crashes if a
  * member has failed. It can also deadlock if threads do it for two communicators from groups: the host
  * orders such work by the parents' indices, which differ from one process to the next. */

@@ -1,0 +1,37 @@
+//! The entry points of the coll component, and the host's reductions.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::NonNull;
+
+use crate::pml::Call;
+use crate::{Comm, ffi};
+
+/// `struct rucx_coll_calls`.
+#[repr(C)]
+pub struct CollCalls {
+    /// False in a job with another PML.
+    pub is_wanted: extern "C" fn() -> bool,
+    pub serves: extern "C" fn(Comm) -> bool,
+    /// Gives MPI's code, or returns false to leave the call to the host.
+    pub allreduce: unsafe extern "C" fn(&Reduction, *mut c_int) -> bool,
+}
+
+/// What a program passed to an allreduce with a predefined operation.
+#[repr(C)]
+pub struct Reduction {
+    /// The buffer of the result, with this rank as the peer and the collective's tag.
+    pub result: Call,
+    pub source: *const u8,
+    op: NonNull<c_void>,
+}
+
+impl Reduction {
+    /// Replaces `right` by the operation's result for the two.
+    ///
+    /// # Safety
+    /// Each must be an aligned buffer for the call's elements, and they must not overlap.
+    pub unsafe fn combine(&self, left: *const u8, right: *mut u8) {
+        // SAFETY: as the caller promises; the host's operation and type are live during the call.
+        unsafe { ffi::rucx_reduction_combine(self, left, right) }
+    }
+}
