@@ -2,6 +2,7 @@
 #include "ompi_config.h"
 
 #include "ompi/communicator/communicator.h"
+#include "ompi/mca/coll/base/coll_base_functions.h"
 #include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/coll/coll.h"
 
@@ -13,8 +14,11 @@ _Static_assert(sizeof(mca_coll_base_component_t) <= RUCX_COMPONENT_BYTES, "compo
 /* Above coll/tuned, and below the components that wrap others or that a site adds for its hardware. */
 enum { PRIORITY = 40 };
 
+/* The host's module is longer in 5.0.11 than in 5.0.7, so only the first fields of that and of a
+ * communicator's table are used. */
 typedef struct {
     mca_coll_base_module_t super;
+    char room_to_grow[256];
     mca_coll_base_module_allreduce_fn_t fallback;
     mca_coll_base_module_t *fallback_module;
 } rucx_coll_module_t;
@@ -57,9 +61,8 @@ static int allreduce(const void *source, void *target, int count, MPI_Datatype d
 
 void rucx_reduction_combine(const struct rucx_reduction *reduction, void *left, void *right)
 {
-    const mca_coll_base_comm_coll_t *table = reduction->result.comm->c_coll;
-    table->coll_reduce_local(left, right, reduction->result.count, reduction->result.datatype, reduction->op,
-                             table->coll_reduce_local_module);
+    const struct rucx_call *call = &reduction->result;
+    mca_coll_base_reduce_local(left, right, call->count, call->datatype, reduction->op, NULL);
 }
 
 /* The host enables modules by rising priority, so the table holds the best of the others. */
@@ -94,7 +97,8 @@ static mca_coll_base_module_t *query(ompi_communicator_t *comm, int *priority)
 static int start(bool progress_threads, bool threads)
 {
     (void)progress_threads, (void)threads;
-    return calls->is_wanted() ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
+    bool fits = OBJ_CLASS(mca_coll_base_module_t)->cls_sizeof <= offsetof(rucx_coll_module_t, fallback);
+    return fits && calls->is_wanted() ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
 }
 
 void rucx_coll_fill(mca_coll_base_component_t *component, const struct rucx_coll_calls *given,

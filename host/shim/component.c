@@ -148,7 +148,6 @@ bool rucx_class_size(size_t index, struct rucx_class_size *size)
         CLASS(opal_object_t),       CLASS(ompi_request_t),   CLASS(mca_pml_base_request_t),
         CLASS(ompi_communicator_t), CLASS(ompi_group_t),     CLASS(opal_proc_t),
         CLASS(ompi_datatype_t),     CLASS(opal_convertor_t), CLASS(ompi_message_t),
-        CLASS(mca_coll_base_module_t),
     };
     if (index >= sizeof classes / sizeof *classes)
         return false;
