@@ -24,4 +24,8 @@ struct rucx_fault_calls {
 /* NULL unless the job runs with fault tolerance. */
 const struct rucx_fault_calls *rucx_fault_calls(void);
 
+/* Without fault tolerance the host tells no other rank of a revocation, and ends no pending call.
+ * It still refuses this rank's later calls, given the marks that this sets. */
+int rucx_mark_revoked(struct ompi_communicator_t *comm, bool collectives_only);
+
 #endif

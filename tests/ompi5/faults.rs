@@ -50,6 +50,12 @@ fn revocation_ends_every_call() {
 }
 
 #[test]
+fn without_fault_tolerance_a_revocation_holds_for_the_caller() {
+    let job = Job::new("ompi5/faults", "revocation_holds_for_the_caller");
+    job.ranks(4).passes();
+}
+
+#[test]
 fn keepalive_finds_a_failure_that_the_launcher_cannot_see() {
     if machine::has_labs() {
         let job = job("keepalive_finds_a_failure").on(Topology::Hosts(Lab::of(3)));

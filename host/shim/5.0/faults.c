@@ -60,6 +60,13 @@ static ompi_communicator_t *revoke_comm(ompi_communicator_t *comm, bool collecti
     return OMPI_COMM_IS_INTER(comm) ? comm->c_local_comm : NULL;
 }
 
+int rucx_mark_revoked(ompi_communicator_t *comm, bool collectives_only)
+{
+    while (comm != NULL)
+        comm = revoke_comm(comm, collectives_only);
+    return OMPI_SUCCESS;
+}
+
 static bool is_revoked(ompi_communicator_t *comm) { return ompi_comm_is_revoked(comm); }
 
 /* A group's entry stays a bare name until its first use, whatever becomes of the process. */

@@ -20,7 +20,11 @@ void rucx_series_start(void *module, const struct rucx_pml_calls *calls, bool th
 {
     mca_pml_base_module_t *pml = module;
     pml->pml_flags = MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID;
-    pml->pml_revoke_comm = calls->revoke_comm;
+#if OPAL_ENABLE_FT_MPI
+    pml->pml_revoke_comm = ompi_ftmpi_enabled ? calls->revoke_comm : rucx_mark_revoked;
+#else
+    (void)calls;
+#endif
     /* Windows, revocations and agreements travel over the host's own transports. */
     mca_bml_base_init(OPAL_ENABLE_PROGRESS_THREADS, threads);
 }

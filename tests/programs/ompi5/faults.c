@@ -206,6 +206,28 @@ static void keepalive_finds_a_failure(void)
     announce("recovered", rank);
 }
 
-CASES(CASE(calls_to_a_killed_rank_fail), CASE(revocation_ends_every_call),
+/* The job has no fault tolerance. */
+static void revocation_holds_for_the_caller(void)
+{
+    begin();
+    MPI_Comm half, comms[] = {comm, MPI_COMM_NULL};
+    MPI_Comm_split(WORLD, rank % 2, rank, &half);
+    MPI_Intercomm_create(half, 0, WORLD, 1 - rank % 2, 0, &comms[1]);
+    MPI_Barrier(WORLD);
+    for (int at = 0; at < 2; at++) {
+        int is_revoked;
+        CHECK_EQ(MPIX_Comm_revoke(comms[at]), MPI_SUCCESS);
+        MPIX_Comm_is_revoked(comms[at], &is_revoked);
+        CHECK(is_revoked);
+        CHECK_ERROR(MPI_Barrier(comms[at]), MPIX_ERR_REVOKED);
+        CHECK_ERROR(MPI_Send(NULL, 0, MPI_BYTE, 0, 0, comms[at]), MPIX_ERR_REVOKED);
+        MPI_Comm_free(&comms[at]);
+    }
+    MPI_Comm_free(&half);
+    /* The next communicator has a revoked one's context. */
+    begin();
+}
+
+CASES(CASE(calls_to_a_killed_rank_fail), CASE(revocation_ends_every_call), CASE(revocation_holds_for_the_caller),
       CASE(collectives_fail_without_a_member),
       CASE(wildcard_receives_pause_until_the_failure_is_acknowledged), CASE(keepalive_finds_a_failure))
