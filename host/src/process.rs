@@ -9,6 +9,9 @@ use crate::ffi;
 
 /// How long the other ranks leave the first on their host to report a mistake that all share.
 const REFUSAL_DELAY: Duration = Duration::from_secs(3);
+/// Open MPI 4.1's `mpirun` can hang if it must end a rank that is just connecting to it. This lets
+/// the ranks that started with this one get past that.
+const START_UP_GRACE: Duration = Duration::from_millis(400);
 
 /// The job's number in the upper half and the rank in the lower: unique among all that may meet.
 pub fn name() -> u64 {
@@ -104,8 +107,9 @@ pub fn abort_job(reason: impl Display) -> ! {
 
 /// Ends the job for a reason that other ranks probably have too, with one message a host.
 pub fn refuse(reason: impl Display) -> ! {
-    if ffi::rucx_local_rank() != 0 {
-        std::thread::sleep(REFUSAL_DELAY);
-    }
+    std::thread::sleep(match ffi::rucx_local_rank() {
+        0 => START_UP_GRACE,
+        _ => REFUSAL_DELAY,
+    });
     abort_job(reason)
 }

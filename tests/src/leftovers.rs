@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use crate::Job;
+use crate::session::wait_until;
 
 const RANKS: usize = 3;
 
@@ -78,8 +80,12 @@ pub fn assert_none_after_sigkill(job: Job) -> BTreeSet<String> {
 
     job.kill();
     assert_eq!(job.processes(), [] as [u32; 0]);
-    let remaining = named_sockets();
-    sockets.retain(|socket| remaining.contains(socket));
+    // A process counts as gone once its first thread has, and its descriptors go with the last.
+    wait_until(Instant::now() + Duration::from_secs(10), || {
+        let remaining = named_sockets();
+        sockets.retain(|socket| remaining.contains(socket));
+        sockets.is_empty()
+    });
     assert_eq!(sockets, []);
     for directory in [job.directory(), Path::new("/dev/shm")] {
         assert_eq!(files_named_after_rucx(directory), [] as [PathBuf; 0]);
