@@ -1,0 +1,106 @@
+//! The functions that replace Open MPI's waits, under the same contract as the PML's own.
+
+use std::ffi::c_int;
+
+use rucx_host::faults::ERR_PROC_FAILED_PENDING;
+use rucx_host::pml::{ERR_IN_STATUS, SUCCESS};
+use rucx_host::request::{self, RawStatus, Request, WaitCalls};
+
+use crate::pml;
+
+/// The progress callback cannot tell a wait from a test, so only these can sleep in a wait.
+pub static WAITS: WaitCalls = WaitCalls {
+    wait,
+    wait_any,
+    wait_all,
+    wait_some,
+};
+
+/// The slice must be gone before the host's function changes the array.
+unsafe fn listed<'a>(count: usize, requests: *mut Request) -> &'a mut [Request] {
+    if count == 0 {
+        return &mut [];
+    }
+    // SAFETY: the host's contract. Only an empty array may be null.
+    unsafe { std::slice::from_raw_parts_mut(requests, count) }
+}
+
+unsafe extern "C" fn wait(request: *mut Request, status: *mut RawStatus) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        pml().wait(request.read());
+        request::finish_wait(request, status)
+    }
+}
+
+/// The host's own waits for several requests get no list with an active one. They would leave the address
+/// of their stack in an interrupted request, and read without an Acquire one that has only just ended.
+fn has_ended(request: &Request) -> bool {
+    request.is_active() && request.is_complete()
+}
+
+unsafe extern "C" fn wait_any(
+    count: usize,
+    requests: *mut Request,
+    index: *mut c_int,
+    status: *mut RawStatus,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        let listed = listed(count, requests);
+        if let Some(interrupted) = pml().wait_any(listed) {
+            index.write(interrupted as c_int);
+            return ERR_PROC_FAILED_PENDING;
+        }
+        match listed.iter().position(has_ended) {
+            Some(ended) => {
+                index.write(ended as c_int);
+                request::finish_wait(&mut listed[ended], status)
+            }
+            None => request::finish_wait_any(count, requests, index, status),
+        }
+    }
+}
+
+unsafe extern "C" fn wait_some(
+    count: usize,
+    requests: *mut Request,
+    done: *mut c_int,
+    indices: *mut c_int,
+    statuses: *mut RawStatus,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        let listed = listed(count, requests);
+        if let Some(interrupted) = pml().wait_any(listed) {
+            done.write(1);
+            indices.write(interrupted as c_int);
+            request::set_error(statuses, ERR_PROC_FAILED_PENDING);
+            return ERR_IN_STATUS;
+        }
+        let (mut found, mut result) = (0, SUCCESS);
+        for (index, request) in listed.iter_mut().enumerate() {
+            if has_ended(request) {
+                indices.add(found).write(index as c_int);
+                if request::finish_listed(request, statuses, found, false) != SUCCESS {
+                    result = ERR_IN_STATUS;
+                }
+                found += 1;
+            }
+        }
+        if found == 0 {
+            return request::finish_wait_some(count, requests, done, indices, statuses);
+        }
+        done.write(found as c_int);
+        result
+    }
+}
+
+unsafe extern "C" fn wait_all(
+    count: usize,
+    requests: *mut Request,
+    statuses: *mut RawStatus,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe { pml().wait_all(listed(count, requests), statuses) }
+}
