@@ -44,6 +44,8 @@ use crate::layout::Block;
 
 /// Posting is cheap, so only frames that follow each other at once are gathered.
 const BURST: Duration = Duration::from_micros(1);
+/// How often requests that asked for no completion are confirmed. Later traffic mostly does it for free.
+const CONFIRM_EVERY: Duration = Duration::from_millis(10);
 const TICK: Duration = Duration::from_millis(100);
 
 struct Adapter {
@@ -160,6 +162,7 @@ pub(super) struct Verbs {
     /// The TCP link's clock.
     clock: Duration,
     next_tick: Duration,
+    next_confirmation: Duration,
 }
 
 pub(super) fn lane(rail: u8) -> Lane {
@@ -203,6 +206,7 @@ impl Verbs {
             warnings: Warnings::default(),
             clock: Duration::ZERO,
             next_tick: Duration::ZERO,
+            next_confirmation: Duration::ZERO,
         }
     }
 
@@ -538,6 +542,10 @@ impl Verbs {
                 .into_iter()
                 .for_each(|shortage| self.warnings.note("more buffers", shortage));
         }
+        let confirms = clock >= self.next_confirmation;
+        if confirms {
+            self.next_confirmation = clock + CONFIRM_EVERY;
+        }
         let mut active = std::mem::take(&mut self.active);
         active.retain(|&endpoint| {
             let has_unread = self.has_unread(endpoint);
@@ -551,7 +559,9 @@ impl Verbs {
                     (&mut rail.connection, &mut self.adapters[rail.port].port)
                     && !connection.channel.is_idle()
                 {
-                    connection.channel.probe(port);
+                    if confirms {
+                        connection.channel.probe(port);
+                    }
                     peer.is_active = true;
                 }
             }
