@@ -9,7 +9,7 @@ pub fn is_on() -> bool {
 
 /// The factor for time limits.
 pub fn slowdown() -> u32 {
-    if is_on() { 5 } else { 1 }
+    if is_on() { 10 } else { 1 }
 }
 
 /// Every page of the heap is pinned, and so has to be cleared first.
