@@ -25,6 +25,7 @@ cases! {
     computing_target_is_served,
     writes_leave_a_computing_origin,
     lock_is_handed_over_by_a_computing_pe,
+    helper_sleeps_through_a_wait_and_serves_after_it,
 }
 
 #[test]

@@ -45,6 +45,7 @@
 mod address;
 #[deny(missing_docs)]
 mod api;
+mod bell;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;

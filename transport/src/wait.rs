@@ -9,6 +9,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd, p
 
 use rustix::thread::sched_yield;
 
+use crate::bell::{Bell, Relief};
 use crate::error::Error;
 
 /// Polls before the first yield: a few microseconds' worth, about what a yield costs others.
@@ -32,13 +33,15 @@ const NAPS: std::ops::RangeInclusive<Duration> =
 /// The excess does not count as waiting.
 const LONGEST_GAP: Duration = Duration::from_millis(250);
 
-/// How long one blocking call has seen nothing happen.
+/// How long one blocking call has seen nothing happen. It must not outlive the call, since the
+/// helper thread relies on its owner's polls.
 #[derive(Default)]
 pub struct Backoff {
     spins: u32,
     /// At the last look at the clock.
     idle_millis: u32,
     idle_since: Option<Instant>,
+    relief: Option<Relief>,
 }
 
 /// How a blocked thread has passed the time.
@@ -67,6 +70,11 @@ impl Backoff {
         } else {
             Rest::Yield
         }
+    }
+
+    #[inline(never)]
+    pub(crate) fn relieve(&mut self, helper: &Arc<Bell>) {
+        self.relief.get_or_insert_with(|| Relief::new(helper));
     }
 
     /// Whether nothing has happened for `time`, which is at least a millisecond. It reads no clock.

@@ -1,6 +1,7 @@
 /* Loops that poll, and PEs that compute. A failure here is a hang. */
 #include "common.h"
 
+#include <glob.h>
 #include <sched.h>
 
 /* Each reads a flag that goes from 0 to 1, and leaves it as it was. */
@@ -258,6 +259,48 @@ static void lock_is_handed_over_by_a_computing_pe(void)
         }
 }
 
+/* How often the helper thread has gone to sleep; 0 if there is none. */
+static long helper_sleeps(void)
+{
+    long sleeps = 0;
+    glob_t threads;
+    CHECK_EQ(glob("/proc/self/task/*/status", 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        char line[256];
+        FILE *file = fopen(threads.gl_pathv[i], "r");
+        if (!file)
+            continue;
+        if (fgets(line, sizeof line, file) && strstr(line, "rucx-helper"))
+            while (fgets(line, sizeof line, file))
+                sscanf(line, "voluntary_ctxt_switches: %ld", &sleeps);
+        fclose(file);
+    }
+    globfree(&threads);
+    return sleeps;
+}
+
+static void helper_sleeps_through_a_wait_and_serves_after_it(void)
+{
+    long *flag = shmem_calloc(1, sizeof *flag);
+    shmem_barrier_all();
+    event++;
+    if (rank == 0) {
+        usleep(500 * 1000);
+        shmem_long_atomic_set(flag, 1, 1);
+        await("woken", event);
+        CHECK_EQ(shmem_long_atomic_fetch(flag, 1), 1);
+        announce("read", event);
+    } else if (rank == 1) {
+        long before = helper_sleeps();
+        shmem_long_wait_until(flag, SHMEM_CMP_EQ, 1);
+        CHECK(helper_sleeps() - before < 50);
+        announce("woken", event);
+    }
+    await("read", event);
+    shmem_free(flag);
+}
+
 SHMEM_CASES(CASE(polling_moves_puts_and_serves_gets), CASE(polling_moves_a_pending_mpi_send),
             CASE(barrier_and_lock_move_a_pending_mpi_send), CASE(computing_target_is_served),
-            CASE(writes_leave_a_computing_origin), CASE(lock_is_handed_over_by_a_computing_pe))
+            CASE(writes_leave_a_computing_origin), CASE(lock_is_handed_over_by_a_computing_pe),
+            CASE(helper_sleeps_through_a_wait_and_serves_after_it))

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rustix::event::epoll;
 
 use super::Worker;
-use super::helper::{self, Bell};
+use super::helper;
+use crate::bell::Bell;
 use crate::error::Error;
 
 pub(crate) struct Doorbell {

@@ -5,8 +5,8 @@ mod helper;
 mod rma;
 mod snapshot;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use rucx_params::{Config, LinkKind};
@@ -14,8 +14,9 @@ use rustix::time::{ClockId, clock_gettime};
 
 pub(crate) use self::doorbell::Doorbell;
 pub use self::helper::Helper;
-use self::helper::{Bell, Snooze};
+use self::helper::Snooze;
 use crate::address::{self, Address, Endpoint};
+use crate::bell::Bell;
 use crate::error::Error;
 use crate::layout::{Block, Buffer};
 use crate::link::LinkSet;
@@ -101,6 +102,7 @@ pub struct Worker {
     /// Whether the program's own calls may overlap.
     has_threads: AtomicBool,
     dormitory: Dormitory,
+    helper_bell: OnceLock<Arc<Bell>>,
     load: CoreLoad,
     may_sleep: bool,
     /// The coarse clock at the last [`Worker::poll`].
@@ -159,6 +161,7 @@ impl Worker {
             core: ModeLock::new(threading, core),
             has_threads: AtomicBool::new(threading.is_concurrent()),
             dormitory,
+            helper_bell: OnceLock::new(),
             load: CoreLoad::default(),
             may_sleep: config.sleep,
             last_tick: AtomicU64::new(0),
@@ -499,6 +502,9 @@ impl Worker {
             // A tighter loop would snatch a line back from its writer, and hog the lock.
             std::hint::spin_loop();
             return Pause::Spun;
+        }
+        if let Some(bell) = self.helper_bell.get() {
+            backoff.relieve(bell);
         }
         if self.load.yield_untimed() {
             return Pause::Yielded;

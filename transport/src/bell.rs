@@ -1,0 +1,112 @@
+//! What wakes a thread that works in the program's absence.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::time::Duration;
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
+
+/// The program has then left less than a millisecond ago.
+pub(crate) const ALARM_AFTER: Duration = Duration::from_micros(900);
+
+/// Ends the helper's sleep.
+pub(crate) struct Bell {
+    pub event: OwnedFd,
+    pub alarm: OwnedFd,
+    /// How many [`Relief`]s exist.
+    reliefs: AtomicU32,
+    /// The helper sleeps with no alarm set, so the last relief must set it.
+    is_parked: AtomicBool,
+}
+
+impl Bell {
+    pub fn new() -> rustix::io::Result<Arc<Self>> {
+        let timer = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
+        Ok(Arc::new(Self {
+            event: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            alarm: timerfd_create(TimerfdClockId::Monotonic, timer)?,
+            reliefs: AtomicU32::new(0),
+            is_parked: AtomicBool::new(false),
+        }))
+    }
+
+    /// Undoes any ringing, and returns whether the alarm had gone off.
+    pub fn silence(&self) -> bool {
+        let _ = rustix::io::read(&self.event, &mut [0u8; 8]);
+        rustix::io::read(&self.alarm, &mut [0u8; 8]).is_ok()
+    }
+
+    #[cold]
+    pub fn ring(&self) {
+        let _ = rustix::io::write(&self.event, &1u64.to_ne_bytes());
+    }
+
+    /// Also silences an alarm that has gone off.
+    pub fn set_alarm(&self, after: Duration) {
+        let once = Itimerspec {
+            it_interval: Timespec::default(),
+            it_value: Timespec::try_from(after).expect("the time is short"),
+        };
+        timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once).expect("the time is valid");
+    }
+
+    /// Sleeps until the bell rings, `other` is readable or `time` has passed. Returns which of the
+    /// first two happened.
+    pub fn sleep(&self, other: &OwnedFd, time: Option<Duration>) -> [bool; 2] {
+        let mut sources = [&self.event, other].map(|fd| PollFd::new(fd, PollFlags::IN));
+        let time = time.and_then(|time| Timespec::try_from(time).ok());
+        // A failure only shortens the sleep.
+        let _ = poll(&mut sources, time.as_ref());
+        let ready = sources.map(|source| !source.revents().is_empty());
+        if ready[0] {
+            let _ = rustix::io::read(&self.event, &mut [0u8; 8]);
+        }
+        ready
+    }
+
+    /// Sleeps until the alarm after the last relief, and returns whether that went off. Without a
+    /// relief it returns nothing, at once.
+    pub fn park(&self) -> Option<bool> {
+        if self.reliefs.load(SeqCst) == 0 {
+            return None;
+        }
+        let _ = rustix::io::read(&self.alarm, &mut [0u8; 8]);
+        // Pairs with `Relief::end`: either this sees no relief left, or that sees the flag.
+        self.is_parked.store(true, SeqCst);
+        let is_alarmed = (self.reliefs.load(SeqCst) > 0).then(|| self.sleep(&self.alarm, None)[1]);
+        self.is_parked.store(false, SeqCst);
+        is_alarmed
+    }
+
+    pub fn is_parked(&self) -> bool {
+        self.is_parked.load(SeqCst)
+    }
+}
+
+/// A blocked thread's promise to go on polling, which lets the helper sleep without an alarm.
+pub(crate) struct Relief(Arc<Bell>);
+
+impl Relief {
+    pub fn new(bell: &Arc<Bell>) -> Self {
+        bell.reliefs.fetch_add(1, SeqCst);
+        Self(bell.clone())
+    }
+
+    #[inline(never)]
+    fn end(&self) {
+        if self.0.reliefs.fetch_sub(1, SeqCst) == 1 && self.0.is_parked.swap(false, SeqCst) {
+            self.0.set_alarm(ALARM_AFTER);
+        }
+    }
+}
+
+impl Drop for Relief {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.end();
+    }
+}
