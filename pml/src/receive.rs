@@ -52,11 +52,11 @@ impl Reservation {
 pub type Look<T> = fn(&Worker, Pattern, Option<Endpoint>) -> Result<Option<T>, Error>;
 
 impl Pml {
-    /// Posts a receive into a block of bytes by the shortest path, if everything is ready for that.
+    /// Starts a receive into a block of bytes by the shortest path, if everything is ready for that.
     #[inline(always)]
     pub unsafe fn try_irecv(&self, call: &Call) -> Option<Request> {
         // SAFETY: the module's condition.
-        self.try_post(call, CommState::of(call.comm), unsafe {
+        self.try_receive(call, CommState::of(call.comm), unsafe {
             buffer::basic(call)
         }?)
     }

@@ -205,10 +205,10 @@ impl Pml {
         request
     }
 
-    /// Makes the request of a receive with a predefined type and posts it, if that needs no call
-    /// to anything.
+    /// Makes the request of a receive with a predefined type and posts or completes it, if that
+    /// needs no call to anything.
     #[inline(always)]
-    pub fn try_post(&self, call: &Call, state: &CommState, block: Block) -> Option<Request> {
+    pub fn try_receive(&self, call: &Call, state: &CommState, block: Block) -> Option<Request> {
         // Wildcards are left out only to keep this path short.
         if !state.is_permanent || call.peer == ANY_SOURCE || call.tag == ANY_TAG {
             return None;
@@ -216,19 +216,25 @@ impl Pml {
         let (pattern, from) = state.known_pattern(call.peer, call.tag)?;
         let mut spares = self.requests.0.try_lock()?;
         let request = spares.0?;
-        let posted = self.worker.try_post(
+        let early = self.worker.try_receive(
             pattern,
             from,
             block,
+            request.token(),
             #[inline(always)]
             || {
                 spares.pop();
                 // SAFETY: nobody else has the request yet.
                 unsafe { request.host().prepare(call, false) };
-                request.token()
             },
-        );
-        posted.then(|| request.host())
+        )?;
+        if let Some(Message { len, .. }) = early {
+            // SAFETY: the engine has not kept the token, so nobody else has the request yet.
+            let is_complete =
+                unsafe { (request.host()).complete_quietly(call.peer, call.tag, len, false) };
+            debug_assert!(is_complete, "a new request has no callback or waiter");
+        }
+        Some(request.host())
     }
 
     pub fn new_persistent_request(&self, call: &Call, kind: Kind) -> Request {

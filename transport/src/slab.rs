@@ -90,6 +90,13 @@ impl<T> Slab<T> {
         *self.vacate(key) = None;
     }
 
+    /// The same for an entry that owns nothing, with no call to its destructor.
+    #[inline(always)]
+    pub fn forget(&mut self, key: SlabKey) {
+        debug_assert!(self.get(key).is_some(), "the key is live");
+        std::mem::forget(self.vacate(key).take());
+    }
+
     #[inline(always)]
     fn vacate(&mut self, key: SlabKey) -> &mut Option<T> {
         let slot = &mut self.slots[key.index()];

@@ -59,8 +59,20 @@ pub struct Stats([[[Tally; 2]; PROTOCOLS.len()]; LINKS.len()]);
 impl Stats {
     #[inline]
     pub(crate) fn count(&mut self, link: LinkKind, how: Protocol, way: Direction, bytes: usize) {
+        self.count_many(link, how, way, 1, bytes);
+    }
+
+    #[inline(always)]
+    pub(crate) fn count_many(
+        &mut self,
+        link: LinkKind,
+        how: Protocol,
+        way: Direction,
+        messages: usize,
+        bytes: usize,
+    ) {
         let tally = &mut self.0[link as usize][how as usize][way as usize];
-        tally.messages += 1;
+        tally.messages += messages as u64;
         // A truncated message counts with whatever length its sender has announced.
         tally.bytes = tally.bytes.wrapping_add(bytes as u64);
     }

@@ -125,6 +125,12 @@ pub(crate) enum Side {
     Receiving,
 }
 
+/// Short frames that wait in a link, where looking at one does not take it.
+pub(crate) trait Burst {
+    /// Shows them in turn until `take` refuses one, which stays. Returns how many it took.
+    fn take_while(&mut self, take: impl FnMut(&[u8]) -> bool) -> usize;
+}
+
 /// Where a link delivers.
 pub(crate) trait Inbox {
     /// The endpoint of a peer that has connected and proved the key.
@@ -132,6 +138,11 @@ pub(crate) trait Inbox {
 
     /// `frame` lies in the link's own buffer and is gone after the call.
     fn frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow;
+
+    /// Takes as many frames as it can handle more cheaply together than `frame` would one by one.
+    fn burst(&mut self, _from: Endpoint, _lane: Lane, _frames: &mut impl Burst) -> (usize, Flow) {
+        (0, Flow::Continue)
+    }
 
     /// Where the payload belongs that ends a frame of `len` bytes, if it may be received there.
     /// `head` is the frame's start. A link asks again before each write, since the place may go.

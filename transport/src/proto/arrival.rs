@@ -8,14 +8,13 @@ use super::lanes::MAX_BACKLOG;
 use super::operation::{Operation, Stage, outcome};
 use super::peer::{Assembly, Target, Watch};
 use super::pull::Offer;
-use super::receive::{Body, Held, INLINE_PAYLOAD, Payload, Receiver};
+use super::receive::{Body, Held, INLINE_PAYLOAD, Payload, Receiver, inline_payload};
 use super::{State, credit};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
-use crate::layout::copy_bytes;
-use crate::link::{Flow, Inbox, Lane};
+use crate::link::{Burst, Flow, Inbox, Lane};
 use crate::message::{Envelope, Message};
-use crate::request::{SendMode, Status, Token};
+use crate::request::{SendMode, Token};
 use crate::slab::SlabKey;
 use crate::stats::{Direction, Protocol};
 
@@ -56,10 +55,11 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
                 .count(link, Protocol::Eager, Direction::Received, len);
             return match state.posted.oldest_for(envelope) {
                 Some(&Receiver::Block { block, token, .. }) if len <= block.len() => {
-                    state.posted.take_oldest();
+                    state.posted.take_oldest(1);
                     block.write(payload);
                     if !(self.shortcut)(token, Message { envelope, len }) {
-                        state.report(token, envelope.context, envelope.source_and_tag(), len);
+                        let (context, rest) = (envelope.context, envelope.source_and_tag());
+                        state.operations.report_done(token, context, rest, len);
                     }
                     state.flow_after_match()
                 }
@@ -69,6 +69,11 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
             };
         }
         state.other_frame(from, link, frame)
+    }
+
+    #[inline(always)]
+    fn burst(&mut self, from: Endpoint, lane: Lane, frames: &mut impl Burst) -> (usize, Flow) {
+        (self.state).take_burst(from, lane.kind, frames, &mut self.shortcut)
     }
 
     fn landing(&mut self, from: Endpoint, _: Lane, head: &[u8], len: usize) -> Option<&mut [u8]> {
@@ -104,20 +109,12 @@ impl State {
     }
 
     #[inline(always)]
-    fn flow_after_match(&self) -> Flow {
+    pub(super) fn flow_after_match(&self) -> Flow {
         if self.posted.is_empty() {
             Flow::Stop
         } else {
             Flow::Continue
         }
-    }
-
-    #[inline(never)]
-    fn report(&mut self, token: Token, context: u64, source_and_tag: u64, len: usize) {
-        let envelope = Envelope::from_words(context, source_and_tag);
-        self.operations
-            .reports
-            .push_back((token, Status::Done(Message { envelope, len })));
     }
 
     #[inline(never)]
@@ -136,7 +133,8 @@ impl State {
             }
             Some(Receiver::Block { block, token, .. }) if len <= block.len() => {
                 block.write(payload);
-                self.report(token, context, source_and_tag, len);
+                self.operations
+                    .report_done(token, context, source_and_tag, len);
             }
             Some(receiver) => {
                 let receive = self.operation_of(receiver);
@@ -426,9 +424,7 @@ impl State {
         payload: &[u8],
     ) -> SlabKey {
         let bytes = if message.len <= INLINE_PAYLOAD {
-            let mut inline = [0; INLINE_PAYLOAD];
-            copy_bytes(payload, &mut inline[..payload.len()]);
-            Payload::from_buf_and_len(inline, payload.len())
+            inline_payload(payload)
         } else {
             let mut bytes = Payload::with_capacity(message.len);
             bytes.extend_from_slice(payload);
@@ -444,11 +440,17 @@ impl State {
         })
     }
 
+    /// Whether some messages are not to be held.
+    #[inline(always)]
+    pub(super) fn may_decline(&self) -> bool {
+        self.closing.is_some() || !self.bars.is_empty()
+    }
+
     #[inline(always)]
     fn hold(&mut self, held: Held) -> SlabKey {
         let envelope = held.message.envelope;
         let key = self.held.insert(held);
-        if (self.closing.is_some() || !self.bars.is_empty()) && self.is_unwanted(key) {
+        if self.may_decline() && self.is_unwanted(key) {
             self.decline(key);
         } else {
             self.unexpected.push(envelope, key);

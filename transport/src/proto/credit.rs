@@ -131,6 +131,12 @@ impl Account {
         is_light
     }
 
+    /// The most that can be charged without a review becoming due.
+    #[inline(always)]
+    pub fn light_allowance(&self) -> usize {
+        self.granted.saturating_sub(self.review_at + 1)
+    }
+
     #[inline(always)]
     pub fn hold(&mut self, cost: usize) {
         self.held += cost;
@@ -140,6 +146,16 @@ impl Account {
     pub fn release(&mut self, cost: usize) {
         self.held -= cost;
         self.review_at += cost;
+    }
+
+    /// Releases `cost` unless that would make a review due.
+    #[inline(always)]
+    pub fn release_lightly(&mut self, cost: usize) -> bool {
+        let is_light = self.review_at + cost < self.granted;
+        if is_light {
+            self.release(cost);
+        }
+        is_light
     }
 
     #[inline(always)]

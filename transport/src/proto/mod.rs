@@ -8,6 +8,7 @@
 
 mod arrival;
 mod background;
+mod burst;
 mod closing;
 mod credit;
 mod declining;

@@ -10,7 +10,7 @@ use crate::address::Endpoint;
 use crate::error::Error;
 use crate::layout::Buffer;
 use crate::link::Exposure;
-use crate::message::{Message, Pattern};
+use crate::message::{Envelope, Message, Pattern};
 use crate::request::{Request, SendMode, Started, Status, Token};
 use crate::slab::{Slab, SlabKey};
 use crate::stats::{Direction, Protocol, Stats};
@@ -133,6 +133,15 @@ impl Operations {
     #[inline]
     pub fn active(&mut self, key: SlabKey) -> Option<&mut Operation> {
         (self.table.get_mut(key)).filter(|operation| !matches!(operation.stage, Stage::Ended(_)))
+    }
+
+    /// Ends a receive that never had an operation. The envelope comes as two words, since as a
+    /// struct it would go through memory.
+    #[inline(never)]
+    pub fn report_done(&mut self, token: Token, context: u64, source_and_tag: u64, len: usize) {
+        let envelope = Envelope::from_words(context, source_and_tag);
+        self.reports
+            .push_back((token, Status::Done(Message { envelope, len })));
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use super::pull::Offer;
 use super::{Engine, State, credit};
 use crate::address::Endpoint;
 use crate::error::Error;
-use crate::layout::{Block, Buffer};
+use crate::layout::{Block, Buffer, copy_bytes};
 use crate::link::Link;
 use crate::message::{Message, Pattern};
 use crate::request::{Matched, Request, Started, Status, Token};
@@ -18,6 +18,14 @@ use crate::slab::SlabKey;
 /// Payload of up to this length waits without an allocation.
 pub(super) const INLINE_PAYLOAD: usize = 32;
 pub(super) type Payload = SmallVec<[u8; INLINE_PAYLOAD]>;
+
+/// `bytes` are at most [`INLINE_PAYLOAD`].
+#[inline(always)]
+pub(super) fn inline_payload(bytes: &[u8]) -> Payload {
+    let mut inline = [0; INLINE_PAYLOAD];
+    copy_bytes(bytes, &mut inline[..bytes.len()]);
+    Payload::from_buf_and_len(inline, bytes.len())
+}
 
 /// What a posted receive needs until its match.
 #[derive(Clone, Copy)]
@@ -48,6 +56,18 @@ pub(super) struct Held {
 }
 
 impl Held {
+    /// Its bytes, if they are all here and its sender waits for nothing.
+    #[inline(always)]
+    fn whole(&self) -> Option<&Payload> {
+        match &self.body {
+            Body::Eager {
+                bytes,
+                acknowledge: None,
+            } if bytes.len() >= self.message.len => Some(bytes),
+            _ => None,
+        }
+    }
+
     #[cfg(test)]
     pub fn bytes(&self) -> usize {
         match &self.body {
@@ -119,27 +139,53 @@ impl State {
 }
 
 impl<L: Link> Engine<L> {
-    /// Posts a receive, if that needs no call to anything.
+    /// As [`Engine::receive_block`], if that needs no call to anything.
     #[inline(always)]
-    pub fn try_post(
+    pub fn try_receive(
         &mut self,
         pattern: Pattern,
         from: Option<Endpoint>,
         block: Block,
-        token: impl FnOnce() -> Token,
-    ) -> bool {
+        token: Token,
+    ) -> Option<Option<Message>> {
         let state = &mut self.state;
-        let is_simple = state.unexpected.is_empty()
-            && state.lost.is_empty()
+        if !state.unexpected.is_empty() {
+            return self.try_take(pattern, block).map(Some);
+        }
+        let is_simple = (state.lost.is_empty() || state.obstacle(from).is_none())
             && !state.posted.is_full()
             && from.is_none_or(|from| self.lanes.link.expects(from));
         if is_simple {
-            let token = token();
-            state
-                .posted
-                .push(pattern, Receiver::Block { block, token, from });
+            (state.posted).push(pattern, Receiver::Block { block, token, from });
         }
-        is_simple
+        is_simple.then_some(None)
+    }
+
+    /// Receives a few bytes that wait.
+    #[inline(always)]
+    fn try_take(&mut self, pattern: Pattern, block: Block) -> Option<Message> {
+        let State {
+            unexpected,
+            held,
+            peers,
+            ..
+        } = &mut self.state;
+        unexpected.take_at_hand(
+            pattern,
+            #[inline(always)]
+            |key| {
+                let waiting @ &Held { message, from, .. } = held.get(key)?;
+                let bytes = waiting.whole().filter(|bytes| !bytes.spilled())?;
+                let account = &mut peers.get_mut(from.index())?.account;
+                if bytes.len() > block.len() || !account.release_lightly(credit::cost(message.len))
+                {
+                    return None;
+                }
+                block.write(bytes);
+                held.forget(key);
+                Some(message)
+            },
+        )
     }
 
     /// As [`Engine::receive`] for a block of bytes. Returns the message if the receive is done at
@@ -225,25 +271,11 @@ impl<L: Link> Engine<L> {
         }
     }
 
-    /// Gives a held message to `take` if it is all here and its sender waits for nothing.
+    /// Gives a held message to `take` if it is [whole](Held::whole).
     #[inline(always)]
     fn take_whole(&mut self, held: SlabKey, take: impl FnOnce(&[u8])) -> Option<Message> {
-        let Held {
-            message,
-            from,
-            body:
-                Body::Eager {
-                    ref bytes,
-                    acknowledge: None,
-                },
-        } = self.state.held[held]
-        else {
-            return None;
-        };
-        if bytes.len() < message.len {
-            return None;
-        }
-        take(bytes);
+        let waiting @ &Held { message, from, .. } = &self.state.held[held];
+        take(waiting.whole()?);
         self.state.held.discard(held);
         self.state.release_credit(from, message.len);
         if !self.state.peers[from.index()].notices.is_empty() {

@@ -271,20 +271,21 @@ impl Worker {
         self.act(|engine| engine.send(to, envelope, buffer, mode, token))
     }
 
-    /// Posts a receive by the shortest path, if everything is ready for that. Only then is `token` called, with
-    /// the worker locked. The receive ends in a report.
+    /// As [`Worker::receive_block`] by the shortest path, if everything is ready for that. Only
+    /// then is `commit` called, with the worker locked.
     #[inline(always)]
-    pub fn try_post(
+    pub fn try_receive(
         &self,
         pattern: Pattern,
         from: Option<Endpoint>,
         block: Block,
-        token: impl FnOnce() -> Token,
-    ) -> bool {
-        let Some(mut core) = self.core.try_lock() else {
-            return false;
-        };
-        core.engine.try_post(pattern, from, block, token)
+        token: Token,
+        commit: impl FnOnce(),
+    ) -> Option<Option<Message>> {
+        let mut core = self.core.try_lock()?;
+        let message = core.engine.try_receive(pattern, from, block, token)?;
+        commit();
+        Some(message)
     }
 
     /// As [`Worker::receive`], quicker for a block of bytes. Returns the message if the receive is

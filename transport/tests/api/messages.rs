@@ -64,6 +64,69 @@ fn a_probe_leaves_the_message_and_a_short_buffer_gets_its_start() {
     });
 }
 
+/// A link that has many short messages ready hands them over together. Whatever breaks such a
+/// run, each message goes to the oldest receive that accepts it.
+#[test]
+fn runs_of_short_messages_match_as_single_ones_do() {
+    on_each_link(&[], |a, b| {
+        for seed in 0..24 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let odds = [3, 30, 1000][seed as usize % 3];
+            let messages: Vec<(u32, Vec<u8>)> = (0..300)
+                .map(|_| {
+                    let longest = if random.u32(..odds) == 0 { 200 } else { 32 };
+                    let data = (0..random.usize(..=longest)).map(|_| random.u8(..));
+                    let data = data.collect();
+                    (u32::from(random.u32(..odds) == 0), data)
+                })
+                .collect();
+            let post = |tag, room| b.worker.start_receive(Some(&b.peer), tag, vec![0; room]);
+            // The receives for tag 2 are passed by every message.
+            let bystanders: Vec<_> = (0..[0, 0, 2, 20][seed as usize % 4])
+                .map(|_| post(Some(2), 8))
+                .collect();
+            let mut unclaimed: Vec<_> = messages.iter().collect();
+            let mut claim = || {
+                let place = if random.u32(..odds) == 0 {
+                    random.usize(..unclaimed.len())
+                } else {
+                    0
+                };
+                let tag = (random.u32(..odds) > 0).then_some(unclaimed[place].0);
+                let accepts = |message: &&(u32, _)| tag.is_none_or(|tag| tag == message.0);
+                let message = unclaimed.remove(unclaimed.iter().position(accepts).unwrap());
+                let room = if random.u32(..odds) == 0 { 5 } else { 200 };
+                (post(tag, room), message)
+            };
+            let early = [0, 1, 150, 300][seed as usize / 6];
+            let mut receives: Vec<_> = (0..early).map(|_| claim()).collect();
+            let sends: Vec<_> = (messages.iter())
+                .map(|(tag, data)| a.peer.start_send(*tag, data.clone()))
+                .collect();
+            sends.iter().for_each(|send| drive(&[a, b], send));
+            while b.worker.progress() {}
+            receives.extend((early..messages.len()).map(|_| claim()));
+            for (receive, (tag, data)) in receives {
+                drive(&[a, b], &receive);
+                let (outcome, buffer) = receive.wait();
+                let len = data.len().min(buffer.len());
+                assert_eq!(buffer[..len], data[..len], "seed {seed}");
+                let outcome = outcome.map(|got| (got.tag, got.len, got.from));
+                let expected = match len == data.len() {
+                    true => Ok((*tag, len, Some(b.peer.id()))),
+                    false => Err(ErrorKind::Truncated),
+                };
+                assert_eq!(
+                    outcome.map_err(|error| error.kind()),
+                    expected,
+                    "seed {seed}"
+                );
+            }
+            bystanders.iter().for_each(|receive| receive.cancel());
+        }
+    });
+}
+
 #[test]
 fn datatypes_gather_and_scatter() {
     on_each_link(&[], |a: &Side, b| {

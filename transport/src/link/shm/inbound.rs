@@ -1,13 +1,13 @@
 //! The rings that a worker reads, polled so that the cost follows the active ones.
 
-use super::ring::Reader;
+use super::ring::{Popped, Reader};
 use super::segment::Segment;
 use super::{LANE, socket};
 use crate::address::Endpoint;
-use crate::link::{Flow, Inbox};
+use crate::link::{Burst, Flow, Inbox};
 use crate::system::Socket;
 
-/// Frames taken from one ring before the others get their turn.
+/// Once a ring has given this many frames, the others get their turn.
 const BURST: usize = 64;
 /// This few rings cost less to poll than to sort.
 const ALWAYS_ACTIVE: usize = 2;
@@ -35,14 +35,48 @@ impl Incoming {
             #[inline(always)]
             |frame| inbox.frame(peer, LANE, frame),
         )?;
+        Some(self.announce_room(popped))
+    }
+
+    #[inline(always)]
+    fn announce_room<R>(&self, popped: Popped<R>) -> R {
         if popped.made_room && self.segment().writer_asleep().take() {
             socket::nudge(&self.socket);
         }
-        Some(popped.result)
+        popped.result
+    }
+
+    /// Delivers the frames that follow one which did not stop the poll, and counts them.
+    #[inline(never)]
+    fn deliver_more(&mut self, inbox: &mut impl Inbox) -> (usize, Flow) {
+        let (mut frames, mut bursts_pay) = (0, true);
+        while frames < BURST && !self.reader.is_empty() {
+            if bursts_pay {
+                let (taken, flow) = inbox.burst(self.peer, LANE, self);
+                (frames, bursts_pay) = (frames + taken, taken > 0);
+                if flow == Flow::Stop {
+                    return (frames, flow);
+                }
+            }
+            match self.deliver_one(inbox) {
+                None => break,
+                Some(Flow::Continue) => frames += 1,
+                Some(Flow::Stop) => return (frames + 1, Flow::Stop),
+            }
+        }
+        (frames, Flow::Continue)
     }
 
     pub fn deliver_all(&mut self, inbox: &mut impl Inbox) {
         while self.deliver_one(inbox).is_some() {}
+    }
+}
+
+impl Burst for Incoming {
+    #[inline(always)]
+    fn take_while(&mut self, take: impl FnMut(&[u8]) -> bool) -> usize {
+        let popped = self.reader.pop_lines(BURST, take);
+        self.announce_room(popped)
     }
 }
 
@@ -162,15 +196,16 @@ impl Inbound {
                 continue;
             }
             heard(ring.peer, Moment::Arrived);
-            for _ in 0..BURST {
-                match ring.deliver_one(inbox) {
-                    None => break,
-                    Some(Flow::Continue) => frames += 1,
-                    Some(Flow::Stop) => {
-                        heard(ring.peer, Moment::Awaited);
-                        return frames + 1;
-                    }
-                }
+            let (more, flow) = match ring.deliver_one(inbox) {
+                // A filler came before its frame.
+                None => continue,
+                Some(Flow::Continue) => ring.deliver_more(inbox),
+                Some(Flow::Stop) => (0, Flow::Stop),
+            };
+            frames += 1 + more;
+            if flow == Flow::Stop {
+                heard(ring.peer, Moment::Awaited);
+                break;
             }
         }
         frames

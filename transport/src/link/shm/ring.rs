@@ -273,6 +273,39 @@ impl<M: Memory> Reader<M> {
         Some(Popped { result, made_room })
     }
 
+    /// Lends up to `most` frames of one line each to `take`, until it refuses one. The result is
+    /// how many it took. It stops at the ring's end.
+    #[inline(always)]
+    pub fn pop_lines(&mut self, most: usize, mut take: impl FnMut(&[u8]) -> bool) -> Popped<usize> {
+        let start = self.at.line;
+        let end = self.memory.lines().min(start + most);
+        let (mut line, mut stamp) = (start, self.at.stamp());
+        while line < end {
+            // SAFETY: the line is within the ring. The Acquire pairs with the Release store in
+            // `Writer::publish`.
+            let head = unsafe { self.memory.head(line) }.load(Acquire);
+            // With any other stamp this is far more than a line.
+            let length = head ^ u64::from(stamp) << 32;
+            // SAFETY: the frame ends within its line, and the writer leaves it until `advance`.
+            if length > (LINE - HEAD) as u64
+                || !unsafe {
+                    self.memory.read(
+                        line,
+                        length as usize,
+                        #[inline(always)]
+                        |frame| take(frame),
+                    )
+                }
+            {
+                break;
+            }
+            (line, stamp) = (line + 1, stamp.wrapping_add(1));
+        }
+        let result = line - start;
+        let made_room = self.advance(result);
+        Popped { result, made_room }
+    }
+
     /// The position travels back rarely, since each trip costs both sides a cache miss.
     #[inline(always)]
     fn advance(&mut self, by: usize) -> bool {

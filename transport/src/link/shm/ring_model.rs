@@ -77,7 +77,11 @@ fn check(frames: Vec<Vec<u8>>) {
             }
         });
         for frame in &frames {
-            while reader.pop(|got| assert_eq!(got, frame)).is_none() {
+            let check = |got: &[u8]| {
+                assert_eq!(got, frame);
+                true
+            };
+            while !(reader.pop_lines(1, check).result == 1 || reader.pop(check).is_some()) {
                 loom::thread::yield_now();
             }
         }

@@ -19,7 +19,7 @@ use self::wire::{Arrival, WRAPPER, Wrapper};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::layout::Block;
-use crate::link::{Class, Flow, Full, Inbox, Lane, Link, Route};
+use crate::link::{Burst, Class, Flow, Full, Inbox, Lane, Link, Route};
 
 /// How long an acknowledgement that nobody waits for may wait for company.
 const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(1);
@@ -136,6 +136,14 @@ impl<I: Inbox> Inbox for Unwrapper<'_, I> {
         match lane.is_immediate() {
             true => self.inbox.frame(from, lane, frame),
             false => self.bonded_frame(from, lane, frame),
+        }
+    }
+
+    #[inline(always)]
+    fn burst(&mut self, from: Endpoint, lane: Lane, frames: &mut impl Burst) -> (usize, Flow) {
+        match lane.is_immediate() {
+            true => self.inbox.burst(from, lane, frames),
+            false => (0, Flow::Continue),
         }
     }
 

@@ -128,6 +128,12 @@ impl Chains {
     /// Takes out the first entry under `key`.
     #[inline(always)]
     pub fn pop(&mut self, key: Key) -> Option<SlabKey> {
+        self.pop_with(key, Some)
+    }
+
+    /// The same, unless `take` refuses it.
+    #[inline(always)]
+    pub fn pop_with<R>(&mut self, key: Key, take: impl FnOnce(SlabKey) -> Option<R>) -> Option<R> {
         let (first, hook) = self.find(key)?;
         let Node {
             entry,
@@ -136,6 +142,7 @@ impl Chains {
             next_queue,
             ..
         } = self.nodes[first as usize];
+        let taken = take(entry)?;
         let successor = match self.nodes.get_mut(after as usize) {
             Some(second) => {
                 (second.before, second.next_queue) = (before, next_queue);
@@ -150,7 +157,7 @@ impl Chains {
             Some(previous) => previous.next_queue = successor,
             None => self.buckets[hook.bucket] = successor,
         }
-        Some(entry)
+        Some(taken)
     }
 
     /// `entry` must be queued.

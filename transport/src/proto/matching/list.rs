@@ -55,13 +55,15 @@ impl<T: Copy> List<T> {
         self.items.get(self.first + place)
     }
 
+    #[inline(always)]
+    pub fn items(&self) -> &[T] {
+        &self.items[self.first..]
+    }
+
     /// The place of the first item that `fits`, among the first few.
     #[inline(always)]
     pub fn scan(&self, fits: impl Fn(&T) -> bool) -> Option<usize> {
-        self.items[self.first..]
-            .iter()
-            .take(SCAN_LIMIT)
-            .position(fits)
+        self.items().iter().take(SCAN_LIMIT).position(fits)
     }
 
     #[inline(always)]
@@ -71,12 +73,17 @@ impl<T: Copy> List<T> {
             self.items
                 .copy_within(self.first..self.first + place, self.first + 1);
         }
-        self.first += 1;
+        self.remove_first(1);
+        item
+    }
+
+    #[inline(always)]
+    pub fn remove_first(&mut self, count: usize) {
+        self.first += count;
         if self.first == self.items.len() {
             self.first = 0;
             self.items.clear();
         }
-        item
     }
 
     /// Takes all items out, oldest first.

@@ -51,10 +51,22 @@ impl<R: Copy> Posted<R> {
         (self.hashed_count == 0 && pattern.matches(envelope)).then_some(receiver)
     }
 
-    /// Takes out the receive that [`Posted::oldest_for`] has just found.
+    /// Every receive, the oldest first, unless some are hashed.
     #[inline(always)]
-    pub fn take_oldest(&mut self) {
-        self.listed.remove(0);
+    pub fn in_order(&self) -> Option<&[(Pattern, R)]> {
+        (self.hashed_count == 0).then(|| self.listed.items())
+    }
+
+    /// The same, if comparing each costs no more than a search.
+    #[inline(always)]
+    pub fn if_few(&self) -> Option<&[(Pattern, R)]> {
+        self.in_order().filter(|_| !self.listed.is_long())
+    }
+
+    /// Takes out the first receives that [`Posted::oldest_for`] or [`Posted::in_order`] has shown.
+    #[inline(always)]
+    pub fn take_oldest(&mut self, count: usize) {
+        self.listed.remove_first(count);
     }
 
     /// Takes out the oldest receive that accepts `envelope`.

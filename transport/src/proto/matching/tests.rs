@@ -79,7 +79,9 @@ proptest! {
                 },
                 Step::Post(all) => for wanted in all {
                     let expected = take_first(&mut messages, |&envelope| accepts(wanted, envelope));
-                    prop_assert_eq!(unexpected.take(pattern(wanted)), expected);
+                    let if_odd = |key: SlabKey| (key.index() % 2 == 1).then_some(key);
+                    let at_hand = unexpected.take_at_hand(pattern(wanted), if_odd);
+                    prop_assert_eq!(at_hand.or_else(|| unexpected.take(pattern(wanted))), expected);
                     if expected.and_then(|message| keys.remove(message)).is_none() {
                         let key = keys.insert(());
                         posted.push(pattern(wanted), key);

@@ -1,0 +1,162 @@
+//! Runs of short messages from one peer. They have the effect of as many single arrivals, but
+//! sequence, credit and counters are brought up to date once.
+
+use rucx_params::LinkKind;
+
+use super::frame::{self, Series};
+use super::peer::Peer;
+use super::receive::{Body, Held, INLINE_PAYLOAD, Receiver, inline_payload};
+use super::{State, credit};
+use crate::address::Endpoint;
+use crate::link::{Burst, Flow};
+use crate::message::{Envelope, Message};
+use crate::request::Token;
+use crate::stats::{Direction, Protocol};
+
+/// What a run has taken.
+struct Run {
+    messages: usize,
+    /// The credit that they cost.
+    cost: usize,
+}
+
+impl Run {
+    fn bytes(&self) -> usize {
+        self.cost - self.messages * credit::cost(0)
+    }
+}
+
+/// Gives `take` the peer's short messages that are due and need no look at its account, until it
+/// refuses one. `source` replaces the one in their envelopes.
+#[inline(always)]
+fn take_run(
+    peer: &mut Peer,
+    source: Option<u32>,
+    frames: &mut impl Burst,
+    mut take: impl FnMut(Envelope, &[u8]) -> bool,
+) -> Run {
+    let order = &mut peer.orders[Series::Messages as usize];
+    let allowance = match order.early.is_empty() {
+        true => peer.account.light_allowance(),
+        false => 0,
+    };
+    let (mut next, mut left) = (order.next, allowance);
+    let messages = frames.take_while(
+        #[inline(always)]
+        |frame| {
+            let Some((envelope, payload)) = frame::read_short(next, frame) else {
+                return false;
+            };
+            let (source, cost) = (
+                source.unwrap_or(envelope.source),
+                credit::cost(payload.len()),
+            );
+            let is_taken = cost <= left && take(Envelope { source, ..envelope }, payload);
+            if is_taken {
+                (next, left) = (next.wrapping_add(1), left - cost);
+            }
+            is_taken
+        },
+    );
+    order.next = next;
+    let cost = allowance - left;
+    let is_covered = peer.account.charge(cost);
+    debug_assert!(is_covered, "the allowance is part of the credit");
+    Run { messages, cost }
+}
+
+impl State {
+    /// Takes the first of `frames` for as long as all go the same short way.
+    #[inline(never)]
+    pub(super) fn take_burst(
+        &mut self,
+        from: Endpoint,
+        link: LinkKind,
+        frames: &mut impl Burst,
+        shortcut: impl FnMut(Token, Message) -> bool,
+    ) -> (usize, Flow) {
+        let mut run = self.fill_posted(from, frames, shortcut);
+        let flow = if run.messages > 0 {
+            self.flow_after_match()
+        } else {
+            run = self.hold_unexpected(from, frames);
+            Flow::Continue
+        };
+        let (stats, way) = (&mut self.operations.stats, Direction::Received);
+        stats.count_many(link, Protocol::Eager, way, run.messages, run.bytes());
+        (run.messages, flow)
+    }
+
+    /// Messages that match the posted receives in the order of posting.
+    #[inline(never)]
+    fn fill_posted(
+        &mut self,
+        from: Endpoint,
+        frames: &mut impl Burst,
+        mut shortcut: impl FnMut(Token, Message) -> bool,
+    ) -> Run {
+        let source = self.serves_library.then_some(from.0);
+        let mut receives = self.posted.in_order().unwrap_or_default().iter();
+        let operations = &mut self.operations;
+        let run = take_run(
+            &mut self.peers[from.index()],
+            source,
+            frames,
+            #[inline(always)]
+            |envelope, payload| match receives.next() {
+                Some(&(pattern, Receiver::Block { block, token, .. }))
+                    if pattern.matches(envelope) && payload.len() <= block.len() =>
+                {
+                    block.write(payload);
+                    let len = payload.len();
+                    if !shortcut(token, Message { envelope, len }) {
+                        let source_and_tag = envelope.source_and_tag();
+                        operations.report_done(token, envelope.context, source_and_tag, len);
+                    }
+                    true
+                }
+                _ => false,
+            },
+        );
+        self.posted.take_oldest(run.messages);
+        run
+    }
+
+    /// Messages that match none of a few posted receives.
+    #[inline(never)]
+    fn hold_unexpected(&mut self, from: Endpoint, frames: &mut impl Burst) -> Run {
+        let receives = self.posted.if_few().filter(|_| !self.may_decline());
+        let Some(receives) = receives else {
+            return Run {
+                messages: 0,
+                cost: 0,
+            };
+        };
+        let peer = &mut self.peers[from.index()];
+        let run = take_run(
+            peer,
+            self.serves_library.then_some(from.0),
+            frames,
+            #[inline(always)]
+            |envelope, payload| {
+                let len = payload.len();
+                let is_held = len <= INLINE_PAYLOAD
+                    && !(receives.iter()).any(|(pattern, _)| pattern.matches(envelope));
+                if is_held {
+                    let key = self.held.insert(Held {
+                        message: Message { envelope, len },
+                        from,
+                        body: Body::Eager {
+                            bytes: inline_payload(payload),
+                            acknowledge: None,
+                        },
+                    });
+                    self.unexpected.push(envelope, key);
+                }
+                is_held
+            },
+        );
+        peer.account.hold(run.cost);
+        run
+    }
+}
