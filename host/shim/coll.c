@@ -1,4 +1,4 @@
-/* The coll component: an allreduce for ranks that share cores. All else falls to the host's components. */
+/* The coll component: an allreduce for pairs, and for ranks that share cores. All else falls to the host's components. */
 #include "ompi_config.h"
 
 #include "ompi/communicator/communicator.h"
@@ -81,7 +81,8 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
  * `serves` takes only members of one job. */
 static mca_coll_base_module_t *query(ompi_communicator_t *comm, int *priority)
 {
-    if (!rucx_series_is_oversubscribed() || OMPI_COMM_IS_INTER(comm) || !calls->serves(comm) ||
+    bool pays = ompi_comm_size(comm) == 2 || rucx_series_is_oversubscribed();
+    if (!pays || OMPI_COMM_IS_INTER(comm) || !calls->serves(comm) ||
         ompi_group_have_remote_peers(comm->c_local_group) ||
         rucx_host_flag("coll_tuned_use_dynamic_rules"))
         return NULL;

@@ -1,20 +1,23 @@
-//! A short allreduce for ranks that take turns on the cores.
+//! A short allreduce in one round: each rank sends its terms to all the others at once.
 //!
-//! There the time goes into context switches. The host's algorithms have several rounds, and a rank
-//! may have to wait for its turn in each. Here each rank sends its terms to all the others at once.
+//! Where ranks take turns on the cores, the time goes into context switches, and a rank may have to
+//! wait for its turn in each round of the host's algorithms. Two ranks have one round anyway, and
+//! are spared the host's allocation and requests.
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::ops::RangeInclusive;
 
+use rucx::raw::Worker;
 use rucx_host::coll::{CollCalls, Reduction};
 use rucx_host::pml::{Call, Mode, SUCCESS};
-use rucx_host::request::{self, Request};
+use rucx_host::request;
 use rucx_host::{Comm, process};
 
 use crate::{Pml, pml, running};
 
-/// Two ranks have one round anyway, and the number of messages grows with the square.
-const RANKS: RangeInclusive<usize> = 3..=MOST_RANKS;
+/// The number of messages grows with the square.
+const RANKS: RangeInclusive<usize> = 2..=MOST_RANKS;
 const MOST_RANKS: usize = 16;
 const MOST_BYTES: usize = 256;
 
@@ -24,9 +27,14 @@ pub static COLL_CALLS: CollCalls = CollCalls {
     allreduce,
 };
 
-#[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct Terms([u8; MOST_BYTES]);
+struct Terms([MaybeUninit<u8>; MOST_BYTES]);
+
+impl Terms {
+    fn start(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr().cast()
+    }
+}
 
 extern "C" fn is_wanted() -> bool {
     // Recovery from a failure relies on the host's own collectives.
@@ -54,21 +62,21 @@ impl Pml {
     /// The reduction's buffers must have `len` bytes each.
     unsafe fn allreduce(&self, reduction: &Reduction, len: usize) -> c_int {
         let call = &reduction.result;
-        let mut room = [Terms([0; MOST_BYTES]); MOST_RANKS];
+        let mut room = [const { Terms([MaybeUninit::uninit(); MOST_BYTES]) }; MOST_RANKS];
         let terms = &mut room[..call.comm.peer_count()];
         // SAFETY: as the caller promises, and `len` bytes fit into any `Terms`. Those are aligned for
         // every type.
         unsafe {
-            (reduction.source).copy_to(terms[call.peer as usize].0.as_mut_ptr(), len);
+            (reduction.source).copy_to(terms[call.peer as usize].start(), len);
             let code = self.trade(call, terms);
             if code != SUCCESS {
                 return code;
             }
             for (left, right) in pairs(terms.len()) {
                 let (below, rest) = terms.split_at_mut(right);
-                reduction.combine(below[left].0.as_ptr(), rest[0].0.as_mut_ptr());
+                reduction.combine(below[left].start(), rest[0].start());
             }
-            (call.buffer).copy_from(terms[terms.len() - 1].0.as_ptr(), len);
+            (call.buffer).copy_from(terms[terms.len() - 1].start(), len);
         }
         SUCCESS
     }
@@ -80,25 +88,26 @@ impl Pml {
     /// The call's elements must fit into a `Terms`.
     unsafe fn trade(&self, call: &Call, terms: &mut [Terms]) -> c_int {
         let (own, size, terms) = (call.peer as usize, terms.len(), terms.as_mut_ptr());
-        let others = || (1..size).map(|distance| (own + distance) % size);
+        let others = || (own + 1..size).chain(0..own);
         let between = |peer: usize, owner: usize| Call {
             buffer: terms.wrapping_add(owner).cast(),
             peer: peer as c_int,
             ..*call
         };
-        let (mut sends, mut result) = ([Ok(Request::empty()); MOST_RANKS], SUCCESS);
+        let (mut sends, mut result) = ([None; MOST_RANKS], SUCCESS);
         let mut note = |code| result = if result == SUCCESS { code } else { result };
         // SAFETY: each receive has its own terms, the sends only read this rank's, and all end here.
         unsafe {
-            for peer in others() {
-                sends[peer] = self.isend(&between(peer, own), Mode::STANDARD);
-            }
+            others().for_each(|peer| {
+                let call = between(peer, own);
+                if !self.send_at_once(&call, Mode::STANDARD, Worker::try_send_tiny) {
+                    sends[peer] = self.isend(&call, Mode::STANDARD).map_err(&mut note).ok();
+                }
+            });
             others().for_each(|peer| note(self.recv(&between(peer, peer)).error));
-            for peer in others() {
-                note(sends[peer].map_or_else(std::convert::identity, |mut send| {
-                    self.wait(send);
-                    request::finish_wait(&mut send, std::ptr::null_mut())
-                }));
+            for send in sends[..size].iter_mut().flatten() {
+                self.wait(*send);
+                note(request::finish_wait(send, std::ptr::null_mut()));
             }
         }
         result

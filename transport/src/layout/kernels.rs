@@ -103,14 +103,48 @@ pub(super) struct Strided {
     pub stride: isize,
 }
 
+impl Strided {
+    #[inline(always)]
+    pub fn nth(self, index: usize) -> *mut u8 {
+        (self.first).wrapping_offset(self.stride.wrapping_mul(index as isize))
+    }
+
+    #[inline(always)]
+    fn skip(self, count: usize) -> Self {
+        let first = self.nth(count);
+        Self { first, ..self }
+    }
+}
+
 #[inline(always)]
 fn for_each_block(from: Strided, to: Strided, count: usize, step: impl Fn(*const u8, *mut u8)) {
-    let (mut source, mut target) = (from.first, to.first);
-    for _ in 0..count {
-        step(source, target);
-        source = source.wrapping_offset(from.stride);
-        target = target.wrapping_offset(to.stride);
+    (0..count).for_each(|index| step(from.nth(index), to.nth(index)));
+}
+
+/// As [`for_each_block`] for blocks of `N` bytes, which take one move each. The loop's own work
+/// would be most of the time, so it goes in groups, with constant offsets on a packed side.
+#[inline(always)]
+fn for_each_word<const N: usize>(
+    from: Strided,
+    to: Strided,
+    count: usize,
+    step: impl Fn(*const u8, *mut u8) + Copy,
+) {
+    const GROUP: usize = 8;
+    let (stride, grouped) = (N as isize, count - count % GROUP);
+    let groups = |from: Strided, to: Strided| {
+        for start in (0..grouped).step_by(GROUP) {
+            for_each_block(from.skip(start), to.skip(start), GROUP, step);
+        }
+    };
+    if to.stride == stride {
+        groups(from, Strided { stride, ..to });
+    } else if from.stride == stride {
+        groups(Strided { stride, ..from }, to);
+    } else {
+        return for_each_block(from, to, count, step);
     }
+    for_each_block(from.skip(grouped), to.skip(grouped), count % GROUP, step);
 }
 
 /// Copies `count` blocks of `len` bytes, with a loop made for that length. Gaps are neither read
@@ -125,12 +159,20 @@ pub(super) unsafe fn copy_blocks(from: Strided, to: Strided, len: usize, count: 
             for_each_block(from, to, count, |from, to| unsafe { $copy(from, to, $len) })
         };
     }
+    macro_rules! words {
+        ($len:literal) => {
+            // SAFETY: likewise.
+            for_each_word::<$len>(from, to, count, |from, to| unsafe {
+                copy_nonoverlapping(from, to, $len)
+            })
+        };
+    }
     match len {
-        1 => each!(copy_nonoverlapping, 1),
-        2 => each!(copy_nonoverlapping, 2),
-        4 => each!(copy_nonoverlapping, 4),
-        8 => each!(copy_nonoverlapping, 8),
-        16 => each!(copy_nonoverlapping, 16),
+        1 => words!(1),
+        2 => words!(2),
+        4 => words!(4),
+        8 => words!(8),
+        16 => words!(16),
         3 => each!(copy_ends::<2>, len),
         5..=7 => each!(copy_ends::<4>, len),
         9..=15 => each!(copy_ends::<8>, len),

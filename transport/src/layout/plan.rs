@@ -282,7 +282,7 @@ impl<const PACK: bool> Walk<PACK> {
                     self.node(body, rounds.first, 0, size);
                 }
             }
-            rounds.first = nth(rounds, step);
+            rounds.first = rounds.nth(step);
             count -= step;
         }
     }
@@ -343,10 +343,6 @@ fn is_struct(node: &Node) -> bool {
     }
 }
 
-fn nth(items: Strided, index: usize) -> *mut u8 {
-    (items.first).wrapping_offset(items.stride.wrapping_mul(index as isize))
-}
-
 /// A range of packed bytes, cut where the rounds of a loop meet.
 struct Cut {
     head: *mut u8,
@@ -372,15 +368,15 @@ impl Cut {
         } else {
             len.min(size - head_skip)
         };
-        let first = nth(rounds, index + usize::from(head_skip > 0));
+        let first = rounds.nth(index + usize::from(head_skip > 0));
         let (whole, whole_count) = (Strided { first, stride }, (len - head_len) / size);
         Self {
-            head: nth(rounds, index),
+            head: rounds.nth(index),
             head_skip,
             head_len,
             whole,
             whole_count,
-            tail: nth(whole, whole_count),
+            tail: whole.nth(whole_count),
             tail_len: (len - head_len) % size,
         }
     }

@@ -4,6 +4,7 @@
 use rucx_params::LinkKind;
 
 use super::frame::{self, Series};
+use super::operation::Operations;
 use super::peer::Peer;
 use super::receive::{Body, Held, INLINE_PAYLOAD, Receiver, inline_payload};
 use super::{State, credit};
@@ -65,6 +66,28 @@ fn take_run(
     Run { messages, cost }
 }
 
+/// Ends a receive with a message, if it has a block in which that fits.
+#[inline(always)]
+fn fill(
+    receiver: &Receiver,
+    envelope: Envelope,
+    payload: &[u8],
+    shortcut: &mut impl FnMut(Token, Message) -> bool,
+    operations: &mut Operations,
+) -> bool {
+    let len = payload.len();
+    match *receiver {
+        Receiver::Block { block, token, .. } if len <= block.len() => {
+            block.write(payload);
+            if !shortcut(token, Message { envelope, len }) {
+                operations.report_done(token, envelope.context, envelope.source_and_tag(), len);
+            }
+            true
+        }
+        _ => false,
+    }
+}
+
 impl State {
     /// Takes the first of `frames` for as long as all go the same short way.
     #[inline(never)]
@@ -75,7 +98,10 @@ impl State {
         frames: &mut impl Burst,
         shortcut: impl FnMut(Token, Message) -> bool,
     ) -> (usize, Flow) {
-        let mut run = self.fill_posted(from, frames, shortcut);
+        let mut run = match self.posted.has_only_exact_hashed() {
+            true => self.fill_hashed(from, frames, shortcut),
+            false => self.fill_posted(from, frames, shortcut),
+        };
         let flow = if run.messages > 0 {
             self.flow_after_match()
         } else {
@@ -104,22 +130,38 @@ impl State {
             frames,
             #[inline(always)]
             |envelope, payload| match receives.next() {
-                Some(&(pattern, Receiver::Block { block, token, .. }))
-                    if pattern.matches(envelope) && payload.len() <= block.len() =>
-                {
-                    block.write(payload);
-                    let len = payload.len();
-                    if !shortcut(token, Message { envelope, len }) {
-                        let source_and_tag = envelope.source_and_tag();
-                        operations.report_done(token, envelope.context, source_and_tag, len);
-                    }
-                    true
+                Some((pattern, receiver)) if pattern.matches(envelope) => {
+                    fill(receiver, envelope, payload, &mut shortcut, operations)
                 }
                 _ => false,
             },
         );
         self.posted.take_oldest(run.messages);
         run
+    }
+
+    /// Messages that match hashed receives, of which none has a wildcard.
+    #[inline(never)]
+    fn fill_hashed(
+        &mut self,
+        from: Endpoint,
+        frames: &mut impl Burst,
+        mut shortcut: impl FnMut(Token, Message) -> bool,
+    ) -> Run {
+        let (posted, operations) = (&mut self.posted, &mut self.operations);
+        take_run(
+            &mut self.peers[from.index()],
+            self.serves_library.then_some(from.0),
+            frames,
+            #[inline(always)]
+            |envelope, payload| {
+                posted.take_exact_with(
+                    envelope,
+                    #[inline(always)]
+                    |receiver| fill(receiver, envelope, payload, &mut shortcut, operations),
+                )
+            },
+        )
     }
 
     /// Messages that match none of a few posted receives.

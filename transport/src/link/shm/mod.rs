@@ -60,15 +60,18 @@ struct Outgoing {
 impl Outgoing {
     /// A message is often answered as the last one was. Taking its lines from the peer's cache
     /// while the message is handled keeps that wait out of the answer. The head's line comes
-    /// last, because the peer polls it and soon takes it back.
+    /// last, because the peer polls it and soon takes it back. A long answer is left alone: its
+    /// copy writes whole lines without reading them, which is quicker still.
     #[inline(always)]
     fn prepare_reply(&mut self, moment: Moment) {
         match moment {
             Moment::Arrived => {
                 let position = self.writer.position();
                 let turn = position - std::mem::replace(&mut self.turn_start, position);
-                (1..WRITE_AHEAD.min(turn as usize)).for_each(|ahead| self.writer.prepare(ahead));
                 self.turn_was_short = turn <= WRITE_AHEAD as u64;
+                if self.turn_was_short {
+                    (1..turn as usize).for_each(|ahead| self.writer.prepare(ahead));
+                }
             }
             Moment::Awaited if self.turn_was_short => self.writer.prepare(0),
             Moment::Awaited => {}

@@ -69,6 +69,24 @@ impl<R: Copy> Posted<R> {
         self.listed.remove_first(count);
     }
 
+    /// Whether the hashed receives, which are the oldest, are there and have no wildcards.
+    #[inline(always)]
+    pub fn has_only_exact_hashed(&self) -> bool {
+        self.hashed_count > 0 && self.tables[1..].iter().all(Chains::is_empty)
+    }
+
+    /// As [`Posted::take`] if [`Posted::has_only_exact_hashed`], the receive is one of those and
+    /// `take` accepts it. Otherwise it changes nothing, and returns false.
+    #[inline(always)]
+    pub fn take_exact_with(&mut self, envelope: Envelope, take: impl FnOnce(&R) -> bool) -> bool {
+        let taken = self.tables[Wildcards::None as usize].pop_with(
+            Wildcards::None.key_of(envelope),
+            #[inline(always)]
+            |entry| take(&self.hashed[entry].1).then_some(entry),
+        );
+        taken.map(|entry| self.forget(entry)).is_some()
+    }
+
     /// Takes out the oldest receive that accepts `envelope`.
     #[inline(always)]
     pub fn take(&mut self, envelope: Envelope) -> Option<R> {
@@ -89,9 +107,9 @@ impl<R: Copy> Posted<R> {
 
     #[inline(never)]
     fn take_hashed(&mut self, envelope: Envelope) -> Option<R> {
-        let [exact, wildcards @ ..] = &mut self.tables;
-        if wildcards.iter().all(Chains::is_empty) {
-            let entry = exact.pop(Wildcards::None.key_of(envelope))?;
+        if self.has_only_exact_hashed() {
+            let entry =
+                self.tables[Wildcards::None as usize].pop(Wildcards::None.key_of(envelope))?;
             return Some(self.forget(entry));
         }
         let candidates =
@@ -124,7 +142,7 @@ impl<R: Copy> Posted<R> {
     #[inline(always)]
     fn forget(&mut self, entry: SlabKey) -> R {
         let receiver = self.hashed[entry].1;
-        self.hashed.discard(entry);
+        self.hashed.forget(entry);
         self.hashed_count -= 1;
         receiver
     }
