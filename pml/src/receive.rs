@@ -5,8 +5,8 @@
 
 use std::ffi::c_int;
 
-use rucx::raw::{Endpoint, Error, Matched, Message, Pattern, Status, Token, Worker};
-use rucx_host::pml::{Call, SUCCESS};
+use rucx::raw::{Block, Endpoint, Error, Matched, Message, Pattern, Status, Token, Worker};
+use rucx_host::pml::{ANY_SOURCE, ANY_TAG, Call, SUCCESS};
 use rucx_host::request::{Outcome, Request};
 use rucx_host::{Comm, CommHold, Datatype, process};
 
@@ -15,7 +15,7 @@ use crate::comm::CommState;
 use crate::completion::{Mailbox, described};
 use crate::request::PmlRequest;
 use crate::stall::Awaited;
-use crate::{Pml, buffer};
+use crate::{Pml, buffer, pml};
 
 /// What an `MPI_Message` carries.
 pub struct Reservation {
@@ -53,12 +53,31 @@ pub type Look<T> = fn(&Worker, Pattern, Option<Endpoint>) -> Result<Option<T>, E
 
 impl Pml {
     /// Starts a receive into a block of bytes by the shortest path, if everything is ready for that.
+    /// `handle` gets the request first, so that nothing remains to be done after a call.
     #[inline(always)]
-    pub unsafe fn try_irecv(&self, call: &Call) -> Option<Request> {
+    pub unsafe fn try_irecv(&self, call: &Call, handle: impl FnOnce(Request)) -> Option<c_int> {
+        // Wildcards are left out only to keep this path short.
+        if call.peer == ANY_SOURCE || call.tag == ANY_TAG {
+            return None;
+        }
+        let state = CommState::of(call.comm);
         // SAFETY: the module's condition.
-        self.try_receive(call, CommState::of(call.comm), unsafe {
-            buffer::basic(call)
-        }?)
+        let block = unsafe { buffer::basic(call) }?;
+        let (pattern, from) = state.known_pattern(call.peer, call.tag)?;
+        let request = self.spare_request(call, state)?;
+        handle(request.host());
+        if self.worker.try_post(pattern, from, block, request.token()) {
+            return Some(SUCCESS);
+        }
+        let from = from.expect("the source is named");
+        let source_and_tag = [call.peer, call.tag];
+        Some(receive_exactly(
+            request,
+            pattern.context(),
+            source_and_tag,
+            from,
+            block,
+        ))
     }
 
     /// Calls `ended` if the receive ends at once. An outcome that was returned from two places
@@ -207,4 +226,24 @@ impl Pml {
         });
         found.transpose()
     }
+}
+
+/// The rest of [`Pml::try_irecv`], mostly for a message that waits. Its arguments fit the registers.
+#[inline(never)]
+fn receive_exactly(
+    request: PmlRequest,
+    context: u64,
+    [source, tag]: [c_int; 2],
+    from: Endpoint,
+    block: Block,
+) -> c_int {
+    let (pml, pattern) = (pml(), Pattern::new(context, Some(source as u32), Some(tag)));
+    if let Some(message) = (pml.worker).receive_block(pattern, Some(from), block, request.token()) {
+        // Nobody has seen the request, so no other thread can be waiting for it.
+        // SAFETY: the engine has not kept the token.
+        let is_complete =
+            unsafe { (request.host()).complete_quietly(source, tag, message.len, false) };
+        debug_assert!(is_complete, "a new request has no callback or waiter");
+    }
+    SUCCESS
 }

@@ -7,8 +7,8 @@
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-use rucx::raw::{Block, Message, ModeLock, Threading, Token};
-use rucx_host::pml::{ANY_SOURCE, ANY_TAG, Call, Mode, SUCCESS};
+use rucx::raw::{Message, ModeLock, Threading, Token};
+use rucx_host::pml::{Call, Mode, SUCCESS};
 use rucx_host::request::{Outcome, RawStatus, Request, RequestBase};
 use rucx_host::{CommHold, DatatypeHold, process};
 
@@ -205,36 +205,17 @@ impl Pml {
         request
     }
 
-    /// Makes the request of a receive with a predefined type and posts or completes it, if that
-    /// needs no call to anything.
+    /// As [`Pml::new_request`] for a receive with a predefined type, if that needs no call to
+    /// anything.
     #[inline(always)]
-    pub fn try_receive(&self, call: &Call, state: &CommState, block: Block) -> Option<Request> {
-        // Wildcards are left out only to keep this path short.
-        if !state.is_permanent || call.peer == ANY_SOURCE || call.tag == ANY_TAG {
+    pub fn spare_request(&self, call: &Call, state: &CommState) -> Option<PmlRequest> {
+        if !state.is_permanent {
             return None;
         }
-        let (pattern, from) = state.known_pattern(call.peer, call.tag)?;
-        let mut spares = self.requests.0.try_lock()?;
-        let request = spares.0?;
-        let early = self.worker.try_receive(
-            pattern,
-            from,
-            block,
-            request.token(),
-            #[inline(always)]
-            || {
-                spares.pop();
-                // SAFETY: nobody else has the request yet.
-                unsafe { request.host().prepare(call, false) };
-            },
-        )?;
-        if let Some(Message { len, .. }) = early {
-            // SAFETY: the engine has not kept the token, so nobody else has the request yet.
-            let is_complete =
-                unsafe { (request.host()).complete_quietly(call.peer, call.tag, len, false) };
-            debug_assert!(is_complete, "a new request has no callback or waiter");
-        }
-        Some(request.host())
+        let request = self.requests.0.try_lock()?.pop()?;
+        // SAFETY: nobody else has the request yet.
+        unsafe { request.host().prepare(call, false) };
+        Some(request)
     }
 
     pub fn new_persistent_request(&self, call: &Call, kind: Kind) -> Request {

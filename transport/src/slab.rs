@@ -56,6 +56,11 @@ impl<T> Default for Slab<T> {
 impl<T> Slab<T> {
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> SlabKey {
+        self.insert_and_get(value).0
+    }
+
+    #[inline(always)]
+    pub fn insert_and_get(&mut self, value: T) -> (SlabKey, &mut T) {
         let index = self.first_free;
         if index as usize == self.slots.len() {
             self.grow();
@@ -64,8 +69,11 @@ impl<T> Slab<T> {
         self.first_free = slot.next_free;
         slot.generation = slot.generation.wrapping_add(1);
         // A free slot holds nothing; forgetting it spares the hot path the drop check.
-        std::mem::forget(slot.value.replace(value));
-        SlabKey::new(index, slot.generation)
+        std::mem::forget(slot.value.take());
+        (
+            SlabKey::new(index, slot.generation),
+            slot.value.insert(value),
+        )
     }
 
     #[cold]

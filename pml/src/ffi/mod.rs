@@ -311,19 +311,19 @@ unsafe extern "C" fn irecv(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        let Some(posted) = pml().try_irecv(&Call {
+        let call = Call {
             buffer,
             count,
             datatype,
             comm,
             peer,
             tag,
-        }) else {
-            return irecv_any(buffer, count, datatype, peer, tag, comm, request);
         };
-        request.write(posted);
+        match pml().try_irecv(&call, |handle| request.write(handle)) {
+            Some(code) => code,
+            None => irecv_any(buffer, count, datatype, peer, tag, comm, request),
+        }
     }
-    SUCCESS
 }
 
 #[inline(never)]

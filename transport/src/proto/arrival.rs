@@ -8,7 +8,7 @@ use super::lanes::MAX_BACKLOG;
 use super::operation::{Operation, Stage, outcome};
 use super::peer::{Assembly, Target, Watch};
 use super::pull::Offer;
-use super::receive::{Body, Held, INLINE_PAYLOAD, Payload, Receiver, inline_payload};
+use super::receive::{Body, Held, INLINE_PAYLOAD, Payload, Receiver};
 use super::{State, credit};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
@@ -423,16 +423,14 @@ impl State {
         acknowledge: Option<SlabKey>,
         payload: &[u8],
     ) -> SlabKey {
-        let bytes = if message.len <= INLINE_PAYLOAD {
-            inline_payload(payload)
-        } else {
-            let mut bytes = Payload::with_capacity(message.len);
-            bytes.extend_from_slice(payload);
-            bytes
-        };
-        self.peers[from.index()]
-            .account
-            .hold(credit::cost(message.len));
+        let account = &mut self.peers[from.index()].account;
+        account.hold(credit::cost(message.len));
+        if message.len <= INLINE_PAYLOAD && payload.len() == message.len && acknowledge.is_none() {
+            let key = Held::keep_inline(&mut self.held, from, message.envelope, payload);
+            return self.enqueue(message.envelope, key);
+        }
+        let mut bytes = Payload::with_capacity(message.len);
+        bytes.extend_from_slice(payload);
         self.hold(Held {
             message,
             from,
@@ -450,6 +448,11 @@ impl State {
     fn hold(&mut self, held: Held) -> SlabKey {
         let envelope = held.message.envelope;
         let key = self.held.insert(held);
+        self.enqueue(envelope, key)
+    }
+
+    #[inline(always)]
+    fn enqueue(&mut self, envelope: Envelope, key: SlabKey) -> SlabKey {
         if self.may_decline() && self.is_unwanted(key) {
             self.decline(key);
         } else {

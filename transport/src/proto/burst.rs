@@ -6,7 +6,7 @@ use rucx_params::LinkKind;
 use super::frame::{self, Series};
 use super::operation::Operations;
 use super::peer::Peer;
-use super::receive::{Body, Held, INLINE_PAYLOAD, Receiver, inline_payload};
+use super::receive::{Held, INLINE_PAYLOAD, Receiver};
 use super::{State, credit};
 use crate::address::Endpoint;
 use crate::link::{Burst, Flow};
@@ -181,18 +181,10 @@ impl State {
             frames,
             #[inline(always)]
             |envelope, payload| {
-                let len = payload.len();
-                let is_held = len <= INLINE_PAYLOAD
+                let is_held = payload.len() <= INLINE_PAYLOAD
                     && !(receives.iter()).any(|(pattern, _)| pattern.matches(envelope));
                 if is_held {
-                    let key = self.held.insert(Held {
-                        message: Message { envelope, len },
-                        from,
-                        body: Body::Eager {
-                            bytes: inline_payload(payload),
-                            acknowledge: None,
-                        },
-                    });
+                    let key = Held::keep_inline(&mut self.held, from, envelope, payload);
                     self.unexpected.push(envelope, key);
                 }
                 is_held

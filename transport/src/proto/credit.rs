@@ -148,16 +148,6 @@ impl Account {
         self.review_at += cost;
     }
 
-    /// Releases `cost` unless that would make a review due.
-    #[inline(always)]
-    pub fn release_lightly(&mut self, cost: usize) -> bool {
-        let is_light = self.review_at + cost < self.granted;
-        if is_light {
-            self.release(cost);
-        }
-        is_light
-    }
-
     #[inline(always)]
     pub fn needs_review(&self) -> bool {
         self.granted <= self.review_at

@@ -11,21 +11,13 @@ use crate::address::Endpoint;
 use crate::error::Error;
 use crate::layout::{Block, Buffer, copy_bytes};
 use crate::link::Link;
-use crate::message::{Message, Pattern};
+use crate::message::{Envelope, Message, Pattern};
 use crate::request::{Matched, Request, Started, Status, Token};
-use crate::slab::SlabKey;
+use crate::slab::{Slab, SlabKey};
 
 /// Payload of up to this length waits without an allocation.
 pub(super) const INLINE_PAYLOAD: usize = 32;
 pub(super) type Payload = SmallVec<[u8; INLINE_PAYLOAD]>;
-
-/// `bytes` are at most [`INLINE_PAYLOAD`].
-#[inline(always)]
-pub(super) fn inline_payload(bytes: &[u8]) -> Payload {
-    let mut inline = [0; INLINE_PAYLOAD];
-    copy_bytes(bytes, &mut inline[..bytes.len()]);
-    Payload::from_buf_and_len(inline, bytes.len())
-}
 
 /// What a posted receive needs until its match.
 #[derive(Clone, Copy)]
@@ -56,6 +48,30 @@ pub(super) struct Held {
 }
 
 impl Held {
+    /// Keeps a whole message of at most [`INLINE_PAYLOAD`] bytes. They are copied last, straight to
+    /// their place: moving them there just after a copy would stall the processor.
+    #[inline(always)]
+    pub fn keep_inline(
+        table: &mut Slab<Self>,
+        from: Endpoint,
+        envelope: Envelope,
+        payload: &[u8],
+    ) -> SlabKey {
+        let len = payload.len();
+        let (key, held) = table.insert_and_get(Self {
+            message: Message { envelope, len },
+            from,
+            body: Body::Eager {
+                bytes: Payload::from_buf_and_len([0; INLINE_PAYLOAD], len),
+                acknowledge: None,
+            },
+        });
+        if let Body::Eager { bytes, .. } = &mut held.body {
+            copy_bytes(payload, bytes);
+        }
+        key
+    }
+
     /// Its bytes, if they are all here and its sender waits for nothing.
     #[inline(always)]
     fn whole(&self) -> Option<&Payload> {
@@ -139,53 +155,24 @@ impl State {
 }
 
 impl<L: Link> Engine<L> {
-    /// As [`Engine::receive_block`], if that needs no call to anything.
+    /// Posts a receive, if no message waits and that needs no call to anything.
     #[inline(always)]
-    pub fn try_receive(
+    pub fn try_post(
         &mut self,
         pattern: Pattern,
         from: Option<Endpoint>,
         block: Block,
         token: Token,
-    ) -> Option<Option<Message>> {
+    ) -> bool {
         let state = &mut self.state;
-        if !state.unexpected.is_empty() {
-            return self.try_take(pattern, block).map(Some);
-        }
-        let is_simple = (state.lost.is_empty() || state.obstacle(from).is_none())
+        let is_simple = state.unexpected.is_empty()
+            && (state.lost.is_empty() || state.obstacle(from).is_none())
             && !state.posted.is_full()
             && from.is_none_or(|from| self.lanes.link.expects(from));
         if is_simple {
             (state.posted).push(pattern, Receiver::Block { block, token, from });
         }
-        is_simple.then_some(None)
-    }
-
-    /// Receives a few bytes that wait.
-    #[inline(always)]
-    fn try_take(&mut self, pattern: Pattern, block: Block) -> Option<Message> {
-        let State {
-            unexpected,
-            held,
-            peers,
-            ..
-        } = &mut self.state;
-        unexpected.take_at_hand(
-            pattern,
-            #[inline(always)]
-            |key| {
-                let waiting @ &Held { message, from, .. } = held.get(key)?;
-                let bytes = waiting.whole().filter(|bytes| !bytes.spilled())?;
-                let account = &mut peers.get_mut(from.index())?.account;
-                if bytes.len() > block.len() || !account.release_lightly(credit::cost(message.len))
-                {
-                    return None;
-                }
-                block.write(bytes);
-                held.forget(key);
-                Some(message)
-            },
-        )
+        is_simple
     }
 
     /// As [`Engine::receive`] for a block of bytes. Returns the message if the receive is done at

@@ -271,21 +271,19 @@ impl Worker {
         self.act(|engine| engine.send(to, envelope, buffer, mode, token))
     }
 
-    /// As [`Worker::receive_block`] by the shortest path, if everything is ready for that. Only
-    /// then is `commit` called, with the worker locked.
+    /// Posts a receive by the shortest path, if everything is ready for that. It ends in a report.
     #[inline(always)]
-    pub fn try_receive(
+    pub fn try_post(
         &self,
         pattern: Pattern,
         from: Option<Endpoint>,
         block: Block,
         token: Token,
-        commit: impl FnOnce(),
-    ) -> Option<Option<Message>> {
-        let mut core = self.core.try_lock()?;
-        let message = core.engine.try_receive(pattern, from, block, token)?;
-        commit();
-        Some(message)
+    ) -> bool {
+        let Some(mut core) = self.core.try_lock() else {
+            return false;
+        };
+        core.engine.try_post(pattern, from, block, token)
     }
 
     /// As [`Worker::receive`], quicker for a block of bytes. Returns the message if the receive is

@@ -70,7 +70,10 @@ proptest! {
                 Step::Arrive(envelopes) => for envelope in envelopes {
                     let expected = take_first(&mut receives, |&wanted| accepts(wanted, envelope));
                     prop_assert!(posted.oldest_for(envelope).is_none_or(|&key| Some(key) == expected));
-                    prop_assert_eq!(posted.take(envelope), expected);
+                    let mut shown = None;
+                    let is_taken = posted.has_only_exact_hashed()
+                        && posted.take_exact_with(envelope, |&key| shown.insert(key).index() % 2 == 1);
+                    prop_assert_eq!(if is_taken { shown } else { posted.take(envelope) }, expected);
                     if expected.and_then(|receive| keys.remove(receive)).is_none() {
                         let key = keys.insert(());
                         unexpected.push(envelope, key);
@@ -79,9 +82,7 @@ proptest! {
                 },
                 Step::Post(all) => for wanted in all {
                     let expected = take_first(&mut messages, |&envelope| accepts(wanted, envelope));
-                    let if_odd = |key: SlabKey| (key.index() % 2 == 1).then_some(key);
-                    let at_hand = unexpected.take_at_hand(pattern(wanted), if_odd);
-                    prop_assert_eq!(at_hand.or_else(|| unexpected.take(pattern(wanted))), expected);
+                    prop_assert_eq!(unexpected.take(pattern(wanted)), expected);
                     if expected.and_then(|message| keys.remove(message)).is_none() {
                         let key = keys.insert(());
                         posted.push(pattern(wanted), key);

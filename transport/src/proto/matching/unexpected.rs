@@ -41,25 +41,6 @@ impl Unexpected {
         )
     }
 
-    /// As [`Unexpected::take`], if the message is found at the first look and `take` accepts it.
-    #[inline(always)]
-    pub fn take_at_hand<R>(
-        &mut self,
-        pattern: Pattern,
-        take: impl FnOnce(SlabKey) -> Option<R>,
-    ) -> Option<R> {
-        if self.hashed.is_empty() {
-            let &(envelope, message) = self.listed.get(0)?;
-            let taken = pattern.matches(envelope).then(|| take(message))??;
-            self.listed.remove_first(1);
-            Some(taken)
-        } else if self.hashed.is_exact_for(pattern) {
-            self.hashed.exact.pop_with(pattern.key, take)
-        } else {
-            None
-        }
-    }
-
     #[inline(always)]
     fn search(
         &mut self,
@@ -161,15 +142,9 @@ impl Hashed {
         self.wild.len() - 1
     }
 
-    /// Whether taking a message for `pattern` involves the exact table alone.
-    #[inline(always)]
-    fn is_exact_for(&self, pattern: Pattern) -> bool {
-        self.wild.is_empty() && pattern.wildcards() == Wildcards::None
-    }
-
     #[inline(always)]
     fn take(&mut self, pattern: Pattern) -> Option<SlabKey> {
-        if self.is_exact_for(pattern) {
+        if self.wild.is_empty() && pattern.wildcards() == Wildcards::None {
             return self.exact.pop(pattern.key);
         }
         self.take_from_all(pattern)
