@@ -3,9 +3,11 @@
 mod buffer;
 mod kernels;
 mod plan;
+mod streaming;
 #[cfg(test)]
 mod tests;
 
 pub use buffer::{Block, Buffer, CustomLayout};
 pub(crate) use kernels::copy_bytes;
 pub use plan::{Plan, Shape};
+pub(crate) use streaming::copy_past_cache;

@@ -8,12 +8,16 @@ use super::arrival::Handled;
 use super::landing::Payload;
 use crate::address::Endpoint;
 use crate::error::Error;
-use crate::layout::Buffer;
+use crate::layout::{Buffer, copy_past_cache};
 use crate::link::Exposure;
 use crate::message::{Envelope, Message, Pattern};
 use crate::request::{Request, SendMode, Started, Status, Token};
 use crate::slab::{Slab, SlabKey};
 use crate::stats::{Direction, Protocol, Stats};
+
+/// The start of such a message has left the cache before its end arrives, so fetching the lines
+/// that it overwrites is wasted.
+const LARGER_THAN_CACHE: usize = 24 << 20;
 
 pub(super) enum Stage {
     /// A receive that waits for its match.
@@ -92,7 +96,14 @@ impl Operation {
         if end > self.message.len || !self.buffer.admit(offset..end) {
             return Err("bytes that were not asked for");
         }
-        self.buffer.unpack(offset, bytes.unplaced());
+        let bytes = bytes.unplaced();
+        if self.message.len >= LARGER_THAN_CACHE
+            && let Some(room) = self.buffer.room(offset, bytes.len())
+        {
+            copy_past_cache(bytes, room);
+        } else {
+            self.buffer.unpack(offset, bytes);
+        }
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::Instant;
 
 use super::ring::LINE;
+use crate::layout::copy_past_cache;
 
 /// Shorter payloads always go through the cache.
 const MIN_BULK: usize = 2048;
@@ -94,57 +95,7 @@ impl BulkWriter {
 #[inline(always)]
 fn copy_with(stores: Stores, from: &[u8], to: &mut [u8]) {
     match stores {
-        #[cfg(target_arch = "x86_64")]
-        Stores::Streaming => stream(from, to),
-        _ => to.copy_from_slice(from),
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-fn stream(from: &[u8], to: &mut [u8]) {
-    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-
-    #[repr(C, align(64))]
-    struct Line([__m128i; 4]);
-
-    assert!(from.len() == to.len());
-    // SAFETY: any bytes are a valid line.
-    let (before, lines, after) = unsafe { to.align_to_mut::<Line>() };
-    let (first, rest) = from.split_at(before.len());
-    let (middle, last) = rest.split_at(size_of_val(lines));
-    for (line, source) in lines.iter_mut().zip(middle.chunks_exact(size_of::<Line>())) {
-        for (part, source) in line
-            .0
-            .iter_mut()
-            .zip(source.chunks_exact(size_of::<__m128i>()))
-        {
-            // SAFETY: `source` has 16 bytes and `part` is aligned. The fence below comes before
-            // anything else touches these lines.
-            unsafe { _mm_stream_si128(part, _mm_loadu_si128(source.as_ptr().cast())) };
-        }
-    }
-    after.copy_from_slice(last);
-    before.copy_from_slice(first);
-    // SAFETY: every x86-64 processor has this. A Release store alone does not order streaming ones.
-    unsafe { _mm_sfence() };
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn both_kinds_of_store_copy_exactly_the_range_at_any_alignment() {
-        let from: Vec<u8> = (0..400).map(|index| (index % 251) as u8 + 1).collect();
-        for stores in [Stores::Cached, Stores::Streaming] {
-            for (start, len) in
-                (0..70).flat_map(|start| [0, 1, 63, 64, 129, 300].map(|len| (start, len)))
-            {
-                let (mut to, mut expected) = (vec![0; 400], vec![0; 400]);
-                copy_with(stores, &from[3..][..len], &mut to[start..][..len]);
-                expected[start..][..len].copy_from_slice(&from[3..][..len]);
-                assert_eq!(to, expected);
-            }
-        }
+        Stores::Streaming => copy_past_cache(from, to),
+        Stores::Cached => to.copy_from_slice(from),
     }
 }
