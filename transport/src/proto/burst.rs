@@ -98,7 +98,7 @@ impl State {
         frames: &mut impl Burst,
         shortcut: impl FnMut(Token, Message) -> bool,
     ) -> (usize, Flow) {
-        let mut run = match self.posted.has_only_exact_hashed() {
+        let mut run = match self.posted.has_hashed() {
             true => self.fill_hashed(from, frames, shortcut),
             false => self.fill_posted(from, frames, shortcut),
         };
@@ -140,7 +140,7 @@ impl State {
         run
     }
 
-    /// Messages that match hashed receives, of which none has a wildcard.
+    /// Messages that match hashed receives.
     #[inline(never)]
     fn fill_hashed(
         &mut self,
@@ -155,11 +155,12 @@ impl State {
             frames,
             #[inline(always)]
             |envelope, payload| {
-                posted.take_exact_with(
+                let taken = posted.take_hashed_with(
                     envelope,
                     #[inline(always)]
                     |receiver| fill(receiver, envelope, payload, &mut shortcut, operations),
-                )
+                );
+                taken.is_some()
             },
         )
     }

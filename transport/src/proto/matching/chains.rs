@@ -165,13 +165,18 @@ impl Chains {
         let Node {
             key, before, after, ..
         } = self.nodes[entry.index()];
-        let (first, _) = self.find(key).expect("the entry is queued");
-        if first as usize == entry.index() {
+        // The last node, which is before the first, leads nowhere.
+        let is_first = self.nodes[before as usize].after == END;
+        if is_first {
             self.pop(key);
             return;
         }
         self.nodes[before as usize].after = after;
-        self.nodes[if after == END { first } else { after } as usize].before = before;
+        let next = match after {
+            END => self.find(key).expect("the entry is queued").0,
+            after => after,
+        };
+        self.nodes[next as usize].before = before;
     }
 
     /// The key and age of an entry that is queued.

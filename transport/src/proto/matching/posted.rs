@@ -69,22 +69,43 @@ impl<R: Copy> Posted<R> {
         self.listed.remove_first(count);
     }
 
-    /// Whether the hashed receives, which are the oldest, are there and have no wildcards.
     #[inline(always)]
-    pub fn has_only_exact_hashed(&self) -> bool {
-        self.hashed_count > 0 && self.tables[1..].iter().all(Chains::is_empty)
+    pub fn has_hashed(&self) -> bool {
+        self.hashed_count > 0
     }
 
-    /// As [`Posted::take`] if [`Posted::has_only_exact_hashed`], the receive is one of those and
-    /// `take` accepts it. Otherwise it changes nothing, and returns false.
+    /// Takes out the oldest receive that accepts `envelope`, if that is hashed and `take` agrees.
     #[inline(always)]
-    pub fn take_exact_with(&mut self, envelope: Envelope, take: impl FnOnce(&R) -> bool) -> bool {
-        let taken = self.tables[Wildcards::None as usize].pop_with(
-            Wildcards::None.key_of(envelope),
+    pub fn take_hashed_with(
+        &mut self,
+        envelope: Envelope,
+        take: impl FnOnce(&R) -> bool,
+    ) -> Option<R> {
+        let kind = match self.tables[1..].iter().all(Chains::is_empty) {
+            true => Wildcards::None,
+            false => self.kind_of_oldest(envelope)?,
+        };
+        let entry = self.tables[kind as usize].pop_with(
+            kind.key_of(envelope),
             #[inline(always)]
             |entry| take(&self.hashed[entry].1).then_some(entry),
-        );
-        taken.map(|entry| self.forget(entry)).is_some()
+        )?;
+        Some(self.forget(entry))
+    }
+
+    #[inline(never)]
+    fn kind_of_oldest(&self, envelope: Envelope) -> Option<Wildcards> {
+        let mut oldest = (None, u64::MAX);
+        for (kind, table) in Wildcards::ALL.into_iter().zip(&self.tables) {
+            if !table.is_empty()
+                && let Some(entry) = table.first(kind.key_of(envelope))
+                && let (_, age) = table.details(entry)
+                && age < oldest.1
+            {
+                oldest = (Some(kind), age);
+            }
+        }
+        oldest.0
     }
 
     /// Takes out the oldest receive that accepts `envelope`.
@@ -107,21 +128,7 @@ impl<R: Copy> Posted<R> {
 
     #[inline(never)]
     fn take_hashed(&mut self, envelope: Envelope) -> Option<R> {
-        if self.has_only_exact_hashed() {
-            let entry =
-                self.tables[Wildcards::None as usize].pop(Wildcards::None.key_of(envelope))?;
-            return Some(self.forget(entry));
-        }
-        let candidates =
-            Wildcards::ALL
-                .into_iter()
-                .zip(&self.tables)
-                .filter_map(|(kind, table)| {
-                    let entry = table.first(kind.key_of(envelope))?;
-                    Some((table.details(entry).1, entry))
-                });
-        let (_, oldest) = candidates.min_by_key(|(age, _)| *age)?;
-        Some(self.unhash(oldest))
+        self.take_hashed_with(envelope, |_| true)
     }
 
     #[inline(never)]

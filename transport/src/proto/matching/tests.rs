@@ -70,10 +70,8 @@ proptest! {
                 Step::Arrive(envelopes) => for envelope in envelopes {
                     let expected = take_first(&mut receives, |&wanted| accepts(wanted, envelope));
                     prop_assert!(posted.oldest_for(envelope).is_none_or(|&key| Some(key) == expected));
-                    let mut shown = None;
-                    let is_taken = posted.has_only_exact_hashed()
-                        && posted.take_exact_with(envelope, |&key| shown.insert(key).index() % 2 == 1);
-                    prop_assert_eq!(if is_taken { shown } else { posted.take(envelope) }, expected);
+                    let hashed = posted.take_hashed_with(envelope, |key| key.index() % 2 == 1);
+                    prop_assert_eq!(hashed.or_else(|| posted.take(envelope)), expected);
                     if expected.and_then(|receive| keys.remove(receive)).is_none() {
                         let key = keys.insert(());
                         unexpected.push(envelope, key);

@@ -92,12 +92,18 @@ impl Unexpected {
     }
 }
 
+struct WildTable {
+    kind: Wildcards,
+    table: Chains,
+    was_searched: bool,
+}
+
 #[derive(Default)]
 struct Hashed {
     exact: Chains,
-    /// A further table for each kind of wildcard that has been searched with since `exact` was
-    /// last empty.
-    wild: Vec<(Wildcards, Chains)>,
+    /// A further table for each kind of wildcard in use. One goes when `exact` has filled and
+    /// emptied without a search in it, since making it again takes a sort.
+    wild: Vec<WildTable>,
     /// Emptied tables. A new one costs as much as the most messages that ever waited.
     spare: Vec<Chains>,
     next_age: u64,
@@ -114,7 +120,7 @@ impl Hashed {
         self.next_age += 1;
         self.exact
             .push(Wildcards::None.key_of(envelope), message, self.next_age);
-        for (kind, table) in &mut self.wild {
+        for WildTable { kind, table, .. } in &mut self.wild {
             table.push(kind.key_of(envelope), message, self.next_age);
         }
     }
@@ -124,9 +130,10 @@ impl Hashed {
         if kind == Wildcards::None {
             return self.exact.first(pattern.key);
         }
-        let known = self.wild.iter().position(|(other, _)| *other == kind);
+        let known = self.wild.iter().position(|wild| wild.kind == kind);
         let place = known.unwrap_or_else(|| self.add_table(kind));
-        self.wild[place].1.first(pattern.key)
+        self.wild[place].was_searched = true;
+        self.wild[place].table.first(pattern.key)
     }
 
     #[cold]
@@ -138,7 +145,11 @@ impl Hashed {
             let (key, age) = self.exact.details(message);
             table.push(kind.key_of(key.envelope()), message, age);
         }
-        self.wild.push((kind, table));
+        self.wild.push(WildTable {
+            kind,
+            table,
+            was_searched: true,
+        });
         self.wild.len() - 1
     }
 
@@ -159,10 +170,10 @@ impl Hashed {
         self.exact.remove(message);
         self.wild
             .iter_mut()
-            .for_each(|(_, table)| table.remove(message));
+            .for_each(|wild| wild.table.remove(message));
         if self.exact.is_empty() {
-            self.spare
-                .extend(self.wild.drain(..).map(|(_, table)| table));
+            let unused = (self.wild).extract_if(.., |wild| !std::mem::take(&mut wild.was_searched));
+            self.spare.extend(unused.map(|wild| wild.table));
         }
     }
 }
@@ -175,7 +186,7 @@ mod tests {
     #[test]
     fn a_past_burst_does_not_make_each_wildcard_search_dear() {
         let (mut queue, mut keys) = (Unexpected::default(), Slab::default());
-        for count in [5000, 10] {
+        for (count, source) in [(5000, None), (10, Some(0)), (10, None), (10, Some(0))] {
             for tag in 0..count {
                 queue.push(
                     Envelope {
@@ -187,7 +198,7 @@ mod tests {
                 );
             }
             for tag in (0..count).rev() {
-                keys.remove(queue.take(Pattern::new(0, None, Some(tag))).unwrap());
+                keys.remove(queue.take(Pattern::new(0, source, Some(tag))).unwrap());
             }
         }
         assert_eq!(queue.hashed.exact.sizes(), (5000, 64));
