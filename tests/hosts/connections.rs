@@ -16,8 +16,8 @@ fn is_always_quiet(job: Job, runs: usize) {
     let outcome = job.inside(&["sh", "-c", &script, "sh"]).run();
     assert!(outcome.succeeded(), "{outcome}");
     assert_eq!(
-        (outcome.stdout.lines().count(), &*outcome.stderr),
-        (runs, ""),
+        (outcome.stdout.lines().count(), outcome.error_lines()),
+        (runs, vec![]),
         "{outcome}"
     );
 }

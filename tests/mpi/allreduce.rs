@@ -1,4 +1,4 @@
-//! The allreduce of ranks that Open MPI knows to share cores.
+//! The allreduce of two ranks on one host, and of ranks that Open MPI knows to share cores.
 
 use rucx_tests::{Job, Tuning};
 
@@ -28,6 +28,17 @@ fn each_rank_sends_to_all_unless_the_user_has_chosen_otherwise() {
 #[test]
 fn results_are_right_and_the_same_on_all_ranks() {
     let job = crowded("every_length_and_type_on_every_number_of_ranks", 7);
+    job.passes();
+    job.tuned(Tuning::AllRendezvous).passes();
+}
+
+#[test]
+fn a_pair_with_a_core_each_gets_right_results() {
+    let job = Job::new(
+        "allreduce",
+        "every_length_and_type_on_every_number_of_ranks",
+    );
+    let job = job.ranks(2).on_one_host();
     job.passes();
     job.tuned(Tuning::AllRendezvous).passes();
 }

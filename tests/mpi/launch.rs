@@ -42,7 +42,7 @@ fn a_healthy_job_prints_nothing() {
         .without_param("stats")
         .run();
     assert!(outcome.succeeded(), "{outcome}");
-    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("", ""));
+    assert_eq!((&*outcome.stdout, outcome.error_lines()), ("", vec![]));
 }
 
 #[test]

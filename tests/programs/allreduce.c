@@ -1,4 +1,4 @@
-/* Short reductions, which rucx carries out itself where the ranks share cores. */
+/* Short reductions, which rucx carries out itself for a pair and where the ranks share cores. */
 #include "common.h"
 
 #include <signal.h>

@@ -49,14 +49,21 @@ impl Outcome {
         self.status.is_none()
     }
 
-    /// Everything on standard error but the statistics, and a warning that the launcher gives
-    /// whenever its remote shell starts quickly.
-    pub fn remarks(&self) -> Vec<&str> {
-        let lines = self.stderr.lines();
+    /// Standard error, but for a warning that the launcher gives whenever its remote shell starts
+    /// quickly.
+    pub fn error_lines(&self) -> Vec<&str> {
         let is_launchers = |line: &str| line.contains("sh: Warning: setpgid(");
-        lines
-            .filter(|line| Flow::parse(line).is_none() && !is_launchers(line))
+        self.stderr
+            .lines()
+            .filter(|line| !is_launchers(line))
             .collect()
+    }
+
+    /// The same without the statistics.
+    pub fn remarks(&self) -> Vec<&str> {
+        let mut lines = self.error_lines();
+        lines.retain(|line| Flow::parse(line).is_none());
+        lines
     }
 
     /// What rucx said, apart from statistics, each line with the rank that said it.

@@ -286,17 +286,19 @@ impl<M: Memory> Reader<M> {
             let head = unsafe { self.memory.head(line) }.load(Acquire);
             // With any other stamp this is far more than a line.
             let length = head ^ u64::from(stamp) << 32;
+            if length > (LINE - HEAD) as u64 {
+                break;
+            }
             // SAFETY: the frame ends within its line, and the writer leaves it until `advance`.
-            if length > (LINE - HEAD) as u64
-                || !unsafe {
-                    self.memory.read(
-                        line,
-                        length as usize,
-                        #[inline(always)]
-                        |frame| take(frame),
-                    )
-                }
-            {
+            let is_taken = unsafe {
+                self.memory.read(
+                    line,
+                    length as usize,
+                    #[inline(always)]
+                    |frame| take(frame),
+                )
+            };
+            if !is_taken {
                 break;
             }
             (line, stamp) = (line + 1, stamp.wrapping_add(1));
