@@ -267,7 +267,7 @@ impl Link for Shm {
             class,
             len,
             #[inline(always)]
-            |room, _| fill(room),
+            |room, bulk| bulk.pack(room, fill),
         )
     }
 
