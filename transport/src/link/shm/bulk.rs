@@ -23,6 +23,27 @@ const CONVICTION: i8 = 3;
 /// More payloads than any ring holds.
 const OVER_A_LAP: u16 = 4096;
 
+/// Streaming stores win a trial if cached ones take more than so many eighths of their time.
+#[derive(Clone, Copy)]
+enum Margin {
+    /// Once the writer's times are close, the reader is far away, and it too gets lines sooner from
+    /// memory than from this core's cache.
+    Narrow = 7,
+    /// Streaming has a cost that the trial does not see: a copy through the staging buffer, or the
+    /// reader's first trip to memory, which a short payload does not make up for.
+    Clear = 12,
+}
+
+impl Margin {
+    fn for_copy(len: usize) -> Self {
+        if len < 8192 {
+            Self::Clear
+        } else {
+            Self::Narrow
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stores {
     Cached,
@@ -77,7 +98,7 @@ impl BulkWriter {
     #[inline]
     pub fn copy(&mut self, from: &[u8], to: &mut [u8]) {
         let step = self.step_for(to);
-        self.copy_by(step, from, to);
+        self.copy_by(step, Margin::for_copy(to.len()), from, to);
     }
 
     /// As [`Self::copy`], for the bytes that `pack` makes and counts.
@@ -101,15 +122,15 @@ impl BulkWriter {
     #[inline(never)]
     fn copy_staged(&mut self, step: Step, to: &mut [u8]) {
         let staging = mem::take(&mut self.staging);
-        self.copy_by(step, &staging[..to.len()], to);
+        self.copy_by(step, Margin::Clear, &staging[..to.len()], to);
         self.staging = staging;
     }
 
     #[inline(always)]
-    fn copy_by(&mut self, step: Step, from: &[u8], to: &mut [u8]) {
+    fn copy_by(&mut self, step: Step, margin: Margin, from: &[u8], to: &mut [u8]) {
         match step {
             Step::Plain(stores) => copy_with(stores, from, to),
-            Step::Timed(stores) => self.record(from.len(), timed_copy(stores, from, to)),
+            Step::Timed(stores) => self.record(from.len(), timed_copy(stores, from, to), margin),
         }
     }
 
@@ -155,15 +176,13 @@ impl BulkWriter {
 
     /// Takes the nanoseconds of a timed step.
     #[cold]
-    fn record(&mut self, bytes: usize, took: u128) {
+    fn record(&mut self, bytes: usize, took: u128, margin: Margin) {
         let Trial::HalfDone { len, cached } = self.trial else {
             let (len, cached) = (bytes, took);
             self.trial = Trial::HalfDone { len, cached };
             return;
         };
-        // Once the writer's times are close, the reader is far away, and it too gets lines sooner
-        // from memory than from this core's cache.
-        let wins = 8 * cached * bytes as u128 > 7 * took * len as u128;
+        let wins = 8 * cached * bytes as u128 > margin as u128 * took * len as u128;
         self.votes = (self.votes + if wins { 1 } else { -1 }).clamp(-CONVICTION, CONVICTION);
         let is_settled = self.votes.abs() == CONVICTION;
         self.trial = Trial::DueIn(if is_settled { SETTLED_INTERVAL } else { 0 });
@@ -222,7 +241,8 @@ mod tests {
                     (Stores::Cached, Stores::Cached) => 2,
                 };
                 if matches!(step, Step::Timed(_)) {
-                    self.writer.record(len, lines.iter().map(cost).sum());
+                    let took = lines.iter().map(cost).sum();
+                    self.writer.record(len, took, Margin::for_copy(len));
                 }
                 lines.fill(stores);
                 streamed += usize::from(stores == Stores::Streaming);
