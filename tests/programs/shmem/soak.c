@@ -120,6 +120,8 @@ static void random_traffic(void)
 static void start(void)
 {
     int level;
+    /* malloc_trim leaves the top of a thread's own arena, which would blur a sample by 10 MiB. */
+    CHECK_EQ(mallopt(M_ARENA_MAX, 1), 1);
     CHECK_EQ(shmem_init_thread(SHMEM_THREAD_MULTIPLE, &level), 0);
     MPI_Query_thread(&level);
     CHECK_EQ(level, MPI_THREAD_MULTIPLE);
