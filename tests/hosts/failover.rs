@@ -153,5 +153,5 @@ fn a_rail_that_returns_is_used_again() {
 #[test]
 fn random_traffic_on_several_threads_survives_a_few_faults() {
     needs_labs!();
-    soak::run(Duration::from_secs(8), 1);
+    soak::run(Duration::from_secs(8), 1, 0);
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rucx_tests::{Job, Lab, Topology, soak};
 
 const RANKS: u64 = 4;
+const SAMPLES: u32 = 30;
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| {
@@ -22,7 +23,7 @@ fn peaks(values: &[u64]) -> [u64; 3] {
 #[test]
 fn random_traffic_survives_rails_that_come_and_go() {
     let duration = Duration::from_secs(60 * setting("SOAK_MINUTES", 30));
-    let outcome = soak::run(duration, setting("SOAK_SEED", 1));
+    let outcome = soak::run(duration, setting("SOAK_SEED", 1), SAMPLES);
     let (samples, summary): (Vec<_>, Vec<_>) =
         (outcome.stdout.lines()).partition(|line| line.starts_with("sample "));
     println!("{}", summary.join("\n"));
@@ -39,14 +40,15 @@ fn random_traffic_survives_rails_that_come_and_go() {
         let rows = samples.iter().filter_map(|line| line.strip_prefix(&prefix));
         for (column, (name, allowance)) in allowances.into_iter().enumerate() {
             let value = |row: &str| row.split(' ').nth(column).unwrap().parse().unwrap();
-            let peaks = peaks(&rows.clone().map(value).collect::<Vec<_>>());
+            let series: Vec<_> = rows.clone().map(value).collect();
+            let peaks = peaks(&series);
             println!("rank {rank}, most {name} in each third: {peaks:?}");
             if peaks[2] > peaks[0] + allowance {
-                growing.push((rank, name));
+                growing.push(format!("rank {rank}, {name}: {series:?}"));
             }
         }
     }
-    assert_eq!(growing, []);
+    assert!(growing.is_empty(), "{}", growing.join("\n"));
 }
 
 #[test]

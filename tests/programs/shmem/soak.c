@@ -1,5 +1,5 @@
 /* Seeded random MPI and OpenSHMEM traffic on several threads, while the two rails of netns-hosts are
- * cut and restored. Arguments: the seconds that it goes on for, and the seed. */
+ * cut and restored. Arguments: the seconds of traffic, the seed, and how often to sample resources. */
 #include "../hosts/lab.h"
 #include "soak/accesses.h"
 #include "soak/messages.h"
@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 /* A round that takes longer than PATIENCE has hung. */
-enum { THREADS = 2, PATIENCE = 120, SAMPLES = 60 };
+enum { THREADS = 2, PATIENCE = 120 };
 
 static uint64_t seed;
 static atomic_bool is_over;
@@ -74,9 +74,23 @@ static void print_sample(void)
     fflush(stdout);
 }
 
+/* What is on its way, or awaits an acknowledgement, is no growth. So the ranks rest until idle
+ * connections have given their buffers back, which takes 2 s. Returns the time spent. */
+static double sample_at_rest(void)
+{
+    double start = MPI_Wtime();
+    MPI_Barrier(WORLD);
+    poll_for(3);
+    print_sample();
+    poll_for(0.5);
+    MPI_Barrier(WORLD);
+    return MPI_Wtime() - start;
+}
+
 static void random_traffic(void)
 {
     double seconds = atof(case_args[0]), start = MPI_Wtime(), elapsed = 0;
+    int samples = atoi(case_args[2]);
     seed = strtoull(case_args[1], NULL, 10);
     signal(SIGALRM, report_hang);
     /* Written now, so that it does not count as growth later. */
@@ -94,12 +108,12 @@ static void random_traffic(void)
     pthread_t saboteur;
     if (rank == 0)
         CHECK_EQ(pthread_create(&saboteur, NULL, cause_faults, &faults), 0);
-    for (int samples = 0; elapsed < seconds; round++) {
+    for (int taken = 0; elapsed < seconds; round++) {
         play_round(traders, round);
         elapsed = MPI_Wtime() - start;
         MPI_Bcast(&elapsed, 1, MPI_DOUBLE, 0, WORLD);
-        for (; samples < SAMPLES && samples < SAMPLES * elapsed / seconds - 1; samples++)
-            print_sample();
+        for (; taken < samples && taken + 1 <= samples * elapsed / seconds; taken++)
+            start += sample_at_rest();
     }
     is_over = true;
     long long own = 0, bytes;
