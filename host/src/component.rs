@@ -2,6 +2,8 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, CString, c_char, c_int};
+use std::sync::atomic::AtomicPtr;
+use std::sync::{Mutex, PoisonError};
 
 use crate::coll::CollCalls;
 use crate::ffi;
@@ -52,14 +54,22 @@ impl Component {
     pub unsafe fn register(&self, name: &str, default: &str, help: &str) -> Result<(), c_int> {
         let [name, default, help] =
             [name, default, help].map(|s| CString::new(s).expect("no zero byte"));
-        // Open MPI replaces the text with a copy, but uses this word for as long as it likes.
-        let storage: *mut *mut c_char = Box::leak(Box::new(default.as_ptr().cast_mut()));
+        let storage = lasting_word(default.as_ptr().cast_mut());
         // SAFETY: the strings outlive the call, and the storage is never freed.
         match unsafe { ffi::rucx_param_register(self, name.as_ptr(), help.as_ptr(), storage) } {
             code if code < 0 => Err(code),
             _ => Ok(()),
         }
     }
+}
+
+/// Storage for a parameter. Open MPI replaces the text with a copy, but uses the word for as long as
+/// it likes, and then forgets it. The list keeps leak checkers from reporting that.
+fn lasting_word(text: *mut c_char) -> *mut *mut c_char {
+    static WORDS: Mutex<Vec<&AtomicPtr<c_char>>> = Mutex::new(Vec::new());
+    let word = &*Box::leak(Box::new(AtomicPtr::new(text)));
+    (WORDS.lock().unwrap_or_else(PoisonError::into_inner)).push(word);
+    word.as_ptr()
 }
 
 /// Whether `pml_rucx_NAME` is registered. It is withdrawn when another PML is chosen.
