@@ -1,6 +1,6 @@
 //! Children, signals and mappings.
 
-use rucx_tests::{Job, Launcher, Protocol, Tuning, machine};
+use rucx_tests::{Job, Launcher, Link, Protocol, Topology, Tuning, machine};
 
 use crate::link;
 
@@ -28,5 +28,17 @@ fn ranks_run_under_valgrind() {
     if machine::can_run_under(&[valgrind]) {
         let job = crate::all_to_all().each_rank_inside(valgrind).slow();
         job.run().traffic().used(link(), &[Protocol::Eager]);
+    }
+}
+
+/// A sender may write straight into the receiver's buffer, which no tool in the receiver can see.
+#[test]
+fn received_bytes_count_as_initialised() {
+    let valgrind = &["valgrind", "--quiet"];
+    if machine::can_run_under(&[valgrind]) && machine::has_cross_memory_attach() {
+        let job = Job::new("memcheck", "received_bytes_count_as_initialised").ranks(2);
+        let job = job.on(Topology::Shm).tuned(Tuning::AlwaysSingleCopy);
+        let outcome = job.each_rank_inside(valgrind).slow().run();
+        outcome.traffic().used(Link::Shm, &[Protocol::SingleCopy]);
     }
 }

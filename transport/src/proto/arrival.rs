@@ -329,7 +329,7 @@ impl State {
             }
             Frame::Placed { receive, bytes } => {
                 self.check_direct(from, receive)?;
-                self.pulling(from, receive)?.note_single_copy();
+                self.pulling(from, receive)?.note_placed();
                 self.settle_reported(receive, bytes)?;
             }
             Frame::Ask { cost } => {

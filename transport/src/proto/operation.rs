@@ -14,6 +14,7 @@ use crate::message::{Envelope, Message, Pattern};
 use crate::request::{Request, SendMode, Started, Status, Token};
 use crate::slab::{Slab, SlabKey};
 use crate::stats::{Direction, Protocol, Stats};
+use crate::system::valgrind;
 
 /// The start of such a message has left the cache before its end arrives, so fetching the lines
 /// that it overwrites is wasted.
@@ -117,6 +118,14 @@ impl Operation {
     pub fn note_single_copy(&mut self) {
         if let Stage::Pulling(_, protocol) | Stage::Offered(_, protocol) = &mut self.stage {
             *protocol = Protocol::SingleCopy;
+        }
+    }
+
+    /// The same for a part that the sender wrote. It does not say which, but the rest will follow.
+    pub fn note_placed(&mut self) {
+        self.note_single_copy();
+        if let Some(address) = self.buffer.address() {
+            valgrind::mark_written(address, self.message.len.min(self.buffer.len()));
         }
     }
 }

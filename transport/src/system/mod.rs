@@ -2,6 +2,7 @@
 
 mod socket;
 pub(crate) mod unix;
+pub(crate) mod valgrind;
 
 use std::io;
 use std::mem::MaybeUninit;
