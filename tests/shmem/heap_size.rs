@@ -21,7 +21,10 @@ fn each_variable_sets_the_size() {
         ("SHMEM_SYMMETRIC_HEAP_SIZE", "600M", 600),
         ("SMA_SYMMETRIC_SIZE", "65536k", 64),
     ] {
-        holding(mib).env(name, value).passes_by(Route::Direct);
+        // The verbs tests' machine is too small to pin the largest, and rucx would say so.
+        let pinning = if mib > 1024 { "off" } else { "on" };
+        let job = holding(mib).param("single_copy", pinning);
+        job.env(name, value).passes_by(Route::Direct);
     }
 }
 

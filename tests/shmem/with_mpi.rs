@@ -39,7 +39,9 @@ fn ob1_keeps_the_messages() {
 
 #[test]
 fn every_spelling_of_a_parameter_applies_beside_ob1() {
-    let plain = || beside("ob1", ring()).without_param("stats");
+    // Over verbs, puts and gets would otherwise be RDMA.
+    let unpinned = ring().param("single_copy", "off");
+    let plain = || beside("ob1", unpinned.clone()).without_param("stats");
     for job in [
         plain().param("stats", "1").param("direct_access", "off"),
         plain()

@@ -289,6 +289,7 @@ static void helper_sleeps_through_a_wait_and_serves_after_it(void)
         shmem_long_atomic_set(flag, 1, 1);
         await("woken", event);
         CHECK_EQ(shmem_long_atomic_fetch(flag, 1), 1);
+        CHECK_EQ(shmem_long_g(flag, 1), 1);
         announce("read", event);
     } else if (rank == 1) {
         long before = helper_sleeps();
