@@ -186,10 +186,24 @@ impl<L: Link> Rig<L> {
         self.ends[0].flush(PEER, self.lane);
     }
 
-    /// Lets an adapter, which works by itself, deliver a few short frames.
+    /// Takes steps until the sender knows that its frames have arrived.
+    fn deliver_by(&mut self, step: impl Fn(&mut Self)) {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while !self.ends[0].is_delivered(PEER, self.lane) {
+            assert!(Instant::now() < deadline, "the frames are not delivered");
+            step(self);
+        }
+    }
+
+    /// Lets an adapter, which works by itself, deliver a few short frames. They ask for no
+    /// completion, so the sender learns of their arrival only as time passes.
     fn await_adapter(&mut self) {
-        while self.lane.kind == LinkKind::Verbs && !self.ends[0].is_delivered(PEER, self.lane) {
-            self.serve_sender();
+        if self.lane.kind == LinkKind::Verbs {
+            self.deliver_by(|rig| {
+                rig.now += Duration::from_millis(1);
+                rig.serve_sender();
+                std::thread::sleep(Duration::from_millis(1));
+            });
         }
     }
 
@@ -206,9 +220,7 @@ impl<L: Link> Rig<L> {
     }
 
     fn drain(&mut self) -> Vec<Vec<u8>> {
-        while !self.ends[0].is_delivered(PEER, self.lane) {
-            self.poll();
-        }
+        self.deliver_by(|rig| _ = rig.poll());
         // A poll that reads only part of a frame counts nothing.
         while (0..4).any(|_| self.poll() > 0) {}
         std::mem::take(&mut self.inbox.frames)
