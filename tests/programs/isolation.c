@@ -49,7 +49,11 @@ static void deny_attach(int error)
     };
     struct sock_fprog filter = {COUNT_OF(rules), rules};
     CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    CHECK_EQ(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter), 0);
+    /* Valgrind passes on only the older call, which filters this thread alone. */
+    if (getenv("MPITEST_MEMCHECK"))
+        CHECK_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+    else
+        CHECK_EQ(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter), 0);
     CHECK(process_vm_readv(getpid(), NULL, 0, NULL, 0, 0) == -1 && errno == error);
 }
 

@@ -20,7 +20,10 @@ pub fn wrapper() -> Vec<String> {
     let Ok(reports) = env::var(REPORTS) else {
         return Vec::new();
     };
-    let options = "valgrind --quiet --fair-sched=yes --child-silent-after-fork=yes \
+    // Tests count any message as a fault. There would be some from hwloc's x86 backend, and from
+    // the debugger's pipes, which ranks with equal process ids would share.
+    let options = "env HWLOC_COMPONENTS=-pci,-linuxio,-x86 valgrind --quiet --vgdb=no \
+        --fair-sched=yes --child-silent-after-fork=yes \
         --keep-debuginfo=yes --show-leak-kinds=definite --xml=yes";
     // The ranks' process ids repeat between jobs and between namespaces.
     let (suite, job) = (process::id(), JOBS.fetch_add(1, Ordering::Relaxed));
