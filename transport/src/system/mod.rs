@@ -1,5 +1,6 @@
 //! Services of the operating system that several parts of the engine need.
 
+mod epoll;
 mod socket;
 pub(crate) mod unix;
 pub(crate) mod valgrind;
@@ -8,6 +9,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
 
+pub(crate) use epoll::ready_events;
 pub(crate) use socket::Socket;
 
 /// Starts a thread that takes none of the program's signals.

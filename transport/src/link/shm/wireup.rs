@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use rucx_params::LinkKind;
-use rustix::event::{Timespec, epoll};
+use rustix::event::epoll;
 use rustix::io::Errno;
 
 use super::ring::{Memory, Writer};
@@ -20,7 +20,7 @@ use super::{Outgoing, Peer, Shm, cma, socket};
 use crate::address::{Address, Endpoint, ShmAddress};
 use crate::error::Error;
 use crate::link::{HANGUP_GRACE, Inbox};
-use crate::system::{Socket, unix};
+use crate::system::{Socket, ready_events, unix};
 
 /// Connections that may be open without having presented the key, beyond one per local peer.
 const SPARE_STRANGERS: usize = 128;
@@ -223,9 +223,8 @@ impl Shm {
             .hangups
             .extend(given_up.map(|(peer, cause)| (now + HANGUP_GRACE, peer, cause)));
         let mut space = [MaybeUninit::uninit(); 64];
-        let events = match epoll::wait(&*self.wireup.poller, &mut space, Some(&Timespec::default()))
-        {
-            Ok((events, _)) => &*events,
+        let events = match ready_events(&*self.wireup.poller, &mut space) {
+            Ok(events) => events,
             Err(Errno::INTR) => return Ok(()),
             Err(cause) => return Err(Error::system("poll the shared-memory sockets", cause)),
         };

@@ -3,13 +3,12 @@
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 
-use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::{Errno, Result};
 
 use super::handshake::Role;
 use crate::address::Endpoint;
-use crate::system::Socket;
+use crate::system::{Socket, ready_events};
 
 /// One lane to one peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +93,7 @@ impl Poller {
     pub fn take_events(&self, mut take: impl FnMut(Source, bool)) {
         let mut space = [MaybeUninit::uninit(); 128];
         // Only a signal can make this fail.
-        if let Ok((events, _)) = epoll::wait(&self.0, &mut space, Some(&Timespec::default())) {
+        if let Ok(events) = ready_events(&self.0, &mut space) {
             for event in events {
                 let has_ended = { event.flags }
                     .intersects(EventFlags::RDHUP | EventFlags::HUP | EventFlags::ERR);
