@@ -235,5 +235,7 @@ impl Pml {
         if (self.outcome_if_ended(self.worker.close(Some(mailbox.token())))).is_none() {
             self.block_on(Needs::Engine, || Awaited::Drain, || mailbox.outcome());
         }
+        // Requests that had ended already may still await their reports, which release them.
+        self.progress();
     }
 }

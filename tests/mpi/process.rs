@@ -42,3 +42,15 @@ fn received_bytes_count_as_initialised() {
         outcome.traffic().used(Link::Shm, &[Protocol::SingleCopy]);
     }
 }
+
+#[test]
+fn finalize_releases_a_freed_request() {
+    let valgrind = &["valgrind", "--quiet"];
+    if machine::can_run_under(&[valgrind]) {
+        let job = Job::new("memcheck", "finalize_releases_a_freed_request").ranks(2);
+        // Open MPI would otherwise be likely to poll while it waits for the other rank.
+        let job = job.on(Topology::Shm).mca("async_mpi_finalize", "1");
+        let outcome = job.each_rank_inside(valgrind).slow().run();
+        outcome.traffic().used(Link::Shm, &[Protocol::Eager]);
+    }
+}

@@ -1,4 +1,4 @@
-/* What valgrind's memcheck believes about the memory that messages arrive in. */
+/* What valgrind's memcheck believes about memory that rucx has used. */
 #include "common.h"
 
 #include <valgrind/memcheck.h>
@@ -21,4 +21,37 @@ static void received_bytes_count_as_initialised(void)
     }
 }
 
-CASES(CASE(received_bytes_count_as_initialised))
+static MPI_Request abandoned;
+
+static void check_that_it_is_released(void)
+{
+    enum { NOT_ADDRESSABLE = 3 };
+    uint8_t unknown_bits;
+    if (VALGRIND_GET_VBITS(abandoned, &unknown_bits, 1) != NOT_ADDRESSABLE) {
+        fputs("the request has outlived MPI_Finalize\n", stderr);
+        _exit(1);
+    }
+}
+
+/* The send ends while its rank is outside MPI, and no call but MPI_Finalize follows. */
+static void finalize_releases_a_freed_request(void)
+{
+    static int word;
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        MPI_Request request;
+        MPI_Issend(&word, 1, MPI_INT, 1, 0, WORLD, &request);
+        abandoned = request;
+        MPI_Request_free(&request);
+        atexit(check_that_it_is_released);
+        announce("freed", 0);
+        await("received", 0);
+        sleep(1);
+    } else {
+        await("freed", 0);
+        MPI_Recv(&word, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        announce("received", 0);
+    }
+}
+
+CASES(CASE(received_bytes_count_as_initialised), CASE(finalize_releases_a_freed_request))
