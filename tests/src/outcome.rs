@@ -53,9 +53,12 @@ impl Outcome {
     /// quickly.
     pub fn error_lines(&self) -> Vec<&str> {
         let is_launchers = |line: &str| line.contains("sh: Warning: setpgid(");
+        // Open MPI's own heap asks for huge pages.
+        let is_valgrinds =
+            |line: &str| line.ends_with("valgrind ignores shmget(shmflg) SHM_HUGETLB");
         self.stderr
             .lines()
-            .filter(|line| !is_launchers(line))
+            .filter(|line| !is_launchers(line) && !is_valgrinds(line))
             .collect()
     }
 

@@ -71,7 +71,6 @@ static uint64_t seed_of(int routine, int pe)
 
 static void check_destination(const Routine *routine, const uint8_t *dest, uint64_t seed)
 {
-    enum { LONG_DOUBLE_VALUE_BYTES = 10 };
     Slot source, expected;
     fill(source, SLOT, seed);
     memset(expected, UNTOUCHED, SLOT);
@@ -80,8 +79,9 @@ static void check_destination(const Routine *routine, const uint8_t *dest, uint6
     for (int i = 0; i < (routine->form == SINGLE ? 1 : COUNT); i++)
         memcpy(expected + MARGIN + i * (strided ? DEST_STRIDE : 1) * width,
                source + MARGIN + i * (strided ? SOURCE_STRIDE : 1) * width, width);
-    /* A long double that is passed by value loses its padding. */
-    for (size_t i = LONG_DOUBLE_VALUE_BYTES; routine->form == SINGLE && i < width; i++)
+    /* A long double that is passed by value loses its padding, and valgrind rounds it to a double. */
+    size_t exact_bytes = width == sizeof(long double) && getenv("MPITEST_MEMCHECK") ? 0 : 10;
+    for (size_t i = exact_bytes; routine->form == SINGLE && i < width; i++)
         expected[MARGIN + i] = dest[MARGIN + i];
     for (int i = 0; i < SLOT; i++)
         if (dest[i] != expected[i])
