@@ -30,7 +30,6 @@ cases! {
     with_either_ids;
     communicators_of_one_group_stay_apart,
     groups_form_an_intercommunicator,
-    a_process_starts_again_after_finalizing,
     a_session_lives_beside_the_world,
     sends_outlive_their_senders_session,
     duplications_overlap_a_creation,
@@ -41,4 +40,10 @@ cases! {
     with_the_wrappers_ids;
     threads_make_communicators_of_one_group,
     a_later_session_brings_threads,
+}
+
+/// Open MPI's own second start can hang with any PML, and more often on a busy machine.
+#[test]
+fn a_process_starts_again_after_finalizing() {
+    with_either_ids(job("a_process_starts_again_after_finalizing").alone());
 }

@@ -131,8 +131,13 @@ static void live_once(int life)
 
 static void a_process_starts_again_after_finalizing(void)
 {
-    for (int life = 0; life < 3; life++)
+    for (int life = 0; life < 3; life++) {
         live_once(life);
+        /* Open MPI's next start hangs less often if the ranks enter it together. */
+        announce("closed", life * size + rank);
+        for (int other = 0; other < size; other++)
+            await("closed", life * size + other);
+    }
 }
 
 static void a_session_lives_beside_the_world(void)
