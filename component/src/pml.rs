@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rucx_host::component::{self, Component, ComponentCalls};
 use rucx_host::pml::{Module, SUCCESS};
-use rucx_host::{layout, process};
+use rucx_host::{launcher, layout, process};
 
 use crate::engine::{self, Engine};
 
@@ -64,6 +64,7 @@ unsafe extern "C" fn init(priority: *mut c_int, _: bool, threads: bool) -> *mut 
     }
     // SAFETY: this is the component's `init`, and Open MPI passes a place for the priority.
     let module = unsafe {
+        launcher::hand_back();
         priority.write(engine.config.priority);
         rucx_pml::start(engine.worker.clone(), &engine.config, threading)
     };
@@ -74,6 +75,10 @@ unsafe extern "C" fn init(priority: *mut c_int, _: bool, threads: bool) -> *mut 
 unsafe extern "C" fn finalize() -> c_int {
     // SAFETY: this is the component's `finalize`.
     unsafe { rucx_pml::stop() };
-    *ENGINE.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    let engine = ENGINE.lock().unwrap_or_else(PoisonError::into_inner).take();
+    if engine.is_some_and(|engine| engine.config.keep_launcher) {
+        // SAFETY: as above.
+        unsafe { launcher::keep() };
+    }
     SUCCESS
 }

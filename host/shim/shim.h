@@ -27,6 +27,9 @@ struct rucx_pml_calls {
 };
 
 /* Each series has its own. */
+void rucx_launcher_keep(void);
+void rucx_launcher_hand_back(void);
+void rucx_launcher_refresh(const char *key_of_this_life);
 void rucx_series_start(void *module, const struct rucx_pml_calls *calls, bool threads);
 bool rucx_series_reads_communicators(void);
 /* Whether the launcher has put more of this job's ranks on this host than it has slots. */

@@ -22,6 +22,10 @@ fn key(life: u32) -> CString {
     CString::new(format!("rucx.address.{life}")).expect("a number has no NUL")
 }
 
+pub(crate) fn key_of_this_life() -> CString {
+    key(LIVES.load(Relaxed) - 1)
+}
+
 /// Offers this process's address to all others. The error is Open MPI's code.
 pub fn publish(address: &[u8]) -> Result<(), i32> {
     let life = LIVES.fetch_add(1, Relaxed);
@@ -42,7 +46,7 @@ pub fn publish(address: &[u8]) -> Result<(), i32> {
 /// without end if that is zero. Two threads that ask at once can hang in PMIx.
 pub fn fetch(name: u64, patience: Duration) -> Result<Vec<u8>, Missing> {
     let key = match process::shares_job(name) {
-        true => key(LIVES.load(Relaxed) - 1),
+        true => key_of_this_life(),
         false => key(0),
     };
     let seconds = patience.as_secs_f64().ceil() as c_int;

@@ -80,6 +80,9 @@ unsafe extern "C" {
     pub safe fn rucx_progress_unregister(poll: extern "C" fn() -> c_int);
     pub safe fn rucx_abort_job();
     pub safe fn rucx_has_windows() -> bool;
+    pub fn rucx_launcher_keep();
+    pub fn rucx_launcher_hand_back();
+    pub fn rucx_launcher_refresh(key_of_this_life: *const c_char);
     pub fn rucx_address_publish(key: *const c_char, address: *const u8, len: usize) -> c_int;
     pub fn rucx_address_fetch(
         name: u64,

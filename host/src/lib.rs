@@ -11,6 +11,7 @@ mod datatype;
 pub mod faults;
 mod ffi;
 mod fields;
+pub mod launcher;
 pub mod layout;
 pub mod pml;
 pub mod process;

@@ -88,6 +88,10 @@ parameters! {
     /// Lets a blocked call sleep. Off only spins and yields.
     sleep: bool = "on", Switch;
 
+    /// Keeps a process connected to its launcher from the end of its last session until its exit,
+    /// as a new start can hang otherwise. Turn it off if the process then calls _exit or exec.
+    keep_launcher: bool = "on", Switch;
+
     /// How much rucx explains on standard error. At 1 each rank prints its links at the start and
     /// its peers' lanes at the end; at 2, all parameters as well.
     verbose: u8 = "0", Integer(0..=2);

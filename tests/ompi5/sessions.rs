@@ -30,6 +30,7 @@ cases! {
     with_either_ids;
     communicators_of_one_group_stay_apart,
     groups_form_an_intercommunicator,
+    a_process_starts_again_after_finalizing,
     a_session_lives_beside_the_world,
     sends_outlive_their_senders_session,
     duplications_overlap_a_creation,
@@ -42,8 +43,28 @@ cases! {
     a_later_session_brings_threads,
 }
 
-/// Open MPI's own second start can hang with any PML, and more often on a busy machine.
+/// In a later life, with any PML, osc/ucx crashes and btl/tcp calls other hosts at their old ports.
 #[test]
-fn a_process_starts_again_after_finalizing() {
-    with_either_ids(job("a_process_starts_again_after_finalizing").alone());
+fn windows_work_in_each_life() {
+    let job = job("windows_work_in_each_life").on_one_host();
+    let job = job.mca("osc", "^ucx");
+    job.passes();
+    job.mca("btl", "self,tcp").passes();
+}
+
+#[test]
+fn a_child_exits_between_two_lives() {
+    job("a_child_exits_between_two_lives").passes();
+}
+
+#[test]
+fn an_exit_handler_closes_the_last_session() {
+    job("an_exit_handler_closes_the_last_session").passes();
+}
+
+#[test]
+fn exit_handlers_may_be_skipped_once_the_launcher_is_let_go() {
+    job("exit_handlers_are_skipped_after_mpi_finalize").passes();
+    let after_a_session = job("exit_handlers_are_skipped_after_a_session");
+    after_a_session.param("keep_launcher", "off").passes();
 }

@@ -73,6 +73,7 @@ unsafe extern "C" fn enable(_: bool) -> c_int {
             process::abort_job(difference);
         }
         WAITS.install();
+        rucx_host::launcher::refresh();
     }
     Comm::honour_holds(true);
     SUCCESS

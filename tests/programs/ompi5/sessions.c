@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/wait.h>
 
 static MPI_Session session;
 static MPI_Group everyone;
@@ -126,18 +127,83 @@ static void live_once(int life)
     if (life % 2 == 0)
         MPI_Type_free(&type);
     MPI_Comm_free(&comm);
+}
+
+/* In each life another rank finalizes only when the rest are well into their next start. */
+static void a_process_starts_again_after_finalizing(void)
+{
+    for (int life = 0; life < 4; life++) {
+        live_once(life);
+        if (rank == life % size) {
+            await("closed", life * size + next);
+            usleep(300 * 1000);
+        }
+        close_session();
+        announce("closed", life * size + rank);
+    }
+}
+
+/* Windows travel over Open MPI's own transports, whose addresses change from life to life. */
+static void windows_work_in_each_life(void)
+{
+    for (int life = 0; life < 3; life++) {
+        char first_port[8];
+        snprintf(first_port, sizeof first_port, "%d", 20000 + 100 * life);
+        setenv("OMPI_MCA_btl_tcp_port_min_v4", first_port, 1);
+        live_once(life);
+        MPI_Comm comm = from_group(everyone, "window", life);
+        MPI_Win window;
+        int exposed = -1, sent = life * size + rank;
+        MPI_Win_create(&exposed, sizeof exposed, 1, MPI_INFO_NULL, comm, &window);
+        MPI_Win_fence(0, window);
+        MPI_Put(&sent, 1, MPI_INT, next, 0, 1, MPI_INT, window);
+        MPI_Win_fence(0, window);
+        CHECK_EQ(exposed, life * size + prev);
+        MPI_Win_free(&window);
+        MPI_Comm_free(&comm);
+        close_session();
+    }
+}
+
+static void a_child_exits_between_two_lives(void)
+{
+    live_once(0);
+    close_session();
+    pid_t child = fork();
+    if (child == 0)
+        exit(0);
+    int status;
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    CHECK_EQ(status, 0);
+    live_once(1);
     close_session();
 }
 
-static void a_process_starts_again_after_finalizing(void)
+/* This handler is the older, so it runs after the one that the first life left. */
+static void an_exit_handler_closes_the_last_session(void)
 {
-    for (int life = 0; life < 3; life++) {
-        live_once(life);
-        /* Open MPI's next start hangs less often if the ranks enter it together. */
-        announce("closed", life * size + rank);
-        for (int other = 0; other < size; other++)
-            await("closed", life * size + other);
-    }
+    atexit(close_session);
+    live_once(0);
+    close_session();
+    live_once(1);
+}
+
+static void exit_handlers_are_skipped_after_a_session(void)
+{
+    live_once(0);
+    close_session();
+    _exit(0);
+}
+
+static void exit_handlers_are_skipped_after_mpi_finalize(void)
+{
+    live_once(0);
+    close_session();
+    live_once(1);
+    MPI_Init(NULL, NULL);
+    close_session();
+    MPI_Finalize();
+    _exit(0);
 }
 
 static void a_session_lives_beside_the_world(void)
@@ -277,7 +343,9 @@ int main(int argc, char **argv)
         CASE(a_process_starts_again_after_finalizing), CASE(a_session_lives_beside_the_world),
         CASE(sends_outlive_their_senders_session), CASE(threads_make_communicators_of_one_group),
         CASE(duplications_overlap_a_creation), CASE(messages_may_precede_their_communicator),
-        CASE(a_later_session_brings_threads),
+        CASE(a_later_session_brings_threads), CASE(windows_work_in_each_life),
+        CASE(a_child_exits_between_two_lives), CASE(an_exit_handler_closes_the_last_session),
+        CASE(exit_handlers_are_skipped_after_a_session), CASE(exit_handlers_are_skipped_after_mpi_finalize),
     };
     find_case(argc, argv, cases, COUNT_OF(cases))->run();
     return 0;
