@@ -48,7 +48,7 @@ demo: stage
 
 test: setup-test stage
 	scripts/cargo test --workspace --locked
-	RUSTFLAGS="--cfg loom -C opt-level=0 -C debuginfo=0" scripts/cargo test -p rucx --lib --locked --target-dir target/loom loom
+	RUSTFLAGS="--cfg loom" scripts/cargo test -p rucx --lib --locked --profile loom loom
 	scripts/suites --short tcp hosts
 
 test-tcp test-hosts: test-%: setup-test stage
