@@ -84,6 +84,12 @@ in_the_vm! {
         assert!(by_rdma > 6 * MIB && by_frames == (0, 0), "{by_rdma} {by_frames:?}");
     }
 
+    // Soft-RoCE writes what is left after whole 8-byte words a byte at a time.
+    fn flags_of_every_width_arrive_whole() {
+        let [by_rdma, by_frames] = accesses(across_one_lane(Job::shmem("flags", "flags_arrive_whole")));
+        assert_eq!((by_rdma, by_frames), ((400, 400 * 8), (800, 400 * (2 + 4))));
+    }
+
     // A flag that is written again after a failover could undo its reset.
     fn a_computing_target_is_read_and_written_and_beside_a_spare_lane_flags_go_by_frames() {
         let [(_, by_rdma), by_frames] = accesses(across_two_lanes(Job::shmem("passive", "computing_target")));

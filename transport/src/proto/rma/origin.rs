@@ -24,6 +24,8 @@ use crate::stats::{Direction, Protocol};
 /// A put by RDMA is written again after a lane's failure, and its target may by then have seen it and
 /// reset it. Up to this length it may be such a flag, and goes by frames where lanes can fail over.
 const LONGEST_FLAG: usize = 64;
+/// A put by RDMA of these lengths may land a byte at a time, as on Soft-RoCE, and end a wait half written.
+const NARROW_FLAGS: [usize; 2] = [2, 4];
 /// A put by RDMA up to this length is copied, so that its caller need not wait for the peer's adapter.
 const LONGEST_COPY: usize = 8 << 10;
 const MAX_COPIES: usize = 1024;
@@ -246,9 +248,9 @@ impl State {
 
 impl<L: Link> Engine<L> {
     fn may_transfer(&mut self, to: Endpoint, access: Access, len: usize, remote: Remote) -> bool {
-        let may_be_repeated =
-            !matches!(access, Access::Put(_)) || len > LONGEST_FLAG || !self.lanes.stripes(to);
-        len > 0 && may_be_repeated && self.lanes.link.can_transfer(to, remote)
+        let needs_a_frame = matches!(access, Access::Put(_))
+            && (NARROW_FLAGS.contains(&len) || len <= LONGEST_FLAG && self.lanes.stripes(to));
+        len > 0 && !needs_a_frame && self.lanes.link.can_transfer(to, remote)
     }
 
     /// As [`Engine::access`] for a put, which often needs no request.
