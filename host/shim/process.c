@@ -25,7 +25,6 @@ bool rucx_has_threads(void) { return opal_using_threads(); }
 void rucx_host_progress(void) { opal_progress(); }
 void rucx_progress_register(opal_progress_callback_t poll) { opal_progress_register(poll); }
 void rucx_progress_unregister(opal_progress_callback_t poll) { opal_progress_unregister(poll); }
-void rucx_abort_job(void) { ompi_rte_abort(1, NULL); }
 
 /* MPI_WIN_NULL is always in the table. */
 bool rucx_has_windows(void)

@@ -27,6 +27,7 @@ struct rucx_pml_calls {
 };
 
 /* Each series has its own. */
+void rucx_abort_job(void);
 void rucx_launcher_keep(void);
 void rucx_launcher_hand_back(void);
 void rucx_launcher_refresh(const char *key_of_this_life);

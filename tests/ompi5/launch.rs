@@ -1,4 +1,4 @@
-//! 5.0's launcher: PMIx's search path, and what reaches other hosts and spawned jobs.
+//! 5.0's launcher: PMIx's search path, what reaches other hosts and spawned jobs, and aborts.
 
 use std::fs;
 
@@ -46,4 +46,25 @@ fn the_component_needs_no_library_of_another_series() {
     let bytes = fs::read(library).unwrap();
     let text = String::from_utf8_lossy(&bytes);
     assert!(text.contains("libopen-pal.so.80") && !text.contains("libopen-pal.so.40"));
+}
+
+/// The launcher hangs if it kills an aborted rank whose output has ended, on a host with further ranks.
+/// A rank that just exits is briefly in that state, and the first wrapper stays in it.
+#[test]
+fn a_refusal_on_another_host_ends_the_job() {
+    if !machine::has_labs() {
+        return;
+    }
+    let outlives_its_output = r#""$@" & exec >/dev/null 2>&1; wait; sleep 60"#;
+    let never_had_output = r#"exec "$@" >/dev/null 2>&1"#;
+    for start in [outlives_its_output, never_had_output] {
+        let absurd_heap = r#"[ "$PMIX_RANK" != 2 ] || export SHMEM_SYMMETRIC_SIZE=1000T"#;
+        let job = Job::shmem("basic", "ring")
+            .on(Topology::Hosts(Lab::of(2)))
+            .ranks(4)
+            .each_rank_inside(&["sh", "-c", &format!("{absurd_heap}; {start}"), "sh"]);
+        let outcome = job.run();
+        assert_eq!(outcome.exit_code(), Some(1), "{outcome}");
+        assert!(outcome.stderr.contains("\"abort\""), "{outcome}");
+    }
 }
