@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use crate::error::Error;
 
 /// Raised with every change to the address, the frames or the ring.
-const WIRE_VERSION: u16 = 7;
+const WIRE_VERSION: u16 = 8;
 const MAGIC: [u8; 4] = *b"rucx";
 const MAX_LABEL: usize = 200;
 pub(crate) const MAX_INTERFACES: usize = 16;

@@ -54,6 +54,7 @@ mod link;
 mod lock;
 mod memory;
 mod message;
+mod proof;
 mod proto;
 mod request;
 #[cfg(test)]
