@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use crate::btl_tcp::BtlList;
 use crate::syntax::{List, Syntax};
 
 /// The network devices that a job allows. It displays as the parameter would be typed.
@@ -10,10 +11,12 @@ use crate::syntax::{List, Syntax};
 pub struct Devices {
     excludes: bool,
     patterns: Vec<Pattern>,
+    /// It narrows TCP's choice where the parameter is unset.
+    pub(crate) btl_list: Option<BtlList>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Pattern {
+pub(crate) enum Pattern {
     All,
     /// An interface (`eth0`) or a verbs port (`mlx5_0:1`), which may hold `*`, `?` and `[...]`.
     Name(String),
@@ -29,6 +32,22 @@ impl Devices {
             != self.excludes
     }
 
+    /// Whether TCP may use the address `ip` of the device `name`. `host` has every address of every device.
+    pub fn allows_tcp(&self, name: &str, ip: IpAddr, host: &[(&str, IpAddr)]) -> bool {
+        self.allows(&[name], ip)
+            && (self.btl_list.as_ref()).is_none_or(|list| list.allows(name, ip, host))
+    }
+
+    /// Whether `btl_tcp_if_include` or `btl_tcp_if_exclude` chooses TCP's devices.
+    pub fn follows_btl_tcp(&self) -> bool {
+        self.btl_list.is_some()
+    }
+
+    /// What chooses TCP's devices, as `NAME=VALUE`.
+    pub fn tcp_setting(&self) -> String {
+        (self.btl_list.as_ref()).map_or_else(|| format!("devices={self}"), BtlList::to_string)
+    }
+
     /// Whether the user has listed the devices to use, rather than none or those to avoid.
     pub fn are_named(&self) -> bool {
         !self.excludes && !self.patterns.contains(&Pattern::All)
@@ -36,7 +55,7 @@ impl Devices {
 }
 
 impl Pattern {
-    fn matches(&self, names: &[&str], ip: IpAddr) -> bool {
+    pub(crate) fn matches(&self, names: &[&str], ip: IpAddr) -> bool {
         let shared_bits = |network| match (network, ip) {
             (IpAddr::V4(network), IpAddr::V4(ip)) => {
                 Some((network.to_bits() ^ ip.to_bits()).leading_zeros())
@@ -56,7 +75,7 @@ impl Pattern {
         }
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         if text.eq_ignore_ascii_case("all") {
             return Some(Self::All);
         }
@@ -119,7 +138,11 @@ impl Syntax for DeviceList {
             .into_iter()
             .map(Pattern::parse)
             .collect::<Option<_>>()?;
-        Some(Devices { excludes, patterns })
+        Some(Devices {
+            excludes,
+            patterns,
+            btl_list: None,
+        })
     }
 
     fn valid(&self) -> String {

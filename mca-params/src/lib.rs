@@ -13,6 +13,7 @@
 
 #![forbid(unsafe_code)]
 
+mod btl_tcp;
 mod devices;
 mod links;
 mod param;
@@ -27,6 +28,7 @@ mod time;
 mod ucx;
 mod unknown;
 
+pub use btl_tcp::BTL_TCP_LISTS;
 pub use devices::Devices;
 pub use links::{LinkKind, LinkSet};
 pub use param::Param;

@@ -1,5 +1,6 @@
 //! Finding each parameter's value among MCA variables, our environment and UCX's.
 
+use crate::btl_tcp::{BTL_TCP_LISTS, BtlList};
 use crate::param::{MCA_ENVIRONMENT_PREFIX, PML_PREFIX, Param, SPML_PREFIX};
 use crate::syntax::tidy;
 use crate::{Config, PARAMS, unknown};
@@ -23,6 +24,17 @@ impl Resolved {
         // Open MPI 5.0's launcher has also copied the files into the environment.
         self.warnings.sort();
         self.warnings.dedup();
+    }
+
+    /// Where `devices` is unset, has TCP keep to the first of [`BTL_TCP_LISTS`] that the user or the site
+    /// has set. `host(name)` gives such a variable's text.
+    pub fn follow_btl_tcp(&mut self, host: impl Fn(&str) -> Option<String>) {
+        let is_unset =
+            |setting: &Setting| setting.name == "devices" && setting.source == Source::Default;
+        if self.settings.iter().any(is_unset) {
+            self.config.devices.btl_list = (BTL_TCP_LISTS.into_iter())
+                .find_map(|name| BtlList::parse(name, &host(name)?, &mut self.warnings));
+        }
     }
 }
 

@@ -17,7 +17,8 @@ parameters! {
     tls: LinkSet = "all", LinkList, ucx::TLS;
 
     /// The network devices and verbs ports that may carry messages. The self
-    /// and shm links use no device.
+    /// and shm links use no device. While this is unset, TCP between hosts keeps to
+    /// btl_tcp_if_include or btl_tcp_if_exclude.
     devices: Devices = "all", DeviceList, ucx::NET_DEVICES;
 
     /// The ports on which ranks listen for TCP peers. Each rank of a host needs one.

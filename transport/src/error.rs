@@ -53,15 +53,15 @@ pub enum Error {
 }
 
 /// The system's own words, and the cure where there is a usual one.
-pub(crate) fn describe(cause: &io::Error) -> String {
-    match cause.raw_os_error() {
-        Some(libc::EMFILE) => format!("{cause}; raise `ulimit -n`"),
-        _ => cause.to_string(),
+pub fn describe(cause: &io::Error) -> String {
+    match crate::system::limits::cure(cause) {
+        Some(cure) => format!("{cause}; {cure}"),
+        None => cause.to_string(),
     }
 }
 
 impl Error {
-    pub(crate) fn system(action: &'static str, cause: impl Into<io::Error>) -> Self {
+    pub fn system(action: &'static str, cause: impl Into<io::Error>) -> Self {
         Self::System {
             action,
             cause: describe(&cause.into()),

@@ -1,6 +1,8 @@
 //! Services of the operating system that several parts of the engine need.
 
+pub(crate) mod descriptors;
 mod epoll;
+pub(crate) mod limits;
 mod socket;
 pub(crate) mod unix;
 pub(crate) mod valgrind;
@@ -24,6 +26,6 @@ pub(crate) fn spawn(
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
         let thread = Builder::new().name(name.to_owned()).spawn(work);
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        thread
+        thread.map_err(limits::explain_thread)
     }
 }

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
-use rustix::process::{Resource, getrlimit, setrlimit};
+use super::descriptors;
 
 /// A bit for each descriptor, up to the kernel's usual ceiling. Only the words in use take memory.
 static OWNED: [AtomicU64; (1 << 20) / 64] = [const { AtomicU64::new(0) }; (1 << 20) / 64];
@@ -22,23 +22,21 @@ extern "C" fn close_in_child() {
     }
 }
 
-/// Peers that come by the hundred must not use up the descriptors that the program expects to have.
-fn keep_headroom(descriptor: u64) {
-    let mut limit = getrlimit(Resource::Nofile);
-    if let Some(current) = limit.current
-        && descriptor > current / 2
-    {
-        limit.current = Some((2 * current).min(limit.maximum.unwrap_or(u64::MAX)));
-        // If this fails, running out is reported where it happens.
-        let _ = setrlimit(Resource::Nofile, limit);
-    }
-}
-
 #[derive(Debug)]
 pub(crate) struct Socket(OwnedFd);
 
 impl Socket {
+    /// See [`descriptors::open`].
+    pub fn open(make: impl FnMut() -> rustix::io::Result<OwnedFd>) -> rustix::io::Result<Self> {
+        descriptors::open(make).map(Self::own)
+    }
+
     pub fn new(socket: OwnedFd) -> Self {
+        let mut socket = Some(socket);
+        Self::open(|| Ok(socket.take().expect("only a failure is repeated"))).expect("it is open")
+    }
+
+    fn own(socket: OwnedFd) -> Self {
         static HANDLER: Once = Once::new();
         // SAFETY: the handler is async-signal-safe.
         HANDLER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(close_in_child)) });
@@ -47,7 +45,6 @@ impl Socket {
             WORDS_IN_USE.fetch_max(number / 64 + 1, SeqCst);
             word.fetch_or(1 << (number % 64), SeqCst);
         }
-        keep_headroom(number as u64);
         Self(socket)
     }
 

@@ -13,7 +13,7 @@ use crate::system::unix::address;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
 pub(super) fn open() -> Result<Socket> {
-    net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None).map(Socket::new)
+    Socket::open(|| net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None))
 }
 
 pub(super) fn listen(name: u64) -> Result<Socket> {
@@ -32,7 +32,7 @@ pub(super) fn connect(socket: &Socket, name: u64) -> Result<()> {
 }
 
 pub(super) fn accept(listener: &Socket) -> Result<Socket> {
-    net::accept_with(listener, FLAGS).map(Socket::new)
+    Socket::open(|| net::accept_with(listener, FLAGS))
 }
 
 /// Wakes the other side. A failure means that a wake-up is pending or that the peer is gone.

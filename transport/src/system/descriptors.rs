@@ -1,0 +1,99 @@
+//! Keeps the engine's descriptors out of the program's way.
+//!
+//! `select` takes only numbers below 1024, and the soft limit is the program's own allowance, which
+//! its children inherit. So ours lie above both. A descriptor stays valid beyond the soft limit, which
+//! is therefore raised only for the instant in which one is made.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
+use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
+
+const BEYOND_SELECT: u64 = libc::FD_SETSIZE as u64;
+/// Going above a higher soft limit would inflate the kernel's table, which every fork copies.
+const HIGHEST_FLOOR: u64 = 8192;
+
+/// The program's soft limit while a thread has raised it, and otherwise `NOT_RAISED`. It is a lock too.
+static RAISED_FROM: AtomicU64 = AtomicU64::new(NOT_RAISED);
+const NOT_RAISED: u64 = u64::MAX;
+/// The lock is taken, and the limit is still the program's.
+const ABOUT_TO_RAISE: u64 = u64::MAX - 1;
+
+/// Linux has no unlimited number of descriptors.
+fn limits() -> (u64, u64) {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    (current.unwrap_or(0), maximum.unwrap_or(0))
+}
+
+/// No descriptor of this process can have this number or a higher one.
+pub(crate) fn ceiling() -> u64 {
+    limits().1
+}
+
+/// Returns the limits that it has replaced.
+fn set_limits(soft: u64, hard: u64) -> Result<Rlimit> {
+    let (current, maximum) = (Some(soft), Some(hard));
+    prlimit(None, Resource::Nofile, Rlimit { current, maximum })
+}
+
+extern "C" fn restore_in_child() {
+    let soft = RAISED_FROM.swap(NOT_RAISED, SeqCst);
+    if soft < ABOUT_TO_RAISE {
+        let _ = set_limits(soft, ceiling());
+    }
+}
+
+/// Runs `work`, which must not block, with the hard limit in force. It gets the program's soft limit.
+pub(super) fn with_hard_limit<T>(work: impl FnOnce(u64) -> T) -> T {
+    static HANDLER: Once = Once::new();
+    // SAFETY: the handler is async-signal-safe.
+    HANDLER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(restore_in_child)) });
+    while (RAISED_FROM.compare_exchange(NOT_RAISED, ABOUT_TO_RAISE, SeqCst, SeqCst)).is_err() {
+        std::thread::yield_now();
+    }
+    let (soft, hard) = limits();
+    // No program asks for one less, so a change that another thread makes meanwhile shows, and stays.
+    let raised = hard.saturating_sub(1);
+    RAISED_FROM.store(soft, SeqCst);
+    let before = (soft < raised).then(|| set_limits(raised, hard));
+    let outcome = work(soft);
+    if let Some(Ok(before)) = before
+        && let Ok(meanwhile) = prlimit(None, Resource::Nofile, before)
+        && meanwhile.current != Some(raised)
+    {
+        let _ = prlimit(None, Resource::Nofile, meanwhile);
+    }
+    RAISED_FROM.store(NOT_RAISED, SeqCst);
+    outcome
+}
+
+/// Where the hard limit leaves no room above, the descriptor stays where it is.
+fn lift(descriptor: OwnedFd, soft: u64) -> OwnedFd {
+    let above_limit = (BEYOND_SELECT + 1..=HIGHEST_FLOOR).contains(&soft);
+    let floors = above_limit.then_some(soft).into_iter();
+    let (number, ceiling) = (descriptor.as_raw_fd() as u64, ceiling());
+    (floors.chain([BEYOND_SELECT]))
+        .filter(|&floor| number < floor && floor < ceiling)
+        .find_map(|floor| fcntl_dupfd_cloexec(&descriptor, floor as i32).ok())
+        .unwrap_or(descriptor)
+}
+
+/// Makes a descriptor that is to last. `make` must not block, and runs again if the program has used
+/// up its soft limit. So `MFILE` means the hard one.
+pub(crate) fn open(mut make: impl FnMut() -> Result<OwnedFd>) -> Result<OwnedFd> {
+    match make() {
+        Ok(made) => Ok(with_hard_limit(|soft| lift(made, soft))),
+        Err(Errno::MFILE) => with_hard_limit(|soft| Ok(lift(make()?, soft))),
+        Err(cause) => Err(cause),
+    }
+}
+
+/// The same for one that is closed again at once, and so may lie anywhere.
+pub(crate) fn open_briefly<T>(mut make: impl FnMut() -> Result<T>) -> Result<T> {
+    match make() {
+        Err(Errno::MFILE) => with_hard_limit(|_| make()),
+        other => other,
+    }
+}
