@@ -26,6 +26,19 @@ pub fn print_exports(with_preload: bool) -> Result<(), Error> {
     output::print(script)
 }
 
+/// For `oshcc app.c $(rucx env --link)`.
+pub fn print_link_flags() -> Result<(), Error> {
+    let ours = install::components(OpenMpi::of(OSHRUN)?.series)?;
+    // The shell splits the line at white space, and the compiler `-Wl` at commas.
+    let splits = |c: char| c.is_whitespace() || c == ',';
+    let Some(path) = ours.to_str().filter(|path| !path.contains(splits)) else {
+        return Err(Error::CannotLink(ours));
+    };
+    output::print(format!(
+        "-I{path}/include -L{path} -Wl,-rpath,{path} -Wl,--push-state,--no-as-needed,-lrucx_preload,--pop-state\n"
+    ))
+}
+
 fn export(name: &str, value: &OsStr) -> Vec<u8> {
     // Between single quotes, a POSIX shell gives a meaning to no character but the quote.
     let pieces: Vec<_> = value.as_bytes().split(|&byte| byte == b'\'').collect();

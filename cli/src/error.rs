@@ -67,6 +67,11 @@ pub enum Error {
     CannotPreload(PathBuf),
 
     #[error(
+        "compiler flags cannot name {0}, which holds white space or a comma; install rucx elsewhere"
+    )]
+    CannotLink(PathBuf),
+
+    #[error(
         "cannot add {0:?} to mca_base_env_list, since it holds that list's delimiter; \
          choose another with `--mca mca_base_env_list_delimiter`"
     )]

@@ -43,6 +43,8 @@ Examples:
   eval \"$(rucx env --preload)\"
   oshrun --mca spml rucx --mca pml rucx -x LD_PRELOAD -n 4 ./shmem_app
 
+  oshcc app.c $(rucx env --link)
+
 Without --preload, jobs that do not ask for rucx run as before. With it, every program of the shell
 loads the wrapper, and every OpenSHMEM job uses it. If rucx's path holds a space, the wrapper is found
 through LD_LIBRARY_PATH, so other hosts need `-x LD_LIBRARY_PATH` too.")]
@@ -51,6 +53,10 @@ through LD_LIBRARY_PATH, so other hosts need `-x LD_LIBRARY_PATH` too.")]
         /// communicators from groups
         #[arg(long)]
         preload: bool,
+
+        /// Print instead the flags with which oshcc finds shmem_signal_wait_until and shmem_team_ptr
+        #[arg(long, conflicts_with = "preload")]
+        link: bool,
     },
 
     /// Start mpirun or oshrun with rucx selected on every host of the job.
@@ -150,7 +156,8 @@ fn visible() -> clap::Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Env { preload } => env::print_exports(preload),
+        Command::Env { link: true, .. } => env::print_link_flags(),
+        Command::Env { preload, .. } => env::print_exports(preload),
         Command::Run { shmem, args } => {
             run::exec_launcher(&args, shmem).map(|never| match never {})
         }
