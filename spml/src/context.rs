@@ -3,13 +3,13 @@
 //! A context's handle is its address. Its memory is used again but never freed, so that an access
 //! through a destroyed one can be told so.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rucx_host::process;
-use rucx_host::shmem::Context as Handle;
+use rucx_host::shmem::{Context as Handle, TeamHandle};
 
 use crate::direct::{Mappings, Table};
 use crate::teams::Team;
@@ -27,6 +27,8 @@ static DEFAULT: Context = Context::closed();
 struct Pool {
     /// By address.
     open: BTreeMap<usize, &'static Context>,
+    /// The team and the address of each of those.
+    by_team: BTreeSet<(TeamHandle, usize)>,
     /// The longest closed comes first, so that a stale handle is unlikely to be in use again.
     closed: VecDeque<&'static Context>,
 }
@@ -34,24 +36,22 @@ struct Pool {
 fn pool() -> MutexGuard<'static, Pool> {
     static POOL: Mutex<Pool> = Mutex::new(Pool {
         open: BTreeMap::new(),
+        by_team: BTreeSet::new(),
         closed: VecDeque::new(),
     });
     POOL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Pool {
-    /// Returns whether there were any.
-    fn close_if(&mut self, is_doomed: impl Fn(&Context) -> bool) -> bool {
-        let before = self.open.len();
-        self.open.retain(|_, context| {
-            let stays = !is_doomed(context);
-            if !stays {
-                context.close();
-                self.closed.push_back(context);
-            }
-            stays
-        });
-        self.open.len() < before
+    /// Returns whether such a context was open.
+    fn close(&mut self, address: usize) -> bool {
+        let Some(context) = self.open.remove(&address) else {
+            return false;
+        };
+        self.by_team.remove(&(context.team().id(), address));
+        context.close();
+        self.closed.push_back(context);
+        true
     }
 }
 
@@ -126,6 +126,7 @@ pub unsafe fn create(team: &Arc<Team>, world: &[Mappings]) -> Handle {
     // SAFETY: as the caller promises.
     unsafe { context.open(team, world) };
     pool.open.insert(context.handle().addr(), context);
+    pool.by_team.insert((team.id(), context.handle().addr()));
     context.handle()
 }
 
@@ -134,19 +135,26 @@ pub fn destroy(handle: Handle) {
     if handle.is_null() || handle == default_handle() {
         return;
     }
-    let mut pool = pool();
-    let context = (pool.open.remove(&handle.addr())).unwrap_or_else(|| refuse(handle));
-    context.close();
-    pool.closed.push_back(context);
+    if !pool().close(handle.addr()) {
+        refuse(handle);
+    }
 }
 
 /// Returns whether the team had any.
 pub fn destroy_those_of(team: &Team) -> bool {
-    pool().close_if(|context| ptr::eq(context.team.load(Relaxed), team))
+    let (mut pool, mut had_any) = (pool(), false);
+    let its_own = (team.id(), 0)..=(team.id(), usize::MAX);
+    while let Some(&(_, address)) = pool.by_team.range(its_own.clone()).next() {
+        had_any |= pool.close(address);
+    }
+    had_any
 }
 
 pub fn destroy_all() {
-    pool().close_if(|_| true);
+    let mut pool = pool();
+    while let Some((&address, _)) = pool.open.first_key_value() {
+        pool.close(address);
+    }
     DEFAULT.close();
 }
 
