@@ -1,4 +1,5 @@
 fn main() {
-    // Each framework closes its own handle to the library, and datatypes keep its destructors.
+    // Each framework closes its own handle to the library, but datatypes keep its destructors, and
+    // rebound imports its routines.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
 }

@@ -1,4 +1,4 @@
-//! The library that Open MPI loads. It exports the component structs and nothing else.
+//! The library that Open MPI loads. It exports the component structs, and a few OpenSHMEM routines.
 
 mod coll;
 mod engine;

@@ -1,9 +1,11 @@
 //! The OpenSHMEM components. The SPML starts and stops them all.
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rucx_host::component::Component;
+use rucx_host::process;
 use rucx_host::shmem::{ShmemCalls, ShmemComponents};
 
 use crate::engine::{self, Engine};
@@ -37,11 +39,19 @@ pub unsafe fn fill(version: [c_int; 3]) {
 }
 
 unsafe extern "C" fn init(threads: bool) -> &'static ShmemCalls {
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    // The host's allocator would hand out blocks of the first heap.
+    if HAS_STARTED.swap(true, Relaxed) {
+        process::refuse("Open MPI cannot start OpenSHMEM again after shmem_finalize");
+    }
     // SAFETY: the shim has passed MPI's thread level, which also bounds OpenSHMEM's.
     let engine = Engine::acquire(unsafe { engine::threading(threads) });
     let has_pml = Arc::strong_count(&engine) > 1;
     // SAFETY: this is the SPML's `init`.
-    let calls = unsafe { rucx_spml::start(engine.worker.clone(), &engine.config, has_pml) };
+    let calls = unsafe {
+        rucx_spml::install_routines();
+        rucx_spml::start(engine.worker.clone(), &engine.config, has_pml)
+    };
     *ENGINE.lock().unwrap_or_else(PoisonError::into_inner) = Some(engine);
     calls
 }

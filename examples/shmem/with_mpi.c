@@ -22,7 +22,7 @@ int main(void)
         printf("with_mpi: %d PEs shared %d tasks that add up to %ld: %s\n", shmem_n_pes(), TASKS, sum,
                wrong ? "WRONG" : "correct");
 
-    /* This finalizes MPI too: a later MPI_Finalize would abort. */
+    /* This finalizes MPI too, since the program has not called MPI_Init. */
     shmem_finalize();
     return wrong;
 }

@@ -7,6 +7,7 @@ mca_atomic_base_module_t *rucx_atomic_query(int *priority)
     if (!module)
         return NULL;
     /* This is the first call after the host has filled in its allocator's slots. */
+    rucx_correct_allocator();
     rucx_segments_answer_for_host();
     module->atomic_add = rucx_shmem->add;
     module->atomic_and = rucx_shmem->and;

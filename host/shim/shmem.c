@@ -3,6 +3,9 @@
 
 #include "ompi/runtime/mpiruntime.h"
 #include "oshmem/info/info.h"
+#include "oshmem/runtime/params.h"
+
+#include "imports.h"
 
 _Static_assert(sizeof(mca_spml_base_component_t) <= RUCX_COMPONENT_BYTES, "component size");
 _Static_assert(sizeof(mca_atomic_base_component_t) <= RUCX_COMPONENT_BYTES, "component size");
@@ -14,23 +17,26 @@ const struct rucx_shmem_calls *rucx_shmem;
 static struct rucx_shmem_components components;
 static bool *has_aborted;
 static int *is_in_global_exit;
+static bool has_recursive_locks;
+static void *(*hosts_pointer)(const void *, int);
 
 static mca_spml_base_module_t *init_spml(int *priority, bool progress_threads, bool always_true)
 {
     (void)progress_threads, (void)always_true;
+    /* A plug-in, such as a Python extension, may have loaded it privately. */
+    rucx_loaded_library(RUCX_LIBOSHMEM, RTLD_GLOBAL);
     /* The host would promise threads although the program has started MPI without them. */
     int *provided = &HOST(oshmem_mpi_thread_provided);
     if (*provided == SHMEM_THREAD_MULTIPLE && !ompi_mpi_thread_multiple)
         *provided = SHMEM_THREAD_SERIALIZED;
-    /* The queue locks of 5.0 and of late 4.1 releases choose a lock's home PE by its address, which
-     * differs between PEs, and then fail to exclude. The older locks go by offsets. */
-    int *queue_locks = dlsym(RTLD_DEFAULT, "oshmem_shmem_enable_mcs_locks");
-    if (queue_locks)
-        *queue_locks = 0;
     has_aborted = &HOST(oshmem_shmem_aborted);
     is_in_global_exit = dlsym(RTLD_DEFAULT, "oshmem_shmem_inglobalexit");
+    has_recursive_locks = HOST(oshmem_shmem_lock_recursive);
+    hosts_pointer = dlsym(RTLD_DEFAULT, "pshmem_ptr");
 
     rucx_shmem = components.init(ompi_mpi_thread_multiple);
+    rucx_exclude_rivals();
+    rucx_share_mpi();
     HOST(oshmem_ctx_default) = rucx_shmem->default_context();
     *priority = RUCX_SHMEM_PRIORITY;
     return rucx_spml_module();
@@ -76,6 +82,7 @@ void rucx_shmem_fill(const struct rucx_shmem_components *given, const int versio
         .scoll_init = start_companion,
         .scoll_query = rucx_scoll_query,
     };
+    rucx_prepare_for_shmem();
 }
 
 int rucx_shmem_allgather(const void *own, void *all, int len)
@@ -87,6 +94,9 @@ void rucx_shmem_set_heap_size(size_t len)
 {
     HOST(oshmem_shmem_info_env).symmetric_heap_size = len;
 }
+
+bool rucx_shmem_has_recursive_locks(void) { return has_recursive_locks; }
+void *rucx_shmem_pointer(const void *address, int pe) { return hosts_pointer(address, pe); }
 
 /* With both set, the host's exit handler finalizes nothing. */
 void rucx_shmem_disown(void)

@@ -35,11 +35,23 @@ mca_scoll_base_module_t *rucx_scoll_query(oshmem_group_t *group, int *priority);
 int rucx_sshmem_query(mca_base_module_t **found, int *priority, const char *hint);
 void rucx_segments_fill(mca_spml_base_module_t *module);
 void rucx_segments_answer_for_host(void);
+/* Called once the host has filled in its allocator's slots. */
+void rucx_correct_allocator(void);
+/* Called when this library is loaded, in any job. */
+void rucx_prepare_for_shmem(void);
+/* Called while MPI starts, in a job that asks for this SPML. */
+void rucx_note_mpi_start(void);
+/* These two are called when the SPML starts. */
+void rucx_exclude_rivals(void);
+void rucx_share_mpi(void);
+void rucx_shmem_disown(void);
 
 /* Each series has its own of the rest. */
 
 /* By the host's datatype code. */
 extern const struct rucx_element rucx_elements[] __attribute__((visibility("hidden")));
+/* The type of the word in a wait or test that the host's code at `caller` has asked for. */
+struct rucx_element rucx_series_compared(int datatype, int comparison, const void *caller);
 /* These fill the slots that not every series has. */
 void rucx_series_fill_spml(mca_spml_base_module_t *module);
 void rucx_series_fill_atomic(mca_atomic_base_module_t *module);

@@ -27,6 +27,9 @@ struct rucx_element {
 
 enum rucx_operation { RUCX_AND, RUCX_OR, RUCX_XOR, RUCX_MAX, RUCX_MIN, RUCX_SUM, RUCX_PRODUCT };
 
+/* The words of the heap that are set aside for the queues of locks. */
+enum { RUCX_LOCK_NODES = 1 << 16 };
+
 enum { RUCX_ALL, RUCX_ANY, RUCX_SOME };
 
 /* A wait or test on an array. */

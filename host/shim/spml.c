@@ -19,13 +19,15 @@ static int receive_bytes(void *into, size_t len, int pe)
 
 static int wait_until(void *word, int comparison, void *value, int datatype)
 {
-    rucx_shmem->wait(word, rucx_elements[datatype], comparison, value);
+    struct rucx_element element = rucx_series_compared(datatype, comparison, __builtin_return_address(0));
+    rucx_shmem->wait(word, element, comparison, value);
     return OSHMEM_SUCCESS;
 }
 
 static int test_word(void *word, int comparison, void *value, int datatype, int *holds)
 {
-    *holds = rucx_shmem->test(word, rucx_elements[datatype], comparison, value);
+    struct rucx_element element = rucx_series_compared(datatype, comparison, __builtin_return_address(0));
+    *holds = rucx_shmem->test(word, element, comparison, value);
     return OSHMEM_SUCCESS;
 }
 

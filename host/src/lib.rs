@@ -11,6 +11,8 @@ mod datatype;
 pub mod faults;
 mod ffi;
 mod fields;
+pub mod groups;
+pub mod imports;
 pub mod launcher;
 pub mod layout;
 pub mod pml;

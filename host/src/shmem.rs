@@ -5,12 +5,15 @@ use std::mem::MaybeUninit;
 
 use crate::component::Component;
 
-// SAFETY: the declarations match the shim's, and the one marked safe only sets two flags.
+// SAFETY: the declarations match the shim's, and those marked safe only touch its own variables.
 unsafe extern "C" {
     fn rucx_shmem_fill(components: &ShmemComponents, version: &[c_int; 3]);
     fn rucx_shmem_allgather(own: *const u8, all: *mut u8, len: c_int) -> c_int;
     fn rucx_shmem_set_heap_size(len: usize);
     safe fn rucx_shmem_disown();
+    safe fn rucx_shmem_lock_nodes() -> *mut u32;
+    safe fn rucx_shmem_has_recursive_locks() -> bool;
+    fn rucx_shmem_pointer(address: *const u8, pe: c_int) -> *mut u8;
     fn rucx_combine_long_doubles(operation: Operation, into: *mut u8, other: *const u8, len: usize);
 }
 
@@ -295,6 +298,28 @@ pub unsafe fn allgather(own: &[u8], pes: usize) -> Result<Vec<Vec<u8>>, c_int> {
 pub unsafe fn set_heap_size(len: usize) {
     // SAFETY: liboshmem is loaded, and has not yet made the heap.
     unsafe { rucx_shmem_set_heap_size(len) }
+}
+
+/// `RUCX_LOCK_NODES`.
+pub const LOCK_NODES: usize = 1 << 16;
+
+/// That many words of the heap, which the program never gets. They exist while the job runs.
+pub fn lock_nodes() -> *mut u32 {
+    rucx_shmem_lock_nodes()
+}
+
+/// The host's parameter `oshmem_lock_recursive`.
+pub fn has_recursive_locks() -> bool {
+    rucx_shmem_has_recursive_locks()
+}
+
+/// The host's `shmem_ptr`.
+///
+/// # Safety
+/// Only while the SPML runs.
+pub unsafe fn pointer(address: *const u8, pe: c_int) -> *mut u8 {
+    // SAFETY: as the caller promises. The host checks the arguments.
+    unsafe { rucx_shmem_pointer(address, pe) }
 }
 
 /// Keeps a forked child's `exit` from finalizing in its parent's name. Async-signal-safe.

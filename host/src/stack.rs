@@ -14,12 +14,10 @@ const HOST_FILES: [&str; 6] = [
     "librucx",
 ];
 /// The host's functions that a routine jumps to, so that it leaves no frame of its own.
-const STAND_INS: [(&str, &str); 5] = [
+const STAND_INS: [(&str, &str); 3] = [
     ("ompi_mpi_finalize", "MPI_Finalize"),
     ("mca_pml_base_bsend_detach", "MPI_Buffer_detach"),
     ("oshmem_shmem_finalize", "shmem_finalize"),
-    ("_shmem_set_lock", "shmem_set_lock"),
-    ("_shmem_clear_lock", "shmem_clear_lock"),
 ];
 /// The host's functions that wait for other processes in a progress loop of their own.
 const HOST_WAITS: [&str; 4] = [
@@ -72,7 +70,10 @@ impl Frame {
         if let Some((_, routine)) = STAND_INS.iter().find(|(name, _)| *name == self.function) {
             return Some(routine);
         }
-        let name = (self.function.strip_prefix(['P', 'p'])).unwrap_or(&self.function);
+        // rucx exports under that prefix the routines that take the place of the host's.
+        let name = (self.function.strip_prefix(['P', 'p']))
+            .or_else(|| self.function.strip_prefix("rucx_"))
+            .unwrap_or(&self.function);
         let mut starts = ["MPI_", "MPIX_", "shmem_", "shmemx_"].iter();
         starts.any(|start| name.starts_with(start)).then_some(name)
     }
@@ -113,11 +114,11 @@ impl CallSite {
         let Some(own) = frames.peek().map(|frame| frame.file_start) else {
             return Self::default();
         };
-        let (mut site, mut is_nested) = (Self::default(), false);
-        for frame in frames.skip_while(|frame| frame.file_start == own) {
-            if frame.file_start == own {
-                is_nested = true;
-            } else if frame.is_hosts() {
+        let (mut site, mut has_left, mut is_nested) = (Self::default(), false, false);
+        for frame in frames {
+            if frame.file_start == own || frame.is_hosts() {
+                is_nested |= has_left && frame.file_start == own;
+                has_left |= frame.file_start != own;
                 site.is_host_wait |= HOST_WAITS.contains(&&*frame.function);
                 site.routine = frame.routine().map(str::to_owned).or(site.routine);
             } else {

@@ -1,16 +1,10 @@
-//! `librucx_preload.so`: corrections to Open MPI that lie outside any component's slots.
+//! `librucx_preload.so`: what has to be in a process before Open MPI loads any component.
 //!
 //! The library is preloaded into every process of a rank, shells included. So it does not link
 //! liboshmem, and does nothing at start-up but register its fork handlers.
 
 mod fork;
-mod groups;
-mod heap;
-mod host;
-mod signal;
-mod start;
-mod teams;
-mod unsigned;
+mod routines;
 
 use std::ffi::c_char;
 

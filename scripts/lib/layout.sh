@@ -12,6 +12,8 @@ library=librucx.so
 components=(mca_{pml,coll,spml,atomic,sshmem,scoll}_rucx.so)
 # Open MPI passes over this name, which does not start with mca_.
 preload=librucx_preload.so
+# It declares the routines that a program finds in that library.
+header=include/shmem.h
 # The program of `rucx doctor`'s jobs.
 probe=rucx-probe
 

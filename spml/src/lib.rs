@@ -11,7 +11,9 @@ mod context;
 mod direct;
 mod ffi;
 mod job;
+mod locks;
 mod memory;
+mod routines;
 mod stall;
 mod tally;
 mod teams;
@@ -23,6 +25,8 @@ use rucx::raw::{SharedMemory, Worker};
 use rucx_host::process;
 use rucx_host::shmem::ShmemCalls;
 use rucx_params::Config;
+
+pub use routines::install_routines;
 
 /// What exists from the SPML's start, before the PEs have met.
 struct Setup {

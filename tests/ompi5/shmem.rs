@@ -1,7 +1,7 @@
 //! What OpenSHMEM 1.5 adds. A launch of `v1_5` calls every routine, on the heap and on static data.
 
 use rucx_tests::Route::{Direct, Frames, OnePeByFrames, StaticByFrames};
-use rucx_tests::{Job, Launcher, Link, Protocol, Route};
+use rucx_tests::{Job, Launcher, Link, Protocol, Route, programs};
 
 fn every_routine(pes: usize, route: Route) -> Job {
     let job = Job::shmem("v1_5", "all").ranks(pes);
@@ -12,7 +12,7 @@ fn every_routine(pes: usize, route: Route) -> Job {
 /// The route is that of signals, atomics and contexts. Collectives go by messages.
 #[track_caller]
 fn passes(pes: usize, route: Route) {
-    let job = every_routine(pes, route).arg("wrapped");
+    let job = every_routine(pes, route);
     let traffic = job.passes_by(route);
     if pes > 1 {
         // More than the job's start-up and the host's own barriers could account for.
@@ -42,14 +42,26 @@ jobs! {
 
 /// The shared teams are then PE 1 alone, and the two around it.
 #[test]
-fn three_pes_with_one_by_frames_beside_ob1_and_without_the_wrapper() {
+fn three_pes_with_one_by_frames_beside_ob1_under_plain_oshrun() {
     let route = OnePeByFrames(1);
-    let job = every_routine(3, route).arg("plain");
+    let job = every_routine(3, route);
     let job = job.launcher(Launcher::Oshrun).mca("spml", "rucx");
-    let outcome = job.clone().mca("pml", "ob1").routed(route).run();
-    route.check(&job, &outcome.traffic());
-    // The host complains of every -1 that the standard asks for, in lines that the launcher cuts up.
-    assert_eq!(outcome.messages(), [], "{outcome}");
+    job.mca("pml", "ob1").passes_by(route);
+}
+
+#[test]
+fn the_documented_line_links_the_routines_that_open_mpi_lacks() {
+    let job = Job::of_shmem(programs::shmem_by_recipe("linked_routines"));
+    let job = job.arg("all").ranks(3);
+    job.passes_by(Frames);
+    let job = job.launcher(Launcher::Oshrun).mca("spml", "rucx");
+    job.mca("pml", "rucx").passes_by(Direct);
+}
+
+#[test]
+fn destroying_a_team_takes_no_longer_among_many() {
+    let job = Job::shmem("team_costs", "time_grows_with_the_teams");
+    job.on_shm().ranks(1).run().quiet_traffic();
 }
 
 #[test]

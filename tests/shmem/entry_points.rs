@@ -12,7 +12,6 @@ fn passes(program: &str, pes: usize, linking: Linking, route: Route) {
     let job = Job::shmem_linked(program, linking, "all").ranks(pes);
     let job = match program {
         "heap" => expecting_pointers(job, route),
-        "waits" => job.arg("wrapped"),
         _ => job,
     };
     job.passes_by(route);
@@ -68,8 +67,8 @@ fn keys_need_not_be_exchanged_at_start_up() {
 }
 
 #[test]
-fn waits_need_no_wrapper() {
-    beside("rucx", Job::shmem("waits", "all").arg("plain")).passes_by(Direct);
+fn waits_are_right_under_plain_oshrun() {
+    beside("rucx", Job::shmem("waits", "all")).passes_by(Direct);
 }
 
 #[test]
@@ -83,13 +82,6 @@ fn locks_and_fences_hold_when_the_first_pe_goes_by_frames() {
 fn transfers_squeeze_through_the_smallest_ring() {
     let job = Job::shmem("rma", "all").param("shm_ring_size", "16k");
     job.passes_by(Frames);
-}
-
-#[test]
-fn the_wrapper_keeps_calloc_and_realloc_from_losing_puts() {
-    for route in PLAIN_ROUTES {
-        Job::shmem("wrapper", "all").passes_by(route);
-    }
 }
 
 #[test]

@@ -34,6 +34,17 @@ fn naming_the_spml_is_enough() {
 }
 
 #[test]
+fn plain_oshrun_takes_a_fraction_for_the_heaps_size() {
+    for (pml, name) in [
+        ("rucx", "SHMEM_SYMMETRIC_SIZE"),
+        ("ob1", "SMA_SYMMETRIC_SIZE"),
+    ] {
+        let job = Job::shmem("heap_size", "heap_holds").arg(512);
+        beside(pml, job.env(name, "0.5g")).passes_by(Route::Frames);
+    }
+}
+
+#[test]
 fn rucx_run_takes_a_line_that_asks_for_ucx() {
     let job = ring().mca("spml", "ucx").mca("atomic", "ucx");
     job.env("OMPI_MCA_sshmem", "mmap").passes_by(Route::Direct);

@@ -3,6 +3,7 @@
 mod entry_points;
 mod errors;
 mod heap_size;
+mod host_routines;
 mod isolation;
 mod launch;
 mod model;

@@ -61,3 +61,46 @@ fn a_bad_value_stops_a_job_beside_ob1() {
     assert!(outcome.failed(), "{outcome}");
     outcome.assert_says(&["share_static", "maybe"]);
 }
+
+/// The steps are those of `start_and_end`.
+pub fn in_order(steps: &str) -> Job {
+    let (first, rest) = steps.split_once(' ').unwrap();
+    rest.split(' ')
+        .fold(Job::shmem("start_and_end", first), Job::arg)
+}
+
+/// The statistics are printed when MPI ends, so they show that it has.
+macro_rules! orders {
+    ($($test:ident: $steps:literal,)+) => {$(
+        #[test]
+        fn $test() {
+            beside("rucx", in_order($steps)).passes_by(Route::Direct);
+            beside("ob1", in_order($steps)).passes_by(Route::Frames);
+        }
+    )+};
+}
+
+orders! {
+    shmem_finalize_leaves_the_programs_mpi_alone:
+        "MPI_Init shmem_init accesses shmem_finalize messages shmem_finalize messages MPI_Finalize _exit",
+    shmem_finalize_ends_the_mpi_that_it_started:
+        "shmem_init accesses messages shmem_finalize MPI_Finalized _exit",
+    mpi_finalize_may_be_left_out: "MPI_Init shmem_init accesses shmem_finalize",
+    mpi_finalize_may_come_first:
+        "MPI_Init shmem_init messages MPI_Finalize MPI_Finalized accesses shmem_finalize _exit",
+    mpi_init_may_come_second: "shmem_init MPI_Init accesses shmem_finalize messages MPI_Finalize",
+    both_may_end_at_exit: "MPI_Init MPI_Finalize_at_exit shmem_init accesses",
+}
+
+#[test]
+fn a_pe_that_fails_after_shmem_finalize_waits_for_nobody() {
+    let outcome = in_order("MPI_Init shmem_init accesses shmem_finalize one_fails").run();
+    assert_eq!(outcome.exit_code(), Some(3), "{outcome}");
+}
+
+#[test]
+fn a_second_start_is_refused() {
+    let outcome = in_order("MPI_Init shmem_init shmem_finalize shmem_init").run();
+    assert!(outcome.failed(), "{outcome}");
+    outcome.assert_says(&["again after shmem_finalize"]);
+}

@@ -25,6 +25,8 @@ pub enum Linking {
     FixedAddress,
     NoRelro,
     FullRelro,
+    /// Calls go through the table of addresses, and the program has a fixed address.
+    NoPlt,
     /// Large objects lie in a writable segment of their own.
     TwoSegments,
 }
@@ -36,6 +38,7 @@ impl Linking {
             Self::FixedAddress => &["-fno-PIE", "-no-pie"],
             Self::NoRelro => &["-fPIE", "-pie", "-Wl,-z,norelro"],
             Self::FullRelro => &["-fPIE", "-pie", "-Wl,-z,relro,-z,now"],
+            Self::NoPlt => &["-fno-PIE", "-no-pie", "-fno-plt"],
             Self::TwoSegments => &[
                 "-fPIE",
                 "-pie",
@@ -69,6 +72,28 @@ pub fn loader() -> [String; 2] {
 pub fn shmem(name: &str, linking: Linking) -> PathBuf {
     let (source, program) = (format!("shmem/{name}"), format!("shmem-{name}-{linking:?}"));
     compile("oshcc", linking.flags(), &source, &program)
+}
+
+/// The same as a shared library, with the macro `role` defined.
+pub fn shmem_library(name: &str, role: &str) -> PathBuf {
+    let flags = ["-shared", "-fPIC", &format!("-D{role}")];
+    let library = format!("libshmem-{name}-{role}");
+    compile("oshcc", &flags, &format!("shmem/{name}"), &library)
+}
+
+/// The same with `$(rucx env --link)`, as docs/openshmem.md says.
+pub fn shmem_by_recipe(name: &str) -> PathBuf {
+    let mut command = process::Command::new(stage::rucx());
+    let output = command.args(["env", "--link"]).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let flags = String::from_utf8(output.stdout).unwrap();
+    let flags: Vec<_> = flags.split_whitespace().collect();
+    compile("oshcc", &flags, &format!("shmem/{name}"), name)
+}
+
+/// Compiles `programs/NAME.c` with the plain C compiler.
+pub fn without_open_mpi(name: &str) -> PathBuf {
+    compile("gcc", &[], name, &name.replace('/', "-"))
 }
 
 /// Whether the program was made after the last change to its source and to any header.

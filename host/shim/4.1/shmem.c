@@ -1,7 +1,8 @@
 /* Where the OpenSHMEM of Open MPI 4.1 differs from the other series'. */
 #include "shmem_parts.h"
 
-/* The host gives unsigned variables the codes of their signed types. */
+#include <link.h>
+
 const struct rucx_element rucx_elements[] = {
     [SHMEM_SHORT] = {RUCX_SIGNED, sizeof(short)},
     [SHMEM_INT] = {RUCX_SIGNED, sizeof(int)},
@@ -18,7 +19,48 @@ const struct rucx_element rucx_elements[] = {
     [SHMEM_FINT8] = {RUCX_SIGNED, 8},
 };
 
-void rucx_series_fill_spml(mca_spml_base_module_t *module) { (void)module; }
+enum { MOST_ROUTINES = 4 };
+
+/* The host gives unsigned variables the codes of their signed types, so only the routine that calls
+ * tells them apart. This is where the code of those routines lies, by datatype. */
+static struct rucx_segment unsigned_routines[sizeof rucx_elements / sizeof *rucx_elements][MOST_ROUTINES];
+
+static void note_unsigned_routine(int datatype, const char *name)
+{
+    Dl_info found;
+    const Elf64_Sym *symbol;
+    struct rucx_segment *code = unsigned_routines[datatype];
+    while (code->start)
+        code++;
+    if (dladdr1(dlsym(RTLD_DEFAULT, name), &found, (void **)&symbol, RTLD_DL_SYMENT) && symbol)
+        *code = (struct rucx_segment){found.dli_saddr, symbol->st_size};
+}
+
+struct rucx_element rucx_series_compared(int datatype, int comparison, const void *caller)
+{
+    struct rucx_element element = rucx_elements[datatype];
+    const struct rucx_segment *code = unsigned_routines[datatype];
+    for (int at = 0; comparison > SHMEM_CMP_NE && at < MOST_ROUTINES && code[at].start; at++)
+        if ((uintptr_t)caller - (uintptr_t)code[at].start < code[at].len)
+            element.kind = RUCX_UNSIGNED;
+    return element;
+}
+
+void rucx_series_fill_spml(mca_spml_base_module_t *module)
+{
+#define NOTE(type, datatype)                                                                      \
+    note_unsigned_routine(datatype, "pshmem_" #type "_wait_until"),                               \
+    note_unsigned_routine(datatype, "pshmem_" #type "_test")
+    (void)module;
+    NOTE(ushort, SHMEM_SHORT);
+    NOTE(uint, SHMEM_INT);
+    NOTE(ulong, SHMEM_LONG);
+    NOTE(ulonglong, SHMEM_LLONG);
+    NOTE(size, SHMEM_LLONG);
+    NOTE(uint32, SHMEM_INT32_T);
+    NOTE(uint64, SHMEM_INT64_T);
+}
+
 void rucx_series_fill_atomic(mca_atomic_base_module_t *module) { (void)module; }
 int rucx_series_expect_heap(void) { return OSHMEM_SUCCESS; }
 

@@ -1,8 +1,5 @@
 /* The PML's dealings with Open MPI 5.0 in particular. */
-#define _GNU_SOURCE
 #include "ompi_config.h"
-
-#include <dlfcn.h>
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/mca/bml/base/base.h"
@@ -31,9 +28,6 @@ void rucx_series_start(void *module, const struct rucx_pml_calls *calls, bool th
 
 void rucx_series_enable(void)
 {
-    bool *preload_numbers_groups = dlsym(RTLD_DEFAULT, "rucx_numbers_groups");
-    if (preload_numbers_groups != NULL)
-        *preload_numbers_groups = true;
     rucx_cure_partitions();
 #if OPAL_ENABLE_FT_MPI
     /* After a failure the launcher's last barrier may never end. The survivors have one of their own
@@ -62,7 +56,7 @@ void rucx_comm_prepare(ompi_communicator_t *comm)
 }
 
 /* The members of a communicator that was made from groups share only its 128-bit id, of which the
- * launcher or the preloaded library has numbered one half. UINT64_MAX stands for an id that does not fit. */
+ * launcher or rucx has numbered one half. UINT64_MAX stands for an id that does not fit. */
 uint64_t rucx_comm_context(const ompi_communicator_t *comm)
 {
     ompi_comm_extended_cid_t id = comm->c_contextid;

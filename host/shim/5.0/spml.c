@@ -99,20 +99,12 @@ static void fill_teams(mca_spml_base_module_t *module, const struct rucx_team_ca
     module->spml_team_collect = collect;
     module->spml_team_fcollect = fixed_collect;
     module->spml_team_reduce = reduce;
+}
 
-    /* The host prints "Internal error" for results of these that the standard asks for. The library
-     * that `rucx run` preloads can go round it. */
-    void (*redirect)(const char *, void *) = dlsym(RTLD_DEFAULT, "rucx_preload_redirect");
-    if (!redirect)
-        return;
-    redirect("shmem_team_my_pe", teams->my_pe);
-    redirect("shmem_team_n_pes", teams->n_pes);
-    redirect("shmem_team_get_config", teams->get_config);
-    redirect("shmem_team_translate_pe", teams->translate_pe);
-    redirect("shmem_team_split_strided", teams->split_strided);
-    redirect("shmem_team_split_2d", teams->split_2d);
-    redirect("shmem_team_create_ctx", teams->create_context);
-    redirect("shmem_ctx_get_team", teams->of_context);
+struct rucx_element rucx_series_compared(int datatype, int comparison, const void *caller)
+{
+    (void)comparison, (void)caller;
+    return rucx_elements[datatype];
 }
 
 void rucx_series_fill_spml(mca_spml_base_module_t *module)

@@ -1,5 +1,5 @@
 //! The routines on teams. The standard says what some return for the invalid team; for the others it
-//! is a mistake.
+//! is a mistake. The splits are exported for the reason that `routines` gives.
 
 use std::ffi::{c_int, c_long};
 use std::mem::MaybeUninit;
@@ -112,6 +112,7 @@ extern "C" fn translate_pe(from: TeamHandle, pe: c_int, to: TeamHandle) -> c_int
     place.map_or(FAILURE, |place| place as c_int)
 }
 
+#[unsafe(export_name = "rucx_shmem_team_split_strided")]
 unsafe extern "C" fn split_strided(
     parent: TeamHandle,
     start: c_int,
@@ -130,6 +131,7 @@ unsafe extern "C" fn split_strided(
     deliver(out, team, INVALID)
 }
 
+#[unsafe(export_name = "rucx_shmem_team_split_2d")]
 unsafe extern "C" fn split_2d(
     parent: TeamHandle,
     width: c_int,

@@ -1,7 +1,6 @@
 /* What OpenSHMEM 1.5 adds. The parts are one program, so that one launch runs them all.
  *
- * The arguments after the case say who maps whose heap, as for `heap`, and whether the job is
- * "wrapped" in the preloaded library. */
+ * The argument after the case says who maps whose heap, as for `heap`. */
 #include "v1_5/atomics.h"
 #include "v1_5/collectives.h"
 #include "v1_5/contexts.h"

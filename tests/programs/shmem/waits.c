@@ -143,11 +143,9 @@ static void late_atomic_ends_a_wait(void)
     }
 }
 
-/* Open MPI 4.1 alone compares these as signed. The argument says whether the wrapper is preloaded. */
+/* Open MPI 4.1 alone compares these as signed. */
 static void unsigned_values_with_the_top_bit(void)
 {
-    if (OSHMEM_MAJOR_VERSION < 5 && strcmp(case_args[0], "wrapped") != 0)
-        return;
     for (int i = 0; i < COUNT_OF(unsigned_types); i++) {
         uint64_t top = 1ull << (unsigned_types[i].bits - 1);
         check_type(&unsigned_types[i], (uint64_t[]){1, top, UINT64_MAX});

@@ -74,10 +74,14 @@ impl Job {
     }
 
     pub fn shmem_linked(program: &str, linking: Linking, case: &str) -> Self {
-        let job = Self::of(programs::shmem(program, linking)).case(program, case);
+        Self::of_shmem(programs::shmem(program, linking)).case(program, case)
+    }
+
+    /// Two PEs a host of any program.
+    pub fn of_shmem(program: impl Into<PathBuf>) -> Self {
         let job = Self {
             is_shmem: true,
-            ..job
+            ..Self::of(program)
         };
         match substitute_pml() {
             Some(_) => job.on_stock_spml(),

@@ -1,7 +1,7 @@
 /* Puts with signals. */
 #include "common.h"
 
-/* The host lacks this one, and the preloaded library has it. */
+/* The host lacks this one, and rucx fills in a weak reference when it starts. */
 extern uint64_t shmem_signal_wait_until(uint64_t *, int, uint64_t) __attribute__((weak));
 
 typedef struct {
@@ -97,8 +97,6 @@ static void signals_add_up(void)
 
 static void signals_are_fetched_and_awaited(void)
 {
-    if (strcmp(case_args[1], "wrapped") != 0)
-        return;
     CHECK(shmem_signal_wait_until != NULL);
     const uint64_t top = 1ull << 63;
     const struct {

@@ -8,8 +8,9 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
+
+use crate::imports::{self, LIBMPI, Routine};
 
 // These are in PMIx's binary interface.
 const SUCCESS: c_int = 0;
@@ -42,10 +43,6 @@ type Destruct = unsafe extern "C" fn(*const c_char, *const Info, usize) -> c_int
 type Create = unsafe extern "C" fn(usize) -> *mut Info;
 type Load = unsafe extern "C" fn(*mut Info, *const c_char, *const c_void, u16) -> c_int;
 
-/// The PML sets it. Another PML needs what the launcher tells of each member.
-#[unsafe(no_mangle)]
-static rucx_numbers_groups: AtomicBool = AtomicBool::new(false);
-
 static USES: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
@@ -54,23 +51,23 @@ thread_local! {
 }
 
 /// # Safety
+/// Only once rucx is the chosen PML. Another needs what the launcher tells of each member.
+pub unsafe fn number_without_launcher() {
+    // SAFETY: both have PMIx's signatures. Open MPI 4.1 calls neither.
+    unsafe {
+        imports::rebind(LIBMPI, c"PMIx_Group_construct", construct as Routine);
+        imports::rebind(LIBMPI, c"PMIx_Group_destruct", destruct as Routine);
+    }
+}
+
+/// With Open MPI 4.1 this library does not link PMIx.
+///
+/// # Safety
 /// `F` must be the routine's own type.
 unsafe fn pmix<F>(name: &CStr) -> Option<F> {
-    // SAFETY: the names are C strings, and `RTLD_NOLOAD` runs no constructor. Under a Python
-    // extension the library's names are not global.
+    // SAFETY: the name is a C string, and the caller vouches for the type.
     unsafe {
-        let library = libc::dlopen(
-            c"libpmix.so.2".as_ptr(),
-            libc::RTLD_LAZY | libc::RTLD_NOLOAD,
-        );
-        let address = libc::dlsym(
-            if library.is_null() {
-                libc::RTLD_NEXT
-            } else {
-                library
-            },
-            name.as_ptr(),
-        );
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
         (!address.is_null()).then(|| std::mem::transmute_copy(&address))
     }
 }
@@ -89,8 +86,7 @@ fn next_id(tag: &CStr, mut members: Vec<(&CStr, u32)>) -> u64 {
 
 /// # Safety
 /// As the PMIx standard says.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn PMIx_Group_construct(
+unsafe extern "C" fn construct(
     tag: *const c_char,
     members: *const Process,
     count: usize,
@@ -101,8 +97,7 @@ unsafe extern "C" fn PMIx_Group_construct(
 ) -> c_int {
     // SAFETY: the caller's promise; each routine gets its own type.
     unsafe {
-        if rucx_numbers_groups.load(Relaxed)
-            && count > 0
+        if count > 0
             && directive_count > 0
             && CStr::from_ptr(directives) == ASKS_FOR_ID
             && let (Some(create), Some(load)) = (
@@ -138,12 +133,7 @@ unsafe extern "C" fn PMIx_Group_construct(
 
 /// # Safety
 /// As the PMIx standard says.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn PMIx_Group_destruct(
-    tag: *const c_char,
-    directives: *const Info,
-    count: usize,
-) -> c_int {
+unsafe extern "C" fn destruct(tag: *const c_char, directives: *const Info, count: usize) -> c_int {
     if OWES_DESTRUCTION.take() {
         return SUCCESS;
     }

@@ -1,0 +1,25 @@
+/* Sends calls between loaded libraries elsewhere. Only the dynamic loader's tables change, and no code. */
+#ifndef RUCX_IMPORTS_H
+#define RUCX_IMPORTS_H
+
+/* A `library` is the start of a file's name, so "" is every file but rucx's own. A `replacement` has the
+ * signature of the routine that it stands for, and stays loaded. Each function does nothing if the
+ * library or the name is absent. */
+#define RUCX_LIBMPI "libmpi.so"
+#define RUCX_LIBOSHMEM "liboshmem.so"
+
+/* A handle for dlsym, or NULL. With RTLD_GLOBAL among the `flags`, the library's names become global. */
+void *rucx_loaded_library(const char *library, int flags);
+
+/* Has the library's own calls of `name` go to the replacement. */
+void rucx_rebind(const char *library, const char *name, void *replacement);
+
+/* Has all that would reach the library's routine `name` go to the replacement, under any of its names:
+ * calls and initialised pointers in any file, also one loaded later, and dlsym. Calls that a profiler
+ * takes stay its own. Returns the routine. A pointer that was copied earlier still leads there. */
+void *rucx_redirect(const char *library, const char *name, void *replacement);
+
+/* Defines `name` for the weak references that the loader has left NULL. */
+void rucx_supply(const char *name, void *routine);
+
+#endif

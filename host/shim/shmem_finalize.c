@@ -1,0 +1,103 @@
+/* MPI in an OpenSHMEM program ends once both the program and OpenSHMEM are done with it. The host
+ * lets whichever finalizes first end it for both. */
+#include "shmem_parts.h"
+
+#include <execinfo.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "ompi/runtime/mpiruntime.h"
+
+#include "imports.h"
+
+enum { MAX_FRAMES = 64 };
+
+/* If this library is loaded too late to see who starts MPI, MPI lasts until the process exits. */
+static bool program_uses_mpi = true, shmem_uses_mpi;
+/* From an MPI_Finalize that has to wait for shmem_finalize, until that. */
+static bool is_put_off;
+static pid_t process;
+static int (*hosts_finalized)(int *);
+
+static bool is_called_from(const char *routine)
+{
+    void *returns[MAX_FRAMES];
+    Dl_info caller;
+    for (int left = backtrace(returns, MAX_FRAMES); left-- > 0;)
+        if (dladdr(returns[left], &caller) && caller.dli_sname && strcmp(caller.dli_sname, routine) == 0)
+            return true;
+    return false;
+}
+
+/* A program may leave the MPI that it has started to shmem_finalize. One that fails must not wait for
+ * its peers, and a forked child has none. */
+static void finalize_at_exit(int status, void *unused)
+{
+    (void)unused;
+    if (status == 0 && process == getpid() && !shmem_uses_mpi &&
+        ompi_mpi_state == OMPI_MPI_STATE_INIT_COMPLETED)
+        ompi_mpi_finalize();
+}
+
+/* The sooner this is called, the more of the program's exit handlers run before ours. */
+static void expect_exit(void)
+{
+    static bool is_expected;
+    if (!is_expected)
+        on_exit(finalize_at_exit, NULL);
+    is_expected = true;
+}
+
+void rucx_note_mpi_start(void)
+{
+    program_uses_mpi = !is_called_from("oshmem_shmem_init");
+    expect_exit();
+}
+
+static int finalized(int *flag)
+{
+    int code = hosts_finalized(flag);
+    if (code == MPI_SUCCESS && is_put_off)
+        *flag = true;
+    return code;
+}
+
+static int init_for_program(int argc, char **argv, int requested, int *provided, bool may_repeat)
+{
+    if (program_uses_mpi || is_put_off || !shmem_uses_mpi)
+        return ompi_mpi_init(argc, argv, requested, provided, may_repeat);
+    program_uses_mpi = true;
+    *provided = ompi_mpi_thread_provided;
+    return MPI_SUCCESS;
+}
+
+static int finalize_for_program(void)
+{
+    program_uses_mpi = false;
+    if (!shmem_uses_mpi)
+        return ompi_mpi_finalize();
+    is_put_off = true;
+    if (!hosts_finalized)
+        hosts_finalized = rucx_redirect(RUCX_LIBMPI, "PMPI_Finalized", finalized);
+    return MPI_SUCCESS;
+}
+
+static int finalize_for_shmem(void)
+{
+    shmem_uses_mpi = is_put_off = false;
+    if (!program_uses_mpi)
+        return ompi_mpi_finalize();
+    /* While MPI runs, the host's exit handler would free its communicator once more. */
+    rucx_shmem_disown();
+    return MPI_SUCCESS;
+}
+
+void rucx_share_mpi(void)
+{
+    shmem_uses_mpi = true;
+    process = getpid();
+    expect_exit();
+    rucx_rebind(RUCX_LIBMPI, "ompi_mpi_init", init_for_program);
+    rucx_rebind(RUCX_LIBMPI, "ompi_mpi_finalize", finalize_for_program);
+    rucx_rebind(RUCX_LIBOSHMEM, "ompi_mpi_finalize", finalize_for_shmem);
+}

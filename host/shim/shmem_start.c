@@ -1,0 +1,61 @@
+/* Keeps the host's start-up from refusing the heap's size, and from taking the program's signals. */
+#include "shmem_parts.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#include "ompi/runtime/mpiruntime.h"
+#include "opal/mca/base/mca_base_var.h"
+
+#include "imports.h"
+
+/* The SPML's framework has yet to register this parameter, and will do so in the same way. */
+static bool job_asks_for_rucx(void)
+{
+    static char *selection;
+    int index = mca_base_var_register("oshmem", "spml", NULL, NULL, NULL, MCA_BASE_VAR_TYPE_STRING, NULL,
+                                      0, MCA_BASE_VAR_FLAG_SETTABLE, OPAL_INFO_LVL_2,
+                                      MCA_BASE_VAR_SCOPE_ALL_EQ, &selection);
+    bool is_ours = index >= 0 && selection && strcmp(selection, "rucx") == 0;
+    mca_base_var_deregister(index);
+    return is_ours;
+}
+
+/* Stands for liboshmem's getenv. The SPML reads these variables itself. The host would read them first,
+ * and fail without naming them on the fractions that the standard allows. */
+static char *getenv_but_heap_size(const char *name)
+{
+    bool is_heap_size = strcmp(name, SHMEM_HEAP_SIZE) == 0 || strcmp(name, OSHMEM_ENV_SYMMETRIC_SIZE) == 0;
+    return is_heap_size ? NULL : getenv(name);
+}
+
+/* Stands for liboshmem's signal, by which shmem_init takes SIGTERM and SIGUSR1 and never needs them. */
+static sighandler_t handle_if_unhandled(int number, sighandler_t handler)
+{
+    struct sigaction current;
+    bool is_handled = sigaction(number, NULL, &current) == 0 && current.sa_handler != SIG_DFL;
+    return is_handled ? current.sa_handler : signal(number, handler);
+}
+
+/* The PML's framework or coll's loads this library while MPI starts, which is before any SPML. */
+void rucx_prepare_for_shmem(void)
+{
+    if (ompi_mpi_state != OMPI_MPI_STATE_INIT_STARTED || !rucx_loaded_library(RUCX_LIBOSHMEM, 0) ||
+        !job_asks_for_rucx())
+        return;
+    rucx_note_mpi_start();
+    rucx_rebind(RUCX_LIBOSHMEM, "getenv", getenv_but_heap_size);
+    /* UCX takes SIGSEGV and SIGHUP, among others, as soon as a component such as osc/ucx is loaded. */
+    setenv("UCX_ERROR_SIGNALS", "", false);
+    setenv("UCX_DEBUG_SIGNO", "0", false);
+}
+
+void rucx_exclude_rivals(void)
+{
+    /* No other atomic component works with this SPML. Another sshmem does, but only by frames. */
+    const char *sshmem = getenv("OMPI_MCA_sshmem");
+    if (!sshmem || !*sshmem || (*sshmem == '^' ? !strstr(sshmem, "rucx") : strstr(sshmem, "ucx") != NULL))
+        setenv("OMPI_MCA_sshmem", "rucx", true);
+    setenv("OMPI_MCA_atomic", "rucx", true);
+    rucx_rebind(RUCX_LIBOSHMEM, "signal", handle_if_unhandled);
+}

@@ -1,0 +1,50 @@
+//! Sends calls between loaded libraries elsewhere, for faults of the host that lie outside every
+//! component's slots. Only the dynamic loader's tables change, and no code.
+//!
+//! The functions share one safety condition: the replacement has the signature of the routine that it
+//! stands for, and may be called until the process ends. They do nothing if the name is absent.
+
+use std::ffi::{CStr, c_char, c_void};
+
+/// The program and all its libraries, but not this one.
+pub const EVERY_FILE: &CStr = c"";
+pub const LIBMPI: &CStr = c"libmpi.so";
+pub const LIBOSHMEM: &CStr = c"liboshmem.so";
+
+/// The address of a function.
+pub type Routine = *const c_void;
+
+// SAFETY: the declarations match those of `shim/imports.h`.
+unsafe extern "C" {
+    fn rucx_rebind(library: *const c_char, name: *const c_char, replacement: Routine);
+    fn rucx_redirect(library: *const c_char, name: *const c_char, replacement: Routine) -> Routine;
+    fn rucx_supply(name: *const c_char, routine: Routine);
+}
+
+/// Has the library's own calls of `name` go to the replacement. `library` is the start of a file's name.
+///
+/// # Safety
+/// See the module.
+pub unsafe fn rebind(library: &CStr, name: &CStr, replacement: Routine) {
+    // SAFETY: as the caller promises.
+    unsafe { rucx_rebind(library.as_ptr(), name.as_ptr(), replacement) }
+}
+
+/// Has all that would reach the library's routine go to the replacement, under any of its names, from
+/// any file and through `dlsym`. Calls that a profiler takes stay its own. Returns the routine, or null.
+///
+/// # Safety
+/// See the module.
+pub unsafe fn redirect(library: &CStr, name: &CStr, replacement: Routine) -> Routine {
+    // SAFETY: as the caller promises.
+    unsafe { rucx_redirect(library.as_ptr(), name.as_ptr(), replacement) }
+}
+
+/// Defines `name` for the weak references that the loader has left null.
+///
+/// # Safety
+/// See the module.
+pub unsafe fn supply(name: &CStr, routine: Routine) {
+    // SAFETY: as the caller promises.
+    unsafe { rucx_supply(name.as_ptr(), routine) }
+}
