@@ -4,6 +4,7 @@
 //! its children inherit. So ours lie above both. A descriptor stays valid beyond the soft limit, which
 //! is therefore raised only for the instant in which one is made.
 
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -91,9 +92,9 @@ pub(crate) fn open(mut make: impl FnMut() -> Result<OwnedFd>) -> Result<OwnedFd>
 }
 
 /// The same for one that is closed again at once, and so may lie anywhere.
-pub(crate) fn open_briefly<T>(mut make: impl FnMut() -> Result<T>) -> Result<T> {
+pub(crate) fn open_briefly<T>(mut make: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     match make() {
-        Err(Errno::MFILE) => with_hard_limit(|_| make()),
+        Err(cause) if cause.raw_os_error() == Some(libc::EMFILE) => with_hard_limit(|_| make()),
         other => other,
     }
 }

@@ -44,6 +44,8 @@ pub(crate) fn cure(cause: &io::Error) -> Option<String> {
         ),
         libc::ENFILE => "raise fs.file-max".to_owned(),
         libc::EFBIG => "raise `ulimit -f`".to_owned(),
+        // Rings are reserved in advance, and sockets are watched by epoll.
+        libc::ENOSPC => "free some memory, or raise fs.epoll.max_user_watches".to_owned(),
         libc::ENOMEM => memory_cure(),
         _ => return None,
     })

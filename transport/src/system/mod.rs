@@ -14,7 +14,7 @@ use std::thread::{Builder, JoinHandle};
 pub(crate) use epoll::ready_events;
 pub(crate) use socket::Socket;
 
-/// Starts a thread that takes none of the program's signals.
+/// Starts a thread that takes none of the program's signals, except for its own faults.
 pub(crate) fn spawn(
     name: &str,
     work: impl FnOnce() + Send + 'static,
@@ -23,6 +23,8 @@ pub(crate) fn spawn(
     // SAFETY: each set is written before it is read. A new thread inherits its maker's mask.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
+        libc::sigdelset(all.as_mut_ptr(), libc::SIGSEGV);
+        libc::sigdelset(all.as_mut_ptr(), libc::SIGBUS);
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
         let thread = Builder::new().name(name.to_owned()).spawn(work);
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());

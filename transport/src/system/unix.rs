@@ -60,10 +60,11 @@ pub fn receive_file(socket: impl AsFd, into: &mut [u8]) -> Result<(usize, Option
             _ => None,
         });
         match file {
-            None if received.flags.contains(ReturnFlags::CTRUNC) => Err(Errno::MFILE),
+            None if received.flags.contains(ReturnFlags::CTRUNC) => Err(Errno::MFILE.into()),
             file => Ok((received.bytes, file)),
         }
-    })?;
+    });
+    let received = received.map_err(|cause| Errno::from_io_error(&cause).unwrap_or(Errno::IO))?;
     let _ = net::recv(&socket, &mut [0u8; 1], RecvFlags::DONTWAIT);
     Ok(received)
 }

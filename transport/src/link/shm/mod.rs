@@ -1,9 +1,11 @@
 //! The `shm` link: one ring for each direction between two processes, made on first use.
 
+mod acceptor;
 mod bulk;
 mod cma;
 mod gate;
 mod inbound;
+mod offer;
 mod ring;
 #[cfg(all(test, loom))]
 mod ring_model;
@@ -16,13 +18,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use rucx_params::{Config, LinkKind};
+use rustix::process::{Resource, getrlimit};
 
 use self::bulk::BulkWriter;
 use self::inbound::{Inbound, Moment};
-use self::ring::{Memory, Writer};
+use self::ring::Writer;
 use self::segment::Segment;
 pub(super) use self::wireup::ELSEWHERE;
-use self::wireup::{Greeting, Wireup};
+use self::wireup::Wireup;
 use super::{ClaimTable, Class, Denied, Full, Inbox, Lane, Link, Route, Side, TINY_FRAME};
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
@@ -46,8 +49,6 @@ struct Outgoing {
     /// Lines that data frames leave free.
     control_reserve: usize,
     socket: Socket,
-    /// Present until the peer's socket has taken the ring; nothing is sent before that.
-    greeting: Option<Box<Greeting>>,
     /// A send has found no room since the last sleep.
     was_full: bool,
     /// Where the writer stood when the peer was last heard.
@@ -128,7 +129,9 @@ pub(super) struct Shm {
 
 fn ring_size(fixed: Option<usize>, rings: usize) -> usize {
     let fair_share = (RING_BUDGET / rings).min(LARGEST_AUTO_RING);
-    let size = fixed.unwrap_or(fair_share) / PAGE * PAGE;
+    // A ring is a file, if one with no name.
+    let largest_file = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX) as usize;
+    let size = fixed.unwrap_or(fair_share.min(largest_file)) / PAGE * PAGE;
     size.clamp(*segment::SIZES.start(), *segment::SIZES.end())
 }
 
@@ -150,7 +153,7 @@ impl Shm {
             peers: Vec::new(),
             readers: Vec::new(),
             inbound: Inbound::default(),
-            wireup: Wireup::new(poller, local_peers),
+            wireup: Wireup::new(config, poller),
             fixed_ring_size: config.shm_ring_size,
             local_peers,
         }
@@ -158,8 +161,8 @@ impl Shm {
 
     /// Spawned and connected jobs bring more peers than were expected, and their rings shrink.
     fn next_ring_size(&self) -> usize {
-        let rings = self.local_peers.max(self.readers.len() + 1);
-        ring_size(self.fixed_ring_size, rings)
+        let rings = self.readers.len() + self.wireup.offer_count() + 1;
+        ring_size(self.fixed_ring_size, rings.max(self.local_peers))
     }
 
     fn peer(&mut self, peer: Endpoint) -> &mut Peer {
@@ -171,8 +174,7 @@ impl Shm {
 
     #[inline(always)]
     fn ready_ring(&mut self, peer: Endpoint) -> Option<&mut Outgoing> {
-        let outgoing = self.peers.get_mut(peer.index())?.outgoing.as_mut()?;
-        outgoing.greeting.is_none().then_some(outgoing)
+        self.peers.get_mut(peer.index())?.outgoing.as_mut()
     }
 
     fn for_full_rings(&mut self, mut visit: impl FnMut(&mut Outgoing)) {
@@ -229,8 +231,9 @@ impl Shm {
 
 impl Link for Shm {
     fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
-        let lines = self.open_outgoing(peer, address)?.writer.memory().lines();
-        Ok(route(lines))
+        let size = self.next_ring_size();
+        self.offer_ring(peer, address, size)?;
+        Ok(route(segment::lines_in(size)))
     }
 
     fn watches(&self, peer: Endpoint) -> bool {
@@ -239,7 +242,7 @@ impl Link for Shm {
 
     /// The peer learns of it when the sockets close.
     fn disconnect(&mut self, peer: Endpoint) {
-        if self.close_gates(peer) {
+        if self.close_gates(peer) | self.wireup.withdraw_offer(peer) {
             self.give_up(peer, "this rank has given it up".to_owned());
         }
     }
@@ -333,6 +336,10 @@ impl Link for Shm {
     #[inline(always)]
     fn expects(&self, peer: Endpoint) -> bool {
         self.inbound.quiet_place(peer).is_none()
+    }
+
+    fn next_warning(&mut self) -> Option<String> {
+        self.wireup.warning.take()
     }
 
     fn reaches_memory(&mut self, peer: Endpoint) -> bool {

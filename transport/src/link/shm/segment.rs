@@ -11,6 +11,7 @@ use super::gate::Gate;
 use super::ring::{HEAD, LINE, Memory};
 use crate::link::ClaimTable;
 use crate::memory::sealed_file;
+use crate::system::descriptors;
 
 pub(super) const SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=16 << 20;
 
@@ -71,7 +72,7 @@ pub(super) struct Segment {
 impl Segment {
     /// Reserves every page now, so that a shortage is an error and never a SIGBUS.
     pub fn create(size: usize) -> io::Result<(Self, OwnedFd)> {
-        let file = sealed_file("rucx-ring", size)?;
+        let file = descriptors::open_briefly(|| sealed_file("rucx-ring", size))?;
         rustix::io::retry_on_intr(|| {
             fs::fallocate(&file, FallocateFlags::empty(), 0, size as u64)
         })?;

@@ -31,6 +31,12 @@ pub(super) fn connect(socket: &Socket, name: u64) -> Result<()> {
     }
 }
 
+/// Whether nobody here listens at `name`, found with no further descriptor: the kernel looks the name up
+/// before it objects that a listener cannot connect.
+pub(super) fn is_absent(own_listener: &Socket, name: u64) -> bool {
+    connect(own_listener, name) == Err(Errno::CONNREFUSED)
+}
+
 pub(super) fn accept(listener: &Socket) -> Result<Socket> {
     Socket::open(|| net::accept_with(listener, FLAGS))
 }
@@ -42,9 +48,9 @@ pub(super) fn nudge(socket: &Socket) {
     let _ = net::send(socket, &[0], SendFlags::NOSIGNAL);
 }
 
-/// Takes one wake-up off the socket; the poller reports any others.
-pub(super) fn take_nudge(socket: &Socket) {
-    let _ = net::recv(socket, &mut [0u8; 1], RecvFlags::empty());
+/// Takes one wake-up off the socket, if it has one; the poller reports any others.
+pub(super) fn take_nudge(socket: &Socket) -> bool {
+    net::recv(socket, &mut [0u8; 1], RecvFlags::empty()).is_ok_and(|(len, _)| len > 0)
 }
 
 pub(super) fn has_hung_up(socket: &Socket) -> bool {

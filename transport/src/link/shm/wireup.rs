@@ -6,44 +6,41 @@
 
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use rucx_params::LinkKind;
+use rucx_params::{Config, LinkKind};
 use rustix::event::epoll;
 use rustix::io::Errno;
 
+use super::acceptor::{self, Acceptor, Arrival};
+use super::offer::{Handed, Obstacle, Offer};
 use super::ring::{Memory, Writer};
-use super::segment::Segment;
-use super::{Outgoing, Peer, Shm, cma, socket};
+use super::{Outgoing, Shm, cma, socket};
 use crate::address::{Address, Endpoint, ShmAddress};
 use crate::error::Error;
 use crate::link::{HANGUP_GRACE, Inbox};
-use crate::system::{Socket, ready_events, unix};
+use crate::system::limits::is_shortage;
+use crate::system::{Socket, descriptors, ready_events};
 
-/// Connections that may be open without having presented the key, beyond one per local peer.
-const SPARE_STRANGERS: usize = 128;
-const KEY_LEN: usize = 16;
 /// Why a peer cannot be reached whose socket does not exist here.
 pub(in crate::link) const ELSEWHERE: &str = "it has ended, or it runs on another host or in another network namespace, where the shm link does not reach";
 
 /// What a descriptor in the poller stands for.
 #[derive(Clone, Copy)]
-enum Watched {
-    Listener,
-    Stranger(i32),
+pub(super) enum Watched {
+    Acceptor,
     Incoming(Endpoint),
     Outgoing(Endpoint),
 }
 
 impl Watched {
-    fn encode(self) -> epoll::EventData {
+    pub fn encode(self) -> epoll::EventData {
         let (kind, number) = match self {
-            Self::Listener => (1, 0),
-            Self::Stranger(descriptor) => (2, descriptor as u32),
-            Self::Incoming(peer) => (3, peer.0),
-            Self::Outgoing(peer) => (4, peer.0),
+            Self::Acceptor => (1, 0),
+            Self::Incoming(peer) => (2, peer.0),
+            Self::Outgoing(peer) => (3, peer.0),
         };
         epoll::EventData::new_u64(kind << 32 | u64::from(number))
     }
@@ -51,31 +48,29 @@ impl Watched {
     fn decode(data: epoll::EventData) -> Option<Self> {
         let number = data.u64() as u32;
         match data.u64() >> 32 {
-            1 => Some(Self::Listener),
-            2 => Some(Self::Stranger(number as i32)),
-            3 => Some(Self::Incoming(Endpoint(number))),
-            4 => Some(Self::Outgoing(Endpoint(number))),
+            1 => Some(Self::Acceptor),
+            2 => Some(Self::Incoming(Endpoint(number))),
+            3 => Some(Self::Outgoing(Endpoint(number))),
             _ => None,
         }
     }
 }
 
-pub(super) struct Greeting {
-    to: Address,
-    listener: u64,
-    ring: OwnedFd,
-}
-
 pub(super) struct Wireup {
     poller: Arc<OwnedFd>,
-    listener: Option<Socket>,
-    /// Boxed so that it stays where the address says it is.
-    key: Box<[u8; KEY_LEN]>,
+    acceptor: Option<Acceptor>,
     own_address: Vec<u8>,
-    strangers: Vec<Socket>,
-    max_strangers: usize,
-    /// Peers whose greeting has yet to be sent.
-    greeting: Vec<Endpoint>,
+    offers: Vec<Offer>,
+    /// Rings that have been sent to a reader that has yet to accept, and how many there may be. Stopped
+    /// readers then cannot use up the descriptors in flight that the running ones need.
+    unaccepted: Vec<Endpoint>,
+    max_unaccepted: usize,
+    /// How long a shortage may last; zero is for ever.
+    patience: Duration,
+    /// Since when a shortage has kept a connection from being accepted.
+    short_since: Option<Instant>,
+    has_warned: bool,
+    pub warning: Option<String>,
     /// Peers that no ring could be given to, and why.
     unreachable: Vec<(Endpoint, String)>,
     /// When each peer is to be given up, and why.
@@ -83,15 +78,18 @@ pub(super) struct Wireup {
 }
 
 impl Wireup {
-    pub fn new(poller: Arc<OwnedFd>, local_peers: usize) -> Self {
+    pub fn new(config: &Config, poller: Arc<OwnedFd>) -> Self {
         Self {
             poller,
-            listener: None,
-            key: Box::default(),
+            acceptor: None,
             own_address: Vec::new(),
-            strangers: Vec::new(),
-            max_strangers: local_peers + SPARE_STRANGERS,
-            greeting: Vec::new(),
+            offers: Vec::new(),
+            unaccepted: Vec::new(),
+            max_unaccepted: usize::MAX,
+            patience: config.peer_timeout,
+            short_since: None,
+            has_warned: false,
+            warning: None,
             unreachable: Vec::new(),
             hangups: VecDeque::new(),
         }
@@ -103,8 +101,18 @@ impl Wireup {
         self.unreachable.push((peer, cause));
     }
 
-    fn watch(&self, socket: &Socket, what: Watched) -> Result<(), Errno> {
-        epoll::add(&*self.poller, socket, what.encode(), epoll::EventFlags::IN)
+    pub fn offer_count(&self) -> usize {
+        self.offers.len()
+    }
+
+    /// Returns whether the peer had been offered a ring.
+    pub fn withdraw_offer(&mut self, peer: Endpoint) -> bool {
+        let at = self.offers.iter().position(|offer| offer.peer == peer);
+        at.map(|at| self.offers.remove(at)).is_some()
+    }
+
+    fn has_waited_enough(&self, since: Instant, now: Instant) -> bool {
+        !self.patience.is_zero() && now >= since + self.patience
     }
 
     /// Closing is not enough, since a child that is about to call `exec` may hold the socket open.
@@ -116,18 +124,20 @@ impl Wireup {
 impl Shm {
     /// Starts accepting rings, and says in `address` where.
     pub fn listen(&mut self, address: &mut Address, single_copy: bool) -> Result<(), Error> {
-        let failed = |cause| Error::system("listen for shared-memory peers", cause);
         let name = u64::from_ne_bytes(crate::address::random()?);
-        let listener = socket::listen(name).map_err(failed)?;
-        self.wireup
-            .watch(&listener, Watched::Listener)
-            .map_err(failed)?;
-        self.wireup.listener = Some(listener);
-        *self.wireup.key = address.key;
+        let poller = self.wireup.poller.clone();
+        let mut acceptor = Acceptor::new(name, address.key, self.local_peers, poller)
+            .map_err(|cause| Error::system("listen for shared-memory peers", cause))?;
+        if acceptor::is_crowded(self.local_peers) {
+            acceptor.accept_in_background();
+            let ranks = self.local_peers + 1;
+            self.wireup.max_unaccepted = descriptors::ceiling() as usize / 2 / ranks;
+        }
         address.shm = Some(ShmAddress {
             socket: name,
-            key_location: self.wireup.key.as_ptr().expose_provenance() as u64,
+            key_location: acceptor.key_location(),
         });
+        self.wireup.acceptor = Some(acceptor);
         if single_copy {
             cma::admit_siblings();
         }
@@ -139,73 +149,90 @@ impl Shm {
         self.wireup.own_address = address.encode();
     }
 
-    pub(super) fn open_outgoing(
+    /// Hands the peer a ring, now or as soon as that is possible.
+    pub(super) fn offer_ring(
         &mut self,
         peer: Endpoint,
         to: &Address,
-    ) -> Result<&Outgoing, String> {
+        size: usize,
+    ) -> Result<(), String> {
         let listener = to.shm.ok_or("its tls parameter leaves out shm")?.socket;
-        let socket =
-            socket::open().map_err(|cause| Error::system("open a socket", cause).to_string())?;
-        // Most peers of a large job are elsewhere, and get no ring.
-        if socket::connect(&socket, listener) == Err(Errno::CONNREFUSED) {
-            return Err(ELSEWHERE.to_owned());
+        let mut offer = Offer::new(peer, to, listener, size);
+        let is_absent = |acceptor: &Acceptor| socket::is_absent(acceptor.listener(), listener);
+        match self.advance(&mut offer) {
+            Ok(()) => return Ok(()),
+            Err(Obstacle::Reader) => {}
+            Err(Obstacle::System(_, cause)) if is_shortage(&cause) => {
+                if self.wireup.acceptor.as_ref().is_some_and(is_absent) {
+                    return Err(ELSEWHERE.to_owned());
+                }
+            }
+            Err(Obstacle::System(action, cause)) => {
+                return Err(Error::system(action, cause).to_string());
+            }
+            Err(Obstacle::Absent) => return Err(ELSEWHERE.to_owned()),
         }
-        let (segment, ring) = Segment::create(self.next_ring_size())
-            .map_err(|cause| Error::system("make a shared-memory ring", cause).to_string())?;
-        self.peer(peer).outgoing = Some(Outgoing {
+        self.wireup.offers.push(offer);
+        Ok(())
+    }
+
+    fn advance(&mut self, offer: &mut Offer) -> Result<(), Obstacle> {
+        let (peer, wireup) = (offer.peer, &mut self.wireup);
+        let may_wait = wireup.unaccepted.len() < wireup.max_unaccepted;
+        let Handed {
+            socket,
+            segment,
+            is_accepted,
+        } = offer.advance(&wireup.own_address, may_wait)?;
+        let (what, flags) = (Watched::Outgoing(peer).encode(), epoll::EventFlags::IN);
+        epoll::add(&*wireup.poller, &socket, what, flags)
+            .map_err(|cause| Obstacle::System("watch its socket", cause.into()))?;
+        wireup.unaccepted.extend((!is_accepted).then_some(peer));
+        self.readers.push(peer);
+        let state = self.peer(peer);
+        state.memory.identify(&socket, &offer.to);
+        state.outgoing = Some(Outgoing {
             control_reserve: segment.lines() / 16,
             writer: Writer::new(segment),
             socket,
-            greeting: Some(Box::new(Greeting {
-                to: to.clone(),
-                listener,
-                ring,
-            })),
             was_full: false,
             turn_start: 0,
             turn_was_short: true,
             bulk: Default::default(),
         });
-        self.readers.push(peer);
-        self.greet(peer)?;
-        Ok(self.peers[peer.index()]
-            .outgoing
-            .as_ref()
-            .expect("a ring that was just made"))
+        Ok(())
     }
 
-    /// Hands the ring over, or leaves that for later if the kernel has no room for it now.
-    fn greet(&mut self, peer: Endpoint) -> Result<(), String> {
-        let Peer {
-            outgoing: slot,
-            memory,
-        } = &mut self.peers[peer.index()];
-        let Some(outgoing) = slot else { return Ok(()) };
-        let Some(greeting) = &outgoing.greeting else {
-            return Ok(());
-        };
-        let text = [&greeting.to.key[..], &self.wireup.own_address].concat();
-        let sent = socket::connect(&outgoing.socket, greeting.listener)
-            .and_then(|()| unix::send_file(&outgoing.socket, None, &text, greeting.ring.as_fd()))
-            .and_then(|()| self.wireup.watch(&outgoing.socket, Watched::Outgoing(peer)));
-        match sent {
-            Ok(()) => {
-                memory.identify(&outgoing.socket, &greeting.to);
-                outgoing.greeting = None;
-            }
-            // A user may have only as many descriptors in flight as it may have open.
-            Err(Errno::AGAIN | Errno::TOOMANYREFS) => self.wireup.greeting.push(peer),
-            Err(cause) => {
-                *slot = None;
-                self.readers.retain(|&reader| reader != peer);
-                return Err(match cause {
-                    Errno::CONNREFUSED => ELSEWHERE.to_owned(),
-                    _ => Error::system("hand it a ring", cause).to_string(),
-                });
+    fn renew_offers(&mut self, now: Instant) {
+        for mut offer in std::mem::take(&mut self.wireup.offers) {
+            let (action, cause) = match self.advance(&mut offer) {
+                Ok(()) => continue,
+                Err(Obstacle::Reader) => {
+                    offer.short_since = None;
+                    self.wireup.offers.push(offer);
+                    continue;
+                }
+                Err(Obstacle::Absent) => {
+                    self.wireup.give_up(offer.peer, ELSEWHERE.to_owned());
+                    continue;
+                }
+                Err(Obstacle::System(action, cause)) => (action, cause),
+            };
+            let wireup = &mut self.wireup;
+            let since = *offer.short_since.get_or_insert(now);
+            if is_shortage(&cause) && !wireup.has_waited_enough(since, now) {
+                wireup.offers.push(offer);
+            } else if cause.raw_os_error() == Some(libc::ETOOMANYREFS) {
+                // Other processes hold them, and may be computing.
+                if !std::mem::replace(&mut wireup.has_warned, true) {
+                    let error = Error::system("hand a peer a ring", cause);
+                    wireup.warning = Some(format!("{error}; still trying"));
+                }
+                wireup.offers.push(offer);
+            } else {
+                wireup.give_up(offer.peer, Error::system(action, cause).to_string());
             }
         }
-        Ok(())
     }
 
     pub(super) fn tend_sockets(
@@ -213,44 +240,25 @@ impl Shm {
         now: Instant,
         inbox: &mut impl Inbox,
     ) -> Result<(), Error> {
-        for peer in std::mem::take(&mut self.wireup.greeting) {
-            if let Err(cause) = self.greet(peer) {
-                self.wireup.give_up(peer, cause);
-            }
-        }
-        let given_up = self.wireup.unreachable.drain(..);
-        self.wireup
-            .hangups
-            .extend(given_up.map(|(peer, cause)| (now + HANGUP_GRACE, peer, cause)));
         let mut space = [MaybeUninit::uninit(); 64];
         let events = match ready_events(&*self.wireup.poller, &mut space) {
             Ok(events) => events,
             Err(Errno::INTR) => return Ok(()),
             Err(cause) => return Err(Error::system("poll the shared-memory sockets", cause)),
         };
+        let mut has_callers = self.wireup.short_since.is_some();
         for event in events {
             let hung_up =
                 { event.flags }.intersects(epoll::EventFlags::HUP | epoll::EventFlags::ERR);
             let (peer, socket) = match Watched::decode(event.data) {
                 Some(Watched::Incoming(peer)) => (peer, self.inbound.get(peer).map(|i| &i.socket)),
-                Some(Watched::Outgoing(peer)) => (
-                    peer,
-                    self.peers[peer.index()]
-                        .outgoing
-                        .as_ref()
-                        .map(|o| &o.socket),
-                ),
-                Some(Watched::Listener) => {
-                    self.accept_all(inbox)?;
-                    continue;
+                Some(Watched::Outgoing(peer)) => {
+                    self.wireup.unaccepted.retain(|&reader| reader != peer);
+                    let ring = self.peers[peer.index()].outgoing.as_ref();
+                    (peer, ring.map(|o| &o.socket))
                 }
-                Some(Watched::Stranger(descriptor)) => {
-                    let strangers = &mut self.wireup.strangers;
-                    if let Some(at) = strangers.iter().position(|s| s.number() == descriptor) {
-                        let socket = strangers.remove(at);
-                        self.wireup.unwatch(&socket);
-                        self.hear(socket, inbox)?;
-                    }
+                Some(Watched::Acceptor) => {
+                    has_callers = true;
                     continue;
                 }
                 None => continue,
@@ -266,84 +274,77 @@ impl Shm {
                     // Its process id may now be given to another process.
                     self.peer(peer).memory = cma::Access::Refused;
                 }
-                Some(socket) => socket::take_nudge(socket),
+                Some(socket) => _ = socket::take_nudge(socket),
                 None => {}
             }
         }
-        while self
-            .wireup
+        let outcome = match has_callers {
+            true => self.admit_arrivals(now, inbox),
+            false => Ok(()),
+        };
+        self.renew_offers(now);
+        let given_up = self.wireup.unreachable.drain(..);
+        self.wireup
             .hangups
-            .front()
-            .is_some_and(|(due, ..)| *due <= now)
+            .extend(given_up.map(|(peer, cause)| (now + HANGUP_GRACE, peer, cause)));
+        // The last ring of a peer that has ended may be among those that wait to be accepted.
+        let is_waiting = self.wireup.short_since.is_some() && outcome.is_ok();
+        while !is_waiting
+            && (self.wireup.hangups.front()).is_some_and(|(due, ..)| *due <= now)
             && let Some((_, peer, cause)) = self.wireup.hangups.pop_front()
         {
             self.drop_peer(peer, cause, inbox);
         }
-        Ok(())
+        outcome
     }
 
-    fn accept_all(&mut self, inbox: &mut impl Inbox) -> Result<(), Error> {
-        while let Some(listener) = &self.wireup.listener {
-            // A peer greets right after it connects. Only those that stay mute are dropped.
-            if self.wireup.strangers.len() >= self.wireup.max_strangers {
-                let oldest = self.wireup.strangers.remove(0);
-                self.wireup.unwatch(&oldest);
-            }
-            match socket::accept(listener) {
-                Ok(socket) => self.hear(socket, inbox)?,
-                Err(Errno::AGAIN | Errno::INTR | Errno::CONNABORTED) => break,
-                Err(cause) => return Err(Error::system("accept a shared-memory peer", cause)),
-            }
-        }
-        Ok(())
-    }
-
-    /// Reads a connection's greeting. Whoever lacks the key is dropped without a word.
-    fn hear(&mut self, socket: Socket, inbox: &mut impl Inbox) -> Result<(), Error> {
-        let failed = |cause| Error::system("watch a shared-memory peer", cause);
-        let mut text = [0; KEY_LEN + Address::MAX_LEN];
-        let (len, ring) = match unix::receive_file(&socket, &mut text) {
-            Ok(greeting) => greeting,
-            Err(Errno::AGAIN | Errno::INTR) => {
-                self.wireup
-                    .watch(&socket, Watched::Stranger(socket.number()))
-                    .map_err(failed)?;
-                self.wireup.strangers.push(socket);
-                return Ok(());
-            }
-            Err(_) => return Ok(()),
-        };
-        let Some(address) = text[..len].strip_prefix(&self.wireup.key[..]) else {
+    fn admit_arrivals(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+        let Some(acceptor) = &self.wireup.acceptor else {
             return Ok(());
         };
-        let address = Address::decode(address)?;
-        let peer = inbox.introduce(address.clone());
-        let ring = ring.ok_or_else(|| Errno::MFILE.into());
-        match ring.and_then(|ring| Segment::attach(&ring)) {
-            Ok(_) if self.inbound.get(peer).is_some() => {
-                self.drop_peer(peer, "two processes have its name".to_owned(), inbox);
-            }
-            Ok(segment) => {
-                self.wireup
-                    .watch(&socket, Watched::Incoming(peer))
-                    .map_err(failed)?;
-                self.peer(peer).memory.identify(&socket, &address);
-                self.inbound.insert(peer, segment, socket);
-            }
-            Err(cause) => {
-                self.drop_peer(
-                    peer,
-                    Error::system("map its ring", cause).to_string(),
-                    inbox,
-                );
+        let (arrivals, gathered) = acceptor.take_arrivals();
+        let mut outcome = Ok(());
+        for arrival in arrivals {
+            outcome = outcome.and(self.admit(arrival, inbox));
+        }
+        let since = self.wireup.short_since.take().unwrap_or(now);
+        if let Err(cause) = gathered {
+            self.wireup.short_since = Some(since);
+            if !is_shortage(&cause.into()) || self.wireup.has_waited_enough(since, now) {
+                return Err(Error::system("accept a shared-memory peer", cause));
             }
         }
+        outcome
+    }
+
+    fn admit(&mut self, arrival: Arrival, inbox: &mut impl Inbox) -> Result<(), Error> {
+        let (socket, wireup) = (arrival.socket, &self.wireup);
+        let address = Address::decode(&arrival.address).inspect_err(|_| wireup.unwatch(&socket))?;
+        let peer = inbox.introduce(address.clone());
+        let (what, flags) = (Watched::Incoming(peer).encode(), epoll::EventFlags::IN);
+        let ring = arrival.ring.and_then(|segment| {
+            epoll::modify(&*wireup.poller, &socket, what, flags)?;
+            Ok(segment)
+        });
+        let cause = match ring {
+            Ok(_) if self.inbound.get(peer).is_some() => "it has sent a second ring".to_owned(),
+            Ok(segment) => {
+                self.peer(peer).memory.identify(&socket, &address);
+                self.inbound.insert(peer, segment, socket);
+                return Ok(());
+            }
+            Err(cause) => Error::system("map its ring", cause).to_string(),
+        };
+        wireup.unwatch(&socket);
+        self.drop_peer(peer, cause, inbox);
         Ok(())
     }
 
     /// Delivers what the peer had written, frees its rings and reports it lost.
     fn drop_peer(&mut self, peer: Endpoint, cause: String, inbox: &mut impl Inbox) {
         self.close_gates(peer);
+        self.wireup.withdraw_offer(peer);
+        self.wireup.unaccepted.retain(|&reader| reader != peer);
         if let Some(mut incoming) = self.inbound.remove(peer) {
             self.wireup.unwatch(&incoming.socket);
             incoming.deliver_all(inbox);
