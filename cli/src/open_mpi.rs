@@ -128,6 +128,12 @@ impl OpenMpi {
         }
     }
 
+    /// Those of btl/tcp, whether or not jobs load it.
+    pub fn btl_tcp_parameters(&self) -> Result<Listing, Error> {
+        let mut question = self.ompi_info("--param btl tcp");
+        ask(question.env_remove(variable(COMPONENT_PATH))).map(Listing)
+    }
+
     /// Only Open MPI knows which parameter files it reads. It is slow to answer, so it is asked once.
     fn base(&self) -> Result<&Listing, Error> {
         if let Some(listing) = self.base.get() {

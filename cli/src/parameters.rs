@@ -1,12 +1,13 @@
 //! The parameters that a job started from here would have, and where each comes from.
 
+use std::cell::LazyCell;
 use std::env;
 
-use rucx_params::{Config, FILE_LISTS, PARAMS, Source};
+use rucx_params::{Config, FILE_LISTS, PARAMS, Param, Resolved, Source};
 
 use crate::error::Error;
 use crate::install::Installation;
-use crate::open_mpi;
+use crate::open_mpi::{self, Listing};
 
 pub struct InForce {
     pub config: Config,
@@ -31,32 +32,56 @@ pub enum Origin {
     File(String),
 }
 
-/// An MCA variable of ours that is set, as Open MPI has read it.
+/// An MCA variable that is set, as Open MPI has read it.
 struct Given {
     name: &'static str,
     value: String,
     place_in_file: Option<String>,
 }
 
+impl Given {
+    /// `prefix` and `name` make the variable's key in the listing.
+    fn find(listing: &Listing, prefix: &str, name: &'static str) -> Result<Option<Self>, Error> {
+        let field = |field| listing.text(&format!("{prefix}{name}:{field}"));
+        let source = field("source")?;
+        if source == "default" {
+            return Ok(None);
+        }
+        let place = source.strip_prefix("file (");
+        Ok(Some(Self {
+            name,
+            value: field("value")?,
+            place_in_file: place.and_then(|rest| rest.strip_suffix(')').map(String::from)),
+        }))
+    }
+}
+
 fn ask_open_mpi(installation: &Installation) -> Result<Vec<Given>, Error> {
     let listing = installation.pml_listing()?;
-    let mut all = Vec::new();
-    for param in PARAMS {
-        let name = param.name;
-        let field = |field| listing.text(&format!("mca:pml:rucx:param:pml_rucx_{name}:{field}"));
-        // One prefix may hold builds for two series, of which only one has been renewed.
-        let source =
-            field("source").map_err(|_| Error::OtherRelease(installation.components.clone()))?;
-        if source != "default" {
-            let place = source.strip_prefix("file (");
-            all.push(Given {
-                name,
-                value: field("value")?,
-                place_in_file: place.and_then(|rest| rest.strip_suffix(')').map(String::from)),
-            });
-        }
-    }
-    Ok(all)
+    let find = |param: &Param| Given::find(listing, "mca:pml:rucx:param:pml_rucx_", param.name);
+    let all: Result<_, _> = PARAMS
+        .iter()
+        .filter_map(|it| find(it).transpose())
+        .collect();
+    // One prefix may hold builds for two series, of which only one has been renewed.
+    all.map_err(|_| Error::OtherRelease(installation.components.clone()))
+}
+
+/// Has `resolved` follow btl/tcp's lists as a job does, and returns the one that applies.
+fn follow_btl_tcp(resolved: &mut Resolved, installation: &Installation) -> Option<Setting> {
+    let listing = LazyCell::new(|| installation.open_mpi.btl_tcp_parameters().ok());
+    let mut last_found = None;
+    resolved.follow_btl_tcp(|name| {
+        last_found = Given::find(listing.as_ref()?, "mca:btl:tcp:param:", name).ok()?;
+        Some(last_found.as_ref()?.value.clone())
+    });
+    let list = last_found.filter(|_| resolved.config.devices.follows_btl_tcp())?;
+    let in_environment = || Origin::Environment(open_mpi::variable(list.name));
+    Some(Setting {
+        name: list.name,
+        origin: list.place_in_file.map_or_else(in_environment, Origin::File),
+        value: list.value,
+    })
 }
 
 impl InForce {
@@ -74,6 +99,7 @@ impl InForce {
             Error::Parameter { cause, place }
         })?;
 
+        let btl_list = installation.and_then(|it| follow_btl_tcp(&mut resolved, it));
         let mut files = Vec::new();
         if let Some(installation) = installation {
             for variable in FILE_LISTS {
@@ -94,7 +120,7 @@ impl InForce {
         });
         Ok(Self {
             config: resolved.config,
-            settings: settings.collect(),
+            settings: settings.chain(btl_list).collect(),
             warnings: resolved.warnings,
             files,
         })

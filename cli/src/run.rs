@@ -41,7 +41,7 @@ pub fn exec_launcher(args: &[OsString], shmem: bool) -> Result<Infallible, Error
         Series::V5_0 => export_components(&host, &mut line, &mut command, &ours)?,
     }
     command.envs(search_path::for_pmix(host.series));
-    translate::for_rucx(&mut line, &mut command, shmem);
+    translate::for_rucx(&host, &mut line, &mut command, shmem);
     let mut additions = Vec::new();
     // On 5.0 the wrapper also keeps communicators from groups from hanging.
     if shmem || host.series == Series::V5_0 {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use rucx::raw::{Identity, Threading, Worker};
+use rucx::raw::{Error, Identity, Threading, Worker};
 use rucx_host::{component, layout, process};
 use rucx_params::Config;
 
@@ -31,36 +31,53 @@ pub unsafe fn threading(is_multiple: bool) -> Threading {
     }
 }
 
+fn read_parameters() -> Result<Config, Box<dyn std::error::Error>> {
+    layout::check_sizes()?;
+    let mut resolved = rucx_params::resolve(&component::parameter, &environment())?;
+    // SAFETY: components are starting, and those are btl/tcp's lists.
+    resolved.follow_btl_tcp(|name| unsafe { component::btl_tcp_setting(name) });
+    if process::rank_of(process::name()) == 0 {
+        for variable in rucx_params::FILE_LISTS {
+            // SAFETY: Open MPI registers its lists of files as strings.
+            let list = unsafe { component::host_parameter(variable) };
+            resolved.check_files(&list.unwrap_or_default());
+        }
+        resolved.warnings.iter().for_each(process::warn);
+    }
+    Ok(resolved.config)
+}
+
+/// Ends the job if a parameter is wrong. For a component that is starting.
+pub fn configure() -> Config {
+    // The hook belongs to this library's own copy of the standard library.
+    std::panic::set_hook(Box::new(|panic| {
+        process::warn(format_args!("internal error: {panic}"))
+    }));
+    read_parameters().unwrap_or_else(|reason| process::refuse(reason))
+}
+
 impl Engine {
-    /// Ends the job if the engine cannot start: another component must not silently take its place.
+    /// For a component that the job has named, so it ends the job if the engine cannot start.
     pub fn acquire(threading: Threading) -> Arc<Self> {
-        let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
-        current.upgrade().unwrap_or_else(|| {
-            let engine =
-                Arc::new(Self::start(threading).unwrap_or_else(|reason| process::refuse(reason)));
-            *current = Arc::downgrade(&engine);
-            engine
-        })
+        Self::try_acquire(configure, threading).unwrap_or_else(|reason| process::refuse(reason))
     }
 
-    fn start(threading: Threading) -> Result<Self, Box<dyn std::error::Error>> {
-        // The hook belongs to this library's own copy of the standard library.
-        std::panic::set_hook(Box::new(|panic| {
-            process::warn(format_args!("internal error: {panic}"))
-        }));
-        layout::check_sizes()?;
-        let mut resolved = rucx_params::resolve(&component::parameter, &environment())?;
+    pub fn try_acquire(
+        config: impl FnOnce() -> Config,
+        threading: Threading,
+    ) -> Result<Arc<Self>, Error> {
+        let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(engine) = current.upgrade() {
+            return Ok(engine);
+        }
+        let engine = Arc::new(Self::start(config(), threading)?);
+        *current = Arc::downgrade(&engine);
+        Ok(engine)
+    }
+
+    fn start(config: Config, threading: Threading) -> Result<Self, Error> {
         let name = process::name();
         let rank = process::rank_of(name);
-        if rank == 0 {
-            for variable in rucx_params::FILE_LISTS {
-                // SAFETY: Open MPI registers its lists of files as strings.
-                let list = unsafe { component::host_parameter(variable) };
-                resolved.check_files(&list.unwrap_or_default());
-            }
-            resolved.warnings.iter().for_each(process::warn);
-        }
-        let config = resolved.config;
         let identity = Identity {
             name,
             label: format!(

@@ -83,6 +83,15 @@ mca_pml_base_module_t *rucx_module_fill(const struct rucx_pml_calls *calls, bool
     return &module;
 }
 
+/* Whether another PML, such as pml/monitoring, stands between the program and this one. */
+bool rucx_is_wrapped(void) { return mca_pml.pml_isend != module.pml_isend; }
+
+int rucx_isend_by_host(const struct rucx_call *call, ompi_request_t **request)
+{
+    return mca_pml.pml_isend(call->buffer, call->count, call->datatype, call->peer, call->tag,
+                             MCA_PML_BASE_SEND_STANDARD, call->comm, request);
+}
+
 /* Open MPI considers only the PMLs in this array, which it frees. */
 void rucx_enter_selection(void)
 {
@@ -131,6 +140,34 @@ const char *rucx_host_param_value(const char *full_name)
         mca_base_var_get_value(index, &value, NULL, NULL) != OPAL_SUCCESS)
         return NULL;
     return value ? *value : NULL;
+}
+
+static char *given_text(int index)
+{
+    char **value = NULL;
+    mca_base_var_source_t source;
+    bool is_given = mca_base_var_get_value(index, &value, &source, NULL) == OPAL_SUCCESS &&
+                    source != MCA_BASE_VAR_SOURCE_DEFAULT && value != NULL && *value != NULL;
+    return is_given ? strdup(*value) : NULL;
+}
+
+/* A copy of one of btl/tcp's string variables, or NULL unless the user or the site has set it. Where that
+ * component is not loaded, the variable is registered for the moment, so that the host looks it up. */
+char *rucx_btl_tcp_setting(const char *full_name)
+{
+    static char *storage;
+    int index;
+    if (mca_base_var_find_by_name(full_name, &index) == OPAL_SUCCESS)
+        return given_text(index);
+    storage = NULL;
+    index = mca_base_var_register("opal", "btl", "tcp", full_name + strlen("btl_tcp_"), NULL,
+                                  MCA_BASE_VAR_TYPE_STRING, NULL, 0, MCA_BASE_VAR_FLAG_DWG, OPAL_INFO_LVL_1,
+                                  MCA_BASE_VAR_SCOPE_READONLY, &storage);
+    if (index < 0)
+        return NULL;
+    char *text = given_text(index);
+    mca_base_var_deregister(index);
+    return text;
 }
 
 bool rucx_host_flag(const char *full_name)

@@ -4,6 +4,7 @@
 #include "ompi/communicator/communicator.h"
 #include "ompi/message/message.h"
 #include "ompi/mca/pml/base/pml_base_request.h"
+#include "ompi/mca/pml/pml.h"
 
 #include "series.h"
 #include "shim.h"
@@ -17,7 +18,8 @@ void rucx_request_construct(mca_pml_base_request_t *request, const struct rucx_p
     OBJ_CONSTRUCT(&request->req_convertor, opal_convertor_t);
     request->req_addr = NULL;
     request->req_ompi.req_persistent = false;
-    request->req_ompi.req_start = calls->start;
+    /* MPI_Start calls this directly, and a PML that wraps ours must see the send. */
+    request->req_ompi.req_start = mca_pml.pml_start;
     request->req_ompi.req_free = calls->request_free;
     request->req_ompi.req_cancel = calls->request_cancel;
 }

@@ -31,6 +31,10 @@ void rucx_abort_job(void);
 void rucx_launcher_keep(void);
 void rucx_launcher_hand_back(void);
 void rucx_launcher_refresh(const char *key_of_this_life);
+uint32_t rucx_launcher_job_size(void);
+void rucx_launcher_barrier(void);
+void rucx_launcher_publish(const char *key);
+bool rucx_launcher_is_published(const char *key);
 void rucx_series_start(void *module, const struct rucx_pml_calls *calls, bool threads);
 bool rucx_series_reads_communicators(void);
 /* Whether the launcher has put more of this job's ranks on this host than it has slots. */

@@ -3,7 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::NonNull;
 
-use crate::pml::Call;
+use crate::pml::{Call, SUCCESS};
+use crate::request::Request;
 use crate::{Comm, ffi};
 
 /// `struct rucx_coll_calls`.
@@ -33,5 +34,24 @@ impl Reduction {
     pub unsafe fn combine(&self, left: *const u8, right: *mut u8) {
         // SAFETY: as the caller promises; the host's operation and type are live during the call.
         unsafe { ffi::rucx_reduction_combine(self, left, right) }
+    }
+}
+
+/// Whether another PML, such as pml/monitoring, stands in front of ours and must see each send.
+#[inline]
+pub fn is_wrapped() -> bool {
+    ffi::rucx_is_wrapped()
+}
+
+/// Starts a standard send through that one. The error is Open MPI's code.
+///
+/// # Safety
+/// As for `MPI_Isend`.
+pub unsafe fn isend_by_host(call: &Call) -> Result<Request, c_int> {
+    let mut request = Request::null();
+    // SAFETY: as the caller promises.
+    match unsafe { ffi::rucx_isend_by_host(call, &mut request) } {
+        SUCCESS => Ok(request),
+        code => Err(code),
     }
 }

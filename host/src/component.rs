@@ -101,6 +101,21 @@ pub unsafe fn host_parameter(name: &str) -> Option<String> {
     }
 }
 
+/// The text of a string variable whose name starts with `btl_tcp_`, if the user or the site has set it.
+///
+/// # Safety
+/// Only from a component's `init`, and with such a name.
+pub unsafe fn btl_tcp_setting(name: &str) -> Option<String> {
+    let name = CString::new(name).ok()?;
+    // SAFETY: the name is a C string. A result that is not null is one too, from malloc, and is ours.
+    unsafe {
+        let value = ffi::rucx_btl_tcp_setting(name.as_ptr());
+        let text = (!value.is_null()).then(|| CStr::from_ptr(value).to_string_lossy().into_owned());
+        libc::free(value.cast());
+        text
+    }
+}
+
 /// Lets the PML compete by priority in a job that does not name it.
 ///
 /// # Safety

@@ -50,6 +50,8 @@ unsafe extern "C" {
         calls: &'static CollCalls,
         version: &[c_int; 3],
     );
+    pub safe fn rucx_is_wrapped() -> bool;
+    pub fn rucx_isend_by_host(call: &Call, request: *mut Request) -> c_int;
     pub fn rucx_reduction_combine(reduction: &Reduction, left: *const u8, right: *mut u8);
     pub fn rucx_module_fill(calls: &PmlCalls, threads: bool) -> *mut Module;
     pub fn rucx_enter_selection();
@@ -62,6 +64,7 @@ unsafe extern "C" {
     ) -> c_int;
     pub fn rucx_param_exists(name: *const c_char) -> bool;
     pub fn rucx_param_value(name: *const c_char) -> *const c_char;
+    pub fn rucx_btl_tcp_setting(full_name: *const c_char) -> *mut c_char;
     pub fn rucx_host_param_value(full_name: *const c_char) -> *const c_char;
     pub safe fn rucx_class_size(index: usize, size: &mut ClassSize) -> bool;
     pub safe fn rucx_compiled_series(series: &mut [c_int; 2]);
@@ -80,6 +83,10 @@ unsafe extern "C" {
     pub safe fn rucx_progress_unregister(poll: extern "C" fn() -> c_int);
     pub safe fn rucx_abort_job();
     pub safe fn rucx_has_windows() -> bool;
+    pub safe fn rucx_launcher_job_size() -> u32;
+    pub fn rucx_launcher_barrier();
+    pub fn rucx_launcher_publish(key: *const c_char);
+    pub fn rucx_launcher_is_published(key: *const c_char) -> bool;
     pub fn rucx_launcher_keep();
     pub fn rucx_launcher_hand_back();
     pub fn rucx_launcher_refresh(key_of_this_life: *const c_char);

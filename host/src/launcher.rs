@@ -1,9 +1,39 @@
-//! The connection to the launcher between two sessions. `shim/5.0/launcher.c` says why it is kept.
+//! Dealings with the launcher before a life of the PML, and between two.
 
-use crate::{address, ffi};
+use std::ffi::CString;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-/// Keeps the connection open beyond this finalization, until the next start or the process's exit.
-/// Does nothing in `MPI_Finalize`.
+use crate::{address, ffi, process};
+
+/// The processes that were launched together with this one, itself included.
+pub fn job_size() -> usize {
+    ffi::rucx_launcher_job_size() as usize
+}
+
+/// Whether some of those run on another host.
+pub fn spans_hosts() -> bool {
+    job_size() > process::local_peers() + 1
+}
+
+/// Whether `is_true` on any process of the job. A launcher that has no name service leaves each with its own.
+///
+/// # Safety
+/// Only from the component's `init`, on all processes of the job.
+pub unsafe fn is_true_anywhere(is_true: bool) -> bool {
+    static QUESTIONS: AtomicU32 = AtomicU32::new(0);
+    let (job, question) = (process::name_in_job(0), QUESTIONS.fetch_add(1, Relaxed));
+    let key = CString::new(format!("rucx.true.{job:x}.{question}")).expect("a number has no NUL");
+    // SAFETY: the key is a C string, and Open MPI is connected and has no fence of its own open.
+    unsafe {
+        if is_true {
+            ffi::rucx_launcher_publish(key.as_ptr());
+        }
+        ffi::rucx_launcher_barrier();
+        is_true || ffi::rucx_launcher_is_published(key.as_ptr())
+    }
+}
+
+/// Keeps this finalization from closing the connection. `shim/5.0/reconnect.c` says why and how.
 ///
 /// # Safety
 /// Only from the component's `finalize`.

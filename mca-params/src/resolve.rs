@@ -28,7 +28,7 @@ impl Resolved {
 
     /// Where `devices` is unset, has TCP keep to the first of [`BTL_TCP_LISTS`] that the user or the site
     /// has set. `host(name)` gives such a variable's text.
-    pub fn follow_btl_tcp(&mut self, host: impl Fn(&str) -> Option<String>) {
+    pub fn follow_btl_tcp(&mut self, mut host: impl FnMut(&'static str) -> Option<String>) {
         let is_unset =
             |setting: &Setting| setting.name == "devices" && setting.source == Source::Default;
         if self.settings.iter().any(is_unset) {

@@ -78,19 +78,19 @@ parameters! {
     /// Open MPI's convertor.
     datatype_plans: bool = "on", Switch;
 
-    /// Lets OpenSHMEM PEs on one host map each other's memory, so that puts, gets and atomics are
-    /// loads and stores. Off sends them as frames, which a helper thread serves.
+    /// Lets OpenSHMEM PEs on one host map each other's memory as they use it, so that puts, gets and
+    /// atomics are loads and stores. Off sends them as frames, which a helper thread serves.
     direct_access: bool = "on", Switch;
 
-    /// Moves an OpenSHMEM program's static data into shared memory at start-up, so that it too is
-    /// mapped. Off leaves it in place, and reaches it by frames.
+    /// Moves the pages of an OpenSHMEM program's static data that PEs on its host keep accessing into
+    /// shared memory, so that they too are mapped. Off leaves all in place, and reaches them by frames.
     share_static: bool = "on", Switch;
 
     /// Lets a blocked call sleep. Off only spins and yields.
     sleep: bool = "on", Switch;
 
-    /// Keeps a process connected to its launcher from the end of its last session until its exit,
-    /// as a new start can hang otherwise. Turn it off if the process then calls _exit or exec.
+    /// On Open MPI 5, keeps a process's connection to its launcher open from finalization until its
+    /// exit, as a new start can hang otherwise.
     keep_launcher: bool = "on", Switch;
 
     /// How much rucx explains on standard error. At 1 each rank prints its links at the start and
@@ -101,6 +101,7 @@ parameters! {
     stats: bool = "off", Switch;
 
     /// The rank of rucx among the PMLs. At 0 it is chosen only when `--mca pml rucx` names it; a
-    /// value above ob1's 20 and ucx's 51 makes it the default.
+    /// value above ob1's 20 and ucx's 51 makes it the default for the jobs whose ranks it can all reach.
+    /// It must be the same on all of them.
     priority: i32 = "0", Integer(0..=100);
 }

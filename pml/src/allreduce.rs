@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use std::ops::RangeInclusive;
 
 use rucx::raw::Worker;
-use rucx_host::coll::{CollCalls, Reduction};
+use rucx_host::coll::{self, CollCalls, Reduction};
 use rucx_host::pml::{Call, Mode, SUCCESS};
 use rucx_host::request;
 use rucx_host::{Comm, process};
@@ -95,12 +95,15 @@ impl Pml {
             ..*call
         };
         let (mut sends, mut result) = ([None; MOST_RANKS], SUCCESS);
+        let is_wrapped = coll::is_wrapped();
         let mut note = |code| result = if result == SUCCESS { code } else { result };
         // SAFETY: each receive has its own terms, the sends only read this rank's, and all end here.
         unsafe {
             others().for_each(|peer| {
                 let call = between(peer, own);
-                if !self.send_at_once(&call, Mode::STANDARD, Worker::try_send_tiny) {
+                if is_wrapped {
+                    sends[peer] = coll::isend_by_host(&call).map_err(&mut note).ok();
+                } else if !self.send_at_once(&call, Mode::STANDARD, Worker::try_send_tiny) {
                     sends[peer] = self.isend(&call, Mode::STANDARD).map_err(&mut note).ok();
                 }
             });

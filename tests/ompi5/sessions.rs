@@ -63,8 +63,12 @@ fn an_exit_handler_closes_the_last_session() {
 }
 
 #[test]
-fn exit_handlers_may_be_skipped_once_the_launcher_is_let_go() {
+fn exit_handlers_may_be_skipped() {
     job("exit_handlers_are_skipped_after_mpi_finalize").passes();
-    let after_a_session = job("exit_handlers_are_skipped_after_a_session");
-    after_a_session.param("keep_launcher", "off").passes();
+    let after_a_session = job("exit_handlers_are_skipped_after_a_session").ranks(2);
+    for (lives, way) in [(1, "_exit"), (1, "exec"), (2, "exec"), (3, "_exit")] {
+        after_a_session.clone().arg(lives).arg(way).passes();
+    }
+    let let_go = after_a_session.param("keep_launcher", "off");
+    let_go.arg(1).arg("_exit").passes();
 }

@@ -70,7 +70,11 @@ fn report_isolation(
     const ONE_HOST: &str = "jobs are confined to this host";
     let allows = |kind| config.tls.contains(kind);
     let existing = names(&Survey::of(Link::Tcp, &Config::default(), 1)?.devices);
-    let choose = format!("choose others in devices or UCX_NET_DEVICES; this host has {existing}");
+    let place = match config.devices.follows_btl_tcp() {
+        true => format!("devices, which overrides {}", config.devices.tcp_setting()),
+        false => "devices or UCX_NET_DEVICES".to_owned(),
+    };
+    let choose = format!("choose others in {place}; this host has {existing}");
     let allow = "allow shm and tcp in tls or UCX_TLS";
     match (&tcp.absence, &verbs.absence) {
         (None, _) => report.warning(

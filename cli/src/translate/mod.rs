@@ -1,5 +1,6 @@
 //! Makes a command line that was written for ucx mean the same for rucx.
 
+mod monitoring;
 mod parameters;
 mod selection;
 mod settings;
@@ -7,13 +8,18 @@ mod settings;
 use std::process::Command;
 
 use crate::command_line::CommandLine;
+use crate::open_mpi::OpenMpi;
 
 pub use self::selection::names_spml;
 
 /// Selects rucx, and says on standard error what the line asks for that rucx will not do.
-pub fn for_rucx(line: &mut CommandLine, launcher: &mut Command, shmem: bool) {
-    let has_pml = selection::select(line, "pml");
-    let has_spml = shmem && selection::select(line, "spml");
+pub fn for_rucx(host: &OpenMpi, line: &mut CommandLine, launcher: &mut Command, shmem: bool) {
+    let pmls = match monitoring::is_wanted(host, line) {
+        true => selection::MONITORED,
+        false => selection::OURS,
+    };
+    let has_pml = selection::select(line, "pml", pmls);
+    let has_spml = shmem && selection::select(line, "spml", selection::OURS);
     if has_spml {
         selection::select_companions(line, launcher);
     }

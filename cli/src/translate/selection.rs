@@ -6,7 +6,8 @@ use super::settings;
 use crate::command_line::CommandLine;
 use crate::open_mpi;
 
-const OURS: &str = "rucx";
+pub const OURS: &str = "rucx";
+pub const MONITORED: &str = "rucx,monitoring";
 
 /// Whether a list of components leaves the choice to us: it asks for ucx or rucx, or for none in
 /// particular, as `^ucx` does.
@@ -29,13 +30,13 @@ pub fn names_spml(line: &mut CommandLine) -> bool {
 }
 
 /// Overrides ucx, and any choice from the environment or a parameter file. Another that the user
-/// typed stands. Returns whether the job gets rucx.
-pub fn select(line: &mut CommandLine, framework: &str) -> bool {
+/// typed stands. `ours` is the list to give instead. Returns whether the job gets rucx.
+pub fn select(line: &mut CommandLine, framework: &str, ours: &'static str) -> bool {
     let (wanted, mut other) = (open_mpi::variable(framework), None);
     settings::rewrite(line, |name, value| {
         let list = value.filter(|_| name == wanted)?;
         if gives_way(list) {
-            return Some(OURS);
+            return Some(ours);
         }
         other = Some(list.to_owned());
         None
@@ -47,13 +48,15 @@ pub fn select(line: &mut CommandLine, framework: &str) -> bool {
         return false;
     }
     settings::read_application_file(line, |name, value| {
-        if let Some(list) = value.filter(|&list| name == wanted && list != OURS) {
+        if let Some(list) =
+            value.filter(|&list| name == wanted && ![OURS, MONITORED].contains(&list))
+        {
             eprintln!(
                 "rucx: the application file sets {framework} to {list}, and cannot be translated; write rucx there"
             );
         }
     });
-    line.set_default(framework, OURS);
+    line.set_default(framework, ours);
     true
 }
 

@@ -3,9 +3,41 @@
 
 #include "ompi/mca/rte/rte.h"
 
+#include "series.h"
 #include "shim.h"
 
 void rucx_abort_job(void) { ompi_rte_abort(1, NULL); }
 void rucx_launcher_keep(void) {}
 void rucx_launcher_hand_back(void) {}
 void rucx_launcher_refresh(const char *key_of_this_life) { (void)key_of_this_life; }
+uint32_t rucx_launcher_job_size(void) { return ompi_process_info.num_procs; }
+void rucx_launcher_barrier(void) { opal_pmix.fence(NULL, false); }
+
+void rucx_launcher_publish(const char *key)
+{
+    opal_list_t values;
+    OBJ_CONSTRUCT(&values, opal_list_t);
+    opal_value_t *value = OBJ_NEW(opal_value_t);
+    value->key = strdup(key);
+    value->type = OPAL_BOOL;
+    value->data.flag = true;
+    opal_list_append(&values, &value->super);
+    if (opal_pmix.publish != NULL)
+        opal_pmix.publish(&values);
+    OPAL_LIST_DESTRUCT(&values);
+}
+
+bool rucx_launcher_is_published(const char *key)
+{
+    opal_list_t questions, options;
+    OBJ_CONSTRUCT(&questions, opal_list_t);
+    OBJ_CONSTRUCT(&options, opal_list_t);
+    opal_pmix_pdata_t *question = OBJ_NEW(opal_pmix_pdata_t);
+    question->value.key = strdup(key);
+    opal_list_append(&questions, &question->super);
+    bool is_found = opal_pmix.lookup != NULL && opal_pmix.lookup(&questions, &options) == OPAL_SUCCESS &&
+                    question->value.type == OPAL_BOOL;
+    OPAL_LIST_DESTRUCT(&questions);
+    OBJ_DESTRUCT(&options);
+    return is_found;
+}

@@ -188,10 +188,15 @@ static void an_exit_handler_closes_the_last_session(void)
     live_once(1);
 }
 
+/* Arguments: the number of lives, and how the process leaves after the last. */
 static void exit_handlers_are_skipped_after_a_session(void)
 {
-    live_once(0);
-    close_session();
+    for (int life = 0; life < atoi(case_args[0]); life++) {
+        live_once(life);
+        close_session();
+    }
+    if (strcmp(case_args[1], "exec") == 0)
+        execlp("true", "true", NULL);
     _exit(0);
 }
 

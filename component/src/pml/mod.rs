@@ -1,5 +1,7 @@
 //! The PML component: registration, selection, start and stop.
 
+mod selection;
+
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -42,7 +44,10 @@ pub unsafe extern "C" fn register_params() -> c_int {
 /// Every job and `ompi_info` get this far, so it says nothing and takes nothing. A job that sets
 /// the priority, even to a bad value, has asked for rucx.
 unsafe extern "C" fn open() -> c_int {
-    if rucx_params::priority(&component::parameter, &engine::environment()) != Ok(0) {
+    let has_priority =
+        rucx_params::priority(&component::parameter, &engine::environment()) != Ok(0);
+    // Of a list such as `monitoring,rucx`, Open MPI enters only the first.
+    if has_priority || selection::is_named() {
         if let Err(difference) = layout::check_sizes() {
             process::refuse(difference);
         }
@@ -56,7 +61,10 @@ unsafe extern "C" fn init(priority: *mut c_int, _: bool, threads: bool) -> *mut 
     // SAFETY: the argument tells of MPI_Init's thread level, and the question of a session's. The
     // PML notices a later session that asks for more.
     let threading = unsafe { engine::threading(threads || process::has_threads()) };
-    let engine = Engine::acquire(threading);
+    // SAFETY: this is the component's `init`.
+    let Some(engine) = (unsafe { selection::engine(threading) }) else {
+        return std::ptr::null_mut();
+    };
     if let Err(code) = rucx_host::address::publish(engine.worker.address()) {
         process::refuse(format_args!(
             "cannot publish this rank's address: Open MPI error {code}"
@@ -65,7 +73,7 @@ unsafe extern "C" fn init(priority: *mut c_int, _: bool, threads: bool) -> *mut 
     // SAFETY: this is the component's `init`, and Open MPI passes a place for the priority.
     let module = unsafe {
         launcher::hand_back();
-        priority.write(engine.config.priority);
+        priority.write(selection::priority(&engine.config));
         rucx_pml::start(engine.worker.clone(), &engine.config, threading)
     };
     *ENGINE.lock().unwrap_or_else(PoisonError::into_inner) = Some(engine);
