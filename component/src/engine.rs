@@ -99,6 +99,10 @@ impl Engine {
             process::warn(format_args!("{config:?}"));
         }
         let worker = Arc::new(Worker::new(&config, identity, threading)?);
+        // A peer may call as soon as the address is published.
+        if rucx_host::launcher::spans_hosts() {
+            worker.listen_everywhere()?;
+        }
         Ok(Self { config, worker })
     }
 }

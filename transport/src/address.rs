@@ -1,6 +1,7 @@
 //! How workers name and find each other.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use crate::error::Error;
 
@@ -8,7 +9,7 @@ use crate::error::Error;
 const WIRE_VERSION: u16 = 8;
 const MAGIC: [u8; 4] = *b"rucx";
 const MAX_LABEL: usize = 200;
-pub(crate) const MAX_INTERFACES: usize = 16;
+pub(crate) const MAX_INTERFACES: usize = 1024;
 pub(crate) const MAX_PORTS: usize = 4;
 const PORT_LEN: usize = 16 + 1;
 const INTERFACE_LEN: usize = 16 + 1 + 2 + 4;
@@ -39,7 +40,7 @@ pub(crate) struct Address {
     pub name: u64,
     /// Names the worker in messages to the user.
     pub label: String,
-    /// A secret that a connecting peer must present.
+    /// A secret that both ends of a connection must prove that they know.
     pub key: [u8; 16],
     pub shm: Option<ShmAddress>,
     pub tcp: Option<TcpAddress>,
@@ -55,12 +56,29 @@ pub(crate) struct PortAddress {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct TcpAddress {
-    /// A secret by which a peer that has called knows who has answered.
-    pub countersign: u64,
+    /// A hash of the kernel, the host's name and the network namespace.
+    pub host: u64,
     /// Otherwise the addresses serve only to set up verbs.
     pub carries_frames: bool,
     /// Never empty.
-    pub interfaces: Vec<Interface>,
+    pub interfaces: Arc<[Interface]>,
+}
+
+impl TcpAddress {
+    fn beyond_loopback(&self) -> impl Iterator<Item = IpAddr> {
+        let all = self.interfaces.iter().map(|interface| interface.ip);
+        all.filter(|ip| !ip.is_loopback())
+    }
+
+    /// Clones of a running machine may have the same hash, so the addresses must agree with it.
+    pub fn shares_host_with(&self, other: &Self) -> bool {
+        let has_only_loopback = |address: &Self| address.beyond_loopback().next().is_none();
+        let is_common = |ip| other.beyond_loopback().any(|theirs| theirs == ip);
+        self.host == other.host
+            && (has_only_loopback(self)
+                || has_only_loopback(other)
+                || self.beyond_loopback().any(is_common))
+    }
 }
 
 /// Where a worker listens.
@@ -75,6 +93,10 @@ pub(crate) struct Interface {
 }
 
 impl Interface {
+    pub fn socket_address(&self) -> SocketAddr {
+        SocketAddr::new(self.ip, self.port)
+    }
+
     fn encode(&self) -> Vec<u8> {
         let ip = match self.ip {
             IpAddr::V4(ip) => ip.to_ipv6_mapped(),
@@ -120,12 +142,17 @@ impl Address {
     pub const MAX_LEN: usize =
         64 + MAX_INTERFACES * INTERFACE_LEN + MAX_PORTS * PORT_LEN + MAX_LABEL;
 
+    /// Tells workers apart and orders them. A launcher may give a name again, but no key recurs.
+    pub fn identity(&self) -> (u64, [u8; 16]) {
+        (self.name, self.key)
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let (socket, key_location) = self.shm.map_or((0, 0), |s| (s.socket, s.key_location));
-        let (countersign, interfaces) = self
+        let (host, interfaces) = self
             .tcp
             .as_ref()
-            .map_or((0, &[][..]), |tcp| (tcp.countersign, &tcp.interfaces));
+            .map_or((0, &[][..]), |tcp| (tcp.host, &tcp.interfaces));
         let label = self.label.as_bytes();
         [
             &MAGIC[..],
@@ -134,9 +161,9 @@ impl Address {
             &self.key,
             &socket.to_le_bytes(),
             &key_location.to_le_bytes(),
-            &countersign.to_le_bytes(),
+            &host.to_le_bytes(),
+            &(interfaces.len() as u16).to_le_bytes(),
             &[
-                interfaces.len() as u8,
                 self.tcp
                     .as_ref()
                     .is_some_and(|tcp| tcp.carries_frames)
@@ -172,8 +199,9 @@ impl Address {
             socket: u64::from_le_bytes(take(&mut bytes)?),
             key_location: u64::from_le_bytes(take(&mut bytes)?),
         };
-        let (countersign, [count, carries_frames, ports]) =
-            (u64::from_le_bytes(take(&mut bytes)?), take(&mut bytes)?);
+        let host = u64::from_le_bytes(take(&mut bytes)?);
+        let count = u16::from_le_bytes(take(&mut bytes)?);
+        let [carries_frames, ports] = take(&mut bytes)?;
         let (count, ports) = (usize::from(count), usize::from(ports));
         let longest = count * INTERFACE_LEN + ports * PORT_LEN + MAX_LABEL;
         if count > MAX_INTERFACES || ports > MAX_PORTS || bytes.len() > longest {
@@ -196,7 +224,7 @@ impl Address {
             key,
             shm: (shm.key_location != 0).then_some(shm),
             tcp: (count > 0).then_some(TcpAddress {
-                countersign,
+                host,
                 carries_frames: carries_frames != 0,
                 interfaces,
             }),
@@ -249,9 +277,9 @@ mod tests {
             is_ethernet: true,
         }];
         address.tcp = Some(TcpAddress {
-            countersign: 4,
+            host: 4,
             carries_frames: true,
-            interfaces: vec![interface("10.0.0.1"), interface("fd00::1")],
+            interfaces: [interface("10.0.0.1"), interface("fd00::1")].into(),
         });
         assert_eq!(Address::decode(&address.encode()), Ok(address));
     }

@@ -73,7 +73,7 @@ pub use api::*;
 #[doc(hidden)]
 pub mod raw {
     pub use crate::address::Endpoint;
-    pub use crate::error::Error;
+    pub use crate::error::{Error, describe};
     pub use crate::layout::{Block, Buffer, CustomLayout, Plan, Shape};
     pub use crate::link::{Device, DeviceKind};
     pub use crate::lock::{ModeLock, Threading};

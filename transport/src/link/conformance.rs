@@ -448,16 +448,11 @@ fn tcp_delivers_a_dead_senders_frames_and_then_reports_it() {
 }
 
 #[test]
-fn tcp_opens_no_lane_without_the_key_or_the_countersign() {
-    let forgeries: [fn(&mut Address); 2] = [
-        |address| address.key[15] ^= 1,
-        |address| address.tcp.as_mut().unwrap().countersign ^= 1,
-    ];
-    for forge in forgeries {
-        let (receiver, mut address) = end_with(1, "tcp");
-        forge(&mut address);
-        let mut rig = Rig::new(vec![end_with(0, "tcp").0, receiver], &address, None);
-        let gives_up = (0..1000).any(|_| {
+fn tcp_opens_no_lane_without_the_key() {
+    let (receiver, mut address) = end_with(1, "tcp");
+    address.key[15] ^= 1;
+    let mut rig = Rig::new(vec![end_with(0, "tcp").0, receiver], &address, None);
+    let gives_up = (0..1000).any(|_| {
             rig.now += Duration::from_millis(100);
             rig.ends[0].tend(rig.now, &mut rig.inbox).unwrap();
             let is_absent = matches!(rig.state(0), Some(LaneState::Absent(cause)) if cause.contains("does not accept this rank"));
@@ -466,6 +461,5 @@ fn tcp_opens_no_lane_without_the_key_or_the_countersign() {
             assert!(!matches!(rig.state(1), Some(LaneState::Up(_))));
             is_absent
         });
-        assert!(gives_up, "{:?}", rig.state(0));
-    }
+    assert!(gives_up, "{:?}", rig.state(0));
 }

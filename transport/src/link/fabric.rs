@@ -81,7 +81,6 @@ impl<I: Inbox> Inbox for Sieve<'_, I> {
 pub(super) struct Fabric {
     verbs: Verbs,
     tcp: Tcp,
-    own_name: u64,
     news: News,
 }
 
@@ -109,7 +108,6 @@ impl Fabric {
         Ok(Self {
             verbs,
             tcp,
-            own_name: address.name,
             news: News {
                 expects_notes: for_set_up.is_some(),
                 ..News::default()
@@ -119,6 +117,18 @@ impl Fabric {
 
     pub fn publish(&mut self, address: &Address) {
         self.tcp.publish(address);
+    }
+
+    pub fn listen_everywhere(&mut self) -> Result<(), Error> {
+        self.tcp.listen_everywhere()
+    }
+
+    pub fn expect_calls_from(&mut self, address: &Address) -> Result<(), Error> {
+        self.tcp.expect_calls_from(address)
+    }
+
+    pub fn has_closed_ports(&self) -> bool {
+        self.tcp.has_closed_ports()
     }
 
     /// For a job that has no other link. The error says why this one reaches nobody.
@@ -161,7 +171,7 @@ impl Fabric {
         self.verbs.plan(
             peer,
             address,
-            self.own_name < address.name,
+            self.tcp.leads(address),
             self.tcp.refusal(address).is_none(),
         )
     }
@@ -321,7 +331,7 @@ impl Link for Fabric {
     }
 
     fn next_warning(&mut self) -> Option<String> {
-        self.verbs.next_warning()
+        (self.tcp.next_warning()).or_else(|| self.verbs.next_warning())
     }
 
     fn expose(&mut self, memory: Block, purpose: Purpose) -> Option<Exposure> {

@@ -22,7 +22,7 @@ type Network = super::fabric::Fabric;
 type Network = super::tcp::Tcp;
 
 pub(crate) struct LinkSet {
-    own_name: u64,
+    own: (u64, [u8; 16]),
     allowed: rucx_params::LinkSet,
     loopback: Loopback,
     shm: Shm,
@@ -74,13 +74,29 @@ impl LinkSet {
         }
         shm.publish(address);
         network.publish(address);
+        network.listen_everywhere()?;
         Ok(Self {
-            own_name: address.name,
+            own: address.identity(),
             allowed: config.tls,
             loopback: Loopback::default(),
             shm,
             network,
         })
+    }
+
+    /// Lets peers on other hosts connect. Until then only loopback is open.
+    pub fn listen_everywhere(&mut self) -> Result<(), Error> {
+        self.network.listen_everywhere()
+    }
+
+    /// The same, if the worker at `address` needs that to reach this one.
+    pub fn expect_calls_from(&mut self, address: &Address) -> Result<(), Error> {
+        self.network.expect_calls_from(address)
+    }
+
+    /// Whether those two have anything left to open.
+    pub fn has_closed_ports(&self) -> bool {
+        self.network.has_closed_ports()
     }
 
     /// Asks peers to make the poller readable when they send or make room. Returns false if
@@ -102,7 +118,7 @@ impl LinkSet {
     /// Both ends come to the same choice: shm if each allows it and they share a host.
     fn choose_link(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
         let allows = |kind| self.allowed.contains(kind);
-        if address.name == self.own_name && has_loopback(self.allowed) {
+        if address.identity() == self.own && has_loopback(self.allowed) {
             return self.loopback.connect(peer, address);
         }
         let not_by_shm = match allows(LinkKind::Shm) && !self.network.watches(peer) {
@@ -226,7 +242,7 @@ impl Link for LinkSet {
     }
 
     fn next_warning(&mut self) -> Option<String> {
-        self.network.next_warning()
+        (self.shm.next_warning()).or_else(|| self.network.next_warning())
     }
 
     fn expose(&mut self, memory: Block, purpose: Purpose) -> Option<Exposure> {

@@ -2,6 +2,7 @@
 
 mod doorbell;
 mod helper;
+mod listening;
 mod rma;
 mod snapshot;
 

@@ -1,33 +1,33 @@
-//! One try at opening a lane, made by either end. `handshake` describes the exchange.
+//! One try at opening a lane, made by either end. `handshake` has the messages.
+//!
+//! Both ends may call at once, at several addresses, so the leader, the end with the lower identity,
+//! picks one call. Only that one gets a second connection, which keeps even calls that cross within the
+//! two descriptors of their lane. The leader picks as the callee by sending the challenge, and as the
+//! caller by responding to it.
 
+use std::io::IoSlice;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use rustix::io::Errno;
 
-use super::handshake::{Ear, Hello, Reply, Role, say};
-use super::poller::{Poller, RailId, Source};
+use super::connection::{CLOSED, check_watch};
+use super::handshake::{CallId, Challenge, Reader, Reply, Seal};
+use super::poller::{Poller, RailId, Role, Source};
+use super::shortage::{Shortage, is_shortage};
 use super::socket;
 use crate::address::Address;
+use crate::proof::{self, Nonce};
 use crate::system::Socket;
 
-/// An address of the peer, and the one of this host to call it from.
-pub(super) struct Target {
-    pub from: Option<IpAddr>,
-    pub to: SocketAddr,
-    /// How the last call to it ended.
-    pub failure: Option<Errno>,
-}
-
-impl Target {
-    /// Whether something there has taken the last call and dropped it.
-    pub fn rejects(&self) -> bool {
-        matches!(
-            self.failure,
-            Some(CLOSED | Errno::CONNRESET | Errno::PIPE | Errno::PROTO)
-        )
-    }
-}
+/// A call that no host answers in this time is made anew, since the kernel would try ever more rarely.
+pub(super) const RING_TIME: Duration = Duration::from_secs(2);
+/// After this long without an answer, a probe asks whether the peer's backlog is full.
+const PROBE_AFTER: Duration = Duration::from_millis(200);
+/// Between two tries at the watch connection, beyond a few round trips.
+const WATCH_REDIAL: Duration = Duration::from_millis(100);
+/// How a call ends whose peer is there, but has no room for it now.
+pub(super) const BUSY: Errno = Errno::BUSY;
 
 /// What a call needs to know of its lane.
 pub(super) struct Line<'a> {
@@ -41,195 +41,373 @@ pub(super) struct Line<'a> {
     pub allows_bbr: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// An address of the peer, and the one of this host to call it from.
+#[derive(Clone, Copy)]
+pub(super) struct Path {
+    pub from: Option<IpAddr>,
+    pub to: SocketAddr,
+}
+
+/// The caller's wait for the other host's kernel to take the hello. That it has seen the connection
+/// succeed is not enough: a full backlog drops the last step of TCP's own handshake, too.
+#[derive(Default)]
+struct Ringing {
+    /// Empty until the connection is made.
+    hello: Vec<u8>,
+    sent: usize,
+    acknowledged: usize,
+    probe: Option<Socket>,
+}
+
+/// The caller's tries at the watch connection. Meanwhile the data connection shows that the peer lives.
+struct Responding {
+    challenge: Challenge,
+    has_responded: bool,
+    next_try: Duration,
+    shortage: Option<Shortage>,
+}
+
 enum Stage {
-    /// This end calls, and that connection has yet to take its hello.
-    Dialling(Role),
-    AwaitingReply,
-    /// The peer calls, and one of its hellos has yet to come.
-    Answering,
-    /// At the leader, the call is good and may be picked. At the other end it waits for that.
-    Proved,
+    // The caller's:
+    Ringing(Ringing),
+    AwaitingChallenge,
+    Challenged(Challenge),
+    Responding(Responding),
+    // The callee's:
+    Greeted,
+    AwaitingResponse(Challenge),
+    Responded,
 }
 
 pub(super) struct Call {
-    pub number: u64,
-    /// The index of the target, if this end calls.
-    pub target: Option<usize>,
-    /// If the peer calls, the last opening of the lane that it has seen.
-    pub seen_generation: Option<u32>,
-    /// When it began or was proved, on the link's clock.
+    pub id: CallId,
+    /// If this end calls: which of the lane's targets, and where that is.
+    target: Option<(usize, Path)>,
+    /// When it last got further, on the link's clock.
     pub since: Duration,
-    pub watch_has_failed: bool,
+    pub is_picked: bool,
     stage: Stage,
-    /// By role.
-    sockets: [Option<Socket>; 2],
-    ear: Ear,
+    seal: Seal,
+    /// The hello's.
+    nonce: Nonce,
+    reader: Reader,
+    /// Gone only once the lane has it.
+    data: Option<Socket>,
+    watch: Option<Socket>,
 }
 
 /// How far a call has come.
 pub(super) enum Progress {
     Waiting,
-    /// The leader must pick it or drop it.
+    /// The other end has shown the key. [`Call::proceed`] takes the call further.
     Proved,
-    /// The leader has picked it, and given it this generation.
-    Picked(u32),
+    /// With the lane's new generation.
+    Open(u32),
 }
 
-fn countersign(address: &Address) -> u64 {
-    address.tcp.as_ref().map_or(0, |tcp| tcp.countersign)
-}
-
-/// How a watch connection ends when the peer's process ends or shuts down. A connection that is
-/// merely given up is reset, as is one that a firewall ends.
-pub(super) const CLOSED: Errno = Errno::SHUTDOWN;
-
-/// A watch connection carries nothing, so anything but silence is its end.
-pub(super) fn check_watch(watch: &Socket) -> Result<(), Errno> {
-    match socket::receive(watch, &mut [], &mut [0]) {
-        Err(Errno::AGAIN | Errno::INTR) => Ok(()),
+/// Returns whether the bytes have left; false while the socket is still connecting.
+pub(super) fn say(socket: &Socket, bytes: &[u8]) -> Result<bool, Errno> {
+    match socket::send(socket, &[IoSlice::new(bytes)]) {
+        Ok(len) if len == bytes.len() => Ok(true),
+        // An empty socket takes this little whole, unless the host is out of memory.
+        Ok(_) => Err(Errno::NOBUFS),
+        Err(Errno::AGAIN) => Ok(false),
         Err(cause) => Err(cause),
-        Ok(0) => Err(CLOSED),
-        Ok(_) => Err(Errno::PROTO),
+    }
+}
+
+fn nonce() -> Result<Nonce, Errno> {
+    proof::nonce().map_err(|_| Errno::IO)
+}
+
+impl Ringing {
+    /// Returns whether more of the hello has arrived.
+    fn send(&mut self, data: &Socket) -> Result<bool, Errno> {
+        if self.sent < self.hello.len() {
+            match socket::send(data, &[IoSlice::new(&self.hello[self.sent..])]) {
+                Err(Errno::AGAIN) => {}
+                sent => self.sent += sent?,
+            }
+        }
+        let acknowledged = self.sent.saturating_sub(socket::unacknowledged(data));
+        Ok(std::mem::replace(&mut self.acknowledged, acknowledged) < acknowledged)
+    }
+
+    /// Whether a worker's kernel has answered a probe.
+    fn probe(&mut self, Path { from, to }: Path) -> bool {
+        self.probe = self.probe.take().or_else(|| socket::probe(from, to).ok());
+        match self.probe.as_ref().map(socket::is_connected) {
+            // A host that answers with a cookie resets the connection afterwards.
+            Some(Ok(true) | Err(Errno::CONNRESET)) => true,
+            Some(Err(_)) => {
+                self.probe = None;
+                false
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Drop for Ringing {
+    fn drop(&mut self) {
+        self.probe.iter().for_each(socket::abandon);
     }
 }
 
 impl Call {
-    pub fn outgoing(number: u64, target: usize, now: Duration) -> Self {
-        let mut call = Self::incoming(number, 0, now);
-        (call.target, call.seen_generation) = (Some(target), None);
-        call.stage = Stage::Dialling(Role::Watch);
-        call
-    }
-
-    pub fn incoming(number: u64, generation: u32, now: Duration) -> Self {
+    fn new(
+        id: CallId,
+        stage: Stage,
+        seal: Seal,
+        nonce: Nonce,
+        data: Socket,
+        now: Duration,
+    ) -> Self {
         Self {
-            number,
+            id,
             target: None,
-            seen_generation: Some(generation),
             since: now,
-            watch_has_failed: false,
-            stage: Stage::Answering,
-            sockets: [None, None],
-            ear: Ear::default(),
+            is_picked: false,
+            stage,
+            seal,
+            nonce,
+            reader: Reader::default(),
+            data: Some(data),
+            watch: None,
         }
     }
 
-    /// Whether the other host's kernel has answered. From then on its keepalive decides: a peer
-    /// that is not calling the library may take any time to reply.
-    pub fn is_connected(&self) -> bool {
-        self.stage != Stage::Dialling(Role::Watch)
+    pub fn dial(
+        line: &Line,
+        number: u64,
+        (index, path): (usize, Path),
+        now: Duration,
+    ) -> Result<Self, Errno> {
+        let id = CallId {
+            rail: line.id.rail,
+            generation: line.generation,
+            number,
+        };
+        let data = socket::dial(path.from, path.to)?;
+        let (stage, seal) = (Ringing::default(), Seal::new(&line.theirs.key, path.to));
+        let mut call = Self::new(id, Stage::Ringing(stage), seal, nonce()?, data, now);
+        call.target = Some((index, path));
+        (line.poller).watch(call.data(), Source::Rail(line.id, Role::Data))?;
+        Ok(call)
     }
 
-    pub fn attach(&mut self, line: &Line, role: Role, socket: Socket) -> Result<(), Errno> {
-        if role == Role::Watch {
-            socket::keep_alive(&socket, line.timeout)?;
+    /// For a connection that has brought a hello.
+    pub fn answer(
+        line: &Line,
+        (id, nonce): (CallId, Nonce),
+        (data, seal): (Socket, Seal),
+        now: Duration,
+    ) -> Result<Self, Errno> {
+        let call = Self::new(id, Stage::Greeted, seal, nonce, data, now);
+        socket::keep_alive(call.data(), line.timeout)?;
+        (line.poller).watch(call.data(), Source::Rail(line.id, Role::Data))?;
+        Ok(call)
+    }
+
+    fn data(&self) -> &Socket {
+        self.data.as_ref().expect("the call has not ended")
+    }
+
+    /// The index of the lane's target, if this end calls.
+    pub fn target(&self) -> Option<usize> {
+        self.target.map(|(index, _)| index)
+    }
+
+    /// Until the other host's kernel has the hello. From then on its keepalive decides: a peer that is
+    /// not calling the library may take any time to reply.
+    pub fn is_ringing(&self) -> bool {
+        matches!(self.stage, Stage::Ringing(_))
+    }
+
+    /// Whether nothing at all has come back.
+    pub fn is_unanswered(&self) -> bool {
+        matches!(&self.stage, Stage::Ringing(ringing) if ringing.hello.is_empty())
+    }
+
+    /// What keeps the watch connection from being made.
+    pub fn shortage(&self) -> Option<Shortage> {
+        match &self.stage {
+            Stage::Responding(responding) => responding.shortage,
+            _ => None,
         }
-        line.poller.watch(&socket, Source::Rail(line.id, role))?;
-        self.sockets[role as usize] = Some(socket);
-        Ok(())
     }
 
-    pub fn advance(
+    pub fn awaits(&self, id: CallId, response: Challenge) -> bool {
+        self.id == id && matches!(self.stage, Stage::AwaitingResponse(sent) if sent == response)
+    }
+
+    /// Takes the connection that has brought the response which the call [awaits](Self::awaits).
+    pub fn take_response(&mut self, line: &Line, watch: Socket) {
+        match Self::guard(line, &watch) {
+            Ok(()) => (self.watch, self.stage) = (Some(watch), Stage::Responded),
+            // The caller makes another.
+            Err(_) => socket::abandon(&watch),
+        }
+    }
+
+    fn guard(line: &Line, watch: &Socket) -> Result<(), Errno> {
+        socket::keep_alive(watch, line.timeout)?;
+        line.poller.watch(watch, Source::Rail(line.id, Role::Watch))
+    }
+
+    pub fn advance(&mut self, line: &Line, now: Duration) -> Result<Progress, Errno> {
+        match self.target {
+            Some((_, path)) => self.advance_as_caller(line, path, now),
+            None => self.advance_as_callee(line),
+        }
+    }
+
+    fn advance_as_callee(&mut self, line: &Line) -> Result<Progress, Errno> {
+        check_watch(self.data())?;
+        match self.stage {
+            Stage::Greeted => Ok(Progress::Proved),
+            Stage::Responded => {
+                let generation = line.generation.max(self.id.generation).saturating_add(1);
+                self.reply(Reply::Open { generation })?;
+                Ok(Progress::Open(generation))
+            }
+            _ => Ok(Progress::Waiting),
+        }
+    }
+
+    fn reply(&self, reply: Reply) -> Result<(), Errno> {
+        let has_left = say(self.data(), &self.seal.reply(reply, &self.nonce))?;
+        has_left.then_some(()).ok_or(Errno::NOBUFS)
+    }
+
+    fn advance_as_caller(
         &mut self,
         line: &Line,
-        targets: &[Target],
+        path: Path,
         now: Duration,
     ) -> Result<Progress, Errno> {
-        while let (Stage::Dialling(role), Some(target)) = (self.stage, self.target) {
-            let Some(socket) = &self.sockets[role as usize] else {
-                self.attach(
-                    line,
-                    role,
-                    socket::dial(targets[target].from, targets[target].to)?,
-                )?;
-                continue;
-            };
-            let hello = Hello {
-                role,
-                rail: line.id.rail,
-                generation: line.generation,
-                call: self.number,
-            };
-            if !say(socket, &hello.encode(&line.theirs.key, &line.own.encode()))? {
-                break;
-            }
-            self.stage = if role == Role::Watch {
-                Stage::Dialling(Role::Data)
-            } else {
-                Stage::AwaitingReply
-            };
-        }
-        let progress = self.converse(line, now)?;
-        // A peer that has picked the call may have sent its frames and closed already.
-        if let (Some(watch), true, false) = (
-            &self.sockets[Role::Watch as usize],
-            self.is_connected(),
-            matches!(progress, Progress::Picked(_)),
+        let data = self.data.as_ref().expect("the call has not ended");
+        let read = |room: &mut [u8]| socket::receive(data, &mut [], room);
+        match (
+            self.reader.reply(&self.seal, &self.nonce, read)?,
+            &self.stage,
         ) {
-            check_watch(watch).inspect_err(|_| self.watch_has_failed = true)?;
-        }
-        Ok(progress)
-    }
-
-    fn converse(&mut self, line: &Line, now: Duration) -> Result<Progress, Errno> {
-        let [watch, Some(data)] = &self.sockets else {
-            return Ok(Progress::Waiting);
-        };
-        match self.stage {
-            Stage::Dialling(_) => return Ok(Progress::Waiting),
-            Stage::Answering if watch.is_none() => {
-                return check_watch(data).map(|()| Progress::Waiting);
+            (None, _) => {}
+            (Some(Reply::Busy), _) => return Err(BUSY),
+            (Some(Reply::Challenge(challenge)), Stage::Ringing(_) | Stage::AwaitingChallenge) => {
+                socket::keep_alive(data, line.timeout)?;
+                (self.stage, self.since) = (Stage::Challenged(challenge), now);
             }
-            Stage::Answering => {
-                if !line.leads {
-                    self.reply(line, 0)?;
-                }
-                (self.stage, self.since) = (Stage::Proved, now);
-                return self.converse(line, now);
-            }
-            Stage::Proved if line.leads => return Ok(Progress::Proved),
-            Stage::AwaitingReply | Stage::Proved => {}
-        }
-        match self.ear.reply(data)? {
-            None => Ok(Progress::Waiting),
-            Some(reply)
-                if reply.countersign != countersign(line.theirs)
-                    || (reply.generation == 0) != line.leads =>
+            // The peer may have sent its frames and closed already, so nothing else is looked at.
+            (Some(Reply::Open { generation }), Stage::Responding(responding))
+                if generation > line.generation =>
             {
-                Err(Errno::PROTO)
+                self.watch.take_if(|_| !responding.has_responded);
+                return Ok(Progress::Open(generation));
             }
-            Some(_) if line.leads => {
-                (self.stage, self.since) = (Stage::Proved, now);
-                Ok(Progress::Proved)
-            }
-            Some(reply) => Ok(Progress::Picked(reply.generation)),
+            (Some(_), _) => return Err(Errno::PROTO),
+        }
+        match self.stage {
+            Stage::Ringing(_) => self.ring(line, path, now)?,
+            Stage::Challenged(_) => return Ok(Progress::Proved),
+            _ => self.respond(line, path, now),
+        }
+        Ok(Progress::Waiting)
+    }
+
+    fn ring(&mut self, line: &Line, path: Path, now: Duration) -> Result<(), Errno> {
+        let (Stage::Ringing(ringing), Some(data)) = (&mut self.stage, &self.data) else {
+            return Ok(());
+        };
+        let connects = ringing.hello.is_empty() && socket::is_connected(data)?;
+        if connects {
+            ringing.hello = self.seal.hello(self.id, self.nonce, line.own.encode());
+        }
+        if (!ringing.hello.is_empty() && ringing.send(data)?) || connects {
+            self.since = now;
+            ringing.probe.take().iter().for_each(socket::abandon);
+        }
+        if !ringing.hello.is_empty() && ringing.acknowledged == ringing.hello.len() {
+            self.stage = Stage::AwaitingChallenge;
+            socket::keep_alive(data, line.timeout)
+        } else if now >= self.since + PROBE_AFTER && ringing.probe(path) {
+            Err(BUSY)
+        } else if now > self.since + RING_TIME {
+            Err(Errno::TIMEDOUT)
+        } else {
+            Ok(())
         }
     }
 
-    pub fn reply(&self, line: &Line, generation: u32) -> Result<(), Errno> {
-        let data = self.sockets[Role::Data as usize]
-            .as_ref()
-            .ok_or(Errno::NOTCONN)?;
-        let reply = Reply {
-            countersign: countersign(line.own),
-            generation,
+    /// A watch connection that has sent the response is given up only when it fails, since the callee
+    /// may have opened the lane with it.
+    fn respond(&mut self, line: &Line, path: Path, now: Duration) {
+        let (Stage::Responding(responding), Some(data)) = (&mut self.stage, &self.data) else {
+            return;
         };
-        say(data, &reply.encode())?
-            .then_some(())
-            .ok_or(Errno::NOBUFS)
+        if !responding.has_responded && now >= responding.next_try {
+            self.watch.take().iter().for_each(socket::abandon);
+            let watch = socket::dial(path.from, path.to)
+                .and_then(|watch| Self::guard(line, &watch).map(|()| watch));
+            let lack = watch.as_ref().err().filter(|&&cause| is_shortage(cause));
+            responding.shortage =
+                lack.map(|&cause| Shortage::continued(responding.shortage, cause, now));
+            responding.next_try = now + WATCH_REDIAL + 4 * socket::round_trip(data);
+            self.watch = watch.ok();
+        }
+        let Some(watch) = &self.watch else { return };
+        let outcome = match responding.has_responded {
+            false => say(watch, &self.seal.response(self.id, responding.challenge)),
+            true => check_watch(watch).map(|()| true),
+        };
+        match outcome {
+            Ok(has_responded) => responding.has_responded = has_responded,
+            // The end of a peer that has opened the lane may overtake its reply.
+            Err(CLOSED) if now < responding.next_try + RING_TIME => {}
+            Err(_) => {
+                self.watch.take().iter().for_each(socket::abandon);
+                responding.has_responded = false;
+            }
+        }
     }
 
-    /// The watch and the data connection of a call that was picked.
-    pub fn into_sockets(mut self) -> [Socket; 2] {
-        std::mem::take(&mut self.sockets)
-            .map(|socket| socket.expect("a call is proved only with both"))
+    /// Goes on with a call that is proved.
+    pub fn proceed(&mut self, line: &Line, now: Duration) -> Result<(), Errno> {
+        // The other end of a call to the follower is the leader, which has yet to choose.
+        self.is_picked = line.leads || self.target.is_some();
+        if let (&Stage::Challenged(challenge), Some((_, path))) = (&self.stage, self.target) {
+            self.stage = Stage::Responding(Responding {
+                challenge,
+                has_responded: false,
+                next_try: now,
+                shortage: None,
+            });
+            self.respond(line, path, now);
+            return Ok(());
+        }
+        let challenge = Challenge {
+            caller: line.id.peer,
+            nonce: nonce()?,
+        };
+        self.stage = Stage::AwaitingResponse(challenge);
+        self.reply(Reply::Challenge(challenge))
+    }
+
+    /// The watch and the data connection of a call that has opened its lane.
+    pub fn into_sockets(mut self) -> (Option<Socket>, Socket) {
+        // It cannot fail on an open TCP socket.
+        let _ = socket::stop_keeping_alive(self.data());
+        let data = self.data.take().expect("the call has not ended");
+        (self.watch.take(), data)
     }
 }
 
 impl Drop for Call {
-    /// The leader may just have picked it, and must not conclude that this process has ended.
+    /// The other end may just have opened the lane, and must not conclude that this process has ended.
     fn drop(&mut self) {
-        self.sockets.iter().flatten().for_each(socket::abandon);
+        self.data
+            .iter()
+            .chain(&self.watch)
+            .for_each(socket::abandon);
     }
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use super::call::{CLOSED, check_watch};
 use super::socket;
 use crate::link::stream::{Inbound, MAX_FRAME, Outbound, Stop};
 use crate::system::Socket;
@@ -46,6 +45,20 @@ pub(super) struct Connection {
     stalled_since: Option<Duration>,
 }
 
+/// How a watch connection ends when the peer's process ends or shuts down. A connection that is
+/// merely given up is reset, as is one that a firewall ends.
+pub(super) const CLOSED: Errno = Errno::SHUTDOWN;
+
+/// For a connection that carries nothing, so that anything but silence is its end.
+pub(super) fn check_watch(watch: &Socket) -> Result<(), Errno> {
+    match socket::receive(watch, &mut [], &mut [0]) {
+        Err(Errno::AGAIN | Errno::INTR) => Ok(()),
+        Err(cause) => Err(cause),
+        Ok(0) => Err(CLOSED),
+        Ok(_) => Err(Errno::PROTO),
+    }
+}
+
 /// Whether the kernel has given up on the other host. It reports the last hint that it had.
 pub(super) fn is_silence(cause: Errno) -> bool {
     matches!(
@@ -62,10 +75,10 @@ pub(super) fn silence(timeout: Duration) -> String {
 }
 
 impl Connection {
-    pub fn new(watch: Socket, data: Socket, now: Duration) -> Self {
+    pub fn new(watch: Option<Socket>, data: Socket, now: Duration) -> Self {
         Self {
             data,
-            watch: Some(watch),
+            watch,
             outbound: Outbound::new(BURST),
             inbound: Inbound::default(),
             stop: None,

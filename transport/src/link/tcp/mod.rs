@@ -1,31 +1,40 @@
 //! The `tcp` link: a lane for each pair of devices that reach each other, opened on first use.
 
+mod admission;
 mod call;
 mod connection;
-mod handshake;
+mod dialling;
+pub(crate) mod handshake;
 mod interfaces;
+mod listeners;
 mod plan;
 mod poller;
 mod rail;
 mod reading;
+mod shortage;
 mod socket;
+mod target;
 mod wireup;
 
 use std::collections::VecDeque;
+use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use rucx_params::{Config, LinkKind};
 
+use self::admission::Stranger;
 use self::connection::Connection;
-use self::interfaces::Listener;
+use self::dialling::Dialler;
+use self::interfaces::Local;
+use self::listeners::Listeners;
 use self::poller::{Poller, RailId, Source};
 use self::rail::Rail;
-use self::wireup::Stranger;
+use self::shortage::Shortage;
 use super::prospect::Prospect;
 use super::stream::MAX_FRAME;
-use super::{Class, Full, Inbox, Lane, LaneStatus, Link, Marks, Route};
-use crate::address::{Address, Endpoint, TcpAddress, random};
+use super::{Class, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Route};
+use crate::address::{Address, Endpoint, TcpAddress};
 use crate::error::Error;
 use crate::layout::Block;
 
@@ -38,19 +47,28 @@ struct Peer {
     rails: Vec<Rail>,
     /// Its process has closed its connections for good.
     has_ended: bool,
+    /// Some of its calls are due, and wait for others to end.
+    waits_to_dial: bool,
 }
 
 pub(super) struct Tcp {
     own: Address,
     timeout: Duration,
     allows_bbr: bool,
-    listeners: Vec<Listener>,
+    listeners: Listeners,
+    /// The setting that chooses the devices, if it leaves only loopback.
+    confinement: Option<String>,
     /// Why the link carries no frames, if so.
     absence: Option<String>,
     poller: Option<Poller>,
     peers: Vec<Option<Box<Peer>>>,
     known: Vec<Endpoint>,
     strangers: Vec<Stranger>,
+    /// What has kept connections in the backlog.
+    backlog_shortage: Option<Shortage>,
+    has_warned: bool,
+    warning: Option<String>,
+    dialler: Dialler,
     open_lanes: usize,
     /// Lanes that may have bytes to read.
     ready: VecDeque<RailId>,
@@ -61,7 +79,6 @@ pub(super) struct Tcp {
     changed: Vec<Endpoint>,
     polls_until_look: u32,
     polls_to_skip: u32,
-    calls_made: u64,
     tended: Option<Instant>,
     /// See `rail`.
     clock: Duration,
@@ -88,20 +105,59 @@ fn absence(config: &Config, has_devices: bool) -> Option<String> {
     match (config.tls.contains(LinkKind::Tcp), has_devices) {
         (false, _) => Some(format!("tls={} leaves out tcp", config.tls)),
         (true, false) => Some(format!(
-            "devices={} matches no network device with an address on this host",
-            config.devices
+            "{} matches no network device with an address on this host",
+            config.devices.tcp_setting()
         )),
         (true, true) => None,
     }
 }
 
+fn allowed(config: &Config, all: &[Local]) -> Vec<Local> {
+    let host = Vec::from_iter(all.iter().map(|local| (&*local.device, local.ip)));
+    interfaces::choose(all, |local| {
+        config.devices.allows_tcp(&local.device, local.ip, &host)
+    })
+}
+
+fn has_only_loopback(chosen: &[Local]) -> bool {
+    chosen.iter().all(|local| local.ip.is_loopback())
+}
+
+/// The addresses to listen on, and whether those may carry frames. See [`Tcp::listen`].
+fn choose_addresses(
+    config: &Config,
+    for_set_up: Option<&[String]>,
+) -> Result<(Vec<Local>, bool), Error> {
+    if !config.tls.contains(LinkKind::Tcp) && for_set_up.is_none() {
+        return Ok((Vec::new(), false));
+    }
+    let all = interfaces::list()?;
+    let mut chosen = allowed(config, &all);
+    // Open MPI's lists are about TCP, and must not cut verbs off.
+    let is_useless =
+        chosen.is_empty() || (config.devices.follows_btl_tcp() && has_only_loopback(&chosen));
+    let carriers = for_set_up.filter(|_| is_useless);
+    if let Some(carriers) = carriers {
+        chosen = interfaces::choose(&all, |local| carriers.contains(&local.device));
+        if chosen.is_empty() {
+            chosen = interfaces::choose(&all, |_| true);
+        }
+    }
+    // Without shm the peers of this host call too, and should need nothing that other hosts reach.
+    if !config.tls.contains(LinkKind::Shm) && !chosen.is_empty() {
+        chosen.extend(all.into_iter().filter(|local| local.ip.is_loopback()));
+    }
+    Ok((chosen, carriers.is_none()))
+}
+
 pub(super) fn prospect(config: &Config) -> Result<Prospect, Error> {
-    let devices = interfaces::describe(|name, ip| config.devices.allows(&[name], ip))?;
+    let chosen = allowed(config, &interfaces::list()?);
+    let devices = Vec::from_iter(chosen.into_iter().map(Local::describe));
     Ok(absence(config, !devices.is_empty()).map_or(Ok((ROUTE, devices)), Err))
 }
 
 impl Tcp {
-    /// Listens if `config` allows it, and says in `address` where. [`Tcp::publish`] must follow.
+    /// Reserves ports if `config` allows it, and says in `address` which. [`Tcp::publish`] must follow.
     #[cfg(not(feature = "verbs"))]
     pub fn new(
         config: &Config,
@@ -119,40 +175,20 @@ impl Tcp {
         outer_poller: &OwnedFd,
         for_set_up: Option<&[String]>,
     ) -> Result<Self, Error> {
-        let (seed, is_allowed) = (
-            u16::from_ne_bytes(random()?),
-            config.tls.contains(LinkKind::Tcp),
-        );
-        let mut listeners = Vec::new();
-        if is_allowed || for_set_up.is_some() {
-            listeners = interfaces::listen_on_devices(config, seed, |name, ip| {
-                config.devices.allows(&[name], ip)
-            })?;
-        }
-        let absence = absence(config, !listeners.is_empty());
-        if let (Some(carriers), true) = (for_set_up, listeners.is_empty()) {
-            listeners = interfaces::listen_on_devices(config, seed, |name, _| {
-                carriers.iter().any(|carrier| carrier == name)
-            })?;
-            if listeners.is_empty() {
-                listeners = interfaces::listen_on_devices(config, seed, |_, _| true)?;
-            }
-        }
+        let (chosen, may_carry) = choose_addresses(config, for_set_up)?;
+        let confinement = has_only_loopback(&chosen).then(|| config.devices.tcp_setting());
+        let mut listeners = Listeners::reserve(chosen, &config.tcp_port_range)?;
+        let interfaces: std::sync::Arc<[_]> = listeners.interfaces().collect();
+        let absence = absence(config, may_carry && !interfaces.is_empty());
         let mut poller = None;
-        if !listeners.is_empty() {
+        if !interfaces.is_empty() {
             let failed = |cause| Error::system("watch the TCP listeners", cause);
             let poller = poller.insert(Poller::new(outer_poller).map_err(failed)?);
-            listeners
-                .iter()
-                .try_for_each(|listener| poller.watch(&listener.socket, Source::Listener))
-                .map_err(failed)?;
+            listeners.listen(poller, IpAddr::is_loopback)?;
             address.tcp = Some(TcpAddress {
+                host: interfaces::host()?,
                 carries_frames: absence.is_none(),
-                countersign: u64::from_ne_bytes(random()?),
-                interfaces: listeners
-                    .iter()
-                    .map(|listener| listener.interface)
-                    .collect(),
+                interfaces,
             });
         }
         Ok(Self {
@@ -160,11 +196,16 @@ impl Tcp {
             timeout: config.peer_timeout,
             allows_bbr: config.tcp_bbr,
             listeners,
+            confinement,
             absence,
             poller,
             peers: Vec::new(),
             known: Vec::new(),
             strangers: Vec::new(),
+            backlog_shortage: None,
+            has_warned: false,
+            warning: None,
+            dialler: Dialler::default(),
             open_lanes: 0,
             ready: VecDeque::new(),
             recent: Vec::new(),
@@ -172,7 +213,6 @@ impl Tcp {
             changed: Vec::new(),
             polls_until_look: 0,
             polls_to_skip: 0,
-            calls_made: 0,
             tended: None,
             clock: Duration::ZERO,
             next_tick: Duration::ZERO,
@@ -184,6 +224,36 @@ impl Tcp {
     /// The worker's whole address, once every link has added its part.
     pub fn publish(&mut self, address: &Address) {
         self.own = address.clone();
+    }
+
+    pub fn listen_everywhere(&mut self) -> Result<(), Error> {
+        (self.poller.as_ref()).map_or(Ok(()), |poller| self.listeners.listen(poller, |_| true))
+    }
+
+    /// Listens everywhere, unless the worker at `address` reaches this one within the host.
+    pub fn expect_calls_from(&mut self, address: &Address) -> Result<(), Error> {
+        let (Some(own), Some(theirs), true) =
+            (&self.own.tcp, &address.tcp, self.has_closed_ports())
+        else {
+            return Ok(());
+        };
+        let has_shm = self.own.shm.is_some() && address.shm.is_some();
+        let is_near = address.identity() == self.own.identity()
+            || (has_shm && own.shares_host_with(theirs))
+            || plan::share_loopback(own, theirs);
+        match is_near {
+            true => Ok(()),
+            false => self.listen_everywhere(),
+        }
+    }
+
+    pub fn has_closed_ports(&self) -> bool {
+        self.listeners.has_closed_ports()
+    }
+
+    /// Whether this end decides between the calls to and from the worker at `address`.
+    pub fn leads(&self, address: &Address) -> bool {
+        self.own.identity() < address.identity()
     }
 
     /// For a job that has no other link. The error says why this one reaches nobody.
@@ -201,6 +271,8 @@ impl Tcp {
 
     /// As `connect`, whether or not the lanes may carry frames.
     pub fn dial(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
+        // It may be the only end that can connect.
+        (self.expect_calls_from(address)).map_err(|error| error.to_string())?;
         self.plan(peer, address, Duration::ZERO)?;
         // A lane that is up has its own turn in `tend`, where its frames can be delivered.
         self.tick_peer(peer, |_, _, _| {});
@@ -271,7 +343,7 @@ impl Tcp {
         self.peer(peer).is_some_and(|peer| peer.has_ended)
     }
 
-    pub fn states(&self, peer: Endpoint) -> impl Iterator<Item = (Lane, &super::LaneState)> {
+    pub fn states(&self, peer: Endpoint) -> impl Iterator<Item = (Lane, &LaneState)> {
         let rails = self.peer(peer).into_iter().flat_map(|peer| &peer.rails);
         rails
             .zip(0..)
@@ -290,20 +362,23 @@ impl Link for Tcp {
     }
 
     fn lanes(&self, peer: Endpoint) -> Vec<LaneStatus> {
-        let rails = self
-            .peers
-            .get(peer.index())
-            .and_then(Option::as_ref)
-            .map_or(&[][..], |peer| &peer.rails);
-        let device = |ip| {
-            self.listeners
-                .iter()
-                .find(|listener| listener.interface.ip == ip)
-                .map_or("", |listener| &listener.device)
+        let Some(Some(peer)) = self.peers.get(peer.index()) else {
+            return Vec::new();
         };
+        let device = |ip| self.listeners.device(ip).unwrap_or_default();
+        let host = |address: &Address| address.tcp.as_ref().map(|tcp| tcp.host);
+        let confinement =
+            (self.confinement.as_ref()).filter(|_| host(&self.own) != host(&peer.address));
         let status = |(rail, index): (&Rail, u8)| LaneStatus {
             lane: lane(index),
-            state: rail.state.clone(),
+            state: match (&rail.state, confinement) {
+                (LaneState::Absent(cause), Some(setting))
+                    if rail.generation == 0 && !cause.is_empty() =>
+                {
+                    LaneState::Absent(format!("{cause}; {setting} leaves this rank only loopback"))
+                }
+                (state, _) => state.clone(),
+            },
             device: rail.ends.map_or("", |(own, _)| device(own)).to_owned(),
             name: rail.ends.map_or_else(String::new, |(own, theirs)| {
                 format!("{} ({own} to {theirs})", device(own))
@@ -311,7 +386,7 @@ impl Link for Tcp {
                     .to_owned()
             }),
         };
-        rails.iter().zip(0..).map(status).collect()
+        peer.rails.iter().zip(0..).map(status).collect()
     }
 
     fn watches(&self, peer: Endpoint) -> bool {
@@ -324,6 +399,7 @@ impl Link for Tcp {
         };
         for mut rail in state.rails.drain(..) {
             self.open_lanes -= usize::from(rail.connection.is_some());
+            self.dialler.tentative -= rail.tentative_calls();
             rail.close();
         }
         self.known.retain(|&known| known != peer);
@@ -390,8 +466,12 @@ impl Link for Tcp {
         self.read_ready(inbox)
     }
 
+    fn next_warning(&mut self) -> Option<String> {
+        self.warning.take()
+    }
+
     fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
-        if self.listeners.is_empty() {
+        if self.poller.is_none() {
             return Ok(());
         }
         let result = self.tend_sockets(now, inbox);

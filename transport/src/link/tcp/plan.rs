@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 
-use crate::address::Interface;
+use rustc_hash::FxHashSet;
+
+use crate::address::{Interface, TcpAddress};
 
 const MAX_PAIRS: usize = 8;
 
@@ -27,18 +29,28 @@ fn share_subnet(first: &Interface, second: &Interface) -> bool {
     differing >= first.prefix.max(second.prefix).into()
 }
 
-fn lists(list: &[Interface], ip: IpAddr) -> bool {
-    list.iter().any(|interface| interface.ip == ip)
+fn ips(list: &[Interface]) -> FxHashSet<IpAddr> {
+    list.iter().map(|interface| interface.ip).collect()
 }
 
-/// An address that both hosts have, such as that of a container bridge, leads each to itself.
-fn is_foreign(interface: &Interface, other_host: &[Interface]) -> bool {
-    !interface.ip.is_loopback() && !lists(other_host, interface.ip)
+/// The indices of those that the other host may call. An address that both hosts have, such as that
+/// of a container bridge, leads each to itself.
+fn foreign(list: &[Interface], other_host: &[Interface]) -> Vec<usize> {
+    let common = ips(other_host);
+    let is_foreign = |ip: IpAddr| !ip.is_loopback() && !common.contains(&ip);
+    (0..list.len())
+        .filter(|&i| is_foreign(list[i].ip))
+        .collect()
+}
+
+/// Whether two workers can meet on loopback, which each publishes first if at all.
+pub(super) fn share_loopback(own: &TcpAddress, theirs: &TcpAddress) -> bool {
+    let ip = own.interfaces[0].ip;
+    ip.is_loopback() && ip == theirs.interfaces[0].ip && own.shares_host_with(theirs)
 }
 
 fn pairs(first: &[Interface], second: &[Interface]) -> Vec<(usize, usize)> {
-    let is_one_host = first.len() == second.len() && first.iter().all(|own| lists(second, own.ip));
-    if is_one_host {
+    if ips(first) == ips(second) {
         return second
             .iter()
             .position(|theirs| theirs.ip == first[0].ip)
@@ -53,21 +65,15 @@ fn pairs(first: &[Interface], second: &[Interface]) -> Vec<(usize, usize)> {
         |a, b| a.device == b.device && a.ip.is_ipv4() == b.ip.is_ipv4(),
     ];
     let mut pairs: Vec<(usize, usize)> = Vec::new();
+    let candidates = [foreign(first, second), foreign(second, first)];
     for fits in rules {
-        for (i, a) in first
-            .iter()
-            .enumerate()
-            .filter(|(_, a)| is_foreign(a, second))
-        {
-            for (j, b) in second
-                .iter()
-                .enumerate()
-                .filter(|(_, b)| is_foreign(b, first))
-            {
+        for &i in &candidates[0] {
+            for &j in &candidates[1] {
+                let (a, b) = (&first[i], &second[j]);
                 let is_taken = |&(i, j): &(usize, usize)| {
                     first[i].device == a.device || second[j].device == b.device
                 };
-                if fits(a, b) && !pairs.iter().any(is_taken) && pairs.len() < MAX_PAIRS {
+                if pairs.len() < MAX_PAIRS && fits(a, b) && !pairs.iter().any(is_taken) {
                     pairs.push((i, j));
                 }
             }
@@ -77,8 +83,15 @@ fn pairs(first: &[Interface], second: &[Interface]) -> Vec<(usize, usize)> {
 }
 
 impl Plan {
-    /// Neither list is empty. `leads` must be true at exactly one end.
-    pub fn new(own: &[Interface], theirs: &[Interface], leads: bool) -> Self {
+    /// `leads` must be true at exactly one end.
+    pub fn new(own: &TcpAddress, theirs: &TcpAddress, leads: bool) -> Self {
+        if share_loopback(own, theirs) {
+            return Self {
+                pairs: vec![(0, 0)],
+                routed: Vec::new(),
+            };
+        }
+        let (own, theirs) = (&*own.interfaces, &*theirs.interfaces);
         let pairs = match leads {
             true => pairs(own, theirs),
             false => pairs(theirs, own)
@@ -86,10 +99,8 @@ impl Plan {
                 .map(|(theirs, own)| (own, theirs))
                 .collect(),
         };
-        let is_spare = |&index: &usize| {
-            is_foreign(&theirs[index], own) && pairs.iter().all(|pair| pair.1 != index)
-        };
-        let mut routed: Vec<_> = (0..theirs.len()).filter(is_spare).collect();
+        let mut routed = foreign(theirs, own);
+        routed.retain(|&index| pairs.iter().all(|pair| pair.1 != index));
         // Two ranks of one host that have chosen different devices.
         if pairs.is_empty() && routed.is_empty() {
             routed.extend(0..theirs.len());
@@ -115,7 +126,16 @@ mod tests {
         addresses.iter().map(interface).collect()
     }
 
+    fn on(host: u64, interfaces: &[Interface]) -> TcpAddress {
+        TcpAddress {
+            host,
+            carries_frames: true,
+            interfaces: interfaces.into(),
+        }
+    }
+
     fn plan(own: &[Interface], theirs: &[Interface]) -> Plan {
+        let (own, theirs) = (&on(1, own), &on(2, theirs));
         let plan = Plan::new(own, theirs, true);
         let mirrored: Vec<_> = Plan::new(theirs, own, false)
             .pairs
@@ -136,6 +156,15 @@ mod tests {
                 routed: vec![]
             }
         );
+    }
+
+    #[test]
+    fn one_host_keeps_to_loopback_although_its_devices_come_and_go() {
+        let before = host(&[(0, "127.0.0.1/8"), (1, "10.0.0.1/24"), (2, "10.1.0.1/24")]);
+        let clone = host(&[(0, "127.0.0.1/8"), (1, "10.0.0.2/24")]);
+        let pairs = |theirs| Plan::new(&on(1, &before), &on(1, theirs), true).pairs;
+        assert_eq!(pairs(&before[..2]), [(0, 0)]);
+        assert_eq!(pairs(&clone), [(1, 1)]);
     }
 
     #[test]

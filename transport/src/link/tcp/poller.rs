@@ -6,7 +6,6 @@ use std::os::fd::OwnedFd;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::{Errno, Result};
 
-use super::handshake::Role;
 use crate::address::Endpoint;
 use crate::system::{Socket, ready_events};
 
@@ -17,10 +16,18 @@ pub(super) struct RailId {
     pub rail: u8,
 }
 
+/// A lane's connections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Carries nothing after the handshake, so that the kernels can keep it alive.
+    Watch,
+    Data,
+}
+
 /// What a descriptor stands for. An event may outlive its socket, so it is only a reason to look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Source {
-    Listener,
+    Listener(u8),
     Stranger(i32),
     Rail(RailId, Role),
 }
@@ -28,7 +35,7 @@ pub(super) enum Source {
 impl Source {
     fn encode(self) -> EventData {
         let (kind, rail, number) = match self {
-            Self::Listener => (0, 0, 0),
+            Self::Listener(index) => (0, 0, index.into()),
             Self::Stranger(descriptor) => (1, 0, descriptor as u32),
             Self::Rail(id, role) => (2 + role as u64, id.rail, id.peer.0),
         };
@@ -42,7 +49,7 @@ impl Source {
             rail,
         };
         match data.u64() >> 40 {
-            0 => Self::Listener,
+            0 => Self::Listener(number as u8),
             1 => Self::Stranger(number as i32),
             2 => Self::Rail(id, Role::Watch),
             _ => Self::Rail(id, Role::Data),
@@ -52,7 +59,7 @@ impl Source {
     fn flags(self) -> EventFlags {
         match self {
             // Only so many are accepted at a time, so the rest must be reported again.
-            Self::Listener => EventFlags::IN,
+            Self::Listener(_) => EventFlags::IN,
             _ => EventFlags::IN | EventFlags::OUT | EventFlags::RDHUP | EventFlags::ET,
         }
     }

@@ -1,7 +1,6 @@
 //! Which sockets a poll reads: the busy ones directly, and the others when the kernel names them.
 
-use super::handshake::Role;
-use super::poller::{RailId, Source};
+use super::poller::{RailId, Role, Source};
 use super::rail::Rail;
 use super::{Tcp, lane, socket};
 use crate::link::Inbox;
@@ -119,7 +118,7 @@ impl Tcp {
                     return;
                 }
             }
-            if source != Source::Listener || !self.news.contains(&source) {
+            if !matches!(source, Source::Listener(_)) || !self.news.contains(&source) {
                 self.news.push(source);
             }
         });

@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use rustix::io::{Errno, Result};
 use rustix::net::{
-    self, AddressFamily, RecvFlags, SendAncillaryBuffer, SendFlags, SocketFlags, SocketType,
-    sockopt,
+    self, AddressFamily, RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown, SocketFlags,
+    SocketType, sockopt,
 };
 
 use crate::system::Socket;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+/// The segment size that marks a probe. No network has it, and routers only ever lower larger ones.
+const PROBE_MSS: u32 = 257;
 
 fn open(ip: IpAddr) -> Result<Socket> {
     let family = if ip.is_ipv4() {
@@ -21,49 +23,151 @@ fn open(ip: IpAddr) -> Result<Socket> {
     } else {
         AddressFamily::INET6
     };
-    let socket = Socket::new(net::socket_with(family, SocketType::STREAM, FLAGS, None)?);
+    let socket = Socket::open(|| net::socket_with(family, SocketType::STREAM, FLAGS, None))?;
     // Accepted sockets inherit it.
     sockopt::set_tcp_nodelay(&socket, true)?;
     Ok(socket)
 }
 
-/// Returns the port too, which the kernel chooses if it is 0.
-pub(super) fn listen(address: SocketAddr) -> Result<(Socket, u16)> {
-    let socket = open(address.ip())?;
-    // The connections of an earlier job may linger on a port of the range.
-    sockopt::set_socket_reuseaddr(&socket, address.port() != 0)?;
+/// Sets an option that rustix lacks.
+///
+/// # Safety
+/// `value` must be what the option takes.
+unsafe fn set_option<T>(socket: &Socket, level: i32, name: i32, value: &T) -> Result<()> {
+    let (value, len) = (std::ptr::from_ref(value), size_of::<T>() as libc::socklen_t);
+    // SAFETY: the kernel only reads the value.
+    match unsafe { libc::setsockopt(socket.number(), level, name, value.cast(), len) } {
+        0 => Ok(()),
+        _ => Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)),
+    }
+}
+
+fn set_number(socket: &Socket, level: i32, name: i32, value: libc::c_int) -> Result<()> {
+    // SAFETY: the options that this module names take an int.
+    unsafe { set_option(socket, level, name, &value) }
+}
+
+fn open_for_listening(ip: IpAddr) -> Result<Socket> {
+    let socket = open(ip)?;
+    if ip.is_ipv6() {
+        sockopt::set_ipv6_v6only(&socket, true)?;
+    }
+    Ok(socket)
+}
+
+/// Takes a port that no other process can then have, without listening. The kernel chooses it if it is 0.
+pub(super) fn reserve(address: SocketAddr) -> Result<Socket> {
+    let socket = open_for_listening(address.ip())?;
+    match net::bind(&socket, &address) {
+        // An earlier job's connections may linger on the port. Any number of ranks could bind past
+        // them together, and only listening, for an instant, decides which one has it.
+        Err(Errno::ADDRINUSE) if address.port() != 0 => {
+            sockopt::set_socket_reuseaddr(&socket, true)?;
+            net::bind(&socket, &address)?;
+            net::listen(&socket, 0)?;
+            sockopt::set_socket_reuseaddr(&socket, false)?;
+            net::shutdown(&socket, Shutdown::Read)?;
+        }
+        other => other?,
+    }
+    sockopt::set_socket_reuseport(&socket, true)?;
+    Ok(socket)
+}
+
+/// Binds a further socket to a port that this process has reserved.
+pub(super) fn share_port(address: SocketAddr) -> Result<Socket> {
+    let socket = open_for_listening(address.ip())?;
+    sockopt::set_socket_reuseport(&socket, true)?;
+    sockopt::set_socket_reuseaddr(&socket, true)?;
     net::bind(&socket, &address)?;
-    net::listen(&socket, i32::MAX)?;
-    let port = SocketAddr::try_from(net::getsockname(&socket)?)?.port();
-    Ok((socket, port))
+    sockopt::set_socket_reuseaddr(&socket, false)?;
+    Ok(socket)
+}
+
+/// The kernel keeps each connection to itself until its first bytes come, or for `deferral`.
+pub(super) fn listen(socket: &Socket, deferral: Duration) -> Result<()> {
+    let seconds = deferral.as_secs() as libc::c_int;
+    // A kernel that lacks it hands over mute connections too, which are bounded in any case.
+    let _ = set_number(socket, libc::IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, seconds);
+    let listening = net::listen(socket, i32::MAX);
+    // Accepted sockets inherit it, and a later job can then bind past them. While the socket did not
+    // listen, it would have let another rank take the port.
+    sockopt::set_socket_reuseaddr(socket, true)?;
+    listening.or_else(|_| net::listen(socket, i32::MAX))
+}
+
+/// Has the kernel give each probe to the second socket that listens at this one's address.
+pub(super) fn divert_probes(listener: &Socket, is_ipv4: bool) -> Result<()> {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
+    const TCP_HEADER: i32 = 20;
+    /// The option's kind and length. Linux sends it first.
+    const MSS_OPTION: u32 = 0x0204 << 16;
+    let ip_header = if is_ipv4 { 20 } else { 40 };
+    let first_option = libc::SKF_NET_OFF + ip_header + TCP_HEADER;
+    let step = |code: u32, k, skipped_if_false| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: skipped_if_false,
+        k,
+    };
+    // It returns the socket's number, and 0 also for a packet that is too short.
+    let mut steps = [
+        step(BPF_LD | BPF_W | BPF_ABS, first_option as u32, 0),
+        step(BPF_JMP | BPF_JEQ | BPF_K, MSS_OPTION | PROBE_MSS, 1),
+        step(BPF_RET | BPF_K, 1, 0),
+        step(BPF_RET | BPF_K, 0, 0),
+    ];
+    let program = libc::sock_fprog {
+        len: steps.len() as u16,
+        filter: steps.as_mut_ptr(),
+    };
+    let name = libc::SO_ATTACH_REUSEPORT_CBPF;
+    // SAFETY: the option takes a program, which the kernel copies.
+    unsafe { set_option(listener, libc::SOL_SOCKET, name, &program) }
 }
 
 pub(super) fn accept(listener: &Socket) -> Result<Socket> {
-    net::accept_with(listener, FLAGS).map(Socket::new)
+    Socket::open(|| net::accept_with(listener, FLAGS))
 }
 
-/// Starts to connect. A send gives `AGAIN` until that has succeeded or failed.
-pub(super) fn dial(from: Option<IpAddr>, to: SocketAddr) -> Result<Socket> {
-    let socket = open(to.ip())?;
+/// `ADDRINUSE` means that no local port is free.
+fn connect(socket: Socket, from: Option<IpAddr>, to: SocketAddr) -> Result<Socket> {
     if let Some(from) = from {
-        let on: libc::c_int = 1;
-        // SAFETY: the value is an int of that length. Without this each connection would take a
-        // port of its own, and large jobs would run out; a kernel that lacks it does just that.
-        unsafe {
-            let (value, len) = ((&raw const on).cast(), size_of_val(&on) as libc::socklen_t);
-            libc::setsockopt(
-                socket.number(),
-                libc::IPPROTO_IP,
-                libc::IP_BIND_ADDRESS_NO_PORT,
-                value,
-                len,
-            );
-        }
+        // Without this each connection would take a port of its own, and large jobs would run out;
+        // a kernel that lacks it does just that.
+        let _ = set_number(&socket, libc::IPPROTO_IP, libc::IP_BIND_ADDRESS_NO_PORT, 1);
         net::bind(&socket, &SocketAddr::new(from, 0))?;
     }
     match net::connect(&socket, &to) {
         Ok(()) | Err(Errno::INPROGRESS | Errno::INTR) => Ok(socket),
+        // For IPv6 it also means that the host has no address to call from.
+        Err(Errno::ADDRNOTAVAIL) if to.is_ipv4() || from.is_some() => Err(Errno::ADDRINUSE),
         Err(cause) => Err(cause),
+    }
+}
+
+/// Starts to connect. A send gives `AGAIN` until that has succeeded or failed.
+pub(super) fn dial(from: Option<IpAddr>, to: SocketAddr) -> Result<Socket> {
+    connect(open(to.ip())?, from, to)
+}
+
+/// The same for a connection that is only to show whether a worker listens there.
+pub(super) fn probe(from: Option<IpAddr>, to: SocketAddr) -> Result<Socket> {
+    let socket = open(to.ip())?;
+    set_number(
+        &socket,
+        libc::IPPROTO_TCP,
+        libc::TCP_MAXSEG,
+        PROBE_MSS as i32,
+    )?;
+    connect(socket, from, to)
+}
+
+/// False while the socket is still connecting.
+pub(super) fn is_connected(socket: &Socket) -> Result<bool> {
+    match net::send(socket, &[], SendFlags::NOSIGNAL) {
+        Err(Errno::AGAIN) => Ok(false),
+        other => other.map(|_| true),
     }
 }
 
@@ -81,6 +185,12 @@ pub(super) fn keep_alive(socket: &Socket, timeout: Duration) -> Result<()> {
     sockopt::set_socket_keepalive(socket, true)
 }
 
+/// Undoes [`keep_alive`], for a connection that is to carry data.
+pub(super) fn stop_keeping_alive(socket: &Socket) -> Result<()> {
+    sockopt::set_socket_keepalive(socket, false)?;
+    sockopt::set_tcp_user_timeout(socket, 0)
+}
+
 /// Reno is the one algorithm that every kernel has, and lets anyone choose.
 pub(super) fn replace_bbr(socket: &Socket) {
     if sockopt::tcp_congestion(socket).is_ok_and(|name| name.starts_with("bbr")) {
@@ -95,7 +205,7 @@ pub(super) fn abandon(socket: &Socket) {
 
 #[inline]
 pub(super) fn send(socket: &Socket, pieces: &[IoSlice]) -> Result<usize> {
-    match pieces {
+    let sent = match pieces {
         [piece] => net::send(socket, piece, SendFlags::NOSIGNAL),
         _ => net::sendmsg(
             socket,
@@ -103,6 +213,11 @@ pub(super) fn send(socket: &Socket, pieces: &[IoSlice]) -> Result<usize> {
             &mut SendAncillaryBuffer::default(),
             SendFlags::NOSIGNAL,
         ),
+    };
+    match sent {
+        // The kernel is short of buffers for now, which is as good as a full socket.
+        Err(Errno::NOBUFS | Errno::NOMEM) => Err(Errno::AGAIN),
+        other => other,
     }
 }
 
@@ -118,21 +233,21 @@ pub(super) fn receive(socket: &Socket, first: &mut [u8], second: &mut [u8]) -> R
     )
 }
 
-/// Whether the other host's kernel has acknowledged all that was sent.
-pub(super) fn is_acknowledged(socket: &Socket) -> bool {
+/// The bytes that were sent, and that the other host's kernel has yet to acknowledge.
+pub(super) fn unacknowledged(socket: &Socket) -> usize {
     let mut queued: libc::c_int = 0;
-    // SAFETY: this request writes one int.
-    unsafe {
-        libc::ioctl(socket.as_fd().as_raw_fd(), libc::TIOCOUTQ, &mut queued) != 0 || queued == 0
-    }
+    // SAFETY: this request writes one int, or nothing if it fails.
+    unsafe { libc::ioctl(socket.as_fd().as_raw_fd(), libc::TIOCOUTQ, &mut queued) };
+    queued as usize
 }
 
-/// If the other host is ignoring this one's tries, how long ago it last acknowledged anything. One
-/// that merely has no room answers each probe.
-pub(super) fn ignored_since(socket: &Socket) -> Option<Duration> {
-    const TRIES: u8 = 2;
+pub(super) fn is_acknowledged(socket: &Socket) -> bool {
+    unacknowledged(socket) == 0
+}
+
+fn info(socket: &Socket) -> libc::tcp_info {
     // SAFETY: all zeros is a valid `tcp_info`, and the kernel writes at most `len` bytes of it.
-    let info = unsafe {
+    unsafe {
         let mut info: libc::tcp_info = std::mem::zeroed();
         let mut len = size_of_val(&info) as libc::socklen_t;
         libc::getsockopt(
@@ -143,22 +258,30 @@ pub(super) fn ignored_since(socket: &Socket) -> Option<Duration> {
             &mut len,
         );
         info
-    };
+    }
+}
+
+pub(super) fn round_trip(socket: &Socket) -> Duration {
+    Duration::from_micros(info(socket).tcpi_rtt.into())
+}
+
+/// If the other host is ignoring this one's tries, how long ago it last acknowledged anything. One
+/// that merely has no room answers each probe.
+pub(super) fn ignored_since(socket: &Socket) -> Option<Duration> {
+    const TRIES: u8 = 2;
+    let info = info(socket);
     (info.tcpi_retransmits.max(info.tcpi_probes) >= TRIES)
         .then(|| Duration::from_millis(info.tcpi_last_ack_recv.into()))
 }
 
+pub(super) fn local_address(socket: &Socket) -> Result<SocketAddr> {
+    SocketAddr::try_from(net::getsockname(socket)?)
+}
+
 /// The addresses of this end and of the other.
 pub(super) fn ends(socket: &Socket) -> Option<(IpAddr, IpAddr)> {
-    let ip = |address| {
-        SocketAddr::try_from(address)
-            .ok()
-            .map(|address| address.ip())
-    };
-    Some((
-        ip(net::getsockname(socket).ok()?)?,
-        ip(net::getpeername(socket).ok()??)?,
-    ))
+    let theirs = SocketAddr::try_from(net::getpeername(socket).ok()??).ok()?;
+    Some((local_address(socket).ok()?.ip(), theirs.ip()))
 }
 
 #[cfg(test)]

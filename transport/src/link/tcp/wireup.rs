@@ -1,37 +1,23 @@
-//! The link's slow work: accepting calls, and giving each lane its events and its time.
+//! The link's slow work: giving each lane its events and its time.
 
-use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use rustix::io::Errno;
-
-use super::call::{Line, Target};
+use super::call::{Line, Path};
 use super::connection::Failure;
-use super::handshake::{Ear, Hello, Role};
 use super::plan::Plan;
-use super::poller::{RailId, Source};
-use super::rail::{Rail, Siblings};
-use super::{Peer, Tcp, socket};
+use super::poller::{RailId, Role, Source};
+use super::rail::{Kind, Rail, Siblings};
+use super::shortage::lacks_descriptors;
+use super::target::Target;
+use super::{Peer, Tcp};
 use crate::address::{Address, Endpoint, Interface};
 use crate::error::Error;
 use crate::link::Inbox;
-use crate::system::Socket;
 
-/// Connections that may be open without having presented the key. Each holds at most a hello.
-const MAX_STRANGERS: usize = 64;
-/// Connections accepted in one go, so that a flood of them cannot hold up the program.
-const ACCEPT_BURST: usize = 32;
 /// How often the lanes' timers are looked at.
 const TICK: Duration = Duration::from_millis(100);
 /// The most that one absence of the program counts on the link's clock.
 const LONGEST_STEP: Duration = Duration::from_millis(500);
-/// A peer that has called one lane calls the others too, so this end waits before it does.
-const CALLER_FIRST: Duration = Duration::from_secs(1);
-
-pub(super) struct Stranger {
-    socket: Socket,
-    ear: Ear,
-}
 
 impl Tcp {
     /// Sets up the lanes to a peer, unless they exist. The first calls are due after `delay`.
@@ -41,45 +27,39 @@ impl Tcp {
         address: &Address,
         delay: Duration,
     ) -> Result<(), String> {
-        if self.listeners.is_empty() {
-            return Err("this host has no network device with an address".to_owned());
-        }
-        let theirs = &address
-            .tcp
-            .as_ref()
-            .ok_or("its tls or devices parameter leaves it no TCP address")?
-            .interfaces;
+        let own =
+            (self.own.tcp.as_ref()).ok_or("this host has no network device with an address")?;
+        let theirs = (address.tcp.as_ref())
+            .ok_or("its tls or devices parameter leaves it no TCP address")?;
         if self.peers.len() <= peer.index() {
             self.peers.resize_with(peer.index() + 1, || None);
         }
         if self.peers[peer.index()].is_some() {
             return Ok(());
         }
-        let own: Vec<_> = self
-            .listeners
-            .iter()
-            .map(|listener| listener.interface)
-            .collect();
-        let Plan { pairs, routed } = Plan::new(&own, theirs, self.own.name < address.name);
-        let target = |from, Interface { ip, port, .. }: Interface| Target {
-            from,
-            to: SocketAddr::new(ip, port),
-            failure: None,
+        let Plan { pairs, routed } = Plan::new(own, theirs, self.leads(address));
+        let (own, theirs) = (&own.interfaces, &theirs.interfaces);
+        let target = |from, theirs: Interface| {
+            let to = theirs.socket_address();
+            Target::new(Path { from, to }, theirs.device)
         };
-        let rail =
-            |targets, is_fallback| Rail::new(targets, is_fallback, self.clock, self.clock + delay);
+        let rail = |targets, kind| Rail::new(targets, kind, self.clock, self.clock + delay);
         let mut rails: Vec<_> = pairs
             .iter()
-            .map(|&(i, j)| rail(vec![target(Some(own[i].ip), theirs[j])], false))
+            .map(|&(i, j)| rail(vec![target(Some(own[i].ip), theirs[j])], Kind::Paired))
             .collect();
         rails.push(rail(
             routed.iter().map(|&j| target(None, theirs[j])).collect(),
-            !pairs.is_empty(),
+            match pairs.is_empty() {
+                true => Kind::Routed,
+                false => Kind::Fallback,
+            },
         ));
         self.peers[peer.index()] = Some(Box::new(Peer {
             address: address.clone(),
             rails,
             has_ended: false,
+            waits_to_dial: false,
         }));
         self.known.push(peer);
         self.changed.push(peer);
@@ -87,10 +67,10 @@ impl Tcp {
     }
 
     /// Runs `act` on a lane, and notes what that has changed.
-    fn with_rail<R>(
+    pub(super) fn with_rail<R>(
         &mut self,
         id: RailId,
-        act: impl FnOnce(&mut Rail, &Line, Siblings, &mut u64) -> R,
+        act: impl FnOnce(&mut Rail, &Line, Siblings) -> R,
     ) -> Option<R> {
         let Peer { address, rails, .. } = &mut **self.peers.get_mut(id.peer.index())?.as_mut()?;
         let index = usize::from(id.rail);
@@ -109,7 +89,7 @@ impl Tcp {
         let line = Line {
             id,
             generation: rail.generation,
-            leads: self.own.name < address.name,
+            leads: self.own.identity() < address.identity(),
             own: &self.own,
             theirs: address,
             poller: self.poller.as_ref()?,
@@ -117,9 +97,18 @@ impl Tcp {
             allows_bbr: self.allows_bbr,
         };
         let (before, was_open) = (rail.state.clone(), rail.connection.is_some());
-        let result = act(rail, &line, siblings, &mut self.calls_made);
+        self.dialler.tentative -= rail.tentative_calls();
+        let result = act(rail, &line, siblings);
+        self.dialler.tentative += rail.tentative_calls();
+        if let Some(device) = rail.discovery.take() {
+            self.dialler.note_answer(device);
+        }
+        let is_exhausted = rail.lacks(self.clock).is_some_and(lacks_descriptors);
         let (has_changed, is_open) = (rail.state != before, rail.connection.is_some());
         self.open_lanes = self.open_lanes + usize::from(is_open) - usize::from(was_open);
+        if is_exhausted {
+            self.note_exhaustion();
+        }
         if has_changed {
             self.changed.push(id.peer);
             if self.rail(id).is_some_and(|rail| rail.is_up()) {
@@ -138,15 +127,18 @@ impl Tcp {
     ) {
         let now = self.clock;
         for id in self.rails_of(peer) {
-            let ticked = self.with_rail(id, |rail, line, siblings, calls| {
-                rail.tick(line, siblings, now, || {
-                    *calls += 1;
-                    *calls
-                })
-            });
+            let ticked = self.with_rail(id, |rail, line, siblings| rail.tick(line, siblings, now));
             if let Some(Err(cause)) = ticked {
                 fail(self, id, cause);
             }
+        }
+        self.dial_peer(peer);
+    }
+
+    fn dial_peer(&mut self, peer: Endpoint) {
+        let waits = self.dial_due(peer);
+        if let Some(peer) = &mut self.peers[peer.index()] {
+            peer.waits_to_dial = waits;
         }
     }
 
@@ -155,10 +147,10 @@ impl Tcp {
         while self.read(id, inbox).has_more {}
         let now = self.clock;
         match failure {
-            Failure::Lane(cause) => _ = self.with_rail(id, |rail, _, _, _| rail.fail(cause, now)),
+            Failure::Lane(cause) => _ = self.with_rail(id, |rail, _, _| rail.fail(cause, now)),
             Failure::Peer(cause) => {
                 for id in self.rails_of(id.peer) {
-                    self.with_rail(id, |rail, _, _, _| rail.retire(cause.clone(), now));
+                    self.with_rail(id, |rail, _, _| rail.retire(cause.clone(), now));
                 }
             }
         }
@@ -183,7 +175,7 @@ impl Tcp {
         let now = self.clock;
         for id in self.rails_of(peer) {
             while self.read(id, inbox).has_more {}
-            self.with_rail(id, |rail, _, _, _| rail.see_off(now));
+            self.with_rail(id, |rail, _, _| rail.see_off(now));
         }
     }
 
@@ -198,22 +190,13 @@ impl Tcp {
             .map_or(Duration::ZERO, |last| now.saturating_duration_since(last));
         self.clock += step.min(LONGEST_STEP);
         self.collect_events();
-        let (now, mut result) = (self.clock, Ok(()));
+        let (now, mut shortage) = (self.clock, None);
         while let Some(source) = self.news.pop() {
             match source {
-                Source::Listener => result = self.accept(inbox),
-                Source::Stranger(descriptor) => {
-                    if let Some(at) = self
-                        .strangers
-                        .iter()
-                        .position(|stranger| stranger.socket.number() == descriptor)
-                    {
-                        let stranger = self.strangers.remove(at);
-                        self.hear(stranger, inbox);
-                    }
-                }
+                Source::Listener(index) => shortage = self.accept(index, inbox).err().or(shortage),
+                Source::Stranger(descriptor) => self.hear_stranger(descriptor, inbox),
                 Source::Rail(id, _) => {
-                    let watched = self.with_rail(id, |rail, line, siblings, _| {
+                    let watched = self.with_rail(id, |rail, line, siblings| {
                         rail.advance_calls(line, siblings, now);
                         rail.check(line.timeout, now)
                     });
@@ -222,11 +205,16 @@ impl Tcp {
                         Some(Err(failure)) => self.fail(id, failure, inbox),
                         _ => {}
                     }
+                    let peer = self.peers[id.peer.index()].as_ref();
+                    if peer.is_some_and(|peer| peer.waits_to_dial) {
+                        self.dial_peer(id.peer);
+                    }
                 }
             }
         }
         if now >= self.next_tick {
             self.next_tick = now + TICK;
+            self.expire_strangers();
             for index in 0..self.known.len() {
                 self.tick_peer(self.known[index], |tcp, id, cause| {
                     tcp.fail(id, cause, inbox)
@@ -236,71 +224,6 @@ impl Tcp {
         self.changed
             .drain(..)
             .for_each(|peer| inbox.lanes_changed(peer));
-        result
-    }
-
-    fn accept(&mut self, inbox: &mut impl Inbox) -> Result<(), Error> {
-        for index in 0..self.listeners.len() {
-            for _ in 0..ACCEPT_BURST {
-                match socket::accept(&self.listeners[index].socket) {
-                    Ok(socket) => self.hear(
-                        Stranger {
-                            socket,
-                            ear: Ear::default(),
-                        },
-                        inbox,
-                    ),
-                    Err(Errno::AGAIN) => break,
-                    Err(Errno::MFILE | Errno::NFILE) if !self.strangers.is_empty() => {
-                        self.strangers.clear()
-                    }
-                    Err(cause @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOBUFS)) => {
-                        return Err(Error::system("accept a TCP peer", cause));
-                    }
-                    // The rest concern that one connection.
-                    Err(_) => {}
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Whoever lacks the key is dropped without a word. So is the oldest stranger when there are too
-    /// many; if that was a peer, it calls again.
-    fn hear(&mut self, mut stranger: Stranger, inbox: &mut impl Inbox) {
-        let Some(poller) = &self.poller else { return };
-        match stranger.ear.hello(&stranger.socket, &self.own.key) {
-            Ok(Some((hello, address))) => self.answer(stranger.socket, hello, address, inbox),
-            Ok(None) if poller.watch_stranger(&stranger.socket).is_ok() => {
-                // One place stays free for the next, which is open while it is heard.
-                if self.strangers.len() == MAX_STRANGERS - 1 {
-                    self.strangers.remove(0);
-                }
-                self.strangers.push(stranger);
-            }
-            _ => {}
-        }
-    }
-
-    fn answer(&mut self, socket: Socket, hello: Hello, address: Address, inbox: &mut impl Inbox) {
-        if address.name == self.own.name {
-            return;
-        }
-        let (peer, now) = (inbox.introduce(address.clone()), self.clock);
-        if self.plan(peer, &address, CALLER_FIRST).is_ok() {
-            self.with_rail(
-                RailId {
-                    peer,
-                    rail: hello.rail,
-                },
-                |rail, line, siblings, _| {
-                    // After a failure the call is never whole, and the peer makes another.
-                    let _ = rail
-                        .incoming_call(hello.call, hello.generation, now)
-                        .attach(line, hello.role, socket);
-                    rail.advance_calls(line, siblings, now);
-                },
-            );
-        }
+        self.review_backlog(shortage)
     }
 }
