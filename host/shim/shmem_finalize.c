@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "ompi/attribute/attribute.h"
+#include "ompi/communicator/communicator.h"
 #include "ompi/runtime/mpiruntime.h"
 
 #include "imports.h"
@@ -73,6 +75,9 @@ static int init_for_program(int argc, char **argv, int requested, int *provided,
 
 static int finalize_for_program(void)
 {
+    /* Libraries clean up in the callbacks of these attributes, and may use or end OpenSHMEM there. */
+    if (shmem_uses_mpi)
+        ompi_attr_delete_all(COMM_ATTR, MPI_COMM_SELF, MPI_COMM_SELF->c_keyhash);
     program_uses_mpi = false;
     if (!shmem_uses_mpi)
         return ompi_mpi_finalize();
@@ -85,11 +90,10 @@ static int finalize_for_program(void)
 static int finalize_for_shmem(void)
 {
     shmem_uses_mpi = is_put_off = false;
-    if (!program_uses_mpi)
-        return ompi_mpi_finalize();
-    /* While MPI runs, the host's exit handler would free its communicator once more. */
+    /* While MPI runs, each further shmem_finalize, as by the host's exit handler, would free the
+     * host's communicator once more. */
     rucx_shmem_disown();
-    return MPI_SUCCESS;
+    return program_uses_mpi ? MPI_SUCCESS : ompi_mpi_finalize();
 }
 
 void rucx_share_mpi(void)

@@ -1,11 +1,13 @@
 /* Keeps the host's start-up from refusing the heap's size, and from taking the program's signals. */
 #include "shmem_parts.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 
 #include "ompi/runtime/mpiruntime.h"
 #include "opal/mca/base/mca_base_var.h"
+#include "opal/runtime/opal_params.h"
 
 #include "imports.h"
 
@@ -13,6 +15,9 @@
 static bool job_asks_for_rucx(void)
 {
     static char *selection;
+    /* Only a tool that lists parameters has it already. */
+    if (mca_base_var_find("oshmem", "spml", NULL, NULL) >= 0)
+        return false;
     int index = mca_base_var_register("oshmem", "spml", NULL, NULL, NULL, MCA_BASE_VAR_TYPE_STRING, NULL,
                                       0, MCA_BASE_VAR_FLAG_SETTABLE, OPAL_INFO_LVL_2,
                                       MCA_BASE_VAR_SCOPE_ALL_EQ, &selection);
@@ -37,11 +42,25 @@ static sighandler_t handle_if_unhandled(int number, sighandler_t handler)
     return is_handled ? current.sa_handler : signal(number, handler);
 }
 
-/* The PML's framework or coll's loads this library while MPI starts, which is before any SPML. */
+/* An interpreter may load liboshmem only after MPI has started. It lies beside libmpi. */
+static bool load_liboshmem(void)
+{
+    Dl_info libmpi;
+    char path[PATH_MAX];
+    if (!dladdr(ompi_mpi_abort, &libmpi))
+        return false;
+    int len = basename(libmpi.dli_fname) - libmpi.dli_fname;
+    snprintf(path, sizeof path, "%.*s" RUCX_LIBOSHMEM ".40", len, libmpi.dli_fname);
+    return dlopen(path, RTLD_LAZY) != NULL;
+}
+
+/* The PML's framework or coll's loads this library while MPI or a session starts, before any SPML. */
 void rucx_prepare_for_shmem(void)
 {
-    if (ompi_mpi_state != OMPI_MPI_STATE_INIT_STARTED || !rucx_loaded_library(RUCX_LIBOSHMEM, 0) ||
-        !job_asks_for_rucx())
+    bool is_loaded = rucx_loaded_library(RUCX_LIBOSHMEM, 0);
+    bool sizes_heap = getenv(SHMEM_HEAP_SIZE) || getenv(OSHMEM_ENV_SYMMETRIC_SIZE);
+    if (!(is_loaded || sizes_heap) || !opal_initialized || ompi_mpi_state >= OMPI_MPI_STATE_INIT_COMPLETED ||
+        !job_asks_for_rucx() || !(is_loaded || load_liboshmem()))
         return;
     rucx_note_mpi_start();
     rucx_rebind(RUCX_LIBOSHMEM, "getenv", getenv_but_heap_size);

@@ -250,9 +250,7 @@ impl Lock {
         // SAFETY: the node is symmetric.
         unsafe { (CALLS.or)(default_handle(), node, bits.into(), 4, pe as c_int) };
         // A frame could otherwise wait for others to join it.
-        if self.job.uses_frames {
-            self.job.poll(1);
-        }
+        self.job.poll(1);
     }
 
     /// Returns what an own node holds once any of those bits is set.

@@ -66,6 +66,14 @@ mistakes! {
 
 mistakes! { PLAIN_ROUTES, ["not aligned"]; misaligned_wide_atomic, misaligned_narrow_atomic }
 
+mistakes! {
+    [Route::Direct], ["not symmetric"];
+    put_to_null,
+    broadcast_to_null,
+    reduction_of_null,
+    lock_in_private_memory,
+}
+
 // The host finds these first, unless it was built without its checks.
 mistakes! {
     [Route::Direct], ["not symmetric", "not in symmetric space"];

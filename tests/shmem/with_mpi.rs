@@ -89,6 +89,8 @@ orders! {
     mpi_finalize_may_come_first:
         "MPI_Init shmem_init messages MPI_Finalize MPI_Finalized accesses shmem_finalize _exit",
     mpi_init_may_come_second: "shmem_init MPI_Init accesses shmem_finalize messages MPI_Finalize",
+    a_library_may_end_openshmem_from_mpi_finalize:
+        "MPI_Init shmem_init shmem_finalize_with_MPI MPI_Finalize MPI_Finalized _exit",
     both_may_end_at_exit: "MPI_Init MPI_Finalize_at_exit shmem_init accesses",
 }
 

@@ -91,11 +91,6 @@ pub fn shmem_by_recipe(name: &str) -> PathBuf {
     compile("oshcc", &flags, &format!("shmem/{name}"), name)
 }
 
-/// Compiles `programs/NAME.c` with the plain C compiler.
-pub fn without_open_mpi(name: &str) -> PathBuf {
-    compile("gcc", &[], name, &name.replace('/', "-"))
-}
-
 /// Whether the program was made after the last change to its source and to any header.
 fn is_fresh(program: &Path, source: &Path) -> bool {
     let changed = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();

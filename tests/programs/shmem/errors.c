@@ -31,8 +31,15 @@ MISTAKE(atomic_on_a_negative_pe, shmem_long_atomic_fetch(heap, named_number(-471
 MISTAKE(misaligned_wide_atomic, shmem_long_atomic_fetch_inc(named((char *)heap + 60), next))
 MISTAKE(misaligned_narrow_atomic, shmem_int_atomic_inc(named((char *)local + 2), next))
 
+static long sync_words[SHMEM_SYNC_SIZE];
+MISTAKE(put_to_null, shmem_putmem(NULL, heap, named_number(24), next))
+MISTAKE(broadcast_to_null, shmem_broadcast64(NULL, heap, named_number(24) / 8, 0, 0, 0, 1, sync_words))
+MISTAKE(reduction_of_null, shmem_long_sum_to_all(heap, NULL, named_number(24) / 8, 0, 0, 1, heap, sync_words))
+MISTAKE(lock_in_private_memory, shmem_set_lock(named(calloc(1, sizeof(long)))))
+
 SHMEM_CASES(CASE(put_past_the_heap), CASE(get_past_the_heap), CASE(put_past_static_data),
             CASE(get_past_own_static_data), CASE(length_that_wraps_around),
             CASE(stride_past_the_heap), CASE(put_to_the_stack), CASE(atomic_on_private_memory),
             CASE(put_to_a_pe_past_the_last), CASE(atomic_on_a_negative_pe),
-            CASE(misaligned_wide_atomic), CASE(misaligned_narrow_atomic))
+            CASE(misaligned_wide_atomic), CASE(misaligned_narrow_atomic), CASE(put_to_null),
+            CASE(broadcast_to_null), CASE(reduction_of_null), CASE(lock_in_private_memory))

@@ -31,6 +31,21 @@ static void use_shmem(void)
         check_reachable(place.base, SHORT);
 }
 
+static int end_shmem(MPI_Comm comm, int key, void *value, void *extra)
+{
+    (void)comm, (void)key, (void)value, (void)extra;
+    use_shmem();
+    shmem_finalize();
+    return MPI_SUCCESS;
+}
+
+static void end_shmem_with_mpi(void)
+{
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, end_shmem, &key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+}
+
 static void set_handlers(void)
 {
     for (int i = 0; i < COUNT_OF(SIGNALS); i++)
@@ -58,6 +73,7 @@ int main(int argc, char **argv)
         ON_STEP("MPI_Finalized", CHECK(mpi_is_finalized()))
         ON_STEP("shmem_init", shmem_init())
         ON_STEP("shmem_finalize", shmem_finalize())
+        ON_STEP("shmem_finalize_with_MPI", end_shmem_with_mpi())
         ON_STEP("messages", use_mpi())
         ON_STEP("accesses", use_shmem())
         ON_STEP("set_handlers", set_handlers())
