@@ -6,6 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::{ffi, fields};
 
+// SAFETY: the declarations match those of `shim/members.c`.
+unsafe extern "C" {
+    safe fn rucx_comm_companions(comm: Comm) -> i32;
+    fn rucx_comm_companion_name(comm: Comm, rank: i32) -> u64;
+}
+
 /// Open MPI has begun to destroy the communicators that are left, whoever still holds them.
 static TEARING_DOWN: AtomicBool = AtomicBool::new(false);
 
@@ -62,6 +68,14 @@ impl Comm {
         assert!(rank < self.peer_count());
         // SAFETY: the rank is in the group.
         unsafe { ffi::rucx_comm_peer_name(self, rank as i32) }
+    }
+
+    /// The names of all its processes, an intercommunicator's own group included.
+    pub fn members(self) -> impl Iterator<Item = u64> {
+        // SAFETY: the rank is in that group.
+        let own = (0..rucx_comm_companions(self))
+            .map(move |rank| unsafe { rucx_comm_companion_name(self, rank) });
+        own.chain((0..self.peer_count()).map(move |rank| self.peer_name(rank)))
     }
 
     /// Whether it lives until MPI is finalized, and so needs no hold.

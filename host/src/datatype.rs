@@ -1,11 +1,21 @@
 //! Datatypes and the convertor.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering::Relaxed};
 
 use crate::pml::Call;
 use crate::{ffi, fields};
+
+// SAFETY: the declarations match those of each series' `device.c`, which touches no memory at the address.
+unsafe extern "C" {
+    safe fn rucx_device_kind() -> *const c_char;
+    safe fn rucx_is_on_device(address: *const u8) -> bool;
+}
+
+/// The offset of a basic type's bytes. It is a variable so that [`Datatype::allow_basic`] costs the short
+/// paths no test of their own.
+static BASIC_OFFSET: AtomicIsize = AtomicIsize::new(0);
 
 /// A datatype that Open MPI has passed in. It is live during that call, and for as long as a
 /// [`DatatypeHold`] on it exists; whoever keeps a copy longer must not use it.
@@ -37,9 +47,32 @@ impl Datatype {
         unsafe {
             let is_basic = *fields::DATATYPE_FLAGS.of(self.0) & fields::BASIC_FLAGS
                 == fields::BASIC_FLAGS
-                && *fields::DATATYPE_TRUE_LB.of(self.0) == 0;
+                && *fields::DATATYPE_TRUE_LB.of(self.0) == BASIC_OFFSET.load(Relaxed);
             is_basic.then(|| *fields::DATATYPE_SIZE.of(self.0))
         }
+    }
+
+    /// Without this no type has a [`Datatype::basic_size`], so no buffer takes a shortcut.
+    pub fn allow_basic(is_allowed: bool) {
+        BASIC_OFFSET.store(if is_allowed { 0 } else { isize::MIN }, Relaxed);
+    }
+
+    /// The kind of accelerator whose memory the program may pass, such as `cuda`.
+    pub fn device_kind() -> Option<String> {
+        let kind = NonNull::new(rucx_device_kind().cast_mut())?;
+        // SAFETY: the shim returns a C string that is never freed.
+        Some(
+            unsafe { CStr::from_ptr(kind.as_ptr()) }
+                .to_string_lossy()
+                .into_owned(),
+        )
+    }
+
+    /// Whether an element at `buffer` starts in memory that only an accelerator can reach.
+    pub fn is_on_device(self, buffer: *const u8) -> bool {
+        // SAFETY: the type is live, and the field no longer changes.
+        let first_byte = unsafe { *fields::DATATYPE_TRUE_LB.of(self.0) };
+        rucx_is_on_device(buffer.wrapping_offset(first_byte))
     }
 
     /// The offset and length of `count` elements, if they lie in one block.

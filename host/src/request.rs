@@ -17,6 +17,14 @@ pub use crate::ffi::{
     rucx_status_set_error as set_error,
 };
 
+// SAFETY: the declarations match those of `shim/foreign.c`.
+unsafe extern "C" {
+    safe fn rucx_request_bypasses_pml(request: Request) -> bool;
+    /// Whether collectives may run on a library that has transports of its own.
+    #[link_name = "rucx_collectives_bypass_pml"]
+    pub safe fn collectives_bypass_pml() -> bool;
+}
+
 /// An `MPI_Status`.
 #[repr(transparent)]
 pub struct RawStatus(c_void);
@@ -159,6 +167,13 @@ impl Request {
         unsafe { *fields::PERSISTENT.of(self.0) = false };
     }
 
+    /// # Safety
+    /// It has been through [`Request::prepare`].
+    pub unsafe fn is_send(self) -> bool {
+        // SAFETY: the field has been written, and only the request's owner writes it.
+        unsafe { *fields::DIRECTION.of(self.0) == fields::DIRECTION_SEND }
+    }
+
     /// The buffer is that of a persistent request only.
     ///
     /// # Safety
@@ -282,6 +297,11 @@ impl Request {
     pub fn is_pml(self) -> bool {
         // SAFETY: the request is live, and its type never changes.
         unsafe { *fields::TYPE.of(self.0) == fields::TYPE_PML }
+    }
+
+    /// Whether something other than the PML's messages ends it: a file, a window or the program.
+    pub fn bypasses_pml(self) -> bool {
+        rucx_request_bypasses_pml(self)
     }
 
     /// As [`Request::is_pml`] for the PML that has `calls`, from a cache line that is needed anyway.

@@ -1,6 +1,7 @@
 //! Every call that blocks: the one loop that they share, and the wait family on top of it.
 
 use std::ffi::c_int;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use rucx::raw::{Backoff, Pause, Token};
@@ -27,8 +28,19 @@ pub struct Turns {
     debt: AtomicU32,
     /// The engine has done something during such a turn.
     pub polled_events: AtomicBool,
-    /// Whether a window existed at the last turn.
-    has_windows: AtomicBool,
+    /// Whether other components had traffic of their own at the last turn.
+    has_other_traffic: AtomicBool,
+    collectives_bypass_pml: OnceLock<bool>,
+}
+
+impl Turns {
+    /// Traffic that wakes no sleeper, and may wait for a turn: that of windows, or of a library of collectives.
+    fn may_have_other_traffic(&self) -> bool {
+        process::has_windows()
+            || *self
+                .collectives_bypass_pml
+                .get_or_init(|| request::collectives_bypass_pml())
+    }
 }
 
 /// Who ends a wait.
@@ -53,23 +65,23 @@ impl Needs {
 impl Pml {
     /// Makes progress until `result` has one. It is asked after anything has happened, and at
     /// least once a turn, since another thread may bring the result about. `awaited` is asked only
-    /// for the report of a stall.
+    /// in a long wait.
     #[inline(always)]
     pub fn block_on<'a, R>(
         &self,
         needs: Needs,
-        awaited: impl FnOnce() -> Awaited<'a>,
+        awaited: impl Fn() -> Awaited<'a>,
         mut result: impl FnMut() -> Option<R>,
     ) -> R {
-        let (mut backoff, mut awaited) = (Backoff::default(), Some(awaited));
+        let (mut backoff, mut has_reported) = (Backoff::default(), false);
         loop {
-            self.await_event(needs, &mut backoff);
+            self.await_event(needs, &mut backoff, &awaited);
             if let Some(result) = result() {
                 return result;
             }
             if let Some(timeout) = self.stall_timeout
                 && backoff.has_lasted(timeout)
-                && let Some(awaited) = awaited.take()
+                && !std::mem::replace(&mut has_reported, true)
             {
                 self.report_stall(timeout, awaited());
             }
@@ -78,7 +90,12 @@ impl Pml {
 
     /// Returns once something may have changed.
     #[inline(never)]
-    fn await_event(&self, needs: Needs, backoff: &mut Backoff) {
+    fn await_event<'a>(
+        &self,
+        needs: Needs,
+        backoff: &mut Backoff,
+        awaited: &dyn Fn() -> Awaited<'a>,
+    ) {
         let mut debt = self.turns.debt.load(Relaxed);
         while debt < DEBT_PER_TURN {
             debt += if needs == Needs::Host {
@@ -90,10 +107,10 @@ impl Pml {
                 *backoff = Backoff::default();
                 return self.turns.debt.store(debt, Relaxed);
             }
-            // A window's traffic wakes no sleeper, and may wait for a turn here.
-            debt += match self.worker.idle(backoff, || !process::has_windows()) {
+            let may_sleep = || !self.turns.may_have_other_traffic() && !awaited().bypasses_pml();
+            debt += match self.worker.idle(backoff, may_sleep) {
                 Pause::Spun => 0,
-                Pause::Yielded if !self.turns.has_windows.load(Relaxed) => DEBT_PER_YIELD,
+                Pause::Yielded if !self.turns.has_other_traffic.load(Relaxed) => DEBT_PER_YIELD,
                 _ => DEBT_PER_TURN,
             };
             if self.has_threads() && debt < DEBT_PER_TURN {
@@ -103,9 +120,7 @@ impl Pml {
         self.turns.debt.store(0, Relaxed);
         self.turns.polled_events.store(false, Relaxed);
         process::progress();
-        self.turns
-            .has_windows
-            .store(process::has_windows(), Relaxed);
+        (self.turns.has_other_traffic).store(self.turns.may_have_other_traffic(), Relaxed);
         if self.turns.polled_events.load(Relaxed) {
             *backoff = Backoff::default();
         }

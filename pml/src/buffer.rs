@@ -42,11 +42,16 @@ impl Pml {
     /// As for [`Pml::buffer`].
     #[inline(never)]
     unsafe fn derived(&self, call: &Call, sends: bool) -> Buffer {
-        if let Some((offset, len)) = call.datatype.block(call.count) {
+        self.scrutiny.refuse_device_memory(call, sends);
+        let is_sanitized = self.scrutiny.is_sanitized;
+        if let Some((offset, len)) = call.datatype.block(call.count)
+            && (len == 0 || !is_sanitized)
+        {
             // SAFETY: those are the buffer's bytes. The address may count from MPI_BOTTOM.
             return unsafe { Block::new(call.buffer.wrapping_offset(offset), len) }.into();
         }
         if self.use_plans
+            && !is_sanitized
             && let Some(plan) = plan_of(call.datatype)
         {
             // SAFETY: the plan covers the bytes that the datatype does.

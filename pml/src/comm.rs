@@ -63,30 +63,25 @@ impl CommState {
 }
 
 impl Pml {
+    /// Messages that came before this call simply wait in the engine.
     pub fn add_comm(&self, comm: Comm) {
         self.follow_thread_level();
         if comm.state().is_null() {
             comm.prepare();
             let state = CommState {
                 comm,
-                context: comm.context().unwrap_or_else(|| {
-                    process::abort_job("this Open MPI gives communicators ids that rucx cannot carry: use 5.0.7 or later")
-                }),
+                context: self.open_context(comm),
                 rank: comm.rank(),
                 is_permanent: comm.is_permanent(),
                 endpoints: (0..comm.peer_count())
                     .map(|_| AtomicU32::new(UNRESOLVED))
                     .collect(),
             };
-            self.note_new_context(state.context);
             self.directory.lock().add(state.context, comm);
             comm.set_state(Box::into_raw(Box::new(state)).cast());
         }
     }
 
-    /// Messages that came before `add_comm` simply wait in the engine. None for the next
-    /// communicator with this context can have come yet, since its members agree on the number
-    /// only after this call.
     pub fn del_comm(&self, comm: Comm) {
         // The permanent ones go first.
         if comm.is_permanent() {
@@ -97,10 +92,13 @@ impl Pml {
         if !state.is_null() {
             // SAFETY: `add_comm` made the box, and nothing uses the communicator any more.
             let state = unsafe { Box::from_raw(state) };
-            self.note_dropped(&self.worker.unmatched_in(state.context));
-            (self.directory.lock()).remove(state.context, state.is_permanent);
-            self.note_freed_context(state.context);
-            self.worker.drop_context(state.context);
+            self.note_dropped_from(state.context);
+            let is_finalizing = (self.directory.lock()).remove(state.context, state.is_permanent);
+            // What arrives during finalization is left for the summary.
+            match is_finalizing && self.tolerance.is_none() {
+                true => self.worker.drop_context(state.context),
+                false => self.close_context(state.context),
+            }
         }
     }
 
@@ -115,7 +113,12 @@ impl Pml {
     fn resolve(&self, state: &CommState, rank: usize) -> Result<Endpoint, Box<Error>> {
         let name = state.comm.peer_name(rank);
         let look_up = || (self.addresses).look_up(name, self.known_failure(state.comm, rank));
-        let endpoint = self.worker.endpoint(name, look_up)?;
+        // The name of another job's process may have been that of an earlier one.
+        let endpoint = match (!process::shares_job(name)).then(look_up) {
+            Some(Ok(address)) => self.worker.endpoint_at(name, &address),
+            Some(Err(error)) => self.worker.endpoint(name, || Err(error)),
+            None => self.worker.endpoint(name, look_up),
+        }?;
         self.worker.watch(endpoint);
         self.give_up_if_failed(state.comm, rank);
         state.endpoints[rank].store(endpoint.to_bits(), Relaxed);

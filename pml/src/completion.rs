@@ -95,6 +95,10 @@ impl Waiter {
         Token::new(bits as u64).expect("the address is not null")
     }
 
+    pub fn is_buffered(token: Token) -> bool {
+        token.get() as usize & KIND_BITS == BUFFERED
+    }
+
     /// # Safety
     /// `token` came from [`Waiter::token`].
     #[inline(always)]
@@ -180,7 +184,10 @@ impl Reporter for Courier<'_> {
             match Waiter::from_token(token) {
                 Waiter::Request(request) => self.0.complete(request, outcome),
                 Waiter::Mailbox(mailbox) => Mailbox::fill(mailbox, outcome),
-                Waiter::Buffered(copy) => drop(Box::from_raw(copy.as_ptr())),
+                Waiter::Buffered(copy) => {
+                    drop(Box::from_raw(copy.as_ptr()));
+                    self.0.freed_copies.fetch_add(1, Relaxed);
+                }
             }
         }
     }

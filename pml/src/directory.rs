@@ -7,6 +7,8 @@ use rucx::raw::{Message, Pattern, Unreceived};
 use rucx_host::report::counted;
 use rucx_host::{Comm, pml, process};
 
+use crate::contexts;
+
 /// The SPML's contexts have the top bit, and it reports on them itself.
 pub fn is_mpis(context: u64) -> bool {
     context < 1 << 63
@@ -64,24 +66,27 @@ impl Names {
         self.by_context.insert(context, Entry::Live(comm));
     }
 
-    pub fn remove(&mut self, context: u64, is_permanent: bool) {
+    /// Returns whether finalization has begun.
+    pub fn remove(&mut self, context: u64, is_permanent: bool) -> bool {
         // The permanent ones go first.
         self.is_finalizing |= is_permanent;
         match self.is_finalizing {
             true => (self.by_context).insert(context, Entry::Finalized(self.comm(context))),
             false => self.by_context.remove(&context),
         };
+        self.is_finalizing
     }
 
     pub fn comm(&self, context: u64) -> String {
+        let number = contexts::number(context);
         match self.by_context.get(&context) {
             Some(Entry::Live(comm)) => match comm.name() {
-                name if name.is_empty() => format!("communicator {context}"),
+                name if name.is_empty() => format!("communicator {number}"),
                 name if comm.is_permanent() && name.starts_with("MPI_COMM_") => name,
                 name => format!("{name:?}"),
             },
             Some(Entry::Finalized(name)) => name.clone(),
-            None => format!("communicator {context}, which is freed or not yet made"),
+            None => format!("communicator {number}, which is freed or not yet made"),
         }
     }
 

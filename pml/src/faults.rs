@@ -3,9 +3,7 @@
 //! The host and the engine each find failures, and each tells the other. A receive ends by the
 //! host's verdict, which its waiter asks for. A send ends when its receiver declines it or is lost.
 
-use std::collections::VecDeque;
 use std::ffi::c_int;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rucx::raw::{Bar, Error};
 use rucx_host::faults::{ERR_PROC_FAILED, ERR_PROC_FAILED_PENDING, ERR_REVOKED, FaultCalls};
@@ -19,26 +17,15 @@ use crate::comm::CommState;
 use crate::completion::{Mailbox, blank};
 use crate::stall::Awaited;
 
-/// So many freed communicators still decline the messages of ranks that have yet to hear the news.
-const REMEMBERED: usize = 4096;
 const FOUND_BY_HOST: &str = "Open MPI has found that it has failed";
 
 pub struct Tolerance {
     pub host: &'static FaultCalls,
-    /// Their contexts, the oldest first.
-    freed: Mutex<VecDeque<u64>>,
 }
 
 impl Tolerance {
     pub fn of_job() -> Option<Self> {
-        FaultCalls::of_job().map(|host| Self {
-            host,
-            freed: Mutex::default(),
-        })
-    }
-
-    fn freed(&self) -> MutexGuard<'_, VecDeque<u64>> {
-        self.freed.lock().unwrap_or_else(PoisonError::into_inner)
+        FaultCalls::of_job().map(|host| Self { host })
     }
 }
 
@@ -106,31 +93,6 @@ impl Pml {
         (0..comm.peer_count()).for_each(|rank| self.give_up_if_failed(comm, rank));
     }
 
-    pub fn note_new_context(&self, context: u64) {
-        if let Some(tolerance) = &self.tolerance {
-            tolerance.freed().retain(|&freed| freed != context);
-            self.worker.set_bar(context, None);
-        }
-    }
-
-    /// This rank may free a communicator before it hears that another has revoked it.
-    pub fn note_freed_context(&self, context: u64) {
-        extern "C" fn every_tag(_: c_int) -> bool {
-            true
-        }
-        if let Some(tolerance) = &self.tolerance {
-            let mut freed = tolerance.freed();
-            freed.push_back(context);
-            self.worker
-                .set_bar(context, Some(Bar::new(every_tag, ERR_REVOKED)));
-            if freed.len() > REMEMBERED
-                && let Some(oldest) = freed.pop_front()
-            {
-                self.worker.set_bar(oldest, None);
-            }
-        }
-    }
-
     /// The error for a receive or probe that has found no message, if it must not wait for one.
     pub fn verdict(&self, comm: Comm, source: c_int, tag: c_int) -> Option<c_int> {
         match (self.tolerance.as_ref()?.host.verdict)(comm, source, tag) {
@@ -156,9 +118,8 @@ impl Pml {
         let outcome = self.block_on(Needs::Engine, awaited, || {
             if error.is_none() && mailbox.outcome().is_none() {
                 error = self.verdict(comm, source, tag);
-                let posted = CommState::of(comm).known_pattern(source, tag);
-                if let (Some(_), Some((pattern, _))) = (error, posted) {
-                    self.worker.cancel_by_token(pattern, mailbox.token());
+                if error.is_some() {
+                    self.worker.cancel_receive(mailbox.token());
                 }
             }
             mailbox.outcome()

@@ -7,8 +7,10 @@ mod addresses;
 mod allreduce;
 mod blocking;
 mod buffer;
+mod buffered;
 mod comm;
 mod completion;
+mod contexts;
 mod convertor;
 mod directory;
 mod faults;
@@ -16,26 +18,32 @@ mod ffi;
 mod host_waits;
 mod receive;
 mod request;
+mod scrutiny;
 mod send;
 mod stall;
 mod unreceived;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use rucx::raw::{Threading, Worker};
-use rucx_host::Datatype;
+use rucx::raw::{Helper, Threading, Worker};
 use rucx_host::pml::Module;
 use rucx_host::request::WaitCalls;
+use rucx_host::{Datatype, process};
 use rucx_params::Config;
 
 pub use allreduce::COLL_CALLS;
 
 struct Pml {
     worker: Arc<Worker>,
+    _helper: Option<Helper>,
     addresses: addresses::Addresses,
     use_plans: bool,
+    scrutiny: scrutiny::Scrutiny,
+    contexts: contexts::Contexts,
+    /// How many buffered sends have ended after their calls.
+    freed_copies: AtomicUsize,
     requests: request::Pool,
     failures: completion::Failures,
     /// Present if the job goes on after a process has failed.
@@ -45,7 +53,8 @@ struct Pml {
     stall_timeout: Option<Duration>,
     host_waits: host_waits::HostWaits,
     directory: directory::Directory,
-    dropped: unreceived::Dropped,
+    /// `None` unless they are summed up.
+    dropped: Option<unreceived::Dropped>,
 }
 
 static PML: AtomicPtr<Pml> = AtomicPtr::new(std::ptr::null_mut());
@@ -68,18 +77,27 @@ fn pml() -> &'static Pml {
 /// # Safety
 /// Only from the component's `init`, with the threading that Open MPI has announced.
 pub unsafe fn start(worker: Arc<Worker>, config: &Config, threading: Threading) -> *mut Module {
+    let tolerance = faults::Tolerance::of_job();
+    // After a failure that the job survives, some are to be expected.
+    let tells_of_dropped = (config.verbose > 0 || config.stats) && tolerance.is_none();
+    let do_without =
+        |error: &_| process::warn(format_args!("{error}; sends move only inside MPI calls"));
     let pml = Pml {
+        _helper: worker.start_helper_on_call().inspect_err(do_without).ok(),
         worker,
         addresses: addresses::Addresses::new(config.peer_timeout),
         use_plans: config.datatype_plans,
+        scrutiny: scrutiny::Scrutiny::of_process(),
+        contexts: contexts::Contexts::default(),
+        freed_copies: AtomicUsize::new(0),
         requests: request::Pool::new(threading),
         failures: completion::Failures::default(),
-        tolerance: faults::Tolerance::of_job(),
+        tolerance,
         turns: blocking::Turns::default(),
         stall_timeout: Some(config.stall_timeout).filter(|timeout| !timeout.is_zero()),
         host_waits: host_waits::HostWaits::default(),
         directory: directory::Directory::default(),
-        dropped: unreceived::Dropped::default(),
+        dropped: tells_of_dropped.then(unreceived::Dropped::default),
     };
     // Pairs with the Acquire load in `running`.
     PML.store(Box::into_raw(Box::new(pml)), Ordering::Release);

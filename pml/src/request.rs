@@ -6,8 +6,9 @@
 
 use std::cell::Cell;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rucx::raw::{Message, ModeLock, Threading, Token};
+use rucx::raw::{self, Message, ModeLock, Threading, Token};
 use rucx_host::pml::{Call, Mode, SUCCESS};
 use rucx_host::request::{Outcome, RawStatus, Request, RequestBase};
 use rucx_host::{CommHold, DatatypeHold, process};
@@ -55,6 +56,8 @@ pub struct Body {
     /// What starting it does, if it is persistent.
     kind: Cell<Kind>,
     holds: Cell<Holds>,
+    /// The engine's handle to its last send that did not end at once. An old one names nothing.
+    send: AtomicU64,
 }
 
 impl Body {
@@ -92,13 +95,17 @@ impl PmlRequest {
 
     #[inline(always)]
     fn body(&self) -> &Body {
-        // SAFETY: bodies are freed only with the pool, and all their fields are cells.
+        // SAFETY: bodies are freed only with the pool, and all their fields are cells or atomic.
         unsafe { self.0.as_ref() }
     }
 
     #[inline(always)]
     pub fn token(self) -> Token {
         Waiter::Request(self).token()
+    }
+
+    pub fn note_send(self, send: raw::Request) {
+        self.body().send.store(send.to_bits(), Relaxed);
     }
 
     #[cold]
@@ -111,6 +118,7 @@ impl PmlRequest {
             references: Cell::new(1),
             kind: Cell::new(Kind::Receive),
             holds: Cell::default(),
+            send: AtomicU64::new(0),
         })));
         // SAFETY: the box stays in place until the pool is dropped.
         unsafe { Request::construct(body.cast(), &ffi::CALLS) };
@@ -364,16 +372,18 @@ impl Pml {
         }
     }
 
-    /// Only a receive that has not matched can be cancelled: no other request's token is posted.
+    /// Only an operation that has not matched can be cancelled.
     pub fn cancel(&self, request: PmlRequest) {
         if request.host().is_pending() {
-            // SAFETY: a live request holds its call's handles.
-            let call = unsafe { request.host().call() };
-            if let Some((pattern, _)) = CommState::of(call.comm).known_pattern(call.peer, call.tag)
-            {
-                self.worker.cancel_by_token(pattern, request.token());
-                self.progress();
+            // SAFETY: a pending request has been prepared.
+            if unsafe { request.host().is_send() } {
+                let send = request.body().send.load(Relaxed);
+                self.worker.cancel(raw::Request::from_bits(send));
+            } else {
+                self.worker.cancel_receive(request.token());
             }
+            self.progress();
+            self.worker.leave();
         }
     }
 }

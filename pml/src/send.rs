@@ -4,16 +4,12 @@
 //! buffer until the send ends.
 
 use std::ffi::c_int;
-use std::ptr::NonNull;
 
-use rucx::raw::{
-    Block, Buffer, Endpoint, Envelope, Message, SendMode, Started, Status, Token, Worker,
-};
-use rucx_host::pml::{AttachedBlock, Call, ERR_BUFFER, Mode, SUCCESS};
-use rucx_host::request::{Outcome, Request};
+use rucx::raw::{Block, Buffer, Endpoint, Envelope, SendMode, Started, Status, Token, Worker};
+use rucx_host::pml::{Call, Mode, SUCCESS};
+use rucx_host::request::Request;
 
 use crate::comm::CommState;
-use crate::completion::{BufferedCopy, Waiter, blank, described};
 use crate::request::PmlRequest;
 use crate::{Pml, buffer};
 
@@ -37,7 +33,7 @@ impl Pml {
     }
 
     #[inline(never)]
-    fn start_send(
+    pub fn start_send(
         &self,
         call: &Call,
         state: &CommState,
@@ -56,49 +52,6 @@ impl Pml {
             SendMode::Standard
         };
         self.worker.send(to, envelope, buffer, mode, Some(token))
-    }
-
-    /// Copies the message into the attached buffer, and sends it from there.
-    #[inline(never)]
-    unsafe fn send_buffered(&self, call: &Call, state: &CommState) -> Outcome {
-        // SAFETY: the module's condition; the buffer is gone when this call returns.
-        let mut original = unsafe { self.buffer(call, true) };
-        let len = original.len();
-        let (mut block, mut copy) = (None, Buffer::empty());
-        if len > 0 {
-            // A failure makes progress, which may free the room.
-            let Some(room) = AttachedBlock::new(len).or_else(|| AttachedBlock::new(len)) else {
-                return blank(ERR_BUFFER, false);
-            };
-            // SAFETY: the block has `len` bytes, and its waiter keeps it until the send ends.
-            unsafe {
-                original.pack_all(std::slice::from_raw_parts_mut(room.as_ptr(), len));
-                copy = Block::new(room.as_ptr(), len).into();
-            }
-            block = Some(room);
-        }
-        let keeper = Box::new(BufferedCopy {
-            _block: block,
-            _comm: state.hold(),
-        });
-        let keeper = NonNull::from(Box::leak(keeper));
-        let token = Waiter::Buffered(keeper).token();
-        let sent = described(
-            Message {
-                envelope: state.envelope(call.tag),
-                len,
-            },
-            SUCCESS,
-        );
-        let started = self.start_send(call, state, Mode::BUFFERED, copy, token);
-        let Some(outcome) = self.outcome_if_ended(started) else {
-            // The link may be gathering sends, and the program has no request to wait for.
-            self.worker.advance();
-            return sent;
-        };
-        // SAFETY: the engine has not kept the token.
-        drop(unsafe { Box::from_raw(keeper.as_ptr()) });
-        outcome
     }
 
     #[inline(always)]
@@ -181,9 +134,12 @@ impl Pml {
                 return outcome.error;
             }
             let buffer = self.buffer(call, true);
-            let started = self.start_send(call, state, mode, buffer, request.token());
-            if let Some(outcome) = self.outcome_if_ended(started) {
-                self.complete(request, outcome);
+            match self.start_send(call, state, mode, buffer, request.token()) {
+                Started::Finished(status) => self.complete(request, self.outcome(status)),
+                Started::Pending(send) => {
+                    request.note_send(send);
+                    self.worker.leave();
+                }
             }
         }
         SUCCESS

@@ -30,15 +30,30 @@ pub enum Awaited<'a> {
 }
 
 impl Awaited<'_> {
-    /// The tokens of its operations, and how many requests of other components it has besides.
-    fn operations(&self) -> (HashSet<Token>, usize) {
+    fn pending_requests(&self) -> impl Iterator<Item = Request> {
         let requests = match self {
-            Self::Operation(token) => return ([*token].into(), 0),
             Self::Request(request) => std::slice::from_ref(request),
             Self::Requests(requests) => requests,
-            Self::Message(..) | Self::Drain | Self::Host => &[],
+            Self::Operation(_) | Self::Message(..) | Self::Drain | Self::Host => &[],
         };
-        let pending = requests.iter().filter(|request| request.is_pending());
+        requests
+            .iter()
+            .copied()
+            .filter(|request| request.is_pending())
+    }
+
+    /// Whether its end may come without waking a sleeper.
+    pub fn bypasses_pml(&self) -> bool {
+        self.pending_requests()
+            .any(|request| !request.is_pml() && request.bypasses_pml())
+    }
+
+    /// The tokens of its operations, and how many requests of other components it has besides.
+    fn operations(&self) -> (HashSet<Token>, usize) {
+        if let Self::Operation(token) = self {
+            return ([*token].into(), 0);
+        }
+        let pending = self.pending_requests();
         let (ours, others): (Vec<Request>, _) = pending.partition(|request| request.is_pml());
         // SAFETY: every PML request in the process is ours.
         let token = |request| unsafe { PmlRequest::from_host(request) }.token();

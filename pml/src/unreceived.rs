@@ -1,4 +1,6 @@
 //! The summary, at finalization, of the messages that no receive has taken.
+//!
+//! Correct programs leave some, so it is made only for a user who has asked for details.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -19,22 +21,25 @@ impl Dropped {
 }
 
 impl Pml {
-    /// Notes messages that are about to be dropped. After a failure that the job survives, some are
-    /// to be expected.
-    pub fn note_dropped(&self, messages: &[Unreceived]) {
-        if messages.is_empty() || self.tolerance.is_some() {
-            return;
+    /// Notes the messages of a context that is about to go.
+    pub fn note_dropped_from(&self, context: u64) {
+        if let Some(dropped) = &self.dropped {
+            self.note_dropped(dropped, &self.worker.unmatched_in(context));
         }
-        let (names, mut dropped) = (self.directory.lock(), self.dropped.lock());
+    }
+
+    fn note_dropped(&self, dropped: &Dropped, messages: &[Unreceived]) {
+        let (names, mut dropped) = (self.directory.lock(), dropped.lock());
         let ours = (messages.iter()).filter(|held| is_mpis(held.message.envelope.context));
         ours.for_each(|held| dropped.add(names.unreceived(held)));
     }
 
     pub fn summarize_unreceived(&self) {
+        let Some(dropped) = &self.dropped else { return };
         // A message that was sent just before its sender finalized may not have been looked at.
         self.worker.read_all_links();
-        self.note_dropped(&self.worker.snapshot().unreceived);
-        let dropped = self.dropped.lock();
+        self.note_dropped(dropped, &self.worker.snapshot().unreceived);
+        let dropped = dropped.lock();
         if dropped.total() > 0 {
             let count = counted(dropped.total(), "message");
             let mut report = Report::new(format_args!("finalizing with {count} never received"));

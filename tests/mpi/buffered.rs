@@ -19,3 +19,5 @@ cases! {
     bsend_beyond_the_buffer_fails_and_sends_nothing,
     buffer_space_is_reused_after_delivery,
 }
+
+cases! { "buffered", |job| _ = job.ranks(2).passes(); room_of_received_messages_is_free_at_once }

@@ -6,5 +6,6 @@ cases! {
     matched_receive_is_not_cancelled,
     cancelled_persistent_receive_starts_again,
     cancel_racing_with_arrival_loses_no_message,
+    only_unmatched_sends_are_cancelled,
     send_that_has_a_receive_survives_its_cancellation,
 }

@@ -1,6 +1,6 @@
 //! Objects that are freed while in use.
 
-use rucx_tests::Tuning;
+use rucx_tests::{Job, Tuning};
 
 cases! {
     "lifetimes", crate::between_peers_and_to_self;
@@ -23,4 +23,21 @@ cases! {
     };
     persistent_requests_outlive_their_communicator_and_datatype,
     transfers_outlive_their_datatype,
+}
+
+cases! {
+    "lifetimes", |job| _ = job.ranks(3).passes();
+    message_for_a_freed_communicator_never_reaches_the_next,
+}
+
+#[test]
+fn send_that_waits_for_a_freed_communicator_fails() {
+    let outcome = Job::new(
+        "lifetimes",
+        "send_that_waits_for_a_freed_communicator_fails",
+    )
+    .ranks(2)
+    .run();
+    assert!(outcome.succeeded(), "{outcome}");
+    outcome.assert_says(&["rank 1 on ", "will never receive this message"]);
 }

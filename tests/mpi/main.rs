@@ -20,6 +20,7 @@ mod crowding;
 mod datatypes;
 mod failure;
 mod file_io;
+mod foreign_memory;
 mod groups;
 mod isolation;
 mod launch;

@@ -35,6 +35,18 @@ cases! {
     };
     completed_sends_arrive_while_the_sender_is_outside_mpi,
     buffered_sends_arrive_while_the_sender_is_outside_mpi,
+    started_sends_arrive_while_the_sender_is_outside_mpi,
+}
+
+cases! {
+    "progress", |job| _ = job.ranks(2).passes();
+    one_test_completes_all_that_is_ready,
+    no_thread_wakes_once_all_that_was_started_has_ended,
+}
+
+cases! {
+    "progress", |job| _ = job.ranks(2).thread_multiple().passes();
+    wait_does_not_sleep_on_a_request_that_no_message_ends,
 }
 
 cases! {

@@ -121,6 +121,7 @@ fn each_thread_reports_its_own_call() {
     let calls = expected.iter().map(|(routine, _)| *routine);
     let calls: Vec<_> = calls.chain(["MPI_Wait"; 2]).map(|call| (1, call)).collect();
     let job = stalling("every_thread_waits").ranks(2).thread_multiple();
+    let job = job.param("datatype_plans", "off");
     let job = job.start().awaiting_stalls(&calls);
     job.announce("reported", 0);
     let outcome = job.finish();
@@ -168,4 +169,15 @@ fn messages_never_received_get_one_summary_and_the_dump_lists_them() {
     assert_eq!(said_by(0), by_rank_0, "{outcome}");
     assert_eq!(said_by(1), by_rank_1, "{outcome}");
     assert!(said_by(2).is_empty(), "{outcome}");
+}
+
+#[test]
+fn messages_never_received_are_mentioned_only_on_request() {
+    let job = Job::new("lifetimes", "notices_are_left_unreceived").without_param("stats");
+    let (quiet, verbose) = (job.run(), job.param("verbose", "1").run());
+    assert!(
+        quiet.succeeded() && quiet.error_lines().is_empty(),
+        "{quiet}"
+    );
+    verbose.assert_says(&["finalizing with 1 message never received"]);
 }

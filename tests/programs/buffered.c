@@ -124,7 +124,35 @@ static void finalize_delivers_what_is_still_buffered(void)
     }
 }
 
-CASES(CASE(bsend_beyond_the_buffer_fails_and_sends_nothing),
+/* The sender learns outside MPI that all have been received, and makes no call in between. */
+static void room_of_received_messages_is_free_at_once(void)
+{
+    enum { PIECES = 12 };
+    int room = PIECES * (MEDIUM + MPI_BSEND_OVERHEAD);
+    Buffer piece = filled(MEDIUM, 1), whole = filled(PIECES * MEDIUM, 2);
+    void *attached = malloc(room);
+    exchange_with_all(TINY, WORLD);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int round = 0; round < 5; round++) {
+        MPI_Buffer_attach(attached, room);
+        if (rank == 0) {
+            for (int i = 0; i < PIECES; i++)
+                CHECK_EQ(MPI_Bsend(BYTES(piece), 1, 0, WORLD), MPI_SUCCESS);
+            announce("left", round);
+            await("received", round);
+            CHECK_EQ(MPI_Bsend(BYTES(whole), 1, 0, WORLD), MPI_SUCCESS);
+        } else {
+            await("left", round);
+            for (int i = 0; i < PIECES; i++)
+                recv_payload(MEDIUM, 1, 0, 0, WORLD);
+            announce("received", round);
+            recv_payload(whole.len, 2, 0, 0, WORLD);
+        }
+        MPI_Buffer_detach(&attached, &room);
+    }
+}
+
+CASES(CASE(room_of_received_messages_is_free_at_once), CASE(bsend_beyond_the_buffer_fails_and_sends_nothing),
       CASE(detach_waits_until_the_buffer_is_free),
       CASE(persistent_bsend_restarts_while_earlier_copies_are_in_flight),
       CASE(buffer_space_is_reused_after_delivery), CASE(bsend_packs_a_derived_datatype),

@@ -96,7 +96,76 @@ static void send_that_has_a_receive_survives_its_cancellation(void)
     }
 }
 
-CASES(CASE(cancelled_receive_leaves_the_message_to_the_next_one),
+static Transfer start_ssend(int len, uint64_t seed, int tag)
+{
+    Transfer send = {.buffer = filled(len, seed)};
+    MPI_Issend(BYTES(send.buffer), next, tag, WORLD, &send.request);
+    return send;
+}
+
+static void unmatched_send_is_cancelled_and_never_received(void)
+{
+    FOR_EACH_SIZE(len) {
+        STEP("%d bytes", len);
+        Transfer before = start_ssend(len, 1, 0), doomed = start_ssend(len, 2, 0), after = start_ssend(len, 3, 0);
+        CHECK(cancel_and_wait(&doomed.request));
+        RELEASE(doomed.buffer);
+        MPI_Barrier(WORLD);
+        recv_payload(len, 1, prev, 0, WORLD);
+        recv_payload(len, 3, prev, 0, WORLD);
+        finish_send(&before);
+        finish_send(&after);
+        MPI_Barrier(WORLD);
+    }
+}
+
+static void send_that_a_probe_has_reserved_is_not_cancelled(void)
+{
+    FOR_EACH_SIZE(len) {
+        Transfer send = start_ssend(len, rank, 0);
+        Buffer in = blank(len);
+        MPI_Message message;
+        MPI_Mprobe(prev, 0, WORLD, &message, MPI_STATUS_IGNORE);
+        MPI_Barrier(WORLD);
+        MPI_Cancel(&send.request);
+        MPI_Barrier(WORLD);
+        MPI_Mrecv(BYTES(in), &message, MPI_STATUS_IGNORE);
+        CHECK(!cancel_and_wait(&send.request));
+        CHECK_AND_RELEASE(in, prev);
+        RELEASE(send.buffer);
+    }
+}
+
+static void send_is_either_cancelled_or_received(void)
+{
+    for (int i = 0; i < 200; i++) {
+        int len = i % 10 ? TINY : MEDIUM, is_cancelled, was_cancelled;
+        Transfer send = start_ssend(len, i, 0);
+        MPI_Cancel(&send.request);
+        for (int polls = 0; polls < i % 3; polls++)
+            is_complete(send.request);
+        Transfer recv = start_recv(len, prev, 0, WORLD);
+        is_cancelled = cancel_and_wait(&send.request);
+        RELEASE(send.buffer);
+        MPI_Sendrecv(&is_cancelled, 1, MPI_INT, next, 1, &was_cancelled, 1, MPI_INT, prev, 1, WORLD, MPI_STATUS_IGNORE);
+        CHECK_EQ(cancel_and_wait(&recv.request), was_cancelled);
+        if (was_cancelled)
+            CHECK_UNTOUCHED(recv.buffer.data, len);
+        else
+            CHECK_PAYLOAD(recv.buffer.data, len, i);
+        RELEASE(recv.buffer);
+        MPI_Barrier(WORLD);
+    }
+}
+
+static void only_unmatched_sends_are_cancelled(void)
+{
+    unmatched_send_is_cancelled_and_never_received();
+    send_that_a_probe_has_reserved_is_not_cancelled();
+    send_is_either_cancelled_or_received();
+}
+
+CASES(CASE(only_unmatched_sends_are_cancelled), CASE(cancelled_receive_leaves_the_message_to_the_next_one),
       CASE(matched_receive_is_not_cancelled), CASE(cancelled_persistent_receive_starts_again),
       CASE(cancel_racing_with_arrival_loses_no_message),
       CASE(send_that_has_a_receive_survives_its_cancellation))

@@ -149,7 +149,61 @@ static void reused_context_ids_start_afresh(void)
     }
 }
 
-CASES(CASE(freed_send_is_still_delivered), CASE(freed_receive_still_takes_its_message),
+/* Rank 1 frees each communicator before rank 0 sends on it. In odd rounds rank 0 is not in the next,
+ * and sends only once that exists. */
+static void message_for_a_freed_communicator_never_reaches_the_next(void)
+{
+    MPI_Comm others;
+    MPI_Comm_split(WORLD, rank != 0, rank, &others);
+    for (int round = 0; round < 8; round++) {
+        STEP("round %d", round);
+        bool is_late = round % 2;
+        MPI_Comm old, new;
+        MPI_Comm_dup(WORLD, &old);
+        if (rank != 0)
+            MPI_Comm_free(&old);
+        if (rank != 0 && is_late)
+            MPI_Comm_dup(others, &new);
+        MPI_Barrier(WORLD);
+        if (rank == 0) {
+            send_payload(TINY, 0, 1, 0, old);
+            MPI_Comm_free(&old);
+            send_payload(TINY, 0, 1, 0, WORLD);
+        } else if (rank == 1) {
+            recv_payload(TINY, 0, 0, 0, WORLD);
+        }
+        if (!is_late)
+            MPI_Comm_dup(WORLD, &new);
+        if (rank != 0 || !is_late) {
+            CHECK(!is_waiting(MPI_ANY_SOURCE, MPI_ANY_TAG, new));
+            MPI_Barrier(new);
+            exchange_with_all(TINY, new);
+            MPI_Comm_free(&new);
+        }
+    }
+}
+
+static void send_that_waits_for_a_freed_communicator_fails(void)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    if (rank != 0)
+        MPI_Comm_free(&comm);
+    MPI_Barrier(WORLD);
+    if (rank == 0)
+        CHECK_ERROR(MPI_Ssend(NULL, 0, MPI_BYTE, 1, 0, comm), MPI_ERR_OTHER);
+    MPI_Barrier(WORLD);
+}
+
+static void notices_are_left_unreceived(void)
+{
+    send_payload(TINY, 0, next, 7, WORLD);
+    MPI_Barrier(WORLD);
+}
+
+CASES(CASE(notices_are_left_unreceived), CASE(message_for_a_freed_communicator_never_reaches_the_next),
+      CASE(send_that_waits_for_a_freed_communicator_fails), CASE(freed_send_is_still_delivered), CASE(freed_receive_still_takes_its_message),
       CASE(finalize_finishes_freed_sends), CASE(transfers_outlive_their_communicator),
       CASE(persistent_requests_outlive_their_communicator_and_datatype),
       CASE(transfers_outlive_their_datatype), CASE(reused_context_ids_start_afresh))

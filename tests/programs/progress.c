@@ -1,6 +1,9 @@
 /* Transfers that must finish without help from the other side. */
 #include "common.h"
 
+#include <pthread.h>
+#include <sys/resource.h>
+
 static const int LONG_SIZES[] = {MEDIUM, LONG, 32 * MIB + 1};
 
 static void rendezvous_finishes_while_the_sender_is_outside_mpi(void)
@@ -74,6 +77,123 @@ static void buffered_sends_arrive_while_the_sender_is_outside_mpi(void)
     (rank == 0 ? await : announce)("all buffered", 0);
 }
 
+/* The first burst is also the first contact. The others outrun the credit, the ring and the claim slots. */
+static void started_sends_arrive_while_the_sender_is_outside_mpi(void)
+{
+    static const struct { int count, len; bool is_strided; } BURSTS[] = {
+        {1, TINY, false},     {2, TINY, false},     {2, 40000, false}, {3000, TINY, false},
+        {400, SHORT, false},  {300, MEDIUM, false}, {1, LONG, false},  {2, LONG, true},
+    };
+    static Transfer sends[3000];
+    for (int burst = 0; burst < COUNT_OF(BURSTS); burst++) {
+        int count = BURSTS[burst].count, len = BURSTS[burst].len;
+        STEP("%d sends of %d bytes", count, len);
+        if (rank == 0) {
+            bool is_strided = BURSTS[burst].is_strided;
+            MPI_Datatype type = is_strided ? strided_bytes(len) : MPI_BYTE;
+            for (int i = 0; i < count; i++)
+                sends[i].buffer = (is_strided ? filled_strided : filled)(len, i);
+            for (int i = 0; i < count; i++)
+                MPI_Isend(sends[i].buffer.data, is_strided ? 1 : len, type, 1, 0, WORLD, &sends[i].request);
+            announce("left", burst);
+            await("received", burst);
+            for (int i = 0; i < count; i++)
+                finish_send(&sends[i]);
+        } else {
+            await("left", burst);
+            for (int i = 0; i < count; i++)
+                recv_payload(len, i, 0, 0, WORLD);
+            announce("received", burst);
+        }
+    }
+}
+
+static long sleeps_of(int who)
+{
+    struct rusage usage;
+    CHECK_EQ(getrusage(who, &usage), 0);
+    return usage.ru_nvcsw;
+}
+
+/* The launcher's threads may wake now and then. */
+static void no_thread_wakes_once_all_that_was_started_has_ended(void)
+{
+    exchange_every_size(WORLD);
+    MPI_Barrier(WORLD);
+    usleep(50 * 1000);
+    long before = sleeps_of(RUSAGE_SELF) - sleeps_of(RUSAGE_THREAD);
+    for (int i = 0; i < 100; i++) {
+        usleep(2000);
+        poll_for(0.0001);
+    }
+    CHECK(sleeps_of(RUSAGE_SELF) - sleeps_of(RUSAGE_THREAD) - before < 20);
+}
+
+static void one_test_completes_all_that_is_ready(void)
+{
+    enum { SENDS = 300 };
+    MPI_Request requests[SENDS];
+    int indices[SENDS], calls = 0;
+    exchange_with_all(TINY, WORLD);
+    if (rank == 0) {
+        for (int i = 0; i < SENDS; i++)
+            MPI_Issend(NULL, 0, MPI_BYTE, 1, 0, WORLD, &requests[i]);
+        send_payload(TINY, 0, 1, 1, WORLD);
+        usleep(10 * 1000);
+        announce("left", 0);
+        await("received", 0);
+        for (int ended = 0, count; ended < SENDS; ended += count, calls++, usleep(5000))
+            MPI_Testsome(SENDS, requests, &count, indices, MPI_STATUSES_IGNORE);
+        /* Open MPI may look at the requests before it polls. */
+        CHECK(calls <= 3);
+    } else {
+        recv_payload(TINY, 0, 0, 1, WORLD);
+        await("left", 0);
+        for (int i = 0; i < SENDS; i++)
+            MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        announce("received", 0);
+    }
+}
+
+static int report_nothing(void *state, MPI_Status *status)
+{
+    (void)state, (void)status;
+    return MPI_SUCCESS;
+}
+
+static int free_nothing(void *state)
+{
+    return report_nothing(state, NULL);
+}
+
+static int cancel_nothing(void *state, int is_complete)
+{
+    (void)is_complete;
+    return free_nothing(state);
+}
+
+static void *complete_later(void *request)
+{
+    usleep(200 * 1000);
+    MPI_Grequest_complete(*(MPI_Request *)request);
+    return NULL;
+}
+
+/* Nothing would wake the sleeper. A yield does not count as a sleep. */
+static void wait_does_not_sleep_on_a_request_that_no_message_ends(void)
+{
+    MPI_Request request, copy;
+    pthread_t thread;
+    exchange_with_all(TINY, WORLD);
+    MPI_Grequest_start(report_nothing, free_nothing, cancel_nothing, NULL, &request);
+    copy = request;
+    CHECK_EQ(pthread_create(&thread, NULL, complete_later, &copy), 0);
+    long before = sleeps_of(RUSAGE_THREAD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(sleeps_of(RUSAGE_THREAD) - before < 10);
+    pthread_join(thread, NULL);
+}
+
 /* Arguments: messages, bytes. No rank receives before all its blocking sends have returned. */
 static void head_to_head(void)
 {
@@ -105,5 +225,8 @@ static void awaited_message_passes_a_backlog_beyond_the_budget(void)
 CASES(CASE(rendezvous_finishes_while_the_sender_is_outside_mpi),
       CASE(rendezvous_finishes_after_the_receiver_has_matched_and_left),
       CASE(completed_sends_arrive_while_the_sender_is_outside_mpi), CASE(head_to_head),
+      CASE(started_sends_arrive_while_the_sender_is_outside_mpi), CASE(one_test_completes_all_that_is_ready),
+      CASE(no_thread_wakes_once_all_that_was_started_has_ended),
+      CASE(wait_does_not_sleep_on_a_request_that_no_message_ends),
       CASE(buffered_sends_arrive_while_the_sender_is_outside_mpi),
       CASE(awaited_message_passes_a_backlog_beyond_the_budget))

@@ -213,7 +213,7 @@ static void every_thread_waits(void)
             pthread_join(threads[i], NULL);
         return;
     }
-    /* No receiver can fetch a strided buffer without its sender. */
+    /* Only the program's own calls run Open MPI's convertor, which packs this. */
     MPI_Request requests[2];
     MPI_Isend(filled_strided(LONG, IN_MRECV).data, 1, strided_bytes(LONG), 1, IN_MRECV, WORLD,
               &requests[0]);

@@ -33,7 +33,8 @@ pub const SMALL_DEV_SHM: &[&str] = &[
 
 /// Returns `available`. Otherwise says on the real standard error, which the test runner does not
 /// capture, that the current test checked less than its name claims.
-fn require(available: bool, what: &str) -> bool {
+#[must_use]
+pub fn require(available: bool, what: &str) -> bool {
     if !available {
         assert!(
             env::var_os("MPITEST_NO_SKIP").is_none(),

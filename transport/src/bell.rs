@@ -21,6 +21,8 @@ pub(crate) struct Bell {
     reliefs: AtomicU32,
     /// The helper sleeps with no alarm set, so the last relief must set it.
     is_parked: AtomicBool,
+    /// It changes only with the engine locked.
+    is_on_duty: AtomicBool,
 }
 
 impl Bell {
@@ -31,6 +33,7 @@ impl Bell {
             alarm: timerfd_create(TimerfdClockId::Monotonic, timer)?,
             reliefs: AtomicU32::new(0),
             is_parked: AtomicBool::new(false),
+            is_on_duty: AtomicBool::new(false),
         }))
     }
 
@@ -52,6 +55,19 @@ impl Bell {
             it_value: Timespec::try_from(after).expect("the time is short"),
         };
         timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once).expect("the time is valid");
+    }
+
+    pub fn cancel_alarm(&self) {
+        self.set_alarm(Duration::ZERO);
+    }
+
+    #[inline(always)]
+    pub fn is_on_duty(&self) -> bool {
+        self.is_on_duty.load(SeqCst)
+    }
+
+    pub fn set_on_duty(&self, is_on_duty: bool) {
+        self.is_on_duty.store(is_on_duty, SeqCst);
     }
 
     /// Sleeps until the bell rings, `other` is readable or `time` has passed. Returns which of the

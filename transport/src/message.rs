@@ -163,7 +163,7 @@ pub struct Bar {
 }
 
 impl Bar {
-    /// A sender that waits for such a message's match learns `code`, which is not zero.
+    /// A sender that waits for such a message's match learns `code`, or with zero that it was declined.
     pub fn new(covers: extern "C" fn(tag: i32) -> bool, code: i32) -> Self {
         Self { covers, code }
     }

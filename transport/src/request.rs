@@ -10,6 +10,17 @@ use crate::slab::SlabKey;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request(pub(crate) SlabKey);
 
+impl Request {
+    /// Never zero, which names nothing.
+    pub fn to_bits(self) -> u64 {
+        self.0.to_bits()
+    }
+
+    pub fn from_bits(bits: u64) -> Self {
+        Self(SlabKey::from_bits(bits))
+    }
+}
+
 /// The caller's name for a request. A request with a token reports its end to a
 /// [`Reporter`] and is then gone; one without keeps its status until it is released.
 pub type Token = NonZeroU64;

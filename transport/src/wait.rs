@@ -1,6 +1,6 @@
 //! How a blocked thread passes the time: it spins, then yields, then takes short sleeps.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -32,6 +32,9 @@ const NAPS: std::ops::RangeInclusive<Duration> =
 /// A thread that has not looked at the clock for longer was stopped, and its peers perhaps with it.
 /// The excess does not count as waiting.
 const LONGEST_GAP: Duration = Duration::from_millis(250);
+
+/// The most that a sleeper reads when it wakes.
+const MAX_WAKEUPS: usize = 64;
 
 /// How long one blocking call has seen nothing happen. It must not outlive the call, since the
 /// helper thread relies on its owner's polls.
@@ -147,6 +150,8 @@ fn take_one(allowance: &AtomicU32) -> bool {
 pub(crate) struct Dormitory {
     poller: Arc<OwnedFd>,
     alarm: OwnedFd,
+    /// A nonblocking socket, on which any datagram wakes the sleepers.
+    wakeups: Mutex<Option<Arc<dyn AsFd + Send + Sync>>>,
     occupied: AtomicBool,
     /// Whether a thread sleeps on the descriptors.
     watched: Mutex<bool>,
@@ -159,6 +164,7 @@ impl Dormitory {
         Ok(Self {
             poller: Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC).map_err(failed)?),
             alarm: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(failed)?,
+            wakeups: Mutex::default(),
             occupied: AtomicBool::new(false),
             watched: Mutex::new(false),
             woken: Condvar::new(),
@@ -174,12 +180,16 @@ impl Dormitory {
         self.watched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn wake_on(&self, socket: Arc<dyn AsFd + Send + Sync>) {
+        *self.wakeups.lock().unwrap_or_else(PoisonError::into_inner) = Some(socket);
+    }
+
     /// Whether a thread sleeps on the descriptors.
     pub fn is_watched(&self) -> bool {
         *self.watched()
     }
 
-    /// Sleeps for up to `nap`, and returns whether another thread of this process cut it short.
+    /// Sleeps for up to `nap`, and returns whether another thread or a datagram cut it short.
     /// The thread that gets to watch the descriptors does so through `watch`, which must prepare
     /// the links and then call its argument.
     pub fn sleep(&self, nap: Duration, watch: impl FnOnce(&mut dyn FnMut())) -> bool {
@@ -190,15 +200,25 @@ impl Dormitory {
             return !slept.unwrap_or_else(PoisonError::into_inner).1.timed_out();
         }
         drop(watched);
+        let wakeups = (self.wakeups.lock().unwrap_or_else(PoisonError::into_inner)).clone();
         let mut roused = false;
         watch(&mut || {
-            let mut sources = [&*self.poller, &self.alarm].map(|fd| PollFd::new(fd, PollFlags::IN));
+            let socket = wakeups.as_deref().map_or(self.alarm.as_fd(), AsFd::as_fd);
+            let descriptors = [self.poller.as_fd(), self.alarm.as_fd(), socket];
+            let mut sources = descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let sources = &mut sources[..2 + usize::from(wakeups.is_some())];
             // A signal only shortens the sleep.
-            let _ = poll(&mut sources, Timespec::try_from(nap).ok().as_ref());
-            roused = !sources[1].revents().is_empty()
-                && rustix::io::read(&self.alarm, &mut [0u8; 8]).is_ok();
+            let _ = poll(sources, Timespec::try_from(nap).ok().as_ref());
+            for source in sources[1..].iter().filter(|it| !it.revents().is_empty()) {
+                let reads = (0..MAX_WAKEUPS).map(|_| rustix::io::read(source, &mut [0u8; 8]));
+                roused |= reads.take_while(Result::is_ok).count() > 0;
+            }
         });
         *self.watched() = false;
+        // A datagram may be meant for any of them.
+        if roused {
+            self.woken.notify_all();
+        }
         roused
     }
 

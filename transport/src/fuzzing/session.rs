@@ -196,7 +196,7 @@ impl Session {
     }
 
     pub fn flush(&mut self) -> usize {
-        let started = self.engine.flush_accesses(None);
+        let started = self.engine.flush_for(&Default::default(), None);
         self.track(Some(started), Memory::new(Form::Contiguous, 0), true)
     }
 

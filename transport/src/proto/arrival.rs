@@ -35,8 +35,8 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
         self.state.endpoint_of(address)
     }
 
-    /// Stops the poll when the last posted receive has its message: the caller is probably
-    /// waiting for just that, and later frames are better left in the link than copied.
+    /// Stops the poll when the last request has ended: the caller is probably waiting for just
+    /// that, and later frames are better left in the link than copied.
     #[inline(always)]
     fn frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
         let (state, link) = (&mut *self.state, lane.kind);
@@ -110,7 +110,7 @@ impl State {
 
     #[inline(always)]
     pub(super) fn flow_after_match(&self) -> Flow {
-        if self.posted.is_empty() {
+        if self.posted.is_empty() && self.operations.under_way() == 0 {
             Flow::Stop
         } else {
             Flow::Continue
@@ -179,11 +179,9 @@ impl State {
             let peer = self.peers[from.index()].address.label.clone();
             self.lose(from, Error::Protocol { peer, cause });
         }
-        let ended = self.operations.reports.len() > reports;
-        if ended && self.posted.is_empty() {
-            Flow::Stop
-        } else {
-            Flow::Continue
+        match self.operations.reports.len() > reports {
+            true => self.flow_after_match(),
+            false => Flow::Continue,
         }
     }
 
@@ -305,6 +303,7 @@ impl State {
                 // A sender that was refused credit asks no more, so this is its only sign of life.
                 self.review_credit(from, 0);
             }
+            Frame::Retract { send } => self.retracted(from, send),
             Frame::Matched { send } => {
                 let awaits = |stage: &Stage| matches!(stage, Stage::Sending(SendMode::Synchronous));
                 self.operation_with(from, send, awaits)?.take_answer()?;
@@ -438,22 +437,19 @@ impl State {
         })
     }
 
-    /// Whether some messages are not to be held.
-    #[inline(always)]
-    pub(super) fn may_decline(&self) -> bool {
-        self.closing.is_some() || !self.bars.is_empty()
-    }
-
     #[inline(always)]
     fn hold(&mut self, held: Held) -> SlabKey {
-        let envelope = held.message.envelope;
+        let (envelope, waiting) = (held.message.envelope, held.waiting_send());
         let key = self.held.insert(held);
+        if let Some(send) = waiting {
+            self.retractable.insert(send, key);
+        }
         self.enqueue(envelope, key)
     }
 
     #[inline(always)]
     fn enqueue(&mut self, envelope: Envelope, key: SlabKey) -> SlabKey {
-        if self.may_decline() && self.is_unwanted(key) {
+        if self.unbarred != Some(envelope.context) && self.is_unwanted(key) {
             self.decline(key);
         } else {
             self.unexpected.push(envelope, key);

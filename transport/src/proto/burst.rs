@@ -165,11 +165,10 @@ impl State {
         )
     }
 
-    /// Messages that match none of a few posted receives.
+    /// Messages that match none of a few posted receives, and are known to have no bar.
     #[inline(never)]
     fn hold_unexpected(&mut self, from: Endpoint, frames: &mut impl Burst) -> Run {
-        let receives = self.posted.if_few().filter(|_| !self.may_decline());
-        let Some(receives) = receives else {
+        let Some((receives, unbarred)) = self.posted.if_few().zip(self.unbarred) else {
             return Run {
                 messages: 0,
                 cost: 0,
@@ -183,6 +182,7 @@ impl State {
             #[inline(always)]
             |envelope, payload| {
                 let is_held = payload.len() <= INLINE_PAYLOAD
+                    && envelope.context == unbarred
                     && !(receives.iter()).any(|(pattern, _)| pattern.matches(envelope));
                 if is_held {
                     let key = Held::keep_inline(&mut self.held, from, envelope, payload);

@@ -61,7 +61,7 @@ impl<L: Link> Engine<L> {
         let is_moving = |operation: &Operation| {
             !matches!(
                 operation.stage,
-                Stage::Posted(_) | Stage::Watching | Stage::Closing | Stage::Ended(_)
+                Stage::Posted | Stage::Watching | Stage::Closing | Stage::Ended(_)
             )
         };
         if operations.active(*close).is_some()
@@ -80,12 +80,12 @@ impl<L: Link> Engine<L> {
     /// and matched receives have; since a peer that closes declines too, two cannot deadlock.
     pub fn close(&mut self, token: Option<Token>) -> Started {
         let close = Operation::new(Stage::Closing, Buffer::empty(), None);
-        let close = self.state.operations.table.insert(close);
+        let close = self.state.operations.insert(close);
         assert!(
             self.state.closing.replace(close).is_none(),
             "a worker closes once"
         );
-        self.state.unexpected = Default::default();
+        (self.state.unexpected, self.state.unbarred) = Default::default();
         let orphans: Vec<_> = self.state.held.iter().map(|(held, _)| held).collect();
         orphans
             .into_iter()

@@ -14,14 +14,21 @@ impl State {
             .filter(|bar| (bar.covers)(envelope.tag))
     }
 
-    #[cold]
-    pub(super) fn is_unwanted(&self, held: SlabKey) -> bool {
-        self.closing.is_some() || self.bar_against(self.held[held].message.envelope).is_some()
+    /// Remembers a context of which nothing is unwanted.
+    #[inline(never)]
+    pub(super) fn is_unwanted(&mut self, held: SlabKey) -> bool {
+        let envelope = self.held[held].message.envelope;
+        if self.closing.is_none() && !self.bars.contains_key(&envelope.context) {
+            self.unbarred = Some(envelope.context);
+            return false;
+        }
+        self.closing.is_some() || self.bar_against(envelope).is_some()
     }
 
     /// Drops a held message that is out of matching, and tells its sender if that one waits.
     #[cold]
     pub(super) fn decline(&mut self, key: SlabKey) {
+        self.forbid_retraction(key);
         let Held {
             message,
             from,
@@ -42,15 +49,14 @@ impl State {
 }
 
 impl<L: Link> Engine<L> {
-    /// Drops the waiting messages of a context that is gone, so that they cannot match in the
-    /// next context with that number.
+    /// Drops the waiting messages of a context that is gone.
     pub fn drop_context(&mut self, context: u64) {
-        self.decline_waiting(|envelope| envelope.context == context);
+        self.decline_waiting(context, |_| true);
     }
 
-    fn decline_waiting(&mut self, unwanted: impl Fn(Envelope) -> bool) {
-        if !self.state.unexpected.is_empty() {
-            let orphans = self.state.unexpected.take_all(unwanted);
+    fn decline_waiting(&mut self, context: u64, covers: impl Fn(i32) -> bool) {
+        let orphans = self.state.unexpected.take_from(context, covers);
+        if !orphans.is_empty() {
             orphans
                 .into_iter()
                 .for_each(|held| self.state.decline(held));
@@ -65,6 +71,7 @@ impl<L: Link> Engine<L> {
             return;
         };
         self.state.bars.insert(context, bar);
-        self.decline_waiting(|envelope| envelope.context == context && (bar.covers)(envelope.tag));
+        self.state.unbarred = None;
+        self.decline_waiting(context, |tag| (bar.covers)(tag));
     }
 }

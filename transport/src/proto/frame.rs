@@ -1,7 +1,7 @@
 //! The wire format.
 //!
 //! A frame is a header of little-endian 64-bit words, then any payload. The first word is
-//! `sequence:32 zero:24 kind:8`. Frames that carry a message's start or an eager payload
+//! `sequence:32 zero:24 kind:8`. Frames that start or retract a message, or carry an eager payload,
 //! are numbered per peer and handled in that order, whichever lanes bring them. So are
 //! accesses to memory, and a stream's bytes, each apart from the rest. All others may be handled in any order.
 //! With several lanes a wrapper goes before the frame; see `lanes`.
@@ -55,6 +55,10 @@ pub(super) enum Frame {
         send: SlabKey,
         address: Option<u64>,
         remote: Option<Box<Remote>>,
+    },
+    /// The sender would cancel an offer or a synchronous message that it has sent before.
+    Retract {
+        send: SlabKey,
     },
     /// A synchronous eager message has met its receive.
     Matched {
@@ -155,6 +159,7 @@ mod kind {
     pub const PADDED_STREAM: u8 = 22;
     pub const STREAM_END: u8 = 23;
     pub const STREAM_GRANT: u8 = 24;
+    pub const RETRACT: u8 = 25;
 }
 
 const IS_WIDE: u64 = 1 << 8;
@@ -238,9 +243,11 @@ impl Deref for Header {
 impl Frame {
     pub fn series(&self) -> Option<Series> {
         match self {
-            Self::Short(_) | Self::First { .. } | Self::More | Self::Offer { .. } => {
-                Some(Series::Messages)
-            }
+            Self::Short(_)
+            | Self::First { .. }
+            | Self::More
+            | Self::Offer { .. }
+            | Self::Retract { .. } => Some(Series::Messages),
             Self::Access(_) => Some(Series::Accesses),
             Self::Stream { .. } | Self::StreamEnd => Some(Series::Stream),
             _ => None,
@@ -299,6 +306,7 @@ impl Frame {
                 }
                 header
             }
+            Self::Retract { send } => with(kind::RETRACT, &[send.to_bits()]),
             Self::Matched { send } => with(kind::MATCHED, &[send.to_bits()]),
             Self::Declined { send, code } => with(kind::DECLINED, &[send.to_bits(), *code as u64]),
             Self::Accept(terms) => {
@@ -537,6 +545,7 @@ impl Frame {
             _ => {
                 let ([word], _) = read_words(rest)?;
                 match kind {
+                    kind::RETRACT => Self::Retract { send: key(word) },
                     kind::MATCHED => Self::Matched { send: key(word) },
                     kind::ASK => Self::Ask { cost: size(word)? },
                     kind::GRANT => Self::Grant { bytes: size(word)? },
@@ -562,14 +571,14 @@ mod tests {
 
         #[test]
         fn whatever_decodes_encodes_to_the_same_frame(
-            kind in 0u8..27,
+            kind in 0u8..28,
             sequence: u32,
             words in prop::collection::vec(prop_oneof![Just(0), 0..1u64 << 43, any::<u64>()], 0..13),
         ) {
             let all = std::iter::once(first_word(kind, sequence)).chain(words.iter().copied());
             let bytes: Vec<u8> = all.flat_map(u64::to_le_bytes).collect();
             let Some((frame, number, payload)) = Frame::decode(&bytes) else {
-                let valid = (kind::SHORT..=kind::STREAM_GRANT).contains(&kind)
+                let valid = (kind::SHORT..=kind::RETRACT).contains(&kind)
                     && (kind != kind::ATOMIC || words.get(2).is_some_and(|&code| (code as u8) < 6));
                 prop_assert!(!valid || words.len() < 6 || words.iter().any(|word| word >> 63 == 1));
                 return Ok(());

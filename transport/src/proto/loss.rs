@@ -56,7 +56,7 @@ impl State {
         if let Some(stream) = &mut peer.stream {
             stream.abandon_writes();
         }
-        let (accesses, departing) = (peer.origin.abandon(), std::mem::take(&mut peer.departing));
+        let departing = std::mem::take(&mut peer.departing);
         for notice in std::mem::take(&mut peer.notices) {
             // Bytes that were read are in place, whether or not the peer hears of it.
             if let (Frame::Matched { .. } | Frame::Taken { .. }, Some((receive, amount))) =
@@ -65,11 +65,7 @@ impl State {
                 self.operations.settle(receive, amount);
             }
         }
-        for access in accesses {
-            if self.operations.active(access).is_some() {
-                self.operations.end(access, Status::failed(&error));
-            }
-        }
+        self.abandon_accesses(to, &error);
         self.fail_where(&error, |operation| {
             let needs_path = matches!(
                 operation.stage,
@@ -140,7 +136,7 @@ impl<L: Link> Engine<L> {
             return Started::Finished(Status::failed(error));
         }
         let watch = Operation::new(Stage::Watching, Buffer::empty(), Some(peer));
-        let watch = self.state.operations.table.insert(watch);
+        let watch = self.state.operations.insert(watch);
         self.state.operations.hand_over(watch, Some(token))
     }
 

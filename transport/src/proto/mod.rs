@@ -9,6 +9,7 @@
 mod arrival;
 mod background;
 mod burst;
+mod cancel;
 mod closing;
 mod credit;
 mod declining;
@@ -38,6 +39,7 @@ use rustc_hash::FxHashMap;
 
 use self::arrival::Arrivals;
 use self::background::Deferred;
+use self::cancel::ReceiveId;
 use self::credit::Budget;
 use self::lanes::{Failover, Lanes};
 pub(crate) use self::limits::Limits;
@@ -45,7 +47,7 @@ use self::matching::{Posted, Unexpected};
 use self::operation::Operations;
 use self::peer::{Path, Peer};
 use self::receive::{Held, Receiver};
-pub(crate) use self::rma::{Access, Place};
+pub(crate) use self::rma::{Access, Observer, Place};
 pub(crate) use self::stream::Chunk;
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
@@ -65,6 +67,9 @@ const PATIENCE: Duration = Duration::from_micros(50);
 struct State {
     config: Config,
     peers: Vec<Peer>,
+    /// A name may pass from a worker that has ended to a new one, which has another key.
+    by_identity: FxHashMap<(u64, [u8; 16]), Endpoint>,
+    /// The latest worker of each name.
     by_name: FxHashMap<u64, Endpoint>,
     /// Peers with something to send or copy.
     busy: Vec<Endpoint>,
@@ -76,12 +81,16 @@ struct State {
     severed: Vec<Endpoint>,
     /// Peers that are waited for, and when to open a way to each.
     unwatched: VecDeque<(Endpoint, Option<Instant>)>,
-    posted: Posted<Receiver>,
+    posted: Posted<Receiver, ReceiveId>,
     unexpected: Unexpected,
     /// Messages that no receive has taken, including those that a probe has matched.
     held: Slab<Held>,
+    /// Those in matching whose senders wait for the match, by the sender and the bits of its send.
+    retractable: FxHashMap<(Endpoint, u64), SlabKey>,
     /// By context.
     bars: FxHashMap<u64, Bar>,
+    /// A context that was last found to have no bar, while the worker is not closing.
+    unbarred: Option<u64>,
     budget: Budget,
     /// The request to close, once made.
     closing: Option<SlabKey>,
@@ -90,6 +99,7 @@ struct State {
     regions: Slab<Window>,
     /// Peers whose accesses may need a flush.
     accessed: Vec<Endpoint>,
+    flushes: rma::Flushes,
     /// Whether this is a turn of the helper in which it leaves messages alone.
     is_restricted: bool,
     deferred: VecDeque<Deferred>,
@@ -101,9 +111,12 @@ struct State {
 
 impl State {
     fn endpoint_of(&mut self, address: Address) -> Endpoint {
-        *self.by_name.entry(address.name).or_insert_with(|| {
+        let identity = (address.name, address.key);
+        *self.by_identity.entry(identity).or_insert_with(|| {
+            let endpoint = Endpoint(self.peers.len() as u32);
+            self.by_name.insert(address.name, endpoint);
             self.peers.push(Peer::new(address));
-            Endpoint(self.peers.len() as u32 - 1)
+            endpoint
         })
     }
 }
@@ -129,6 +142,7 @@ impl<L: Link> Engine<L> {
         let state = State {
             config: config.clone(),
             peers: Vec::new(),
+            by_identity: FxHashMap::default(),
             by_name: FxHashMap::default(),
             busy: Vec::new(),
             operations: Operations::default(),
@@ -139,12 +153,15 @@ impl<L: Link> Engine<L> {
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             held: Slab::default(),
+            retractable: FxHashMap::default(),
             bars: FxHashMap::default(),
+            unbarred: None,
             budget: Budget::new(config.unexpected_budget),
             closing: None,
             fault: None,
             regions: Slab::default(),
             accessed: Vec::new(),
+            flushes: rma::Flushes::default(),
             is_restricted: false,
             deferred: VecDeque::new(),
             serves_library: false,
@@ -258,6 +275,17 @@ impl<L: Link> Engine<L> {
             let busy = self.state.busy[index];
             self.state.peers[busy.index()].has_work() || self.is_gathering(busy)
         })
+    }
+
+    /// Whether something that has been started would wait for a later call here.
+    #[inline]
+    pub fn needs_progress(&mut self) -> bool {
+        self.state.operations.offers_need_sender() || self.has_work()
+    }
+
+    /// How many requests have yet to end, watches aside.
+    pub fn awaited(&self) -> usize {
+        self.state.posted.len() + self.state.operations.under_way()
     }
 
     /// Something that the user should know, although nothing has failed.

@@ -10,7 +10,7 @@ use crate::address::Endpoint;
 use crate::error::Error;
 use crate::layout::{Buffer, copy_past_cache};
 use crate::link::Exposure;
-use crate::message::{Envelope, Message, Pattern};
+use crate::message::{Envelope, Message};
 use crate::request::{Request, SendMode, Started, Status, Token};
 use crate::slab::{Slab, SlabKey};
 use crate::stats::{Direction, Protocol, Stats};
@@ -20,9 +20,13 @@ use crate::system::valgrind;
 /// that it overwrites is wasted.
 const LARGER_THAN_CACHE: usize = 24 << 20;
 
+/// A receiver can read this many offers while their sender is away: it has as many claim slots, and
+/// the least ring has room for all that it says about them.
+const UNAIDED_OFFERS: usize = 16;
+
 pub(super) enum Stage {
     /// A receive that waits for its match.
-    Posted(Pattern),
+    Posted,
     /// A receive that has matched an eager message.
     Filling,
     /// A receive that has matched an offer.
@@ -63,6 +67,10 @@ pub(super) struct Operation {
     pub is_detached: bool,
     /// A send has heard its receiver's one answer, or a receive has given it.
     pub is_answered: bool,
+    /// A send's first frame has left.
+    pub is_announced: bool,
+    /// A send ends as cancelled if its receiver declines it.
+    pub is_retracted: bool,
 }
 
 const _: () = assert!(size_of::<Operation>() <= 136);
@@ -82,6 +90,8 @@ impl Operation {
             token: None,
             is_detached: false,
             is_answered: false,
+            is_announced: false,
+            is_retracted: false,
         }
     }
 
@@ -142,13 +152,47 @@ pub(super) fn outcome(message: Message, buffer: &Buffer) -> Status {
 
 #[derive(Default)]
 pub(super) struct Operations {
+    /// Operations enter by [`Operations::insert`].
     pub table: Slab<Operation>,
+    /// Those that have not ended, watches aside.
+    under_way: usize,
+    /// Those of them that are [`Stage::Offered`].
+    offers: usize,
+    /// Whether, since there were none, an offer was made that its receiver cannot read itself.
+    has_unreadable_offer: bool,
     /// Requests with tokens that have ended, oldest first.
     pub reports: VecDeque<(Token, Status)>,
     pub stats: Stats,
 }
 
 impl Operations {
+    #[inline(always)]
+    pub fn insert(&mut self, operation: Operation) -> SlabKey {
+        self.under_way += usize::from(!matches!(operation.stage, Stage::Watching));
+        self.table.insert(operation)
+    }
+
+    #[inline(always)]
+    pub fn under_way(&self) -> usize {
+        self.under_way
+    }
+
+    /// Notes that a send's offer has left. `is_readable` says that the receiver can fetch the bytes.
+    pub fn note_offered(&mut self, send: SlabKey, link: LinkKind, is_readable: bool) {
+        let operation = &mut self.table[send];
+        operation.stage = Stage::Offered(link, Protocol::Rendezvous);
+        operation.is_announced = true;
+        (operation.outstanding, operation.holds) = (operation.message.len + 1, 0);
+        self.has_unreadable_offer = !is_readable || self.has_unreadable_offer && self.offers > 0;
+        self.offers += 1;
+    }
+
+    /// Whether a receiver may be unable to finish an offer by itself.
+    #[inline(always)]
+    pub fn offers_need_sender(&self) -> bool {
+        self.offers > UNAIDED_OFFERS || self.offers > 0 && self.has_unreadable_offer
+    }
+
     /// The operation, unless it has ended.
     #[inline]
     pub fn active(&mut self, key: SlabKey) -> Option<&mut Operation> {
@@ -167,6 +211,11 @@ impl Operations {
     #[inline(always)]
     pub fn end(&mut self, key: SlabKey, status: Status) {
         let operation = &mut self.table[key];
+        self.under_way -= usize::from(!matches!(
+            operation.stage,
+            Stage::Watching | Stage::Ended(_)
+        ));
+        self.offers -= usize::from(matches!(operation.stage, Stage::Offered(..)));
         if let Some(token) = operation.token {
             self.table.discard(key);
             self.reports.push_back((token, status));
@@ -190,7 +239,11 @@ impl Operations {
         operation.outstanding = left;
         if left == 0 && operation.holds == 0 {
             if let Some(error) = operation.failure.take() {
-                self.end(key, Status::Failed(error));
+                let status = match operation.is_retracted {
+                    true => Status::Cancelled,
+                    false => Status::Failed(error),
+                };
+                self.end(key, status);
                 return true;
             }
             let (len, status) = (

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::frame::Frame;
-use super::operation::{Operation, Operations, Stage, outcome};
+use super::operation::{Operation, Stage, outcome};
 use super::peer::Target;
 use super::pull::Offer;
 use super::{Engine, State, credit};
@@ -84,6 +84,16 @@ impl Held {
         }
     }
 
+    /// Its sender and the bits of the send, if that ends only with a receive.
+    #[inline(always)]
+    pub fn waiting_send(&self) -> Option<(Endpoint, u64)> {
+        let send = match &self.body {
+            Body::Eager { acknowledge, .. } => (*acknowledge)?,
+            Body::Offer(offer) => offer.send,
+        };
+        Some((self.from, send.to_bits()))
+    }
+
     #[cfg(test)]
     pub fn bytes(&self) -> usize {
         match &self.body {
@@ -101,11 +111,18 @@ impl State {
         peer.is_lost.then(|| peer.failure()).flatten()
     }
 
+    /// Comes whenever a held message leaves matching, unless it is [whole](Held::whole).
+    pub(super) fn forbid_retraction(&mut self, held: SlabKey) {
+        if let Some(send) = self.held[held].waiting_send() {
+            self.retractable.remove(&send);
+        }
+    }
+
     /// The operation of a receive that has left the queue.
     pub(super) fn operation_of(&mut self, receiver: Receiver) -> SlabKey {
         match receiver {
             Receiver::Operation(receive) => receive,
-            Receiver::Block { block, token, from } => self.operations.table.insert(Operation {
+            Receiver::Block { block, token, from } => self.operations.insert(Operation {
                 token: Some(token),
                 ..Operation::new(Stage::Filling, block.into(), from)
             }),
@@ -231,11 +248,10 @@ impl<L: Link> Engine<L> {
         if let Some(error) = self.state.obstacle(from) {
             return Started::Finished(Status::failed(error));
         }
-        let operation = Operation::new(Stage::Posted(pattern), buffer, from);
+        let operation = Operation::new(Stage::Posted, buffer, from);
         let receive = self
             .state
             .operations
-            .table
             .insert(Operation { token, ..operation });
         self.post(pattern, from, Receiver::Operation(receive));
         Started::Pending(Request(receive))
@@ -298,10 +314,11 @@ impl<L: Link> Engine<L> {
         from: Option<Endpoint>,
     ) -> Result<Option<Matched>, Error> {
         match self.state.unexpected.take(pattern) {
-            Some(held) => Ok(Some(Matched {
-                held,
-                message: self.state.held[held].message,
-            })),
+            Some(held) => {
+                self.state.forbid_retraction(held);
+                let message = self.state.held[held].message;
+                Ok(Some(Matched { held, message }))
+            }
             None => self.missed(from).map(|()| None),
         }
     }
@@ -315,50 +332,19 @@ impl<L: Link> Engine<L> {
             None => Ok(()),
         }
     }
-
-    /// Ends a receive that has not matched. Anything else goes on.
-    pub fn cancel(&mut self, request: Request) {
-        if let Some(&Operation {
-            stage: Stage::Posted(pattern),
-            ..
-        }) = self.state.operations.table.get(request.0)
-        {
-            self.cancel_where(
-                pattern,
-                |_, receiver| matches!(receiver, Receiver::Operation(key) if *key == request.0),
-            );
-        }
-    }
-
-    /// The same for the receive that was started with `pattern` and `token`.
-    pub fn cancel_by_token(&mut self, pattern: Pattern, wanted: Token) {
-        self.cancel_where(pattern, |operations, receiver| match *receiver {
-            Receiver::Block { token, .. } => token == wanted,
-            Receiver::Operation(receive) => operations.table[receive].token == Some(wanted),
-        });
-    }
-
-    fn cancel_where(&mut self, pattern: Pattern, is_it: impl Fn(&Operations, &Receiver) -> bool) {
-        let State {
-            posted, operations, ..
-        } = &mut self.state;
-        if let Some(receiver) = posted.remove(pattern, |receiver| is_it(operations, receiver)) {
-            let receive = self.state.operation_of(receiver);
-            self.state.operations.end(receive, Status::Cancelled);
-        }
-    }
 }
 
 impl State {
     /// Starts a receive for a held message that still needs frames to arrive or leave.
     fn join(&mut self, key: SlabKey, buffer: Buffer) -> SlabKey {
+        self.forbid_retraction(key);
         let Held {
             message,
             from,
             body,
         } = self.held.remove(key).expect("a held message");
         let operation = Operation::new(Stage::Filling, buffer, Some(from));
-        let receive = self.operations.table.insert(operation);
+        let receive = self.operations.insert(operation);
         let (bytes, acknowledge) = match body {
             Body::Eager { bytes, acknowledge } => (bytes, acknowledge),
             Body::Offer(offer) => {

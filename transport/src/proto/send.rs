@@ -120,7 +120,7 @@ impl<L: Link> Engine<L> {
         if let Some(error) = peer.failure() {
             return Started::Finished(Status::failed(error));
         }
-        let send = self.state.operations.table.insert(Operation {
+        let send = self.state.operations.insert(Operation {
             message: Message { envelope, len },
             outstanding: len + usize::from(mode == SendMode::Synchronous),
             holds: 1,
@@ -140,10 +140,13 @@ impl<L: Link> Engine<L> {
         let Some(&send) = peer.sends.front() else {
             return Step::Idle;
         };
-        let len = self.state.operations.table[send].message.len;
         if peer.sent_bytes > 0 {
             return self.send_eagerly(to, send);
         }
+        let len = match self.state.operations.active(send) {
+            Some(operation) if !operation.is_announced => operation.message.len,
+            _ => return self.send_retraction(to, send),
+        };
         if len >= peer.limits.rendezvous {
             return self.offer(to, send);
         }
@@ -185,6 +188,7 @@ impl<L: Link> Engine<L> {
         peer.next_sent = peer.next_sent.wrapping_add(1);
         peer.sent_bytes += packed;
         if offset == 0 {
+            self.state.operations.table[send].is_announced = true;
             peer.wallet.spend(credit::cost(message.len));
             let stats = &mut self.state.operations.stats;
             stats.count(
@@ -211,6 +215,8 @@ impl<L: Link> Engine<L> {
             .buffer
             .address()
             .filter(|_| self.state.may_copy_directly(to));
+        let is_readable =
+            remote.is_some() || address.is_some() && self.lanes.link.reaches_memory(to);
         let sequence = self.state.peers[to.index()].next_sent;
         if !self.send_bare(
             to,
@@ -228,9 +234,7 @@ impl<L: Link> Engine<L> {
         let peer = &mut self.state.peers[to.index()];
         peer.next_sent = sequence.wrapping_add(1);
         peer.sends.pop_front();
-        let operation = &mut self.state.operations.table[send];
-        operation.stage = Stage::Offered(peer.lane.kind, Protocol::Rendezvous);
-        (operation.outstanding, operation.holds) = (message.len + 1, 0);
+        (self.state.operations).note_offered(send, peer.lane.kind, is_readable);
         Step::Moved
     }
 }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::Engine;
 use super::operation::{Operation, Stage};
-use super::receive::{Body, Held, Receiver};
+use super::receive::{Held, Receiver};
 use crate::address::Endpoint;
 use crate::link::Link;
 use crate::message::{Message, Pattern};
@@ -83,7 +83,7 @@ pub struct Unreceived {
 
 impl<L: Link> Engine<L> {
     pub fn snapshot(&mut self) -> Snapshot {
-        let unmatched = self.state.unexpected.find_all(|_| true);
+        let unmatched = self.state.unexpected.all();
         let in_matching: FxHashSet<_> = unmatched.iter().map(|key| key.index()).collect();
         let held = self.state.held.iter().map(|(key, _)| key);
         let reserved = held.filter(|key| !in_matching.contains(&key.index()));
@@ -111,9 +111,8 @@ impl<L: Link> Engine<L> {
 
     /// The messages of one context that wait for a receive, the oldest first.
     pub fn unmatched_in(&mut self, context: u64) -> Vec<Unreceived> {
-        let unexpected = &mut self.state.unexpected;
-        let found = unexpected.find_all(|envelope| envelope.context == context);
-        let describe = |key| self.unreceived(key, false);
+        let found = self.state.unexpected.find_in(context);
+        let describe = |(_, key)| self.unreceived(key, false);
         found.into_iter().map(describe).collect()
     }
 
@@ -136,10 +135,7 @@ impl<L: Link> Engine<L> {
         Unreceived {
             message: held.message,
             from: self.peer_name(held.from),
-            holds_up_sender: match held.body {
-                Body::Eager { acknowledge, .. } => acknowledge.is_some(),
-                Body::Offer(_) => true,
-            },
+            holds_up_sender: held.waiting_send().is_some(),
             is_reserved,
         }
     }

@@ -10,6 +10,7 @@ mod traffic;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rucx_params::Config;
@@ -18,7 +19,7 @@ use self::memory::Memory;
 use crate::address::{Address, Endpoint};
 use crate::link::sim::{Conditions, Network, SimLink};
 use crate::message::{Envelope, Pattern};
-use crate::proto::Engine;
+use crate::proto::{Engine, Observer};
 use crate::request::{Request, SendMode, Started, Status};
 
 const TICK: Duration = Duration::from_micros(10);
@@ -50,6 +51,8 @@ struct Tracked {
 struct Sim {
     network: Rc<RefCell<Network>>,
     engines: Vec<Engine<SimLink>>,
+    /// By rank.
+    observers: Vec<Arc<Observer>>,
     operations: Vec<Tracked>,
 }
 
@@ -59,6 +62,7 @@ impl Sim {
         let engine = |rank| Engine::new(SimLink::new(rank, &network), config);
         Self {
             engines: (0..ranks).map(engine).collect(),
+            observers: (0..ranks).map(|_| Arc::default()).collect(),
             network,
             operations: Vec::new(),
         }

@@ -1,5 +1,6 @@
 //! Remote memory access.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rucx_params::Config;
@@ -10,7 +11,7 @@ use crate::layout::Block;
 use crate::link::sim::{Conditions, DETECTION};
 use crate::link::{Exposure, Link, Purpose};
 use crate::memory::{Atomic, AtomicOp, Width, Window};
-use crate::proto::{Access, Place};
+use crate::proto::{Access, Observer, Place};
 use crate::request::{SendMode, Status};
 use crate::slab::SlabKey;
 
@@ -102,7 +103,11 @@ impl Sim {
     }
 
     fn flush(&mut self, rank: usize) -> Op {
-        let started = self.engines[rank].flush_accesses(None);
+        self.flush_for(rank, &self.observers[rank].clone())
+    }
+
+    fn flush_for(&mut self, rank: usize, observer: &Arc<Observer>) -> Op {
+        let started = self.engines[rank].flush_for(observer, None);
         self.track(rank, started, Memory::blank(0))
     }
 
@@ -367,6 +372,52 @@ fn a_cut_fails_the_accesses_under_way_and_the_next_flush() {
             sim.failure(op),
             "lost rank 1 on link tcp: the link was cut, on rail0"
         );
+    }
+}
+
+#[test]
+fn each_observers_next_flush_tells_of_a_lost_or_refused_put() {
+    for is_cut in [true, false] {
+        let mut sim = pair();
+        let region = Region::new(&mut sim, 1, 8);
+        let observers: [Arc<Observer>; 3] = Default::default();
+        sim.put(0, 1, region.at(8), &[1]);
+        if is_cut {
+            sim.network.borrow_mut().cut(0, 1);
+        }
+        let together = [0, 1].map(|index| sim.flush_for(0, &observers[index]));
+        sim.step(DETECTION, BOTH);
+        sim.settle(BOTH);
+        let later = sim.flush_for(0, &observers[2]);
+        let again = observers.map(|observer| sim.flush_for(0, &observer));
+        sim.settle(BOTH);
+        for flush in together.into_iter().chain([later]) {
+            assert!(
+                sim.failure(flush)
+                    .contains(if is_cut { "lost" } else { "refused" })
+            );
+        }
+        assert!(again.into_iter().all(|flush| sim.is_done(flush)));
+    }
+}
+
+#[test]
+fn a_flush_that_fails_still_waits_for_the_gets_from_other_peers() {
+    for is_lost_before in [true, false] {
+        let mut sim = Sim::new(3, &Config::default(), Conditions::default(), 0);
+        let [doomed, sound] = [1, 2].map(|owner| Region::new(&mut sim, owner, 100));
+        sim.put(0, 1, doomed.at(0), &[1]);
+        let get = sim.get(0, 2, sound.at(0), 100);
+        sim.network.borrow_mut().cut(0, 1);
+        if is_lost_before {
+            sim.step(DETECTION, &[0]);
+        }
+        let flush = sim.flush(0);
+        sim.step(DETECTION, &[0]);
+        sim.settle(&[0]);
+        assert_eq!(sim.status(flush), &Status::InProgress);
+        sim.settle(&[0, 2]);
+        assert!(sim.is_done(get) && sim.failure(flush).starts_with("lost rank 1"));
     }
 }
 

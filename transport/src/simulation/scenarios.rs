@@ -4,6 +4,7 @@ use rucx_params::{Config, LinkKind};
 
 use super::memory::{Form, Memory};
 use super::{CONTEXT, Sim, TICK};
+use crate::address::Address;
 use crate::error::Error;
 use crate::link::sim::{Conditions, DETECTION};
 use crate::link::{Class, Lane, Link};
@@ -164,6 +165,21 @@ fn a_cancelled_receive_leaves_the_message_to_the_next() {
     sim.settle(BOTH);
     assert_eq!(sim.status(first), &Status::Cancelled);
     assert_eq!(sim.result(second), [4]);
+}
+
+#[test]
+fn a_worker_with_a_lost_ones_name_is_a_new_peer() {
+    let mut sim = ranks(2);
+    let (old, mut address) = (sim.endpoint(0, 1), Address::of_rank(1));
+    sim.engines[0].give_up(old, "it has ended");
+    address.key[0] ^= 1;
+    let new = sim.engines[0].add_endpoint(address.clone());
+    assert_ne!(new, old);
+    assert_eq!(sim.engines[0].find_endpoint(address.name), Some(new));
+    assert_eq!(
+        sim.engines[0].probe(Pattern::new(CONTEXT, None, None), Some(new)),
+        Ok(None)
+    );
 }
 
 #[test]

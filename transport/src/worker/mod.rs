@@ -1,21 +1,24 @@
 //! The engine with its real links, a lock and a clock.
 
 mod doorbell;
+mod flush;
 mod helper;
 mod listening;
 mod rma;
 mod snapshot;
 
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
 use rucx_params::{Config, LinkKind};
 use rustix::time::{ClockId, clock_gettime};
 
 pub(crate) use self::doorbell::Doorbell;
+use self::flush::Observers;
 pub use self::helper::Helper;
-use self::helper::Snooze;
+use self::helper::{Duty, Thread};
 use crate::address::{self, Address, Endpoint};
 use crate::bell::Bell;
 use crate::error::Error;
@@ -35,9 +38,12 @@ const POLLS_PER_YIELD: u32 = 2000;
 /// The same, once the core is known to be shared.
 const POLLS_PER_YIELD_WHEN_SHARED: u32 = 16;
 
+/// No link cuts a round of progress short before this much has happened in it.
+const FULL_ROUND: usize = 16;
+
 /// Who a worker is.
 pub struct Identity {
-    /// Unique among all workers that may meet.
+    /// Unique among all workers that may meet and live at the same time.
     pub name: u64,
     /// Names the worker in its peers' error messages.
     pub label: String,
@@ -54,7 +60,8 @@ struct Core {
     warn: fn(&str),
     /// Present while the helper relies on the links to wake it. Any other poll may undo that.
     sleeping_helper: Option<Arc<Bell>>,
-    snooze: Option<Snooze>,
+    /// Present while the helper thread runs.
+    duty: Option<Duty>,
 }
 
 impl Core {
@@ -63,9 +70,7 @@ impl Core {
         self.polls_until_tend = POLLS_PER_TEND;
         self.tends = self.tends.wrapping_add(1);
         self.wake_helper();
-        if let Some(snooze) = &mut self.snooze {
-            snooze.postpone(now);
-        }
+        self.postpone_helper(now);
         self.engine.tend(now);
         self.print_warnings();
     }
@@ -97,13 +102,16 @@ impl Core {
     }
 }
 
-/// One process's end of all its connections. It moves messages only inside its own calls.
+/// One process's end of all its connections. It moves messages inside its own calls, and on its
+/// helper thread if that has been started.
 pub struct Worker {
-    core: ModeLock<Core>,
+    core: ModeLock<Core, true>,
     /// Whether the program's own calls may overlap.
     has_threads: AtomicBool,
     dormitory: Dormitory,
+    helper: Mutex<Weak<Thread>>,
     helper_bell: OnceLock<Arc<Bell>>,
+    observers: Observers,
     load: CoreLoad,
     may_sleep: bool,
     /// The coarse clock at the last [`Worker::poll`].
@@ -156,13 +164,15 @@ impl Worker {
             tends: 0,
             warn: identity.warn,
             sleeping_helper: None,
-            snooze: None,
+            duty: None,
         };
         Ok(Self {
             core: ModeLock::new(threading, core),
             has_threads: AtomicBool::new(threading.is_concurrent()),
             dormitory,
+            helper: Mutex::default(),
             helper_bell: OnceLock::new(),
+            observers: Observers::default(),
             load: CoreLoad::default(),
             may_sleep: config.sleep,
             last_tick: AtomicU64::new(0),
@@ -192,10 +202,13 @@ impl Worker {
         name: u64,
         look_up: impl FnOnce() -> Result<Vec<u8>, Error>,
     ) -> Result<Endpoint, Error> {
-        if let Some(known) = self.core.lock().engine.find_endpoint(name) {
-            return Ok(known);
-        }
-        let address = Address::decode(&look_up()?)?;
+        let known = self.core.lock().engine.find_endpoint(name);
+        known.map_or_else(|| self.endpoint_at(name, &look_up()?), Ok)
+    }
+
+    /// The endpoint of the worker at `address`, which from now on is the one called `name`.
+    pub fn endpoint_at(&self, name: u64, address: &[u8]) -> Result<Endpoint, Error> {
+        let address = Address::decode(address)?;
         if address.name != name {
             return Err(Error::BadAddress);
         }
@@ -219,10 +232,13 @@ impl Worker {
         result
     }
 
-    /// The same, for a call after which the program owes the worker no other.
+    /// Runs a call that starts an access to memory, after which the program owes the worker no other.
     #[inline(always)]
     fn act_and_leave<R>(&self, call: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
         let mut core = self.core.lock();
+        if self.has_threads.load(Relaxed) {
+            self.observers.enrol(core.engine.reported_access_failures());
+        }
         let result = call(&mut core.engine);
         if core.sleeping_helper.is_some() && core.engine.has_work() {
             core.wake_helper();
@@ -344,14 +360,15 @@ impl Worker {
         self.act(|engine| engine.receive_matched(matched, buffer, token))
     }
 
-    /// Ends a receive that has not matched as [`Status::Cancelled`]. Anything else goes on.
+    /// Ends a receive or a send that has not matched as [`Status::Cancelled`]. Anything else goes on.
+    /// A send ends with its receiver's answer, unless it needs no match and so is done.
     pub fn cancel(&self, request: Request) {
         self.act(|engine| engine.cancel(request));
     }
 
-    /// The same for the receive that was started with `pattern` and `token`.
-    pub fn cancel_by_token(&self, pattern: Pattern, token: Token) {
-        self.act(|engine| engine.cancel_by_token(pattern, token));
+    /// Cancels the receive that was started with `token`, unless it has matched.
+    pub fn cancel_receive(&self, token: Token) {
+        self.act(|engine| engine.cancel_receive(token));
     }
 
     /// Drops the waiting messages of a context that is gone.
@@ -441,7 +458,11 @@ impl Worker {
     }
 
     #[inline(never)]
-    fn deliver_reports<'a>(&'a self, mut core: Guard<'a, Core>, reporter: impl Reporter) -> usize {
+    fn deliver_reports<'a>(
+        &'a self,
+        mut core: Guard<'a, Core, true>,
+        reporter: impl Reporter,
+    ) -> usize {
         let mut count = 0;
         while let Some((token, status)) = core.engine.next_report() {
             count += 1;
@@ -466,7 +487,7 @@ impl Worker {
     }
 
     #[inline(always)]
-    fn poll_with(&self, progress: impl FnOnce() -> usize) -> usize {
+    fn poll_with(&self, progress: impl Fn() -> usize) -> usize {
         let tick = clock_gettime(ClockId::MonotonicCoarse);
         let tick = (tick.tv_sec as u64) << 32 | tick.tv_nsec as u64;
         if self.last_tick.load(Relaxed) != tick {
@@ -474,8 +495,9 @@ impl Worker {
             self.core.lock().tend(Instant::now());
             self.fruitless_polls.store(0, Relaxed);
         }
-        let events = progress();
+        let mut events = progress();
         let fruitless = if events > 0 {
+            events += self.finish_poll(events, progress);
             0
         } else {
             self.fruitless_polls.load(Relaxed) + 1
@@ -493,6 +515,23 @@ impl Worker {
         events
     }
 
+    /// A round of progress takes only so many frames from each peer. This adds rounds to one in which
+    /// `events` have happened, for as long as they are full and end something.
+    #[inline(never)]
+    fn finish_poll(&self, events: usize, progress: impl Fn() -> usize) -> usize {
+        let (mut last, mut total, mut awaited) = (events, 0, usize::MAX);
+        while last >= FULL_ROUND {
+            let before = std::mem::replace(&mut awaited, self.core.lock().engine.awaited());
+            if !(1..before).contains(&awaited) {
+                break;
+            }
+            last = progress();
+            total += last;
+        }
+        self.leave();
+        total
+    }
+
     /// Passes a little time for a blocked caller whose [`Worker::progress`] found nothing. The
     /// caller starts a new `backoff` whenever something happens. It sleeps only if `may_sleep`
     /// agrees.
@@ -503,7 +542,7 @@ impl Worker {
             std::hint::spin_loop();
             return Pause::Spun;
         }
-        if let Some(bell) = self.helper_bell.get() {
+        if let Some(bell) = self.helper_bell.get().filter(|bell| bell.is_on_duty()) {
             backoff.relieve(bell);
         }
         if self.load.yield_untimed() {
@@ -521,7 +560,7 @@ impl Worker {
         match backoff.choose(now, &self.load) {
             Rest::Sleep(nap) if self.may_sleep && may_sleep() => {
                 if self.dormitory.sleep(nap, |sleep| self.watch_links(sleep)) {
-                    // Another thread is at work, and waking this one each time would slow it.
+                    // Someone is at work, and waking this thread each time would be slow.
                     *backoff = Backoff::default();
                 }
                 Pause::Slept
@@ -531,6 +570,12 @@ impl Worker {
                 Pause::Yielded
             }
         }
+    }
+
+    /// From here on a datagram on this nonblocking socket wakes the threads that sleep in
+    /// [`Worker::idle`].
+    pub fn wake_on(&self, socket: Arc<dyn AsFd + Send + Sync>) {
+        self.dormitory.wake_on(socket);
     }
 
     fn watch_links(&self, sleep: &mut dyn FnMut()) {

@@ -186,16 +186,10 @@ impl Chains {
         (node.key, node.age)
     }
 
-    /// The entries under `key`, from both ends in turn, since a program cancels either its oldest
-    /// or its newest receives first. Each comes twice.
-    pub fn inwards(&self, key: Key) -> impl Iterator<Item = SlabKey> {
-        let node = |index: u32| self.nodes.get(index as usize);
-        let first = self.find(key).and_then(|(first, _)| node(first));
-        let ends = first.and_then(|first| Some((first, node(first.before)?)));
-        std::iter::successors(ends, move |(front, back)| {
-            node(front.after).zip(node(back.before))
-        })
-        .flat_map(|(front, back)| [front.entry, back.entry])
+    /// The entries under `key`, the first first.
+    pub fn queue(&self, key: Key) -> impl Iterator<Item = SlabKey> {
+        let first = self.find(key).map_or(END, |(first, _)| first);
+        (self.follow(first, |node| node.after)).map(|index| self.nodes[index as usize].entry)
     }
 
     fn firsts(&self) -> impl Iterator<Item = u32> {

@@ -86,6 +86,12 @@ impl<T: Copy> List<T> {
         }
     }
 
+    /// Takes out the items that are `unwanted`, oldest first.
+    pub fn take_all(&mut self, unwanted: impl Fn(&T) -> bool) -> Vec<T> {
+        self.items.drain(..std::mem::take(&mut self.first));
+        self.items.extract_if(.., |item| unwanted(item)).collect()
+    }
+
     /// Takes all items out, oldest first.
     pub fn drain(&mut self) -> impl ExactSizeIterator<Item = T> {
         let first = std::mem::take(&mut self.first);

@@ -1,11 +1,16 @@
 //! Receives that wait for a message.
 
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
 use super::chains::Chains;
 use super::list::List;
 use crate::message::{Envelope, Pattern, Wildcards};
 use crate::slab::{Slab, SlabKey};
 
-pub(in crate::proto) struct Posted<R> {
+/// `I` tells one receive from all others.
+pub(in crate::proto) struct Posted<R, I> {
     listed: List<(Pattern, R)>,
     hashed: Slab<(Wildcards, R)>,
     hashed_count: usize,
@@ -13,9 +18,18 @@ pub(in crate::proto) struct Posted<R> {
     tables: [Chains; 4],
     /// The order of posting decides between the tables.
     next_age: u64,
+    index: Option<Box<Index<I>>>,
 }
 
-impl<R> Default for Posted<R> {
+/// Finds hashed receives by id, for a program that cancels them. Matching does not update it, so
+/// its entries may be gone, and it is dropped once most are.
+struct Index<I> {
+    by_id: FxHashMap<I, SlabKey>,
+    /// Entries that have yet to join `by_id`.
+    newer: Vec<SlabKey>,
+}
+
+impl<R, I> Default for Posted<R, I> {
     fn default() -> Self {
         Self {
             listed: List::default(),
@@ -23,11 +37,16 @@ impl<R> Default for Posted<R> {
             hashed_count: 0,
             tables: Default::default(),
             next_age: 0,
+            index: None,
         }
     }
 }
 
-impl<R: Copy> Posted<R> {
+impl<R: Copy, I: Eq + Hash> Posted<R, I> {
+    pub fn len(&self) -> usize {
+        self.listed.items().len() + self.hashed_count
+    }
+
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.listed.is_empty() && self.hashed_count == 0
@@ -133,11 +152,15 @@ impl<R: Copy> Posted<R> {
 
     #[inline(never)]
     fn hash_listed(&mut self) {
+        (self.index).take_if(|index| index.by_id.len() + index.newer.len() > 2 * self.hashed_count);
         for (pattern, receiver) in self.listed.drain() {
             self.hashed_count += 1;
             let entry = self.hashed.insert((pattern.wildcards(), receiver));
             self.tables[pattern.wildcards() as usize].push(pattern.key, entry, self.next_age);
             self.next_age += 1;
+            if let Some(index) = &mut self.index {
+                index.newer.push(entry);
+            }
         }
     }
 
@@ -154,15 +177,23 @@ impl<R: Copy> Posted<R> {
         receiver
     }
 
-    /// Takes out the receive that `is_it`, if that waits with `pattern`.
-    pub fn remove(&mut self, pattern: Pattern, is_it: impl Fn(&R) -> bool) -> Option<R> {
-        if let Some(place) = self.listed.scan(|(_, receiver)| is_it(receiver)) {
+    /// Takes out the receive that has `id`.
+    pub fn remove(&mut self, id: I, id_of: impl Fn(&R) -> I) -> Option<R> {
+        if let Some(place) = self.listed.scan(|(_, receiver)| id_of(receiver) == id) {
             return Some(self.listed.remove(place).1);
         }
-        self.hash_listed();
-        let mut alike = self.tables[pattern.wildcards() as usize].inwards(pattern.key);
-        let entry = alike.find(|&entry| is_it(&self.hashed[entry].1))?;
-        drop(alike);
+        if self.listed.is_long() {
+            self.hash_listed();
+        }
+        let index = self.index.get_or_insert_with(|| {
+            let newer = self.tables.iter_mut().flat_map(Chains::entries).collect();
+            let by_id = FxHashMap::default();
+            Box::new(Index { by_id, newer })
+        });
+        let with_id = |entry| Some((id_of(&self.hashed.get(entry)?.1), entry));
+        (index.by_id).extend(index.newer.drain(..).filter_map(with_id));
+        let entry = index.by_id.remove(&id)?;
+        self.hashed.get(entry)?;
         Some(self.unhash(entry))
     }
 
@@ -178,14 +209,12 @@ impl<R: Copy> Posted<R> {
         hashed.into_iter().map(|(_, receive)| receive).chain(listed)
     }
 
-    /// Takes out every receive that is `unwanted`.
+    /// Takes out every receive that is `unwanted`. The others stay as quick to match as they were.
     pub fn take_all(&mut self, unwanted: impl Fn(&R) -> bool) -> Vec<R> {
-        self.hash_listed();
         let entries = self.hashed.iter().filter(|(_, hashed)| unwanted(&hashed.1));
         let entries: Vec<_> = entries.map(|(entry, _)| entry).collect();
-        entries
-            .into_iter()
-            .map(|entry| self.unhash(entry))
-            .collect()
+        let listed = self.listed.take_all(|(_, receiver)| unwanted(receiver));
+        let hashed = entries.into_iter().map(|entry| self.unhash(entry));
+        (hashed.chain(listed.into_iter().map(|(_, receiver)| receiver))).collect()
     }
 }

@@ -25,6 +25,8 @@ enum Step {
     Post(Vec<Wanted>),
     Probe(Wanted),
     Cancel(prop::sample::Index),
+    Retract(prop::sample::Index),
+    FailReceives(usize),
     DropContext(u64),
 }
 
@@ -48,6 +50,8 @@ fn step() -> impl Strategy<Value = Step> {
         8 => prop::collection::vec(wanted(), 1..20).prop_map(Step::Post),
         4 => wanted().prop_map(Step::Probe),
         4 => any::<prop::sample::Index>().prop_map(Step::Cancel),
+        2 => any::<prop::sample::Index>().prop_map(Step::Retract),
+        1 => (2..9usize).prop_map(Step::FailReceives),
         1 => (0..2u64).prop_map(Step::DropContext),
     ]
 }
@@ -93,21 +97,64 @@ proptest! {
                 }
                 Step::Cancel(_) if receives.is_empty() => {}
                 Step::Cancel(index) => {
-                    let (wanted, key) = receives.remove(index.index(receives.len()));
-                    prop_assert_eq!(posted.remove(pattern(wanted), |other| *other == key), Some(key));
-                    prop_assert_eq!(posted.remove(pattern(wanted), |other| *other == key), None);
+                    let (_, key) = receives.remove(index.index(receives.len()));
+                    prop_assert_eq!(posted.remove(key.to_bits(), |other| other.to_bits()), Some(key));
+                    prop_assert_eq!(posted.remove(key.to_bits(), |other| other.to_bits()), None);
                     keys.remove(key);
                 }
+                Step::Retract(_) if messages.is_empty() => {}
+                Step::Retract(index) => unexpected.remove(messages.remove(index.index(messages.len())).1),
+                Step::FailReceives(every) => {
+                    let is_hit = |key: &SlabKey| key.index().is_multiple_of(every);
+                    let expected = receives.extract_if(.., |(_, key)| is_hit(key)).count();
+                    prop_assert_eq!(posted.take_all(is_hit).len(), expected);
+                }
                 Step::DropContext(context) => {
-                    let taken = unexpected.take_all(|envelope| envelope.context == context);
+                    let taken = unexpected.take_from(context, |_| true);
                     let expected: Vec<_> = messages.extract_if(.., |m| m.0.context == context).collect();
                     prop_assert!(taken.iter().eq(expected.iter().map(|(_, key)| key)));
                 }
             }
             let listed = posted.iter().map(|(p, key)| ((p.context(), p.source(), p.tag()), key));
             prop_assert!(listed.eq(receives.iter().copied()));
+            prop_assert!(unexpected.all().into_iter().eq(messages.iter().map(|message| message.1)));
             prop_assert_eq!(posted.is_empty(), receives.is_empty());
             prop_assert_eq!(unexpected.is_empty(), messages.is_empty());
         }
     }
+}
+
+fn posted_from(sources: impl Iterator<Item = u32>) -> Posted<u32, u32> {
+    let mut posted = Posted::default();
+    (sources.zip(0..))
+        .for_each(|(source, id)| posted.push(pattern((0, Some(source), Some(0))), id));
+    posted
+}
+
+#[test]
+fn cancelling_like_receives_in_any_order_looks_at_few_of_them() {
+    const COUNT: u32 = 5000;
+    let (mut posted, looks) = (posted_from((0..COUNT).map(|_| 0)), std::cell::Cell::new(0));
+    let mut order: Vec<_> = (0..COUNT).collect();
+    fastrand::Rng::with_seed(1).shuffle(&mut order);
+    for id in order {
+        let id_of = |&id: &u32| (looks.set(looks.get() + 1), id).1;
+        assert_eq!(posted.remove(id, id_of), Some(id));
+    }
+    assert!(looks.get() < 2 * COUNT, "{looks:?}");
+}
+
+#[test]
+fn failing_one_peers_receives_leaves_the_others_on_the_quick_path() {
+    let mut posted = posted_from(0..100);
+    assert_eq!(posted.take_all(|&id| id == 0), [0]);
+    let (context, source, tag) = (0, 1, 0);
+    assert_eq!(
+        posted.oldest_for(Envelope {
+            context,
+            source,
+            tag
+        }),
+        Some(&1)
+    );
 }

@@ -62,26 +62,44 @@ impl Unexpected {
         }
     }
 
-    /// Every message whose envelope `fits`, the oldest first.
-    pub fn find_all(&mut self, fits: impl Fn(Envelope) -> bool) -> Vec<SlabKey> {
-        if self.is_empty() {
-            return Vec::new();
+    /// Every message, the oldest first.
+    pub fn all(&mut self) -> Vec<SlabKey> {
+        let mut all = self.hashed.by_age();
+        all.extend(self.listed.items().iter().map(|&(_, message)| message));
+        all
+    }
+
+    /// The messages of one context with their tags, the oldest first. Other contexts' messages add
+    /// nothing to the time of a second call.
+    pub fn find_in(&mut self, context: u64) -> Vec<(i32, SlabKey)> {
+        if self.listed.is_long() {
+            self.hash_listed();
         }
-        self.hash_listed();
-        let exact = &mut self.hashed.exact;
-        let mut found = exact.entries();
-        found.retain(|&message| fits(exact.details(message).0.envelope()));
-        found.sort_unstable_by_key(|&message| exact.details(message).1);
+        let mut found = self.hashed.find_in(context);
+        let listed = self.listed.items().iter();
+        let listed = listed.filter(|(envelope, _)| envelope.context == context);
+        found.extend(listed.map(|&(envelope, message)| (envelope.tag, message)));
         found
     }
 
-    /// Takes out every message whose envelope is `unwanted`.
-    pub fn take_all(&mut self, unwanted: impl Fn(Envelope) -> bool) -> Vec<SlabKey> {
-        let taken = self.find_all(unwanted);
+    /// Takes out those messages of one context whose tags are `unwanted`.
+    pub fn take_from(&mut self, context: u64, unwanted: impl Fn(i32) -> bool) -> Vec<SlabKey> {
+        let found = self.find_in(context).into_iter();
+        let taken = found.filter(|&(tag, _)| unwanted(tag));
+        let taken: Vec<_> = taken.map(|(_, message)| message).collect();
+        taken.iter().for_each(|&message| self.remove(message));
         taken
-            .iter()
-            .for_each(|&message| self.hashed.remove(message));
-        taken
+    }
+
+    /// `message` must be queued.
+    pub fn remove(&mut self, message: SlabKey) {
+        if self.listed.is_long() {
+            self.hash_listed();
+        }
+        match self.listed.scan(|&(_, listed)| listed == message) {
+            Some(place) => drop(self.listed.remove(place)),
+            None => self.hashed.remove(message),
+        }
     }
 
     #[inline(never)]
@@ -130,16 +148,48 @@ impl Hashed {
         if kind == Wildcards::None {
             return self.exact.first(pattern.key);
         }
+        let place = self.search_table(kind);
+        self.wild[place].table.first(pattern.key)
+    }
+
+    /// The place of a table that is about to be searched.
+    #[inline(always)]
+    fn search_table(&mut self, kind: Wildcards) -> usize {
         let known = self.wild.iter().position(|wild| wild.kind == kind);
         let place = known.unwrap_or_else(|| self.add_table(kind));
         self.wild[place].was_searched = true;
-        self.wild[place].table.first(pattern.key)
+        place
+    }
+
+    fn find_in(&mut self, context: u64) -> Vec<(i32, SlabKey)> {
+        if self.is_empty() {
+            return Vec::new();
+        }
+        let place = self.search_table(Wildcards::Both);
+        // That table tells tags apart only by their signs.
+        let keys = [0, -1].map(|tag| {
+            Wildcards::Both.key_of(Envelope {
+                context,
+                source: 0,
+                tag,
+            })
+        });
+        let table = &self.wild[place].table;
+        let mut found: Vec<_> = keys.into_iter().flat_map(|key| table.queue(key)).collect();
+        found.sort_by_key(|&message| self.exact.details(message).1);
+        let with_tag = |message| (self.exact.details(message).0.envelope().tag, message);
+        found.into_iter().map(with_tag).collect()
+    }
+
+    fn by_age(&mut self) -> Vec<SlabKey> {
+        let mut messages = self.exact.entries();
+        messages.sort_unstable_by_key(|&message| self.exact.details(message).1);
+        messages
     }
 
     #[cold]
     fn add_table(&mut self, kind: Wildcards) -> usize {
-        let mut messages = self.exact.entries();
-        messages.sort_unstable_by_key(|message| self.exact.details(*message).1);
+        let messages = self.by_age();
         let mut table = self.spare.pop().unwrap_or_default();
         for message in messages {
             let (key, age) = self.exact.details(message);

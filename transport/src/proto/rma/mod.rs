@@ -3,9 +3,12 @@
 //! A target carries out one origin's accesses in the order in which they were started, so a fence
 //! needs no frame. Only the bytes of a long get are read later, as they leave.
 
+mod flush;
 mod origin;
 mod target;
 
+pub(super) use flush::Flushes;
+pub(crate) use flush::Observer;
 pub(super) use origin::Origin;
 pub(super) use target::Target;
 

@@ -36,6 +36,8 @@ struct Question {
     /// The bytes still to come; for a flush, one until its answer.
     missing: usize,
     is_flush: bool,
+    /// The answer to a flush has told of a refusal.
+    is_refused: bool,
 }
 
 /// This worker's accesses to one peer.
@@ -52,10 +54,10 @@ pub(in crate::proto) struct Origin {
     first_question: u64,
     /// An access without an answer has left since the last flush did.
     has_written: bool,
-    /// A get was refused that nobody may be waiting for.
+    /// An access was refused that nobody may be waiting for, and no flush has been told.
     was_refused: bool,
     /// Whether the peer is in `State::accessed`.
-    is_listed: bool,
+    pub(super) is_listed: bool,
 }
 
 impl Origin {
@@ -77,18 +79,19 @@ impl Origin {
         self.has_written || self.was_refused || !self.questions.is_empty()
     }
 
-    fn needs_flush(&self) -> bool {
+    pub(super) fn needs_flush(&self) -> bool {
         self.needs_answer() || self.has_queue() || self.has_transfers()
     }
 
-    /// The operations that can never end now. The next flush fails if any was under way.
-    pub fn abandon(&mut self) -> Vec<SlabKey> {
-        self.has_written = self.needs_flush();
-        self.transfers.clear();
-        let queued = self.queue.drain(..).map(|(operation, ..)| operation);
-        queued
-            .chain(self.questions.drain(..).map(|question| question.operation))
-            .collect()
+    /// The flushes that wait for this peer.
+    pub(super) fn flushes(&self) -> impl Iterator<Item = SlabKey> {
+        let queued = self.queue.iter().filter(|queued| queued.1 == Access::Flush);
+        let asked = self.questions.iter().filter(|question| question.is_flush);
+        (asked.map(|question| question.operation)).chain(queued.map(|queued| queued.0))
+    }
+
+    fn question_at(&mut self, number: u64) -> &mut Question {
+        &mut self.questions[number.wrapping_sub(self.first_question) as usize]
     }
 
     fn question(&mut self, number: u64) -> Handled<&mut Question> {
@@ -109,7 +112,7 @@ impl State {
         }
     }
 
-    fn queue_access(
+    pub(super) fn queue_access(
         &mut self,
         to: Endpoint,
         operation: SlabKey,
@@ -205,11 +208,14 @@ impl State {
                 .operations
                 .active(operation)
                 .is_some_and(|active| active.is_detached);
-            if is_detached {
-                peer.origin.was_refused = true;
-            }
-            self.refuse_access(from, operation);
-            if !is_flush {
+            if is_flush {
+                peer.origin.question_at(number).is_refused = true;
+            } else {
+                peer.origin.was_refused |= is_detached;
+                let error = self.refusal_by(from);
+                if let Some(active) = self.operations.active(operation) {
+                    active.failure = Some(Box::new(error));
+                }
                 self.operations.settle(operation, withheld);
             }
         }
@@ -217,12 +223,9 @@ impl State {
         Ok(())
     }
 
-    /// The operation fails, but only once nothing needs its buffer or those that it flushes.
-    fn refuse_access(&mut self, by: Endpoint, operation: SlabKey) {
-        if let Some(active) = self.operations.active(operation) {
-            let peer = self.peers[by.index()].address.label.clone();
-            active.failure = Some(Box::new(Error::Refused { peer }));
-        }
+    fn refusal_by(&self, peer: Endpoint) -> Error {
+        let peer = self.peers[peer.index()].address.label.clone();
+        Error::Refused { peer }
     }
 
     /// Lanes may reorder answers, and a flush also covers the gets before it.
@@ -232,16 +235,30 @@ impl State {
                 operation,
                 missing: 0,
                 is_flush,
+                is_refused,
             }) = origin.questions.front()
         {
+            if is_flush && std::mem::take(&mut origin.was_refused) | is_refused {
+                self.fail_flushes(from, self.refusal_by(from));
+            }
+            let origin = &mut self.peers[from.index()].origin;
             origin.questions.pop_front();
             origin.first_question += 1;
-            if is_flush && std::mem::take(&mut origin.was_refused) {
-                self.refuse_access(from, operation);
-            }
             if is_flush {
                 self.operations.settle(operation, 1);
             }
+        }
+    }
+
+    /// Gives up the accesses to a peer whose path has closed. Their operations are left to the caller.
+    pub(in crate::proto) fn abandon_accesses(&mut self, to: Endpoint, error: &Error) {
+        if self.peers[to.index()].origin.needs_flush() {
+            self.fail_flushes(to, error.clone());
+        }
+        let origin = std::mem::take(&mut self.peers[to.index()].origin);
+        self.peers[to.index()].origin.is_listed = origin.is_listed;
+        for flush in origin.flushes() {
+            self.operations.settle(flush, 1);
         }
     }
 }
@@ -334,7 +351,7 @@ impl<L: Link> Engine<L> {
             return Started::Finished(Status::failed(error));
         }
         let len = local.len();
-        let operation = self.state.operations.table.insert(Operation {
+        let operation = self.state.operations.insert(Operation {
             message: Message {
                 len,
                 ..Message::default()
@@ -352,41 +369,6 @@ impl<L: Link> Engine<L> {
             self.feed(to);
         }
         self.state.operations.hand_over(operation, token)
-    }
-
-    /// Ends when every access that was started before it is complete at both ends. It fails if one
-    /// of them did and had no request left to say so.
-    pub fn flush_accesses(&mut self, token: Option<Token>) -> Started {
-        let State {
-            accessed, peers, ..
-        } = &mut self.state;
-        let mut failure = None;
-        accessed.retain(|to| {
-            let peer = &mut peers[to.index()];
-            if peer.origin.needs_flush()
-                && let Some(error) = peer.failure()
-            {
-                failure = Some(Status::failed(error));
-                (peer.origin.has_written, peer.origin.was_refused) = (false, false);
-            }
-            // An earlier flush may have its answer while a lane still holds the buffer of a put.
-            peer.origin.is_listed = peer.origin.needs_flush() || !peer.departing.is_empty();
-            peer.origin.is_listed
-        });
-        if failure.is_some() || accessed.is_empty() {
-            return Started::Finished(failure.unwrap_or(Status::Done(Message::default())));
-        }
-        let flush = self.state.operations.table.insert(Operation {
-            outstanding: self.state.accessed.len(),
-            ..Operation::new(Stage::Accessing, Buffer::empty(), None)
-        });
-        for index in 0..self.state.accessed.len() {
-            let to = self.state.accessed[index];
-            self.state.queue_access(to, flush, Access::Flush, None);
-            self.lanes.link.expect(to);
-            self.flush(to);
-        }
-        self.state.operations.hand_over(flush, token)
     }
 
     /// Does without a frame for the oldest queued access, if that is possible.
@@ -488,6 +470,7 @@ impl<L: Link> Engine<L> {
                 operation,
                 missing,
                 is_flush,
+                is_refused: false,
             });
         }
         if is_last {

@@ -215,7 +215,7 @@ impl<L: Link> Engine<L> {
     ) -> Started {
         assert!(element > 0);
         let operation = Operation::new(Stage::Reading, buffer, Some(from));
-        let operation = self.state.operations.table.insert(operation);
+        let operation = self.state.operations.insert(operation);
         let reads = &mut self.state.peers[from.index()].stream().reader.reads;
         reads.push_back(Read {
             operation,

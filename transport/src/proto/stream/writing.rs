@@ -116,7 +116,7 @@ impl<L: Link> Engine<L> {
         if let Some(error) = peer.failure() {
             return Started::Finished(Status::failed(error));
         }
-        let operation = self.state.operations.table.insert(Operation {
+        let operation = self.state.operations.insert(Operation {
             message: Message {
                 len,
                 ..Message::default()
