@@ -68,6 +68,7 @@ impl Pml {
         self.follow_thread_level();
         if comm.state().is_null() {
             comm.prepare();
+            self.addresses.expect_calls(&self.worker, comm);
             let state = CommState {
                 comm,
                 context: self.open_context(comm),

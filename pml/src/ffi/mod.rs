@@ -74,6 +74,7 @@ unsafe extern "C" fn enable(_: bool) -> c_int {
         }
         WAITS.install();
         rucx_host::launcher::refresh();
+        rucx_host::groups::number_without_launcher();
     }
     Comm::honour_holds(true);
     SUCCESS

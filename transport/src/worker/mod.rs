@@ -133,6 +133,7 @@ impl Worker {
     pub(crate) fn for_library(config: &Config, identity: Identity) -> Result<Self, Error> {
         let worker = Self::open(config, identity, Threading::CONCURRENT, false)?;
         worker.core.lock().engine.serve_library();
+        worker.listen_everywhere()?;
         Ok(worker)
     }
 
@@ -212,7 +213,9 @@ impl Worker {
         if address.name != name {
             return Err(Error::BadAddress);
         }
-        Ok(self.core.lock().engine.add_endpoint(address))
+        let engine = &mut self.core.lock().engine;
+        engine.link().expect_calls_from(&address)?;
+        Ok(engine.add_endpoint(address))
     }
 
     /// Makes sure that the peer's loss is noticed, even if nothing is ever sent to it.
