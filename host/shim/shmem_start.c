@@ -42,6 +42,29 @@ static sighandler_t handle_if_unhandled(int number, sighandler_t handler)
     return is_handled ? current.sa_handler : signal(number, handler);
 }
 
+/* UCX takes SIGSEGV and SIGHUP, among others, as soon as a component such as osc/ucx is loaded. A job
+ * that names no PML may have loaded pml/ucx already, and UCX then has to give back what it has taken. */
+static void keep_handlers_from_ucx(void)
+{
+    setenv("UCX_ERROR_SIGNALS", "", false);
+    setenv("UCX_DEBUG_SIGNO", "0", false);
+    void *ucs = rucx_loaded_library("libucs.so", 0);
+    void (*give_back)(int) = ucs ? dlsym(ucs, "ucs_debug_disable_signal") : NULL;
+    Dl_info its, handlers;
+    if (!give_back || !dladdr(give_back, &its))
+        return;
+    for (int number = 1; number < SIGRTMIN; number++) {
+        struct sigaction taken, restored;
+        if (sigaction(number, NULL, &taken) != 0 || !dladdr(taken.sa_handler, &handlers) ||
+            handlers.dli_fbase != its.dli_fbase)
+            continue;
+        give_back(number);
+        /* Where the program had no handler, UCX's backtrace is better than none. */
+        if (sigaction(number, NULL, &restored) == 0 && restored.sa_handler == SIG_DFL)
+            sigaction(number, &taken, NULL);
+    }
+}
+
 /* An interpreter may load liboshmem only after MPI has started. It lies beside libmpi. */
 static bool load_liboshmem(void)
 {
@@ -64,9 +87,7 @@ void rucx_prepare_for_shmem(void)
         return;
     rucx_note_mpi_start();
     rucx_rebind(RUCX_LIBOSHMEM, "getenv", getenv_but_heap_size);
-    /* UCX takes SIGSEGV and SIGHUP, among others, as soon as a component such as osc/ucx is loaded. */
-    setenv("UCX_ERROR_SIGNALS", "", false);
-    setenv("UCX_DEBUG_SIGNO", "0", false);
+    keep_handlers_from_ucx();
 }
 
 void rucx_exclude_rivals(void)

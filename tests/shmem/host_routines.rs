@@ -78,7 +78,10 @@ fn the_program_keeps_its_signal_handlers() {
     // Debian's parameter file alone keeps osc/ucx from being loaded.
     let job = crate::with_mpi::in_order(steps).mca("osc", "^pt2pt");
     beside("rucx", job.clone()).passes_by(Direct);
-    beside("ob1", job).passes_by(Direct);
+    beside("ob1", job.clone()).passes_by(Direct);
+    // This loads pml/ucx, perhaps before any of rucx's components.
+    let job = job.env("UCX_NET_DEVICES", "lo").mca("pml_ucx_tls", "none");
+    beside("^cm", job).passes_by(Direct);
 }
 
 #[test]
