@@ -1,9 +1,8 @@
 //! `librucx_preload.so`: what has to be in a process before Open MPI loads any component.
 //!
 //! The library is preloaded into every process of a rank, shells included. So it does not link
-//! liboshmem, and does nothing at start-up but register its fork handlers.
+//! liboshmem, and does nothing at start-up.
 
-mod fork;
 mod routines;
 
 use std::ffi::c_char;

@@ -1,14 +1,14 @@
-//! Puts, gets and atomics that the table of `direct` cannot serve: by frames, in a further range
-//! of static data, or wrong.
+//! Puts, gets and atomics that the table of `direct` cannot serve: by frames, to memory that has yet
+//! to be mapped, in a further range of static data, or wrong.
 
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::fence;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU64, fence};
 
-use rucx::raw::{Atomic, AtomicOp, Block, RemoteRegion, Started};
+use rucx::raw::{Atomic, Block, RemoteRegion, Started, Window};
 use rucx_host::process;
 
 use crate::job::{Job, Pe};
-use crate::tally;
+use crate::{blocking, tally};
 
 /// Nonblocking accesses that may wait in the engine before a quiet makes room.
 const MAX_DETACHED: u32 = 16 << 10;
@@ -20,6 +20,64 @@ pub enum Completion {
     Local,
     /// At once; a quiet completes it.
     Deferred,
+}
+
+/// Whether accesses have gone through the engine that no quiet has completed. It has two bits for those
+/// since the last quiet began, two for those before it, and above them that quiet's number.
+#[derive(Default)]
+pub struct Unflushed(AtomicU64);
+
+impl Unflushed {
+    const ANY: u64 = 0b01;
+    const TO_NEIGHBOR: u64 = 0b10;
+    const EARLIER_SHIFT: u32 = 2;
+    const EARLIER: u64 = 0b11 << Self::EARLIER_SHIFT;
+    const QUIET: u64 = 1 << 4;
+
+    #[inline(always)]
+    fn has(&self, kind: u64) -> bool {
+        self.0.load(Acquire) & (kind | kind << Self::EARLIER_SHIFT) != 0
+    }
+
+    #[inline(always)]
+    fn has_any(&self) -> bool {
+        self.has(Self::ANY)
+    }
+
+    /// Whether a later store could overtake one.
+    #[inline(always)]
+    pub fn reaches_neighbors(&self) -> bool {
+        self.has(Self::TO_NEIGHBOR)
+    }
+
+    /// For an access that the engine has. A quiet whose beginning this does not see will find it there.
+    #[inline(always)]
+    fn note(&self, pe: &Pe) {
+        let kinds = Self::ANY | u64::from(pe.neighbor.is_some()) * Self::TO_NEIGHBOR;
+        if self.0.load(Relaxed) & kinds != kinds {
+            self.0.fetch_or(kinds, Relaxed);
+        }
+    }
+
+    fn clear_by(&self, flush: impl FnOnce()) {
+        let number = |state: u64| state / Self::QUIET;
+        let begin = |state: u64| {
+            let earlier = (state | state << Self::EARLIER_SHIFT) & Self::EARLIER;
+            Some((number(state) + 1) * Self::QUIET | earlier)
+        };
+        let (Ok(before) | Err(before)) = self.0.fetch_update(SeqCst, Relaxed, begin);
+        flush();
+        // A quiet that has begun since answers for all of them.
+        let end = |state| (number(state) == number(before) + 1).then_some(state & !Self::EARLIER);
+        let _ = self.0.fetch_update(Release, Relaxed, end);
+    }
+}
+
+/// The way to some symmetric bytes.
+enum Path<'a> {
+    Direct(Window),
+    /// The PE, its region and the offset in that.
+    Engine(&'a Pe, &'a RemoteRegion, usize),
 }
 
 impl Job {
@@ -42,19 +100,13 @@ impl Job {
         (len <= segment.end - address).then_some((index, address - segment.start))
     }
 
-    /// Ends the job unless the range is symmetric.
-    pub fn locate(
-        &self,
-        what: &str,
-        address: *mut u8,
-        len: usize,
-        pe: i32,
-    ) -> (&RemoteRegion, usize) {
+    /// The segment and the offset in it. Ends the job unless the range is symmetric.
+    pub fn locate(&self, what: &str, address: *mut u8, len: usize, pe: i32) -> (usize, usize) {
         let regions = &self.pe(pe).regions;
-        let found = self
-            .segment_of(address.addr(), len)
-            .and_then(|(index, offset)| Some((regions.get(index)?, offset)));
-        found.filter(|(region, offset)| offset + len <= region.len()).unwrap_or_else(|| {
+        let fits = |&(index, offset): &(usize, usize)| {
+            (regions.get(index)).is_some_and(|region| offset + len <= region.len())
+        };
+        self.segment_of(address.addr(), len).filter(fits).unwrap_or_else(|| {
             process::abort_job(format_args!(
                 "{what} of {len} bytes at {address:p} on PE {pe}: that range is not symmetric; it must lie within the \
                  symmetric heap or the program's static data"
@@ -62,7 +114,29 @@ impl Job {
         })
     }
 
-    fn complete(&self, started: Started, completion: Completion) {
+    /// Ends the job unless the word is symmetric and aligned.
+    fn locate_word(&self, what: &str, address: *mut u8, len: usize, pe: i32) -> (usize, usize) {
+        let found = self.locate(what, address, len, pe);
+        if !address.addr().is_multiple_of(len) {
+            process::abort_job(format_args!(
+                "{what} of {len} bytes at {address:p} on PE {pe}: that address is not aligned"
+            ));
+        }
+        found
+    }
+
+    #[inline(always)]
+    fn path(&self, pe: i32, (index, offset): (usize, usize), len: usize) -> Path<'_> {
+        let target = &self.pes[pe as usize];
+        match self.reach(pe as usize, (index, offset), len) {
+            // SAFETY: the job keeps what it has mapped.
+            Some(start) => Path::Direct(unsafe { Window::new(start, len) }),
+            None => Path::Engine(target, &target.regions[index], offset),
+        }
+    }
+
+    fn complete(&self, target: &Pe, started: Started, completion: Completion) {
+        self.unflushed.note(target);
         match (started, completion) {
             (Started::Pending(request), Completion::Deferred) => {
                 self.worker.detach(request);
@@ -74,6 +148,15 @@ impl Job {
         }
     }
 
+    fn announce_store(&self, address: *mut u8, len: usize, pe: i32) {
+        let mapped = self.mappings[pe as usize];
+        if mapped.watchpoint.is_armed() {
+            self.wake_watcher(mapped, address.addr(), len);
+        }
+    }
+
+    /// Returns whether the bytes are known to be in place.
+    ///
     /// # Safety
     /// `len` bytes at `from` must stay as they are until the put completes.
     pub unsafe fn put(
@@ -83,17 +166,28 @@ impl Job {
         from: *mut u8,
         pe: i32,
         completion: Completion,
-    ) {
+    ) -> bool {
         if len == 0 {
-            return;
-        }
-        let (region, offset) = self.locate("a put", address, len, pe);
-        if region.is_mapped() {
-            tally::count_write(len);
+            return true;
         }
         // SAFETY: as the caller promises.
         let from = unsafe { Block::new(from, len) };
-        self.complete(self.worker.put(region, offset, from, None), completion);
+        match self.path(pe, self.locate("a put", address, len, pe), len) {
+            Path::Direct(window) => {
+                assert!(window.put(0, from));
+                tally::count_write(len);
+                self.announce_store(address, len, pe);
+                true
+            }
+            Path::Engine(target, region, offset) => {
+                self.complete(
+                    target,
+                    self.worker.put(region, offset, from, None),
+                    completion,
+                );
+                false
+            }
+        }
     }
 
     /// # Safety
@@ -109,30 +203,21 @@ impl Job {
         if len == 0 {
             return;
         }
-        let (region, offset) = self.locate("a get", address, len, pe);
         // SAFETY: as the caller promises.
         let into = unsafe { Block::new(into, len) };
-        self.complete(self.worker.get(region, offset, into, None), completion);
-        if region.is_mapped() {
-            crate::blocking::count_read(len);
+        match self.path(pe, self.locate("a get", address, len, pe), len) {
+            Path::Direct(window) => {
+                assert!(window.get(0, into));
+                blocking::count_read(len);
+            }
+            Path::Engine(target, region, offset) => {
+                self.complete(
+                    target,
+                    self.worker.get(region, offset, into, None),
+                    completion,
+                );
+            }
         }
-    }
-
-    /// Ends the job unless the word is symmetric and aligned.
-    fn locate_word(
-        &self,
-        what: &str,
-        address: *mut u8,
-        len: usize,
-        pe: i32,
-    ) -> (&RemoteRegion, usize) {
-        let found = self.locate(what, address, len, pe);
-        if !address.addr().is_multiple_of(len) {
-            process::abort_job(format_args!(
-                "{what} of {len} bytes at {address:p} on PE {pe}: that address is not aligned"
-            ));
-        }
-        found
     }
 
     /// One that fetches nothing is locally complete once it has left.
@@ -148,22 +233,26 @@ impl Job {
         completion: Completion,
     ) {
         let len = atomic.width as usize;
-        let (region, offset) = self.locate_word("an atomic", address, len, pe);
-        // The host's release of a lock calls neither quiet nor fence. Whichever way it hands over,
-        // it makes a blocking compare-swap before the next holder can tell.
-        if atomic.op == AtomicOp::CompareSwap && completion == Completion::Local {
-            self.quiet();
-        }
-        // SAFETY: as the caller promises.
-        let block = previous.map(|previous| unsafe { Block::new(previous, len) });
-        self.complete(
-            self.worker.atomic(region, offset, atomic, block, None),
-            completion,
-        );
-        match previous {
-            _ if !region.is_mapped() => {}
-            Some(_) => _ = crate::blocking::count_read(len),
-            None => tally::count_write(len),
+        let place = self.locate_word("an atomic", address, len, pe);
+        match self.path(pe, place, len) {
+            Path::Direct(window) => {
+                let found = window.atomic(0, atomic).expect("the word is aligned");
+                if atomic.may_write() {
+                    self.announce_store(address, len, pe);
+                }
+                let Some(previous) = previous else {
+                    return tally::count_write(len);
+                };
+                // SAFETY: as the caller promises.
+                unsafe { previous.copy_from(found.to_le_bytes().as_ptr(), len) };
+                blocking::count_read(len);
+            }
+            Path::Engine(target, region, offset) => {
+                // SAFETY: as the caller promises.
+                let block = previous.map(|previous| unsafe { Block::new(previous, len) });
+                let started = self.worker.atomic(region, offset, atomic, block, None);
+                self.complete(target, started, completion);
+            }
         }
     }
 
@@ -180,9 +269,9 @@ impl Job {
     ) {
         self.locate_word("a signal", signal, atomic.width as usize, pe);
         // SAFETY: as the caller promises.
-        unsafe { self.put(address, len, from, pe, completion) };
-        // Stores are done by now, and need not wait for the frames of other accesses.
-        match len == 0 || self.locate("a put", address, len, pe).0.is_mapped() {
+        let is_in_place = unsafe { self.put(address, len, from, pe, completion) };
+        // Stores need not wait for the frames of other accesses.
+        match is_in_place {
             true => fence(Release),
             false => self.fence(),
         }
@@ -190,38 +279,35 @@ impl Job {
         unsafe { self.atomic(signal, atomic, None, pe, completion) };
     }
 
-    /// Where this process has mapped a PE's copy of `address`, or null.
-    pub fn pointer(&self, address: *mut u8, pe: i32) -> *mut u8 {
-        let mapped = self
-            .segment_of(address.addr(), 1)
-            .and_then(|(index, offset)| {
-                // SAFETY: the job keeps the region; only an address is taken from the window.
-                unsafe { self.pe(pe).regions.get(index)?.window() }?.locate(offset, 1)
-            });
-        mapped.unwrap_or(std::ptr::null_mut())
-    }
-
     /// All contexts share the engine, so this orders the accesses of each.
     #[inline(always)]
     pub fn fence(&self) {
-        match self.uses_frames {
-            true => self.finish_for("shmem_fence", self.worker.fence(None)),
+        match self.unflushed.has_any() {
+            true => self.fence_frames(),
             false => fence(Release),
+        }
+    }
+
+    #[inline(never)]
+    fn fence_frames(&self) {
+        match self.unflushed.reaches_neighbors() {
+            true => self.flush_for("shmem_fence"),
+            false => self.finish_for("shmem_fence", self.worker.fence(None)),
         }
     }
 
     /// Likewise it completes those of each.
     #[inline(always)]
     pub fn quiet(&self) {
-        match self.uses_frames {
-            true => self.quiet_frames(),
+        match self.unflushed.has_any() {
+            true => self.flush_for("shmem_quiet"),
             false => fence(SeqCst),
         }
     }
 
     #[inline(never)]
-    fn quiet_frames(&self) {
+    fn flush_for(&self, routine: &'static str) {
         self.detached.store(0, Relaxed);
-        self.finish_for("shmem_quiet", self.worker.flush(None));
+        (self.unflushed).clear_by(|| self.finish_for(routine, self.worker.flush(None)));
     }
 }

@@ -80,13 +80,23 @@ impl Job {
     fn give_host_a_turn(&self) {
         self.debt.store(0, Relaxed);
         process::progress();
+        self.serve_requests();
         if let Some(loss) = self.worker.first_loss(process::shares_job) {
             process::abort_job(loss);
         }
     }
 
-    /// Makes progress until `is_over`. A peer's store wakes no sleeper, but sleeps are short.
-    /// `awaited` is asked only in a long wait.
+    /// Shares the static data that peers have asked for.
+    #[inline(always)]
+    fn serve_requests(&self) {
+        if self.control.has_requests.load(Relaxed)
+            && let Some(sharer) = &self.sharer
+        {
+            sharer.serve(&self.worker);
+        }
+    }
+
+    /// Makes progress until `is_over`. `awaited` is asked only in a long wait.
     #[inline(always)]
     pub fn block_until<'a>(
         &self,
@@ -95,6 +105,7 @@ impl Job {
     ) {
         let (mut backoff, mut vigil) = (Backoff::default(), Vigil::default());
         let mut polls = 0u32;
+        self.serve_requests();
         while !is_over() {
             polls = polls.saturating_add(1);
             if self.worker.advance() > 0 {
@@ -104,7 +115,20 @@ impl Job {
                 if polls >= EAGER_POLLS {
                     std::hint::spin_loop();
                 }
-                let pause = self.worker.idle(&mut backoff, || !process::has_windows());
+                let is_long = backoff.has_lasted(self.unnoticed_sleep_after);
+                let (mut announcement, mut has_ended) = (None, false);
+                let pause = self.worker.idle(&mut backoff, || {
+                    if process::has_windows() || !is_long && self.can_end_unnoticed(awaited()) {
+                        return false;
+                    }
+                    announcement = self.announce_sleep(awaited());
+                    has_ended = is_over();
+                    !has_ended
+                });
+                drop(announcement);
+                if has_ended {
+                    return;
+                }
                 if pause != Pause::Spun && backoff.has_lasted(LONG_WAIT) {
                     self.keep_vigil(&mut vigil, &mut backoff, awaited());
                 }

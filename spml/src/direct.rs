@@ -1,19 +1,121 @@
 //! The shortest way from a symmetric address and a PE to mapped memory.
 
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use rucx::raw::Window;
 
-/// A range of symmetric addresses, and where one PE's copy of it is mapped.
-#[derive(Clone, Copy)]
-pub struct Mapping {
-    pub start: usize,
-    /// Empty if it is not mapped.
-    pub window: Window,
+use crate::memory::control::{GRANULE, granules};
+use crate::sleep::Watchpoint;
+
+/// A range of symmetric addresses, and where one PE's copy of it is mapped. It only ever grows.
+pub struct View {
+    start: usize,
+    /// A multiple of 8, so an aligned word that starts within it ends within it.
+    len: AtomicUsize,
+    base: AtomicPtr<u8>,
 }
 
-/// A PE's heap and first range of static data.
-pub type Mappings = [Mapping; 2];
+impl View {
+    fn empty(start: usize) -> Self {
+        Self {
+            start,
+            len: AtomicUsize::new(0),
+            base: AtomicPtr::default(),
+        }
+    }
+
+    /// # Safety
+    /// `len` bytes at `base` must be that memory, and stay so for as long as the view is used.
+    pub unsafe fn extend(&self, base: *mut u8, len: usize) {
+        self.base.store(base, Release);
+        // Pairs with the Acquire load in `offset_of`, after which no shorter mapping is seen.
+        self.len.store(len & !7, Release);
+    }
+
+    /// With the bytes that the view has from there on.
+    #[inline(always)]
+    fn offset_of(&self, address: *mut u8) -> Option<(usize, usize)> {
+        let (offset, len) = (
+            address.addr().wrapping_sub(self.start),
+            self.len.load(Acquire),
+        );
+        (offset < len).then(|| (offset, len - offset))
+    }
+
+    #[inline(always)]
+    fn at(&self, offset: usize) -> *mut u8 {
+        self.base.load(Acquire).wrapping_add(offset)
+    }
+}
+
+/// What this PE has mapped of one PE's heap and first range of static data.
+pub struct Mapped {
+    pub heap: View,
+    pub data: View,
+    /// For each granule that `data` can come to cover, whether it may be used.
+    pub is_direct: Box<[AtomicBool]>,
+    /// It lasts as long as the job.
+    pub watchpoint: &'static Watchpoint,
+    /// The name of the PE's [`WakeSocket`](rucx::raw::WakeSocket).
+    pub socket: u64,
+}
+
+impl Mapped {
+    /// `starts` has this PE's own addresses of the two ranges.
+    pub fn new(
+        starts: [usize; 2],
+        granules: usize,
+        watchpoint: &'static Watchpoint,
+        socket: u64,
+    ) -> Self {
+        let [heap, data] = starts.map(View::empty);
+        // Zeros from the allocator take no memory until they are written.
+        let flags = Box::into_raw(vec![false; granules].into_boxed_slice());
+        Self {
+            heap,
+            data,
+            // SAFETY: the two types have the same layout.
+            is_direct: unsafe { Box::from_raw(flags as *mut [AtomicBool]) },
+            watchpoint,
+            socket,
+        }
+    }
+
+    /// `len` is 4 or 8. It finds nothing that is not aligned.
+    #[inline(always)]
+    pub fn word(&self, address: *mut u8, len: usize) -> Option<Window> {
+        let found = match self.heap.offset_of(address) {
+            Some((offset, _)) => self.heap.at(offset),
+            None => {
+                let (offset, _) = self.data.offset_of(address)?;
+                // SAFETY: there is a flag for each granule of the view.
+                let is_direct = unsafe { self.is_direct.get_unchecked(offset / GRANULE) };
+                is_direct.load(Acquire).then(|| self.data.at(offset))?
+            }
+        };
+        // SAFETY: the word lies within the view, and within one granule.
+        (found.addr() & (len - 1) == 0).then(|| unsafe { Window::new(found, len) })
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self, address: *mut u8, len: usize) -> Option<Window> {
+        let found = match self.heap.offset_of(address) {
+            Some((offset, room)) => (len <= room).then(|| self.heap.at(offset))?,
+            None => {
+                let (offset, _) =
+                    (self.data.offset_of(address)).filter(|&(_, room)| len <= room)?;
+                let flags = self.is_direct.get(granules(&(offset..offset + len)))?;
+                (flags.iter().all(|flag| flag.load(Acquire))).then(|| self.data.at(offset))?
+            }
+        };
+        // SAFETY: the bytes lie within the view.
+        Some(unsafe { Window::new(found, len) })
+    }
+}
+
+/// An entry of a [`Table`]. It lasts as long as the job.
+pub type Mappings = &'static Mapped;
 
 /// Mappings by PE. Each context has its own, so a team's numbering costs its accesses nothing.
 pub struct Table {
@@ -41,20 +143,10 @@ impl Table {
         self.pes.store(0, Relaxed);
     }
 
-    /// The window to try, and the offset in it. An address that is not symmetric or not mapped gives
-    /// an offset that the window refuses.
     #[inline(always)]
-    pub fn find(&self, address: *mut u8, pe: i32) -> Option<(Window, usize)> {
+    pub fn find(&self, pe: i32) -> Option<Mappings> {
         let pe = pe as u32 as usize;
-        if pe >= self.pes.load(Relaxed) {
-            return None;
-        }
         // SAFETY: the table has an element for each PE, and lives while their count is not zero.
-        let [heap, data] = unsafe { &*self.entries.load(Relaxed).add(pe) };
-        let offset = |mapping: &Mapping| address.addr().wrapping_sub(mapping.start);
-        Some(match offset(heap) < heap.window.len() {
-            true => (heap.window, offset(heap)),
-            false => (data.window, offset(data)),
-        })
+        (pe < self.pes.load(Relaxed)).then(|| unsafe { *self.entries.load(Relaxed).add(pe) })
     }
 }

@@ -2,28 +2,47 @@
 
 use std::error::Error;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use rucx::raw::{
-    Endpoint, Handout, Helper, Region, RegionKey, RemoteRegion, SharedMemory, Window, Worker,
+    Endpoint, Handout, Helper, Region, RegionKey, RemoteRegion, Ticket, WakeSocket, Window, Worker,
 };
 use rucx_host::process::{self, ProgressHook};
 use rucx_host::shmem::{Segment, allgather};
 use rucx_params::LinkKind;
 
+use crate::access::Unflushed;
 use crate::collectives::FlagBarrier;
-use crate::direct::{Mapping, Mappings};
-use crate::memory::{heap, statics};
+use crate::direct::{Mapped, Mappings};
+use crate::memory::backing::{Backing, Layout, positioned};
+use crate::memory::control::{Control, GRANULE};
+use crate::memory::sharing::Sharer;
+use crate::memory::{executable, heap};
+use crate::neighbor::Neighbor;
+use crate::sleep::Sleepers;
 use crate::teams::Teams;
 use crate::{Setup, blocking, context};
+
+/// A program that calls `shmem_ptr` shares up to this much static data at start-up. It then gets its
+/// pointers although their owners compute, or have started threads.
+const LARGEST_EARLY_SHARE: usize = 16 << 20;
+/// Twice the longest sleep. A chain of PEs that all oversleep takes less than this for each, so the next
+/// time round none of them has waited long enough to sleep.
+const UNNOTICED_SLEEP_AFTER_PER_PE: Duration = Duration::from_millis(4);
+const UNNOTICED_SLEEP_AFTER_AT_MOST: Duration = Duration::from_secs(1);
 
 pub struct Pe {
     pub endpoint: Endpoint,
     /// By segment.
     pub regions: Box<[RemoteRegion]>,
+    /// Present for another PE whose memory this one can map.
+    pub neighbor: Option<Neighbor>,
+    /// The name of its [`WakeSocket`].
+    socket: u64,
 }
 
 pub struct Job {
@@ -32,19 +51,33 @@ pub struct Job {
     pub pes: Box<[Pe]>,
     /// This PE's symmetric addresses, the heap's first.
     pub segments: Vec<Range<usize>>,
-    /// Whether any PE reaches any other's memory by frames.
+    /// For each segment but the heap, its position in a backing's static data.
+    pub positions: Vec<usize>,
+    /// Whether some PE has memory that some other can never map.
     pub uses_frames: bool,
-    /// Present if every PE has mapped every heap.
+    /// Whether puts to this PE's heap can come by RDMA.
+    pub has_rdma: bool,
+    pub control: &'static Control,
+    /// Present if this PE offers its static data.
+    pub sharer: Option<Sharer>,
+    /// Present if all PEs are neighbors.
     pub flag_barrier: Option<FlagBarrier>,
+    pub unflushed: Unflushed,
     /// Nonblocking accesses that were left with the engine since the last quiet.
     pub detached: AtomicU32,
     /// See `blocking`.
     pub debt: AtomicU32,
+    pub wake_socket: Arc<WakeSocket>,
+    pub sleepers: Sleepers,
+    /// How long a wait stays awake if nobody may wake it.
+    pub unnoticed_sleep_after: Duration,
     /// `None` if stalls are not reported.
     pub stall_timeout: Option<Duration>,
     pub teams: Teams,
     /// By PE.
     pub mappings: Box<[Mappings]>,
+    /// What those refer to.
+    _mapped: Vec<Mapped>,
     regions: Vec<Region>,
     helper: Option<Helper>,
     _progress: Option<ProgressHook>,
@@ -68,15 +101,25 @@ pub fn job() -> &'static Job {
 /// What a PE tells the others.
 struct Card {
     name: u64,
+    socket: u64,
+    /// Of the file that `ticket` is for.
+    layout: Layout,
+    ticket: Option<Ticket>,
     keys: Vec<RegionKey>,
     address: Vec<u8>,
 }
 
 impl Card {
     fn encode(&self) -> Vec<u8> {
+        let Layout {
+            heap_len,
+            static_len,
+        } = self.layout;
+        let words = [self.name, self.socket, heap_len as u64, static_len as u64];
         let keys: Vec<_> = self.keys.iter().flat_map(RegionKey::encode).collect();
         [
-            &self.name.to_le_bytes()[..],
+            words.map(u64::to_le_bytes).as_flattened(),
+            &Ticket::encode(self.ticket),
             &[self.keys.len() as u8],
             &keys,
             &self.address,
@@ -85,11 +128,20 @@ impl Card {
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let (name, rest) = bytes.split_first_chunk()?;
+        let (words, rest) = bytes.split_first_chunk::<32>()?;
+        let [name, socket, heap_len, static_len] =
+            std::array::from_fn(|at| u64::from_le_bytes(words.as_chunks().0[at]));
+        let (ticket, rest) = rest.split_first_chunk()?;
         let (&count, rest) = rest.split_first()?;
         let (keys, address) = rest.split_at_checked(usize::from(count) * RegionKey::LEN)?;
         Some(Self {
-            name: u64::from_le_bytes(*name),
+            name,
+            socket,
+            layout: Layout {
+                heap_len: heap_len as usize,
+                static_len: static_len as usize,
+            },
+            ticket: Ticket::decode(ticket),
             keys: keys
                 .chunks(RegionKey::LEN)
                 .map(|key| RegionKey::decode(key).ok())
@@ -99,131 +151,162 @@ impl Card {
     }
 }
 
-/// The shared memory that a segment lies in, if any.
-///
-/// # Safety
-/// As for [`connect`].
-unsafe fn shared_memory(
-    setup: &Setup,
-    index: usize,
-    segment: Segment,
-    is_offered: bool,
-) -> Option<Arc<SharedMemory>> {
-    if index == 0 {
-        return setup.heap.clone();
-    }
-    // SAFETY: as the caller promises.
-    let shared =
-        (is_offered && setup.config.share_static).then(|| unsafe { statics::share(segment) })?;
-    if let (Err(reason), 1..) = (&shared, setup.config.verbose) {
-        process::warn(format_args!("static data goes by frames: {reason}"));
-    }
-    shared.ok()
-}
-
-fn open(setup: &Setup, card: &[u8]) -> Result<Pe, Box<dyn Error>> {
+fn open(setup: &Setup, card: &[u8], segments: &[Range<usize>]) -> Result<Pe, Box<dyn Error>> {
     let card = Card::decode(card).ok_or("a PE's keys are malformed: run one rucx release")?;
     let endpoint = setup.worker.endpoint(card.name, || Ok(card.address))?;
-    let regions: Box<_> = card
+    let regions: Box<[_]> = card
         .keys
         .iter()
         .map(|key| setup.worker.open_region(endpoint, key))
         .collect();
-    for obstacle in regions
-        .iter()
-        .filter_map(RemoteRegion::obstacle)
-        .filter(|_| setup.config.verbose > 0)
+    let theirs = regions.iter().map(RemoteRegion::len).skip(1);
+    let is_alike = theirs.eq(segments.iter().map(Range::len).skip(1));
+    let may_map = card.name != process::name() && setup.worker.maps_regions();
+    let claim = |ticket| Neighbor::claim(ticket, card.layout, is_alike);
+    let neighbor = card.ticket.filter(|_| may_map).map(claim).transpose();
+    if let (Err(cause), 1..) = (&neighbor, setup.config.verbose)
+        && cause.kind() != io::ErrorKind::ConnectionRefused
     {
         let pe = process::rank_of(card.name);
         process::warn(format_args!(
-            "memory of PE {pe} goes by frames: cannot map it: {obstacle}"
+            "memory of PE {pe} goes by frames: cannot map it: {cause}"
         ));
     }
-    Ok(Pe { endpoint, regions })
+    Ok(Pe {
+        endpoint,
+        regions,
+        neighbor: neighbor.ok().flatten(),
+        socket: card.socket,
+    })
 }
 
 /// The PEs whose heaps this one reaches directly, and a digest of that list.
 fn mapped_heaps(pes: &[Pe], me: usize) -> (Box<[u32]>, [u8; 8]) {
-    let mapped = (0..pes.len()).filter(|&pe| pe == me || pes[pe].regions[0].is_mapped());
+    let is_mapped = |pe: usize| pes[pe].neighbor.as_ref().is_some_and(Neighbor::offers_heap);
+    let mapped = (0..pes.len()).filter(|&pe| pe == me || is_mapped(pe));
     let mapped: Box<_> = mapped.map(|pe| pe as u32).collect();
     let mut hasher = DefaultHasher::new();
     mapped.hash(&mut hasher);
     (mapped, hasher.finish().to_le_bytes())
 }
 
+/// Lets peers reach the segments through the engine. Returns whether the heap is open to RDMA too.
+/// Static data never is: pinning it would commit all of it, and change what `fork` and `madvise` do.
+fn register(setup: &Setup, segments: &[Range<usize>], count: usize) -> (Vec<Region>, bool) {
+    let start = |segment: &Range<usize>| std::ptr::with_exposed_provenance_mut(segment.start);
+    // SAFETY: static data lives for ever, and the heap until after `disconnect`.
+    let window = |segment| unsafe { Window::new(start(segment), Range::len(segment)) };
+    let regions = segments.iter().map(window);
+    let mut regions: Vec<_> = regions
+        .map(|window| setup.worker.register(window))
+        .collect();
+    let on_host = process::local_peers() + 1;
+    let backing = Backing::get().filter(|backing| backing.layout.heap_len > 0);
+    if count > 1 && (count > on_host || !setup.config.tls.contains(LinkKind::Shm)) {
+        (setup.worker).expose(&mut regions[0], backing.is_some(), on_host);
+    }
+    let has_rdma = regions[0].is_exposed();
+    backing.inspect(|backing| backing.is_heap_pinned.store(has_rdma, Ordering::SeqCst));
+    (regions, has_rdma)
+}
+
+/// What is mapped at first: all of this PE's own memory, and nothing of any other's.
+fn first_mappings(
+    pes: &[Pe],
+    me: usize,
+    segments: &[Range<usize>],
+    controls: &[Option<&'static Control>],
+) -> Vec<Mapped> {
+    let own = controls[me].expect("a PE has its own");
+    let [heap, data] = [0, 1].map(|index| segments.get(index).cloned().unwrap_or_default());
+    let mapped = pes
+        .iter()
+        .zip(controls)
+        .enumerate()
+        .map(|(index, (pe, control))| {
+            let granules = match &pe.neighbor {
+                Some(neighbor) => neighbor.header.sharing().len(),
+                None => usize::from(index == me) * data.len().div_ceil(GRANULE),
+            };
+            let watchpoint = &control.unwrap_or(own).watchpoint.0;
+            Mapped::new([heap.start, data.start], granules, watchpoint, pe.socket)
+        });
+    let mapped: Vec<_> = mapped.collect();
+    for (view, range) in [(&mapped[me].heap, heap), (&mapped[me].data, data)] {
+        // SAFETY: that is the memory itself, which outlives the job.
+        unsafe {
+            view.extend(
+                std::ptr::with_exposed_provenance_mut(range.start),
+                range.len(),
+            )
+        };
+    }
+    (mapped[me].is_direct.iter()).for_each(|flag| flag.store(true, Ordering::Relaxed));
+    mapped
+}
+
 /// # Safety
-/// Once, on all `count` PEs together, with the heap and then the results of `statics::find`.
+/// Once, on all `count` PEs together, with the heap and then the results of `executable::static_data`.
 pub unsafe fn connect(
     setup: &Setup,
     segments: &[Segment],
     me: usize,
     count: usize,
 ) -> Result<(), Box<dyn Error>> {
-    let is_offered = count > 1 && setup.worker.maps_regions();
+    static UNSHARED_CONTROL: LazyLock<Control> = LazyLock::new(Control::default);
     let gather = |own: &[u8]| {
         // SAFETY: as the caller promises.
         unsafe { allgather(own, count) }
             .map_err(|code| format!("cannot exchange keys: MPI error {code}"))
     };
-    // SAFETY: as the caller promises.
-    let share = |(index, &segment)| unsafe { shared_memory(setup, index, segment, is_offered) };
-    // All static data moves first, since the thread of a handout would be in its way.
-    let memories: Vec<_> = segments.iter().enumerate().map(share).collect();
-    let offer = |memory: &Option<Arc<_>>| {
-        memory
-            .as_deref()
-            .filter(|_| is_offered)
-            .map(Handout::new)
-            .transpose()
+    let backing = match setup.heap {
+        Some(_) => Backing::get(),
+        None => setup.create_backing(0),
     };
-    let handouts = memories.iter().map(offer).collect::<Result<Vec<_>, _>>()?;
-    let register = |(index, segment): (usize, &Segment)| {
-        let extra = if index == 0 && setup.heap.is_some() {
-            heap::RESERVED
-        } else {
-            0
-        };
-        // SAFETY: static data lives for ever, and the heap until after `disconnect`.
-        setup
-            .worker
-            .register(unsafe { Window::new(segment.start, segment.len + extra) })
-    };
-    let mut regions: Vec<_> = segments.iter().enumerate().map(register).collect();
-    let on_host = process::local_peers() + 1;
-    if count > 1 && (count > on_host || !setup.config.tls.contains(LinkKind::Shm)) {
-        (regions.iter_mut().zip(&memories))
-            .for_each(|(region, memory)| setup.worker.expose(region, memory.is_some(), on_host));
+    let range = |segment: &Segment| segment.start.addr()..segment.start.addr() + segment.len;
+    let segments: Vec<_> = segments.iter().map(range).collect();
+    let sharer = (backing.filter(|backing| backing.layout.static_len > 0))
+        .map(|backing| Sharer::new(backing, setup.config.verbose > 0));
+    if let Some(sharer) = &sharer
+        && segments[1..].iter().map(Range::len).sum::<usize>() <= LARGEST_EARLY_SHARE
+        && executable::takes_pointers()
+    {
+        sharer.offer(0..usize::MAX, &setup.worker);
     }
+
+    let (regions, has_rdma) = register(setup, &segments, count);
+    let wake_socket = Arc::new(WakeSocket::new()?);
+    let offered = backing.filter(|_| process::local_peers() > 0 && setup.worker.maps_regions());
+    let handout = offered
+        .map(|backing| Handout::new(&backing.file))
+        .transpose()?;
     let card = Card {
         name: process::name(),
-        keys: regions
-            .iter()
-            .zip(&handouts)
-            .map(|(region, handout)| region.key(handout.as_ref()))
-            .collect(),
+        socket: wake_socket.name(),
+        layout: offered.map(|backing| backing.layout).unwrap_or_default(),
+        ticket: handout.as_ref().map(|handout| handout.ticket),
+        keys: regions.iter().map(|region| region.key(None)).collect(),
         address: setup.worker.address().to_vec(),
     };
     let pes = gather(&card.encode())?
         .iter()
-        .map(|card| open(setup, card))
-        .collect::<Result<Box<_>, _>>()?;
+        .map(|card| open(setup, card, &segments))
+        .collect::<Result<Box<[_]>, _>>()?;
 
-    let maps_heaps = setup.heap.is_some() && pes.iter().all(|pe| pe.regions[0].is_mapped());
-    let maps_all = pes
-        .iter()
-        .flat_map(|pe| &pe.regions)
-        .all(RemoteRegion::is_mapped);
-    let heap_len = segments[0].len;
+    let neighbors = || pes.iter().filter_map(|pe| pe.neighbor.as_ref());
+    let are_all_near = neighbors().count() == count - 1;
+    let maps_all = are_all_near && neighbors().all(|one| one.offers_heap() && one.offers_statics());
+    let heap_len = segments[0].len();
     let (mapped, digest) = mapped_heaps(&pes, me);
     let reports = gather(
         &[
-            &[maps_heaps.into(), maps_all.into()],
+            &[are_all_near.into(), maps_all.into()],
             &digest[..],
             &heap_len.to_le_bytes()[..],
         ]
         .concat(),
     )?;
-    drop(handouts);
+    drop(handout);
     for (pe, report) in reports.iter().enumerate() {
         let theirs = usize::from_le_bytes(report[10..].try_into()?);
         if theirs != heap_len {
@@ -231,7 +314,6 @@ pub unsafe fn connect(
             return Err(format!("the symmetric heap has {ours} bytes on PE {me} but {theirs} on PE {pe}: give all PEs one size").into());
         }
     }
-    let uses_frames = reports.iter().any(|report| report[1] == 0);
     // PEs are a shared team only if each has mapped just those. Any other PE is one by itself.
     let is_mutual = (mapped.iter()).all(|&pe| reports[pe as usize][2..10] == digest);
     let sharers = if is_mutual {
@@ -240,50 +322,49 @@ pub unsafe fn connect(
         [me as u32].into()
     };
 
-    let window = |pe: &Pe, index: usize| {
-        // SAFETY: the job keeps the regions for as long as the windows.
-        let mapped = pe
-            .regions
-            .get(index)
-            .and_then(|region| unsafe { region.window() });
-        mapped.unwrap_or(Window::EMPTY)
-    };
-    let mapping = |pe, index| {
-        let (start, len) = segments.get(index).map_or((0, 0), |segment: &Segment| {
-            (segment.start.addr(), segment.len)
-        });
-        Mapping {
-            start,
-            window: window(pe, index).truncated(len),
-        }
-    };
-    let heaps: Vec<_> = pes.iter().map(|pe| window(pe, 0)).collect();
+    let control = backing.map_or(&*UNSHARED_CONTROL, |backing| backing.header.control());
+    // SAFETY: the job keeps the neighbors' mappings, and nothing that refers to them outlives it.
+    let theirs = |neighbor: &Neighbor| unsafe { &*std::ptr::from_ref(neighbor.header.control()) };
+    let mut controls: Vec<_> = pes
+        .iter()
+        .map(|pe| pe.neighbor.as_ref().map(theirs))
+        .collect();
+    controls[me] = Some(control);
+    let mapped = first_mappings(&pes, me, &segments, &controls);
+    // SAFETY: likewise, and the elements do not move with their vector.
+    let entry = |mapped| unsafe { &*std::ptr::from_ref(mapped) };
+    let has_flags = reports.iter().all(|report| report[0] == 1);
+    setup.worker.wake_on(wake_socket.clone());
     let job = Box::new(Job {
         worker: setup.worker.clone(),
         me,
-        segments: segments
-            .iter()
-            .map(|segment| segment.start.addr()..segment.start.addr() + segment.len)
+        pes,
+        positions: std::iter::once(0)
+            .chain(positioned(&segments[1..]).map(|(_, position)| position))
             .collect(),
-        uses_frames,
-        flag_barrier: reports
-            .iter()
-            .all(|report| report[0] == 1)
-            .then(|| FlagBarrier::new(&heaps, me, heap_len)),
+        segments,
+        uses_frames: reports.iter().any(|report| report[1] == 0),
+        has_rdma,
+        control,
+        sharer,
+        flag_barrier: has_flags
+            .then(|| FlagBarrier::new(controls.into_iter().flatten().collect(), me)),
+        unflushed: Unflushed::default(),
         detached: AtomicU32::new(0),
         debt: AtomicU32::new(0),
+        wake_socket,
+        sleepers: Sleepers::default(),
+        unnoticed_sleep_after: (UNNOTICED_SLEEP_AFTER_PER_PE * count as u32)
+            .min(UNNOTICED_SLEEP_AFTER_AT_MOST),
         stall_timeout: Some(setup.config.stall_timeout).filter(|timeout| !timeout.is_zero()),
         teams: Teams::new(me, count, sharers),
-        mappings: pes
-            .iter()
-            .map(|pe| [mapping(pe, 0), mapping(pe, 1)])
-            .collect(),
-        pes,
+        mappings: mapped.iter().map(entry).collect(),
+        _mapped: mapped,
         regions,
-        helper: uses_frames
+        helper: (count > 1)
             .then(|| setup.worker.start_helper())
             .transpose()?,
-        _progress: (uses_frames && !setup.has_pml)
+        _progress: (count > 1 && !setup.has_pml)
             .then(|| ProgressHook::new(blocking::poll_for_host)),
     });
     // Whichever PE is lost, another notices, even if all only wait for their own memory to change.

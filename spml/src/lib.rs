@@ -13,19 +13,23 @@ mod ffi;
 mod job;
 mod locks;
 mod memory;
+mod neighbor;
 mod routines;
+mod sleep;
 mod stall;
 mod tally;
 mod teams;
 mod watch;
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rucx::raw::{SharedMemory, Worker};
+use rucx::raw::{Error, Worker};
 use rucx_host::process;
 use rucx_host::shmem::ShmemCalls;
 use rucx_params::Config;
 
+use memory::backing::Backing;
 pub use routines::install_routines;
 
 /// What exists from the SPML's start, before the PEs have met.
@@ -35,7 +39,33 @@ struct Setup {
     /// Whether the PML polls the same worker.
     has_pml: bool,
     /// Absent if the user has chosen another sshmem component.
-    heap: Option<Arc<SharedMemory>>,
+    heap: Option<Range<usize>>,
+}
+
+impl Setup {
+    /// Puts memory in a file only if something gains by that, since `fork` has to copy such memory.
+    fn create_backing(&self, heap_len: usize) -> Option<&'static Backing> {
+        let has_neighbors = process::local_peers() > 0 && self.worker.maps_regions();
+        // An adapter holds on to pages. Private ones could be discarded, or copied on a write, under it.
+        let may_be_pinned = self.config.single_copy && self.worker.has_adapters();
+        let is_fork_safe = memory::fork::protect_children();
+        let offers_static = has_neighbors && self.config.share_static;
+        if offers_static && !is_fork_safe && self.config.verbose > 0 {
+            process::warn("static data goes by frames: this C library's fork handlers are unknown");
+        }
+        (has_neighbors || may_be_pinned).then_some(())?;
+        match Backing::create(heap_len, offers_static && is_fork_safe) {
+            Ok(backing) => {
+                memory::advice::intercept();
+                Some(backing)
+            }
+            Err(cause) => {
+                let error = Error::system("share the symmetric heap and static data", cause);
+                process::warn(format_args!("{error}; accesses to them go by frames"));
+                None
+            }
+        }
+    }
 }
 
 static SETUP: Mutex<Option<Setup>> = Mutex::new(None);
@@ -66,10 +96,14 @@ pub unsafe fn start(worker: Arc<Worker>, config: &Config, has_pml: bool) -> &'st
 
 /// Lets go of the worker and the heap.
 pub fn stop() {
-    if setup().take().is_some_and(|setup| setup.config.stats) {
-        tally::line()
-            .into_iter()
-            .for_each(|line| process::print(format_args!(" stats: {line}")));
+    let Some(setup) = setup().take() else {
+        return;
+    };
+    if let Some(line) = tally::line().filter(|_| setup.config.stats) {
+        process::print(format_args!(" stats: {line}"));
     }
-    memory::fork::forget_heap();
+    if let Some(heap) = setup.heap {
+        // SAFETY: the host has finished with it, and so has the job.
+        unsafe { memory::heap::destroy(heap) };
+    }
 }

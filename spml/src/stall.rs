@@ -20,7 +20,8 @@ pub const LONG_WAIT: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy)]
 pub enum Awaited<'a> {
     Words(Words),
-    Barrier(&'a FlagBarrier),
+    /// With its round.
+    Barrier(&'a FlagBarrier, u32),
     /// An access, a flush or a collective's message, with the routine that it is likely to be for.
     Operation(&'static str),
 }
@@ -33,7 +34,7 @@ impl Awaited<'_> {
             Self::Words(words) => words
                 .watched()
                 .for_each(|at| words.read(at).hash(&mut hasher)),
-            Self::Barrier(barrier) => barrier.absent().count().hash(&mut hasher),
+            Self::Barrier(barrier, _) => barrier.absent().count().hash(&mut hasher),
             Self::Operation(_) => {}
         }
         hasher.finish()
@@ -145,7 +146,7 @@ impl Job {
                     format!("the word at {address} {}", words.describe(at))
                 });
             }
-            Awaited::Barrier(barrier) => {
+            Awaited::Barrier(barrier, _) => {
                 let absent = || barrier.absent().map(|pe| pe as u32);
                 let text = match absent().next() {
                     Some(_) => format!("{} to enter the barrier of all PEs", pes(absent())),

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::ops::Range;
 use std::sync::atomic::{AtomicI16, AtomicI32, AtomicI64, Ordering::Acquire};
 
 use rucx_host::process;
@@ -154,6 +155,11 @@ impl Words {
         let (word, value) = self.pair(at);
         // SAFETY: whoever made `self` has vouched for each pair.
         unsafe { self.comparison.read(word, value) }
+    }
+
+    /// From the first word to the last, which may be left out.
+    pub fn span(self) -> Range<usize> {
+        self.start.addr()..self.start.addr() + self.count * self.comparison.width
     }
 
     pub fn address(self, at: usize) -> usize {

@@ -138,8 +138,10 @@ fn a_heap_beyond_the_address_space_limit_is_refused() {
 }
 
 #[test]
-fn a_heap_beyond_the_file_size_limit_is_refused() {
-    heap_is_refused(limited(with_heap("1G"), "-f 200000"), 1 << 30);
+fn a_heap_beyond_the_file_size_limit_goes_by_frames() {
+    let outcome = limited(with_heap("1G"), "-f 200000").on_shm().run();
+    assert!(outcome.succeeded(), "{outcome}");
+    outcome.assert_says(&["symmetric heap", "`ulimit -f`", "by frames"]);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! How the heap is sized, and what it costs.
 
-use rucx_tests::{Job, Route, Series};
+use rucx_tests::{Job, Link, Protocol, Route};
 
-use crate::{PLAIN_ROUTES, beside};
+use crate::PLAIN_ROUTES;
 
 fn holding(mib: u64) -> Job {
     Job::shmem("heap_size", "heap_holds").arg(mib)
@@ -29,17 +29,6 @@ fn each_variable_sets_the_size() {
 }
 
 #[test]
-fn the_standard_variable_needs_no_wrapper() {
-    let size = match Series::on_path() {
-        Series::V4_1 => "0.5g",
-        // This one refuses a fraction before it loads any SPML.
-        Series::V5_0 => "512m",
-    };
-    let job = holding(512).env("SHMEM_SYMMETRIC_SIZE", size);
-    beside("ob1", job).passes_by(Route::Frames);
-}
-
-#[test]
 fn only_touched_pages_are_committed() {
     let job = Job::shmem("heap_size", "only_touched_pages_are_committed");
     // RDMA would pin every page.
@@ -49,4 +38,16 @@ fn only_touched_pages_are_committed() {
             .env("SHMEM_SYMMETRIC_SIZE", "64G")
             .passes_by(route);
     }
+}
+
+/// Six heaps alone would leave less.
+#[test]
+fn peers_leave_the_program_its_address_space() {
+    let job = Job::shmem("heap_size", "peers_leave_address_space").on_shm();
+    let job = job.ranks(6).with_default_heap();
+    let job = job.each_rank_inside(&["sh", "-c", r#"ulimit -v 2621440 && exec "$@""#, "sh"]);
+    let traffic = job.run().quiet_traffic();
+    traffic
+        .accessed_directly()
+        .used(Link::Shm, &[Protocol::Rma]);
 }

@@ -83,7 +83,7 @@ fn statistics_count_direct_accesses_at_their_origin() {
         received_messages: 2,
         received_bytes: 28,
     };
-    assert_eq!(accesses(Topology::Shm, "static", Route::Direct).1, [origin]);
+    assert_eq!(accesses(Topology::Shm, "heap", Route::Direct).1, [origin]);
     assert_eq!(
         accesses(Topology::Shm, "heap", Route::StaticByFrames).1,
         [origin]

@@ -7,10 +7,12 @@ mod host_routines;
 mod isolation;
 mod launch;
 mod model;
+mod pages;
 mod process;
 mod progress;
 mod stalls;
 mod static_data;
+mod waking;
 mod with_mpi;
 
 use rucx_tests::{Job, Launcher, Route};

@@ -19,7 +19,22 @@ fn children_get_a_snapshot() {
 
 #[test]
 fn early_fork_handlers_write_to_their_own_process() {
-    process("early_fork_handlers_write_to_their_own_process").passes_by(Route::Direct);
+    let job = process("early_fork_handlers_write_to_their_own_process").on_shm();
+    job.passes_by(Route::Direct);
+    beside("rucx", job).passes_by(Route::Direct);
+}
+
+#[test]
+fn children_get_a_snapshot_of_a_large_heap() {
+    let job = process("children_get_a_large_heap").on_shm();
+    (job.env("SHMEM_SYMMETRIC_SIZE", "320M")).passes_by(Route::Direct);
+}
+
+#[test]
+fn an_allocator_may_hold_its_lock_across_a_fork() {
+    let job = Job::shmem("allocator", "threads_fork_and_allocate").on_shm();
+    job.passes_by(Route::Direct);
+    beside("rucx", job).passes_by(Route::Direct);
 }
 
 #[test]
@@ -30,9 +45,8 @@ fn threads_that_write_during_start_up_lose_no_update() {
 }
 
 #[test]
-fn a_thread_that_blocks_sigsegv_sends_static_data_by_frames() {
-    let job = process("writer_that_blocks_sigsegv_loses_no_update");
-    Route::StaticByFrames.check(&job, &job.run().quiet_traffic());
+fn a_thread_that_blocks_signals_loses_no_update() {
+    process("writer_that_blocks_sigsegv_loses_no_update").passes_by(Route::Direct);
 }
 
 #[test]

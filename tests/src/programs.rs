@@ -29,6 +29,10 @@ pub enum Linking {
     NoPlt,
     /// Large objects lie in a writable segment of their own.
     TwoSegments,
+    /// It has no symbols.
+    Stripped,
+    /// AddressSanitizer puts gaps between variables, and watches them.
+    Sanitized,
 }
 
 impl Linking {
@@ -39,6 +43,8 @@ impl Linking {
             Self::NoRelro => &["-fPIE", "-pie", "-Wl,-z,norelro"],
             Self::FullRelro => &["-fPIE", "-pie", "-Wl,-z,relro,-z,now"],
             Self::NoPlt => &["-fno-PIE", "-no-pie", "-fno-plt"],
+            Self::Stripped => &["-s"],
+            Self::Sanitized => &["-fsanitize=address"],
             Self::TwoSegments => &[
                 "-fPIE",
                 "-pie",

@@ -40,7 +40,8 @@ impl Route {
             traffic.accessed_directly();
         }
         if data.windows(2).all(share) {
-            traffic.avoided(job.link(), &[Protocol::Rma]);
+            // A page of static data goes by frames until it is shared. `pages` counts those.
+            traffic.avoided(job.link(), &[Protocol::Rdma]);
         } else if job.clone().routed(self).pins_symmetric_memory() {
             traffic.accessed_by_rdma(1);
         } else {

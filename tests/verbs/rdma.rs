@@ -68,14 +68,16 @@ in_the_vm! {
     }
 
     fn puts_and_gets_are_rdma_and_atomics_are_frames() {
-        let job = |place| Job::shmem("basic", "four_operations").arg(place);
-        for job in [
-            over_verbs(job("heap")),
-            beside_tcp(job("static")),
-            over_verbs(job("static")).routed(Route::StaticByFrames),
-        ] {
+        let job = || Job::shmem("basic", "four_operations").arg("heap");
+        for job in [over_verbs(job()), beside_tcp(job())] {
             assert_eq!(accesses(job), [(2, 1024), (2, 12)]);
         }
+    }
+
+    // Pinned, it would all take memory, and `madvise` would cut the adapter off.
+    fn static_data_goes_by_frames() {
+        let job = over_verbs(Job::shmem("basic", "four_operations").arg("static"));
+        assert_eq!(accesses(job), [(0, 0), (4, 1036)]);
     }
 
     fn a_stopped_target_is_read_and_written() {

@@ -78,13 +78,15 @@ pub mod raw {
     pub use crate::link::{Device, DeviceKind};
     pub use crate::lock::{ModeLock, Threading};
     pub use crate::memory::{
-        Atomic, AtomicOp, Handout, Region, RegionKey, RemoteRegion, SharedMemory, Width, Window,
+        Atomic, AtomicOp, Handout, Region, RegionKey, RemoteRegion, SharedFile, Ticket, WakeSocket,
+        Width, Window,
     };
     pub use crate::message::{Bar, Envelope, Message, Pattern};
     pub use crate::proto::snapshot::{Pending, SendState, Snapshot, Unreceived};
     pub use crate::request::{Matched, Reporter, Request, SendMode, Started, Status, Token};
     pub use crate::stats::Stats;
     pub use crate::survey::Survey;
+    pub use crate::system::descriptors::open_briefly;
     pub use crate::wait::{Backoff, Pause};
     pub use crate::worker::{Helper, Identity, Worker};
 }

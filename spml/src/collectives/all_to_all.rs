@@ -148,7 +148,7 @@ impl Job {
         let to = target.wrapping_add(self.me * len);
         // SAFETY: as the caller promises; each put is over when its call returns.
         pes().for_each(|pe| unsafe {
-            self.put(to, len, source.add(pe * len), pe as i32, Completion::Local)
+            self.put(to, len, source.add(pe * len), pe as i32, Completion::Local);
         });
         self.fence();
         let increment = Atomic {

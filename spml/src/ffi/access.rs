@@ -11,14 +11,52 @@ use rucx_host::shmem::{Context, SIGNAL_ADD, SIGNAL_SET};
 
 use crate::access::Completion;
 use crate::context::{self, world_pe};
+use crate::direct::Mappings;
 use crate::job::job;
 use crate::{blocking, tally};
 
 #[inline(always)]
-unsafe fn find(context: Context, address: *mut u8, pe: c_int) -> Option<(Window, usize)> {
+unsafe fn find(context: Context, pe: c_int) -> Option<Mappings> {
     // SAFETY: the host's contract.
     let context = unsafe { context::Context::from_handle(context) }?;
-    context.table.find(address, pe)
+    context.table.find(pe)
+}
+
+#[inline(always)]
+unsafe fn find_word(
+    context: Context,
+    address: *mut u8,
+    len: usize,
+    pe: c_int,
+) -> Option<(Mappings, Window)> {
+    // SAFETY: the host's contract.
+    let mapped = unsafe { find(context, pe) }?;
+    Some((mapped, mapped.word(address, len)?))
+}
+
+/// Ends a direct write. Returns success.
+#[inline(always)]
+fn written(pe: Mappings, address: *mut u8, len: usize) -> c_int {
+    tally::count_write(len);
+    match pe.watchpoint.is_armed() {
+        true => wake(pe, address, len),
+        false => SUCCESS,
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn wake(pe: Mappings, address: *mut u8, len: usize) -> c_int {
+    job().wake_watcher(pe, address.addr(), len);
+    blocking::opaque_success()
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn wake_and_count_read(pe: Mappings, address: *mut u8, len: usize) -> c_int {
+    wake(pe, address, len);
+    blocking::count_read(len);
+    blocking::opaque_success()
 }
 
 const fn completion(blocks: bool) -> Completion {
@@ -38,30 +76,23 @@ pub unsafe extern "C" fn put<const BLOCKS: bool>(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        if (len == 8 && try_put(context, address, 8, from, pe))
-            || (len == 4 && try_put(context, address, 4, from, pe))
-        {
-            return SUCCESS;
+        for width in [8, 4] {
+            if len == width
+                && let Some((mapped, word)) = find_word(context, address, width, pe)
+                && word.put(0, Block::new(from, width))
+            {
+                return written(mapped, address, width);
+            }
         }
         put_any::<BLOCKS>(context, address, len, from, pe)
     }
 }
 
 #[inline(always)]
-unsafe fn try_put(
-    context: Context,
-    address: *mut u8,
-    len: usize,
-    from: *mut u8,
-    pe: c_int,
-) -> bool {
+unsafe fn try_put(pe: Mappings, address: *mut u8, len: usize, from: *mut u8) -> bool {
     // SAFETY: the host's contract.
-    let (from, found) = unsafe { (Block::new(from, len), find(context, address, pe)) };
-    let is_done = found.is_some_and(|(window, offset)| window.put(offset, from));
-    if is_done {
-        tally::count_write(len);
-    }
-    is_done
+    let from = unsafe { Block::new(from, len) };
+    (pe.bytes(address, len)).is_some_and(|window| window.put(0, from))
 }
 
 #[inline(never)]
@@ -74,15 +105,17 @@ unsafe extern "C" fn put_any<const BLOCKS: bool>(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        if !try_put(context, address, len, from, pe) {
-            job().put(
-                address,
-                len,
-                from,
-                world_pe(context, pe),
-                completion(BLOCKS),
-            );
+        if let Some(mapped) = find(context, pe).filter(|mapped| try_put(mapped, address, len, from))
+        {
+            return written(mapped, address, len);
         }
+        job().put(
+            address,
+            len,
+            from,
+            world_pe(context, pe),
+            completion(BLOCKS),
+        );
     }
     blocking::opaque_success()
 }
@@ -96,27 +129,16 @@ pub unsafe extern "C" fn get<const BLOCKS: bool>(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        if len == 8 && try_get(context, address, 8, into, pe) {
-            return blocking::count_read(8);
-        }
-        if len == 4 && try_get(context, address, 4, into, pe) {
-            return blocking::count_read(4);
+        for width in [8, 4] {
+            if len == width
+                && let Some((_, word)) = find_word(context, address, width, pe)
+                && word.get(0, Block::new(into, width))
+            {
+                return blocking::count_read(width);
+            }
         }
         get_any::<BLOCKS>(context, address, len, into, pe)
     }
-}
-
-#[inline(always)]
-unsafe fn try_get(
-    context: Context,
-    address: *mut u8,
-    len: usize,
-    into: *mut u8,
-    pe: c_int,
-) -> bool {
-    // SAFETY: the host's contract.
-    let (into, found) = unsafe { (Block::new(into, len), find(context, address, pe)) };
-    found.is_some_and(|(window, offset)| window.get(offset, into))
 }
 
 #[inline(never)]
@@ -129,7 +151,8 @@ unsafe extern "C" fn get_any<const BLOCKS: bool>(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        if try_get(context, address, len, into, pe) {
+        let window = find(context, pe).and_then(|mapped| mapped.bytes(address, len));
+        if window.is_some_and(|window| window.get(0, Block::new(into, len))) {
             return blocking::count_read(len);
         }
         job().get(
@@ -172,16 +195,29 @@ fn atomic(op: usize, operand: u64, expected: u64, len: usize) -> Atomic {
     }
 }
 
+/// The PE, and what the word held.
 #[inline(always)]
-unsafe fn try_atomic(context: Context, address: *mut u8, atomic: Atomic, pe: c_int) -> Option<u64> {
+unsafe fn try_atomic(
+    context: Context,
+    address: *mut u8,
+    atomic: Atomic,
+    pe: c_int,
+) -> Option<(Mappings, u64)> {
     // SAFETY: the host's contract.
-    let (window, offset) = unsafe { find(context, address, pe) }?;
-    window.atomic(offset, atomic)
+    let (mapped, word) = unsafe { find_word(context, address, atomic.width as usize, pe) }?;
+    Some((mapped, word.atomic(0, atomic)?))
 }
 
-/// Writes exactly `len` bytes, whatever type the host gives the pointer.
+/// Ends a direct atomic that fetches. It writes exactly the word's bytes, whatever type the host gives
+/// the pointer.
 #[inline(always)]
-unsafe fn hand_back(found: u64, previous: *mut u8, len: usize) -> c_int {
+unsafe fn hand_back(
+    (pe, found): (Mappings, u64),
+    address: *mut u8,
+    atomic: Atomic,
+    previous: *mut u8,
+) -> c_int {
+    let len = atomic.width as usize;
     // SAFETY: the host's contract.
     unsafe {
         match len {
@@ -189,7 +225,10 @@ unsafe fn hand_back(found: u64, previous: *mut u8, len: usize) -> c_int {
             _ => previous.cast::<u64>().write_unaligned(found),
         }
     }
-    blocking::count_read(len)
+    match atomic.may_write() && pe.watchpoint.is_armed() {
+        true => wake_and_count_read(pe, address, len),
+        false => blocking::count_read(len),
+    }
 }
 
 pub unsafe extern "C" fn update<const OP: usize>(
@@ -201,14 +240,12 @@ pub unsafe extern "C" fn update<const OP: usize>(
 ) -> c_int {
     // SAFETY: the host's contract, and nothing is fetched.
     unsafe {
-        let direct = by_width!(len => try_atomic(context, address, atomic(OP, operand, 0, len), pe)
-            .map(|_| tally::count_write(len)));
-        match direct {
-            Some(()) => SUCCESS,
-            None => {
-                atomic_any::<OP, true>(context, address, std::ptr::null_mut(), operand, len, pe)
+        by_width!(len => {
+            if let Some((mapped, _)) = try_atomic(context, address, atomic(OP, operand, 0, len), pe) {
+                return written(mapped, address, len);
             }
-        }
+        });
+        atomic_any::<OP, true>(context, address, std::ptr::null_mut(), operand, len, pe)
     }
 }
 
@@ -234,7 +271,7 @@ pub unsafe extern "C" fn fetch<const OP: usize, const BLOCKS: bool>(
         by_width!(len => {
             let atomic = atomic(OP, operand, 0, len);
             if let Some(found) = try_atomic(context, address, atomic, pe) {
-                return hand_back(found, previous, len);
+                return hand_back(found, address, atomic, previous);
             }
         });
         atomic_any::<OP, BLOCKS>(context, address, previous, operand, len, pe)
@@ -277,16 +314,14 @@ pub unsafe extern "C" fn compare_swap<const BLOCKS: bool>(
     pe: c_int,
 ) -> c_int {
     check_result::<BLOCKS>(previous);
-    // SAFETY: the host's contract. With frames about, even a mapped word may have to wait for them.
+    // SAFETY: the host's contract.
     unsafe {
-        if !job().uses_frames {
-            by_width!(len => {
-                let atomic = atomic(AtomicOp::CompareSwap as usize, operand, expected, len);
-                if let Some(found) = try_atomic(context, address, atomic, pe) {
-                    return hand_back(found, previous, len);
-                }
-            });
-        }
+        by_width!(len => {
+            let atomic = atomic(AtomicOp::CompareSwap as usize, operand, expected, len);
+            if let Some(found) = try_atomic(context, address, atomic, pe) {
+                return hand_back(found, address, atomic, previous);
+            }
+        });
         compare_swap_any::<BLOCKS>(context, address, previous, expected, operand, len, pe)
     }
 }
@@ -357,11 +392,10 @@ unsafe fn try_put_signal(
 ) -> bool {
     // SAFETY: the host's contract; the word is mapped, and aligned.
     unsafe {
-        let word = find(context, signal, pe)
-            .and_then(|(window, offset)| window.locate(offset, size_of::<u64>()))
-            .map(|word| word.cast::<u64>())
-            .filter(|word| word.is_aligned());
-        let Some(word) = word.filter(|_| try_put(context, address, len, from, pe)) else {
+        let Some((mapped, word)) = find_word(context, signal, size_of::<u64>(), pe)
+            .and_then(|(mapped, word)| Some((mapped, word.locate(0, size_of::<u64>())?.cast())))
+            .filter(|(mapped, _)| try_put(mapped, address, len, from))
+        else {
             return false;
         };
         // Pairs with the Acquire of the wait, test or fetch that sees the signal. A store, unlike a
@@ -370,7 +404,8 @@ unsafe fn try_put_signal(
             AtomicOp::Add => _ = AtomicU64::from_ptr(word).fetch_add(update.operand, Release),
             _ => AtomicU64::from_ptr(word).store(update.operand, Release),
         }
+        written(mapped, signal, size_of::<u64>());
+        written(mapped, address, len);
     }
-    tally::count_write(size_of::<u64>());
     true
 }

@@ -15,7 +15,7 @@ use rucx_host::process;
 use rucx_host::shmem::{ActiveSet, Context, Element, Segment, ShmemCalls, Watch};
 
 use crate::job::{self, job};
-use crate::memory::{heap, statics};
+use crate::memory::{executable, heap};
 use crate::stall::Awaited;
 use crate::watch::{Comparison, Words};
 use crate::{context, setup};
@@ -68,21 +68,24 @@ pub static CALLS: ShmemCalls = ShmemCalls {
 };
 
 extern "C" fn create_heap(len: usize) -> *mut u8 {
-    let heap = heap::create(len).unwrap_or_else(|reason| process::refuse(reason));
-    setup()
-        .as_mut()
-        .expect("the SPML has started")
-        .heap
-        .insert(heap)
-        .as_ptr()
+    let mut setup = setup();
+    let setup = setup.as_mut().expect("the SPML has started");
+    let heap = heap::create(len, setup.create_backing(len));
+    let heap = heap.unwrap_or_else(|reason| process::refuse(reason));
+    std::ptr::with_exposed_provenance_mut(setup.heap.insert(heap).start)
 }
 
 unsafe extern "C" fn find_static_data(segments: *mut Segment, room: usize) -> usize {
-    let found = statics::find();
-    let count = found.len().min(room);
-    // SAFETY: the host's contract.
-    unsafe { segments.copy_from(found.as_ptr(), count) };
-    count
+    let found = executable::static_data();
+    for (index, range) in found.iter().take(room).enumerate() {
+        let (start, len) = (
+            std::ptr::with_exposed_provenance_mut(range.start),
+            range.len(),
+        );
+        // SAFETY: the host's contract.
+        unsafe { segments.add(index).write(Segment { start, len }) };
+    }
+    found.len().min(room)
 }
 
 unsafe extern "C" fn connect(segments: *const Segment, count: usize, me: c_int, pes: c_int) {
@@ -105,8 +108,8 @@ unsafe extern "C" fn disconnect() {
     unsafe { job::disconnect() }
 }
 
-extern "C" fn allocated(_: *mut u8, len: usize) {
-    heap::check_allocation(len).unwrap_or_else(|reason| process::refuse(reason));
+extern "C" fn allocated(start: *mut u8, len: usize) {
+    heap::note_allocation(start.addr(), len).unwrap_or_else(|reason| process::refuse(reason));
 }
 
 extern "C" fn pointer(address: *mut u8, pe: c_int) -> *mut u8 {

@@ -1,193 +1,198 @@
 //! Giving a forked child its own symmetric memory. Left shared, its writes would reach the parent.
 //!
-//! The parent takes a copy just before the fork, and the child moves that into place. The system
-//! calls are made directly, since Open MPI patches the C library's.
+//! The child copies what lies in the backing file, and the parent waits for that. So the parent needs
+//! no room for a copy. The handlers run while the program's own hold their locks, so they allocate
+//! nothing. The system calls are made directly, since Open MPI patches the C library's.
 
-use std::cell::RefCell;
-use std::ffi::c_void;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::cell::UnsafeCell;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
-use rucx::raw::SharedMemory;
 use rustix::fs::{self, SeekFrom};
-use rustix::io::Errno;
-use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
+use rustix::io::{self, Errno};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags};
+use rustix::net::{self, AddressFamily, SendFlags, SocketFlags, SocketType};
 
-/// A copy of a fuller heap could exhaust the host, only for the child to call `exec`.
-const LARGEST_HEAP_COPY: u64 = 256 << 20;
-const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+use super::backing::{Backing, FILE_NAME, READ_WRITE};
+use super::threads::BlockedSignals;
+use super::{atfork, maps, overlap, pointer};
 
-struct Shared {
-    start: *mut u8,
-    len: usize,
-    memory: Arc<SharedMemory>,
-    is_heap: bool,
-    /// Present during a fork, if a copy was made.
-    copy: Option<*mut c_void>,
+/// The thread that holds the lock, or 0. A child has its maker's identity.
+static HOLDER: AtomicUsize = AtomicUsize::new(0);
+
+fn this_thread() -> usize {
+    // SAFETY: the call has no conditions.
+    unsafe { libc::pthread_self() as usize }
 }
 
-// SAFETY: the pointers are addresses of the whole process.
-unsafe impl Send for Shared {}
+/// Lets one thread fork at a time. A signal handler could fork too, or write the parent's memory from
+/// the child, so none runs meanwhile.
+pub(super) struct ForkLock {
+    _signals: BlockedSignals,
+}
 
-impl Shared {
-    fn take_copy(&self) -> Option<*mut c_void> {
-        let (file, base) = self.memory.file();
-        if self.is_heap && fs::fstat(file).ok()?.st_blocks as u64 * 512 > LARGEST_HEAP_COPY {
-            return None;
+impl ForkLock {
+    pub fn acquire() -> Self {
+        let _signals = BlockedSignals::new();
+        while (HOLDER.compare_exchange(0, this_thread(), SeqCst, SeqCst)).is_err() {
+            std::thread::sleep(Duration::from_micros(50));
         }
-        // SAFETY: a new mapping replaces nothing.
-        let copy = unsafe {
-            mm::mmap_anonymous(
-                std::ptr::null_mut(),
-                self.len,
-                READ_WRITE,
-                MapFlags::PRIVATE | MapFlags::NORESERVE,
-            )
-        }
-        .ok()?;
-        let within = |position: u64| (position.saturating_sub(base) as usize).min(self.len);
-        let mut at = 0;
-        // Reading a hole would fill it.
-        while at < self.len {
-            let (start, end) = match fs::seek(file, SeekFrom::Data(base + at as u64)) {
-                Ok(data) => (
-                    within(data),
-                    fs::seek(file, SeekFrom::Hole(data)).map_or(self.len, within),
-                ),
-                Err(Errno::NXIO) => break,
-                Err(_) => (at, self.len),
-            };
-            // SAFETY: the range lies within both mappings.
-            unsafe {
-                std::ptr::copy_nonoverlapping(
-                    self.start.add(start),
-                    copy.cast::<u8>().add(start),
-                    end - start,
-                )
-            };
-            at = end.max(at + 1);
-        }
-        Some(copy)
-    }
-
-    /// Without a copy the child gets a private view: its writes are its own, but a page that it
-    /// has not written follows the parent's.
-    fn make_private(&self) -> Result<(), Errno> {
-        let (start, (file, offset)) = (self.start.cast(), self.memory.file());
-        // SAFETY: either call puts the same bytes in the place of this range, and the child has no
-        // other thread.
-        unsafe {
-            match self.copy {
-                Some(copy) => {
-                    mm::mremap_fixed(copy, self.len, self.len, MremapFlags::MAYMOVE, start)
-                }
-                None => mm::mmap(
-                    start,
-                    self.len,
-                    READ_WRITE,
-                    MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE,
-                    file,
-                    offset,
-                ),
-            }
-            .map(drop)
-        }
+        Self { _signals }
     }
 }
 
-/// The ranges of this process that lie in shared memory. Static data stays so after finalization.
-pub struct SharedRanges(Vec<Shared>);
-
-static RANGES: Mutex<SharedRanges> = Mutex::new(SharedRanges(Vec::new()));
-
-thread_local! {
-    /// The lock, from one handler of a fork to the next.
-    static HELD: RefCell<Option<MutexGuard<'static, SharedRanges>>> = const { RefCell::new(None) };
-}
-
-/// No fork happens while this is held.
-pub fn lock() -> MutexGuard<'static, SharedRanges> {
-    static HANDLERS: Once = Once::new();
-    HANDLERS.call_once(install_handlers);
-    RANGES.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl SharedRanges {
-    pub fn protect_static(&mut self, start: *mut u8, len: usize, memory: Arc<SharedMemory>) {
-        if len > 0 {
-            self.0.push(Shared {
-                start,
-                len,
-                memory,
-                is_heap: false,
-                copy: None,
-            });
-        }
+impl Drop for ForkLock {
+    fn drop(&mut self) {
+        HOLDER.store(0, SeqCst);
     }
 }
 
-pub fn protect_heap(memory: Arc<SharedMemory>, len: usize) {
-    lock().0.push(Shared {
-        start: memory.as_ptr(),
-        len,
-        memory,
-        is_heap: true,
-        copy: None,
-    });
+/// What passes from one handler of a fork to the next.
+struct Fork {
+    /// If there is anything to copy: the parent's end, and the end by which the child says that it has.
+    sockets: Option<std::io::Result<(OwnedFd, OwnedFd)>>,
+    _lock: ForkLock,
 }
 
-pub fn forget_heap() {
-    lock().0.retain(|shared| !shared.is_heap);
+struct Current(UnsafeCell<Option<Fork>>);
+
+// SAFETY: only the lock's holder touches it. A thread-local of a loaded library would allocate.
+unsafe impl Sync for Current {}
+
+static CURRENT: Current = Current(UnsafeCell::new(None));
+
+/// `None` if the fork began before the handlers were installed.
+fn take_current() -> Option<Fork> {
+    // SAFETY: this thread holds the lock.
+    (HOLDER.load(SeqCst) == this_thread()).then(|| unsafe { (*CURRENT.0.get()).take() })?
 }
 
-/// Child handlers run in the order of their registration, and the program's own may write globals.
-/// The library that `rucx run` preloads has registered before the program could.
-fn install_handlers() {
-    type Handler = Option<unsafe extern "C" fn()>;
-    type Register = unsafe extern "C" fn(Handler, Handler, Handler);
-    // SAFETY: the preloaded function has that type, and this library is never unloaded.
-    unsafe {
-        let preloaded = libc::dlsym(libc::RTLD_DEFAULT, c"rucx_preload_on_fork".as_ptr());
-        match std::mem::transmute::<*mut c_void, Option<Register>>(preloaded) {
-            Some(register) => register(Some(before_fork), Some(in_parent), Some(in_child)),
-            None => _ = libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)),
-        }
+/// Returns whether the program's own handlers, too, will find the child's memory private.
+pub fn protect_children() -> bool {
+    atfork::install()
+}
+
+pub(super) fn prepare() {
+    let _lock = ForkLock::acquire();
+    let is_in_use = |own: &&Backing| !own.heap().is_empty() || own.has_static_pages.load(SeqCst);
+    let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
+    let connect = || Ok(net::socketpair(family, SocketType::STREAM, flags, None)?);
+    let sockets = (Backing::get().filter(is_in_use)).map(|_| rucx::raw::open_briefly(connect));
+    // SAFETY: this thread holds the lock.
+    unsafe { *CURRENT.0.get() = Some(Fork { sockets, _lock }) };
+}
+
+pub(super) fn resume_parent() {
+    if let Some(fork) = take_current()
+        && let Some(Ok((ours, theirs))) = fork.sockets
+    {
+        // The read then also ends if the child has died, or was never made.
+        drop(theirs);
+        let _ = io::retry_on_intr(|| io::read(&ours, &mut [0u8]));
     }
 }
 
-extern "C" fn before_fork() {
-    let mut ranges = lock();
-    ranges
-        .0
-        .iter_mut()
-        .for_each(|shared| shared.copy = shared.take_copy());
-    HELD.set(Some(ranges));
-}
-
-extern "C" fn in_parent() {
-    let Some(mut ranges) = HELD.take() else {
+pub(super) fn start_child() {
+    let Some(fork) = take_current() else {
         return;
     };
-    for shared in &mut ranges.0 {
-        if let Some(copy) = shared.copy.take() {
-            // SAFETY: nothing else knows of the copy.
-            let _ = unsafe { mm::munmap(copy, shared.len) };
+    if let (Some(backing), Some(sockets)) = (Backing::get(), fork.sockets) {
+        let sockets = sockets.map_err(|cause| Errno::from_io_error(&cause).unwrap_or(Errno::IO));
+        let copied = sockets.and_then(|(parents, ours)| {
+            // That frees a descriptor for the list of mappings.
+            drop(parents);
+            copy_all(backing)?;
+            let _ = net::send(ours, &[0], SendFlags::NOSIGNAL);
+            Ok(())
+        });
+        if let Err(cause) = copied {
+            give_up(cause);
         }
     }
-}
-
-extern "C" fn in_child() {
-    let Some(mut ranges) = HELD.take() else {
-        return;
-    };
-    if ranges.0.iter().any(|shared| shared.make_private().is_err()) {
-        const REASON: &[u8] = b"rucx: cannot give a forked child its own symmetric memory\n";
-        // SAFETY: both calls are async-signal-safe, and the text is readable.
-        unsafe {
-            libc::write(libc::STDERR_FILENO, REASON.as_ptr().cast(), REASON.len());
-            libc::_exit(1);
-        }
-    }
-    // Dropping the heap would unmap what the child has just been given.
-    std::mem::forget(std::mem::take(&mut ranges.0));
+    Backing::get().inspect(|backing| backing.leave());
     rucx_host::shmem::disown();
+}
+
+fn give_up(cause: Errno) -> ! {
+    let advice = match cause {
+        Errno::MFILE => "raise `ulimit -n`\n",
+        Errno::NOMEM => "there is no memory for the copy, or `ulimit -d` forbids it\n",
+        _ => "a system call has failed\n",
+    };
+    let reason = "rucx: cannot give a forked child its own symmetric memory: ";
+    // SAFETY: both calls are async-signal-safe, and the texts are readable.
+    unsafe {
+        for text in [reason, advice] {
+            libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len());
+        }
+        libc::_exit(1)
+    }
+}
+
+/// Only the kernel knows which pages the program has since protected, or replaced.
+fn copy_all(backing: &Backing) -> Result<(), Errno> {
+    let (heap, mut has_seen_heap, mut result) = (backing.heap(), false, Ok(()));
+    let listed = maps::each_mapping(|mapping| {
+        let name = mapping.path.strip_prefix("/memfd:").unwrap_or_default();
+        if mapping.is_shared && name.starts_with(FILE_NAME) && result.is_ok() {
+            has_seen_heap |= overlap(&mapping.range, &heap).is_some();
+            result = copy(backing, mapping.range, mapping.offset, mapping.protection);
+        }
+    });
+    if backing.has_static_pages.load(SeqCst) {
+        listed?;
+    }
+    if listed.is_err() && !has_seen_heap {
+        let protection = MprotectFlags::READ | MprotectFlags::WRITE;
+        return copy(backing, heap, backing.layout.heap().start, protection);
+    }
+    result
+}
+
+/// Puts private memory with the same bytes in the place of `range`, which maps the file at `offset`.
+fn copy(
+    backing: &Backing,
+    range: Range<usize>,
+    offset: usize,
+    protection: MprotectFlags,
+) -> Result<(), Errno> {
+    /// Halves the time of a long copy, and wastes nothing where all pages are in use.
+    const WORTH_HUGE_PAGES: usize = 8 << 20;
+    let (start, len, file) = (pointer(range.start), range.len(), &backing.file);
+    let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
+    // SAFETY: the child has one thread, and takes no signal until the bytes are back.
+    unsafe { mm::mmap_anonymous(start, len, READ_WRITE, flags) }?;
+    let within = |place: u64| (place as usize - offset).min(len);
+    let mut at = 0;
+    // A hole takes no memory, and its copy should not either.
+    while at < len {
+        let (from, to) = match fs::seek(file, SeekFrom::Data((offset + at) as u64)) {
+            Ok(data) if within(data) == len => break,
+            Ok(data) => (
+                within(data),
+                fs::seek(file, SeekFrom::Hole(data)).map_or(len, within),
+            ),
+            Err(Errno::NXIO) => break,
+            Err(_) => (at, len),
+        };
+        // SAFETY: the bytes lie in the new mapping, and the advice changes none.
+        let mut rest = unsafe {
+            if to - from >= WORTH_HUGE_PAGES {
+                let _ = mm::madvise(start.byte_add(from), to - from, Advice::LinuxHugepage);
+            }
+            std::slice::from_raw_parts_mut(start.cast::<u8>().add(from), to - from)
+        };
+        while !rest.is_empty() {
+            let place = (offset + to - rest.len()) as u64;
+            match io::retry_on_intr(|| io::pread(file, &mut *rest, place))? {
+                0 => return Err(Errno::IO),
+                count => rest = &mut rest[count..],
+            }
+        }
+        at = to.max(at + 1);
+    }
+    // SAFETY: that is the protection which the program gave these pages.
+    unsafe { mm::mprotect(start, len, protection) }
 }

@@ -28,6 +28,33 @@ static void only_touched_pages_are_committed(void)
     CHECK(committed_bytes() > before + 48 * MIB);
 }
 
+/* Under a limit of 2.5 GiB. The far ends of all heaps cannot be mapped, so some go by frames. */
+static void peers_leave_address_space(void)
+{
+    const size_t count = 200 * MIB / sizeof(long);
+    long *first = shmem_malloc(SHORT), *grown = shmem_realloc(shmem_malloc(SHORT), 3 * MIB);
+    for (int pe = 0; pe < size; pe++) {
+        shmem_long_p(&first[rank], rank + 1, pe);
+        long *pointer = shmem_ptr(grown, pe);
+        CHECK(pointer != NULL);
+        pointer[3 * MIB / sizeof(long) - 1 - rank] = rank + 1;
+    }
+    long *large = shmem_malloc(count * sizeof(long));
+    for (int pe = 0; pe < size; pe++)
+        for (size_t at = count / 16; at <= count; at *= 2)
+            shmem_long_p(&large[at - 1 - rank], rank + 1, pe);
+    shmem_barrier_all();
+    for (int pe = 0; pe < size; pe++) {
+        CHECK_EQ(first[pe], pe + 1);
+        CHECK_EQ(grown[3 * MIB / sizeof(long) - 1 - pe], pe + 1);
+        for (size_t at = count / 16; at <= count; at *= 2)
+            CHECK_EQ(large[at - 1 - pe], pe + 1);
+    }
+    void *volatile own = malloc(1200 * MIB);
+    CHECK(own != NULL);
+    free(own);
+}
+
 /* The argument is in bytes. */
 static void allocate(void)
 {
@@ -35,4 +62,5 @@ static void allocate(void)
     puts("the job went on");
 }
 
-SHMEM_CASES(CASE(heap_holds), CASE(only_touched_pages_are_committed), CASE(allocate))
+SHMEM_CASES(CASE(heap_holds), CASE(only_touched_pages_are_committed),
+            CASE(peers_leave_address_space), CASE(allocate))

@@ -60,6 +60,8 @@ static void silent_pe_is_alive(void)
 /* Each fetch shows that every earlier addition was applied exactly once. */
 static void add_and_transfer(long *added, int round)
 {
+    /* Over verbs the heap goes by RDMA, and static data by frames. */
+    void *block = place_at(round % 2 ? STATIC : HEAP).base;
     Buffer out = filled(LONG, 2 * round + rank), in = blank(LONG);
     shmem_putmem_nbi(block, out.data, LONG, next);
     for (int i = 0; i < 1000; i++) {

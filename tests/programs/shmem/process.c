@@ -80,6 +80,26 @@ static void children_get_a_snapshot(void)
     exit(0);
 }
 
+/* More than is cheap to copy. */
+static void children_get_a_large_heap(void)
+{
+    const size_t len = 300 * MIB;
+    int written[2];
+    char byte = 0;
+    volatile char *block = shmem_malloc(len);
+    CHECK(block != NULL && pipe(written) == 0);
+    if (rank == 0) {
+        memset((char *)block, 1, len);
+        pid_t child = fork();
+        if (child == 0)
+            _exit(read(written[0], &byte, 1) != 1 || block[0] != 1 || block[len - 1] != 1);
+        block[0] = block[len - 1] = 2;
+        CHECK_EQ(write(written[1], &byte, 1), 1);
+        wait_for(child);
+    }
+    check_reachable((void *)block, SHORT);
+}
+
 /* Fork handlers that are older than the library's */
 
 static volatile int prepared, resumed_in_parent, resumed_in_child;
@@ -102,6 +122,7 @@ static void on_child(void)
 static void early_fork_handlers_write_to_their_own_process(void)
 {
     check_reachable(place_at(STATIC).base, SHORT);
+    CHECK(shmem_ptr((void *)&resumed_in_child, next) != NULL);
     prepared = resumed_in_parent = 0;
     pid_t child = fork();
     if (child != 0)
@@ -263,6 +284,7 @@ static void prepare_and_start(const char *name)
 }
 
 SHMEM_CASES_AFTER(prepare_and_start(argv[1]), CASE(children_get_a_snapshot),
+                  CASE(children_get_a_large_heap),
                   CASE(early_fork_handlers_write_to_their_own_process),
                   CASE(writers_lose_no_update), CASE(writer_that_blocks_sigsegv_loses_no_update),
                   CASE(own_sigsegv_handler_stays_and_sees_nothing),

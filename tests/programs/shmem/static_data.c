@@ -57,12 +57,32 @@ static void system_calls_write_where_peers_read(void)
     CHECK_EQ(seen, next);
 }
 
-/* Unless they are pinned for RDMA. */
+/* A pointer is good for its whole variable. The arguments are as for `heap.c`. */
+static void pointers_reach_whole_variables(void)
+{
+    static long small[TABLE];
+    for (int i = 0; i < TABLE; i++)
+        small[i] = rank * TABLE + i;
+    shmem_barrier_all();
+    long *middle = shmem_ptr(&small[TABLE / 2], next), *single = shmem_ptr(&initialised, next);
+    const char *sharing = case_args[STATIC];
+    CHECK_EQ(middle && single, sharing[rank] != '-' && sharing[rank] == sharing[next]);
+    for (int i = 0; middle && i < TABLE; i++)
+        CHECK_EQ(middle[i - TABLE / 2], next * TABLE + i);
+    if (single)
+        *single = rank;
+    else
+        shmem_long_p(&initialised, rank, next);
+    shmem_barrier_all();
+    CHECK_EQ(initialised, prev);
+}
+
 static void unused_pages_take_no_memory(void)
 {
-    CHECK(getenv("MPITEST_PINNED") ? committed_bytes() >= HUGE : committed_bytes() < HUGE / 4);
+    CHECK(committed_bytes() < HUGE / 4);
 }
 
 SHMEM_CASES_AFTER(write_and_start(), CASE(contents_survive_start_up),
                   CASE(every_kind_of_variable_is_symmetric),
-                  CASE(system_calls_write_where_peers_read), CASE(unused_pages_take_no_memory))
+                  CASE(system_calls_write_where_peers_read), CASE(pointers_reach_whole_variables),
+                  CASE(unused_pages_take_no_memory))

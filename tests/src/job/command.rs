@@ -139,9 +139,6 @@ impl Job {
             command
                 .envs((!sizes_heap && !self.needs_default_heap).then_some(emulation::SMALL_HEAP));
         }
-        if self.pins_symmetric_memory() {
-            command.env("MPITEST_PINNED", "1");
-        }
         command
             .env("OMPI_ALLOW_RUN_AS_ROOT", "1")
             .env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")

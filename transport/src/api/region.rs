@@ -101,7 +101,7 @@ impl Worker {
             return Err(Error::invalid("a region needs at least one byte"));
         }
         let core = &self.0.core;
-        let memory = SharedMemory::create("rucx-region", len, 1)
+        let memory = SharedMemory::create("rucx-region", len)
             .map_err(|cause| Error::of(Cause::system("make a region", cause)))?;
         let handout = core.maps_regions().then(|| Handout::new(&memory));
         let handout = handout.transpose().map_err(Error::of)?;

@@ -4,7 +4,7 @@
 //! that works across user and PID namespaces. A thread answers, so the owner may be anywhere.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
@@ -16,10 +16,9 @@ use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
 
-use super::SharedMemory;
 use crate::address::random;
 use crate::error::Error;
-use crate::system::{self, unix};
+use crate::system::{self, Socket, descriptors, unix};
 
 /// An answer is lost if too many descriptors are in flight, so the question is repeated.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -27,33 +26,62 @@ const ATTEMPTS: usize = 240;
 
 /// What it takes to claim a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Ticket {
-    pub socket: u64,
-    pub secret: [u8; 16],
-    /// Where in the file the region starts.
-    pub offset: u64,
+pub struct Ticket {
+    pub(super) socket: u64,
+    pub(super) secret: [u8; 16],
+}
+
+impl Ticket {
+    pub const LEN: usize = 24;
+
+    pub fn encode(ticket: Option<Self>) -> [u8; Self::LEN] {
+        let mut bytes = [0; Self::LEN];
+        if let Some(Self { socket, secret }) = ticket {
+            bytes[..8].copy_from_slice(&socket.to_le_bytes());
+            bytes[8..].copy_from_slice(&secret);
+        }
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8; Self::LEN]) -> Option<Self> {
+        let (socket, secret) = (bytes.first_chunk()?, bytes.last_chunk()?);
+        (*secret != [0; 16]).then_some(Self {
+            socket: u64::from_le_bytes(*socket),
+            secret: *secret,
+        })
+    }
+
+    /// A file of which `len` bytes are safe to map. `ConnectionRefused` means that its owner is
+    /// elsewhere.
+    pub fn claim(&self, len: usize) -> io::Result<OwnedFd> {
+        let file = fetch(self)?;
+        let is_sealed = fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK);
+        match is_sealed && len as u64 <= fs::fstat(&file)?.st_size as u64 {
+            true => Ok(file),
+            false => Err(io::Error::other(
+                "it is not a sealed file of the region's size",
+            )),
+        }
+    }
 }
 
 /// While it lives, peers that have the region's key can map the memory.
 pub struct Handout {
-    pub(super) ticket: Ticket,
+    pub ticket: Ticket,
     desk: Arc<Desk>,
     thread: Option<JoinHandle<()>>,
 }
 
-fn bound_socket(name: u64) -> Result<OwnedFd, Errno> {
-    let socket = net::socket_with(
-        AddressFamily::UNIX,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        None,
-    )?;
+pub(super) fn bound_socket(name: u64, flags: SocketFlags) -> Result<Socket, Errno> {
+    let flags = flags | SocketFlags::CLOEXEC;
+    let socket =
+        Socket::open(|| net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None))?;
     net::bind(&socket, &unix::address(name)?)?;
     Ok(socket)
 }
 
 struct Desk {
-    socket: OwnedFd,
+    socket: Socket,
     is_closed: AtomicBool,
 }
 
@@ -73,18 +101,16 @@ impl Desk {
 }
 
 impl Handout {
-    pub fn new(memory: &SharedMemory) -> Result<Self, Error> {
+    pub fn new(memory: impl AsFd) -> Result<Self, Error> {
         const ACTION: &str = "offer memory to the peers on this host";
-        let (file, offset) = memory.file();
         let ticket = Ticket {
             socket: u64::from_ne_bytes(random()?),
             secret: random()?,
-            offset,
         };
-        let file = file
-            .try_clone_to_owned()
+        let file = descriptors::open(|| rustix::io::fcntl_dupfd_cloexec(&memory, 0))
             .map_err(|cause| Error::system(ACTION, cause))?;
-        let socket = bound_socket(ticket.socket).map_err(|cause| Error::system(ACTION, cause))?;
+        let socket = bound_socket(ticket.socket, SocketFlags::empty())
+            .map_err(|cause| Error::system(ACTION, cause))?;
         let desk = Arc::new(Desk {
             socket,
             is_closed: AtomicBool::new(false),
@@ -113,7 +139,8 @@ impl Drop for Handout {
 }
 
 fn fetch(ticket: &Ticket) -> io::Result<OwnedFd> {
-    let socket = bound_socket(u64::from_ne_bytes(random().map_err(io::Error::other)?))?;
+    let name = u64::from_ne_bytes(random().map_err(io::Error::other)?);
+    let socket = bound_socket(name, SocketFlags::empty())?;
     net::connect(&socket, &unix::address(ticket.socket)?)?;
     for timeout in [Timeout::Send, Timeout::Recv] {
         set_socket_timeout(&socket, timeout, Some(PATIENCE))?;
@@ -129,23 +156,9 @@ fn fetch(ticket: &Ticket) -> io::Result<OwnedFd> {
     Err(io::ErrorKind::TimedOut.into())
 }
 
-/// Maps `len` bytes of a peer's memory. `ConnectionRefused` means that the peer is elsewhere.
+/// Maps `len` bytes of a peer's memory.
 pub(crate) fn claim(ticket: &Ticket, len: usize) -> io::Result<MmapRaw> {
-    let file = fetch(ticket)?;
-    let (size, end) = (
-        fs::fstat(&file)?.st_size as u64,
-        ticket.offset.checked_add(len as u64),
-    );
-    if end.is_none_or(|end| end > size) || !fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK)
-    {
-        return Err(io::Error::other(
-            "it is not a sealed file of the region's size",
-        ));
-    }
-    let map = MmapOptions::new()
-        .offset(ticket.offset)
-        .len(len)
-        .map_raw(file.as_raw_fd())?;
+    let map = MmapOptions::new().len(len).map_raw(&ticket.claim(len)?)?;
     // A forked child has no business in the memory of its parent's peers.
     map.advise(Advice::DontFork)?;
     Ok(map)

@@ -3,11 +3,13 @@
 mod handout;
 mod region;
 mod shared;
+mod wake;
 mod window;
 
-pub use handout::Handout;
 pub(crate) use handout::claim;
+pub use handout::{Handout, Ticket};
 pub use region::{Region, RegionKey, RemoteRegion};
-pub use shared::SharedMemory;
-pub(crate) use shared::sealed_file;
+pub use shared::SharedFile;
+pub(crate) use shared::{SharedMemory, sealed_file};
+pub use wake::WakeSocket;
 pub use window::{Atomic, AtomicOp, Width, Window};

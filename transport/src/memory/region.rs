@@ -17,6 +17,11 @@ pub struct Region {
 }
 
 impl Region {
+    /// Whether peers can reach it by RDMA, for which its pages are pinned.
+    pub fn is_exposed(&self) -> bool {
+        self.exposure.is_some()
+    }
+
     /// What a peer needs to access the region. With `handout`, which must be of the region's
     /// memory, a peer on this host can map it.
     pub fn key(&self, handout: Option<&Handout>) -> RegionKey {
@@ -38,45 +43,31 @@ pub struct RegionKey {
 }
 
 impl RegionKey {
-    pub const LEN: usize = 48 + 8 * Remote::WORDS;
+    pub const LEN: usize = 16 + 8 * Remote::WORDS + Ticket::LEN;
 
     pub fn encode(&self) -> Vec<u8> {
-        let Ticket {
-            socket,
-            secret,
-            offset,
-        } = self.ticket.unwrap_or(Ticket {
-            socket: 0,
-            secret: [0; 16],
-            offset: 0,
-        });
-        let words = [self.id.to_bits(), self.len as u64, socket, offset];
+        let words = [self.id.to_bits(), self.len as u64];
         [
             words.map(u64::to_le_bytes).as_flattened(),
             Remote::encode(self.remote)
                 .map(u64::to_le_bytes)
                 .as_flattened(),
-            &secret,
+            &Ticket::encode(self.ticket),
         ]
         .concat()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
-        let (words, secret) = bytes.split_last_chunk().ok_or(Error::BadKey)?;
-        let (&[id, len, socket, offset, ref remote @ ..], []) = words.as_chunks() else {
+        let (words, ticket) = bytes.split_last_chunk().ok_or(Error::BadKey)?;
+        let (&[id, len, ref remote @ ..], []) = words.as_chunks() else {
             return Err(Error::BadKey);
         };
         let remote: [_; Remote::WORDS] = remote.try_into().map_err(|_| Error::BadKey)?;
-        let [id, len, socket, offset] = [id, len, socket, offset].map(u64::from_le_bytes);
         Ok(Self {
-            id: SlabKey::from_bits(id),
-            len: len as usize,
+            id: SlabKey::from_bits(u64::from_le_bytes(id)),
+            len: u64::from_le_bytes(len) as usize,
             remote: Remote::decode(remote.map(u64::from_le_bytes)),
-            ticket: (*secret != [0; 16]).then_some(Ticket {
-                socket,
-                secret: *secret,
-                offset,
-            }),
+            ticket: Ticket::decode(ticket),
         })
     }
 }
@@ -90,8 +81,6 @@ pub struct RemoteRegion {
     pub(crate) remote: Option<Remote>,
     /// What `window` lies in, unless the region is this worker's own.
     pub(crate) _mapping: Option<MmapRaw>,
-    /// Why memory that was offered on this host is not mapped.
-    pub(crate) obstacle: Option<String>,
 }
 
 impl RemoteRegion {
@@ -105,18 +94,5 @@ impl RemoteRegion {
 
     pub fn is_mapped(&self) -> bool {
         self.window.is_some()
-    }
-
-    /// Why accesses go by frames although the owner offered its memory on this host.
-    pub fn obstacle(&self) -> Option<&str> {
-        self.obstacle.as_deref()
-    }
-
-    /// The mapping, for a caller that cannot afford a call to the worker.
-    ///
-    /// # Safety
-    /// The window must not be used after this handle is dropped.
-    pub unsafe fn window(&self) -> Option<Window> {
-        self.window
     }
 }

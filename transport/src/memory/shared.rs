@@ -2,13 +2,15 @@
 //! its users.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::Window;
+use crate::system::descriptors;
 
 /// A sparse file of `len` bytes that nobody can shorten under a mapping.
 pub(crate) fn sealed_file(name: &str, len: usize) -> io::Result<OwnedFd> {
@@ -32,50 +34,76 @@ fn overcommit_is_strict() -> bool {
     std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
 }
 
-pub struct SharedMemory {
+/// Zero bytes that can be mapped. A page takes memory once it is touched or reserved.
+pub struct SharedFile {
     file: OwnedFd,
-    map: MmapRaw,
-    /// Where the bytes start, in the file and in the mapping.
-    offset: usize,
-    len: usize,
+    must_reserve: bool,
 }
 
-impl SharedMemory {
-    /// `len` zero bytes at a multiple of `alignment`, a power of two. A page takes memory only once
-    /// it is touched, unless the system forbids overcommit.
-    pub fn create(name: &str, len: usize, alignment: usize) -> io::Result<Self> {
-        // memmap2 cannot choose an address, so the bytes float in a longer file.
-        let slack = alignment.saturating_sub(rustix::param::page_size());
-        let total = len.checked_add(slack).ok_or(io::ErrorKind::OutOfMemory)?;
-        let file = sealed_file(name, total)?;
-        let map = MmapOptions::new().len(total).map_raw(file.as_raw_fd())?;
-        let offset = map.as_ptr().align_offset(alignment);
-        if overcommit_is_strict() {
-            rustix::io::retry_on_intr(|| {
-                fs::fallocate(&file, FallocateFlags::empty(), offset as u64, len as u64)
-            })?;
-        }
+impl SharedFile {
+    pub fn create(name: &str, len: usize) -> io::Result<Self> {
+        let file = sealed_file(name, len)?;
         Ok(Self {
-            file,
-            map,
-            offset,
-            len,
+            file: descriptors::open(|| rustix::io::fcntl_dupfd_cloexec(&file, 0))?,
+            must_reserve: overcommit_is_strict(),
         })
     }
 
-    pub fn as_ptr(&self) -> *mut u8 {
-        self.map.as_mut_ptr().wrapping_add(self.offset)
+    /// Makes the bytes safe to touch. That takes their memory only if the system forbids overcommit.
+    pub fn reserve(&self, range: Range<usize>) -> rustix::io::Result<()> {
+        match self.must_reserve {
+            true => self.allocate(FallocateFlags::empty(), range),
+            false => Ok(()),
+        }
+    }
+
+    /// Gives the bytes' memory back, which leaves zeros.
+    pub fn release(&self, range: Range<usize>) -> rustix::io::Result<()> {
+        self.allocate(
+            FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+            range,
+        )
+    }
+
+    fn allocate(&self, flags: FallocateFlags, range: Range<usize>) -> rustix::io::Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        let (offset, len) = (range.start as u64, range.len() as u64);
+        rustix::io::retry_on_intr(|| fs::fallocate(&self.file, flags, offset, len))
+    }
+}
+
+impl AsFd for SharedFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+/// A [`SharedFile`] that is mapped whole.
+pub(crate) struct SharedMemory {
+    file: SharedFile,
+    map: MmapRaw,
+}
+
+impl SharedMemory {
+    pub fn create(name: &str, len: usize) -> io::Result<Self> {
+        let file = SharedFile::create(name, len)?;
+        let map = MmapOptions::new().len(len).map_raw(&file.file)?;
+        file.reserve(0..len)?;
+        Ok(Self { file, map })
     }
 
     /// # Safety
     /// The window must not be used after the memory is dropped.
     pub unsafe fn window(&self) -> Window {
         // SAFETY: the mapping covers these bytes, and lives as long as the caller promises.
-        unsafe { Window::new(self.as_ptr(), self.len) }
+        unsafe { Window::new(self.map.as_mut_ptr(), self.map.len()) }
     }
+}
 
-    /// The file, and where in it the bytes start.
-    pub fn file(&self) -> (BorrowedFd<'_>, u64) {
-        (self.file.as_fd(), self.offset as u64)
+impl AsFd for SharedMemory {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
     }
 }

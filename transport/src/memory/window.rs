@@ -44,6 +44,14 @@ pub struct Atomic {
     pub expected: u64,
 }
 
+impl Atomic {
+    /// Adding 0 only reads.
+    #[inline(always)]
+    pub fn may_write(self) -> bool {
+        self.op != AtomicOp::Add || self.operand != 0
+    }
+}
+
 /// Bytes that other threads and processes may read and write at any time. Every access is checked
 /// against its bounds, and a failed one touches nothing.
 #[derive(Clone, Copy)]
@@ -139,12 +147,6 @@ impl Window {
     pub(crate) fn block(self) -> Block {
         // SAFETY: as just said.
         unsafe { Block::new(self.base, self.len) }
-    }
-
-    /// The first `len` bytes, or all if there are fewer.
-    pub fn truncated(self, len: usize) -> Self {
-        let len = len.min(self.len);
-        Self { len, ..self }
     }
 
     /// The address of `len` bytes at `offset`, if they lie within the window.

@@ -92,7 +92,7 @@ pub(crate) fn open(mut make: impl FnMut() -> Result<OwnedFd>) -> Result<OwnedFd>
 }
 
 /// The same for one that is closed again at once, and so may lie anywhere.
-pub(crate) fn open_briefly<T>(mut make: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub fn open_briefly<T>(mut make: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     match make() {
         Err(cause) if cause.raw_os_error() == Some(libc::EMFILE) => with_hard_limit(|_| make()),
         other => other,

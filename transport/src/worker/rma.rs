@@ -1,16 +1,16 @@
 //! Remote memory access: direct where the region is mapped, and otherwise by RDMA or by frames.
 
-use std::io;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
 use super::Worker;
-use crate::address::Endpoint;
+use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::layout::{Block, Buffer};
 use crate::link::Remote;
 use crate::memory::{self, Atomic, Region, RegionKey, RemoteRegion, Window};
 use crate::message::Message;
+use crate::proto::snapshot::Pending;
 use crate::proto::{Access, Place};
 use crate::request::{Started, Status, Token};
 
@@ -77,6 +77,20 @@ impl Worker {
         self.maps_regions
     }
 
+    /// Whether [`Worker::expose`] has anything to register with.
+    pub fn has_adapters(&self) -> bool {
+        Address::decode(&self.address).is_ok_and(|address| !address.verbs.is_empty())
+    }
+
+    /// Runs `work` while the engine touches no memory, and no peer writes any by cross-memory
+    /// attach. `None` if a message that is arriving prevents that.
+    pub fn while_still<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
+        let mut core = self.core.lock();
+        let is_receiving = |(pending, _)| matches!(pending, Pending::Receiving { .. });
+        let is_still = !core.engine.snapshot().pending.into_iter().any(is_receiving);
+        is_still.then(work)
+    }
+
     /// Maps the region if that is possible and allowed. It needs no call from the owner.
     pub fn open_region(&self, owner: Endpoint, key: &RegionKey) -> RemoteRegion {
         let core = self.core.lock();
@@ -98,13 +112,7 @@ impl Worker {
         own: Option<Window>,
     ) -> RemoteRegion {
         let ticket = key.ticket.filter(|_| self.maps_regions && own.is_none());
-        let (mapping, obstacle) = match ticket.map(|ticket| memory::claim(&ticket, key.len)) {
-            Some(Ok(mapping)) => (Some(mapping), None),
-            Some(Err(cause)) if cause.kind() != io::ErrorKind::ConnectionRefused => {
-                (None, Some(cause.to_string()))
-            }
-            _ => (None, None),
-        };
+        let mapping = ticket.and_then(|ticket| memory::claim(&ticket, key.len).ok());
         // SAFETY: the handle keeps the mapping beside the window.
         let mapped = mapping
             .as_ref()
@@ -121,7 +129,6 @@ impl Worker {
             window,
             remote,
             _mapping: mapping,
-            obstacle,
         }
     }
 
@@ -213,6 +220,6 @@ impl Worker {
     /// Done once all earlier accesses are complete, here and at their targets.
     pub fn flush(&self, token: Option<Token>) -> Started {
         fence(SeqCst);
-        self.act(|engine| engine.flush_accesses(token))
+        self.flush_accesses(token)
     }
 }

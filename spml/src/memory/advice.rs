@@ -1,0 +1,83 @@
+//! `madvise` for the program. Discarding private memory resets it, but shared memory would keep its bytes.
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
+
+use rucx_host::imports::{self, EVERY_FILE, Routine};
+
+use super::backing::{Backing, Mapping};
+use super::{executable, overlap, pointer, whole_pages};
+
+const MADV_DONTNEED_LOCKED: c_int = 24;
+
+/// Has the program and the libraries that it has loaded call ours.
+pub fn intercept() {
+    // SAFETY: the signature is the same, and this library stays loaded.
+    unsafe { imports::rebind(EVERY_FILE, c"madvise", madvise as Routine) };
+}
+
+unsafe extern "C" fn madvise(start: *mut c_void, len: usize, advice: c_int) -> c_int {
+    let pages = whole_pages(&(start.addr()..start.addr().saturating_add(len).min(usize::MAX / 2)));
+    let discards = matches!(
+        advice,
+        libc::MADV_DONTNEED | libc::MADV_FREE | MADV_DONTNEED_LOCKED
+    );
+    let Some(backing) = Backing::get().filter(|backing| discards && backing.may_hold(&pages))
+    else {
+        // SAFETY: the program's own call, passed on.
+        return unsafe { libc::madvise(start, len, advice) };
+    };
+    // Shared memory refuses to be freed lazily, and doing so at once is one of the outcomes.
+    let advice = match advice {
+        libc::MADV_FREE => libc::MADV_DONTNEED,
+        other => other,
+    };
+    // SAFETY: as above.
+    let result = unsafe { libc::madvise(start, len, advice) };
+    if result == 0 {
+        backing.reset_heap(&pages);
+        backing.reset_static(pages);
+    }
+    result
+}
+
+impl Backing {
+    fn may_hold(&self, pages: &Range<usize>) -> bool {
+        overlap(&self.heap(), pages).is_some()
+            || self.has_static_pages.load(SeqCst) && self.static_parts(pages.clone()).count() > 0
+    }
+
+    /// The program's own mapping of these bytes of the file may be read-only.
+    fn rewrite(&self, range: Range<usize>, write: &dyn Fn(&mut [u8])) {
+        if let Ok(mapped) = Mapping::new(&self.file, range) {
+            // SAFETY: the mapping is new, and the program has given up what the pages held.
+            write(unsafe { std::slice::from_raw_parts_mut(pointer(mapped.start), mapped.len) });
+        }
+    }
+
+    fn reset_heap(&self, pages: &Range<usize>) {
+        let heap = self.heap();
+        let Some(part) = overlap(&heap, pages) else {
+            return;
+        };
+        let start = self.layout.heap().start + part.start - heap.start;
+        let range = start..start + part.len();
+        match self.is_heap_pinned.load(SeqCst) {
+            // The adapter would go on with the old pages.
+            true => self.rewrite(range, &|bytes| bytes.fill(0)),
+            false => _ = (self.file.release(range.clone())).and_then(|()| self.file.reserve(range)),
+        }
+    }
+
+    /// The file's bytes for pages that are not shared mean nothing.
+    fn reset_static(&self, pages: Range<usize>) {
+        for (part, position) in self.static_parts(pages) {
+            let _ = self.file.release(self.static_range(position, part.len()));
+            executable::each_initialized_part(&part, |stored, read| {
+                let position = position + stored.start - part.start;
+                self.rewrite(self.static_range(position, stored.len()), read);
+            });
+        }
+    }
+}

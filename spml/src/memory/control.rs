@@ -1,0 +1,87 @@
+//! The start of a PE's backing file: all of it that peers map at start-up.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+
+use crate::sleep::Watchpoint;
+
+/// Static data is accounted for in pieces of this size, the smallest that a page has.
+pub const GRANULE: usize = 4096;
+
+/// The granules that hold some bytes at these positions in the static data.
+pub fn granules(positions: &Range<usize>) -> Range<usize> {
+    positions.start / GRANULE..positions.end.div_ceil(GRANULE)
+}
+
+/// Two lines, since processors fetch lines in pairs.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub struct Padded<T>(pub T);
+
+/// All zeros is its first state.
+#[derive(Default)]
+#[repr(C)]
+pub struct Control {
+    /// For each round of the barrier of all PEs, the number of the last barrier to reach it.
+    pub barrier_flags: [Padded<AtomicU64>; u32::BITS as usize],
+    /// One more than the round of that barrier in which the owner sleeps, or 0.
+    pub sleeping_round: Padded<AtomicU32>,
+    pub watchpoint: Padded<Watchpoint>,
+    /// Some granule may be wanted.
+    pub has_requests: AtomicBool,
+    /// Some PE has a pointer to the owner's memory.
+    pub has_pointers: AtomicBool,
+}
+
+const UNTOUCHED: u8 = 0;
+/// One access does not repay a move.
+const TOUCHED: u8 = 1;
+const WANTED: u8 = 2;
+const SHARED: u8 = 3;
+const REFUSED: u8 = 4;
+
+/// Where a granule of the owner's static data lies. One that is shared stays so.
+#[repr(transparent)]
+pub struct Sharing(AtomicU8);
+
+impl Sharing {
+    pub fn is_shared(&self) -> bool {
+        // Pairs with the Release in `set_shared`.
+        self.0.load(Acquire) == SHARED
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.0.load(Relaxed) == WANTED
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.0.load(Relaxed) == REFUSED
+    }
+
+    fn change(&self, next: impl FnMut(u8) -> Option<u8>) -> Result<u8, u8> {
+        self.0.fetch_update(Relaxed, Relaxed, next)
+    }
+
+    /// Counts an access by frames, and returns whether that has made it wanted.
+    pub fn touch(&self) -> bool {
+        let next = |state| match state {
+            UNTOUCHED => Some(TOUCHED),
+            TOUCHED => Some(WANTED),
+            _ => None,
+        };
+        self.change(next) == Ok(TOUCHED)
+    }
+
+    pub fn want(&self) {
+        let _ = self.change(|state| (state != SHARED).then_some(WANTED));
+    }
+
+    pub(super) fn refuse_if_wanted(&self) {
+        let _ = self.change(|state| (state == WANTED).then_some(REFUSED));
+    }
+
+    pub(super) fn set_shared(&self) {
+        self.0.store(SHARED, Release);
+    }
+}

@@ -1,0 +1,288 @@
+//! Moving the pages of static data that peers want into the backing file, at the same address.
+//!
+//! That happens only inside an OpenSHMEM call, while nothing else can touch a page, and only to plain
+//! private memory. Whatever stays is reached by frames, which is slower and never wrong.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rucx::raw::Worker;
+use rucx_host::process;
+use rustix::io::Errno;
+use rustix::mm::{self, Advice, MremapFlags};
+use rustix::param::page_size;
+
+use super::backing::{Backing, Mapping, positioned};
+use super::control::{GRANULE, Sharing, granules};
+use super::maps::{self, Entry, field};
+use super::threads::{BlockedSignals, Threads};
+use super::{overlap, pointer, rounded_out, whole_pages};
+
+/// The flags of `smaps` that a page can lose without a change in what the program sees.
+const PLAIN_FLAGS: [&str; 14] = [
+    "rd", "wr", "mr", "mw", "me", "dw", "ac", "sd", "nr", "hg", "nh", "mg", "sr", "rr",
+];
+/// Scattered pages could use up `vm.max_map_count`. With each this many mappings in the static data,
+/// twice as much moves at a time.
+const MAPPINGS_PER_DOUBLING: usize = 256;
+/// So much lies in memory twice.
+const STEP: usize = 4 << 20;
+/// After a move the program runs this many times as long before the next.
+const PAUSE_FACTOR: u32 = 4;
+/// An obstacle may be gone in a moment. The first wait doubles this often before requests are refused.
+const RETRIES: u32 = 8;
+const FIRST_RETRY: Duration = Duration::from_millis(1);
+
+/// Fails if the kernel or another process may write to a page by its identity, and not its address.
+/// Nothing tells which pages those are.
+fn check_nothing_is_pinned() -> Result<(), String> {
+    let status = std::fs::read("/proc/self/status").unwrap_or_default();
+    if field(&String::from_utf8_lossy(&status), "VmPin:") != Some("0 kB") {
+        return Err("this process may have pinned memory".into());
+    }
+    if has_pinning_file().unwrap_or(true) {
+        return Err("this process uses asynchronous I/O, or a device that pins memory".into());
+    }
+    match process::has_windows() {
+        true => Err("an MPI window exists".into()),
+        false => Ok(()),
+    }
+}
+
+/// Whether the process has opened or mapped a file whose pins `VmPin` may leave out.
+fn has_pinning_file() -> std::io::Result<bool> {
+    const NAMES: [&str; 4] = ["[io_uring]", "[aio]", "/dev/vfio", "/dev/nvidia"];
+    let pins = |path: &str| NAMES.iter().any(|name| path.contains(name));
+    let mut is_found = false;
+    maps::each_mapping(|mapping| is_found |= pins(mapping.path))?;
+    for entry in std::fs::read_dir("/proc/self/fd")? {
+        let target = std::fs::read_link(entry?.path());
+        is_found |= target.is_ok_and(|path| pins(&path.to_string_lossy()));
+    }
+    Ok(is_found)
+}
+
+fn alternate_stack() -> Range<usize> {
+    // SAFETY: all zeros is a valid value, and the call only writes it.
+    let stack = unsafe {
+        let mut stack: libc::stack_t = std::mem::zeroed();
+        libc::sigaltstack(std::ptr::null(), &mut stack);
+        stack
+    };
+    whole_pages(&(stack.ss_sp.addr()..stack.ss_sp.addr() + stack.ss_size))
+}
+
+impl Backing {
+    /// The plain private pages of static data in ascending order, and how many mappings it consists of.
+    fn survey(&self) -> Result<(Vec<Range<usize>>, usize), Errno> {
+        let end = self.segments.last().map_or(0, |last| last.end);
+        let (mut plain, mut count, mut candidate) = (Vec::new(), 0, None);
+        let stack = alternate_stack();
+        maps::each_line(c"/proc/self/smaps", |line| {
+            if let Some(flags) = line.strip_prefix("VmFlags:") {
+                let flags = || flags.split_whitespace();
+                let is_plain = flags().all(|flag| PLAIN_FLAGS.contains(&flag))
+                    && flags().filter(|&flag| flag == "rd" || flag == "wr").count() == 2;
+                for (part, _) in candidate
+                    .take()
+                    .into_iter()
+                    .flat_map(|all| self.static_parts(all))
+                {
+                    count += 1;
+                    let around = [0..stack.start, stack.end..usize::MAX];
+                    plain.extend(
+                        around
+                            .iter()
+                            .filter_map(|side| overlap(side, &part).filter(|_| is_plain)),
+                    );
+                }
+            } else if field(line, "ProtectionKey:").is_some_and(|key| key != "0") {
+                candidate = None;
+            } else if let Some(mapping) = Entry::parse(line) {
+                if mapping.range.start >= end {
+                    return ControlFlow::Break(());
+                }
+                candidate = Some(mapping.range);
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok((plain, count))
+    }
+
+    /// The addresses of each run of granules that are wanted.
+    fn wanted(&self) -> Vec<Range<usize>> {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for (pages, position) in positioned(&self.segments) {
+            let sharing = &self.header.sharing()[granules(&(position..position + pages.len()))];
+            for (start, _) in
+                (pages.step_by(GRANULE).zip(sharing)).filter(|(_, one)| one.is_wanted())
+            {
+                match runs.last_mut() {
+                    Some(last) if last.end == start => last.end += GRANULE,
+                    _ => runs.push(start..start + GRANULE),
+                }
+            }
+        }
+        runs
+    }
+
+    fn sharing_of(&self, addresses: Range<usize>) -> impl Iterator<Item = &Sharing> {
+        self.static_parts(addresses).flat_map(|(part, position)| {
+            &self.header.sharing()[granules(&(position..position + part.len()))]
+        })
+    }
+
+    /// Leaves the pages as they were if it fails.
+    ///
+    /// # Safety
+    /// They must be plain private static data at `position`, which nothing touches meanwhile.
+    unsafe fn move_pages(&self, pages: Range<usize>, position: usize) -> Result<(), Errno> {
+        let (start, len) = (pointer(pages.start), pages.len());
+        // SAFETY: the advice changes no contents. It fails where a load would, as on a guard region,
+        // and a kernel that does not know it has none.
+        match unsafe { mm::madvise(start, len, Advice::LinuxPopulateRead) } {
+            Ok(()) | Err(Errno::INVAL) => {}
+            Err(cause) => return Err(cause),
+        }
+        let range = self.static_range(position, len);
+        self.file.release(range.clone())?;
+        self.file.reserve(range.clone())?;
+        let copy = Mapping::new(&self.file, range)?;
+        for at in (0..len).step_by(size_of::<u64>()) {
+            // SAFETY: the word lies in both ranges. A sanitizer would see a call of `memcpy`, and object
+            // to the gaps between variables.
+            unsafe {
+                // A page of zeros stays a hole, and takes no memory.
+                match pointer::<u64>(pages.start + at).read_volatile() {
+                    0 => {}
+                    word => pointer::<u64>(copy.start + at).write_volatile(word),
+                }
+            }
+        }
+        self.has_static_pages.store(true, SeqCst);
+        // SAFETY: the copy has the same bytes, and the caller promises the rest.
+        unsafe {
+            mm::madvise(pointer(copy.start), len, Advice::LinuxDoFork)?;
+            mm::mremap_fixed(pointer(copy.start), len, len, MremapFlags::MAYMOVE, start)?;
+        }
+        std::mem::forget(copy);
+        self.sharing_of(pages).for_each(Sharing::set_shared);
+        Ok(())
+    }
+
+    /// Moves what it can of the `wanted` addresses. It fails if this is no moment for that.
+    fn share(&self, wanted: &[Range<usize>], worker: &Worker) -> Result<(), String> {
+        let _signals = BlockedSignals::new();
+        let threads = Threads::look(&self.segments)?;
+        check_nothing_is_pinned()?;
+        let (plain, mut mappings) = self
+            .survey()
+            .map_err(|cause| format!("cannot list the mappings: {cause}"))?;
+        let (mut moves, mut done) = (Vec::new(), 0);
+        for run in wanted {
+            let unit = page_size() << (mappings / MAPPINGS_PER_DOUBLING).min(20);
+            let Some(run) = overlap(&rounded_out(run, unit), &(done..usize::MAX)) else {
+                continue;
+            };
+            (done, mappings) = (run.end, mappings + 2);
+            let from = plain.partition_point(|pages| pages.end <= run.start);
+            for part in plain[from..].iter().map_while(|pages| overlap(pages, &run)) {
+                let steps = part
+                    .clone()
+                    .step_by(STEP)
+                    .map(|start| start..part.end.min(start + STEP));
+                moves.extend(steps.flat_map(|step| self.static_parts(step)));
+            }
+        }
+        if moves.is_empty() {
+            return Ok(());
+        }
+        if Threads::look(&self.segments)? != threads {
+            return Err("another thread is at work".into());
+        }
+        let work = || {
+            for (pages, position) in &moves {
+                // SAFETY: the survey has found them plain, and nothing has run that could change that.
+                let _ = unsafe { self.move_pages(pages.clone(), *position) };
+            }
+        };
+        let outcome = worker.while_still(|| threads.while_held(work));
+        Ok(outcome.ok_or("a message is arriving")??)
+    }
+}
+
+#[derive(Default)]
+struct Pace {
+    next_attempt: Option<Instant>,
+    /// Since the last success.
+    failures: u32,
+}
+
+/// Serves the peers' requests for this PE's static data.
+pub struct Sharer {
+    backing: &'static Backing,
+    is_verbose: bool,
+    pace: Mutex<Pace>,
+}
+
+impl Sharer {
+    pub fn new(backing: &'static Backing, is_verbose: bool) -> Self {
+        Self {
+            backing,
+            is_verbose,
+            pace: Mutex::default(),
+        }
+    }
+
+    /// For a PE whose `has_requests` is set. It may put them off.
+    #[cold]
+    pub fn serve(&self, worker: &Worker) {
+        if let Ok(mut pace) = self.pace.try_lock()
+            && (pace.next_attempt).is_none_or(|next| next <= Instant::now())
+        {
+            self.attempt(&mut pace, worker);
+        }
+    }
+
+    /// Shares these addresses now, or as soon as possible, in case peers come to want them.
+    pub fn offer(&self, addresses: Range<usize>, worker: &Worker) {
+        let sharing = || self.backing.sharing_of(addresses.clone());
+        if !sharing().all(|one| one.is_shared() || one.is_refused()) {
+            sharing().for_each(Sharing::want);
+            self.attempt(
+                &mut self.pace.lock().unwrap_or_else(PoisonError::into_inner),
+                worker,
+            );
+        }
+    }
+
+    fn attempt(&self, pace: &mut Pace, worker: &Worker) {
+        let (start, has_requests) = (Instant::now(), &self.backing.header.control().has_requests);
+        // Whoever sets it has marked the granules before.
+        has_requests.swap(false, SeqCst);
+        let wanted = self.backing.wanted();
+        if wanted.is_empty() {
+            return;
+        }
+        let outcome = self.backing.share(&wanted, worker);
+        let mut pause = start.elapsed() * PAUSE_FACTOR;
+        pace.failures = outcome
+            .as_ref()
+            .map_or(pace.failures.saturating_add(1), |()| 0);
+        if (1..=RETRIES).contains(&pace.failures) {
+            pause = pause.max(FIRST_RETRY * (1 << (pace.failures - 1)));
+            has_requests.store(true, SeqCst);
+        } else {
+            let granules = wanted
+                .into_iter()
+                .flat_map(|run| self.backing.sharing_of(run));
+            granules.for_each(Sharing::refuse_if_wanted);
+        }
+        pace.next_attempt = Some(Instant::now() + pause);
+        if let (Err(reason), true) = (outcome, self.is_verbose && pace.failures == RETRIES + 1) {
+            process::warn(format_args!("static data goes by frames for now: {reason}"));
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! A store into mapped memory makes no descriptor readable, so its writer wakes a sleeper by a datagram.
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use rustix::net::{self, SendFlags, SocketFlags};
+
+use super::handout::bound_socket;
+use crate::address::random;
+use crate::error::Error;
+use crate::system::{Socket, unix};
+
+/// One for each process serves all its peers on the host, in both directions.
+pub struct WakeSocket {
+    socket: Socket,
+    name: u64,
+}
+
+impl WakeSocket {
+    pub fn new() -> Result<Self, Error> {
+        let name = u64::from_ne_bytes(random()?);
+        let socket = bound_socket(name, SocketFlags::NONBLOCK)
+            .map_err(|cause| Error::system("make a descriptor to sleep on", cause))?;
+        Ok(Self { socket, name })
+    }
+
+    pub fn name(&self) -> u64 {
+        self.name
+    }
+
+    /// Makes the socket called `name` readable. A failure leaves its owner to finish a short sleep.
+    pub fn wake(&self, name: u64) {
+        if let Ok(address) = unix::address(name) {
+            let _ = net::sendto(&self.socket, &[0], SendFlags::NOSIGNAL, &address);
+        }
+    }
+}
+
+impl AsFd for WakeSocket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
