@@ -63,8 +63,8 @@ fn listeners(outcome: &Outcome, rank: usize) -> Vec<(&str, u16)> {
     let prefix = format!("{rank} ");
     let lines = outcome.stdout.lines();
     let own = lines.filter_map(|line| line.strip_prefix(&prefix)?.split_once(' '));
-    own.map(|(address, port)| (address, port.parse().unwrap()))
-        .collect()
+    let own = own.map(|(address, port)| (address, port.parse().unwrap()));
+    Vec::from_iter(BTreeSet::from_iter(own))
 }
 
 #[track_caller]
@@ -142,6 +142,47 @@ fn a_device_with_both_kinds_of_address_has_a_listener_for_each() {
             ["10.88.0.1", "fd00:88::1"].into()
         );
     }
+}
+
+#[test]
+fn link_local_addresses_are_not_listened_on() {
+    needs_labs!();
+    let lab = with_dead_end(Lab::of(2), "bmc0", "169.254.7.$i/16").unconfigured();
+    let outcome = listing(lab).run();
+    let addresses = listeners(&outcome, 0).into_iter().map(|(ip, _)| ip);
+    let expected = ["10.88.0.1", "10.89.0.1", "127.0.0.1"];
+    assert_eq!(Vec::from_iter(addresses), expected);
+}
+
+/// Gives each host 250 bridges with an address each, which `ip` lists before the rail. `$n` counts them.
+fn with_bridges(lab: Lab, address: &str) -> Lab {
+    lab.unconfigured().after_on_each(&format!(
+        r#"for n in $(seq 250); do
+            echo "link add extra$n up type bridge"; echo "address add {address} dev extra$n"
+        done | ip -batch -
+        ip address flush dev rail0; ip link add joint$i up type bridge
+        ip link set rail0 master joint$i; ip address add 10.88.0.$i/24 dev joint$i"#
+    ))
+}
+
+/// The bridges have no route to each other, or swallow their calls, or all lead to the peer.
+#[test]
+fn hundreds_of_addresses_cost_neither_the_right_one_nor_descriptors() {
+    needs_labs!();
+    let job = |lab, sockets| {
+        let job = Job::new("hosts/admission", "all_call_with_few_sockets");
+        let job = across(lab, job).ranks(4).param("devices", "^mgmt");
+        job.arg(sockets)
+    };
+    let apart = || with_bridges(Lab::of(2), "10.10$i.$n.1/24");
+    all_pass_over_tcp([
+        job(apart(), 12),
+        job(with_bridges(Lab::of(2), "10.100.$n.$i/24"), 40),
+        job(
+            apart().after_on_each("ip route add default via 10.88.0.$((3 - i))"),
+            40,
+        ),
+    ]);
 }
 
 #[test]

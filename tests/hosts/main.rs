@@ -12,7 +12,9 @@ macro_rules! needs_labs {
 }
 
 mod addresses;
+mod admission;
 mod connections;
+mod exposure;
 mod failover;
 mod listener;
 mod liveness;

@@ -114,7 +114,7 @@ impl Lab {
 
     /// Leaves rucx to choose among all devices, the launcher's included.
     pub fn unconfigured(self) -> Self {
-        self.after("unset UCX_NET_DEVICES")
+        self.after("unset UCX_NET_DEVICES OMPI_MCA_btl_tcp_if_include")
     }
 
     pub(crate) fn command() -> PathBuf {

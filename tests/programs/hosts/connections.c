@@ -4,6 +4,7 @@
 
 #include <sys/resource.h>
 
+/* Each address appears twice: for calls and for probes. */
 static void print_listeners(void)
 {
     FOR_EACH_SOCKET(it)

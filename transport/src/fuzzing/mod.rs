@@ -3,6 +3,7 @@
 //! The bytes pass through the TCP link's deframer, the lanes and the protocols, with no socket.
 //! Every finding is a panic: the engine's own, or that of a guard in `memory`, `wire` or `heap`.
 
+mod handshake;
 pub(crate) mod heap;
 mod memory;
 mod peer;
@@ -18,6 +19,11 @@ use crate::memory::RegionKey;
 /// Takes `input` as a script of what the peer sends and what the program does meanwhile.
 pub fn frames(input: &[u8]) {
     script::play(input);
+}
+
+/// Takes `input` as a message of the TCP handshake, and as what befalls it on the way.
+pub fn handshake(input: &[u8]) {
+    handshake::play(input);
 }
 
 /// Takes `input` as an address and as a region's key. What decodes must survive encoding.

@@ -13,7 +13,7 @@ mod shm;
 #[cfg(test)]
 pub(crate) mod sim;
 pub(crate) mod stream;
-mod tcp;
+pub(crate) mod tcp;
 #[cfg(feature = "verbs")]
 mod verbs;
 

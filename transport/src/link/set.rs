@@ -74,7 +74,6 @@ impl LinkSet {
         }
         shm.publish(address);
         network.publish(address);
-        network.listen_everywhere()?;
         Ok(Self {
             own: address.identity(),
             allowed: config.tls,

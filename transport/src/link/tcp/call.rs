@@ -24,10 +24,20 @@ use crate::system::Socket;
 pub(super) const RING_TIME: Duration = Duration::from_secs(2);
 /// After this long without an answer, a probe asks whether the peer's backlog is full.
 const PROBE_AFTER: Duration = Duration::from_millis(200);
+/// How long a hello may make no progress, beyond a few round trips.
+const STALL_TIME: Duration = Duration::from_millis(500);
+/// Every so many tries at the watch connection, one is a probe.
+const TRIES_PER_PROBE: u32 = 8;
+/// The least time for which a peer may ignore both those tries and those probes.
+const WATCH_PATIENCE: Duration = Duration::from_secs(5);
 /// Between two tries at the watch connection, beyond a few round trips.
 const WATCH_REDIAL: Duration = Duration::from_millis(100);
 /// How a call ends whose peer is there, but has no room for it now.
 pub(super) const BUSY: Errno = Errno::BUSY;
+/// How one ends whose hello does not arrive. If that is for a full backlog, the next call shows it.
+pub(super) const STALLED: Errno = Errno::COMM;
+/// How one ends whose watch connection cannot be made.
+pub(super) const NO_WATCH: Errno = Errno::MLINK;
 
 /// What a call needs to know of its lane.
 pub(super) struct Line<'a> {
@@ -63,7 +73,10 @@ struct Ringing {
 struct Responding {
     challenge: Challenge,
     has_responded: bool,
+    tries: u32,
     next_try: Duration,
+    /// When there was last a reason to think that a try may succeed.
+    last_hope: Duration,
     shortage: Option<Shortage>,
 }
 
@@ -136,15 +149,9 @@ impl Ringing {
     /// Whether a worker's kernel has answered a probe.
     fn probe(&mut self, Path { from, to }: Path) -> bool {
         self.probe = self.probe.take().or_else(|| socket::probe(from, to).ok());
-        match self.probe.as_ref().map(socket::is_connected) {
-            // A host that answers with a cookie resets the connection afterwards.
-            Some(Ok(true) | Err(Errno::CONNRESET)) => true,
-            Some(Err(_)) => {
-                self.probe = None;
-                false
-            }
-            _ => false,
-        }
+        let answer = self.probe.as_ref().map(socket::is_answered);
+        self.probe.take_if(|_| matches!(answer, Some(Err(_))));
+        answer == Some(Ok(true))
     }
 }
 
@@ -152,6 +159,32 @@ impl Drop for Ringing {
     fn drop(&mut self) {
         self.probe.iter().for_each(socket::abandon);
     }
+}
+
+impl Responding {
+    fn is_probing(&self) -> bool {
+        self.tries.is_multiple_of(TRIES_PER_PROBE)
+    }
+
+    fn dial(&mut self, line: &Line, path: Path, until: Duration, now: Duration) -> Option<Socket> {
+        (self.tries, self.next_try) = (self.tries + 1, until);
+        let dialled = match self.is_probing() {
+            true => socket::probe(path.from, path.to),
+            false => socket::dial(path.from, path.to),
+        };
+        let watch = dialled.and_then(|watch| guard(line, &watch).map(|()| watch));
+        let lack = watch.as_ref().err().filter(|&&cause| is_shortage(cause));
+        self.shortage = lack.map(|&cause| Shortage::continued(self.shortage, cause, now));
+        if self.shortage.is_some() {
+            self.last_hope = now;
+        }
+        watch.ok()
+    }
+}
+
+fn guard(line: &Line, watch: &Socket) -> Result<(), Errno> {
+    socket::keep_alive(watch, line.timeout)?;
+    line.poller.watch(watch, Source::Rail(line.id, Role::Watch))
 }
 
 impl Call {
@@ -243,16 +276,11 @@ impl Call {
 
     /// Takes the connection that has brought the response which the call [awaits](Self::awaits).
     pub fn take_response(&mut self, line: &Line, watch: Socket) {
-        match Self::guard(line, &watch) {
+        match guard(line, &watch) {
             Ok(()) => (self.watch, self.stage) = (Some(watch), Stage::Responded),
             // The caller makes another.
             Err(_) => socket::abandon(&watch),
         }
-    }
-
-    fn guard(line: &Line, watch: &Socket) -> Result<(), Errno> {
-        socket::keep_alive(watch, line.timeout)?;
-        line.poller.watch(watch, Source::Rail(line.id, Role::Watch))
     }
 
     pub fn advance(&mut self, line: &Line, now: Duration) -> Result<Progress, Errno> {
@@ -310,7 +338,7 @@ impl Call {
         match self.stage {
             Stage::Ringing(_) => self.ring(line, path, now)?,
             Stage::Challenged(_) => return Ok(Progress::Proved),
-            _ => self.respond(line, path, now),
+            _ => self.respond(line, path, now)?,
         }
         Ok(Progress::Waiting)
     }
@@ -319,55 +347,68 @@ impl Call {
         let (Stage::Ringing(ringing), Some(data)) = (&mut self.stage, &self.data) else {
             return Ok(());
         };
-        let connects = ringing.hello.is_empty() && socket::is_connected(data)?;
-        if connects {
-            ringing.hello = self.seal.hello(self.id, self.nonce, line.own.encode());
-        }
-        if (!ringing.hello.is_empty() && ringing.send(data)?) || connects {
-            self.since = now;
+        if ringing.hello.is_empty() {
+            if !socket::is_connected(data)? {
+                return match now - self.since {
+                    rung if rung >= PROBE_AFTER && ringing.probe(path) => Err(BUSY),
+                    rung if rung > RING_TIME => Err(Errno::TIMEDOUT),
+                    _ => Ok(()),
+                };
+            }
             ringing.probe.take().iter().for_each(socket::abandon);
+            ringing.hello = self.seal.hello(self.id, self.nonce, line.own.encode());
+            self.since = now;
         }
-        if !ringing.hello.is_empty() && ringing.acknowledged == ringing.hello.len() {
+        if ringing.send(data)? {
+            self.since = now;
+        }
+        if ringing.acknowledged == ringing.hello.len() {
             self.stage = Stage::AwaitingChallenge;
             socket::keep_alive(data, line.timeout)
-        } else if now >= self.since + PROBE_AFTER && ringing.probe(path) {
-            Err(BUSY)
-        } else if now > self.since + RING_TIME {
-            Err(Errno::TIMEDOUT)
-        } else {
+        } else if now < self.since + STALL_TIME + 4 * socket::round_trip(data) {
             Ok(())
+        } else if ringing.acknowledged > 0 && !socket::has_bytes_in_flight(data) {
+            Err(BUSY)
+        } else {
+            Err(STALLED)
         }
     }
 
     /// A watch connection that has sent the response is given up only when it fails, since the callee
     /// may have opened the lane with it.
-    fn respond(&mut self, line: &Line, path: Path, now: Duration) {
+    fn respond(&mut self, line: &Line, path: Path, now: Duration) -> Result<(), Errno> {
         let (Stage::Responding(responding), Some(data)) = (&mut self.stage, &self.data) else {
-            return;
+            return Ok(());
         };
         if !responding.has_responded && now >= responding.next_try {
             self.watch.take().iter().for_each(socket::abandon);
-            let watch = socket::dial(path.from, path.to)
-                .and_then(|watch| Self::guard(line, &watch).map(|()| watch));
-            let lack = watch.as_ref().err().filter(|&&cause| is_shortage(cause));
-            responding.shortage =
-                lack.map(|&cause| Shortage::continued(responding.shortage, cause, now));
-            responding.next_try = now + WATCH_REDIAL + 4 * socket::round_trip(data);
-            self.watch = watch.ok();
+            let pause = WATCH_REDIAL + 4 * socket::round_trip(data);
+            self.watch = responding.dial(line, path, now + pause, now);
         }
-        let Some(watch) = &self.watch else { return };
-        let outcome = match responding.has_responded {
-            false => say(watch, &self.seal.response(self.id, responding.challenge)),
-            true => check_watch(watch).map(|()| true),
-        };
-        match outcome {
-            Ok(has_responded) => responding.has_responded = has_responded,
-            // The end of a peer that has opened the lane may overtake its reply.
-            Err(CLOSED) if now < responding.next_try + RING_TIME => {}
-            Err(_) => {
-                self.watch.take().iter().for_each(socket::abandon);
-                responding.has_responded = false;
+        if let Some(watch) = &self.watch {
+            let outcome = match responding.has_responded {
+                true => check_watch(watch).map(|()| true),
+                false if responding.is_probing() => socket::is_answered(watch),
+                false => say(watch, &self.seal.response(self.id, responding.challenge)),
+            };
+            match outcome {
+                Ok(false) => {}
+                Ok(true) => {
+                    (responding.has_responded, responding.last_hope) =
+                        (!responding.is_probing(), now)
+                }
+                // The end of a peer that has opened the lane may overtake its reply.
+                Err(CLOSED) if now < responding.last_hope + RING_TIME => {}
+                Err(_) => {
+                    self.watch.take().iter().for_each(socket::abandon);
+                    responding.has_responded = false;
+                }
             }
+        }
+        let has_run_out = now > responding.last_hope + line.timeout.max(WATCH_PATIENCE);
+        match has_run_out && !line.timeout.is_zero() {
+            true => Err(NO_WATCH),
+            false => Ok(()),
         }
     }
 
@@ -379,11 +420,12 @@ impl Call {
             self.stage = Stage::Responding(Responding {
                 challenge,
                 has_responded: false,
+                tries: 0,
                 next_try: now,
+                last_hope: now,
                 shortage: None,
             });
-            self.respond(line, path, now);
-            return Ok(());
+            return self.respond(line, path, now);
         }
         let challenge = Challenge {
             caller: line.id.peer,

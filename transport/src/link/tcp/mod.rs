@@ -14,6 +14,8 @@ mod reading;
 mod shortage;
 mod socket;
 mod target;
+#[cfg(test)]
+mod tests;
 mod wireup;
 
 use std::collections::VecDeque;

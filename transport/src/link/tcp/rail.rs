@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use super::call::{BUSY, Call, Line, Progress, RING_TIME};
+use super::call::{BUSY, Call, Line, NO_WATCH, Progress, RING_TIME, STALLED};
 use super::connection::{Connection, Failure, is_silence, silence};
 use super::handshake::{CallId, Challenge};
 use super::shortage::{self, Shortage, is_shortage};
@@ -128,6 +128,8 @@ impl Rail {
     pub fn fail(&mut self, cause: String, now: Duration) {
         self.close();
         self.enter(LaneState::Absent(cause), now);
+        // A call in the same turn could change the state again before the engine has seen the cause.
+        self.first_dial = self.first_dial.max(now + Duration::from_nanos(1));
     }
 
     pub fn has_calls(&self) -> bool {
@@ -306,7 +308,10 @@ impl Rail {
         if let Some(target) = call.target() {
             let target = &mut self.targets[target];
             target.failure = Some(cause);
-            if cause == BUSY {
+            if cause == NO_WATCH {
+                let cause = target.describe_failure();
+                self.fail(cause, now);
+            } else if cause == BUSY {
                 (target.due, self.discovery) = (now, Some(target.device));
                 if self.connection.is_none() && self.state != LaneState::Ending {
                     self.enter(LaneState::Opening, now);
@@ -414,11 +419,14 @@ impl Rail {
             return;
         }
         let is_refused = |target: &Target| target.failure == Some(Errno::CONNREFUSED);
+        let has_stalled = |target: &Target| target.failure == Some(STALLED);
+        let is_half_open = self.calls.iter().any(|call| !call.is_unanswered());
         let patience = match timeout {
             _ if is_answered => return,
             _ if self.targets.iter().all(is_refused) => HANGUP_GRACE,
             _ if siblings.one_is_up => SPARE_LANE_TIME,
             Duration::ZERO => return,
+            _ if is_half_open || self.targets.iter().any(has_stalled) => 2 * timeout.max(RING_TIME),
             _ if self.targets.iter().any(Target::is_busy) => timeout.max(RING_TIME),
             timeout => timeout,
         };

@@ -163,6 +163,15 @@ pub(super) fn probe(from: Option<IpAddr>, to: SocketAddr) -> Result<Socket> {
     connect(socket, from, to)
 }
 
+/// Whether a worker's kernel has answered a probe.
+pub(super) fn is_answered(probe: &Socket) -> Result<bool> {
+    match is_connected(probe) {
+        // A host that has answered with a cookie resets the connection afterwards.
+        Err(Errno::CONNRESET) => Ok(true),
+        other => other,
+    }
+}
+
 /// False while the socket is still connecting.
 pub(super) fn is_connected(socket: &Socket) -> Result<bool> {
     match net::send(socket, &[], SendFlags::NOSIGNAL) {
@@ -263,6 +272,11 @@ fn info(socket: &Socket) -> libc::tcp_info {
 
 pub(super) fn round_trip(socket: &Socket) -> Duration {
     Duration::from_micros(info(socket).tcpi_rtt.into())
+}
+
+/// Whether some of the unacknowledged bytes have left, rather than all waiting for the receiver's room.
+pub(super) fn has_bytes_in_flight(socket: &Socket) -> bool {
+    info(socket).tcpi_unacked > 0
 }
 
 /// If the other host is ignoring this one's tries, how long ago it last acknowledged anything. One

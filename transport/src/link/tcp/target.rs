@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use super::call::{BUSY, Path};
+use super::call::{BUSY, NO_WATCH, Path, STALLED};
 use super::connection::CLOSED;
 use super::shortage;
 
@@ -48,12 +48,16 @@ impl Target {
         self.failure == Some(BUSY)
     }
 
-    fn describe_failure(&self) -> String {
+    pub fn describe_failure(&self) -> String {
         let cause = match self.failure {
             None | Some(Errno::TIMEDOUT | BUSY) => "no answer within peer_timeout".to_owned(),
             Some(Errno::CONNREFUSED) => {
                 "connection refused: its process has ended, or a firewall is in the way".to_owned()
             }
+            Some(STALLED) => {
+                "its host answers, but no data gets through: check the MTU and firewalls".to_owned()
+            }
+            Some(NO_WATCH) => "no second connection gets through: check the firewalls".to_owned(),
             _ if self.rejects() => "whatever listens there does not accept this rank".to_owned(),
             Some(cause) => shortage::describe(cause),
         };
