@@ -36,6 +36,7 @@ int rucx_address_publish(char *key, void *address, size_t len)
 {
     int code;
     OPAL_MODEX_SEND_STRING(code, RUCX_MODEX_SCOPE, key, address, len);
+    rucx_series_publish(key, address, len);
     return code;
 }
 

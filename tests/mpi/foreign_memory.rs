@@ -56,10 +56,13 @@ fn a_gpu_buffer_is_refused_by_name() {
     for role in ["send", "receive"] {
         let job = Job::new("foreign_memory", "buffer_is_on_a_gpu").arg(role);
         // conda-forge turns CUDA off, and the stand-in cannot share memory between processes.
-        let job = job
-            .mca("opal_cuda_support", "1")
-            .mca("rcache", "^gpusm,rgpusm")
-            .without_vader();
+        let job = match Series::on_path() {
+            Series::V4_1 => job,
+            Series::V5_0 => job
+                .mca("opal_cuda_support", "1")
+                .mca("rcache", "^gpusm,rgpusm")
+                .without_vader(),
+        };
         let outcome = run_preloaded(job.with_full_start_up(), &driver);
         outcome.assert_says(&[&format!("the {role} buffer at"), "is GPU memory (cuda)"]);
     }

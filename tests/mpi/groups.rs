@@ -1,6 +1,6 @@
 //! Intercommunicators, spawn and connect/accept.
 
-use rucx_tests::{Job, Protocol, Series, Tuning};
+use rucx_tests::{Job, Protocol, Series, Tuning, machine};
 
 use crate::link;
 
@@ -34,4 +34,39 @@ cases! {
         traffic.used(link(), Protocol::ANY_RENDEZVOUS);
     };
     connect_and_accept_join_jobs_that_have_never_met,
+}
+
+/// This is about Open MPI 4.1, which names a job after its launcher's process id, and its name server.
+#[test]
+fn a_client_may_have_the_name_of_an_earlier_one() {
+    const NAMESPACE: &[&str] = &[
+        "unshare",
+        "--map-root-user",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+    ];
+    if Series::on_path() != Series::V4_1 || !machine::can_run_under(&[NAMESPACE]) {
+        return;
+    }
+    let alone = |case| {
+        Job::new("groups", case)
+            .on_one_host()
+            .ranks(1)
+            .side_by_side()
+    };
+    let server = alone("serve_two_clients").option(&["--report-uri", "uri"]);
+    let server = server.start().awaiting("serving", 0);
+    let uri = format!("file:{}/uri", server.directory().display());
+    let client = alone("visit_server")
+        .option(&["--ompi-server", &uri])
+        .inside(NAMESPACE);
+    let names = [(); 2].map(|()| {
+        let outcome = client.run();
+        outcome.quiet_traffic();
+        outcome.stdout
+    });
+    assert_eq!(names[0], names[1]);
+    let traffic = server.finish().quiet_traffic();
+    traffic.used(link(), Protocol::ANY_RENDEZVOUS);
 }

@@ -154,7 +154,35 @@ static void connect_and_accept_join_jobs_that_have_never_met(void)
     MPI_Comm_disconnect(&client);
 }
 
-CASES(CASE(intercommunicator_addresses_the_remote_group), CASE(connect_and_accept_join_two_groups),
+/* The server sends first, so it cannot wait for a client to make itself known. */
+static void serve_two_clients(void)
+{
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Open_port(MPI_INFO_NULL, port);
+    MPI_Publish_name("server", MPI_INFO_NULL, port);
+    announce("serving", 0);
+    for (int client = 0; client < 2; client++) {
+        MPI_Comm inter;
+        MPI_Comm_accept(port, MPI_INFO_NULL, 0, WORLD, &inter);
+        send_payload(LONG, 1, 0, 0, inter);
+        recv_payload(LONG, 2, 0, 0, inter);
+        MPI_Comm_disconnect(&inter);
+    }
+}
+
+static void visit_server(void)
+{
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Comm inter;
+    puts(getenv("PMIX_NAMESPACE"));
+    MPI_Lookup_name("server", MPI_INFO_NULL, port);
+    MPI_Comm_connect(port, MPI_INFO_NULL, 0, WORLD, &inter);
+    recv_payload(LONG, 1, 0, 0, inter);
+    send_payload(LONG, 2, 0, 0, inter);
+    MPI_Comm_disconnect(&inter);
+}
+
+CASES(CASE(serve_two_clients), CASE(visit_server), CASE(intercommunicator_addresses_the_remote_group), CASE(connect_and_accept_join_two_groups),
       CASE(spawned_jobs_talk_to_their_parents_and_leave), CASE(child),
       CASE(connect_and_accept_join_jobs_that_have_never_met), CASE(accepting_child),
       CASE(connecting_child))

@@ -11,15 +11,8 @@
 #define RUCX_ERR_INTERRUPTED MPI_ERR_PENDING
 
 static inline void rucx_series_enable(void) {}
-
-/* MPI_Init has brought every address to this host, so there is no wait to limit. */
-static inline int rucx_series_fetch(opal_process_name_t peer, const char *key, int seconds, void **bytes,
-                                    size_t *len)
-{
-    (void)seconds;
-    int code;
-    OPAL_MODEX_RECV_STRING(code, key, &peer, (uint8_t **)bytes, len);
-    return code;
-}
+/* Keeps an address, beside the launcher's exchange, wherever else this series needs it. */
+void rucx_series_publish(const char *key, const void *address, size_t len);
+int rucx_series_fetch(opal_process_name_t peer, const char *key, int seconds, void **bytes, size_t *len);
 
 #endif

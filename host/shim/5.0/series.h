@@ -12,6 +12,10 @@
 /* Called once rucx is the chosen PML, and has wrapped the waits. */
 void rucx_series_enable(void);
 void rucx_cure_partitions(void);
+static inline void rucx_series_publish(const char *key, const void *address, size_t len)
+{
+    (void)key, (void)address, (void)len;
+}
 int rucx_series_fetch(opal_process_name_t peer, const char *key, int seconds, void **bytes, size_t *len);
 
 #endif

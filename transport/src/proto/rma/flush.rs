@@ -67,11 +67,6 @@ impl<L: Link> Engine<L> {
         self.state.flushes.reported
     }
 
-    pub fn flush_accesses(&mut self, token: Option<Token>) -> Started {
-        let observer = Arc::new(Observer::new(self.state.flushes.reported));
-        self.flush_for(&observer, token)
-    }
-
     /// Ends when every access that was started before it is complete at both ends, or has failed. It
     /// fails if one did, unless that had a request to say so or `observer` has heard of it.
     pub fn flush_for(&mut self, observer: &Arc<Observer>, token: Option<Token>) -> Started {
