@@ -1,6 +1,6 @@
 //! Intercommunicators, spawn and connect/accept.
 
-use rucx_tests::{Job, Protocol, Series, Tuning, machine};
+use rucx_tests::{Job, NameServer, Protocol, Series, Tuning, machine};
 
 use crate::link;
 
@@ -49,18 +49,17 @@ fn a_client_may_have_the_name_of_an_earlier_one() {
     if Series::on_path() != Series::V4_1 || !machine::can_run_under(&[NAMESPACE]) {
         return;
     }
+    let name_server = NameServer::start();
     let alone = |case| {
-        Job::new("groups", case)
-            .on_one_host()
-            .ranks(1)
-            .side_by_side()
+        name_server.serve(
+            Job::new("groups", case)
+                .on_one_host()
+                .ranks(1)
+                .side_by_side(),
+        )
     };
-    let server = alone("serve_two_clients").option(&["--report-uri", "uri"]);
-    let server = server.start().awaiting("serving", 0);
-    let uri = format!("file:{}/uri", server.directory().display());
-    let client = alone("visit_server")
-        .option(&["--ompi-server", &uri])
-        .inside(NAMESPACE);
+    let server = alone("serve_two_clients").start().awaiting("serving", 0);
+    let client = alone("visit_server").inside(NAMESPACE);
     let names = [(); 2].map(|()| {
         let outcome = client.run();
         outcome.quiet_traffic();

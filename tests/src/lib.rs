@@ -26,6 +26,7 @@ mod job;
 pub mod leftovers;
 pub mod machine;
 mod memcheck;
+mod name_server;
 mod open_mpi;
 mod outcome;
 pub mod programs;
@@ -41,6 +42,7 @@ mod tuning;
 mod turn;
 
 pub use job::{Job, Launcher, RunningJob, SAVINGS, substitute_pml};
+pub use name_server::NameServer;
 pub use open_mpi::Series;
 pub use outcome::Outcome;
 pub use programs::Linking;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::frame::Frame;
 use super::operation::{Operation, Stage};
-use super::peer::Path;
+use super::peer::{Path, Peer};
 use super::receive::Receiver;
 use super::{Engine, State};
 use crate::address::Endpoint;
@@ -14,6 +14,11 @@ use crate::link::Link;
 use crate::request::{Started, Status, Token};
 
 const WATCH_AFTER: Duration = Duration::from_millis(250);
+
+/// Whether a message from `from`, or from anyone, may need a new connection.
+pub(super) fn may_be_new(peers: &[Peer], from: Option<Endpoint>) -> bool {
+    from.is_none_or(|from| (peers[from.index()].orders.iter()).all(|order| order.next == 0))
+}
 
 impl State {
     pub(super) fn fail_where(&mut self, error: &Error, affected: impl Fn(&Operation) -> bool) {
@@ -32,12 +37,15 @@ impl State {
     }
 
     /// Fails the posted receives for whose named peer, if any, `affected` holds.
-    fn fail_posted(&mut self, error: &Error, affected: impl Fn(Option<Endpoint>) -> bool) {
+    fn fail_posted(&mut self, error: &Error, affected: impl Fn(&[Peer], Option<Endpoint>) -> bool) {
         let named = |receiver: &Receiver| match *receiver {
             Receiver::Block { from, .. } => from,
             Receiver::Operation(receive) => self.operations.table[receive].peer,
         };
-        for receiver in self.posted.take_all(|receiver| affected(named(receiver))) {
+        for receiver in self
+            .posted
+            .take_all(|receiver| affected(&self.peers, named(receiver)))
+        {
             let receive = self.operation_of(receiver);
             self.operations.end(receive, Status::failed(error));
         }
@@ -95,7 +103,7 @@ impl State {
         // With no credit left, none of its frames takes the short path.
         self.budget.close(&mut peer.account);
         self.close_path(from, error.clone());
-        self.fail_posted(&error, |named| named == Some(from));
+        self.fail_posted(&error, |_, named| named == Some(from));
         self.fail_where(&error, |operation| {
             operation.peer == Some(from) && matches!(operation.stage, Stage::Filling)
         });
@@ -103,10 +111,10 @@ impl State {
         self.lost.push(from);
     }
 
-    /// While a link cannot take new peers, any waiting receive may be waiting in vain.
+    /// While a link cannot take new peers, a receive may be waiting in vain, unless its peer has been heard.
     pub(super) fn set_fault(&mut self, fault: Option<Error>) {
         if let Some(error) = &fault {
-            self.fail_posted(error, |_| true);
+            self.fail_posted(error, may_be_new);
         }
         self.fault = fault;
     }

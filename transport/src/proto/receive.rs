@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::frame::Frame;
+use super::loss::may_be_new;
 use super::operation::{Operation, Stage, outcome};
 use super::peer::Target;
 use super::pull::Offer;
@@ -327,7 +328,8 @@ impl<L: Link> Engine<L> {
         if let Some(from) = from {
             self.lanes.link.expect(from);
         }
-        match self.state.obstacle(from).or(self.state.fault.as_ref()) {
+        let fault = (self.state.fault.as_ref()).filter(|_| may_be_new(&self.state.peers, from));
+        match self.state.obstacle(from).or(fault) {
             Some(error) => Err(error.clone()),
             None => Ok(()),
         }
