@@ -86,6 +86,12 @@ fn calls_that_cross_need_no_more_descriptors_than_their_lanes() {
 }
 
 #[test]
+fn a_visitor_fails_no_receive_of_a_rank_without_descriptors() {
+    let job = placed(case("visitor_meets_no_descriptors"), Topology::Tcp);
+    all_pass_over_tcp([job.each_rank_inside(&["prlimit", "--nofile=256"])]);
+}
+
+#[test]
 fn descriptors_that_are_short_are_waited_for() {
     let job = |(rank, left)| {
         placed(case("descriptors_come_back"), Topology::Tcp)

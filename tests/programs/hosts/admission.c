@@ -161,6 +161,26 @@ static void all_call_with_few_sockets(void)
     exchange_every_size(WORLD);
 }
 
+/* A visitor that stayed in the backlog would in time fail the receive, as a peer there must. */
+static void visitor_meets_no_descriptors(void)
+{
+    Socket listener;
+    if (rank == 0) {
+        listener = own_listener();
+        MPI_Send(&listener, sizeof listener, MPI_BYTE, 1, 0, WORLD);
+        leave_descriptors(1);
+        hoard[hoarded++] = open("exhausted.0", O_CREAT | O_WRONLY, 0600);
+        receive_from_anyone(1);
+        give_back(hoarded);
+    } else {
+        MPI_Recv(&listener, sizeof listener, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        await("exhausted", 0);
+        for (int i = 0; i < 3; i++)
+            CHECK(recv(babble(&listener, 1000, 2), &(char){0}, 1, 0) <= 0);
+        send_payload(TINY, 0, 0, 0, WORLD);
+    }
+}
+
 static void *give_back_later(void *unused)
 {
     sleep(HARDSHIP);
@@ -210,4 +230,4 @@ static void ports_are_short(void)
 
 CASES(CASE(backlog_is_full), CASE(host_with_a_full_backlog_falls_silent), CASE(slow_caller_in_a_crowd),
       CASE(all_call_with_few_descriptors), CASE(all_call_with_few_sockets), CASE(descriptors_come_back),
-      CASE(ports_are_short), CASE(last_sends_to_first))
+      CASE(ports_are_short), CASE(visitor_meets_no_descriptors), CASE(last_sends_to_first))

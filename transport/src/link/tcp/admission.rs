@@ -39,6 +39,17 @@ impl Stranger {
 impl Tcp {
     /// The error is a shortage, which leaves the next connection in the backlog.
     pub(super) fn accept(&mut self, listener: u8, inbox: &mut impl Inbox) -> Result<(), Errno> {
+        let mut outcome = self.accept_some(listener, inbox);
+        if outcome.is_err_and(lacks_descriptors) {
+            self.note_exhaustion();
+            self.listeners.release_spare();
+            outcome = self.accept_some(listener, inbox);
+            self.listeners.restore_spare();
+        }
+        outcome
+    }
+
+    fn accept_some(&mut self, listener: u8, inbox: &mut impl Inbox) -> Result<(), Errno> {
         for _ in 0..ACCEPT_BURST {
             match self.listeners.accept(listener) {
                 Ok((socket, dialled)) => {
@@ -52,12 +63,7 @@ impl Tcp {
                     self.hear(stranger, inbox);
                 }
                 Err(Errno::AGAIN) => break,
-                Err(cause) if is_shortage(cause) => {
-                    if lacks_descriptors(cause) {
-                        self.note_exhaustion();
-                    }
-                    return Err(cause);
-                }
+                Err(cause) if is_shortage(cause) => return Err(cause),
                 // The rest concern that one connection.
                 Err(_) => {}
             }

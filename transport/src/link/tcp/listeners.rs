@@ -38,6 +38,9 @@ pub(super) struct Listeners {
     sockets: Vec<Listener>,
     /// Each with its device's name. Loopback comes first, if at all.
     published: Vec<(Interface, String)>,
+    /// Gives its descriptor to a connection when there is no other. Otherwise a stranger's, or one that
+    /// its caller has given up, would stay in the backlog and pass for a peer that cannot be served.
+    spare: Option<Socket>,
 }
 
 fn failed(cause: Errno) -> Error {
@@ -152,7 +155,16 @@ impl Listeners {
                 (poller.watch(&listener.socket, Source::Listener(index))).map_err(failed)?;
             }
         }
+        self.restore_spare();
         Ok(())
+    }
+
+    pub fn restore_spare(&mut self) {
+        self.spare = self.spare.take().or_else(|| socket::placeholder().ok());
+    }
+
+    pub fn release_spare(&mut self) {
+        self.spare = None;
     }
 
     pub fn has_closed_ports(&self) -> bool {

@@ -126,6 +126,11 @@ pub(super) fn divert_probes(listener: &Socket, is_ipv4: bool) -> Result<()> {
     unsafe { set_option(listener, libc::SOL_SOCKET, name, &program) }
 }
 
+/// A descriptor that is only there to be given up.
+pub(super) fn placeholder() -> Result<Socket> {
+    Socket::open(|| net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None))
+}
+
 pub(super) fn accept(listener: &Socket) -> Result<Socket> {
     Socket::open(|| net::accept_with(listener, FLAGS))
 }

@@ -215,6 +215,7 @@ impl Tcp {
         if now >= self.next_tick {
             self.next_tick = now + TICK;
             self.expire_strangers();
+            self.listeners.restore_spare();
             for index in 0..self.known.len() {
                 self.tick_peer(self.known[index], |tcp, id, cause| {
                     tcp.fail(id, cause, inbox)
