@@ -53,7 +53,7 @@ impl Unflushed {
     /// For an access that the engine has. A quiet whose beginning this does not see will find it there.
     #[inline(always)]
     fn note(&self, pe: &Pe) {
-        let kinds = Self::ANY | u64::from(pe.neighbor.is_some()) * Self::TO_NEIGHBOR;
+        let kinds = Self::ANY | (u64::from(pe.neighbor.is_some()) * Self::TO_NEIGHBOR);
         if self.0.load(Relaxed) & kinds != kinds {
             self.0.fetch_or(kinds, Relaxed);
         }
@@ -63,7 +63,7 @@ impl Unflushed {
         let number = |state: u64| state / Self::QUIET;
         let begin = |state: u64| {
             let earlier = (state | state << Self::EARLIER_SHIFT) & Self::EARLIER;
-            Some((number(state) + 1) * Self::QUIET | earlier)
+            Some((number(state) + 1) * Self::QUIET + earlier)
         };
         let (Ok(before) | Err(before)) = self.0.fetch_update(SeqCst, Relaxed, begin);
         flush();
@@ -150,7 +150,7 @@ impl Job {
 
     fn announce_store(&self, address: *mut u8, len: usize, pe: i32) {
         let mapped = self.mappings[pe as usize];
-        if mapped.watchpoint.is_armed() {
+        if mapped.has_sleeper() {
             self.wake_watcher(mapped, address.addr(), len);
         }
     }

@@ -1,12 +1,11 @@
 //! The shortest way from a symmetric address and a PE to mapped memory.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
 use rucx::raw::Window;
 
-use crate::memory::control::{GRANULE, granules};
-use crate::sleep::Watchpoint;
+use crate::memory::control::{Control, GRANULE, granules};
 
 /// A range of symmetric addresses, and where one PE's copy of it is mapped. It only ever grows.
 pub struct View {
@@ -53,10 +52,10 @@ impl View {
 pub struct Mapped {
     pub heap: View,
     pub data: View,
-    /// For each granule that `data` can come to cover, whether it may be used.
-    pub is_direct: Box<[AtomicBool]>,
+    /// For each granule that `data` can come to cover, the epoch in which it was found shared.
+    pub stamps: Box<[AtomicU8]>,
     /// It lasts as long as the job.
-    pub watchpoint: &'static Watchpoint,
+    pub control: &'static Control,
     /// The name of the PE's [`WakeSocket`](rucx::raw::WakeSocket).
     pub socket: u64,
 }
@@ -66,20 +65,30 @@ impl Mapped {
     pub fn new(
         starts: [usize; 2],
         granules: usize,
-        watchpoint: &'static Watchpoint,
+        control: &'static Control,
         socket: u64,
     ) -> Self {
         let [heap, data] = starts.map(View::empty);
         // Zeros from the allocator take no memory until they are written.
-        let flags = Box::into_raw(vec![false; granules].into_boxed_slice());
+        let stamps = Box::into_raw(vec![0u8; granules].into_boxed_slice());
         Self {
             heap,
             data,
             // SAFETY: the two types have the same layout.
-            is_direct: unsafe { Box::from_raw(flags as *mut [AtomicBool]) },
-            watchpoint,
+            stamps: unsafe { Box::from_raw(stamps as *mut [AtomicU8]) },
+            control,
             socket,
         }
+    }
+
+    #[inline(always)]
+    pub fn has_sleeper(&self) -> bool {
+        self.control.watchpoint.0.is_armed()
+    }
+
+    #[inline(always)]
+    fn is_current(&self, stamp: &AtomicU8) -> bool {
+        stamp.load(Acquire) == self.control.epoch.0.current()
     }
 
     /// `len` is 4 or 8. It finds nothing that is not aligned.
@@ -89,9 +98,9 @@ impl Mapped {
             Some((offset, _)) => self.heap.at(offset),
             None => {
                 let (offset, _) = self.data.offset_of(address)?;
-                // SAFETY: there is a flag for each granule of the view.
-                let is_direct = unsafe { self.is_direct.get_unchecked(offset / GRANULE) };
-                is_direct.load(Acquire).then(|| self.data.at(offset))?
+                // SAFETY: there is a stamp for each granule of the view.
+                let stamp = unsafe { self.stamps.get_unchecked(offset / GRANULE) };
+                self.is_current(stamp).then(|| self.data.at(offset))?
             }
         };
         // SAFETY: the word lies within the view, and within one granule.
@@ -103,10 +112,12 @@ impl Mapped {
         let found = match self.heap.offset_of(address) {
             Some((offset, room)) => (len <= room).then(|| self.heap.at(offset))?,
             None => {
-                let (offset, _) =
-                    (self.data.offset_of(address)).filter(|&(_, room)| len <= room)?;
-                let flags = self.is_direct.get(granules(&(offset..offset + len)))?;
-                (flags.iter().all(|flag| flag.load(Acquire))).then(|| self.data.at(offset))?
+                let (offset, _) = self
+                    .data
+                    .offset_of(address)
+                    .filter(|&(_, room)| len <= room)?;
+                let stamps = self.stamps.get(granules(&(offset..offset + len)))?;
+                (stamps.iter().all(|stamp| self.is_current(stamp))).then(|| self.data.at(offset))?
             }
         };
         // SAFETY: the bytes lie within the view.

@@ -228,8 +228,12 @@ fn first_mappings(
                 Some(neighbor) => neighbor.header.sharing().len(),
                 None => usize::from(index == me) * data.len().div_ceil(GRANULE),
             };
-            let watchpoint = &control.unwrap_or(own).watchpoint.0;
-            Mapped::new([heap.start, data.start], granules, watchpoint, pe.socket)
+            Mapped::new(
+                [heap.start, data.start],
+                granules,
+                control.unwrap_or(own),
+                pe.socket,
+            )
         });
     let mapped: Vec<_> = mapped.collect();
     for (view, range) in [(&mapped[me].heap, heap), (&mapped[me].data, data)] {
@@ -241,7 +245,8 @@ fn first_mappings(
             )
         };
     }
-    (mapped[me].is_direct.iter()).for_each(|flag| flag.store(true, Ordering::Relaxed));
+    let epoch = own.epoch.0.current();
+    (mapped[me].stamps.iter()).for_each(|stamp| stamp.store(epoch, Ordering::Relaxed));
     mapped
 }
 

@@ -56,7 +56,7 @@ impl Setup {
         (has_neighbors || may_be_pinned).then_some(())?;
         match Backing::create(heap_len, offers_static && is_fork_safe) {
             Ok(backing) => {
-                memory::advice::intercept();
+                memory::interposed::install();
                 Some(backing)
             }
             Err(cause) => {

@@ -134,8 +134,8 @@ pub struct Neighbor {
     statics: Option<Prefix>,
     /// To granules that the neighbor has refused to share.
     refused_accesses: AtomicU64,
-    /// Whether each variable that `shmem_ptr` was asked for is shared, by its position.
-    variables: Mutex<HashMap<usize, bool>>,
+    /// For the position of each variable that `shmem_ptr` was asked for: an epoch, and whether it was shared.
+    variables: Mutex<HashMap<usize, (u8, bool)>>,
     /// Whether `shmem_ptr` has waited for it in vain.
     was_absent: AtomicBool,
 }
@@ -244,10 +244,12 @@ impl Job {
         need: Need,
     ) -> Option<*mut u8> {
         let (prefix, mapped) = (neighbor.statics.as_ref()?, self.mappings[pe]);
-        let flags = &mapped.is_direct[granules(&positions)];
-        let is_new = !flags.iter().all(|flag| flag.load(Acquire));
+        let (stamps, epoch) = (
+            &mapped.stamps[granules(&positions)],
+            mapped.control.epoch.0.stamp(),
+        );
         let sharing = neighbor.sharing(&positions);
-        if is_new && !sharing.iter().all(Sharing::is_shared) {
+        if !sharing.iter().all(Sharing::is_shared) {
             neighbor.note_access(sharing);
             return None;
         }
@@ -255,9 +257,12 @@ impl Job {
         let publish =
             |base, len: usize| unsafe { mapped.data.extend(base, len.min(self.segments[1].len())) };
         let base = prefix.cover(positions.end, need, publish)?;
-        if is_new {
+        if !stamps
+            .iter()
+            .all(|stamp| Some(stamp.load(Acquire)) == epoch)
+        {
             self.settle_frames();
-            flags.iter().for_each(|flag| flag.store(true, Release));
+            (stamps.iter()).for_each(|stamp| stamp.store(epoch.unwrap_or(0), Release));
         }
         Some(base.wrapping_add(positions.start))
     }
@@ -302,7 +307,10 @@ impl Job {
         let position = |address| self.positions[index] + address - segment.start;
         let variable = executable::variable_at(address, segment);
         let positions = position(variable.start)..position(variable.end);
+        let epoch = neighbor.header.control().epoch.0.stamp();
         let known = lock(&neighbor.variables).get(&positions.start).copied();
+        let known =
+            known.and_then(|(found_in, is_shared)| (Some(found_in) == epoch).then_some(is_shared));
         if known.is_none() {
             // Peers that run the same code may ask only after this PE has made its last call.
             self.sharer
@@ -312,7 +320,7 @@ impl Job {
                 && self
                     .reach_statics(pe, neighbor, positions.clone(), Need::Pointer)
                     .is_some();
-            lock(&neighbor.variables).insert(positions.start, is_shared);
+            lock(&neighbor.variables).insert(positions.start, (epoch.unwrap_or(0), is_shared));
             is_shared.then_some(())?;
         }
         let is_mapped = known != Some(false);

@@ -129,7 +129,9 @@ impl Job {
     /// For the writer of `len` bytes at `address` on a PE whose watchpoint is armed.
     #[cold]
     pub fn wake_watcher(&self, pe: &Mapped, address: usize, len: usize) {
-        if (self.place_of(address, len)).is_some_and(|written| pe.watchpoint.is_hit_by(written)) {
+        if (self.place_of(address, len))
+            .is_some_and(|written| pe.control.watchpoint.0.is_hit_by(written))
+        {
             self.wake_socket.wake(pe.socket);
         }
     }

@@ -63,13 +63,31 @@ static SLOTS: [Slot; 1 << SLOT_BITS] = [const {
     }
 }; 1 << SLOT_BITS];
 
+/// Taking a variable's address would give the direct path a stack frame.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn stack_address() -> usize {
+    let address;
+    // SAFETY: it only reads a register.
+    unsafe {
+        std::arch::asm!("mov {}, rsp", out(reg) address, options(pure, nomem, nostack, preserves_flags))
+    };
+    address
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn stack_address() -> usize {
+    let marker = std::mem::MaybeUninit::<u8>::uninit();
+    marker.as_ptr().addr()
+}
+
 /// The address of the stack tells threads apart, and costs less than a library's thread-local.
 #[inline(always)]
 fn slot() -> &'static Slot {
-    const ODD: u64 = 0x9E37_79B9_7F4A_7C15;
-    let marker = std::mem::MaybeUninit::<u8>::uninit();
-    let stack = marker.as_ptr().addr() as u64 >> 16;
-    &SLOTS[(stack.wrapping_mul(ODD) >> (u64::BITS - SLOT_BITS)) as usize]
+    const ODD: u32 = 0x9E37_79B9;
+    let stack = (stack_address() >> 16) as u32;
+    &SLOTS[(stack.wrapping_mul(ODD) >> (u32::BITS - SLOT_BITS)) as usize]
 }
 
 #[inline(always)]

@@ -24,6 +24,8 @@ cases! {
     guard_pages_stay_closed,
     pages_with_advice_stay_in_place,
     discarded_pages_are_reset,
+    peers_follow_a_page_that_is_replaced,
+    children_write_their_own_pages,
     pages_stay_until_a_busy_thread_ends,
     idle_threads_are_no_obstacle,
     handlers_lose_no_update,

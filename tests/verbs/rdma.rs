@@ -1,7 +1,7 @@
 //! The adapter moves long messages, puts and gets.
 
 use rucx_tests::Protocol::{Eager, Rdma, Rendezvous, Rma, SingleCopy};
-use rucx_tests::{Job, Link, Route};
+use rucx_tests::{Job, Link};
 
 use crate::wires::{
     across_one_lane, across_two_lanes, bytes_sent, receiver_not_ready_answers,

@@ -38,7 +38,7 @@ unsafe fn find_word(
 #[inline(always)]
 fn written(pe: Mappings, address: *mut u8, len: usize) -> c_int {
     tally::count_write(len);
-    match pe.watchpoint.is_armed() {
+    match pe.has_sleeper() {
         true => wake(pe, address, len),
         false => SUCCESS,
     }
@@ -76,15 +76,46 @@ pub unsafe extern "C" fn put<const BLOCKS: bool>(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        for width in [8, 4] {
-            if len == width
-                && let Some((mapped, word)) = find_word(context, address, width, pe)
-                && word.put(0, Block::new(from, width))
-            {
-                return written(mapped, address, width);
-            }
+        match len {
+            8 => put_word::<BLOCKS, 8>(context, address, from, pe),
+            _ => put_other::<BLOCKS>(context, address, len, from, pe),
         }
-        put_any::<BLOCKS>(context, address, len, from, pe)
+    }
+}
+
+/// In one function the compiler would merge the two widths, and choose between them by a table.
+#[inline(never)]
+unsafe extern "C" fn put_other<const BLOCKS: bool>(
+    context: Context,
+    address: *mut u8,
+    len: usize,
+    from: *mut u8,
+    pe: c_int,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        match len {
+            4 => put_word::<BLOCKS, 4>(context, address, from, pe),
+            _ => put_any::<BLOCKS>(context, address, len, from, pe),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn put_word<const BLOCKS: bool, const WIDTH: usize>(
+    context: Context,
+    address: *mut u8,
+    from: *mut u8,
+    pe: c_int,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        if let Some((mapped, word)) = find_word(context, address, WIDTH, pe)
+            && word.put(0, Block::new(from, WIDTH))
+        {
+            return written(mapped, address, WIDTH);
+        }
+        put_any::<BLOCKS>(context, address, WIDTH, from, pe)
     }
 }
 
@@ -129,15 +160,45 @@ pub unsafe extern "C" fn get<const BLOCKS: bool>(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        for width in [8, 4] {
-            if len == width
-                && let Some((_, word)) = find_word(context, address, width, pe)
-                && word.get(0, Block::new(into, width))
-            {
-                return blocking::count_read(width);
-            }
+        match len {
+            8 => get_word::<BLOCKS, 8>(context, address, into, pe),
+            _ => get_other::<BLOCKS>(context, address, len, into, pe),
         }
-        get_any::<BLOCKS>(context, address, len, into, pe)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn get_other<const BLOCKS: bool>(
+    context: Context,
+    address: *mut u8,
+    len: usize,
+    into: *mut u8,
+    pe: c_int,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        match len {
+            4 => get_word::<BLOCKS, 4>(context, address, into, pe),
+            _ => get_any::<BLOCKS>(context, address, len, into, pe),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn get_word<const BLOCKS: bool, const WIDTH: usize>(
+    context: Context,
+    address: *mut u8,
+    into: *mut u8,
+    pe: c_int,
+) -> c_int {
+    // SAFETY: the host's contract.
+    unsafe {
+        if let Some((_, word)) = find_word(context, address, WIDTH, pe)
+            && word.get(0, Block::new(into, WIDTH))
+        {
+            return blocking::count_read(WIDTH);
+        }
+        get_any::<BLOCKS>(context, address, WIDTH, into, pe)
     }
 }
 
@@ -225,7 +286,7 @@ unsafe fn hand_back(
             _ => previous.cast::<u64>().write_unaligned(found),
         }
     }
-    match atomic.may_write() && pe.watchpoint.is_armed() {
+    match atomic.may_write() && pe.has_sleeper() {
         true => wake_and_count_read(pe, address, len),
         false => blocking::count_read(len),
     }

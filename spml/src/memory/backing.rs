@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::param::page_size;
 
-use super::control::{Control, GRANULE, Sharing};
+use super::control::{Control, GRANULE, Sharing, granules};
 use super::{executable, overlap, pointer, whole_pages};
 
 pub const FILE_NAME: &str = "rucx-symmetric";
@@ -141,6 +141,7 @@ impl Backing {
         let file = SharedFile::create(FILE_NAME, layout.statics().end)?;
         file.reserve(0..layout.heap().start)?;
         let header = Header::map(&file, layout)?;
+        header.control().epoch.0.advance();
         Ok(BACKING.get_or_init(|| Self {
             file,
             layout,
@@ -184,6 +185,12 @@ impl Backing {
         positioned(&self.segments).filter_map(move |(pages, position)| {
             let part = overlap(&pages, &addresses)?;
             Some((part.clone(), position + part.start - pages.start))
+        })
+    }
+
+    pub(super) fn sharing_of(&self, addresses: Range<usize>) -> impl Iterator<Item = &Sharing> {
+        self.static_parts(addresses).flat_map(|(part, position)| {
+            &self.header.sharing()[granules(&(position..position + part.len()))]
         })
     }
 

@@ -28,10 +28,37 @@ pub struct Control {
     /// One more than the round of that barrier in which the owner sleeps, or 0.
     pub sleeping_round: Padded<AtomicU32>,
     pub watchpoint: Padded<Watchpoint>,
+    pub epoch: Padded<Epoch>,
     /// Some granule may be wanted.
     pub has_requests: AtomicBool,
     /// Some PE has a pointer to the owner's memory.
     pub has_pointers: AtomicBool,
+}
+
+/// Changes whenever a granule stops being shared. Peers stamp the granules that they have found shared
+/// with it.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct Epoch(AtomicU8);
+
+impl Epoch {
+    #[inline(always)]
+    pub fn current(&self) -> u8 {
+        // Pairs with the Release in `advance`.
+        self.0.load(Acquire)
+    }
+
+    /// `None` once the epochs have run out, after which peers look at each granule that they access.
+    pub fn stamp(&self) -> Option<u8> {
+        Some(self.current()).filter(|&epoch| epoch != u8::MAX)
+    }
+
+    /// The first call ends the epoch 0, which stands for no stamp.
+    pub(super) fn advance(&self) {
+        let _ = self
+            .0
+            .fetch_update(Release, Relaxed, |epoch| epoch.checked_add(1));
+    }
 }
 
 const UNTOUCHED: u8 = 0;
@@ -41,7 +68,8 @@ const WANTED: u8 = 2;
 const SHARED: u8 = 3;
 const REFUSED: u8 = 4;
 
-/// Where a granule of the owner's static data lies. One that is shared stays so.
+/// Where a granule of the owner's static data lies. One that is shared stays so, unless the program
+/// maps something else there.
 #[repr(transparent)]
 pub struct Sharing(AtomicU8);
 
@@ -79,6 +107,12 @@ impl Sharing {
 
     pub(super) fn refuse_if_wanted(&self) {
         let _ = self.change(|state| (state == WANTED).then_some(REFUSED));
+    }
+
+    /// Returns whether it was shared.
+    pub(super) fn withdraw(&self) -> bool {
+        self.change(|state| (state == SHARED).then_some(UNTOUCHED))
+            .is_ok()
     }
 
     pub(super) fn set_shared(&self) {

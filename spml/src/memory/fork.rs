@@ -14,6 +14,7 @@ use rustix::fs::{self, SeekFrom};
 use rustix::io::{self, Errno};
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags};
 use rustix::net::{self, AddressFamily, SendFlags, SocketFlags, SocketType};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::backing::{Backing, FILE_NAME, READ_WRITE};
 use super::threads::BlockedSignals;
@@ -101,9 +102,13 @@ pub(super) fn start_child() {
     if let (Some(backing), Some(sockets)) = (Backing::get(), fork.sockets) {
         let sockets = sockets.map_err(|cause| Errno::from_io_error(&cause).unwrap_or(Errno::IO));
         let copied = sockets.and_then(|(parents, ours)| {
-            // That frees a descriptor for the list of mappings.
             drop(parents);
+            // The list of mappings needs a descriptor, and the program may have used all that it can.
+            let limits = getrlimit(Resource::Nofile);
+            let (current, maximum) = (limits.maximum, limits.maximum);
+            let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
             copy_all(backing)?;
+            let _ = setrlimit(Resource::Nofile, limits);
             let _ = net::send(ours, &[0], SendFlags::NOSIGNAL);
             Ok(())
         });

@@ -128,12 +128,6 @@ impl Backing {
         runs
     }
 
-    fn sharing_of(&self, addresses: Range<usize>) -> impl Iterator<Item = &Sharing> {
-        self.static_parts(addresses).flat_map(|(part, position)| {
-            &self.header.sharing()[granules(&(position..position + part.len()))]
-        })
-    }
-
     /// Leaves the pages as they were if it fails.
     ///
     /// # Safety

@@ -7,6 +7,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
@@ -192,6 +193,46 @@ static void discarded_pages_are_reset(void)
     check_discard(shmem_align(PAGE, PAGE), MADV_DONTNEED, 0);
 }
 
+static void peers_follow_a_page_that_is_replaced(void)
+{
+    PAGES(pages, 2);
+    share(pages[1]);
+    for (int round = 0; round < 2; round++) {
+        share(pages[0]);
+        check_reachable(pages[0], SHORT);
+        int flags = MAP_FIXED | MAP_ANONYMOUS | (round ? MAP_SHARED : MAP_PRIVATE);
+        CHECK(mmap(pages[0], PAGE, PROT_READ | PROT_WRITE, flags, -1, 0) == pages[0]);
+        pages[0][0] = rank + 1;
+        shmem_barrier_all();
+        CHECK_EQ(shmem_long_g(pages[0], next), next + 1);
+        check_reachable(pages[0], SHORT);
+        check_reachable(pages[1], SHORT);
+    }
+}
+
+/* Also one that runs no handlers, and one of a parent that has no descriptor left. */
+static void children_write_their_own_pages(void)
+{
+    PAGES(page, 1);
+    struct rlimit limits;
+    share(page[0]);
+    shmem_barrier_all();
+    getrlimit(RLIMIT_NOFILE, &limits);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limits.rlim_max});
+    for (int round = 0, status; round < 2; round++) {
+#if __GLIBC_PREREQ(2, 34)
+        pid_t child = round ? _Fork() : fork();
+#else
+        pid_t child = fork();
+#endif
+        if (child == 0)
+            _exit(page[0][0]++);
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
+        CHECK_EQ(page[0][0], 0);
+    }
+    setrlimit(RLIMIT_NOFILE, &limits);
+}
+
 /* A buffer that the kernel has pinned */
 
 PAGES(pinned, 1);
@@ -353,6 +394,7 @@ static void prepare_and_start(const char *name)
 SHMEM_CASES_AFTER(prepare_and_start(argv[1]), CASE(only_pages_in_use_are_shared),
                   CASE(order_and_atomics_hold_while_pages_move), CASE(scattered_pages_take_few_mappings),
                   CASE(guard_pages_stay_closed), CASE(pages_with_advice_stay_in_place),
-                  CASE(discarded_pages_are_reset), CASE(pinned_buffers_get_their_bytes),
+                  CASE(discarded_pages_are_reset), CASE(peers_follow_a_page_that_is_replaced),
+                  CASE(children_write_their_own_pages), CASE(pinned_buffers_get_their_bytes),
                   CASE(pages_stay_until_a_busy_thread_ends), CASE(idle_threads_are_no_obstacle),
                   CASE(waiters_are_not_cut_off), CASE(handlers_lose_no_update), CASE(any_page_can_be_used))

@@ -1,22 +1,66 @@
-//! `madvise` for the program. Discarding private memory resets it, but shared memory would keep its bytes.
+//! The program's calls that would mean something else on shared pages than on private ones.
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 
 use rucx_host::imports::{self, EVERY_FILE, Routine};
 
 use super::backing::{Backing, Mapping};
-use super::{executable, overlap, pointer, whole_pages};
+use super::{executable, fork, overlap, pointer, whole_pages};
 
 const MADV_DONTNEED_LOCKED: c_int = 24;
 
+type Fork = unsafe extern "C" fn() -> libc::pid_t;
+
+static FORK_WITHOUT_HANDLERS: OnceLock<Fork> = OnceLock::new();
+
 /// Has the program and the libraries that it has loaded call ours.
-pub fn intercept() {
-    // SAFETY: the signature is the same, and this library stays loaded.
-    unsafe { imports::rebind(EVERY_FILE, c"madvise", madvise as Routine) };
+pub fn install() {
+    // SAFETY: each has the signature of the routine that it stands for, and this library stays loaded.
+    unsafe {
+        imports::rebind(EVERY_FILE, c"madvise", madvise as Routine);
+        imports::rebind(EVERY_FILE, c"mmap", mmap as Routine);
+        imports::rebind(EVERY_FILE, c"mmap64", mmap as Routine);
+        // glibc has had it since 2.34.
+        let found = libc::dlsym(libc::RTLD_DEFAULT, c"_Fork".as_ptr());
+        if let Some(theirs) = std::mem::transmute::<*mut c_void, Option<Fork>>(found) {
+            FORK_WITHOUT_HANDLERS.get_or_init(|| theirs);
+            imports::rebind(EVERY_FILE, c"_Fork", fork_without_handlers as Routine);
+        }
+    }
 }
 
+unsafe extern "C" fn fork_without_handlers() -> libc::pid_t {
+    fork::prepare();
+    // SAFETY: the program's own call, passed on.
+    let child = unsafe { FORK_WITHOUT_HANDLERS.wait()() };
+    match child {
+        0 => fork::start_child(),
+        _ => fork::resume_parent(),
+    }
+    child
+}
+
+/// Peers must not go on with a page that the program has replaced.
+unsafe extern "C" fn mmap(
+    wish: *mut c_void,
+    len: usize,
+    protection: c_int,
+    flags: c_int,
+    file: c_int,
+    offset: libc::off_t,
+) -> *mut c_void {
+    // SAFETY: the program's own call, passed on.
+    let start = unsafe { libc::mmap(wish, len, protection, flags, file, offset) };
+    if let Some(backing) = Backing::get().filter(|_| start != libc::MAP_FAILED) {
+        backing.withdraw(whole_pages(&(start.addr()..start.addr() + len)));
+    }
+    start
+}
+
+/// Discarding private memory resets it, but shared memory would keep its bytes.
 unsafe extern "C" fn madvise(start: *mut c_void, len: usize, advice: c_int) -> c_int {
     let pages = whole_pages(&(start.addr()..start.addr().saturating_add(len).min(usize::MAX / 2)));
     let discards = matches!(
@@ -46,6 +90,19 @@ impl Backing {
     fn may_hold(&self, pages: &Range<usize>) -> bool {
         overlap(&self.heap(), pages).is_some()
             || self.has_static_pages.load(SeqCst) && self.static_parts(pages.clone()).count() > 0
+    }
+
+    fn withdraw(&self, pages: Range<usize>) {
+        let mut was_shared = false;
+        for one in self.sharing_of(pages.clone()) {
+            was_shared |= one.withdraw();
+        }
+        if was_shared {
+            self.header.control().epoch.0.advance();
+            for (part, position) in self.static_parts(pages) {
+                let _ = self.file.release(self.static_range(position, part.len()));
+            }
+        }
     }
 
     /// The program's own mapping of these bytes of the file may be read-only.
