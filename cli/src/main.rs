@@ -46,11 +46,11 @@ Examples:
   oshcc app.c $(rucx env --link)
 
 Without --preload, jobs that do not ask for rucx run as before. With it, every program of the shell
-loads the wrapper, and every OpenSHMEM job uses it. If rucx's path holds a space, the wrapper is found
+loads the library, and every OpenSHMEM job uses it. If rucx's path holds a space, the library is found
 through LD_LIBRARY_PATH, so other hosts need `-x LD_LIBRARY_PATH` too.")]
     Env {
-        /// Also preload the wrapper that corrects faults of Open MPI's OpenSHMEM, and of Open MPI 5's
-        /// communicators from groups
+        /// Also preload the library that defines shmem_signal_wait_until and shmem_team_ptr, for programs
+        /// that declare them weak
         #[arg(long)]
         preload: bool,
 
@@ -73,7 +73,7 @@ that have no equivalent are named. RUCX_* variables, and the UCX variables that 
 to every rank.
 
 A program that is linked with liboshmem is started by oshrun. Its ranks also get the SHMEM_* and SMA_*
-variables, and preload a wrapper that corrects faults of Open MPI's. On Open MPI 5 every rank preloads it."
+variables, and preload a library that defines two routines which Open MPI lacks."
     )]
     Run {
         /// The job uses OpenSHMEM, though no program on the line shows it (a script, or a plug-in)
@@ -119,8 +119,9 @@ Examples:
   rucx perf
   RUCX_TLS=tcp rucx perf tag stream --sizes 8,64k --plot tcp.svg
 
-  rucx perf --listen 0.0.0.0:7000          # on h1; whoever reaches the port first is served
-  rucx perf --connect h1:7000 --csv        # on h2
+  (umask 077; head -c 32 /dev/urandom | base64 >~/.rucx-secret)     # once, and copy it to h2
+  RUCX_SECRET_FILE=~/.rucx-secret rucx perf --listen 0.0.0.0:7000   # on h1
+  RUCX_SECRET_FILE=~/.rucx-secret rucx perf --connect h1:7000 --csv # on h2
 
 Latency is half a round trip for tag and stream, and the time until one access is complete for the
 others. Rate and bandwidth are measured with up to 64 operations under way.")]

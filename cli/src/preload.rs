@@ -1,4 +1,4 @@
-//! What makes the loader preload the wrapper of Open MPI's OpenSHMEM routines.
+//! What makes the loader preload the library with the OpenSHMEM routines that Open MPI lacks.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -30,7 +30,7 @@ impl Addition {
     }
 }
 
-/// The additions that preload the wrapper from the directory of the components.
+/// The additions that preload that library from the directory of the components.
 pub fn additions(directory: &Path) -> Result<Vec<Addition>, Error> {
     let library = directory.join(LIBRARY);
     if !library.exists() {

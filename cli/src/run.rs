@@ -42,11 +42,10 @@ pub fn exec_launcher(args: &[OsString], shmem: bool) -> Result<Infallible, Error
     }
     command.envs(search_path::for_pmix(host.series));
     translate::for_rucx(&host, &mut line, &mut command, shmem);
-    let mut additions = Vec::new();
-    // On 5.0 the wrapper also keeps communicators from groups from hanging.
-    if shmem || host.series == Series::V5_0 {
-        additions = preload::additions(&ours)?;
-    }
+    let additions = match shmem {
+        true => preload::additions(&ours)?,
+        false => Vec::new(),
+    };
     forward::to_ranks(&host, &mut line, &mut command, &settings(shmem), &additions)?;
     let error = command.args(line.into_args()).exec();
     Err(open_mpi::launch_error(&host.launcher, error))

@@ -82,6 +82,16 @@ fn a_listener_serves_one_client_and_ends() {
 }
 
 #[test]
+fn a_listener_beyond_loopback_needs_a_secret() {
+    let output = perf(&["--listen", "0.0.0.0:0"]).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(
+        text(&output.stderr).contains("RUCX_SECRET_FILE"),
+        "{output:?}"
+    );
+}
+
+#[test]
 fn the_table_and_the_plot_name_the_test_and_no_file_is_overwritten() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("the plot.svg");

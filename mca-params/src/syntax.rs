@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 /// A way to write a value. One object both reads and describes, so the two cannot disagree.
@@ -96,6 +97,21 @@ impl Syntax for Hexadecimal {
 
     fn valid(&self) -> String {
         "a number from 0x0 to 0xffff".into()
+    }
+}
+
+/// `none`, read as `None`, or a path.
+pub(crate) struct File;
+
+impl Syntax for File {
+    type Value = Option<PathBuf>;
+
+    fn parse(&self, text: &str) -> Option<Self::Value> {
+        Some((!text.eq_ignore_ascii_case("none")).then(|| text.into()))
+    }
+
+    fn valid(&self) -> String {
+        "none, or the path of a file".into()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The parameters.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::devices::{DeviceList, Devices};
@@ -8,7 +9,7 @@ use crate::links::{LinkList, LinkSet};
 use crate::param::parameters;
 use crate::ports::PortRange;
 use crate::size::{GIB, KIB, MIB, Size, Threshold};
-use crate::syntax::{Auto, Hexadecimal, Integer, Switch};
+use crate::syntax::{Auto, File, Hexadecimal, Integer, Switch};
 use crate::time::Timeout;
 use crate::ucx;
 
@@ -73,6 +74,10 @@ parameters! {
 
     /// The unread bytes that a worker holds of each stream. Only the Rust library has streams.
     stream_buffer: usize = "4MiB", Size(64 * KIB..=GIB);
+
+    /// The file with the secret that a listener and its callers share, as they must beyond loopback.
+    /// Only the Rust library and `rucx perf` have listeners.
+    secret_file: Option<PathBuf> = "none", File;
 
     /// Compiles derived datatypes into copy plans. Off sends every derived datatype through
     /// Open MPI's convertor.

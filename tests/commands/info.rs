@@ -29,6 +29,18 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
 }
 
 #[test]
+fn a_list_of_btl_tcp_is_shown_where_it_applies() {
+    let user = User::new().with(PARAMETER_FILE, "btl = ^tcp\nbtl_tcp_if_include = absent0\n");
+    let followed = facts(&user, &[]);
+    let list = named(&followed["parameters"], "btl_tcp_if_include");
+    assert_eq!([&list["value"], &list["source"]], ["absent0", "file"]);
+    let devices = named(&followed["links"], "tcp")["devices"].as_array();
+    assert!(devices.unwrap().iter().all(|device| device["name"] == "lo"));
+    let overridden = &facts(&user, &[("UCX_NET_DEVICES", "all")])["parameters"];
+    assert_eq!(overridden.as_array().unwrap().len(), PARAMS.len());
+}
+
+#[test]
 fn each_parameter_says_where_it_came_from() {
     let file =
         "# mine\r\npml_rucx_stats = 0\r\nspml_rucx_devices = lo,mlx5_0:1  \r\npml_rucx_tls =\n";

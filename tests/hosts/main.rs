@@ -13,6 +13,7 @@ macro_rules! needs_labs {
 
 mod addresses;
 mod admission;
+mod btl_lists;
 mod connections;
 mod exposure;
 mod failover;

@@ -41,6 +41,12 @@ fn without_a_link_a_named_rucx_refuses() {
     outcome.assert_says(&["cannot open any link"]);
 }
 
+#[test]
+fn message_logging_is_not_dropped_silently() {
+    let job = all_to_all().mca("vprotocol", "pessimist");
+    job.run().assert_says(&["vprotocol=pessimist needs ob1"]);
+}
+
 fn monitored() -> Job {
     let job = Job::new("monitoring", "").on_one_host().ranks(2);
     job.mca("pml_monitoring_enable_output", "3")

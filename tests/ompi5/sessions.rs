@@ -6,15 +6,13 @@ fn job(case: &str) -> Job {
     Job::new("ompi5/sessions", case).ranks(4)
 }
 
-/// The preloaded wrapper gives each communicator its id under `rucx run`, and the launcher otherwise.
-fn with_either_ids(job: Job) {
+fn under_both_launchers(job: Job) {
     job.passes();
     job.launcher(Launcher::Mpirun).mca("pml", "rucx").passes();
 }
 
-/// The launcher's ids can hang here, with any PML.
-fn with_the_wrappers_ids(job: Job) {
-    job.alone().passes();
+fn racing(job: Job) {
+    under_both_launchers(job.alone());
 }
 
 macro_rules! cases {
@@ -27,7 +25,7 @@ macro_rules! cases {
 }
 
 cases! {
-    with_either_ids;
+    under_both_launchers;
     communicators_of_one_group_stay_apart,
     groups_form_an_intercommunicator,
     a_process_starts_again_after_finalizing,
@@ -38,7 +36,7 @@ cases! {
 }
 
 cases! {
-    with_the_wrappers_ids;
+    racing;
     threads_make_communicators_of_one_group,
     a_later_session_brings_threads,
 }

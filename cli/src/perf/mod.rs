@@ -61,7 +61,8 @@ pub struct Options {
     #[arg(long, value_name = "HOST:PORT")]
     connect: Option<String>,
 
-    /// Serve the first host that connects, which chooses what is timed
+    /// Serve the first host that connects, which chooses what is timed; beyond loopback, both need
+    /// RUCX_SECRET_FILE
     #[arg(long, value_name = "HOST:PORT", exclusive = true)]
     listen: Option<String>,
 

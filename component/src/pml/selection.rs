@@ -56,9 +56,19 @@ fn missing_link(config: &Config) -> Option<String> {
     Some(reasons.join("; "))
 }
 
+/// Why rucx cannot be what pml/v wraps, if the job asks for one of its protocols.
+fn conflict_with_vprotocol() -> Option<String> {
+    // SAFETY: pml/v registers it as a string.
+    let protocol = unsafe { component::host_parameter("pml_v_vprotocol") };
+    let protocol = protocol.or_else(|| std::env::var("OMPI_MCA_vprotocol").ok())?;
+    (!protocol.is_empty() && !protocol.starts_with('^')).then(|| {
+        format!("vprotocol={protocol} needs ob1's requests, and cannot log rucx's messages")
+    })
+}
+
 /// This rank's engine, if it can serve.
 fn offer(config: &Config, threading: Threading) -> Option<Arc<Engine>> {
-    if let Some(reason) = missing_link(config) {
+    if let Some(reason) = conflict_with_vprotocol().or_else(|| missing_link(config)) {
         if config.verbose > 0 {
             process::warn(format_args!("leaving the job to another PML: {reason}"));
         }
@@ -75,6 +85,10 @@ fn offer(config: &Config, threading: Threading) -> Option<Arc<Engine>> {
 /// Only from the component's `init`.
 pub unsafe fn engine(threading: Threading) -> Option<Arc<Engine>> {
     let (config, is_named) = (engine::configure(), is_named());
+    // The protocol then fails to start, or declines by itself.
+    if is_named && process::rank_of(process::name()) == 0 {
+        conflict_with_vprotocol().iter().for_each(process::warn);
+    }
     let engine = match is_named {
         true => Engine::try_acquire(|| config.clone(), threading)
             .map_or_else(|error| process::refuse(error), Some),

@@ -217,7 +217,7 @@ impl Driver {
 
     pub fn cancel(&self, queue: Queue, token: Token) {
         self.core.act(|engine| match queue {
-            Queue::Receives(pattern) => engine.cancel_by_token(pattern, token),
+            Queue::Receives => engine.cancel_receive(token),
             Queue::Reads(from) => engine.cancel_read(from, token),
         });
         self.after_call();

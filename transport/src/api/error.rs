@@ -18,7 +18,7 @@ pub struct Error {
 pub enum ErrorKind {
     /// The peer cannot be reached, has ended, or has broken the protocol.
     PeerLost,
-    /// The peer will never take this: it has closed, or its region is gone.
+    /// The peer will never take this: it has closed, its region is gone, or it has another secret.
     Refused,
     /// The buffer holds only the start of a message, or a stream ends inside an element.
     Truncated,

@@ -1,132 +1,126 @@
-//! Meeting peers at a TCP port, over which the two swap their workers' addresses.
-//!
-//! Each side sends its address and closes its half. The caller goes first, so that a port scan learns
-//! nothing. Data then takes the best link, as with any other endpoint.
+//! Meeting peers at a TCP port, over which the two [swap](super::handshake) their workers' addresses.
+//! Data then takes the best link, as with any other endpoint.
 
 use std::collections::VecDeque;
-use std::io::{self, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::mem::MaybeUninit;
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use rustix::event::epoll;
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags, SocketFlags, sockopt};
 
-use super::{Endpoint, Error, ErrorKind, Worker};
-use crate::address::Address;
-use crate::error::{Error as Cause, describe};
+use super::handshake::{Handshake, Role};
+use super::{Endpoint, Error, ErrorKind, Worker, secret};
+use crate::error::describe;
+use crate::proof::{self, Secret};
+use crate::system::limits::is_shortage;
+use crate::system::{Socket, descriptors, ready_events};
 use crate::wait::{Backoff, Pause};
 
-/// Connections that may be open without having sent an address. The oldest makes way for another.
-const MAX_CALLERS: usize = 64;
+/// So many connections may stay open unproved for as long as they like. Further ones get `GRACE`.
+const PATIENT_CALLERS: usize = 64;
+const GRACE: Duration = Duration::from_secs(2);
+/// Beyond this, or a quarter of the descriptors, one makes way at once. A real caller then calls again.
+const MAX_CALLERS: usize = 1024;
+/// A flood must not keep a call from returning.
+const EVENTS_AT_ONCE: usize = 2 * MAX_CALLERS;
 
-fn failure(kind: ErrorKind, action: impl std::fmt::Display, cause: &io::Error) -> Error {
+pub(super) fn failure(kind: ErrorKind, action: impl fmt::Display, cause: &io::Error) -> Error {
     Error::new(kind, format!("cannot {action}: {}", describe(cause)))
 }
 
-/// Reads on to the end of the other side's address, or to a byte more than any address has.
-fn read_address(socket: &TcpStream, address: &mut Vec<u8>) -> io::Result<()> {
-    let room = Address::MAX_LEN + 1 - address.len();
-    socket.take(room as u64).read_to_end(address).map(drop)
-}
-
-/// An address fits any socket's buffer, so this never waits.
-fn write_address(mut socket: &TcpStream, worker: &Worker) -> io::Result<()> {
-    socket.write_all(worker.address())?;
-    socket.shutdown(Shutdown::Write)
-}
-
-#[derive(Debug)]
 struct Caller {
-    socket: TcpStream,
-    address: Vec<u8>,
+    socket: Socket,
+    since: Instant,
+    handshake: Handshake,
 }
 
-/// A port at which other workers [dial](Worker::dial) this one. Whoever reaches it can become a peer.
-#[derive(Debug)]
+/// A port at which other workers [dial](Worker::dial) this one. Whoever has its secret can become a peer,
+/// or on loopback without one, any process of this host.
 pub struct Listener {
     worker: Worker,
+    secret: Secret,
     socket: TcpListener,
     local_addr: SocketAddr,
-    /// An epoll instance that holds the socket and the callers.
+    /// An epoll instance that holds the socket and the callers, each by its number.
     events: OwnedFd,
+    /// The oldest first.
     callers: VecDeque<Caller>,
+    max_callers: usize,
 }
 
-fn watch(events: &OwnedFd, socket: impl AsFd) -> io::Result<()> {
-    let unused = epoll::EventData::new_u64(0);
-    Ok(epoll::add(events, socket, unused, epoll::EventFlags::IN)?)
+fn watch(events: &OwnedFd, socket: impl AsFd) -> Result<(), Errno> {
+    let number = epoll::EventData::new_u64(socket.as_fd().as_raw_fd() as u64);
+    epoll::add(events, socket, number, epoll::EventFlags::IN)
 }
 
 impl Worker {
     /// Listens at an address such as `"0.0.0.0:7000"`. With port 0 the system picks one.
+    ///
+    /// Beyond loopback, the parameter `secret_file` must name a file with a secret, which callers need too.
     pub fn listen(&self, at: impl ToSocketAddrs) -> Result<Listener, Error> {
+        self.listen_at_any(resolve(at)?, self.configured_secret()?.as_ref())
+    }
+
+    /// The same with the secret itself: at least 16 bytes that are hard to guess. It is never sent.
+    pub fn listen_with_secret(
+        &self,
+        at: impl ToSocketAddrs,
+        secret: &[u8],
+    ) -> Result<Listener, Error> {
+        self.listen_at_any(resolve(at)?, Some(&secret::from_bytes(secret)?))
+    }
+
+    pub(super) fn configured_secret(&self) -> Result<Option<Secret>, Error> {
+        let file = self.0.config.secret_file.as_deref();
+        file.map(secret::from_file).transpose()
+    }
+
+    fn listen_at_any(
+        &self,
+        candidates: Vec<SocketAddr>,
+        secret: Option<&Secret>,
+    ) -> Result<Listener, Error> {
         self.0.check_open()?;
-        let at = resolve(at)?;
+        let mut first = None;
+        for at in candidates {
+            match self.listen_at(at, secret) {
+                Ok(listener) => return Ok(listener),
+                Err(error) => first = first.or(Some(error)),
+            }
+        }
+        Err(first.expect("there was a candidate"))
+    }
+
+    fn listen_at(&self, at: SocketAddr, secret: Option<&Secret>) -> Result<Listener, Error> {
+        let secret = secret::needed_at(&at, secret)
+            .map_err(|cause| Error::invalid(format!("cannot listen at {at}: {cause}")))?;
         let open = || {
-            let socket = TcpListener::bind(&*at)?;
+            let socket = TcpListener::bind(at)?;
+            // The standard library's backlog is short.
+            net::listen(&socket, i32::MAX)?;
             let events = epoll::create(epoll::CreateFlags::CLOEXEC)?;
             socket.set_nonblocking(true)?;
             watch(&events, &socket)?;
             Ok(Listener {
                 worker: self.clone(),
+                secret,
                 local_addr: socket.local_addr()?,
                 socket,
                 events,
                 callers: VecDeque::new(),
+                max_callers: MAX_CALLERS.min(descriptors::ceiling() as usize / 4),
             })
         };
-        open().map_err(|cause| failure(ErrorKind::System, format!("listen at {}", at[0]), &cause))
-    }
-
-    /// Connects to the worker that listens at an address such as `"h1:7000"`. It waits up to
-    /// `peer_timeout`, unless that is 0, for that one to accept, and makes no progress meanwhile.
-    pub fn dial(&self, to: impl ToSocketAddrs) -> Result<Endpoint, Error> {
-        self.0.check_open()?;
-        let candidates = resolve(to)?;
-        let timeout = self.0.config.peer_timeout;
-        let deadline = (!timeout.is_zero()).then(|| Instant::now() + timeout);
-        let mut last = None;
-        for (tried, to) in candidates.iter().enumerate() {
-            // A silent address must leave time for the others.
-            let patience = deadline.map(|deadline| {
-                let left = deadline.saturating_duration_since(Instant::now());
-                (left / (candidates.len() - tried) as u32).max(Duration::from_millis(1))
-            });
-            match self.dial_one(to, patience) {
-                Ok(endpoint) => return Ok(endpoint),
-                Err(error) => last = Some(error),
-            }
-        }
-        Err(last.expect("there was a candidate"))
-    }
-
-    fn dial_one(&self, to: &SocketAddr, patience: Option<Duration>) -> Result<Endpoint, Error> {
-        let mut address = Vec::new();
-        let socket = match patience {
-            Some(patience) => TcpStream::connect_timeout(to, patience),
-            None => TcpStream::connect(to),
-        };
-        let swapped = socket.and_then(|socket| {
-            socket.set_read_timeout(patience)?;
-            write_address(&socket, self)?;
-            read_address(&socket, &mut address)
-        });
-        let lost = |cause: &io::Error| failure(ErrorKind::PeerLost, format!("dial {to}"), cause);
-        match swapped {
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Err(lost(
-                &io::Error::other("nobody accepted within peer_timeout"),
-            )),
-            Err(cause) => Err(lost(&cause)),
-            Ok(()) => self.connect(&address).map_err(|error| match error.kind() {
-                ErrorKind::InvalidInput => lost(&io::Error::other("no rucx worker answered")),
-                _ => error,
-            }),
-        }
+        open().map_err(|cause| failure(ErrorKind::System, format!("listen at {at}"), &cause))
     }
 }
 
 /// At least one.
-fn resolve(name: impl ToSocketAddrs) -> Result<Vec<SocketAddr>, Error> {
+pub(super) fn resolve(name: impl ToSocketAddrs) -> Result<Vec<SocketAddr>, Error> {
     let found = name.to_socket_addrs().map(Vec::from_iter);
     let found = found.and_then(|found| match found.is_empty() {
         true => Err(io::Error::other("it has no address")),
@@ -152,60 +146,93 @@ impl Listener {
         }
     }
 
-    /// The next peer that has dialled, if there is one. Callers that send anything but a worker's
-    /// address are dropped, and mute ones hold nobody up.
+    /// The next peer that has dialled, if there is one. A caller needs an answer on the way, so one call
+    /// is seldom enough. Those that do not prove the secret are dropped, and mute ones hold nobody up.
     pub fn try_accept(&mut self) -> Result<Option<Endpoint>, Error> {
         self.worker.0.check_open()?;
-        // A flood of connections must not keep the call from returning.
-        for _ in 0..MAX_CALLERS {
-            for _ in 0..self.callers.len() {
-                let caller = self.callers.pop_front().expect("they were counted");
-                if let Some(endpoint) = self.hear(caller) {
-                    return Ok(Some(endpoint));
-                }
-            }
-            match self.admit() {
-                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => break,
-                Err(cause) if cause.kind() != io::ErrorKind::ConnectionAborted => {
-                    return Err(failure(ErrorKind::System, "accept a peer", &cause));
-                }
-                _ => {}
+        let failed = |cause: Errno| failure(ErrorKind::System, "accept a peer", &cause.into());
+        for _ in 0..EVENTS_AT_ONCE {
+            // The poller reports its members in turn.
+            let mut space = [MaybeUninit::uninit()];
+            let [event] = ready_events(&self.events, &mut space).map_err(failed)? else {
+                self.evict_stale();
+                break;
+            };
+            let number = { event.data }.u64() as i32;
+            let is_it = |caller: &Caller| caller.socket.number() == number;
+            match self.callers.iter().position(is_it) {
+                Some(at) => match self.hear(at) {
+                    None => {}
+                    endpoint => return Ok(endpoint),
+                },
+                None => self.admit().map_err(failed)?,
             }
         }
         Ok(None)
     }
 
-    fn admit(&mut self) -> io::Result<()> {
-        let (socket, _) = self.socket.accept()?;
-        socket.set_nonblocking(true)?;
+    fn admit(&mut self) -> Result<(), Errno> {
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let socket = match Socket::open(|| net::accept_with(&self.socket, flags)) {
+            Ok(socket) => socket,
+            Err(Errno::AGAIN | Errno::INTR | Errno::CONNABORTED) => return Ok(()),
+            // The callers that are here will finish, or grow stale.
+            Err(cause) if is_shortage(&cause.into()) && !self.callers.is_empty() => {
+                if self.callers[0].since.elapsed() > GRACE {
+                    self.dismiss(0);
+                }
+                return Ok(());
+            }
+            Err(cause) => return Err(cause),
+        };
+        // The replies then fit, so that sending never waits.
+        sockopt::set_socket_send_buffer_size(&socket, 2 * self.worker.0.core.address().len())?;
         watch(&self.events, &socket)?;
-        if self.callers.len() == MAX_CALLERS {
-            self.callers.pop_front();
+        if self.callers.len() >= self.max_callers {
+            let is_mute = |caller: &Caller| !caller.handshake.has_heard_hello();
+            self.dismiss(self.callers.iter().position(is_mute).unwrap_or(0));
         }
-        let address = Vec::new();
-        self.callers.push_back(Caller { socket, address });
+        let nonce = proof::nonce().map_err(|_| Errno::IO)?;
+        self.callers.push_back(Caller {
+            socket,
+            since: Instant::now(),
+            handshake: Handshake::new(Role::Listener, self.secret.clone(), nonce),
+        });
         Ok(())
     }
 
-    /// A caller that has more to say goes to the back of the queue.
-    fn hear(&mut self, mut caller: Caller) -> Option<Endpoint> {
-        match read_address(&caller.socket, &mut caller.address) {
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
-                self.callers.push_back(caller);
-                return None;
-            }
-            outcome => outcome.ok()?,
+    fn evict_stale(&mut self) {
+        while self.callers.len() > PATIENT_CALLERS && self.callers[0].since.elapsed() > GRACE {
+            self.dismiss(0);
         }
-        match Address::decode(&caller.address) {
-            Ok(_) => write_address(&caller.socket, &self.worker).ok()?,
-            // The caller can then tell its user of the two versions.
-            Err(Cause::Version { .. }) => {
-                let _ = (&caller.socket).write_all(&self.worker.address()[..Address::PREAMBLE]);
-                return None;
-            }
-            Err(_) => return None,
+    }
+
+    /// Closing is not enough, since a child that is about to call `exec` may hold the socket open.
+    fn dismiss(&mut self, at: usize) {
+        if let Some(caller) = self.callers.remove(at) {
+            let _ = epoll::delete(&self.events, &caller.socket);
         }
-        self.worker.connect(&caller.address).ok()
+    }
+
+    fn hear(&mut self, at: usize) -> Option<Endpoint> {
+        let (caller, mut bytes, mut reply) = (&mut self.callers[at], [0; 4096], Vec::new());
+        let outcome = match net::recv(&caller.socket, &mut bytes, RecvFlags::empty()) {
+            Err(Errno::AGAIN | Errno::INTR) => return None,
+            Ok((0, _)) | Err(_) => None,
+            Ok((len, _)) => {
+                let own_address = self.worker.0.core.address();
+                (caller
+                    .handshake
+                    .hear(&bytes[..len], own_address, &mut reply))
+                .ok()
+            }
+        };
+        let is_sent = net::send(&caller.socket, &reply, SendFlags::NOSIGNAL) == Ok(reply.len());
+        let outcome = outcome.filter(|_| is_sent);
+        if outcome != Some(None) {
+            self.dismiss(at);
+        }
+        self.worker.connect(&outcome??).ok()
     }
 }
 
@@ -213,5 +240,14 @@ impl Listener {
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.events.as_fd()
+    }
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Listener");
+        fields
+            .field("local_addr", &self.local_addr)
+            .finish_non_exhaustive()
     }
 }

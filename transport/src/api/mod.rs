@@ -2,14 +2,17 @@
 
 mod buffer;
 mod callbacks;
+mod dial;
 mod driver;
 mod endpoint;
 mod error;
+mod handshake;
 mod link;
 mod listener;
 mod region;
 mod report;
 mod request;
+mod secret;
 mod stream;
 mod worker;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::driver::{Driver, TAGGED, UNNUMBERED};
 use super::report::{Held, Slot};
 use super::{Error, ErrorKind, PeerId, callbacks};
-use crate::message::{Message, Pattern};
+use crate::message::Message;
 use crate::{address, request as raw};
 
 /// What an operation that is done has moved.
@@ -84,7 +84,7 @@ fn error_of(status: raw::Status) -> Error {
 /// Where the engine keeps an operation that can be cancelled.
 #[derive(Clone, Copy)]
 pub(super) enum Queue {
-    Receives(Pattern),
+    Receives,
     Reads(address::Endpoint),
 }
 

@@ -90,8 +90,11 @@ impl Worker {
     }
 
     /// What a peer needs for [`connect`](Self::connect). It holds a secret key, so whoever can read
-    /// it can become a peer.
+    /// it can become a peer. The address may go anywhere, so from now on the worker listens beyond loopback.
     pub fn address(&self) -> &[u8] {
+        if let Err(error) = self.0.core.listen_everywhere() {
+            warn(&error.to_string());
+        }
         self.0.core.address()
     }
 
@@ -100,6 +103,7 @@ impl Worker {
     /// workers needs to connect.
     pub fn connect(&self, address: &[u8]) -> Result<Endpoint, Error> {
         self.0.check_open()?;
+        self.0.core.expect_calls_from(address).map_err(Error::of)?;
         let address = Address::decode(address).map_err(Error::of)?;
         let peer = self.0.core.act(|engine| {
             let peer = engine.add_endpoint(address);
@@ -163,7 +167,7 @@ impl Worker {
     ) -> Request<B> {
         match self.wanted(from, tag) {
             Ok(wanted) => {
-                let queue = Some(Queue::Receives(wanted.pattern));
+                let queue = Some(Queue::Receives);
                 (self.0).start_into(buffer, queue, |loan, token| self.post(wanted, loan, token))
             }
             Err(cause) => Request::ended(Status::failed(&cause), buffer),

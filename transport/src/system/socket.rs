@@ -28,15 +28,7 @@ pub(crate) struct Socket(OwnedFd);
 impl Socket {
     /// See [`descriptors::open`].
     pub fn open(make: impl FnMut() -> rustix::io::Result<OwnedFd>) -> rustix::io::Result<Self> {
-        descriptors::open(make).map(Self::own)
-    }
-
-    pub fn new(socket: OwnedFd) -> Self {
-        let mut socket = Some(socket);
-        Self::open(|| Ok(socket.take().expect("only a failure is repeated"))).expect("it is open")
-    }
-
-    fn own(socket: OwnedFd) -> Self {
+        let socket = descriptors::open(make)?;
         static HANDLER: Once = Once::new();
         // SAFETY: the handler is async-signal-safe.
         HANDLER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(close_in_child)) });
@@ -45,7 +37,7 @@ impl Socket {
             WORDS_IN_USE.fetch_max(number / 64 + 1, SeqCst);
             word.fetch_or(1 << (number % 64), SeqCst);
         }
-        Self(socket)
+        Ok(Self(socket))
     }
 
     pub fn number(&self) -> i32 {

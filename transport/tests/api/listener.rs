@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::unix::fs::OpenOptionsExt;
 use std::thread;
 
 use rucx::{ErrorKind, Link};
@@ -99,5 +100,114 @@ fn ports_that_do_not_serve_are_named() {
             client.dial("no port").unwrap_err().kind(),
             ErrorKind::InvalidInput
         );
+    });
+}
+
+const SECRET: &[u8] = b"no guess finds this one";
+
+#[test]
+fn beyond_loopback_neither_side_starts_without_a_secret() {
+    let worker = worker(Link::Shm, &[]);
+    // Both are refused before any socket is made.
+    let refusals = [
+        worker.listen("0.0.0.0:0").unwrap_err(),
+        worker.dial("0.0.0.0:0").unwrap_err(),
+    ];
+    for refusal in refusals {
+        assert_eq!(refusal.kind(), ErrorKind::InvalidInput);
+        assert!(
+            refusal.to_string().contains("RUCX_SECRET_FILE"),
+            "{refusal}"
+        );
+    }
+    let short = worker.listen_with_secret("127.0.0.1:0", b"password");
+    assert!(short.unwrap_err().to_string().contains("from 16 to"));
+}
+
+#[test]
+fn only_a_caller_with_the_secret_becomes_a_peer() {
+    bounded(|| {
+        let server = worker(Link::Shm, &[]);
+        let mut listener = server.listen_with_secret("127.0.0.1:0", SECRET).unwrap();
+        let port = listener.local_addr();
+        let file = format!("{}/secret-{}", env!("CARGO_TARGET_TMPDIR"), port.port());
+        let mut options = std::fs::File::options();
+        let opened = options.write(true).create(true).mode(0o600).open(&file);
+        // As an editor on Windows saves it.
+        let text = [b"\xef\xbb\xbf", SECRET, b" \r\n"].concat();
+        opened.unwrap().write_all(&text).unwrap();
+        let client = thread::spawn(move || {
+            let stranger = worker(Link::Shm, &[]);
+            for guess in [
+                stranger.dial(port),
+                stranger.dial_with_secret(port, &SECRET[1..]),
+            ] {
+                assert_eq!(guess.unwrap_err().kind(), ErrorKind::Refused);
+            }
+            let (mut bare, mut answer) = (TcpStream::connect(port).unwrap(), Vec::new());
+            bare.write_all(stranger.address()).unwrap();
+            let _ = bare.shutdown(Shutdown::Write);
+            let _ = bare.read_to_end(&mut answer);
+            let past_version_and_nonce = answer.iter().skip(6 + 16);
+            assert!(past_version_and_nonce.copied().all(|byte| byte == 0));
+
+            let server = worker(Link::Shm, &[("secret_file", &file)]).dial(port);
+            std::fs::remove_file(file).unwrap();
+            server.unwrap().send(0, b"hi").unwrap();
+        });
+        let (caller, mut text) = (listener.accept().unwrap(), [0; 2]);
+        server.receive(Some(&caller), None, &mut text).unwrap();
+        assert_eq!(&text, b"hi");
+        client.join().unwrap();
+    });
+}
+
+/// Carries one call's bytes both ways.
+fn relay(caller: TcpStream, listener: TcpStream) {
+    let pair = [caller, listener];
+    for from in 0..2 {
+        let [mut from, mut to] = [from, 1 - from].map(|at| pair[at].try_clone().unwrap());
+        thread::spawn(move || {
+            let _ = std::io::copy(&mut from, &mut to);
+            let _ = to.shutdown(Shutdown::Both);
+        });
+    }
+}
+
+/// The network holds back the first bytes of all until each has been accepted, and then loses one call.
+#[test]
+fn many_slow_callers_all_get_through() {
+    const CALLERS: usize = 100;
+    bounded(|| {
+        let (server, client) = (worker(Link::Shm, &[]), worker(Link::Shm, &[]));
+        let mut listener = server.listen("127.0.0.1:0").unwrap();
+        let network = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (near, far) = (network.local_addr().unwrap(), listener.local_addr());
+        let callers = Vec::from_iter((0..CALLERS).map(|_| {
+            let client = client.clone();
+            thread::spawn(move || client.dial(near).map(drop))
+        }));
+        let mut held = Vec::new();
+        for _ in 0..CALLERS {
+            held.push((
+                network.accept().unwrap().0,
+                TcpStream::connect(far).unwrap(),
+            ));
+            assert!(listener.try_accept().unwrap().is_none());
+        }
+        held.into_iter()
+            .skip(1)
+            .for_each(|(near, far)| relay(near, far));
+        thread::spawn(move || {
+            for near in network.incoming() {
+                relay(near.unwrap(), TcpStream::connect(far).unwrap());
+            }
+        });
+        for _ in 0..CALLERS {
+            listener.accept().unwrap();
+        }
+        for caller in callers {
+            caller.join().unwrap().unwrap();
+        }
     });
 }

@@ -19,13 +19,12 @@ use rustix::net::{Shutdown, shutdown};
 use rustix::process::{Resource, getrlimit};
 
 use super::segment::Segment;
-use super::socket;
 use super::wireup::Watched;
-use crate::address::Address;
+use super::{greeting, socket};
 use crate::system::{self, Socket, descriptors, ready_events, unix};
 
 const KEY_LEN: usize = 16;
-/// Connections that may be open without having presented the key, beyond one per local peer.
+/// Connections that may be open without having proved the key, beyond one per local peer.
 const SPARE_UNPROVED: usize = 128;
 /// When descriptors are short, a connection that has been mute for so long gives up its own.
 const MUTE_FOR_LONG: Duration = Duration::from_secs(1);
@@ -33,7 +32,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(10);
 /// A flood must not keep the engine from its other work.
 const ACCEPTS_AT_ONCE: usize = 256;
 
-/// A connection that has presented the key.
+/// A connection that has proved the key.
 pub(super) struct Arrival {
     pub socket: Socket,
     /// The writer's.
@@ -110,10 +109,6 @@ impl Acceptor {
 
     pub fn key_location(&self) -> u64 {
         self.shared.key.as_ptr().expose_provenance() as u64
-    }
-
-    pub fn listener(&self) -> &Socket {
-        &self.shared.listener
     }
 
     /// The arrivals, which the engine's poller holds, and what keeps others waiting in the kernel.
@@ -209,7 +204,7 @@ impl Shared {
 
     /// Reads a connection's greeting if it has come. Whoever lacks the key is dropped without a word.
     fn hear(&self, connections: &mut Connections, at: usize) -> Result<(), Errno> {
-        let mut text = vec![0; KEY_LEN + Address::MAX_LEN];
+        let mut text = vec![0; greeting::MAX_LEN];
         let mut receive = || unix::receive_file(&connections.unproved[at].1, &mut text);
         // A writer that has ended with our nudge unread leaves this error ahead of its greeting.
         let received = match receive() {
@@ -223,14 +218,14 @@ impl Shared {
         };
         let (_, socket) = connections.unproved.remove(at).expect("it was just read");
         let _ = epoll::delete(&self.poller, &socket);
-        if let (Some(address), Some(ring)) = (text[..len].strip_prefix(&self.key[..]), ring) {
+        if let (Some(address), Some(ring)) = (greeting::read(&self.key, &text[..len]), ring) {
             // A socket with room to write is always ready, which wakes the engine.
             let (what, flags) = (Watched::Acceptor.encode(), epoll::EventFlags::OUT);
             let ring = Segment::attach(&ring);
             let watched = epoll::add(&*self.outer_poller, &socket, what, flags);
             connections.arrivals.push(Arrival {
                 socket,
-                address: address.to_vec(),
+                address,
                 ring: watched.map_err(io::Error::from).and(ring),
             });
         }

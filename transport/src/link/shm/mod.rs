@@ -4,6 +4,7 @@ mod acceptor;
 mod bulk;
 mod cma;
 mod gate;
+mod greeting;
 mod inbound;
 mod offer;
 mod ring;

@@ -7,8 +7,9 @@ use std::time::Instant;
 use rustix::io::Errno;
 
 use super::segment::Segment;
-use super::socket;
+use super::{greeting, socket};
 use crate::address::{Address, Endpoint};
+use crate::proof;
 use crate::system::{Socket, unix};
 
 /// A ring that its reader's socket has yet to take. Nothing is written to it before that.
@@ -91,7 +92,6 @@ impl Offer {
         own_address: &[u8],
         may_wait: bool,
     ) -> Result<Option<Segment>, Obstacle> {
-        // Most peers of a large job are elsewhere, and get no ring.
         socket::connect(socket, self.listener).map_err(obstacle("connect to it"))?;
         if !may_wait && !self.is_accepted {
             self.is_accepted = socket::take_nudge(socket);
@@ -104,7 +104,9 @@ impl Offer {
             None => Segment::create(self.ring_size)
                 .map_err(|cause| Obstacle::System("make a shared-memory ring", cause))?,
         };
-        let greeting = [&self.to.key[..], own_address].concat();
+        let nonce = proof::nonce()
+            .map_err(|cause| Obstacle::System("greet it", io::Error::other(cause)))?;
+        let greeting = greeting::write(&self.to.key, &nonce, own_address);
         let Err(cause) = unix::send_file(socket, None, &greeting, file.as_fd()) else {
             return Ok(Some(segment));
         };

@@ -31,12 +31,6 @@ pub(super) fn connect(socket: &Socket, name: u64) -> Result<()> {
     }
 }
 
-/// Whether nobody here listens at `name`, found with no further descriptor: the kernel looks the name up
-/// before it objects that a listener cannot connect.
-pub(super) fn is_absent(own_listener: &Socket, name: u64) -> bool {
-    connect(own_listener, name) == Err(Errno::CONNREFUSED)
-}
-
 pub(super) fn accept(listener: &Socket) -> Result<Socket> {
     Socket::open(|| net::accept_with(listener, FLAGS))
 }

@@ -1,7 +1,7 @@
 //! How rings come and go.
 //!
-//! A writer makes a ring, connects to the reader's socket, sends a greeting (the reader's key and
-//! its own address) with the ring attached, and starts writing. The reader picks the ring up
+//! A writer makes a ring, connects to the reader's socket, sends a greeting (a proof of the reader's
+//! key, and its own address) with the ring attached, and starts writing. The reader picks the ring up
 //! whenever it next tends its sockets.
 
 use std::collections::VecDeque;
@@ -15,6 +15,7 @@ use rustix::event::epoll;
 use rustix::io::Errno;
 
 use super::acceptor::{self, Acceptor, Arrival};
+use super::greeting::Namespace;
 use super::offer::{Handed, Obstacle, Offer};
 use super::ring::{Memory, Writer};
 use super::{Outgoing, Shm, cma, socket};
@@ -59,6 +60,7 @@ impl Watched {
 pub(super) struct Wireup {
     poller: Arc<OwnedFd>,
     acceptor: Option<Acceptor>,
+    namespace: Namespace,
     own_address: Vec<u8>,
     offers: Vec<Offer>,
     /// Rings that have been sent to a reader that has yet to accept, and how many there may be. Stopped
@@ -82,6 +84,7 @@ impl Wireup {
         Self {
             poller,
             acceptor: None,
+            namespace: Namespace::own(),
             own_address: Vec::new(),
             offers: Vec::new(),
             unaccepted: Vec::new(),
@@ -124,7 +127,8 @@ impl Wireup {
 impl Shm {
     /// Starts accepting rings, and says in `address` where.
     pub fn listen(&mut self, address: &mut Address, single_copy: bool) -> Result<(), Error> {
-        let name = u64::from_ne_bytes(crate::address::random()?);
+        let random = u64::from_ne_bytes(crate::address::random()?);
+        let name = self.wireup.namespace.socket_name(random);
         let poller = self.wireup.poller.clone();
         let mut acceptor = Acceptor::new(name, address.key, self.local_peers, poller)
             .map_err(|cause| Error::system("listen for shared-memory peers", cause))?;
@@ -157,16 +161,14 @@ impl Shm {
         size: usize,
     ) -> Result<(), String> {
         let listener = to.shm.ok_or("its tls parameter leaves out shm")?.socket;
+        if !self.wireup.namespace.may_hold(listener) {
+            return Err(ELSEWHERE.to_owned());
+        }
         let mut offer = Offer::new(peer, to, listener, size);
-        let is_absent = |acceptor: &Acceptor| socket::is_absent(acceptor.listener(), listener);
         match self.advance(&mut offer) {
             Ok(()) => return Ok(()),
             Err(Obstacle::Reader) => {}
-            Err(Obstacle::System(_, cause)) if is_shortage(&cause) => {
-                if self.wireup.acceptor.as_ref().is_some_and(is_absent) {
-                    return Err(ELSEWHERE.to_owned());
-                }
-            }
+            Err(Obstacle::System(_, cause)) if is_shortage(&cause) => {}
             Err(Obstacle::System(action, cause)) => {
                 return Err(Error::system(action, cause).to_string());
             }
