@@ -57,8 +57,9 @@ static void send_into_a_full_socket(void)
         Transfer send = start_send(LEN, 4, partner, 0, WORLD);
         while (!is_announced("probed", partner))
             is_complete(send.request);
-        announce("left", rank);
-        await("matched", partner);
+        /* Merely leaving MPI would let the progress thread send it all while the receiver polls. */
+        shell("kill -STOP $PPID; touch left.%d; until [ -e matched.%d ]; do sleep 0.01; done; kill -CONT $PPID",
+              rank, partner);
         for (int i = 0; i < 1000; i++, usleep(2000))
             CHECK(!is_complete(send.request));
         CHECK(has_unsent_bytes());
