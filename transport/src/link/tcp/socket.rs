@@ -1,6 +1,7 @@
 //! TCP's system calls.
 
 use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd};
 use std::time::Duration;
@@ -117,10 +118,13 @@ pub(super) fn divert_probes(listener: &Socket, is_ipv4: bool) -> Result<()> {
         step(BPF_RET | BPF_K, 1, 0),
         step(BPF_RET | BPF_K, 0, 0),
     ];
-    let program = libc::sock_fprog {
-        len: steps.len() as u16,
-        filter: steps.as_mut_ptr(),
+    let mut program = MaybeUninit::<libc::sock_fprog>::uninit();
+    // SAFETY: all zeros is a valid value. Set in place, the padding is too, or valgrind would report it.
+    let fields = unsafe {
+        program.as_mut_ptr().write_bytes(0, 1);
+        program.assume_init_mut()
     };
+    (fields.len, fields.filter) = (steps.len() as u16, steps.as_mut_ptr());
     let name = libc::SO_ATTACH_REUSEPORT_CBPF;
     // SAFETY: the option takes a program, which the kernel copies.
     unsafe { set_option(listener, libc::SOL_SOCKET, name, &program) }
