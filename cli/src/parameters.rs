@@ -76,11 +76,13 @@ fn follow_btl_tcp(resolved: &mut Resolved, installation: &Installation) -> Optio
         Some(last_found.as_ref()?.value.clone())
     });
     let list = last_found.filter(|_| resolved.config.devices.follows_btl_tcp())?;
+    // That has the value without the quotes and comment that a file may have put around it.
+    let setting = resolved.config.devices.tcp_setting();
     let in_environment = || Origin::Environment(open_mpi::variable(list.name));
     Some(Setting {
         name: list.name,
         origin: list.place_in_file.map_or_else(in_environment, Origin::File),
-        value: list.value,
+        value: setting.split_once('=')?.1.to_owned(),
     })
 }
 

@@ -302,11 +302,12 @@ static void duplications_overlap_a_creation(void)
  * The others have theirs, and their first messages on it arrive meanwhile. */
 static volatile bool holds_up_creation, must_stop;
 
-int PMIx_Group_destruct(const char *name, const void *info, size_t count)
+/* rucx hands the host the communicator's id through this routine. */
+int PMIx_Info_load(void *info, const char *key, const void *value, uint16_t type)
 {
-    int (*real)(const char *, const void *, size_t) = dlsym(RTLD_NEXT, "PMIx_Group_destruct");
-    int status = real(name, info, count);
-    if (holds_up_creation) {
+    int (*real)(void *, const char *, const void *, uint16_t) = dlsym(RTLD_NEXT, "PMIx_Info_load");
+    int status = real(info, key, value, type);
+    if (holds_up_creation && key != NULL && strcmp(key, "pmix.grp.ctxid") == 0) {
         usleep(300 * 1000);
         announce("held", 0);
     }
