@@ -8,9 +8,10 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Mutex, PoisonError};
+use std::mem::transmute;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use crate::imports::{self, LIBMPI, Routine};
+use crate::imports::{self, LIBPMIX, Routine};
 
 // These are in PMIx's binary interface.
 const SUCCESS: c_int = 0;
@@ -43,6 +44,8 @@ type Destruct = unsafe extern "C" fn(*const c_char, *const Info, usize) -> c_int
 type Create = unsafe extern "C" fn(usize) -> *mut Info;
 type Load = unsafe extern "C" fn(*mut Info, *const c_char, *const c_void, u16) -> c_int;
 
+/// PMIx's own routines. Replacing them there leaves a tool that wraps them its calls.
+static ORIGINALS: OnceLock<(Option<Construct>, Option<Destruct>)> = OnceLock::new();
 static USES: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
@@ -53,11 +56,15 @@ thread_local! {
 /// # Safety
 /// Only once rucx is the chosen PML. Another needs what the launcher tells of each member.
 pub unsafe fn number_without_launcher() {
-    // SAFETY: both have PMIx's signatures. Open MPI 4.1 calls neither.
-    unsafe {
-        imports::rebind(LIBMPI, c"PMIx_Group_construct", construct as Routine);
-        imports::rebind(LIBMPI, c"PMIx_Group_destruct", destruct as Routine);
-    }
+    // SAFETY: both have PMIx's signatures, and a missing routine is null. Open MPI 4.1 calls neither.
+    ORIGINALS.get_or_init(|| unsafe {
+        let construct = imports::redirect(LIBPMIX, c"PMIx_Group_construct", construct as Routine);
+        let destruct = imports::redirect(LIBPMIX, c"PMIx_Group_destruct", destruct as Routine);
+        (
+            transmute::<Routine, Option<Construct>>(construct),
+            transmute::<Routine, Option<Destruct>>(destruct),
+        )
+    });
 }
 
 /// With Open MPI 4.1 this library does not link PMIx.
@@ -117,7 +124,7 @@ unsafe extern "C" fn construct(
                 TYPE_SIZE,
             );
         }
-        pmix::<Construct>(c"PMIx_Group_construct").map_or(ERR_NOT_SUPPORTED, |construct| {
+        ORIGINALS.wait().0.map_or(ERR_NOT_SUPPORTED, |construct| {
             construct(
                 tag,
                 members,
@@ -139,7 +146,7 @@ unsafe extern "C" fn destruct(tag: *const c_char, directives: *const Info, count
     }
     // SAFETY: the caller's own call, passed on.
     unsafe {
-        pmix::<Destruct>(c"PMIx_Group_destruct").map_or(ERR_NOT_SUPPORTED, |destruct| {
+        ORIGINALS.wait().1.map_or(ERR_NOT_SUPPORTED, |destruct| {
             destruct(tag, directives, count)
         })
     }

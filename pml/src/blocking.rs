@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 use rucx::raw::{Backoff, Pause, Token};
 use rucx_host::faults::{ERR_PROC_FAILED, ERR_REVOKED};
@@ -20,6 +21,8 @@ use crate::stall::Awaited;
 const DEBT_PER_TURN: u32 = 128;
 const DEBT_PER_POLL: u32 = 1;
 const DEBT_PER_YIELD: u32 = 2;
+/// Half the time after which a wait sleeps.
+const LONG_WAIT: Duration = Duration::from_millis(1);
 const ROUNDS_PER_FAILURE_SCAN: usize = 64;
 
 #[derive(Default)]
@@ -49,6 +52,8 @@ pub enum Needs {
     Engine,
     /// Perhaps another component, which then gets a turn after every poll.
     Host,
+    /// The same, and it wakes no sleeper.
+    Outsider,
 }
 
 impl Needs {
@@ -69,15 +74,21 @@ impl Pml {
     #[inline(always)]
     pub fn block_on<'a, R>(
         &self,
-        needs: Needs,
+        mut needs: Needs,
         awaited: impl Fn() -> Awaited<'a>,
         mut result: impl FnMut() -> Option<R>,
     ) -> R {
-        let (mut backoff, mut has_reported) = (Backoff::default(), false);
+        let (mut backoff, mut has_looked, mut has_reported) = (Backoff::default(), false, false);
         loop {
-            self.await_event(needs, &mut backoff, &awaited);
+            self.await_event(needs, &mut backoff);
             if let Some(result) = result() {
                 return result;
+            }
+            if !backoff.has_lasted(LONG_WAIT) {
+                continue;
+            }
+            if !std::mem::replace(&mut has_looked, true) && awaited().bypasses_pml() {
+                needs = Needs::Outsider;
             }
             if let Some(timeout) = self.stall_timeout
                 && backoff.has_lasted(timeout)
@@ -90,24 +101,19 @@ impl Pml {
 
     /// Returns once something may have changed.
     #[inline(never)]
-    fn await_event<'a>(
-        &self,
-        needs: Needs,
-        backoff: &mut Backoff,
-        awaited: &dyn Fn() -> Awaited<'a>,
-    ) {
+    fn await_event(&self, needs: Needs, backoff: &mut Backoff) {
         let mut debt = self.turns.debt.load(Relaxed);
         while debt < DEBT_PER_TURN {
-            debt += if needs == Needs::Host {
-                DEBT_PER_TURN
-            } else {
+            debt += if needs == Needs::Engine {
                 DEBT_PER_POLL
+            } else {
+                DEBT_PER_TURN
             };
             if self.progress() > 0 {
                 *backoff = Backoff::default();
                 return self.turns.debt.store(debt, Relaxed);
             }
-            let may_sleep = || !self.turns.may_have_other_traffic() && !awaited().bypasses_pml();
+            let may_sleep = || needs != Needs::Outsider && !self.turns.may_have_other_traffic();
             debt += match self.worker.idle(backoff, may_sleep) {
                 Pause::Spun => 0,
                 Pause::Yielded if !self.turns.has_other_traffic.load(Relaxed) => DEBT_PER_YIELD,

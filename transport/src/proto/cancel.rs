@@ -81,10 +81,6 @@ impl<L: Link> Engine<L> {
         self.state.cancel_posted(ReceiveId::Token(token));
     }
 
-    pub fn cancel_by_token(&mut self, _: crate::message::Pattern, token: Token) {
-        self.cancel_receive(token);
-    }
-
     /// Takes the oldest queued send, which has left already and is queued again for its retraction.
     pub(super) fn send_retraction(&mut self, to: Endpoint, send: SlabKey) -> Step {
         let operation = self.state.operations.active(send);

@@ -133,7 +133,6 @@ impl Worker {
     pub(crate) fn for_library(config: &Config, identity: Identity) -> Result<Self, Error> {
         let worker = Self::open(config, identity, Threading::CONCURRENT, false)?;
         worker.core.lock().engine.serve_library();
-        worker.listen_everywhere()?;
         Ok(worker)
     }
 
