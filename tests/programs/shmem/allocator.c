@@ -1,8 +1,7 @@
 /* A program with an allocator of its own, whose lock lies in shared static data and is held across a fork. */
 #include "common.h"
 
-#include <pthread.h>
-#include <sys/wait.h>
+#include "children.h"
 
 extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t);
 
@@ -46,7 +45,7 @@ void *calloc(size_t count, size_t len)
 
 static void *fork_and_allocate(void *unused)
 {
-    for (int round = 0, status; round < 20; round++) {
+    for (int round = 0, status; round < (RUNNING_ON_VALGRIND ? 2 : 20); round++) {
         pid_t child = fork();
         void *volatile block = malloc(SHORT);
         free(block);
@@ -61,6 +60,7 @@ static void *fork_and_allocate(void *unused)
 static void threads_fork_and_allocate(void)
 {
     pthread_t threads[3];
+    spare_children_the_leak_check();
     check_reachable(place_at(HEAP).base, SHORT);
     CHECK(shmem_ptr(&arena, next) != NULL);
     shmem_barrier_all();

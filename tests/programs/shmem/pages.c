@@ -11,7 +11,8 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
+
+#include "children.h"
 
 /* As large as any page. */
 enum { PAGE = 64 * KIB, WORDS = PAGE / sizeof(long) };
@@ -225,8 +226,10 @@ static void children_write_their_own_pages(void)
 #else
         pid_t child = fork();
 #endif
-        if (child == 0)
+        if (child == 0) {
+            skip_the_leak_check();
             _exit(page[0][0]++);
+        }
         CHECK(waitpid(child, &status, 0) == child && status == 0);
         CHECK_EQ(page[0][0], 0);
     }
@@ -388,6 +391,7 @@ static void prepare_and_start(const char *name)
         start_a_busy_thread();
     if (strcmp(name, "waiters_are_not_cut_off") == 0)
         start_a_waiter();
+    spare_children_the_leak_check();
     shmem_init();
 }
 

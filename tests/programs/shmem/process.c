@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 #include <signal.h>
-#include <sys/wait.h>
-#include <valgrind/valgrind.h>
+
+#include "children.h"
 
 /* Children */
 
@@ -259,16 +259,9 @@ static void ticks_are_counted_throughout(void)
     CHECK_EQ(ticks, *ticks_on_the_heap);
 }
 
-/* Under valgrind, a child's search for leaks would take many minutes. */
-static void skip_the_leak_check(void)
-{
-    VALGRIND_CLO_CHANGE("--leak-check=no");
-}
-
 static void prepare_and_start(const char *name)
 {
-    if (RUNNING_ON_VALGRIND)
-        pthread_atfork(NULL, NULL, skip_the_leak_check);
+    spare_children_the_leak_check();
     if (strcmp(name, "early_fork_handlers_write_to_their_own_process") == 0)
         pthread_atfork(on_prepare, on_parent, on_child);
     if (strcmp(name, "own_sigsegv_handler_stays_and_sees_nothing") == 0) {
