@@ -23,8 +23,6 @@ pub struct Padded<T>(pub T);
 #[derive(Default)]
 #[repr(C)]
 pub struct Control {
-    /// For each round of the barrier of all PEs, the number of the last barrier to reach it.
-    pub barrier_flags: [Padded<AtomicU64>; u32::BITS as usize],
     /// One more than the round of that barrier in which the owner sleeps, or 0.
     pub sleeping_round: Padded<AtomicU32>,
     pub watchpoint: Padded<Watchpoint>,
@@ -33,6 +31,9 @@ pub struct Control {
     pub has_requests: AtomicBool,
     /// Some PE has a pointer to the owner's memory.
     pub has_pointers: AtomicBool,
+    /// For each round of the barrier of all PEs, the number of the last barrier to reach it.
+    /// They come last, since a load of a word 4 KiB from a flag would wait for the store to that.
+    pub barrier_flags: [Padded<AtomicU64>; u32::BITS as usize],
 }
 
 /// Changes whenever a granule stops being shared. Peers stamp the granules that they have found shared
