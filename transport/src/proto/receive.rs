@@ -203,7 +203,10 @@ impl<L: Link> Engine<L> {
         block: Block,
         token: Token,
     ) -> Option<Message> {
-        let status = if let Some(held) = self.state.unexpected.take(pattern) {
+        // Without the first test the search's hash would be computed for an empty queue too.
+        let status = if !self.state.unexpected.is_empty()
+            && let Some(held) = self.state.unexpected.take(pattern)
+        {
             if self.state.held[held].message.len <= block.len()
                 && let Some(message) = self.take_whole(
                     held,
