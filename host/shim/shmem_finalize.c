@@ -19,7 +19,8 @@ static bool program_uses_mpi = true, shmem_uses_mpi;
 /* From an MPI_Finalize that has to wait for shmem_finalize, until that. */
 static bool is_put_off;
 static pid_t process;
-static int (*hosts_finalized)(int *);
+static int (*hosts_init)(int *, char ***), (*hosts_init_thread)(int *, char ***, int, int *);
+static int (*hosts_finalize)(void), (*hosts_finalized)(int *);
 
 static bool is_called_from(const char *routine)
 {
@@ -64,9 +65,14 @@ static int finalized(int *flag)
     return code;
 }
 
+static bool may_program_join(void)
+{
+    return shmem_uses_mpi && !program_uses_mpi && !is_put_off;
+}
+
 static int init_for_program(int argc, char **argv, int requested, int *provided, bool may_repeat)
 {
-    if (program_uses_mpi || is_put_off || !shmem_uses_mpi)
+    if (!may_program_join())
         return ompi_mpi_init(argc, argv, requested, provided, may_repeat);
     program_uses_mpi = true;
     *provided = ompi_mpi_thread_provided;
@@ -87,6 +93,23 @@ static int finalize_for_program(void)
     return MPI_SUCCESS;
 }
 
+static int init(int *argc, char ***argv)
+{
+    return may_program_join() ? init_for_program(0, NULL, MPI_THREAD_SINGLE, &(int){0}, false)
+                              : hosts_init(argc, argv);
+}
+
+static int init_thread(int *argc, char ***argv, int requested, int *provided)
+{
+    return may_program_join() ? init_for_program(0, NULL, requested, provided, false)
+                              : hosts_init_thread(argc, argv, requested, provided);
+}
+
+static int finalize(void)
+{
+    return shmem_uses_mpi ? finalize_for_program() : hosts_finalize();
+}
+
 static int finalize_for_shmem(void)
 {
     shmem_uses_mpi = is_put_off = false;
@@ -101,6 +124,13 @@ void rucx_share_mpi(void)
     shmem_uses_mpi = true;
     process = getpid();
     expect_exit();
+    if (!hosts_finalize) {
+        hosts_init = rucx_redirect(RUCX_LIBMPI, "PMPI_Init", init);
+        hosts_init_thread = rucx_redirect(RUCX_LIBMPI, "PMPI_Init_thread", init_thread);
+        hosts_finalize = rucx_redirect(RUCX_LIBMPI, "PMPI_Finalize", finalize);
+    }
+    /* For pointers to those that were copied earlier. A libmpi that was linked with
+     * -Bsymbolic-functions has no such slots. */
     rucx_rebind(RUCX_LIBMPI, "ompi_mpi_init", init_for_program);
     rucx_rebind(RUCX_LIBMPI, "ompi_mpi_finalize", finalize_for_program);
     rucx_rebind(RUCX_LIBOSHMEM, "ompi_mpi_finalize", finalize_for_shmem);
