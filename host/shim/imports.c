@@ -13,11 +13,15 @@
 
 typedef struct dl_phdr_info object_t;
 
-/* The slots for `name` in `library` that hold `*old`, or anything if that is not given. */
+/* The slots for `name` in `library` that hold `old`. */
 struct change {
     const char *library, *name;
-    void *const *old;
-    void *new;
+    void *old, *new;
+    /* Also the slots that only the loader writes, whatever they hold. The others are variables, in
+     * which the program may have stored a routine of its own. */
+    bool takes_all_calls;
+    /* How many files had ever been loaded at a time when none was being relocated. */
+    unsigned long long loads;
 };
 
 static bool is_named(const object_t *object, const char *library)
@@ -88,30 +92,34 @@ static void overwrite(const object_t *object, const char *name, uintptr_t *word,
         mprotect(page, page_size, access);
 }
 
-static bool is_address_slot(const Elf64_Rela *relocation)
-{
-    switch (ELF64_R_TYPE(relocation->r_info)) {
 #if defined(__x86_64__)
-    case R_X86_64_JUMP_SLOT: case R_X86_64_GLOB_DAT: case R_X86_64_64:
+enum { CALL_SLOT = R_X86_64_JUMP_SLOT, ADDRESS_SLOT = R_X86_64_GLOB_DAT, VARIABLE = R_X86_64_64 };
 #elif defined(__aarch64__)
-    case R_AARCH64_JUMP_SLOT: case R_AARCH64_GLOB_DAT: case R_AARCH64_ABS64:
+enum { CALL_SLOT = R_AARCH64_JUMP_SLOT, ADDRESS_SLOT = R_AARCH64_GLOB_DAT, VARIABLE = R_AARCH64_ABS64 };
 #else
 #error "list this processor's relocations that store a symbol's address"
 #endif
-        return relocation->r_addend == 0 && relocation->r_offset % sizeof(void *) == 0;
-    default:
-        return false;
-    }
+
+static bool is_address_slot(const Elf64_Rela *relocation)
+{
+    int type = ELF64_R_TYPE(relocation->r_info);
+    return (type == CALL_SLOT || type == ADDRESS_SLOT || type == VARIABLE) && relocation->r_addend == 0 &&
+           relocation->r_offset % sizeof(void *) == 0;
 }
 
+/* Stops at the first file, and changes nothing, if one has been added since `loads` was counted. */
 static int change_slots(object_t *object, size_t size, void *wanted)
 {
     static const Elf64_Sxword TABLES[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
     (void)size;
-    const struct change *change = wanted;
+    struct change *change = wanted;
+    if (change->loads != object->dlpi_adds) {
+        change->loads = object->dlpi_adds;
+        return true;
+    }
     /* The replacements reach the routines that they stand for through this library's own slots. */
     if (!is_named(object, change->library) || segment(object, PT_LOAD, TABLES))
-        return 0;
+        return false;
     const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
     const char *names = dynamic_table(object, DT_STRTAB);
     for (int table = 0; table < 2; table++) {
@@ -123,11 +131,19 @@ static int change_slots(object_t *object, size_t size, void *wanted)
             void **slot = (void **)(object->dlpi_addr + at->r_offset);
             if (is_address_slot(at) &&
                 strcmp(names + symbols[ELF64_R_SYM(at->r_info)].st_name, change->name) == 0 &&
-                (!change->old || *slot == *change->old))
+                (*slot == change->old || (change->takes_all_calls && ELF64_R_TYPE(at->r_info) != VARIABLE)))
                 overwrite(object, change->name, (uintptr_t *)slot, (uintptr_t)change->new);
         }
     }
-    return 0;
+    return false;
+}
+
+/* The loader lists a file before it has relocated it, and still writes to the pages that `overwrite`
+ * would seal. dladdr waits for the lock that a dlopen holds throughout. */
+static void apply(struct change change)
+{
+    while (dl_iterate_phdr(change_slots, &change))
+        dladdr(NULL, &(Dl_info){0});
 }
 
 void *rucx_loaded_library(const char *library, int flags)
@@ -136,9 +152,29 @@ void *rucx_loaded_library(const char *library, int flags)
     return find_object(library, &object) ? dlopen(object.dlpi_name, RTLD_LAZY | RTLD_NOLOAD | flags) : NULL;
 }
 
+void *rucx_definition(const char *name)
+{
+    Dl_info found;
+    Elf64_Sym *symbol = NULL;
+    struct link_map *file, *owner;
+    void *routine = dlsym(RTLD_DEFAULT, name);
+    if (!dladdr1(routine, &found, (void **)&symbol, RTLD_DL_SYMENT) || !symbol || symbol->st_shndx != SHN_UNDEF)
+        return routine;
+    /* That is the program's stub. The files that came with the program follow it in the order of the
+     * loader's search, and are never unloaded. */
+    dladdr1(routine, &found, (void **)&file, RTLD_DL_LINKMAP);
+    while ((file = file->l_next)) {
+        void *handle = dlopen(file->l_name, RTLD_LAZY | RTLD_NOLOAD);
+        routine = handle ? dlsym(handle, name) : NULL;
+        if (dladdr1(routine, &found, (void **)&owner, RTLD_DL_LINKMAP) && owner == file)
+            return routine;
+    }
+    return NULL;
+}
+
 void rucx_rebind(const char *library, const char *name, void *replacement)
 {
-    dl_iterate_phdr(change_slots, &(struct change){library, name, NULL, replacement});
+    apply((struct change){library, name, rucx_definition(name), replacement, .takes_all_calls = true});
 }
 
 void *rucx_redirect(const char *library, const char *name, void *replacement)
@@ -154,7 +190,7 @@ void *rucx_redirect(const char *library, const char *name, void *replacement)
     while (dladdr1(routine, &found, (void **)&symbol, RTLD_DL_SYMENT) && found.dli_saddr == routine) {
         uintptr_t offset = (uintptr_t)replacement - object.dlpi_addr;
         overwrite(&object, found.dli_sname, &symbol->st_value, offset);
-        dl_iterate_phdr(change_slots, &(struct change){"", found.dli_sname, &routine, replacement});
+        apply((struct change){"", found.dli_sname, routine, replacement, .takes_all_calls = false});
         if (symbol->st_value != offset || routine == replacement)
             break;
     }
@@ -163,5 +199,5 @@ void *rucx_redirect(const char *library, const char *name, void *replacement)
 
 void rucx_supply(const char *name, void *routine)
 {
-    dl_iterate_phdr(change_slots, &(struct change){"", name, &(void *){NULL}, routine});
+    apply((struct change){"", name, NULL, routine, .takes_all_calls = false});
 }

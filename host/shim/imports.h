@@ -11,7 +11,12 @@
 /* A handle for dlsym, or NULL. With RTLD_GLOBAL among the `flags`, the library's names become global. */
 void *rucx_loaded_library(const char *library, int flags);
 
-/* Has the library's own calls of `name` go to the replacement. */
+/* The routine that a call of `name` ends in, which may be an interposer's, or NULL. A program that is no
+ * PIE and takes its address gives dlsym and every library a stub, which calls through the program's slot. */
+void *rucx_definition(const char *name);
+
+/* Has the library's own calls of `name` go to the replacement, also those through a pointer that was
+ * initialised to it and still holds it. */
 void rucx_rebind(const char *library, const char *name, void *replacement);
 
 /* Has all that would reach the library's routine `name` go to the replacement, under any of its names:

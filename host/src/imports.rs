@@ -1,7 +1,7 @@
 //! Sends calls between loaded libraries elsewhere, for faults of the host that lie outside every
 //! component's slots. Only the dynamic loader's tables change, and no code.
 //!
-//! The functions share one safety condition: the replacement has the signature of the routine that it
+//! The unsafe functions share one safety condition: the replacement has the signature of the routine that it
 //! stands for, and may be called until the process ends. They do nothing if the name is absent.
 
 use std::ffi::{CStr, c_char, c_void};
@@ -16,9 +16,17 @@ pub type Routine = *const c_void;
 
 // SAFETY: the declarations match those of `shim/imports.h`.
 unsafe extern "C" {
+    fn rucx_definition(name: *const c_char) -> Routine;
     fn rucx_rebind(library: *const c_char, name: *const c_char, replacement: Routine);
     fn rucx_redirect(library: *const c_char, name: *const c_char, replacement: Routine) -> Routine;
     fn rucx_supply(name: *const c_char, routine: Routine);
+}
+
+/// The routine that a call of `name` ends in, or null. Unlike a call by that name, even from this
+/// library, a call of it passes through no slot that [`rebind`] changes.
+pub fn definition(name: &CStr) -> Routine {
+    // SAFETY: the call only looks the name up.
+    unsafe { rucx_definition(name.as_ptr()) }
 }
 
 /// Has the library's own calls of `name` go to the replacement. `library` is the start of a file's name.

@@ -1,11 +1,12 @@
 //! The program's calls that would mean something else on shared pages than on private ones.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
+use std::mem::transmute_copy;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 
-use rucx_host::imports::{self, EVERY_FILE, Routine};
+use rucx_host::imports::{self, EVERY_FILE};
 
 use super::backing::{Backing, Mapping};
 use super::{executable, fork, overlap, pointer, whole_pages};
@@ -13,22 +14,42 @@ use super::{executable, fork, overlap, pointer, whole_pages};
 const MADV_DONTNEED_LOCKED: c_int = 24;
 
 type Fork = unsafe extern "C" fn() -> libc::pid_t;
+type Advise = unsafe extern "C" fn(*mut c_void, usize, c_int) -> c_int;
+type Map =
+    unsafe extern "C" fn(*mut c_void, usize, c_int, c_int, c_int, libc::off_t) -> *mut c_void;
 
+// The routines that ours stand for.
 static FORK_WITHOUT_HANDLERS: OnceLock<Fork> = OnceLock::new();
+static MADVISE: OnceLock<Advise> = OnceLock::new();
+/// `mmap` and `mmap64`. An interposer of one may call the other.
+static MMAP: [OnceLock<Map>; 2] = [const { OnceLock::new() }; 2];
+
+/// # Safety
+/// `F` is the type of a pointer to the routine `name`.
+unsafe fn interpose<F: Copy>(name: &CStr, ours: F, theirs: &OnceLock<F>) {
+    let found = imports::definition(name);
+    if !found.is_null() {
+        // SAFETY: as the caller promises, and this library stays loaded.
+        unsafe {
+            theirs.get_or_init(|| transmute_copy(&found));
+            imports::rebind(EVERY_FILE, name, transmute_copy(&ours));
+        }
+    }
+}
 
 /// Has the program and the libraries that it has loaded call ours.
 pub fn install() {
-    // SAFETY: each has the signature of the routine that it stands for, and this library stays loaded.
+    // SAFETY: those are the routines' types.
     unsafe {
-        imports::rebind(EVERY_FILE, c"madvise", madvise as Routine);
-        imports::rebind(EVERY_FILE, c"mmap", mmap as Routine);
-        imports::rebind(EVERY_FILE, c"mmap64", mmap as Routine);
+        interpose(c"madvise", madvise as Advise, &MADVISE);
+        interpose(c"mmap", mmap::<0> as Map, &MMAP[0]);
+        interpose(c"mmap64", mmap::<1> as Map, &MMAP[1]);
         // glibc has had it since 2.34.
-        let found = libc::dlsym(libc::RTLD_DEFAULT, c"_Fork".as_ptr());
-        if let Some(theirs) = std::mem::transmute::<*mut c_void, Option<Fork>>(found) {
-            FORK_WITHOUT_HANDLERS.get_or_init(|| theirs);
-            imports::rebind(EVERY_FILE, c"_Fork", fork_without_handlers as Routine);
-        }
+        interpose(
+            c"_Fork",
+            fork_without_handlers as Fork,
+            &FORK_WITHOUT_HANDLERS,
+        );
     }
 }
 
@@ -44,7 +65,7 @@ unsafe extern "C" fn fork_without_handlers() -> libc::pid_t {
 }
 
 /// Peers must not go on with a page that the program has replaced.
-unsafe extern "C" fn mmap(
+unsafe extern "C" fn mmap<const NAME: usize>(
     wish: *mut c_void,
     len: usize,
     protection: c_int,
@@ -53,7 +74,7 @@ unsafe extern "C" fn mmap(
     offset: libc::off_t,
 ) -> *mut c_void {
     // SAFETY: the program's own call, passed on.
-    let start = unsafe { libc::mmap(wish, len, protection, flags, file, offset) };
+    let start = unsafe { MMAP[NAME].wait()(wish, len, protection, flags, file, offset) };
     if let Some(backing) = Backing::get().filter(|_| start != libc::MAP_FAILED) {
         backing.withdraw(whole_pages(&(start.addr()..start.addr() + len)));
     }
@@ -70,7 +91,7 @@ unsafe extern "C" fn madvise(start: *mut c_void, len: usize, advice: c_int) -> c
     let Some(backing) = Backing::get().filter(|backing| discards && backing.may_hold(&pages))
     else {
         // SAFETY: the program's own call, passed on.
-        return unsafe { libc::madvise(start, len, advice) };
+        return unsafe { MADVISE.wait()(start, len, advice) };
     };
     // Shared memory refuses to be freed lazily, and doing so at once is one of the outcomes.
     let advice = match advice {
@@ -78,7 +99,7 @@ unsafe extern "C" fn madvise(start: *mut c_void, len: usize, advice: c_int) -> c
         other => other,
     };
     // SAFETY: as above.
-    let result = unsafe { libc::madvise(start, len, advice) };
+    let result = unsafe { MADVISE.wait()(start, len, advice) };
     if result == 0 {
         backing.reset_heap(&pages);
         backing.reset_static(pages);
