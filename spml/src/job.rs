@@ -27,8 +27,8 @@ use crate::sleep::Sleepers;
 use crate::teams::Teams;
 use crate::{Setup, blocking, context};
 
-/// A program that calls `shmem_ptr` shares up to this much static data at start-up. It then gets its
-/// pointers although their owners compute, or have started threads.
+/// A program that calls `shmem_ptr` or uses OpenMP shares up to this much static data at start-up. It
+/// then gets pointers and direct access although the owners compute, or have threads at work.
 const LARGEST_EARLY_SHARE: usize = 16 << 20;
 /// Twice the longest sleep. A chain of PEs that all oversleep takes less than this for each, so the next
 /// time round none of them has waited long enough to sleep.
@@ -274,7 +274,7 @@ pub unsafe fn connect(
         .map(|backing| Sharer::new(backing, setup.config.verbose > 0));
     if let Some(sharer) = &sharer
         && segments[1..].iter().map(Range::len).sum::<usize>() <= LARGEST_EARLY_SHARE
-        && executable::takes_pointers()
+        && executable::needs_early_share()
     {
         sharer.offer(0..usize::MAX, &setup.worker);
     }

@@ -26,6 +26,8 @@ const SHARE_OF_LIMIT: u64 = 8;
 const SMALLEST_MAPPING: usize = 256 << 10;
 /// A refusal may not last. It is questioned after this many accesses, and each time that those double.
 const ACCESSES_BEFORE_ASKING_AGAIN: u64 = 256;
+/// So that a long obstacle is not followed by as long a wait.
+const MOST_ACCESSES_BETWEEN_ASKING: u64 = 32 << 10;
 /// How long `shmem_ptr` waits for a PE that makes no OpenSHMEM call.
 const POINTER_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -128,14 +130,23 @@ impl Prefix {
     }
 }
 
+/// What `shmem_ptr` has found out about a variable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Variable {
+    /// It is mapped, and stays shared for this epoch.
+    Shared(u8),
+    /// So many calls in a row have given no pointer.
+    Refused(u64),
+}
+
 pub struct Neighbor {
     pub header: Header,
     heap: Option<Prefix>,
     statics: Option<Prefix>,
-    /// To granules that the neighbor has refused to share.
+    /// To granules that the neighbor has refused to share. A long one counts once for each granule.
     refused_accesses: AtomicU64,
-    /// For the position of each variable that `shmem_ptr` was asked for: an epoch, and whether it was shared.
-    variables: Mutex<HashMap<usize, (u8, bool)>>,
+    /// By position.
+    variables: Mutex<HashMap<usize, Variable>>,
     /// Whether `shmem_ptr` has waited for it in vain.
     was_absent: AtomicBool,
 }
@@ -175,9 +186,13 @@ impl Neighbor {
     fn note_access(&self, sharing: &[Sharing]) {
         let mut is_wanted = sharing.iter().fold(false, |any, one| one.touch() | any);
         if sharing.iter().any(Sharing::is_refused) {
-            let count = self.refused_accesses.fetch_add(1, Relaxed);
-            if count >= ACCESSES_BEFORE_ASKING_AGAIN && count.is_power_of_two() {
-                sharing.iter().for_each(Sharing::want);
+            let count = sharing.len() as u64;
+            let before = self.refused_accesses.fetch_add(count, Relaxed);
+            let interval = ((before + 1).next_power_of_two())
+                .clamp(ACCESSES_BEFORE_ASKING_AGAIN, MOST_ACCESSES_BETWEEN_ASKING);
+            if before % interval + count >= interval {
+                // What kept these granules has most likely kept the others.
+                (self.header.sharing().iter()).for_each(Sharing::want_if_refused);
                 is_wanted = true;
             }
         }
@@ -309,24 +324,29 @@ impl Job {
         let positions = position(variable.start)..position(variable.end);
         let epoch = neighbor.header.control().epoch.0.stamp();
         let known = lock(&neighbor.variables).get(&positions.start).copied();
-        let known =
-            known.and_then(|(found_in, is_shared)| (Some(found_in) == epoch).then_some(is_shared));
-        if known.is_none() {
-            // Peers that run the same code may ask only after this PE has made its last call.
-            self.sharer
-                .as_ref()
-                .inspect(|sharer| sharer.offer(variable, &self.worker));
-            let is_shared = self.ask_for(pe, neighbor, neighbor.sharing(&positions))?
-                && self
-                    .reach_statics(pe, neighbor, positions.clone(), Need::Pointer)
-                    .is_some();
-            lock(&neighbor.variables).insert(positions.start, (epoch.unwrap_or(0), is_shared));
-            is_shared.then_some(())?;
+        if known.is_none() || known != epoch.map(Variable::Shared) {
+            let calls = match known {
+                Some(Variable::Refused(calls)) => calls + 1,
+                _ => 1,
+            };
+            // Asking waits for the owner, and a program may call before each access. The calls in
+            // between count as accesses, and see whether the variable has moved since.
+            let may_be_shared = !calls.is_power_of_two() || {
+                // Peers that run the same code may ask only after this PE has made its last call.
+                (self.sharer.as_ref()).inspect(|sharer| sharer.offer(variable, &self.worker));
+                self.ask_for(pe, neighbor, neighbor.sharing(&positions))?
+            };
+            let is_mapped = may_be_shared
+                && (self.reach_statics(pe, neighbor, positions.clone(), Need::Pointer)).is_some();
+            let found = match is_mapped {
+                true => Variable::Shared(epoch.unwrap_or(0)),
+                false => Variable::Refused(calls),
+            };
+            lock(&neighbor.variables).insert(positions.start, found);
+            is_mapped.then_some(())?;
         }
-        let is_mapped = known != Some(false);
-        is_mapped.then(|| {
-            std::ptr::with_exposed_provenance_mut(prefix.start.load(Acquire) + position(address))
-        })
+        let start = prefix.start.load(Acquire) + position(address);
+        Some(std::ptr::with_exposed_provenance_mut(start))
     }
 
     /// Whether the neighbor shares all these granules. `None` if it does not answer.

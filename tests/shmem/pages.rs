@@ -29,6 +29,18 @@ cases! {
     pages_stay_until_a_busy_thread_ends,
     idle_threads_are_no_obstacle,
     handlers_lose_no_update,
+    all_refused_pages_move_later,
+    a_refused_pointer_is_given_later,
+    a_joining_thread_is_no_obstacle,
+    spinning_openmp_workers_are_no_obstacle,
+}
+
+#[test]
+fn pointers_to_routines_work() {
+    for linking in [Linking::Pie, Linking::FixedAddress] {
+        let job = Job::shmem_linked("pages", linking, "pointers_to_routines_work");
+        beside("rucx", job.on_shm()).passes_by(Route::Direct);
+    }
 }
 
 #[test]

@@ -106,6 +106,10 @@ impl Sharing {
         let _ = self.change(|state| (state != SHARED).then_some(WANTED));
     }
 
+    pub fn want_if_refused(&self) {
+        let _ = self.change(|state| (state == REFUSED).then_some(WANTED));
+    }
+
     pub(super) fn refuse_if_wanted(&self) {
         let _ = self.change(|state| (state == WANTED).then_some(REFUSED));
     }

@@ -89,8 +89,15 @@ fn file() -> Option<File> {
     is_same.then_some(file)
 }
 
-/// Whether the executable itself calls a routine that gives a pointer to another PE's memory.
-pub fn takes_pointers() -> bool {
+/// Whether the executable itself calls a routine after which it may be too late to share static data:
+/// one that gives a pointer to another PE's memory, or one that starts OpenMP's threads.
+pub fn needs_early_share() -> bool {
+    let is_such = |name: &[u8]| {
+        matches!(
+            name,
+            b"shmem_ptr" | b"shmem_ptr_" | b"shmem_team_ptr" | b"__kmpc_fork_call"
+        ) || name.starts_with(b"GOMP_parallel")
+    };
     let search = || {
         let file = &ReadCache::new(file()?);
         let header = FileHeader64::<NativeEndian>::parse(file).ok()?;
@@ -99,7 +106,7 @@ pub fn takes_pointers() -> bool {
         let mut imports = (symbols.iter())
             .filter(|symbol| symbol.is_undefined(NativeEndian))
             .filter_map(|symbol| symbols.symbol_name(NativeEndian, symbol).ok());
-        Some(imports.any(|name| matches!(name, b"shmem_ptr" | b"shmem_ptr_" | b"shmem_team_ptr")))
+        Some(imports.any(is_such))
     };
     search() == Some(true)
 }

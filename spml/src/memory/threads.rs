@@ -2,9 +2,9 @@
 //!
 //! A signal would make a system call of the program fail, unless that is a wait for a futex with no
 //! timeout. So each of the program's other threads must be in such a wait, which only a thread that runs
-//! can end. Open MPI's threads repeat any call. Both kinds are then held in a signal handler, since they
-//! could otherwise run the program's handlers, or its allocator. rucx's threads take no signals, and the
-//! caller keeps them out of the engine.
+//! can end. Open MPI's threads repeat any call, and so do OpenMP's between parallel regions. All are then
+//! held in a signal handler, since they could otherwise run the program's handlers, or its allocator.
+//! rucx's threads take no signals, and the caller keeps them still.
 
 use std::ffi::c_int;
 use std::fs::{self, File};
@@ -13,6 +13,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use rucx_host::imports::{self, Routine};
 use rustix::mm::MprotectFlags;
 use rustix::thread::futex::{self, Flags, Timespec};
 
@@ -24,6 +25,7 @@ const SIGNAL: c_int = libc::SIGURG;
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The files in which Open MPI's threads start.
 const HOST_LIBRARIES: [&str; 3] = ["/libopen-pal", "/libpmix", "/mca_pmix"];
+const OPENMP_LIBRARIES: [&str; 3] = ["/libgomp", "/libomp", "/libiomp"];
 
 /// While it lives, this thread takes no signal.
 pub struct BlockedSignals(libc::sigset_t);
@@ -47,40 +49,81 @@ impl Drop for BlockedSignals {
     }
 }
 
-/// Tells Open MPI's threads from the program's, by the function in which each has started.
-struct HostCode {
-    ranges: Vec<Range<usize>>,
+/// What the process has mapped, as far as that tells about its threads.
+struct AddressSpace {
+    host_code: Vec<Range<usize>>,
+    openmp_code: Vec<Range<usize>>,
+    /// Memory in which another process could end a wait.
+    shared: Vec<Range<usize>>,
     /// A thread may end while its descriptor is read, and this gives an error where a load would fault.
     memory: File,
 }
 
-impl HostCode {
-    fn find() -> std::io::Result<Self> {
-        let mut ranges = Vec::new();
+fn holds(ranges: &[Range<usize>], address: usize) -> bool {
+    ranges.iter().any(|range| range.contains(&address))
+}
+
+impl AddressSpace {
+    fn read() -> std::io::Result<Self> {
+        let (mut host_code, mut openmp_code, mut shared) = (Vec::new(), Vec::new(), Vec::new());
         maps::each_mapping(|mapping| {
-            let is_hosts = HOST_LIBRARIES
-                .iter()
-                .any(|name| mapping.path.contains(name));
-            if is_hosts && mapping.protection.contains(MprotectFlags::EXEC) {
-                ranges.push(mapping.range);
+            let is_code_of = |libraries: &[&str]| {
+                mapping.protection.contains(MprotectFlags::EXEC)
+                    && libraries.iter().any(|name| mapping.path.contains(name))
+            };
+            if is_code_of(&HOST_LIBRARIES) {
+                host_code.push(mapping.range);
+            } else if is_code_of(&OPENMP_LIBRARIES) {
+                openmp_code.push(mapping.range);
+            } else if mapping.is_shared {
+                shared.push(mapping.range);
             }
         })?;
         let memory = File::open("/proc/self/mem")?;
-        Ok(Self { ranges, memory })
+        Ok(Self {
+            host_code,
+            openmp_code,
+            shared,
+            memory,
+        })
     }
 
+    /// Whether the function in which the thread has started lies in `code`.
+    ///
     /// The C library's descriptor of a thread holds that function's address, some way after the list of
     /// robust futexes, whose place the kernel knows. It holds no other address of a library's code.
-    fn has_started(&self, thread: c_int) -> bool {
+    fn has_started_in(&self, code: &[Range<usize>], thread: c_int) -> bool {
         let (mut list, mut len, mut after) = (0usize, 0usize, [0; 1024]);
         // SAFETY: the call writes one word to each.
         unsafe { libc::syscall(libc::SYS_get_robust_list, thread, &mut list, &mut len) };
-        let is_hosts = |&word| {
-            let address = usize::from_ne_bytes(word);
-            self.ranges.iter().any(|code| code.contains(&address))
-        };
         self.memory.read_at(&mut after, list as u64).is_ok()
-            && after.as_chunks().0.iter().any(is_hosts)
+            && (after.as_chunks().0.iter()).any(|&word| holds(code, usize::from_ne_bytes(word)))
+    }
+
+    /// Whether that is a worker of an OpenMP runtime in which this thread is in no parallel region.
+    /// Unless another thread is in one, it then runs none of the program's code, though it may spin.
+    fn is_spare_worker(&self, thread: c_int) -> bool {
+        if !self.has_started_in(&self.openmp_code, thread) {
+            return false;
+        }
+        let routine = imports::definition(c"omp_get_level");
+        let runtime = (self.openmp_code.iter()).find(|code| code.contains(&routine.addr()));
+        runtime.is_some_and(|code| self.has_started_in(std::slice::from_ref(code), thread))
+            // SAFETY: that is the routine's type, and it has no conditions.
+            && unsafe { std::mem::transmute::<Routine, extern "C" fn() -> c_int>(routine)() == 0 }
+    }
+
+    /// From a line of `/proc/PID/syscall`. A wait that is not private, as in `pthread_join`, is known by
+    /// the identity of its page, which must be neither one that may move nor another process's too.
+    fn waits_for_a_thread(&self, call: &[usize], segments: &[Range<usize>]) -> bool {
+        let [number, word, operation, _, 0, ..] = *call else {
+            return false;
+        };
+        let (operation, private) = (operation as c_int, libc::FUTEX_PRIVATE_FLAG);
+        number == libc::SYS_futex as usize
+            && [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET]
+                .contains(&(operation & !(private | libc::FUTEX_CLOCK_REALTIME)))
+            && (operation & private != 0 || !holds(segments, word) && !holds(&self.shared, word))
     }
 }
 
@@ -92,17 +135,6 @@ struct Thread {
     rest: Option<(String, String)>,
 }
 
-/// From a line of `/proc/PID/syscall`.
-fn waits_for_a_thread(call: &[usize]) -> bool {
-    let is_wait = |operation: c_int| {
-        let waits = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET];
-        (waits.map(|wait| wait | libc::FUTEX_PRIVATE_FLAG))
-            .contains(&(operation & !libc::FUTEX_CLOCK_REALTIME))
-    };
-    matches!(*call, [number, _, operation, _, 0, ..]
-        if number == libc::SYS_futex as usize && is_wait(operation as c_int))
-}
-
 /// The other threads of this process, as one look has found them.
 #[derive(PartialEq)]
 pub struct Threads(Vec<Thread>);
@@ -112,15 +144,14 @@ impl Threads {
     /// are equal, none of the program's has run between them.
     pub fn look(segments: &[Range<usize>]) -> Result<Self, String> {
         let unknown = |cause| format!("cannot look at the threads: {cause}");
-        let check_stack = |address: usize| match segments.iter().any(|data| data.contains(&address))
-        {
+        let check_stack = |address: usize| match holds(segments, address) {
             true => Err("a thread has its stack there"),
             false => Ok(()),
         };
         check_stack((&raw const unknown).addr())?;
-        let host_code = HostCode::find().map_err(unknown)?;
+        let space = AddressSpace::read().map_err(unknown)?;
         let own = rustix::thread::gettid().as_raw_nonzero().get();
-        let mut threads = Vec::new();
+        let (mut threads, mut has_spare_worker, mut has_other_master) = (Vec::new(), false, false);
         for entry in fs::read_dir("/proc/self/task").map_err(unknown)? {
             let directory = entry.map_err(unknown)?.path();
             let read = |name| {
@@ -143,7 +174,7 @@ impl Threads {
             if is_deaf {
                 return Err(format!("the thread {name:?} blocks signals"));
             }
-            if host_code.has_started(id) {
+            if space.has_started_in(&space.host_code, id) {
                 threads.push(Thread { id, rest: None });
                 continue;
             }
@@ -154,13 +185,24 @@ impl Threads {
             };
             let numbers: Vec<_> = call.split_whitespace().map_while(number).collect();
             match numbers[..] {
-                [.., stack, _] if waits_for_a_thread(&numbers) => check_stack(stack)?,
+                [.., stack, _] if space.waits_for_a_thread(&numbers, segments) => {
+                    check_stack(stack)?
+                }
+                _ if space.is_spare_worker(id) => {
+                    has_spare_worker = true;
+                    threads.push(Thread { id, rest: None });
+                    continue;
+                }
                 _ => return Err(format!("the program's thread {name:?} is not idle")),
             }
+            has_other_master |= !space.has_started_in(&space.openmp_code, id);
             let rest = Some((call, field("voluntary_ctxt_switches:").to_owned()));
             threads.push(Thread { id, rest });
         }
-        Ok(Self(threads))
+        match has_spare_worker && has_other_master {
+            true => Err("an OpenMP thread is not idle".into()),
+            false => Ok(Self(threads)),
+        }
     }
 
     /// Runs `work` while all are held. A thread may be held within the allocator, so `work` must not use

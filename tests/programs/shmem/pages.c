@@ -1,7 +1,9 @@
 /* Pages of static data move into shared memory as peers use them, and otherwise behave as they would
- * without OpenSHMEM. All PEs are on one host. Nothing here may call shmem_ptr, which shares them early. */
+ * without OpenSHMEM. All PEs are on one host. Nothing here may import shmem_ptr or OpenMP, which
+ * shares them early. */
 #include "common.h"
 
+#include <dlfcn.h>
 #include <linux/io_uring.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -194,6 +196,33 @@ static void discarded_pages_are_reset(void)
     check_discard(shmem_align(PAGE, PAGE), MADV_DONTNEED, 0);
 }
 
+typedef int Advise(void *, size_t, int);
+
+static Advise *volatile plain_advise = madvise, *volatile hooked_advise = madvise;
+
+static int hook(void *start, size_t len, int advice)
+{
+    (void)start, (void)len;
+    return advice;
+}
+
+/* A program with a fixed address that takes a routine's gives every library its own stub for it. */
+static void pointers_to_routines_work(void)
+{
+    PAGES(page, 1);
+    Advise *volatile advise = madvise;
+    void *(*volatile map)(void *, size_t, int, int, int, off_t) = mmap;
+    share(page[0]);
+    shmem_barrier_all();
+    for (int round = 0; round < 2; round++) {
+        page[0][0] = 7;
+        CHECK_EQ((round ? advise : plain_advise)(page, PAGE, MADV_DONTNEED), 0);
+        CHECK_EQ(page[0][0], 0);
+    }
+    CHECK(map(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    CHECK(hooked_advise == hook);
+}
+
 static void peers_follow_a_page_that_is_replaced(void)
 {
     PAGES(pages, 2);
@@ -298,13 +327,91 @@ static void start_a_busy_thread(void)
     CHECK_EQ(pthread_create(&thread, NULL, read_and_sleep, NULL), 0);
 }
 
+static void stop_the_busy_thread(void)
+{
+    must_stop = true;
+    pthread_join(thread, NULL);
+}
+
 static void pages_stay_until_a_busy_thread_ends(void)
 {
     try_to_share(busy[0]);
     CHECK(!is_shared(busy[0]));
-    must_stop = true;
-    pthread_join(thread, NULL);
+    stop_the_busy_thread();
     share(busy[0]);
+}
+
+static void all_refused_pages_move_later(void)
+{
+    enum { COUNT = 100 };
+    PAGES(table, COUNT);
+    start_a_busy_thread();
+    shmem_barrier_all();
+    for (int i = 0; i < 2 * COUNT; i++)
+        shmem_long_g(table[i / 2], next);
+    try_to_share(busy[0]);
+    stop_the_busy_thread();
+    int shared;
+    do {
+        for (int i = 0; i < COUNT; i++)
+            shmem_long_g(table[i], next);
+        shared = 0;
+        for (int i = 0; i < COUNT && shared == i; i++)
+            shared += is_shared(table[i]);
+    } while (!holds_on_all(shared == COUNT));
+}
+
+static void a_refused_pointer_is_given_later(void)
+{
+    PAGES(page, 1);
+    long *(*point)(void *, int) = dlsym(RTLD_DEFAULT, "shmem_ptr"), *theirs;
+    page[0][0] = rank;
+    start_a_busy_thread();
+    shmem_barrier_all();
+    CHECK(!point(page, next));
+    shmem_barrier_all();
+    stop_the_busy_thread();
+    do
+        theirs = point(page, next);
+    while (!holds_on_all(theirs));
+    CHECK_EQ(*theirs, next);
+    CHECK_EQ(shmem_long_g(page[0], next), next);
+}
+
+static void *share_a_page(void *page)
+{
+    share(page);
+    return NULL;
+}
+
+static void a_joining_thread_is_no_obstacle(void)
+{
+    PAGES(page, 1);
+    CHECK_EQ(pthread_create(&thread, NULL, share_a_page, page), 0);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+}
+
+static void count_thread(void *count)
+{
+    __atomic_fetch_add((long *)count, 1, __ATOMIC_RELAXED);
+}
+
+/* As in a library that uses OpenMP. */
+static void spinning_openmp_workers_are_no_obstacle(void)
+{
+    PAGES(page, 1);
+    setenv("GOMP_SPINCOUNT", "infinite", true);
+    setenv("OMP_WAIT_POLICY", "active", true);
+    void *runtime = dlopen("libgomp.so.1", RTLD_NOW | RTLD_GLOBAL);
+    CHECK(runtime != NULL);
+    void (*parallel)(void (*)(void *), void *, unsigned, unsigned) = dlsym(runtime, "GOMP_parallel");
+    long regions = 0;
+    do {
+        parallel(count_thread, &page[0][1], 2, 0);
+        CHECK_EQ(page[0][1], 2 * ++regions);
+        for (int i = 0; i < 100; i++)
+            shmem_long_g(page[0], next);
+    } while (!holds_on_all(is_shared(page)));
 }
 
 static void *await_semaphore(void *semaphore)
@@ -391,8 +498,12 @@ static void prepare_and_start(const char *name)
         start_a_busy_thread();
     if (strcmp(name, "waiters_are_not_cut_off") == 0)
         start_a_waiter();
+    hooked_advise = hook;
     spare_children_the_leak_check();
-    shmem_init();
+    if (strcmp(name, "a_joining_thread_is_no_obstacle") == 0)
+        shmem_init_thread(SHMEM_THREAD_SERIALIZED, &(int){0});
+    else
+        shmem_init();
 }
 
 SHMEM_CASES_AFTER(prepare_and_start(argv[1]), CASE(only_pages_in_use_are_shared),
@@ -401,4 +512,7 @@ SHMEM_CASES_AFTER(prepare_and_start(argv[1]), CASE(only_pages_in_use_are_shared)
                   CASE(discarded_pages_are_reset), CASE(peers_follow_a_page_that_is_replaced),
                   CASE(children_write_their_own_pages), CASE(pinned_buffers_get_their_bytes),
                   CASE(pages_stay_until_a_busy_thread_ends), CASE(idle_threads_are_no_obstacle),
-                  CASE(waiters_are_not_cut_off), CASE(handlers_lose_no_update), CASE(any_page_can_be_used))
+                  CASE(waiters_are_not_cut_off), CASE(handlers_lose_no_update), CASE(any_page_can_be_used),
+                  CASE(pointers_to_routines_work), CASE(all_refused_pages_move_later),
+                  CASE(a_refused_pointer_is_given_later), CASE(a_joining_thread_is_no_obstacle),
+                  CASE(spinning_openmp_workers_are_no_obstacle))
