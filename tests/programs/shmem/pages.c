@@ -369,6 +369,7 @@ static void a_refused_pointer_is_given_later(void)
     start_a_busy_thread();
     shmem_barrier_all();
     CHECK(!point(page, next));
+    CHECK_EQ(shmem_long_g(page[0], next), next);
     shmem_barrier_all();
     stop_the_busy_thread();
     do
