@@ -3,6 +3,7 @@
 mod handout;
 mod region;
 mod shared;
+pub(crate) mod stillness;
 mod wake;
 mod window;
 

@@ -8,7 +8,7 @@ use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::layout::{Block, Buffer};
 use crate::link::Remote;
-use crate::memory::{self, Atomic, Region, RegionKey, RemoteRegion, Window};
+use crate::memory::{self, Atomic, Region, RegionKey, RemoteRegion, Window, stillness};
 use crate::message::Message;
 use crate::proto::snapshot::Pending;
 use crate::proto::{Access, Place};
@@ -82,12 +82,13 @@ impl Worker {
         Address::decode(&self.address).is_ok_and(|address| !address.verbs.is_empty())
     }
 
-    /// Runs `work` while the engine touches no memory, and no peer writes any by cross-memory
-    /// attach. `None` if a message that is arriving prevents that.
+    /// Runs `work` while rucx's threads touch no memory of the program's, and no peer writes any by
+    /// cross-memory attach. `None` if a message that is arriving prevents that.
     pub fn while_still<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
         let mut core = self.core.lock();
         let is_receiving = |(pending, _)| matches!(pending, Pending::Receiving { .. });
         let is_still = !core.engine.snapshot().pending.into_iter().any(is_receiving);
+        let _others = stillness::lock();
         is_still.then(work)
     }
 
