@@ -8,6 +8,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 /// The program and all its libraries, but not this one.
 pub const EVERY_FILE: &CStr = c"";
+pub const LIBOPAL: &CStr = c"libopen-pal.so";
 pub const LIBPMIX: &CStr = c"libpmix.so";
 pub const LIBOSHMEM: &CStr = c"liboshmem.so";
 

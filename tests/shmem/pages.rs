@@ -38,8 +38,13 @@ cases! {
 #[test]
 fn pointers_to_routines_work() {
     for linking in [Linking::Pie, Linking::FixedAddress] {
-        let job = Job::shmem_linked("pages", linking, "pointers_to_routines_work");
-        beside("rucx", job.on_shm()).passes_by(Route::Direct);
+        for case in [
+            "pointers_to_routines_work",
+            "peers_follow_a_page_that_is_replaced",
+        ] {
+            let job = Job::shmem_linked("pages", linking, case);
+            beside("rucx", job.on_shm()).passes_by(Route::Direct);
+        }
     }
 }
 
