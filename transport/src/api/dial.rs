@@ -1,12 +1,13 @@
 //! Calling a [listener](super::Listener).
 
 use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{Shutdown, SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use super::handshake::{Failure, Handshake, Role};
 use super::listener::{failure, resolve};
 use super::{Endpoint, Error, ErrorKind, Worker, secret};
+use crate::address::Address;
 use crate::proof::{self, Secret};
 
 /// A listener with too many callers hangs up on some, who call again after a pause that doubles.
@@ -14,12 +15,33 @@ const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// A port that hangs up on so many calls in a row without a word is no listener's.
 const WORDLESS_CALLS: u32 = 12;
+/// After this much silence a listener is asked for its version, and then looked at this often.
+const SILENCE: Duration = Duration::from_secs(1);
 
 /// The time that is left, which must not be zero. `None` is for ever.
 fn time_until(deadline: Option<Instant>) -> io::Result<Option<Duration>> {
     match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
         Some(Duration::ZERO) => Err(io::ErrorKind::WouldBlock.into()),
         left => Ok(left),
+    }
+}
+
+/// Sends only the version, and ends. A listener of another version may say nothing before that end.
+fn ask_for_version(to: &SocketAddr, own_address: &[u8]) -> io::Result<TcpStream> {
+    let mut socket = TcpStream::connect_timeout(to, LONGEST_PAUSE)?;
+    socket.write_all(&own_address[..Address::PREAMBLE])?;
+    socket.shutdown(Shutdown::Write)?;
+    socket.set_nonblocking(true)?;
+    Ok(socket)
+}
+
+/// The answer to that, which only a listener of another version gives.
+fn other_version(question: &TcpStream) -> Option<Failure> {
+    let mut preamble = [0; Address::PREAMBLE];
+    let len = question.peek(&mut preamble).ok()?;
+    match Address::decode(&preamble[..len]) {
+        Err(versions @ crate::error::Error::Version { .. }) => Some(Failure::Version(versions)),
+        _ => None,
     }
 }
 
@@ -118,13 +140,24 @@ impl Worker {
         }?;
         let (own_address, mut bytes) = (self.0.core.address(), [0; 4096]);
         let mut reply = handshake.hello(own_address);
+        let mut question = None;
         loop {
             socket.set_write_timeout(time_until(deadline)?)?;
             socket.write_all(&std::mem::take(&mut reply))?;
-            socket.set_read_timeout(time_until(deadline)?)?;
+            let left = time_until(deadline)?.unwrap_or(Duration::MAX);
+            socket.set_read_timeout(Some(left.min(SILENCE)))?;
             let len = match socket.read(&mut bytes) {
                 Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
+                    if left > SILENCE && !handshake.has_heard_hello() {
+                        question.get_or_insert_with(|| ask_for_version(to, own_address));
+                    }
+                    match question.iter().flatten().find_map(other_version) {
+                        Some(failure) => return Ok(Err(failure)),
+                        None => continue,
+                    }
+                }
                 read => read?,
             };
             if let Some(outcome) =

@@ -63,6 +63,24 @@ fn a_caller_of_another_version_is_told_only_the_version() {
 }
 
 #[test]
+fn a_listener_of_another_version_that_answers_only_at_the_end_is_recognised() {
+    bounded(|| {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap();
+        thread::spawn(move || {
+            for mut caller in listener.incoming().flatten() {
+                thread::spawn(move || {
+                    let _ = caller.read_to_end(&mut Vec::new());
+                    let _ = caller.write_all(b"rucx\x01\x00");
+                });
+            }
+        });
+        let refusal = worker(Link::Shm, &[]).dial(port).unwrap_err();
+        assert_eq!(refusal.kind(), ErrorKind::Version, "{refusal}");
+    });
+}
+
+#[test]
 fn a_caller_without_a_timeout_waits_for_a_late_listener() {
     bounded(|| {
         let server = worker(Link::Shm, &[]);
