@@ -1,20 +1,29 @@
 //! Keeps the engine's descriptors out of the program's way.
 //!
-//! `select` takes only numbers below 1024, and the soft limit is the program's own allowance, which
-//! its children inherit. So ours lie above both. A descriptor stays valid beyond the soft limit, which
-//! is therefore raised only for the instant in which one is made.
+//! `select` takes only numbers below 1024, so ours lie above, except for a few that are made at the
+//! start. The soft limit is the program's own allowance, which its children inherit. Where it leaves
+//! too little room up there, it is raised for the instant in which a descriptor is made, which stays
+//! valid beyond it.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::Once;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Once, mpsc};
+use std::time::Duration;
 
+use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
 const BEYOND_SELECT: u64 = libc::FD_SETSIZE as u64;
 /// Going above a higher soft limit would inflate the kernel's table, which every fork copies.
 const HIGHEST_FLOOR: u64 = 8192;
+/// The size of the kernel's table at first. Lower numbers cost the program little.
+const FIRST_TABLE: u64 = 64;
+/// Lets a thread that is about to make a system call get past the kernel's check of the limit.
+const HEAD_START: Duration = Duration::from_micros(50);
+
+static IS_TABLE_GROWING: AtomicBool = AtomicBool::new(false);
 
 /// The program's soft limit while a thread has raised it, and otherwise `NOT_RAISED`. It is a lock too.
 static RAISED_FROM: AtomicU64 = AtomicU64::new(NOT_RAISED);
@@ -70,23 +79,68 @@ pub(super) fn with_hard_limit<T>(work: impl FnOnce(u64) -> T) -> T {
     outcome
 }
 
-/// Where the hard limit leaves no room above, the descriptor stays where it is.
-fn lift(descriptor: OwnedFd, soft: u64) -> OwnedFd {
+fn copy_above(descriptor: &OwnedFd, floor: u64) -> Option<OwnedFd> {
+    fcntl_dupfd_cloexec(descriptor, floor as i32).ok()
+}
+
+/// In a process with threads the kernel takes many milliseconds to enlarge the table, so a thread of
+/// its own waits for that. If this fails, the first descriptor that is lifted does.
+fn grow_table(soft: u64) {
+    let Ok(any) = eventfd(0, EventfdFlags::CLOEXEC) else {
+        return;
+    };
+    let (announce, started) = mpsc::channel();
+    let grow = move || {
+        IS_TABLE_GROWING.store(true, SeqCst);
+        let _ = announce.send(());
+        drop((copy_above(&any, BEYOND_SELECT), any));
+        IS_TABLE_GROWING.store(false, SeqCst);
+    };
+    let start = || super::spawn("rucx-table", grow).is_ok() && started.recv().is_ok();
+    match soft > BEYOND_SELECT {
+        true => _ = start(),
+        false => _ = with_hard_limit(|_| start().then(|| std::thread::sleep(HEAD_START))),
+    }
+}
+
+/// For a caller that has the hard limit in force. Without room above, the descriptor stays where it is.
+fn lift_beyond_limit(descriptor: OwnedFd, soft: u64) -> OwnedFd {
     let above_limit = (BEYOND_SELECT + 1..=HIGHEST_FLOOR).contains(&soft);
     let floors = above_limit.then_some(soft).into_iter();
-    let (number, ceiling) = (descriptor.as_raw_fd() as u64, ceiling());
     (floors.chain([BEYOND_SELECT]))
-        .filter(|&floor| number < floor && floor < ceiling)
-        .find_map(|floor| fcntl_dupfd_cloexec(&descriptor, floor as i32).ok())
+        .filter(|&floor| (descriptor.as_raw_fd() as u64) < floor)
+        .find_map(|floor| copy_above(&descriptor, floor))
         .unwrap_or(descriptor)
+}
+
+fn lift(descriptor: OwnedFd) -> OwnedFd {
+    static GROWTH: Once = Once::new();
+    let (number, (soft, hard)) = (descriptor.as_raw_fd() as u64, limits());
+    if hard <= BEYOND_SELECT + 1 {
+        return descriptor;
+    }
+    GROWTH.call_once(|| grow_table(soft));
+    if number < FIRST_TABLE && IS_TABLE_GROWING.load(SeqCst) {
+        return descriptor;
+    }
+    let descriptor = match number < BEYOND_SELECT {
+        true => copy_above(&descriptor, BEYOND_SELECT).unwrap_or(descriptor),
+        false => descriptor,
+    };
+    // Half of what the soft limit allows above `select`'s range stays the program's.
+    let ours = BEYOND_SELECT..BEYOND_SELECT.midpoint(soft);
+    match soft == hard || ours.contains(&(descriptor.as_raw_fd() as u64)) {
+        true => descriptor,
+        false => with_hard_limit(|soft| lift_beyond_limit(descriptor, soft)),
+    }
 }
 
 /// Makes a descriptor that is to last. `make` must not block, and runs again if the program has used
 /// up its soft limit. So `MFILE` means the hard one.
 pub(crate) fn open(mut make: impl FnMut() -> Result<OwnedFd>) -> Result<OwnedFd> {
     match make() {
-        Ok(made) => Ok(with_hard_limit(|soft| lift(made, soft))),
-        Err(Errno::MFILE) => with_hard_limit(|soft| Ok(lift(make()?, soft))),
+        Ok(made) => Ok(lift(made)),
+        Err(Errno::MFILE) => with_hard_limit(|soft| Ok(lift_beyond_limit(make()?, soft))),
         Err(cause) => Err(cause),
     }
 }

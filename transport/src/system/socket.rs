@@ -2,9 +2,11 @@
 //!
 //! A forked child would hold them open and hide that, so it closes its copies.
 
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use super::descriptors;
 
@@ -12,7 +14,51 @@ use super::descriptors;
 static OWNED: [AtomicU64; (1 << 20) / 64] = [const { AtomicU64::new(0) }; (1 << 20) / 64];
 static WORDS_IN_USE: AtomicUsize = AtomicUsize::new(0);
 
+/// Forks, and sockets that are being made or closed. Each kind waits for the other, since `OWNED` is
+/// untrue in the middle of a change.
+static FORKS: AtomicUsize = AtomicUsize::new(0);
+static CHANGES: AtomicUsize = AtomicUsize::new(0);
+/// Bounds those waits: a signal handler may fork in the middle of a change, and another fork handler
+/// may need a lock that the changing thread holds.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Returns false if the count is not zero by the deadline.
+fn await_none(count: &AtomicUsize, deadline: Instant) -> bool {
+    while count.load(SeqCst) > 0 {
+        if Instant::now() >= deadline {
+            return false;
+        }
+        std::thread::yield_now();
+    }
+    true
+}
+
+fn between_forks<T>(change: impl FnOnce() -> T) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    let mut is_patient = true;
+    CHANGES.fetch_add(1, SeqCst);
+    while is_patient && FORKS.load(SeqCst) > 0 {
+        CHANGES.fetch_sub(1, SeqCst);
+        is_patient = await_none(&FORKS, deadline);
+        CHANGES.fetch_add(1, SeqCst);
+    }
+    let outcome = change();
+    CHANGES.fetch_sub(1, SeqCst);
+    outcome
+}
+
+extern "C" fn begin_fork() {
+    FORKS.fetch_add(1, SeqCst);
+    await_none(&CHANGES, Instant::now() + PATIENCE);
+}
+
+extern "C" fn end_fork() {
+    FORKS.fetch_sub(1, SeqCst);
+}
+
 extern "C" fn close_in_child() {
+    FORKS.store(0, SeqCst);
+    CHANGES.store(0, SeqCst);
     for (index, word) in OWNED.iter().enumerate().take(WORDS_IN_USE.load(SeqCst)) {
         let bits = word.swap(0, SeqCst);
         for bit in (0..64).filter(|bit| bits >> bit & 1 != 0) {
@@ -23,21 +69,25 @@ extern "C" fn close_in_child() {
 }
 
 #[derive(Debug)]
-pub(crate) struct Socket(OwnedFd);
+pub(crate) struct Socket(ManuallyDrop<OwnedFd>);
 
 impl Socket {
     /// See [`descriptors::open`].
     pub fn open(make: impl FnMut() -> rustix::io::Result<OwnedFd>) -> rustix::io::Result<Self> {
-        let socket = descriptors::open(make)?;
-        static HANDLER: Once = Once::new();
-        // SAFETY: the handler is async-signal-safe.
-        HANDLER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(close_in_child)) });
-        let number = socket.as_raw_fd() as usize;
-        if let Some(word) = OWNED.get(number / 64) {
-            WORDS_IN_USE.fetch_max(number / 64 + 1, SeqCst);
-            word.fetch_or(1 << (number % 64), SeqCst);
-        }
-        Ok(Self(socket))
+        static HANDLERS: Once = Once::new();
+        HANDLERS.call_once(|| {
+            // SAFETY: the handlers are async-signal-safe.
+            unsafe { libc::pthread_atfork(Some(begin_fork), Some(end_fork), Some(close_in_child)) };
+        });
+        between_forks(|| {
+            let socket = descriptors::open(make)?;
+            let number = socket.as_raw_fd() as usize;
+            if let Some(word) = OWNED.get(number / 64) {
+                WORDS_IN_USE.fetch_max(number / 64 + 1, SeqCst);
+                word.fetch_or(1 << (number % 64), SeqCst);
+            }
+            Ok(Self(ManuallyDrop::new(socket)))
+        })
     }
 
     pub fn number(&self) -> i32 {
@@ -55,8 +105,12 @@ impl AsFd for Socket {
 impl Drop for Socket {
     fn drop(&mut self) {
         let number = self.number() as usize;
-        if let Some(word) = OWNED.get(number / 64) {
-            word.fetch_and(!(1 << (number % 64)), SeqCst);
-        }
+        between_forks(|| {
+            if let Some(word) = OWNED.get(number / 64) {
+                word.fetch_and(!(1 << (number % 64)), SeqCst);
+            }
+            // SAFETY: nothing uses the field after this.
+            unsafe { ManuallyDrop::drop(&mut self.0) }
+        })
     }
 }
