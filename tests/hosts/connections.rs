@@ -56,6 +56,12 @@ fn simultaneous_connects_leave_one_lane_a_rail() {
 }
 
 #[test]
+fn a_rank_that_polls_rarely_connects_over_a_slow_rail() {
+    needs_labs!();
+    all_pass_over_tcp([across(Lab::of(2), case("a_rare_poller_connects"))]);
+}
+
+#[test]
 fn finalize_delivers_what_is_pending() {
     needs_labs!();
     let job = |rails, name| {

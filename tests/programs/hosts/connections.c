@@ -2,6 +2,7 @@
 #include "lab.h"
 #include "sockets.h"
 
+#include <arpa/inet.h>
 #include <sys/resource.h>
 
 /* Each address appears twice: for calls and for probes. */
@@ -55,6 +56,46 @@ static void all_connect_at_once(void)
     announce("counted", rank);
     for (int peer = 0; peer < size; peer++)
         poll_until("counted", peer);
+}
+
+static void *keep_the_queue_filled(void *unused)
+{
+    static const char filler[1000];
+    struct sockaddr_in to = {AF_INET, htons(9), {inet_addr("10.88.0.2")}, {0}};
+    int out = socket(AF_INET, SOCK_DGRAM, 0), room = 4096;
+    CHECK_EQ(setsockopt(out, SOL_SOCKET, SO_SNDBUF, &room, sizeof room), 0);
+    for (;;)
+        sendto(out, filler, sizeof filler, 0, (struct sockaddr *)&to, sizeof to);
+    return unused;
+}
+
+/* What the first host sends then takes some 20 ms. Unlike netem, this works on any kernel with tbf. */
+static void delay_the_rail(void)
+{
+    shell("PATH=$PATH:/usr/sbin:/sbin tc qdisc replace dev rail0 root tbf rate 1mbit burst 1600 limit 64kb");
+    in_background(keep_the_queue_filled);
+    usleep(100 * 1000);
+}
+
+/* Rank 0 calls rank 1 to watch it, and tests more rarely than a connection is dialled anew. */
+static void a_rare_poller_connects(void)
+{
+    enum { HEAD_START = 10, MOST_TESTS = 40 };
+    if (rank == 1) {
+        poll_until("calling", 0);
+        send_payload(SHORT, 7, 0, 0, WORLD);
+        return;
+    }
+    delay_the_rail();
+    Transfer recv = start_recv(SHORT, 1, 0, WORLD);
+    for (int tests = 0, is_done = 0; !is_done; tests++) {
+        CHECK(tests < MOST_TESTS);
+        if (tests == HEAD_START)
+            announce("calling", 0);
+        usleep(300 * 1000);
+        MPI_Request_get_status(recv.request, &is_done, MPI_STATUS_IGNORE);
+    }
+    finish_recv(&recv, SHORT, 7);
 }
 
 static void barrier(void)
@@ -117,4 +158,4 @@ static void no_descriptors_left(void)
 
 CASES(CASE(print_listeners), CASE(connections_are_made_on_first_use), CASE(all_connect_at_once),
       CASE(barrier), CASE(finalize_with_sends_pending), CASE(finalize_with_bytes_in_flight),
-      CASE(no_descriptors_left))
+      CASE(no_descriptors_left), CASE(a_rare_poller_connects))

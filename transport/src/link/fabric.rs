@@ -330,6 +330,11 @@ impl Link for Fabric {
         result
     }
 
+    #[inline]
+    fn is_connecting(&self) -> bool {
+        self.tcp.is_connecting()
+    }
+
     fn next_warning(&mut self) -> Option<String> {
         (self.tcp.next_warning()).or_else(|| self.verbs.next_warning())
     }

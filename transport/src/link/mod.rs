@@ -38,6 +38,8 @@ pub(crate) const FRAME_HEAD: usize = 72;
 /// How long a hang-up waits to be reported. When a rank crashes the launcher ends the job within
 /// this time, and its message names the real cause.
 const HANGUP_GRACE: Duration = Duration::from_secs(2);
+/// The most that one absence of the program counts on a link's clock.
+const LONGEST_STEP: Duration = Duration::from_millis(500);
 
 /// One path to a peer. Frames on a lane arrive in order; two lanes keep no common order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -184,6 +186,11 @@ pub(crate) trait Link {
 
     /// Whether the peer's loss would be noticed.
     fn watches(&self, peer: Endpoint) -> bool;
+
+    /// Whether a lane is opening. Its peer may be waiting for this end's next step.
+    fn is_connecting(&self) -> bool {
+        false
+    }
 
     /// Drops the peer's lanes for good, and with them all that was lent.
     fn disconnect(&mut self, _peer: Endpoint) {}

@@ -240,6 +240,11 @@ impl Link for LinkSet {
         self.shm.expects(peer)
     }
 
+    #[inline]
+    fn is_connecting(&self) -> bool {
+        self.network.is_connecting()
+    }
+
     fn next_warning(&mut self) -> Option<String> {
         (self.shm.next_warning()).or_else(|| self.network.next_warning())
     }

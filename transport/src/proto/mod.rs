@@ -280,7 +280,9 @@ impl<L: Link> Engine<L> {
     /// Whether something that has been started would wait for a later call here.
     #[inline]
     pub fn needs_progress(&mut self) -> bool {
-        self.state.operations.offers_need_sender() || self.has_work()
+        self.state.operations.offers_need_sender()
+            || self.has_work()
+            || self.lanes.link.is_connecting()
     }
 
     /// How many requests have yet to end, watches aside.

@@ -495,6 +495,8 @@ impl Worker {
         if self.last_tick.load(Relaxed) != tick {
             self.last_tick.store(tick, Relaxed);
             self.core.lock().tend(Instant::now());
+            // That may have begun to open a lane.
+            self.leave();
             self.fruitless_polls.store(0, Relaxed);
         }
         let mut events = progress();

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Instant;
+use std::time::Duration;
 
 use rustix::io::Errno;
 
@@ -21,7 +21,7 @@ pub(super) struct Offer {
     socket: Option<Socket>,
     ring: Option<(Segment, OwnedFd)>,
     is_accepted: bool,
-    pub short_since: Option<Instant>,
+    pub short_since: Option<Duration>,
 }
 
 pub(super) struct Handed {

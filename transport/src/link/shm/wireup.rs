@@ -21,7 +21,7 @@ use super::ring::{Memory, Writer};
 use super::{Outgoing, Shm, cma, socket};
 use crate::address::{Address, Endpoint, ShmAddress};
 use crate::error::Error;
-use crate::link::{HANGUP_GRACE, Inbox};
+use crate::link::{HANGUP_GRACE, Inbox, LONGEST_STEP};
 use crate::system::limits::is_shortage;
 use crate::system::{Socket, descriptors, ready_events};
 
@@ -70,7 +70,10 @@ pub(super) struct Wireup {
     /// How long a shortage may last; zero is for ever.
     patience: Duration,
     /// Since when a shortage has kept a connection from being accepted.
-    short_since: Option<Instant>,
+    short_since: Option<Duration>,
+    /// Times shortages. It all but stands still while the program computes, and no tries are made.
+    clock: Duration,
+    tended: Option<Instant>,
     has_warned: bool,
     pub warning: Option<String>,
     /// Peers that no ring could be given to, and why.
@@ -91,6 +94,8 @@ impl Wireup {
             max_unaccepted: usize::MAX,
             patience: config.peer_timeout,
             short_since: None,
+            clock: Duration::ZERO,
+            tended: None,
             has_warned: false,
             warning: None,
             unreachable: Vec::new(),
@@ -114,8 +119,8 @@ impl Wireup {
         at.map(|at| self.offers.remove(at)).is_some()
     }
 
-    fn has_waited_enough(&self, since: Instant, now: Instant) -> bool {
-        !self.patience.is_zero() && now >= since + self.patience
+    fn has_waited_enough(&self, since: Duration) -> bool {
+        !self.patience.is_zero() && self.clock >= since + self.patience
     }
 
     /// Closing is not enough, since a child that is about to call `exec` may hold the socket open.
@@ -205,7 +210,7 @@ impl Shm {
         Ok(())
     }
 
-    fn renew_offers(&mut self, now: Instant) {
+    fn renew_offers(&mut self) {
         for mut offer in std::mem::take(&mut self.wireup.offers) {
             let (action, cause) = match self.advance(&mut offer) {
                 Ok(()) => continue,
@@ -221,8 +226,8 @@ impl Shm {
                 Err(Obstacle::System(action, cause)) => (action, cause),
             };
             let wireup = &mut self.wireup;
-            let since = *offer.short_since.get_or_insert(now);
-            if is_shortage(&cause) && !wireup.has_waited_enough(since, now) {
+            let since = *offer.short_since.get_or_insert(wireup.clock);
+            if is_shortage(&cause) && !wireup.has_waited_enough(since) {
                 wireup.offers.push(offer);
             } else if cause.raw_os_error() == Some(libc::ETOOMANYREFS) {
                 // Other processes hold them, and may be computing.
@@ -242,6 +247,8 @@ impl Shm {
         now: Instant,
         inbox: &mut impl Inbox,
     ) -> Result<(), Error> {
+        let last = self.wireup.tended.replace(now).unwrap_or(now);
+        self.wireup.clock += now.saturating_duration_since(last).min(LONGEST_STEP);
         let mut space = [MaybeUninit::uninit(); 64];
         let events = match ready_events(&*self.wireup.poller, &mut space) {
             Ok(events) => events,
@@ -281,10 +288,10 @@ impl Shm {
             }
         }
         let outcome = match has_callers {
-            true => self.admit_arrivals(now, inbox),
+            true => self.admit_arrivals(inbox),
             false => Ok(()),
         };
-        self.renew_offers(now);
+        self.renew_offers();
         let given_up = self.wireup.unreachable.drain(..);
         self.wireup
             .hangups
@@ -300,7 +307,7 @@ impl Shm {
         outcome
     }
 
-    fn admit_arrivals(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+    fn admit_arrivals(&mut self, inbox: &mut impl Inbox) -> Result<(), Error> {
         let Some(acceptor) = &self.wireup.acceptor else {
             return Ok(());
         };
@@ -309,10 +316,10 @@ impl Shm {
         for arrival in arrivals {
             outcome = outcome.and(self.admit(arrival, inbox));
         }
-        let since = self.wireup.short_since.take().unwrap_or(now);
+        let since = self.wireup.short_since.take().unwrap_or(self.wireup.clock);
         if let Err(cause) = gathered {
             self.wireup.short_since = Some(since);
-            if !is_shortage(&cause.into()) || self.wireup.has_waited_enough(since, now) {
+            if !is_shortage(&cause.into()) || self.wireup.has_waited_enough(since) {
                 return Err(Error::system("accept a shared-memory peer", cause));
             }
         }

@@ -87,6 +87,13 @@ impl Tcp {
         // There may be no receive that could fail, while the caller waits.
         if !std::mem::replace(&mut self.has_warned, true) {
             self.warning = Some(error.to_string());
+            for peer in self.known.clone() {
+                for id in self.rails_of(peer) {
+                    self.with_rail(id, |rail, _, _| {
+                        rail.stop_awaiting_response(shortage.cause, now)
+                    });
+                }
+            }
         }
         Err(error)
     }

@@ -7,7 +7,7 @@
 
 use std::io::IoSlice;
 use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
@@ -49,6 +49,18 @@ pub(super) struct Line<'a> {
     pub poller: &'a Poller,
     pub timeout: Duration,
     pub allows_bbr: bool,
+    /// Until when this turn may wait for connections, if the program has been away for long.
+    pub waits_until: Option<Instant>,
+}
+
+impl Line<'_> {
+    /// For a connection to a peer that is known to be there. Left mute until a turn that is as long
+    /// in coming as this one, it would be turned away, and so would each that follows.
+    fn await_connection(&self, socket: &Socket) {
+        if let Some(deadline) = self.waits_until {
+            socket::await_connection(socket, deadline);
+        }
+    }
 }
 
 /// An address of the peer, and the one of this host to call it from.
@@ -178,7 +190,27 @@ impl Responding {
         if self.shortage.is_some() {
             self.last_hope = now;
         }
-        watch.ok()
+        watch.ok().inspect(|watch| line.await_connection(watch))
+    }
+
+    /// Sends the response if it can, and drops a watch connection that has failed.
+    fn attend(&mut self, watch: &mut Option<Socket>, seal: &Seal, id: CallId, now: Duration) {
+        let Some(socket) = watch else { return };
+        let outcome = match self.has_responded {
+            true => check_watch(socket).map(|()| true),
+            false if self.is_probing() => socket::is_answered(socket),
+            false => say(socket, &seal.response(id, self.challenge)),
+        };
+        match outcome {
+            Ok(false) => {}
+            Ok(true) => (self.has_responded, self.last_hope) = (!self.is_probing(), now),
+            // The end of a peer that has opened the lane may overtake its reply.
+            Err(CLOSED) if now < self.last_hope + RING_TIME => {}
+            Err(_) => {
+                watch.take().iter().for_each(socket::abandon);
+                self.has_responded = false;
+            }
+        }
     }
 }
 
@@ -246,6 +278,11 @@ impl Call {
         self.data.as_ref().expect("the call has not ended")
     }
 
+    /// See [`Line::await_connection`].
+    pub fn await_connection(&self, line: &Line) {
+        line.await_connection(self.data());
+    }
+
     /// The index of the lane's target, if this end calls.
     pub fn target(&self) -> Option<usize> {
         self.target.map(|(index, _)| index)
@@ -268,6 +305,11 @@ impl Call {
             Stage::Responding(responding) => responding.shortage,
             _ => None,
         }
+    }
+
+    /// Whether it needs the listener to accept its watch connection.
+    pub fn awaits_response(&self) -> bool {
+        matches!(self.stage, Stage::AwaitingResponse(_))
     }
 
     pub fn awaits(&self, id: CallId, response: Challenge) -> bool {
@@ -380,30 +422,13 @@ impl Call {
         let (Stage::Responding(responding), Some(data)) = (&mut self.stage, &self.data) else {
             return Ok(());
         };
+        // However long ago it was dialled, it may have connected at once.
+        responding.attend(&mut self.watch, &self.seal, self.id, now);
         if !responding.has_responded && now >= responding.next_try {
             self.watch.take().iter().for_each(socket::abandon);
             let pause = WATCH_REDIAL + 4 * socket::round_trip(data);
             self.watch = responding.dial(line, path, now + pause, now);
-        }
-        if let Some(watch) = &self.watch {
-            let outcome = match responding.has_responded {
-                true => check_watch(watch).map(|()| true),
-                false if responding.is_probing() => socket::is_answered(watch),
-                false => say(watch, &self.seal.response(self.id, responding.challenge)),
-            };
-            match outcome {
-                Ok(false) => {}
-                Ok(true) => {
-                    (responding.has_responded, responding.last_hope) =
-                        (!responding.is_probing(), now)
-                }
-                // The end of a peer that has opened the lane may overtake its reply.
-                Err(CLOSED) if now < responding.last_hope + RING_TIME => {}
-                Err(_) => {
-                    self.watch.take().iter().for_each(socket::abandon);
-                    responding.has_responded = false;
-                }
-            }
+            responding.attend(&mut self.watch, &self.seal, self.id, now);
         }
         let has_run_out = now > responding.last_hope + line.timeout.max(WATCH_PATIENCE);
         match has_run_out && !line.timeout.is_zero() {

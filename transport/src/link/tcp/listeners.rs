@@ -13,6 +13,7 @@ use rustix::io::Errno;
 
 use super::interfaces::Local;
 use super::poller::{Poller, Source};
+use super::shortage::is_shortage;
 use super::socket;
 use crate::address::{Interface, random};
 use crate::error::Error;
@@ -29,8 +30,9 @@ struct Listener {
     socket: Socket,
     address: SocketAddr,
     is_listening: bool,
-    /// It only has to exist.
-    _for_probes: Option<Socket>,
+    /// It only has to exist. Without it, as on kernels that cannot divert, a full backlog goes
+    /// unrecognised.
+    for_probes: Option<Result<Socket, Errno>>,
 }
 
 #[derive(Default)]
@@ -87,12 +89,15 @@ impl Listener {
     fn listen(&mut self) -> Result<(), Errno> {
         socket::listen(&self.socket, CALL_DEFERRAL)?;
         self.is_listening = true;
-        // Without it, as on kernels that cannot divert, only a full backlog goes unrecognised.
-        self._for_probes = socket::divert_probes(&self.socket, self.address.is_ipv4())
-            .and_then(|()| socket::share_port(self.address))
-            .and_then(|second| socket::listen(&second, PROBE_DEFERRAL).map(|()| second))
-            .ok();
+        self.listen_for_probes();
         Ok(())
+    }
+
+    fn listen_for_probes(&mut self) {
+        let second = socket::divert_probes(&self.socket, self.address.is_ipv4())
+            .and_then(|()| socket::share_port(self.address))
+            .and_then(|second| socket::listen(&second, PROBE_DEFERRAL).map(|()| second));
+        self.for_probes = Some(second);
     }
 }
 
@@ -143,7 +148,7 @@ impl Listeners {
             socket,
             address,
             is_listening: false,
-            _for_probes: None,
+            for_probes: None,
         });
         Ok(Some(address.port()))
     }
@@ -161,6 +166,15 @@ impl Listeners {
 
     pub fn restore_spare(&mut self) {
         self.spare = self.spare.take().or_else(|| socket::placeholder().ok());
+    }
+
+    /// Makes those that a shortage has prevented.
+    pub fn restore_probe_listeners(&mut self) {
+        for listener in &mut self.sockets {
+            if matches!(listener.for_probes, Some(Err(cause)) if is_shortage(cause)) {
+                listener.listen_for_probes();
+            }
+        }
     }
 
     pub fn release_spare(&mut self) {

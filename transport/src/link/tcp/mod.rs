@@ -72,6 +72,7 @@ pub(super) struct Tcp {
     warning: Option<String>,
     dialler: Dialler,
     open_lanes: usize,
+    opening_lanes: usize,
     /// Lanes that may have bytes to read.
     ready: VecDeque<RailId>,
     /// Lanes that have carried frames lately, each with its traffic at the last review.
@@ -82,6 +83,8 @@ pub(super) struct Tcp {
     polls_until_look: u32,
     polls_to_skip: u32,
     tended: Option<Instant>,
+    /// See [`call::Line`].
+    waits_until: Option<Instant>,
     /// See `rail`.
     clock: Duration,
     next_tick: Duration,
@@ -209,6 +212,7 @@ impl Tcp {
             warning: None,
             dialler: Dialler::default(),
             open_lanes: 0,
+            opening_lanes: 0,
             ready: VecDeque::new(),
             recent: Vec::new(),
             news: Vec::new(),
@@ -216,6 +220,7 @@ impl Tcp {
             polls_until_look: 0,
             polls_to_skip: 0,
             tended: None,
+            waits_until: None,
             clock: Duration::ZERO,
             next_tick: Duration::ZERO,
             next_review: Duration::ZERO,
@@ -395,12 +400,18 @@ impl Link for Tcp {
         self.peers.get(peer.index()).is_some_and(Option::is_some)
     }
 
+    #[inline]
+    fn is_connecting(&self) -> bool {
+        self.opening_lanes > 0
+    }
+
     fn disconnect(&mut self, peer: Endpoint) {
         let Some(Some(state)) = self.peers.get_mut(peer.index()) else {
             return;
         };
         for mut rail in state.rails.drain(..) {
             self.open_lanes -= usize::from(rail.connection.is_some());
+            self.opening_lanes -= usize::from(rail.is_opening());
             self.dialler.tentative -= rail.tentative_calls();
             rail.close();
         }

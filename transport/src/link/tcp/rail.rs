@@ -102,6 +102,10 @@ impl Rail {
         matches!(self.state, LaneState::Up(_))
     }
 
+    pub fn is_opening(&self) -> bool {
+        self.state == LaneState::Opening
+    }
+
     pub fn is_healthy(&self) -> bool {
         self.is_up()
             && self
@@ -199,7 +203,12 @@ impl Rail {
         }
         (self.shortage, target.due, target.tries) = (None, now + REDIAL[pace], target.tries + 1);
         match dialled {
-            Ok(call) => self.advance_call(call, line, siblings, now),
+            Ok(call) => {
+                if target.is_busy() {
+                    call.await_connection(line);
+                }
+                self.advance_call(call, line, siblings, now)
+            }
             Err(cause) => target.failure = Some(cause),
         }
     }
@@ -231,6 +240,17 @@ impl Rail {
         match calls.find(|call| call.awaits(response.0, response.1)) {
             Some(call) => call.take_response(line, watch),
             None => socket::abandon(&watch),
+        }
+    }
+
+    /// Fails a lane that is opening and waits for a connection that cannot be accepted.
+    pub fn stop_awaiting_response(&mut self, cause: Errno, now: Duration) {
+        if self.is_opening() && self.calls.iter().any(Call::awaits_response) {
+            self.calls.clear();
+            self.fail(
+                format!("cannot connect: {}", shortage::describe(cause)),
+                now,
+            );
         }
     }
 

@@ -4,8 +4,9 @@ use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, Result};
 use rustix::net::{
     self, AddressFamily, RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown, SocketFlags,
@@ -187,6 +188,14 @@ pub(super) fn is_connected(socket: &Socket) -> Result<bool> {
         Err(Errno::AGAIN) => Ok(false),
         other => other.map(|_| true),
     }
+}
+
+/// Returns once connecting has succeeded or failed, or at the deadline.
+pub(super) fn await_connection(socket: &Socket, deadline: Instant) {
+    while let Some(left) = deadline.checked_duration_since(Instant::now())
+        && let Ok(left) = left.try_into()
+        && poll(&mut [PollFd::new(socket, PollFlags::OUT)], Some(&left)) == Err(Errno::INTR)
+    {}
 }
 
 /// Has the kernel end a connection whose other host stays silent for `timeout`. It must carry no

@@ -12,12 +12,14 @@ use super::target::Target;
 use super::{Peer, Tcp};
 use crate::address::{Address, Endpoint, Interface};
 use crate::error::Error;
-use crate::link::Inbox;
+use crate::link::{Inbox, LONGEST_STEP};
 
 /// How often the lanes' timers are looked at.
 const TICK: Duration = Duration::from_millis(100);
-/// The most that one absence of the program counts on the link's clock.
-const LONGEST_STEP: Duration = Duration::from_millis(500);
+/// After an absence of this length a turn may wait for connections, for this long at most.
+const LONG_ABSENCE: Duration = Duration::from_secs(1);
+/// It waits for no more than this part of the absence.
+const WAITS_PER_ABSENCE: u32 = 32;
 
 impl Tcp {
     /// Sets up the lanes to a peer, unless they exist. The first calls are due after `delay`.
@@ -55,6 +57,7 @@ impl Tcp {
                 false => Kind::Fallback,
             },
         ));
+        self.opening_lanes += rails.iter().filter(|rail| rail.is_opening()).count();
         self.peers[peer.index()] = Some(Box::new(Peer {
             address: address.clone(),
             rails,
@@ -95,10 +98,13 @@ impl Tcp {
             poller: self.poller.as_ref()?,
             timeout: self.timeout,
             allows_bbr: self.allows_bbr,
+            waits_until: self.waits_until,
         };
         let (before, was_open) = (rail.state.clone(), rail.connection.is_some());
         self.dialler.tentative -= rail.tentative_calls();
+        self.opening_lanes -= usize::from(rail.is_opening());
         let result = act(rail, &line, siblings);
+        self.opening_lanes += usize::from(rail.is_opening());
         self.dialler.tentative += rail.tentative_calls();
         if let Some(device) = rail.discovery.take() {
             self.dialler.note_answer(device);
@@ -156,7 +162,7 @@ impl Tcp {
         }
     }
 
-    fn rails_of(&self, peer: Endpoint) -> impl Iterator<Item = RailId> + use<> {
+    pub(super) fn rails_of(&self, peer: Endpoint) -> impl Iterator<Item = RailId> + use<> {
         let count = self.peers[peer.index()]
             .as_ref()
             .map_or(0, |peer| peer.rails.len());
@@ -189,8 +195,10 @@ impl Tcp {
             .replace(now)
             .map_or(Duration::ZERO, |last| now.saturating_duration_since(last));
         self.clock += step.min(LONGEST_STEP);
+        self.waits_until =
+            (step >= LONG_ABSENCE).then(|| now + LONG_ABSENCE.min(step / WAITS_PER_ABSENCE));
         self.collect_events();
-        let (now, mut shortage) = (self.clock, None);
+        let (now, mut shortage, mut waiting) = (self.clock, None, Vec::new());
         while let Some(source) = self.news.pop() {
             match source {
                 Source::Listener(index) => shortage = self.accept(index, inbox).err().or(shortage),
@@ -206,25 +214,30 @@ impl Tcp {
                         _ => {}
                     }
                     let peer = self.peers[id.peer.index()].as_ref();
-                    if peer.is_some_and(|peer| peer.waits_to_dial) {
-                        self.dial_peer(id.peer);
+                    if peer.is_some_and(|peer| peer.waits_to_dial) && !waiting.contains(&id.peer) {
+                        waiting.push(id.peer);
                     }
                 }
             }
         }
+        // Only now, or a call whose answer is among the news could lose its turn.
+        waiting.into_iter().for_each(|peer| self.dial_peer(peer));
         if now >= self.next_tick {
             self.next_tick = now + TICK;
             self.expire_strangers();
             self.listeners.restore_spare();
+            self.listeners.restore_probe_listeners();
             for index in 0..self.known.len() {
                 self.tick_peer(self.known[index], |tcp, id, cause| {
                     tcp.fail(id, cause, inbox)
                 });
             }
         }
+        self.waits_until = None;
+        let outcome = self.review_backlog(shortage);
         self.changed
             .drain(..)
             .for_each(|peer| inbox.lanes_changed(peer));
-        self.review_backlog(shortage)
+        outcome
     }
 }
