@@ -15,6 +15,7 @@ use super::{
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::layout::Block;
+use crate::system::descriptors;
 
 #[cfg(feature = "verbs")]
 type Network = super::fabric::Fabric;
@@ -116,6 +117,7 @@ impl LinkSet {
 
     /// Both ends come to the same choice: shm if each allows it and they share a host.
     fn choose_link(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
+        descriptors::end_start_up();
         let allows = |kind| self.allowed.contains(kind);
         if address.identity() == self.own && has_loopback(self.allowed) {
             return self.loopback.connect(peer, address);
@@ -227,6 +229,7 @@ impl Link for LinkSet {
     }
 
     fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+        descriptors::end_start_up();
         self.shm.tend(now, inbox).and(self.network.tend(now, inbox))
     }
 

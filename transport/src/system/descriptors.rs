@@ -6,12 +6,11 @@
 //! valid beyond it.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Once, mpsc};
 use std::time::Duration;
 
-use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
@@ -23,7 +22,8 @@ const FIRST_TABLE: u64 = 64;
 /// Lets a thread that is about to make a system call get past the kernel's check of the limit.
 const HEAD_START: Duration = Duration::from_micros(50);
 
-static IS_TABLE_GROWING: AtomicBool = AtomicBool::new(false);
+/// While the table grows, until the first peer needs a descriptor.
+static MAY_STAY_LOW: AtomicBool = AtomicBool::new(false);
 
 /// The program's soft limit while a thread has raised it, and otherwise `NOT_RAISED`. It is a lock too.
 static RAISED_FROM: AtomicU64 = AtomicU64::new(NOT_RAISED);
@@ -79,28 +79,30 @@ pub(super) fn with_hard_limit<T>(work: impl FnOnce(u64) -> T) -> T {
     outcome
 }
 
-fn copy_above(descriptor: &OwnedFd, floor: u64) -> Option<OwnedFd> {
+fn copy_above(descriptor: impl AsFd, floor: u64) -> Option<OwnedFd> {
     fcntl_dupfd_cloexec(descriptor, floor as i32).ok()
 }
 
 /// In a process with threads the kernel takes many milliseconds to enlarge the table, so a thread of
 /// its own waits for that. If this fails, the first descriptor that is lifted does.
 fn grow_table(soft: u64) {
-    let Ok(any) = eventfd(0, EventfdFlags::CLOEXEC) else {
-        return;
-    };
     let (announce, started) = mpsc::channel();
     let grow = move || {
-        IS_TABLE_GROWING.store(true, SeqCst);
+        MAY_STAY_LOW.store(true, SeqCst);
         let _ = announce.send(());
-        drop((copy_above(&any, BEYOND_SELECT), any));
-        IS_TABLE_GROWING.store(false, SeqCst);
+        drop(copy_above(io::stderr(), BEYOND_SELECT));
+        MAY_STAY_LOW.store(false, SeqCst);
     };
     let start = || super::spawn("rucx-table", grow).is_ok() && started.recv().is_ok();
     match soft > BEYOND_SELECT {
         true => _ = start(),
         false => _ = with_hard_limit(|_| start().then(|| std::thread::sleep(HEAD_START))),
     }
+}
+
+/// From here on every descriptor is lifted, so that peers take none of the program's numbers.
+pub(crate) fn end_start_up() {
+    MAY_STAY_LOW.store(false, SeqCst);
 }
 
 /// For a caller that has the hard limit in force. Without room above, the descriptor stays where it is.
@@ -120,7 +122,7 @@ fn lift(descriptor: OwnedFd) -> OwnedFd {
         return descriptor;
     }
     GROWTH.call_once(|| grow_table(soft));
-    if number < FIRST_TABLE && IS_TABLE_GROWING.load(SeqCst) {
+    if number < FIRST_TABLE && MAY_STAY_LOW.load(SeqCst) {
         return descriptor;
     }
     let descriptor = match number < BEYOND_SELECT {
