@@ -21,6 +21,7 @@ use rustix::process::{Resource, getrlimit};
 use super::segment::Segment;
 use super::wireup::Watched;
 use super::{greeting, socket};
+use crate::memory::stillness;
 use crate::system::{self, Socket, descriptors, ready_events, unix};
 
 const KEY_LEN: usize = 16;
@@ -148,7 +149,10 @@ impl Shared {
             if self.is_closed.load(SeqCst) {
                 return;
             }
-            let outcome = self.gather(&mut self.connections());
+            let outcome = {
+                let _pages = stillness::lock();
+                self.gather(&mut self.connections())
+            };
             if outcome.is_err() {
                 std::thread::sleep(RETRY_AFTER);
             }
