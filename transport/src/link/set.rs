@@ -15,7 +15,7 @@ use super::{
 use crate::address::{Address, Endpoint};
 use crate::error::Error;
 use crate::layout::Block;
-use crate::system::descriptors;
+use crate::system::Reserve;
 
 #[cfg(feature = "verbs")]
 type Network = super::fabric::Fabric;
@@ -28,6 +28,7 @@ pub(crate) struct LinkSet {
     loopback: Loopback,
     shm: Shm,
     network: Network,
+    _reserve: Reserve,
 }
 
 /// Calls the link that may reach `$peer`'s memory.
@@ -81,6 +82,7 @@ impl LinkSet {
             loopback: Loopback::default(),
             shm,
             network,
+            _reserve: Reserve::hold(),
         })
     }
 
@@ -117,7 +119,6 @@ impl LinkSet {
 
     /// Both ends come to the same choice: shm if each allows it and they share a host.
     fn choose_link(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
-        descriptors::end_start_up();
         let allows = |kind| self.allowed.contains(kind);
         if address.identity() == self.own && has_loopback(self.allowed) {
             return self.loopback.connect(peer, address);
@@ -229,7 +230,6 @@ impl Link for LinkSet {
     }
 
     fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
-        descriptors::end_start_up();
         self.shm.tend(now, inbox).and(self.network.tend(now, inbox))
     }
 

@@ -1,15 +1,14 @@
 //! Keeps the engine's descriptors out of the program's way.
 //!
-//! `select` takes only numbers below 1024, so ours lie above, except for a few that are made at the
-//! start. The soft limit is the program's own allowance, which its children inherit. Where it leaves
+//! `select` takes only numbers below 1024, so ours lie above, except for those of the
+//! `reserve`. The soft limit is the program's own allowance, which its children inherit. Where it leaves
 //! too little room up there, it is raised for the instant in which a descriptor is made, which stays
 //! valid beyond it.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Once, mpsc};
-use std::time::Duration;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
@@ -17,13 +16,6 @@ use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 const BEYOND_SELECT: u64 = libc::FD_SETSIZE as u64;
 /// Going above a higher soft limit would inflate the kernel's table, which every fork copies.
 const HIGHEST_FLOOR: u64 = 8192;
-/// The size of the kernel's table at first. Lower numbers cost the program little.
-const FIRST_TABLE: u64 = 64;
-/// Lets a thread that is about to make a system call get past the kernel's check of the limit.
-const HEAD_START: Duration = Duration::from_micros(50);
-
-/// While the table grows, until the first peer needs a descriptor.
-static MAY_STAY_LOW: AtomicBool = AtomicBool::new(false);
 
 /// The program's soft limit while a thread has raised it, and otherwise `NOT_RAISED`. It is a lock too.
 static RAISED_FROM: AtomicU64 = AtomicU64::new(NOT_RAISED);
@@ -40,6 +32,11 @@ fn limits() -> (u64, u64) {
 /// No descriptor of this process can have this number or a higher one.
 pub(crate) fn ceiling() -> u64 {
     limits().1
+}
+
+/// Whether descriptors can lie beyond `select`'s range.
+pub(super) fn has_room_above() -> bool {
+    ceiling() > BEYOND_SELECT + 1
 }
 
 /// Returns the limits that it has replaced.
@@ -79,30 +76,8 @@ pub(super) fn with_hard_limit<T>(work: impl FnOnce(u64) -> T) -> T {
     outcome
 }
 
-fn copy_above(descriptor: impl AsFd, floor: u64) -> Option<OwnedFd> {
+fn copy_above(descriptor: &OwnedFd, floor: u64) -> Option<OwnedFd> {
     fcntl_dupfd_cloexec(descriptor, floor as i32).ok()
-}
-
-/// In a process with threads the kernel takes many milliseconds to enlarge the table, so a thread of
-/// its own waits for that. If this fails, the first descriptor that is lifted does.
-fn grow_table(soft: u64) {
-    let (announce, started) = mpsc::channel();
-    let grow = move || {
-        MAY_STAY_LOW.store(true, SeqCst);
-        let _ = announce.send(());
-        drop(copy_above(io::stderr(), BEYOND_SELECT));
-        MAY_STAY_LOW.store(false, SeqCst);
-    };
-    let start = || super::spawn("rucx-table", grow).is_ok() && started.recv().is_ok();
-    match soft > BEYOND_SELECT {
-        true => _ = start(),
-        false => _ = with_hard_limit(|_| start().then(|| std::thread::sleep(HEAD_START))),
-    }
-}
-
-/// From here on every descriptor is lifted, so that peers take none of the program's numbers.
-pub(crate) fn end_start_up() {
-    MAY_STAY_LOW.store(false, SeqCst);
 }
 
 /// For a caller that has the hard limit in force. Without room above, the descriptor stays where it is.
@@ -116,15 +91,7 @@ fn lift_beyond_limit(descriptor: OwnedFd, soft: u64) -> OwnedFd {
 }
 
 fn lift(descriptor: OwnedFd) -> OwnedFd {
-    static GROWTH: Once = Once::new();
     let (number, (soft, hard)) = (descriptor.as_raw_fd() as u64, limits());
-    if hard <= BEYOND_SELECT + 1 {
-        return descriptor;
-    }
-    GROWTH.call_once(|| grow_table(soft));
-    if number < FIRST_TABLE && MAY_STAY_LOW.load(SeqCst) {
-        return descriptor;
-    }
     let descriptor = match number < BEYOND_SELECT {
         true => copy_above(&descriptor, BEYOND_SELECT).unwrap_or(descriptor),
         false => descriptor,
@@ -141,7 +108,8 @@ fn lift(descriptor: OwnedFd) -> OwnedFd {
 /// up its soft limit. So `MFILE` means the hard one.
 pub(crate) fn open(mut make: impl FnMut() -> Result<OwnedFd>) -> Result<OwnedFd> {
     match make() {
-        Ok(made) => Ok(lift(made)),
+        Ok(made) if !has_room_above() => Ok(made),
+        Ok(made) => Ok(super::reserve::place(made).unwrap_or_else(lift)),
         Err(Errno::MFILE) => with_hard_limit(|soft| Ok(lift_beyond_limit(make()?, soft))),
         Err(cause) => Err(cause),
     }

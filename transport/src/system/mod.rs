@@ -3,6 +3,7 @@
 pub(crate) mod descriptors;
 mod epoll;
 pub(crate) mod limits;
+mod reserve;
 mod socket;
 pub(crate) mod unix;
 pub(crate) mod valgrind;
@@ -12,6 +13,7 @@ use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
 
 pub(crate) use epoll::ready_events;
+pub(crate) use reserve::Reserve;
 pub(crate) use socket::Socket;
 
 /// Starts a thread that takes none of the program's signals, except for its own faults.

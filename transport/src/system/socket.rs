@@ -8,7 +8,7 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use super::descriptors;
+use super::{descriptors, reserve};
 
 /// A bit for each descriptor, up to the kernel's usual ceiling. Only the words in use take memory.
 static OWNED: [AtomicU64; (1 << 20) / 64] = [const { AtomicU64::new(0) }; (1 << 20) / 64];
@@ -74,13 +74,24 @@ pub(crate) struct Socket(ManuallyDrop<OwnedFd>);
 impl Socket {
     /// See [`descriptors::open`].
     pub fn open(make: impl FnMut() -> rustix::io::Result<OwnedFd>) -> rustix::io::Result<Self> {
+        Self::adopt(|| descriptors::open(make))
+    }
+
+    /// For one that is kept only to be given up, and so must free a number that any other can get.
+    pub fn open_in_place(
+        mut make: impl FnMut() -> rustix::io::Result<OwnedFd>,
+    ) -> rustix::io::Result<Self> {
+        Self::adopt(|| make().or_else(|_| descriptors::with_hard_limit(|_| make())))
+    }
+
+    fn adopt(open: impl FnOnce() -> rustix::io::Result<OwnedFd>) -> rustix::io::Result<Self> {
         static HANDLERS: Once = Once::new();
         HANDLERS.call_once(|| {
             // SAFETY: the handlers are async-signal-safe.
             unsafe { libc::pthread_atfork(Some(begin_fork), Some(end_fork), Some(close_in_child)) };
         });
         between_forks(|| {
-            let socket = descriptors::open(make)?;
+            let socket = open()?;
             let number = socket.as_raw_fd() as usize;
             if let Some(word) = OWNED.get(number / 64) {
                 WORDS_IN_USE.fetch_max(number / 64 + 1, SeqCst);
@@ -110,7 +121,7 @@ impl Drop for Socket {
                 word.fetch_and(!(1 << (number % 64)), SeqCst);
             }
             // SAFETY: nothing uses the field after this.
-            unsafe { ManuallyDrop::drop(&mut self.0) }
+            reserve::close(unsafe { ManuallyDrop::take(&mut self.0) })
         })
     }
 }

@@ -133,7 +133,7 @@ pub(super) fn divert_probes(listener: &Socket, is_ipv4: bool) -> Result<()> {
 
 /// A descriptor that is only there to be given up.
 pub(super) fn placeholder() -> Result<Socket> {
-    Socket::open(|| net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None))
+    Socket::open_in_place(|| net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None))
 }
 
 pub(super) fn accept(listener: &Socket) -> Result<Socket> {
