@@ -174,6 +174,25 @@ impl Request {
         unsafe { *fields::DIRECTION.of(self.0) == fields::DIRECTION_SEND }
     }
 
+    /// # Safety
+    /// Nobody is making it persistent or undoing that.
+    pub unsafe fn is_persistent(self) -> bool {
+        // SAFETY: as the caller promises.
+        unsafe { *fields::PERSISTENT.of(self.0) }
+    }
+
+    /// Turns its failure into a cancellation.
+    ///
+    /// # Safety
+    /// It is complete, and nobody is reading its status.
+    pub unsafe fn mark_cancelled(self) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            *fields::STATUS_ERROR.of(self.0) = 0;
+            *fields::STATUS_CANCELLED.of(self.0) = 1;
+        }
+    }
+
     /// The buffer is that of a persistent request only.
     ///
     /// # Safety

@@ -10,6 +10,7 @@ use rucx_host::{Convertor, Datatype, Step};
 
 use crate::Pml;
 use crate::convertor::InOrder;
+use crate::scrutiny::Watched;
 
 /// Plans recurse, so deeper types are left to the convertor.
 const MAX_DEPTH: usize = 64;
@@ -44,11 +45,16 @@ impl Pml {
     unsafe fn derived(&self, call: &Call, sends: bool) -> Buffer {
         self.scrutiny.refuse_device_memory(call, sends);
         let is_sanitized = self.scrutiny.is_sanitized;
-        if let Some((offset, len)) = call.datatype.block(call.count)
-            && (len == 0 || !is_sanitized)
-        {
-            // SAFETY: those are the buffer's bytes. The address may count from MPI_BOTTOM.
-            return unsafe { Block::new(call.buffer.wrapping_offset(offset), len) }.into();
+        if let Some((offset, len)) = call.datatype.block(call.count) {
+            // The address may count from MPI_BOTTOM.
+            let base = call.buffer.wrapping_offset(offset);
+            // SAFETY: those are the buffer's bytes.
+            return unsafe {
+                match is_sanitized {
+                    true => Buffer::custom(len, Box::new(Watched::new(base))),
+                    false => Block::new(base, len).into(),
+                }
+            };
         }
         if self.use_plans
             && !is_sanitized

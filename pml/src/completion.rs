@@ -178,13 +178,23 @@ impl Reporter for Courier<'_> {
     }
 
     fn report(self, token: Token, status: Status) {
-        let outcome = self.0.outcome(status);
         // SAFETY: the courier's rule.
         unsafe {
-            match Waiter::from_token(token) {
-                Waiter::Request(request) => self.0.complete(request, outcome),
-                Waiter::Mailbox(mailbox) => Mailbox::fill(mailbox, outcome),
-                Waiter::Buffered(copy) => {
+            match (Waiter::from_token(token), status) {
+                (Waiter::Request(request), Status::Failed(error))
+                    if matches!(*error, Error::Declined { .. }) =>
+                {
+                    self.0.complete_declined(request, error)
+                }
+                (Waiter::Request(request), status) => {
+                    self.0.complete(request, self.0.outcome(status))
+                }
+                (Waiter::Mailbox(mailbox), status) => {
+                    Mailbox::fill(mailbox, self.0.outcome(status))
+                }
+                (Waiter::Buffered(copy), status) => {
+                    // That prints the cause of a failure.
+                    self.0.outcome(status);
                     drop(Box::from_raw(copy.as_ptr()));
                     self.0.freed_copies.fetch_add(1, Relaxed);
                 }

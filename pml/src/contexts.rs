@@ -92,8 +92,10 @@ impl Pml {
             *first = name.min(*first);
         }
         let address = |&name: &u64| match name == own {
-            true => Some(self.worker.address().to_vec()),
-            false => self.addresses.look_up(name, None).ok(),
+            true => self.worker.address().to_vec(),
+            // Without it this rank would have a context of its own, and wait for ever.
+            false => (self.addresses.look_up(name, None))
+                .unwrap_or_else(|error| process::abort_job(error)),
         };
         digest((sum, Vec::from_iter(firsts.values().map(address))))
     }

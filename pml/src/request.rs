@@ -8,13 +8,13 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rucx::raw::{self, Message, ModeLock, Threading, Token};
-use rucx_host::pml::{Call, Mode, SUCCESS};
+use rucx::raw::{self, Error, Message, ModeLock, Threading, Token};
+use rucx_host::pml::{Call, ERR_OTHER, Mode, SUCCESS};
 use rucx_host::request::{Outcome, RawStatus, Request, RequestBase};
 use rucx_host::{CommHold, DatatypeHold, process};
 
 use crate::comm::CommState;
-use crate::completion::Waiter;
+use crate::completion::{Waiter, blank};
 use crate::{Pml, ffi};
 
 #[derive(Clone, Copy)]
@@ -58,6 +58,8 @@ pub struct Body {
     holds: Cell<Holds>,
     /// The engine's handle to its last send that did not end at once. An old one names nothing.
     send: AtomicU64,
+    /// Why that has failed, if only because its receiver has declined it. It may yet be cancelled.
+    refusal: Cell<Option<Box<Error>>>,
 }
 
 impl Body {
@@ -119,6 +121,7 @@ impl PmlRequest {
             kind: Cell::new(Kind::Receive),
             holds: Cell::default(),
             send: AtomicU64::new(0),
+            refusal: Cell::default(),
         })));
         // SAFETY: the box stays in place until the pool is dropped.
         unsafe { Request::construct(body.cast(), &ffi::CALLS) };
@@ -266,6 +269,19 @@ impl Pml {
         }
     }
 
+    /// Ends a send that its receiver has declined. That is no mistake if the program goes on to cancel
+    /// it, so the cause is printed when the request is freed, which comes before any error handler.
+    pub fn complete_declined(&self, request: PmlRequest, error: Box<Error>) {
+        // SAFETY: the caller runs the request's operation.
+        if unsafe { request.host().is_persistent() } {
+            self.failures.print_once(&error);
+        }
+        let pool = self.requests.0.lock();
+        request.body().refusal.set(Some(error));
+        drop(pool);
+        self.complete(request, blank(ERR_OTHER, false));
+    }
+
     /// A callback may free the request or start it again, so this keeps a reference of its own:
     /// the program's, if the program has let go already.
     #[inline(never)]
@@ -304,13 +320,14 @@ impl Pml {
         }
         body.references.set(body.references.get() - 1);
         if body.references.get() == 0 {
-            let holds = body.reset();
+            let (holds, refusal) = (body.reset(), body.refusal.take());
             // SAFETY: that was the last reference.
             unsafe {
                 request.host().unmake_persistent();
                 pool.recycle(request);
             }
             drop(pool);
+            refusal.inspect(|error| self.failures.print_once(error));
             drop(holds);
         }
     }
@@ -356,6 +373,7 @@ impl Pml {
     pub unsafe fn start(&self, request: PmlRequest) -> i32 {
         let pool = self.requests.0.lock();
         request.body().is_running.set(true);
+        request.body().refusal.set(None);
         drop(pool);
         // SAFETY: as the caller promises; the request holds its call's handles.
         unsafe {
@@ -384,6 +402,11 @@ impl Pml {
             }
             self.progress();
             self.worker.leave();
+        }
+        let _pool = self.requests.0.lock();
+        if request.host().is_complete() && request.body().refusal.take().is_some() {
+            // SAFETY: it is complete, and the program does not wait for it during this call.
+            unsafe { request.host().mark_cancelled() };
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Processes in which not every buffer may simply be copied: those with a GPU, or under AddressSanitizer.
 
+use rucx::raw::CustomLayout;
 use rucx_host::pml::Call;
 use rucx_host::{Datatype, process};
 
 pub struct Scrutiny {
     /// The kind of accelerator, if there is one.
     device: Option<String>,
-    /// The sanitizer sees only copies that call `memcpy`, as those of Open MPI's convertor do.
+    /// The sanitizer sees only copies that call `memcpy`, as those of [`Watched`] and Open MPI's convertor do.
     pub is_sanitized: bool,
 }
 
@@ -37,5 +38,42 @@ impl Scrutiny {
                 call.buffer
             ));
         }
+    }
+}
+
+/// Bytes in one block, which only `memcpy` touches.
+pub struct Watched(*mut u8);
+
+// SAFETY: the constructor's caller lends the memory, whichever thread holds the layout.
+unsafe impl Send for Watched {}
+
+impl Watched {
+    /// # Safety
+    /// As for [`Block::new`](rucx::raw::Block::new), with the length of the buffer that gets the layout.
+    pub unsafe fn new(base: *mut u8) -> Self {
+        Self(base)
+    }
+}
+
+impl CustomLayout for Watched {
+    fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize {
+        // SAFETY: the engine asks only for bytes within the buffer.
+        unsafe {
+            libc::memcpy(
+                into.as_mut_ptr().cast(),
+                self.0.add(offset).cast(),
+                into.len(),
+            )
+        };
+        into.len()
+    }
+
+    fn unpack(&mut self, offset: usize, from: &[u8]) {
+        // SAFETY: as above.
+        unsafe { libc::memcpy(self.0.add(offset).cast(), from.as_ptr().cast(), from.len()) };
+    }
+
+    fn suits_helper(&self) -> bool {
+        true
     }
 }

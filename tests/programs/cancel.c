@@ -158,8 +158,28 @@ static void send_is_either_cancelled_or_received(void)
     }
 }
 
+/* Its receiver has freed the communicator, and declined the message, before the cancellation. */
+static void declined_send_is_cancelled(void)
+{
+    MPI_Comm comm;
+    MPI_Request request;
+    MPI_Comm_dup(WORLD, &comm);
+    if (rank != 0)
+        MPI_Comm_free(&comm);
+    exchange_with_all(TINY, WORLD);
+    if (rank == 0)
+        MPI_Issend(NULL, 0, MPI_BYTE, next, 0, comm, &request);
+    for (int round = 0; round < 3; round++)
+        exchange_with_all(TINY, WORLD);
+    if (rank == 0) {
+        CHECK(cancel_and_wait(&request));
+        MPI_Comm_free(&comm);
+    }
+}
+
 static void only_unmatched_sends_are_cancelled(void)
 {
+    declined_send_is_cancelled();
     unmatched_send_is_cancelled_and_never_received();
     send_that_a_probe_has_reserved_is_not_cancelled();
     send_is_either_cancelled_or_received();

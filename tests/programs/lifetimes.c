@@ -191,8 +191,11 @@ static void send_that_waits_for_a_freed_communicator_fails(void)
     if (rank != 0)
         MPI_Comm_free(&comm);
     MPI_Barrier(WORLD);
-    if (rank == 0)
-        CHECK_ERROR(MPI_Ssend(NULL, 0, MPI_BYTE, 1, 0, comm), MPI_ERR_OTHER);
+    if (rank == 0) {
+        MPI_Request request;
+        MPI_Issend(NULL, 0, MPI_BYTE, 1, 0, comm, &request);
+        CHECK_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_OTHER);
+    }
     MPI_Barrier(WORLD);
 }
 

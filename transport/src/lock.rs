@@ -68,7 +68,7 @@ impl<T> ModeLock<T, true> {
         if self.is_wanted() {
             return None;
         }
-        let is_concurrent = self.is_concurrent();
+        let is_concurrent = self.is_concurrent.load(Ordering::Acquire);
         let flag = match is_concurrent {
             true => &self.held,
             false => &self.has_visitor,
@@ -102,7 +102,8 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
     /// later sees the change.
     pub fn make_concurrent(&self) {
         let _alone = self.lock();
-        self.is_concurrent.store(true, Ordering::Relaxed);
+        // Pairs with the Acquire load in `visit`, which then also sees `held`.
+        self.is_concurrent.store(true, Ordering::Release);
     }
 
     #[inline(always)]

@@ -18,6 +18,11 @@ pub trait CustomLayout: Send {
     /// Unpacks the bytes at `offset`. Fragments come in any order and may split elements, but no
     /// byte comes twice.
     fn unpack(&mut self, offset: usize, from: &[u8]);
+
+    /// Whether the helper thread may use and drop it while the program does anything else.
+    fn suits_helper(&self) -> bool {
+        false
+    }
 }
 
 /// Bytes in one piece. Unlike a [`Buffer`] it lives in two registers, which the paths for short
@@ -255,6 +260,10 @@ impl Buffer {
     /// Such a layout runs its maker's code, and may keep fragments that come out of order.
     pub(crate) fn is_custom(&self) -> bool {
         matches!(self.layout, Layout::Custom(_))
+    }
+
+    pub(crate) fn suits_helper(&self) -> bool {
+        !matches!(&self.layout, Layout::Custom(custom) if !custom.layout.suits_helper())
     }
 
     /// If not, no buffer that the caller can reach is custom.

@@ -1,7 +1,7 @@
 //! Progress on the helper thread, which must not call the program's code.
 //!
-//! The only such code that the engine holds is in custom layouts. While any operation has one, the
-//! helper serves remote memory access alone, and keeps all other news for the program's next call.
+//! The only such code that the engine holds is in custom layouts. While any operation has one that
+//! does not suit it, the helper serves remote memory access alone, and keeps all other news for the program's next call.
 
 use std::time::Instant;
 
@@ -94,13 +94,13 @@ impl State {
 }
 
 impl<L: Link> Engine<L> {
-    /// As [`Engine::tend`] and then [`Engine::progress`], but calls no custom layout.
+    /// As [`Engine::tend`] and then [`Engine::progress`], but calls no layout that does not suit the helper.
     pub fn progress_in_background(&mut self, now: Instant) -> usize {
         let table = &self.state.operations.table;
         let has_custom = || {
             table
                 .iter()
-                .any(|(_, operation)| operation.buffer.is_custom())
+                .any(|(_, operation)| !operation.buffer.suits_helper())
         };
         if !(Buffer::any_is_custom() && has_custom()) {
             self.tend(now);

@@ -115,7 +115,7 @@ pub(super) struct Thread {
     thread: Option<JoinHandle<()>>,
 }
 
-/// Keeps the helper thread running. That reports no token and calls no custom layout.
+/// Keeps the helper thread running. That reports no token, and calls only layouts that suit it.
 pub struct Helper {
     thread: Arc<Thread>,
     serves_peers: bool,

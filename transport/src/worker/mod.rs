@@ -40,6 +40,8 @@ const POLLS_PER_YIELD_WHEN_SHARED: u32 = 16;
 
 /// No link cuts a round of progress short before this much has happened in it.
 const FULL_ROUND: usize = 16;
+/// So many full rounds in a row that end nothing end a poll, although a peer keeps sending.
+const MAX_BARREN_ROUNDS: u32 = 32;
 
 /// Who a worker is.
 pub struct Identity {
@@ -480,12 +482,18 @@ impl Worker {
     /// As [`Worker::progress`], for a caller that may have been away for long, or may be
     /// polling in a loop of its own. It never sleeps, but yields a core that others need.
     pub fn poll(&self, reporter: impl Reporter) -> usize {
-        self.poll_with(|| self.progress(reporter))
+        self.poll_with(
+            #[inline(always)]
+            move || self.progress(reporter),
+        )
     }
 
     /// The same for [`Worker::advance`].
     pub fn poll_without_reports(&self) -> usize {
-        self.poll_with(|| self.advance())
+        self.poll_with(
+            #[inline(always)]
+            || self.advance(),
+        )
     }
 
     #[inline(always)]
@@ -520,13 +528,20 @@ impl Worker {
     }
 
     /// A round of progress takes only so many frames from each peer. This adds rounds to one in which
-    /// `events` have happened, for as long as they are full and end something.
+    /// `events` have happened, for as long as they are full and something is awaited.
     #[inline(never)]
     fn finish_poll(&self, events: usize, progress: impl Fn() -> usize) -> usize {
-        let (mut last, mut total, mut awaited) = (events, 0, usize::MAX);
+        let (mut last, mut total) = (events, 0);
+        let (mut fewest, mut barren_rounds) = (usize::MAX, 0);
         while last >= FULL_ROUND {
-            let before = std::mem::replace(&mut awaited, self.core.lock().engine.awaited());
-            if !(1..before).contains(&awaited) {
+            let awaited = self.core.lock().engine.awaited();
+            barren_rounds = if awaited < fewest {
+                0
+            } else {
+                barren_rounds + 1
+            };
+            fewest = fewest.min(awaited);
+            if awaited == 0 || barren_rounds == MAX_BARREN_ROUNDS {
                 break;
             }
             last = progress();
