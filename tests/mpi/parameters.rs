@@ -186,7 +186,8 @@ fn a_bad_value_stops_the_job_and_lists_the_valid_ones() {
 
 #[test]
 fn every_parameter_rejects_nonsense() {
-    for param in PARAMS {
+    // Any text is a file's name, and only the library's listeners read this one.
+    for param in PARAMS.iter().filter(|param| param.name != "secret_file") {
         stops_saying(short().param(param.name, "1/x/2"), &[param.name, "1/x/2"]);
     }
 }

@@ -122,15 +122,18 @@ static void a_first_message_waits_for_descriptors(void)
         finish_recv(&transfer, SHORT, 7);
 }
 
-/* Argument: the rank that is short. */
+/* Argument: the rank that is short. Rank 0 stays out of MPI_Finalize, as 4.1's mpirun can hang if one rank aborts
+ * while another is there. */
 static void descriptors_never_come_back(void)
 {
     if (rank == atoi(case_args[0]))
         use_up_descriptors(0);
-    if (rank == 0)
+    if (rank == 0) {
+        /* The receiver must not accept the ring while it is still in MPI_Init. */
+        poll_for(1);
         send_word(1, 0);
-    else
-        recv_word(0, 0);
+    }
+    recv_word(1 - rank, 0);
 }
 
 /* The soft limit is 1024, and the hard one higher. */

@@ -62,8 +62,11 @@ impl Install {
 #[track_caller]
 pub fn lines(command: &mut Command) -> Vec<String> {
     let output = command.output().unwrap();
+    // Open MPI prints this whenever its remote shell has started before it could set the group.
+    let is_hosts_race = |line: &str| line.contains("plm:rsh: Warning: setpgid");
+    let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(
-        output.status.success() && output.stderr.is_empty(),
+        output.status.success() && stderr.lines().all(is_hosts_race),
         "{output:?}"
     );
     String::from_utf8(output.stdout)
