@@ -49,6 +49,13 @@ fn pointers_to_routines_work() {
 }
 
 #[test]
+fn an_openmp_program_shares_its_data_before_its_threads_start() {
+    let job = Job::shmem_linked("openmp", Linking::OpenMp, "puts_inside_a_parallel_region");
+    let traffic = job.on_shm().passes_by(Route::Direct);
+    traffic.avoided(Link::Shm, &[Protocol::Rma]);
+}
+
+#[test]
 fn only_pages_in_use_are_shared() {
     let job = pages("only_pages_in_use_are_shared");
     for job in [job.clone(), beside("ob1", job)] {

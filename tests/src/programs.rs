@@ -33,6 +33,8 @@ pub enum Linking {
     Stripped,
     /// AddressSanitizer puts gaps between variables, and watches them.
     Sanitized,
+    /// Its parallel regions have all static data shared at the start.
+    OpenMp,
 }
 
 impl Linking {
@@ -45,6 +47,7 @@ impl Linking {
             Self::NoPlt => &["-fno-PIE", "-no-pie", "-fno-plt"],
             Self::Stripped => &["-s"],
             Self::Sanitized => &["-fsanitize=address"],
+            Self::OpenMp => &["-fopenmp"],
             Self::TwoSegments => &[
                 "-fPIE",
                 "-pie",
