@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use rucx_host::component::Component;
+use rucx_ompi::component::Component;
 
 #[unsafe(no_mangle)]
 static mca_coll_rucx_component: Component = Component::unfilled();

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use rucx::raw::{Error, Identity, Threading, Worker};
-use rucx_host::{component, layout, process};
+use rucx_ompi::{component, layout, process};
 use rucx_params::Config;
 
 static CURRENT: Mutex<Weak<Engine>> = Mutex::new(Weak::new());
@@ -100,7 +100,7 @@ impl Engine {
         }
         let worker = Arc::new(Worker::new(&config, identity, threading)?);
         // A peer may call as soon as the address is published.
-        if rucx_host::launcher::spans_hosts() {
+        if rucx_ompi::launcher::spans_hosts() {
             worker.listen_everywhere()?;
         }
         Ok(Self { config, worker })

@@ -4,9 +4,9 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rucx_host::component::Component;
-use rucx_host::process;
-use rucx_host::shmem::{ShmemCalls, ShmemComponents};
+use rucx_ompi::component::Component;
+use rucx_ompi::process;
+use rucx_ompi::shmem::{ShmemCalls, ShmemComponents};
 
 use crate::engine::{self, Engine};
 use crate::pml::register_params;

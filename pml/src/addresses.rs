@@ -5,8 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rucx::raw::{Error, Worker};
-use rucx_host::address::{self, Missing};
-use rucx_host::{Comm, launcher, process};
+use rucx_ompi::address::{self, Missing};
+use rucx_ompi::{Comm, launcher, process};
 
 /// A failed process's address serves only to name its host.
 const PATIENCE_WITH_THE_FAILED: Duration = Duration::from_secs(1);

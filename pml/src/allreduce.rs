@@ -9,10 +9,10 @@ use std::mem::MaybeUninit;
 use std::ops::RangeInclusive;
 
 use rucx::raw::Worker;
-use rucx_host::coll::{self, CollCalls, Reduction};
-use rucx_host::pml::{Call, Mode, SUCCESS};
-use rucx_host::request;
-use rucx_host::{Comm, process};
+use rucx_ompi::coll::{self, CollCalls, Reduction};
+use rucx_ompi::pml::{Call, Mode, SUCCESS};
+use rucx_ompi::request;
+use rucx_ompi::{Comm, process};
 
 use crate::{Pml, pml, running};
 

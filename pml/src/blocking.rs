@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use rucx::raw::{Backoff, Pause, Token};
-use rucx_host::faults::{ERR_PROC_FAILED, ERR_REVOKED};
-use rucx_host::pml::{ERR_IN_STATUS, SUCCESS};
-use rucx_host::process;
-use rucx_host::request::{self, Outcome, RawStatus, Request};
+use rucx_ompi::faults::{ERR_PROC_FAILED, ERR_REVOKED};
+use rucx_ompi::pml::{ERR_IN_STATUS, SUCCESS};
+use rucx_ompi::process;
+use rucx_ompi::request::{self, Outcome, RawStatus, Request};
 
 use crate::Pml;
 use crate::completion::Mailbox;

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rucx::raw::{Block, Buffer, Plan, Shape};
-use rucx_host::pml::Call;
-use rucx_host::{Convertor, Datatype, Step};
+use rucx_ompi::pml::Call;
+use rucx_ompi::{Convertor, Datatype, Step};
 
 use crate::Pml;
 use crate::convertor::InOrder;

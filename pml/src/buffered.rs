@@ -4,8 +4,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rucx::raw::{Block, Buffer, Message, Pending, SendState};
-use rucx_host::pml::{AttachedBlock, Call, ERR_BUFFER, Mode, SUCCESS};
-use rucx_host::request::Outcome;
+use rucx_ompi::pml::{AttachedBlock, Call, ERR_BUFFER, Mode, SUCCESS};
+use rucx_ompi::request::Outcome;
 
 use crate::Pml;
 use crate::blocking::Needs;

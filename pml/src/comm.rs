@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rucx::raw::{Endpoint, Envelope, Error, Pattern};
-use rucx_host::pml::{ANY_SOURCE, ANY_TAG};
-use rucx_host::{Comm, CommHold, process};
+use rucx_ompi::pml::{ANY_SOURCE, ANY_TAG};
+use rucx_ompi::{Comm, CommHold, process};
 
 use crate::Pml;
 

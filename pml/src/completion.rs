@@ -10,9 +10,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, PoisonError};
 
 use rucx::raw::{Error, Message, Reporter, Started, Status, Token};
-use rucx_host::pml::{ANY_SOURCE, ANY_TAG, AttachedBlock, ERR_TRUNCATE, SUCCESS};
-use rucx_host::request::Outcome;
-use rucx_host::{CommHold, process};
+use rucx_ompi::pml::{ANY_SOURCE, ANY_TAG, AttachedBlock, ERR_TRUNCATE, SUCCESS};
+use rucx_ompi::request::Outcome;
+use rucx_ompi::{CommHold, process};
 
 use crate::Pml;
 use crate::request::PmlRequest;

@@ -10,8 +10,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rucx::raw::Bar;
-use rucx_host::faults::ERR_REVOKED;
-use rucx_host::{Comm, process};
+use rucx_ompi::faults::ERR_REVOKED;
+use rucx_ompi::{Comm, process};
 
 use crate::Pml;
 

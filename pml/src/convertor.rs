@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use rucx::raw::CustomLayout;
-use rucx_host::Convertor;
+use rucx_ompi::Convertor;
 
 /// A packer or unpacker that goes through a message once.
 pub trait Sequential: Send {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rucx::raw::{Message, Pattern, Unreceived};
-use rucx_host::report::counted;
-use rucx_host::{Comm, pml, process};
+use rucx_ompi::report::counted;
+use rucx_ompi::{Comm, pml, process};
 
 use crate::contexts;
 

@@ -6,10 +6,10 @@
 use std::ffi::c_int;
 
 use rucx::raw::{Bar, Error};
-use rucx_host::faults::{ERR_PROC_FAILED, ERR_PROC_FAILED_PENDING, ERR_REVOKED, FaultCalls};
-use rucx_host::pml::{ERR_OTHER, SUCCESS};
-use rucx_host::request::{Outcome, Request};
-use rucx_host::{Comm, process};
+use rucx_ompi::faults::{ERR_PROC_FAILED, ERR_PROC_FAILED_PENDING, ERR_REVOKED, FaultCalls};
+use rucx_ompi::pml::{ERR_OTHER, SUCCESS};
+use rucx_ompi::request::{Outcome, Request};
+use rucx_ompi::{Comm, process};
 
 use crate::Pml;
 use crate::blocking::Needs;

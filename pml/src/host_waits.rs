@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use rucx_host::stack::CallSite;
+use rucx_ompi::stack::CallSite;
 
 use crate::Pml;
 use crate::stall::Awaited;

@@ -28,9 +28,9 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use rucx::raw::{Helper, Threading, Worker};
-use rucx_host::pml::Module;
-use rucx_host::request::WaitCalls;
-use rucx_host::{Datatype, process};
+use rucx_ompi::pml::Module;
+use rucx_ompi::request::WaitCalls;
+use rucx_ompi::{Datatype, process};
 use rucx_params::Config;
 
 pub use allreduce::COLL_CALLS;

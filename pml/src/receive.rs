@@ -6,9 +6,9 @@
 use std::ffi::c_int;
 
 use rucx::raw::{Block, Endpoint, Error, Matched, Message, Pattern, Status, Token, Worker};
-use rucx_host::pml::{ANY_SOURCE, ANY_TAG, Call, SUCCESS};
-use rucx_host::request::{Outcome, Request};
-use rucx_host::{Comm, CommHold, Datatype, process};
+use rucx_ompi::pml::{ANY_SOURCE, ANY_TAG, Call, SUCCESS};
+use rucx_ompi::request::{Outcome, Request};
+use rucx_ompi::{Comm, CommHold, Datatype, process};
 
 use crate::blocking::Needs;
 use crate::comm::CommState;

@@ -9,9 +9,9 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rucx::raw::{self, Error, Message, ModeLock, Threading, Token};
-use rucx_host::pml::{Call, ERR_OTHER, Mode, SUCCESS};
-use rucx_host::request::{Outcome, RawStatus, Request, RequestBase};
-use rucx_host::{CommHold, DatatypeHold, process};
+use rucx_ompi::pml::{Call, ERR_OTHER, Mode, SUCCESS};
+use rucx_ompi::request::{Outcome, RawStatus, Request, RequestBase};
+use rucx_ompi::{CommHold, DatatypeHold, process};
 
 use crate::comm::CommState;
 use crate::completion::{Waiter, blank};

@@ -1,8 +1,8 @@
 //! Processes in which not every buffer may simply be copied: those with a GPU, or under AddressSanitizer.
 
 use rucx::raw::CustomLayout;
-use rucx_host::pml::Call;
-use rucx_host::{Datatype, process};
+use rucx_ompi::pml::Call;
+use rucx_ompi::{Datatype, process};
 
 pub struct Scrutiny {
     /// The kind of accelerator, if there is one.

@@ -6,8 +6,8 @@
 use std::ffi::c_int;
 
 use rucx::raw::{Block, Buffer, Endpoint, Envelope, SendMode, Started, Status, Token, Worker};
-use rucx_host::pml::{Call, Mode, SUCCESS};
-use rucx_host::request::Request;
+use rucx_ompi::pml::{Call, Mode, SUCCESS};
+use rucx_ompi::request::Request;
 
 use crate::comm::CommState;
 use crate::request::PmlRequest;

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use rucx::raw::{Envelope, Message, Pattern, Pending, SendState, Snapshot, Token, Unreceived};
-use rucx_host::report::{Report, Shortlist, StallReport, counted};
-use rucx_host::request::Request;
-use rucx_host::{Comm, process};
+use rucx_ompi::report::{Report, Shortlist, StallReport, counted};
+use rucx_ompi::request::Request;
+use rucx_ompi::{Comm, process};
 
 use crate::Pml;
 use crate::directory::{self, Names, is_mpis};

@@ -5,7 +5,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rucx::raw::Unreceived;
-use rucx_host::report::{Report, Shortlist, counted};
+use rucx_ompi::report::{Report, Shortlist, counted};
 
 use crate::Pml;
 use crate::directory::is_mpis;

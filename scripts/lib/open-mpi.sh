@@ -8,7 +8,7 @@ cache=${XDG_CACHE_HOME:-${HOME-}/.cache}/rucx
 open_mpi_series() {
     have mpicc || die "there is no mpicc on PATH (Debian: libopenmpi-dev)"
     [[ $(mpicc --showme:version 2>&1) =~ Open\ MPI\ (([0-9]+\.[0-9]+)[^ ]*) ]] || die "the mpicc on PATH is not Open MPI's"
-    [[ -d host/shim/${BASH_REMATCH[2]} ]] ||
+    [[ -d ompi/shim/${BASH_REMATCH[2]} ]] ||
         die "rucx supports Open MPI 4.1 and 5.0, and the one on PATH is ${BASH_REMATCH[1]}"
     echo "${BASH_REMATCH[2]}"
 }

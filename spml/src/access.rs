@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, fence};
 
 use rucx::raw::{Atomic, Block, RemoteRegion, Started, Window};
-use rucx_host::process;
+use rucx_ompi::process;
 
 use crate::job::{Job, Pe};
 use crate::{blocking, tally};

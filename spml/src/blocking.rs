@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rucx::raw::{Backoff, Message, Pause, Started, Status};
-use rucx_host::pml::SUCCESS;
-use rucx_host::process;
+use rucx_ompi::pml::SUCCESS;
+use rucx_ompi::process;
 
 use crate::job::{self, Job};
 use crate::stall::{ANY_ROUTINE, Awaited, LONG_WAIT, Vigil};

@@ -8,8 +8,8 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rucx_host::process;
-use rucx_host::shmem::{Context as Handle, TeamHandle};
+use rucx_ompi::process;
+use rucx_ompi::shmem::{Context as Handle, TeamHandle};
 
 use crate::direct::{Mappings, Table};
 use crate::teams::Team;

@@ -11,8 +11,8 @@ use std::time::Duration;
 use rucx::raw::{
     Endpoint, Handout, Helper, Region, RegionKey, RemoteRegion, Ticket, WakeSocket, Window, Worker,
 };
-use rucx_host::process::{self, ProgressHook};
-use rucx_host::shmem::{Segment, allgather};
+use rucx_ompi::process::{self, ProgressHook};
+use rucx_ompi::shmem::{Segment, allgather};
 use rucx_params::LinkKind;
 
 use crate::access::Unflushed;

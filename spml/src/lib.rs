@@ -25,8 +25,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rucx::raw::{Error, Worker};
-use rucx_host::process;
-use rucx_host::shmem::ShmemCalls;
+use rucx_ompi::process;
+use rucx_ompi::shmem::ShmemCalls;
 use rucx_params::Config;
 
 use memory::backing::Backing;
@@ -83,7 +83,7 @@ pub unsafe fn start(worker: Arc<Worker>, config: &Config, has_pml: bool) -> &'st
         memory::heap::requested_size().unwrap_or_else(|reason| process::refuse(reason))
     {
         // SAFETY: as the caller promises.
-        unsafe { rucx_host::shmem::set_heap_size(len) };
+        unsafe { rucx_ompi::shmem::set_heap_size(len) };
     }
     *setup() = Some(Setup {
         worker,

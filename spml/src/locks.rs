@@ -12,8 +12,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rucx_host::process;
-use rucx_host::shmem::{self, Element, Kind, LOCK_NODES};
+use rucx_ompi::process;
+use rucx_ompi::shmem::{self, Element, Kind, LOCK_NODES};
 
 use crate::context::default_handle;
 use crate::ffi::CALLS;

@@ -9,8 +9,8 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 
-use rucx_host::imports::{self, LIBOSHMEM, Routine};
-use rucx_host::shmem::{self, Element, Kind, TeamHandle};
+use rucx_ompi::imports::{self, LIBOSHMEM, Routine};
+use rucx_ompi::shmem::{self, Element, Kind, TeamHandle};
 
 use crate::context;
 use crate::ffi::CALLS;

@@ -4,8 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use rucx::raw::{Backoff, Pending, Snapshot, Unreceived};
-use rucx_host::process;
-use rucx_host::report::{Report, Shortlist, StallReport, counted};
+use rucx_ompi::process;
+use rucx_ompi::report::{Report, Shortlist, StallReport, counted};
 
 use crate::collectives::{self, FlagBarrier};
 use crate::job::Job;

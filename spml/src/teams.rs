@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use rucx_host::process;
-use rucx_host::shmem::{Element, Kind, Operation, TeamConfig, TeamHandle};
+use rucx_ompi::process;
+use rucx_ompi::shmem::{Element, Kind, Operation, TeamConfig, TeamHandle};
 
 use crate::context;
 use crate::direct::Mappings;

@@ -5,8 +5,8 @@ use std::ffi::c_int;
 use std::ops::Range;
 use std::sync::atomic::{AtomicI16, AtomicI32, AtomicI64, Ordering::Acquire};
 
-use rucx_host::process;
-use rucx_host::shmem::{Element, Kind, Quantity, Watch};
+use rucx_ompi::process;
+use rucx_ompi::shmem::{Element, Kind, Quantity, Watch};
 
 use crate::job::Job;
 use crate::stall::Awaited;

@@ -39,31 +39,21 @@
 //! Peers trust each other, and traffic is not encrypted. A forked child must not use its parent's
 //! workers.
 
-// `link` moves frames, `proto` gives them meaning and `layout` maps message bytes to memory. `worker`
+// `link` moves frames, `proto` gives them meaning and `datatype` maps message bytes to memory. `worker`
 // ties the three to a lock and a clock, and `api` makes that safe to call.
 
-mod address;
 #[deny(missing_docs)]
 mod api;
-mod bell;
-mod error;
+mod datatype;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod layout;
 mod link;
-mod lock;
 mod memory;
-mod message;
-mod proof;
 mod proto;
-mod request;
 #[cfg(test)]
 mod simulation;
-mod slab;
-mod stats;
-mod survey;
-mod system;
-mod wait;
+mod sys;
+mod types;
 mod worker;
 
 pub use api::*;
@@ -72,21 +62,23 @@ pub use api::*;
 /// change in any release.
 #[doc(hidden)]
 pub mod raw {
-    pub use crate::address::Endpoint;
-    pub use crate::error::{Error, describe};
-    pub use crate::layout::{Block, Buffer, CustomLayout, Plan, Shape};
+    pub use crate::datatype::{Block, Buffer, CustomLayout, Plan, Shape};
     pub use crate::link::{Device, DeviceKind};
-    pub use crate::lock::{ModeLock, Threading};
     pub use crate::memory::{
         Atomic, AtomicOp, Handout, Region, RegionKey, RemoteRegion, SharedFile, Ticket, WakeSocket,
         Width, Window,
     };
-    pub use crate::message::{Bar, Envelope, Message, Pattern};
     pub use crate::proto::snapshot::{Pending, SendState, Snapshot, Unreceived};
-    pub use crate::request::{Matched, Reporter, Request, SendMode, Started, Status, Token};
-    pub use crate::stats::Stats;
-    pub use crate::survey::Survey;
-    pub use crate::system::descriptors::open_briefly;
-    pub use crate::wait::{Backoff, Pause};
+    pub use crate::sys::descriptors::open_briefly;
+    pub use crate::sys::lock::{ModeLock, Threading};
+    pub use crate::types::address::Endpoint;
+    pub use crate::types::completion::{
+        Matched, Reporter, Request, SendMode, Started, Status, Token,
+    };
+    pub use crate::types::envelope::{Bar, Envelope, Message, Pattern};
+    pub use crate::types::error::{Error, describe};
+    pub use crate::types::statistics::Stats;
+    pub use crate::worker::survey::Survey;
+    pub use crate::worker::wait::{Backoff, Pause};
     pub use crate::worker::{Helper, Identity, Worker};
 }

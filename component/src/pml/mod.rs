@@ -5,9 +5,9 @@ mod selection;
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rucx_host::component::{self, Component, ComponentCalls};
-use rucx_host::pml::{Module, SUCCESS};
-use rucx_host::{launcher, layout, process};
+use rucx_ompi::component::{self, Component, ComponentCalls};
+use rucx_ompi::pml::{Module, SUCCESS};
+use rucx_ompi::{launcher, layout, process};
 
 use crate::engine::{self, Engine};
 
@@ -65,7 +65,7 @@ unsafe extern "C" fn init(priority: *mut c_int, _: bool, threads: bool) -> *mut 
     let Some(engine) = (unsafe { selection::engine(threading) }) else {
         return std::ptr::null_mut();
     };
-    if let Err(code) = rucx_host::address::publish(engine.worker.address()) {
+    if let Err(code) = rucx_ompi::address::publish(engine.worker.address()) {
         process::refuse(format_args!(
             "cannot publish this rank's address: Open MPI error {code}"
         ));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rucx::Link;
 use rucx::raw::{DeviceKind, Survey, Threading};
-use rucx_host::{component, launcher, process};
+use rucx_ompi::{component, launcher, process};
 use rucx_params::Config;
 
 use crate::engine::{self, Engine};

@@ -9,9 +9,9 @@ mod waits;
 use std::ffi::c_int;
 
 use rucx::raw::Worker;
-use rucx_host::pml::{self as host, Call, MessageSlot, Mode, PmlCalls, Proc, SUCCESS};
-use rucx_host::request::{RawStatus, Request};
-use rucx_host::{Comm, Datatype, layout, process};
+use rucx_ompi::pml::{self as host, Call, MessageSlot, Mode, PmlCalls, Proc, SUCCESS};
+use rucx_ompi::request::{RawStatus, Request};
+use rucx_ompi::{Comm, Datatype, layout, process};
 
 use self::waits::WAITS;
 use crate::comm::CommState;
@@ -73,8 +73,8 @@ unsafe extern "C" fn enable(_: bool) -> c_int {
             process::abort_job(difference);
         }
         WAITS.install();
-        rucx_host::launcher::refresh();
-        rucx_host::groups::number_without_launcher();
+        rucx_ompi::launcher::refresh();
+        rucx_ompi::groups::number_without_launcher();
     }
     Comm::honour_holds(true);
     SUCCESS

@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 
-use rucx_host::faults::ERR_PROC_FAILED_PENDING;
-use rucx_host::pml::{ERR_IN_STATUS, SUCCESS};
-use rucx_host::request::{self, RawStatus, Request, WaitCalls};
+use rucx_ompi::faults::ERR_PROC_FAILED_PENDING;
+use rucx_ompi::pml::{ERR_IN_STATUS, SUCCESS};
+use rucx_ompi::request::{self, RawStatus, Request, WaitCalls};
 
 use crate::pml;
 

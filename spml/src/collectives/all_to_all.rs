@@ -1,7 +1,7 @@
 //! Exchanges in which every member has a block for every other.
 
 use rucx::raw::{Atomic, AtomicOp, Width};
-use rucx_host::process;
+use rucx_ompi::process;
 
 use super::{Group, distances};
 use crate::access::Completion;

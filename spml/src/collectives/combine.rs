@@ -1,7 +1,7 @@
 //! The arithmetic of reductions. Arrays are bytes here, so that they need no alignment.
 
-use rucx_host::shmem::Operation::{And, Max, Min, Or, Product, Sum, Xor};
-use rucx_host::shmem::{Element, Kind, Operation, combine_long_doubles};
+use rucx_ompi::shmem::Operation::{And, Max, Min, Or, Product, Sum, Xor};
+use rucx_ompi::shmem::{Element, Kind, Operation, combine_long_doubles};
 
 /// Applies a function of two numbers of a type to the elements of both arrays.
 macro_rules! each {

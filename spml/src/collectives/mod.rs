@@ -12,8 +12,8 @@ mod combine;
 mod reduce;
 
 use rucx::raw::{Block, Buffer, Envelope, Pattern, SendMode, Started};
-use rucx_host::process;
-use rucx_host::shmem::ActiveSet;
+use rucx_ompi::process;
+use rucx_ompi::shmem::ActiveSet;
 
 use crate::job::Job;
 use crate::teams::{self, Team};

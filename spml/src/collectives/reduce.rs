@@ -3,7 +3,7 @@
 //! The first members, as many as a power of two, pair up in each round. Any other hands its elements
 //! to one of those, and is told the result.
 
-use rucx_host::shmem::{Element, Operation};
+use rucx_ompi::shmem::{Element, Operation};
 
 use super::combine::combine;
 use super::{Group, bytes_at, distances};

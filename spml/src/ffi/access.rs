@@ -5,9 +5,9 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering::Release};
 
 use rucx::raw::{Atomic, AtomicOp, Block, Width, Window};
-use rucx_host::pml::SUCCESS;
-use rucx_host::process;
-use rucx_host::shmem::{Context, SIGNAL_ADD, SIGNAL_SET};
+use rucx_ompi::pml::SUCCESS;
+use rucx_ompi::process;
+use rucx_ompi::shmem::{Context, SIGNAL_ADD, SIGNAL_SET};
 
 use crate::access::Completion;
 use crate::context::{self, world_pe};

@@ -10,9 +10,9 @@ mod teams;
 use std::ffi::c_int;
 
 use rucx::raw::{AtomicOp, Block};
-use rucx_host::pml::SUCCESS;
-use rucx_host::process;
-use rucx_host::shmem::{ActiveSet, Context, Element, Segment, ShmemCalls, Watch};
+use rucx_ompi::pml::SUCCESS;
+use rucx_ompi::process;
+use rucx_ompi::shmem::{ActiveSet, Context, Element, Segment, ShmemCalls, Watch};
 
 use crate::job::{self, job};
 use crate::memory::{executable, heap};

@@ -5,9 +5,9 @@ use std::ffi::{c_int, c_long};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use rucx_host::pml::SUCCESS;
-use rucx_host::process;
-use rucx_host::shmem::{
+use rucx_ompi::pml::SUCCESS;
+use rucx_ompi::process;
+use rucx_ompi::shmem::{
     Context, Element, Operation, Out, TEAM_NUM_CONTEXTS, TeamCalls, TeamConfig, TeamHandle,
 };
 

@@ -117,7 +117,7 @@ pub(super) fn start_child() {
         }
     }
     Backing::get().inspect(|backing| backing.leave());
-    rucx_host::shmem::disown();
+    rucx_ompi::shmem::disown();
 }
 
 fn give_up(cause: Errno) -> ! {

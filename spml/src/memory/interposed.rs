@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 
-use rucx_host::imports::{self, EVERY_FILE, LIBOPAL};
+use rucx_ompi::imports::{self, EVERY_FILE, LIBOPAL};
 
 use super::backing::{Backing, Mapping};
 use super::{executable, fork, overlap, pointer, whole_pages};

@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rucx::raw::Worker;
-use rucx_host::process;
+use rucx_ompi::process;
 use rustix::io::Errno;
 use rustix::mm::{self, Advice, MremapFlags};
 use rustix::param::page_size;

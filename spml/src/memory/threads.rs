@@ -13,7 +13,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use rucx_host::imports::{self, Routine};
+use rucx_ompi::imports::{self, Routine};
 use rustix::mm::MprotectFlags;
 use rustix::thread::futex::{self, Flags, Timespec};
 

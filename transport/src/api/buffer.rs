@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Error;
-use crate::layout::{Block, Buffer, Plan, Shape};
+use crate::datatype::{Block, Buffer, Plan, Shape};
 
 /// Which bytes of each element of an array travel. Sender and receiver may use different datatypes.
 ///

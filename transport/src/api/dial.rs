@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use super::handshake::{Failure, Handshake, Role};
 use super::listener::{failure, resolve};
 use super::{Endpoint, Error, ErrorKind, Worker, secret};
-use crate::address::Address;
-use crate::proof::{self, Secret};
+use crate::sys::proof::{self, Secret};
+use crate::types::address::Address;
 
 /// A listener with too many callers hangs up on some, who call again after a pause that doubles.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -40,7 +40,9 @@ fn other_version(question: &TcpStream) -> Option<Failure> {
     let mut preamble = [0; Address::PREAMBLE];
     let len = question.peek(&mut preamble).ok()?;
     match Address::decode(&preamble[..len]) {
-        Err(versions @ crate::error::Error::Version { .. }) => Some(Failure::Version(versions)),
+        Err(versions @ crate::types::error::Error::Version { .. }) => {
+            Some(Failure::Version(versions))
+        }
         _ => None,
     }
 }

@@ -12,9 +12,9 @@ use super::buffer::Loan;
 use super::report::{Mailbox, Reports, Slot};
 use super::request::{Queue, result_of};
 use super::{Error, Outcome, Request, Sink, Source};
-use crate::error::Error as Cause;
-use crate::request::{Started, Status, Token};
-use crate::wait::{Backoff, Pause};
+use crate::types::completion::{Started, Status, Token};
+use crate::types::error::Error as Cause;
+use crate::worker::wait::{Backoff, Pause};
 use crate::worker::{Doorbell, Worker};
 
 /// The context of all tagged messages.

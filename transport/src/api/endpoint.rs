@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::buffer::Loan;
 use super::driver::{Driver, TAGGED, UNNUMBERED};
 use super::{Error, ErrorKind, Link, Request, Source, Stream};
-use crate::address;
-use crate::error::Error as Cause;
-use crate::message::{Envelope, Message};
-use crate::request::{SendMode, Status, Token};
+use crate::types::address;
+use crate::types::completion::{SendMode, Status, Token};
+use crate::types::envelope::{Envelope, Message};
+use crate::types::error::Error as Cause;
 
 /// Names a peer within one worker. [`Worker::endpoint`](crate::Worker::endpoint) gives its endpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

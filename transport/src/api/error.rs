@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::error::Error as Cause;
+use crate::types::error::Error as Cause;
 
 /// A failure. Its text names the peer, the link and the cause, as far as they apply.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

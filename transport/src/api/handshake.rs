@@ -10,9 +10,9 @@
 //! A seal hides an address, and proves the shared secret over both nonces. The caller goes first, so a
 //! stranger who calls learns nothing that depends on the secret. This module makes no system call.
 
-use crate::address::Address;
-use crate::error::Error;
-use crate::proof::{Nonce, Proof, Secret};
+use crate::sys::proof::{Nonce, Proof, Secret};
+use crate::types::address::Address;
+use crate::types::error::Error;
 
 const PREAMBLE: usize = Address::PREAMBLE;
 const HELLO: usize = PREAMBLE + size_of::<Nonce>();

@@ -14,11 +14,11 @@ use rustix::net::{self, RecvFlags, SendFlags, SocketFlags, sockopt};
 
 use super::handshake::{Handshake, Role};
 use super::{Endpoint, Error, ErrorKind, Worker, secret};
-use crate::error::describe;
-use crate::proof::{self, Secret};
-use crate::system::limits::is_shortage;
-use crate::system::{Socket, descriptors, ready_events};
-use crate::wait::{Backoff, Pause};
+use crate::sys::limits::is_shortage;
+use crate::sys::proof::{self, Secret};
+use crate::sys::{Socket, descriptors, ready_events};
+use crate::types::error::describe;
+use crate::worker::wait::{Backoff, Pause};
 
 /// So many connections may stay open unproved for as long as they like. Further ones get `GRACE`.
 const PATIENT_CALLERS: usize = 64;

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use super::buffer::Loan;
 use super::driver::Driver;
 use super::{Endpoint, Error, Request, Worker};
-use crate::error::Error as Cause;
-use crate::layout::Block;
+use crate::datatype::Block;
 use crate::memory::{self, AtomicOp, Handout, RegionKey, SharedMemory, Width, Window};
-use crate::request::{Started, Status, Token};
+use crate::types::completion::{Started, Status, Token};
+use crate::types::error::Error as Cause;
 
 /// `u32` or `u64`.
 pub trait Word: sealed::Word {}

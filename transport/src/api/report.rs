@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::callbacks;
-use crate::message::Message;
-use crate::request::{Reporter, Status, Token};
+use crate::types::completion::{Reporter, Status, Token};
+use crate::types::envelope::Message;
 
 const IS_MAILBOX: u64 = 1;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::driver::{Driver, TAGGED, UNNUMBERED};
 use super::report::{Held, Slot};
 use super::{Error, ErrorKind, PeerId, callbacks};
-use crate::message::Message;
+use crate::types::envelope::Message;
 use crate::{address, request as raw};
 
 /// What an operation that is done has moved.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::Error;
 use super::worker::warn;
-use crate::proof::Secret;
+use crate::sys::proof::Secret;
 
 /// Whoever answers a call can test guesses at leisure.
 const SHORTEST: usize = 16;

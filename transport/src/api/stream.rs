@@ -6,9 +6,9 @@ use std::{fmt, io};
 use super::buffer::Loan;
 use super::request::Queue;
 use super::{Endpoint, Error, Request, Sink, Source};
-use crate::message::Message;
 use crate::proto::Chunk;
-use crate::request::{Status, Token};
+use crate::types::completion::{Status, Token};
+use crate::types::envelope::Message;
 
 /// When a stream's receive is done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,11 +12,11 @@ use super::driver::{Driver, TAGGED};
 use super::endpoint::engine_tag;
 use super::request::Queue;
 use super::{Endpoint, Error, Outcome, PeerId, Request, Sink};
-use crate::address::{self, Address};
-use crate::error::Error as Cause;
-use crate::message::Pattern;
-use crate::request::{Status, Token};
-use crate::wait::{Backoff, Pause};
+use crate::types::address::{self, Address};
+use crate::types::completion::{Status, Token};
+use crate::types::envelope::Pattern;
+use crate::types::error::Error as Cause;
+use crate::worker::wait::{Backoff, Pause};
 use crate::worker::{self as raw, Identity};
 
 /// One end of any number of connections. Its clones are handles to the same worker, and any thread

@@ -6,9 +6,9 @@ use std::net::SocketAddr;
 use rustix::io::Errno;
 
 use super::heap;
-use crate::address::{Address, Endpoint, Interface, TcpAddress};
 use crate::link::tcp::handshake::{CallId, Challenge, HEAD, Reader, Reply, Request, Seal};
-use crate::proof::Nonce;
+use crate::sys::proof::Nonce;
+use crate::types::address::{Address, Endpoint, Interface, TcpAddress};
 
 const KEY: [u8; 16] = *b"the callee's key";
 const CALLER_KEY: [u8; 16] = *b"the caller's key";

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::layout::{Block, Buffer, CustomLayout, Plan, Shape};
+use crate::datatype::{Block, Buffer, CustomLayout, Plan, Shape};
 use crate::memory::Window;
 
 /// What lent bytes start as.

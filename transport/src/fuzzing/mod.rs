@@ -13,8 +13,8 @@ mod session;
 mod tests;
 mod wire;
 
-use crate::address::Address;
 use crate::memory::RegionKey;
+use crate::types::address::Address;
 
 /// Takes `input` as a script of what the peer sends and what the program does meanwhile.
 pub fn frames(input: &[u8]) {

@@ -1,7 +1,7 @@
 //! The frames that an honest peer would send. They are spelt out in words here, so that any word
 //! can be spoilt.
 
-use crate::slab::SlabKey;
+use crate::types::slab::SlabKey;
 
 pub(super) const SHORT: u64 = 1;
 pub(super) const FIRST: u64 = 2;

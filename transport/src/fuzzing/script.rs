@@ -6,8 +6,8 @@ use super::peer::*;
 use super::session::Session;
 use crate::memory::{Atomic, AtomicOp, Width};
 use crate::proto::{Access, Place};
-use crate::request::{SendMode, Status};
-use crate::slab::SlabKey;
+use crate::types::completion::{SendMode, Status};
+use crate::types::slab::SlabKey;
 
 const MAX_STEPS: usize = 300;
 /// Long enough to land, and to take two fragments.

@@ -8,12 +8,12 @@ use super::heap;
 use super::memory::{Form, Memory};
 use super::peer::{CONTEXT, Draft, Peer};
 use super::wire::{PEER, Wire};
-use crate::address::Address;
-use crate::error::Error;
-use crate::message::{Envelope, Pattern};
 use crate::proto::{Access, Engine};
-use crate::request::{Request, SendMode, Started, Status, Token};
-use crate::slab::SlabKey;
+use crate::types::address::Address;
+use crate::types::completion::{Request, SendMode, Started, Status, Token};
+use crate::types::envelope::{Envelope, Pattern};
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
 
 const BUDGET: usize = 1 << 20;
 /// The heap that the budget, the deframers and the lanes' windows may take, whatever is sent.

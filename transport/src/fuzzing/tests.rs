@@ -4,12 +4,12 @@ use super::memory::Form;
 use super::peer::*;
 use super::script;
 use super::session::Session;
-use crate::address::Address;
-use crate::error::Error;
 use crate::link::stream::MAX_FRAME;
 use crate::proto::{Access, Place};
-use crate::request::{SendMode, Status};
-use crate::slab::SlabKey;
+use crate::types::address::Address;
+use crate::types::completion::{SendMode, Status};
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
 
 const LONG: usize = 100_000;
 const PLACE: Place = Place {

@@ -8,13 +8,13 @@ use rucx_params::LinkKind;
 use rustix::io::Errno;
 
 use super::memory::{LENT, is_all};
-use crate::address::{Address, Endpoint};
-use crate::error::Error;
-use crate::layout::Block;
+use crate::datatype::Block;
 use crate::link::stream::{Inbound, MAX_FRAME};
 use crate::link::{
     Class, FRAME_HEAD, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Route,
 };
+use crate::types::address::{Address, Endpoint};
+use crate::types::error::Error;
 
 /// The first endpoint that an engine hands out.
 pub(super) const PEER: Endpoint = Endpoint(0);

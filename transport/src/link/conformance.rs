@@ -8,9 +8,9 @@ use rucx_params::LinkKind;
 
 use super::sim::{Conditions, Network, SimLink};
 use super::{Class, End, Flow, Full, Inbox, Lane, LaneState, Link, LinkSet, Side, TINY_FRAME};
-use crate::address::{Address, Endpoint};
-use crate::layout::Block;
-use crate::wait::Dormitory;
+use crate::datatype::Block;
+use crate::types::address::{Address, Endpoint};
+use crate::worker::wait::Dormitory;
 
 /// Each end knows one peer.
 const PEER: Endpoint = Endpoint(0);

@@ -15,9 +15,9 @@ use super::{
     Class, Exposure, Flow, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Purpose, Remote,
     Route, Transfer,
 };
-use crate::address::{Address, Endpoint};
-use crate::error::Error;
-use crate::layout::Block;
+use crate::datatype::Block;
+use crate::types::address::{Address, Endpoint};
+use crate::types::error::Error;
 
 /// A peer has at most a few notes under way for each lane.
 const MAX_NOTES: usize = 1 << 16;

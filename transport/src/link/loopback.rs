@@ -5,8 +5,8 @@ use std::time::Instant;
 use rucx_params::LinkKind;
 
 use super::{ClaimTable, Class, Denied, Flow, Full, Inbox, Lane, Link, Route, Side};
-use crate::address::{Address, Endpoint};
-use crate::error::Error;
+use crate::types::address::{Address, Endpoint};
+use crate::types::error::Error;
 
 const CAPACITY: usize = 128 << 10;
 const CONTROL_RESERVE: usize = 8 << 10;

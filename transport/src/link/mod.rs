@@ -21,9 +21,9 @@ use std::time::{Duration, Instant};
 
 use rucx_params::LinkKind;
 
-use crate::address::{Address, Endpoint};
-use crate::error::Error;
-use crate::layout::Block;
+use crate::datatype::Block;
+use crate::types::address::{Address, Endpoint};
+use crate::types::error::Error;
 
 pub(crate) use claim::{CLAIM_SLOTS, ClaimTable, End, Share};
 pub(crate) use prospect::prospect;

@@ -5,7 +5,7 @@ use std::fmt;
 use rucx_params::{Config, LinkKind};
 
 use super::{Route, loopback, set, shm, tcp};
-use crate::error::Error;
+use crate::types::error::Error;
 
 /// An address of a network device, or a verbs port.
 #[derive(Clone, Debug)]

@@ -3,8 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::address::{Endpoint, MAX_PORTS};
-use crate::layout::Block;
+use crate::datatype::Block;
+use crate::types::address::{Endpoint, MAX_PORTS};
 
 /// How a peer's adapter reaches some memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,10 +12,10 @@ use super::{
     ClaimTable, Class, Denied, Exposure, Full, Inbox, Lane, LaneStatus, Link, Marks, Purpose,
     Remote, Route, Side, Transfer,
 };
-use crate::address::{Address, Endpoint};
-use crate::error::Error;
-use crate::layout::Block;
-use crate::system::Reserve;
+use crate::datatype::Block;
+use crate::sys::Reserve;
+use crate::types::address::{Address, Endpoint};
+use crate::types::error::Error;
 
 #[cfg(feature = "verbs")]
 type Network = super::fabric::Fabric;

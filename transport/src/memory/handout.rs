@@ -16,9 +16,9 @@ use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
 
-use crate::address::random;
-use crate::error::Error;
-use crate::system::{self, Socket, descriptors, unix};
+use crate::sys::{self, Socket, descriptors, unix};
+use crate::types::address::random;
+use crate::types::error::Error;
 
 /// An answer is lost if too many descriptors are in flight, so the question is repeated.
 const PATIENCE: Duration = Duration::from_millis(250);

@@ -4,10 +4,10 @@ use memmap2::MmapRaw;
 
 use super::handout::Ticket;
 use super::{Handout, Window};
-use crate::address::Endpoint;
-use crate::error::Error;
 use crate::link::{Exposure, Remote};
-use crate::slab::SlabKey;
+use crate::types::address::Endpoint;
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
 
 /// Memory that this worker lets its peers access.
 pub struct Region {

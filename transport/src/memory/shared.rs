@@ -10,7 +10,7 @@ use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::Window;
-use crate::system::descriptors;
+use crate::sys::descriptors;
 
 /// A sparse file of `len` bytes that nobody can shorten under a mapping.
 pub(crate) fn sealed_file(name: &str, len: usize) -> io::Result<OwnedFd> {

@@ -5,9 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use rustix::net::{self, SendFlags, SocketFlags};
 
 use super::handout::bound_socket;
-use crate::address::random;
-use crate::error::Error;
-use crate::system::{Socket, unix};
+use crate::sys::{Socket, unix};
+use crate::types::address::random;
+use crate::types::error::Error;
 
 /// One for each process serves all its peers on the host, in both directions.
 pub struct WakeSocket {

@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
-use crate::layout::Block;
+use crate::datatype::Block;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Width {

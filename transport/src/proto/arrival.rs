@@ -10,13 +10,13 @@ use super::peer::{Assembly, Target, Watch};
 use super::pull::Offer;
 use super::receive::{Body, Held, INLINE_PAYLOAD, Payload, Receiver};
 use super::{State, credit};
-use crate::address::{Address, Endpoint};
-use crate::error::Error;
 use crate::link::{Burst, Flow, Inbox, Lane};
-use crate::message::{Envelope, Message};
-use crate::request::{SendMode, Token};
-use crate::slab::SlabKey;
-use crate::stats::{Direction, Protocol};
+use crate::types::address::{Address, Endpoint};
+use crate::types::completion::{SendMode, Token};
+use crate::types::envelope::{Envelope, Message};
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
+use crate::types::statistics::{Direction, Protocol};
 
 /// What the bookkeeping of a frame ahead of its turn counts as. Its sender counts more.
 const EARLY_COST: usize = 64;

@@ -9,9 +9,9 @@ use rucx_params::LinkKind;
 
 use super::arrival::{Arrivals, Handled};
 use super::{Engine, State, frame};
-use crate::address::{Address, Endpoint};
-use crate::layout::Buffer;
+use crate::datatype::Buffer;
 use crate::link::{Flow, Inbox, Lane, Link};
+use crate::types::address::{Address, Endpoint};
 
 /// News that waits for the program.
 pub(super) enum Deferred {

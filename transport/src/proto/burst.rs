@@ -8,11 +8,11 @@ use super::operation::Operations;
 use super::peer::Peer;
 use super::receive::{Held, INLINE_PAYLOAD, Receiver};
 use super::{State, credit};
-use crate::address::Endpoint;
 use crate::link::{Burst, Flow};
-use crate::message::{Envelope, Message};
-use crate::request::Token;
-use crate::stats::{Direction, Protocol};
+use crate::types::address::Endpoint;
+use crate::types::completion::Token;
+use crate::types::envelope::{Envelope, Message};
+use crate::types::statistics::{Direction, Protocol};
 
 /// What a run has taken.
 struct Run {

@@ -8,10 +8,10 @@ use super::operation::{Operations, Stage};
 use super::outbox::Step;
 use super::receive::Receiver;
 use super::{Engine, State};
-use crate::address::Endpoint;
 use crate::link::{Class, Link};
-use crate::request::{Request, Status, Token};
-use crate::slab::SlabKey;
+use crate::types::address::Endpoint;
+use crate::types::completion::{Request, Status, Token};
+use crate::types::slab::SlabKey;
 
 /// What tells a posted receive from all others.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -2,12 +2,12 @@
 
 use super::operation::{Operation, Stage};
 use super::{Engine, State};
-use crate::address::Endpoint;
-use crate::error::Error;
-use crate::layout::Buffer;
+use crate::datatype::Buffer;
 use crate::link::Link;
-use crate::message::Message;
-use crate::request::{Started, Status, Token};
+use crate::types::address::Endpoint;
+use crate::types::completion::{Started, Status, Token};
+use crate::types::envelope::Message;
+use crate::types::error::Error;
 
 impl<L: Link> Engine<L> {
     /// Cancels the watches on peers, and all receives that have no message.

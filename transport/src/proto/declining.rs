@@ -4,8 +4,8 @@ use super::frame::Frame;
 use super::receive::{Body, Held};
 use super::{Engine, State};
 use crate::link::Link;
-use crate::message::{Bar, Envelope};
-use crate::slab::SlabKey;
+use crate::types::envelope::{Bar, Envelope};
+use crate::types::slab::SlabKey;
 
 impl State {
     fn bar_against(&self, envelope: Envelope) -> Option<&Bar> {

@@ -11,8 +11,8 @@ use std::ops::{Deref, Range};
 use super::rma::{Access, Place};
 use crate::link::{Remote, Share};
 use crate::memory::{Atomic, AtomicOp, Width};
-use crate::message::{Envelope, Message};
-use crate::slab::SlabKey;
+use crate::types::envelope::{Envelope, Message};
+use crate::types::slab::SlabKey;
 
 const WORD: usize = size_of::<u64>();
 pub(super) const SHORT_HEADER: usize = 3 * WORD;

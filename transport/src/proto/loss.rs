@@ -7,11 +7,11 @@ use super::operation::{Operation, Stage};
 use super::peer::{Path, Peer};
 use super::receive::Receiver;
 use super::{Engine, State};
-use crate::address::Endpoint;
-use crate::error::Error;
-use crate::layout::Buffer;
+use crate::datatype::Buffer;
 use crate::link::Link;
-use crate::request::{Started, Status, Token};
+use crate::types::address::Endpoint;
+use crate::types::completion::{Started, Status, Token};
+use crate::types::error::Error;
 
 const WATCH_AFTER: Duration = Duration::from_millis(250);
 

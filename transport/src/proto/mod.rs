@@ -49,14 +49,14 @@ use self::peer::{Path, Peer};
 use self::receive::{Held, Receiver};
 pub(crate) use self::rma::{Access, Observer, Place};
 pub(crate) use self::stream::Chunk;
-use crate::address::{Address, Endpoint};
-use crate::error::Error;
 use crate::link::Link;
 use crate::memory::Window;
-use crate::message::{Bar, Message};
-use crate::request::{Request, Status, Token};
-use crate::slab::{Slab, SlabKey};
-use crate::stats::Stats;
+use crate::types::address::{Address, Endpoint};
+use crate::types::completion::{Request, Status, Token};
+use crate::types::envelope::{Bar, Message};
+use crate::types::error::Error;
+use crate::types::slab::{Slab, SlabKey};
+use crate::types::statistics::Stats;
 
 /// How often the link's slow work is done. It bounds how late a new peer is noticed.
 const LINK_INTERVAL: Duration = Duration::from_micros(250);

@@ -6,15 +6,15 @@ use rucx_params::LinkKind;
 
 use super::arrival::Handled;
 use super::landing::Payload;
-use crate::address::Endpoint;
-use crate::error::Error;
-use crate::layout::{Buffer, copy_past_cache};
+use crate::datatype::{Buffer, copy_past_cache};
 use crate::link::Exposure;
-use crate::message::{Envelope, Message};
-use crate::request::{Request, SendMode, Started, Status, Token};
-use crate::slab::{Slab, SlabKey};
-use crate::stats::{Direction, Protocol, Stats};
-use crate::system::valgrind;
+use crate::sys::valgrind;
+use crate::types::address::Endpoint;
+use crate::types::completion::{Request, SendMode, Started, Status, Token};
+use crate::types::envelope::{Envelope, Message};
+use crate::types::error::Error;
+use crate::types::slab::{Slab, SlabKey};
+use crate::types::statistics::{Direction, Protocol, Stats};
 
 /// The start of such a message has left the cache before its end arrives, so fetching the lines
 /// that it overwrites is wasted.

@@ -6,10 +6,10 @@ use super::frame::Frame;
 use super::limits::Limits;
 use super::peer::{Notice, Path, Turn, Watch};
 use super::{Engine, State};
-use crate::address::Endpoint;
-use crate::error::Error;
 use crate::link::{Class, Link};
-use crate::slab::SlabKey;
+use crate::types::address::Endpoint;
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
 
 /// Data frames for one peer before the other peers, and arriving frames, get their turn.
 const BURST: usize = 64;

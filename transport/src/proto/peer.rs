@@ -12,10 +12,10 @@ use super::pull::Pulls;
 use super::push::Pushes;
 use super::rma;
 use super::stream::Stream;
-use crate::address::Address;
-use crate::error::Error;
 use crate::link::Lane;
-use crate::slab::SlabKey;
+use crate::types::address::Address;
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
 
 /// The way out to a peer. Its frames may keep arriving after this has closed.
 pub(super) enum Path {

@@ -14,13 +14,13 @@ use super::operation::Stage;
 use super::outbox::Step;
 use super::peer::Watch;
 use super::{Engine, State};
-use crate::address::Endpoint;
-use crate::layout::Buffer;
+use crate::datatype::Buffer;
 use crate::link::{CLAIM_SLOTS, End, Link, Remote, Share, Side};
-use crate::message::Message;
-use crate::request::Status;
-use crate::slab::SlabKey;
-use crate::stats::Protocol;
+use crate::types::address::Endpoint;
+use crate::types::completion::Status;
+use crate::types::envelope::Message;
+use crate::types::slab::SlabKey;
+use crate::types::statistics::Protocol;
 
 /// The piece in which scattered bytes are copied from or to the peer's memory.
 pub(super) const BOUNCE_LEN: usize = 64 << 10;

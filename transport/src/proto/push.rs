@@ -12,10 +12,10 @@ use super::outbox::Step;
 use super::peer::Watch;
 use super::pull::{BOUNCE_LEN, direct_portion};
 use super::{Engine, State};
-use crate::address::Endpoint;
-use crate::layout::Buffer;
+use crate::datatype::Buffer;
 use crate::link::{Class, Denied, End, Link, Side};
-use crate::slab::SlabKey;
+use crate::types::address::Endpoint;
+use crate::types::slab::SlabKey;
 
 struct Push {
     terms: Acceptance,

@@ -8,13 +8,13 @@ use super::operation::{Operation, Stage, outcome};
 use super::peer::Target;
 use super::pull::Offer;
 use super::{Engine, State, credit};
-use crate::address::Endpoint;
-use crate::error::Error;
-use crate::layout::{Block, Buffer, copy_bytes};
+use crate::datatype::{Block, Buffer, copy_bytes};
 use crate::link::Link;
-use crate::message::{Envelope, Message, Pattern};
-use crate::request::{Matched, Request, Started, Status, Token};
-use crate::slab::{Slab, SlabKey};
+use crate::types::address::Endpoint;
+use crate::types::completion::{Matched, Request, Started, Status, Token};
+use crate::types::envelope::{Envelope, Message, Pattern};
+use crate::types::error::Error;
+use crate::types::slab::{Slab, SlabKey};
 
 /// Payload of up to this length waits without an allocation.
 pub(super) const INLINE_PAYLOAD: usize = 32;

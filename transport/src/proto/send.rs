@@ -5,13 +5,13 @@ use super::frame::{self, Frame, SHORT_HEADER};
 use super::operation::{Operation, Stage};
 use super::outbox::Step;
 use super::{Engine, State};
-use crate::address::Endpoint;
-use crate::layout::{Block, Buffer};
+use crate::datatype::{Block, Buffer};
 use crate::link::{Class, Lane, Link, TINY_FRAME};
-use crate::message::{Envelope, Message};
-use crate::request::{SendMode, Started, Status, Token};
-use crate::slab::SlabKey;
-use crate::stats::{Direction, Protocol};
+use crate::types::address::Endpoint;
+use crate::types::completion::{SendMode, Started, Status, Token};
+use crate::types::envelope::{Envelope, Message};
+use crate::types::slab::SlabKey;
+use crate::types::statistics::{Direction, Protocol};
 
 /// The payload that shares a cache line with its header.
 const TINY_PAYLOAD: usize = TINY_FRAME - SHORT_HEADER;

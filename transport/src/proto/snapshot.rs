@@ -5,11 +5,11 @@ use rustc_hash::FxHashSet;
 use super::Engine;
 use super::operation::{Operation, Stage};
 use super::receive::{Held, Receiver};
-use crate::address::Endpoint;
 use crate::link::Link;
-use crate::message::{Message, Pattern};
-use crate::request::Token;
-use crate::slab::SlabKey;
+use crate::types::address::Endpoint;
+use crate::types::completion::Token;
+use crate::types::envelope::{Message, Pattern};
+use crate::types::slab::SlabKey;
 
 /// Peers are given by their workers' names.
 #[derive(Debug, Default)]

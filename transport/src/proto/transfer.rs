@@ -4,10 +4,10 @@ use super::frame::{Frame, LONGEST_HEADER};
 use super::operation::Stage;
 use super::pull::Offer;
 use super::{Engine, State};
-use crate::address::Endpoint;
-use crate::layout::Block;
+use crate::datatype::Block;
 use crate::link::{Class, Exposure, Link, Purpose, Remote, Transfer};
-use crate::slab::SlabKey;
+use crate::types::address::Endpoint;
+use crate::types::slab::SlabKey;
 
 impl State {
     pub(super) fn transferred(&mut self, peer: Endpoint, id: u64, is_whole: bool) {

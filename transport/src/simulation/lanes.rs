@@ -7,8 +7,8 @@ use rucx_params::Config;
 use super::memory::{Form, Memory};
 use super::{Sim, TICK, rma};
 use crate::link::sim::{Conditions, DETECTION};
-use crate::request::SendMode::Standard;
-use crate::request::Status;
+use crate::types::completion::SendMode::Standard;
+use crate::types::completion::Status;
 
 const BOTH: &[usize] = &[0, 1];
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::layout::{Block, Buffer, CustomLayout, Plan, Shape};
+use crate::datatype::{Block, Buffer, CustomLayout, Plan, Shape};
 
 pub(super) const BLANK: u8 = 0xB1;
 const GAP: u8 = 0x6A;

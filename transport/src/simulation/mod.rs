@@ -16,11 +16,11 @@ use std::time::Duration;
 use rucx_params::Config;
 
 use self::memory::Memory;
-use crate::address::{Address, Endpoint};
 use crate::link::sim::{Conditions, Network, SimLink};
-use crate::message::{Envelope, Pattern};
 use crate::proto::{Engine, Observer};
-use crate::request::{Request, SendMode, Started, Status};
+use crate::types::address::{Address, Endpoint};
+use crate::types::completion::{Request, SendMode, Started, Status};
+use crate::types::envelope::{Envelope, Pattern};
 
 const TICK: Duration = Duration::from_micros(10);
 const CONTEXT: u64 = 5;

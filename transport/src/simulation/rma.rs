@@ -7,13 +7,13 @@ use rucx_params::Config;
 
 use super::memory::{Form, Memory};
 use super::{Op, Sim, TICK};
-use crate::layout::Block;
+use crate::datatype::Block;
 use crate::link::sim::{Conditions, DETECTION};
 use crate::link::{Exposure, Link, Purpose};
 use crate::memory::{Atomic, AtomicOp, Width, Window};
 use crate::proto::{Access, Observer, Place};
-use crate::request::{SendMode, Status};
-use crate::slab::SlabKey;
+use crate::types::completion::{SendMode, Status};
+use crate::types::slab::SlabKey;
 
 const BOTH: &[usize] = &[0, 1];
 const GUARD: usize = 64;

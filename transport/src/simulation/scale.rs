@@ -6,7 +6,7 @@ use super::memory::Memory;
 use super::{Sim, TICK};
 use crate::fuzzing::heap;
 use crate::link::sim::Conditions;
-use crate::request::SendMode::Standard;
+use crate::types::completion::SendMode::Standard;
 
 /// The neighbours of a block in a cube.
 const ACTIVE: usize = 26;

@@ -4,14 +4,14 @@ use rucx_params::{Config, LinkKind};
 
 use super::memory::{Form, Memory};
 use super::{CONTEXT, Sim, TICK};
-use crate::address::Address;
-use crate::error::Error;
 use crate::link::sim::{Conditions, DETECTION};
 use crate::link::{Class, Lane, Link};
-use crate::message::{Bar, Pattern};
 use crate::proto::snapshot::{Pending, SendState};
-use crate::request::SendMode::{Standard, Synchronous};
-use crate::request::Status;
+use crate::types::address::Address;
+use crate::types::completion::SendMode::{Standard, Synchronous};
+use crate::types::completion::Status;
+use crate::types::envelope::{Bar, Pattern};
+use crate::types::error::Error;
 
 const BOTH: &[usize] = &[0, 1];
 const LONG: usize = 200_000;

@@ -8,7 +8,7 @@ use rucx_params::Config;
 use super::memory::{BLANK, Form, Memory};
 use super::{Op, Sim, TICK, seeded};
 use crate::link::sim::{Conditions, DETECTION};
-use crate::request::{SendMode, Started, Status};
+use crate::types::completion::{SendMode, Started, Status};
 
 const BOTH: &[usize] = &[0, 1];
 const BUFFER: usize = 64 << 10;

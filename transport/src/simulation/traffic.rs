@@ -7,7 +7,7 @@ use rucx_params::Config;
 use super::memory::{BLANK, Form, Memory};
 use super::{Op, Sim, TICK};
 use crate::link::sim::{Conditions, DETECTION};
-use crate::request::{SendMode, Status};
+use crate::types::completion::{SendMode, Status};
 
 const RANKS: usize = 3;
 const EVERYONE: [usize; RANKS] = [0, 1, 2];

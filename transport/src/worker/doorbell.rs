@@ -8,8 +8,8 @@ use rustix::event::epoll;
 
 use super::Worker;
 use super::helper;
-use crate::bell::Bell;
-use crate::error::Error;
+use crate::types::error::Error;
+use crate::worker::wakeup::Bell;
 
 pub(crate) struct Doorbell {
     /// An epoll instance that holds the links' descriptors and the bell's.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 
 use super::Worker;
 use crate::proto::Observer;
-use crate::request::{Started, Token};
+use crate::types::completion::{Started, Token};
 
 thread_local! {
     /// This thread's observer of each worker, beside that worker's shared one.

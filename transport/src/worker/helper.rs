@@ -14,8 +14,8 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::{Core, Worker};
-use crate::bell::{ALARM_AFTER, Bell};
-use crate::error::Error;
+use crate::types::error::Error;
+use crate::worker::wakeup::{ALARM_AFTER, Bell};
 use crate::{lock, system};
 
 const POSTPONE_EVERY: Duration = Duration::from_micros(500);

@@ -1,8 +1,8 @@
 //! Who can connect. A worker publishes all its addresses, but at first listens only within its host.
 
 use super::Worker;
-use crate::address::Address;
-use crate::error::Error;
+use crate::types::address::Address;
+use crate::types::error::Error;
 
 impl Worker {
     /// Lets peers on other hosts connect.

@@ -7,6 +7,9 @@ mod listening;
 mod polling;
 mod rma;
 mod snapshot;
+pub(crate) mod survey;
+pub(crate) mod wait;
+pub(crate) mod wakeup;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -18,17 +21,17 @@ pub(crate) use self::doorbell::Doorbell;
 use self::flush::Observers;
 pub use self::helper::Helper;
 use self::helper::{Duty, Thread};
-use crate::address::{self, Address, Endpoint};
-use crate::bell::Bell;
-use crate::error::Error;
-use crate::layout::{Block, Buffer};
+use crate::datatype::{Block, Buffer};
 use crate::link::LinkSet;
-use crate::lock::{ModeLock, Threading};
-use crate::message::{Bar, Envelope, Message, Pattern};
 use crate::proto::Engine;
-use crate::request::{Matched, Request, SendMode, Started, Status, Token};
-use crate::stats::Stats;
-use crate::wait::{CoreLoad, Dormitory};
+use crate::sys::lock::{ModeLock, Threading};
+use crate::types::address::{self, Address, Endpoint};
+use crate::types::completion::{Matched, Request, SendMode, Started, Status, Token};
+use crate::types::envelope::{Bar, Envelope, Message, Pattern};
+use crate::types::error::Error;
+use crate::types::statistics::Stats;
+use crate::worker::wait::{CoreLoad, Dormitory};
+use crate::worker::wakeup::Bell;
 
 /// Polls between two looks at the clock.
 const POLLS_PER_TEND: u32 = 256;

@@ -8,9 +8,9 @@ use std::time::Instant;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{Core, Worker};
-use crate::lock::Guard;
-use crate::request::{Reporter, Status};
-use crate::wait::{Backoff, Pause, Rest};
+use crate::sys::lock::Guard;
+use crate::types::completion::{Reporter, Status};
+use crate::worker::wait::{Backoff, Pause, Rest};
 
 /// Fruitless polls by a caller that cannot block, between two tests for a shared core.
 const POLLS_PER_YIELD: u32 = 2000;

@@ -4,15 +4,15 @@ use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
 use super::Worker;
-use crate::address::{Address, Endpoint};
-use crate::error::Error;
-use crate::layout::{Block, Buffer};
+use crate::datatype::{Block, Buffer};
 use crate::link::Remote;
 use crate::memory::{self, Atomic, Region, RegionKey, RemoteRegion, Window, stillness};
-use crate::message::Message;
 use crate::proto::snapshot::Pending;
 use crate::proto::{Access, Place};
-use crate::request::{Started, Status, Token};
+use crate::types::address::{Address, Endpoint};
+use crate::types::completion::{Started, Status, Token};
+use crate::types::envelope::Message;
+use crate::types::error::Error;
 
 fn done() -> Started {
     Started::Finished(Status::Done(Message::default()))

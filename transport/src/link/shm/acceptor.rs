@@ -22,7 +22,7 @@ use super::segment::Segment;
 use super::wireup::Watched;
 use super::{greeting, socket};
 use crate::memory::stillness;
-use crate::system::{self, Socket, descriptors, ready_events, unix};
+use crate::sys::{self, Socket, descriptors, ready_events, unix};
 
 const KEY_LEN: usize = 16;
 /// Connections that may be open without having proved the key, beyond one per local peer.

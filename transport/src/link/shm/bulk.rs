@@ -12,7 +12,7 @@ use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::Instant;
 
 use super::ring::LINE;
-use crate::layout::copy_past_cache;
+use crate::datatype::copy_past_cache;
 
 /// Shorter payloads always go through the cache.
 const MIN_BULK: usize = 2048;

@@ -1,9 +1,9 @@
 //! Cross-memory attach: copying straight from or to another process.
 
 use super::socket;
-use crate::address::Address;
 use crate::link::Denied;
-use crate::system::Socket;
+use crate::sys::Socket;
+use crate::types::address::Address;
 
 type Call = unsafe extern "C" fn(
     libc::pid_t,

@@ -2,8 +2,8 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use crate::address::Address;
-use crate::proof::{Nonce, Proof, Secret};
+use crate::sys::proof::{Nonce, Proof, Secret};
+use crate::types::address::Address;
 
 const NAMESPACE_BITS: u64 = (1 << 20) - 1;
 const LABEL: &str = "shm greeting";

@@ -3,9 +3,9 @@
 use super::ring::{Popped, Reader};
 use super::segment::Segment;
 use super::{LANE, socket};
-use crate::address::Endpoint;
 use crate::link::{Burst, Flow, Inbox};
-use crate::system::Socket;
+use crate::sys::Socket;
+use crate::types::address::Endpoint;
 
 /// Once a ring has given this many frames, the others get their turn.
 const BURST: usize = 64;

@@ -28,10 +28,10 @@ use self::segment::Segment;
 pub(super) use self::wireup::ELSEWHERE;
 use self::wireup::Wireup;
 use super::{ClaimTable, Class, Denied, Full, Inbox, Lane, Link, Route, Side, TINY_FRAME};
-use crate::address::{Address, Endpoint};
-use crate::error::Error;
-use crate::layout::Block;
-use crate::system::Socket;
+use crate::datatype::Block;
+use crate::sys::Socket;
+use crate::types::address::{Address, Endpoint};
+use crate::types::error::Error;
 
 /// A process's outgoing rings share this. With as much again incoming, it maps under 4 MiB until
 /// the rings reach their least size, at 113 ranks on a host.

@@ -8,9 +8,9 @@ use rustix::io::Errno;
 
 use super::segment::Segment;
 use super::{greeting, socket};
-use crate::address::{Address, Endpoint};
-use crate::proof;
-use crate::system::{Socket, unix};
+use crate::sys::proof;
+use crate::sys::{Socket, unix};
+use crate::types::address::{Address, Endpoint};
 
 /// A ring that its reader's socket has yet to take. Nothing is written to it before that.
 pub(super) struct Offer {

@@ -11,7 +11,7 @@ use super::gate::Gate;
 use super::ring::{HEAD, LINE, Memory};
 use crate::link::ClaimTable;
 use crate::memory::sealed_file;
-use crate::system::descriptors;
+use crate::sys::descriptors;
 
 pub(super) const SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=16 << 20;
 

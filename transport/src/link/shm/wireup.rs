@@ -19,11 +19,11 @@ use super::greeting::Namespace;
 use super::offer::{Handed, Obstacle, Offer};
 use super::ring::{Memory, Writer};
 use super::{Outgoing, Shm, cma, socket};
-use crate::address::{Address, Endpoint, ShmAddress};
-use crate::error::Error;
 use crate::link::{HANGUP_GRACE, Inbox, LONGEST_STEP};
-use crate::system::limits::is_shortage;
-use crate::system::{Socket, descriptors, ready_events};
+use crate::sys::limits::is_shortage;
+use crate::sys::{Socket, descriptors, ready_events};
+use crate::types::address::{Address, Endpoint, ShmAddress};
+use crate::types::error::Error;
 
 /// Why a peer cannot be reached whose socket does not exist here.
 pub(in crate::link) const ELSEWHERE: &str = "it has ended, or it runs on another host or in another network namespace, where the shm link does not reach";
@@ -132,7 +132,7 @@ impl Wireup {
 impl Shm {
     /// Starts accepting rings, and says in `address` where.
     pub fn listen(&mut self, address: &mut Address, single_copy: bool) -> Result<(), Error> {
-        let random = u64::from_ne_bytes(crate::address::random()?);
+        let random = u64::from_ne_bytes(crate::types::address::random()?);
         let name = self.wireup.namespace.socket_name(random);
         let poller = self.wireup.poller.clone();
         let mut acceptor = Acceptor::new(name, address.key, self.local_peers, poller)

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use super::SimLink;
 use super::network::pair;
-use crate::address::Endpoint;
-use crate::layout::Block;
+use crate::datatype::Block;
 use crate::link::{Exposure, Inbox, Link, Remote, Transfer};
+use crate::types::address::Endpoint;
 
 pub(super) struct Underway {
     pub peer: Endpoint,

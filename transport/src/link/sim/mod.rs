@@ -19,9 +19,9 @@ use super::{
     ClaimTable, Class, Denied, Exposure, FRAME_HEAD, Flow, Full, Inbox, Lane, LaneState,
     LaneStatus, Link, Marks, Purpose, Remote, Route, Side, Transfer,
 };
-use crate::address::{Address, Endpoint};
-use crate::error::Error;
-use crate::layout::Block;
+use crate::datatype::Block;
+use crate::types::address::{Address, Endpoint};
+use crate::types::error::Error;
 
 const CONTROL_RESERVE: usize = 1024;
 const CAUSE: &str = "the link was cut";

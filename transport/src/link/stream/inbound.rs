@@ -3,8 +3,8 @@
 use rustix::io::Errno;
 
 use super::{MAX_FRAME, PREFIX};
-use crate::address::Endpoint;
 use crate::link::{FRAME_HEAD, Flow, Inbox, Lane};
+use crate::types::address::Endpoint;
 
 const FIRST_BUFFER: usize = 8 << 10;
 /// The buffer doubles up to this while reads fill it. Only a frame that cannot land needs more.

@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use smallvec::SmallVec;
 
 use super::PREFIX;
-use crate::layout::Block;
+use crate::datatype::Block;
 use crate::link::{Class, Marks};
 
 /// This much is written without waiting for more, and no further data frame joins it.

@@ -9,9 +9,9 @@ use super::handshake::{Reader, Reply, Request, Seal};
 use super::poller::RailId;
 use super::shortage::{self, Shortage, is_shortage, lacks_descriptors};
 use super::{Tcp, socket};
-use crate::error::Error;
 use crate::link::Inbox;
-use crate::system::Socket;
+use crate::sys::Socket;
+use crate::types::error::Error;
 
 /// Connections that may be open without having sent a whole request. A peer's is seldom among them,
 /// since the kernel hands it over only with its first bytes.

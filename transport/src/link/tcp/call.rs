@@ -16,9 +16,9 @@ use super::handshake::{CallId, Challenge, Reader, Reply, Seal};
 use super::poller::{Poller, RailId, Role, Source};
 use super::shortage::{Shortage, is_shortage};
 use super::socket;
-use crate::address::Address;
-use crate::proof::{self, Nonce};
-use crate::system::Socket;
+use crate::sys::Socket;
+use crate::sys::proof::{self, Nonce};
+use crate::types::address::Address;
 
 /// A call that no host answers in this time is made anew, since the kernel would try ever more rarely.
 pub(super) const RING_TIME: Duration = Duration::from_secs(2);

@@ -6,7 +6,7 @@ use rustix::io::Errno;
 
 use super::socket;
 use crate::link::stream::{Inbound, MAX_FRAME, Outbound, Stop};
-use crate::system::Socket;
+use crate::sys::Socket;
 
 /// A lane is given up after its host has ignored it this long, if there is another to use. It takes
 /// the kernel a further half second to get worried.

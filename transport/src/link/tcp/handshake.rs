@@ -15,8 +15,8 @@ use std::net::{IpAddr, SocketAddr};
 
 use rustix::io::Errno;
 
-use crate::address::{Address, Endpoint};
-use crate::proof::{Nonce, Proof, Secret};
+use crate::sys::proof::{Nonce, Proof, Secret};
+use crate::types::address::{Address, Endpoint};
 
 const PROOF: usize = size_of::<Proof>();
 /// A kind, a call, a number whose meaning depends on the kind, and a nonce.

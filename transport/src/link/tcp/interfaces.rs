@@ -6,9 +6,9 @@ use std::os::unix::fs::MetadataExt;
 
 use rustc_hash::FxHasher;
 
-use crate::address::{Interface, MAX_INTERFACES, random};
-use crate::error::Error;
 use crate::link::{Device, DeviceKind};
+use crate::types::address::{Interface, MAX_INTERFACES, random};
+use crate::types::error::Error;
 
 /// An address of one of this host's devices.
 #[derive(Clone)]

@@ -15,9 +15,9 @@ use super::interfaces::Local;
 use super::poller::{Poller, Source};
 use super::shortage::is_shortage;
 use super::socket;
-use crate::address::{Interface, random};
-use crate::error::Error;
-use crate::system::Socket;
+use crate::sys::Socket;
+use crate::types::address::{Interface, random};
+use crate::types::error::Error;
 
 /// With more addresses beyond loopback, one socket serves all of a family.
 const MAX_SEPARATE: usize = 8;

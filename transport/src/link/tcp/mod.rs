@@ -36,9 +36,9 @@ use self::shortage::Shortage;
 use super::prospect::Prospect;
 use super::stream::MAX_FRAME;
 use super::{Class, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Route};
-use crate::address::{Address, Endpoint, TcpAddress};
-use crate::error::Error;
-use crate::layout::Block;
+use crate::datatype::Block;
+use crate::types::address::{Address, Endpoint, TcpAddress};
+use crate::types::error::Error;
 
 /// A socket is idle once it has carried nothing for between one and two of these.
 const IDLE_AFTER: Duration = Duration::from_millis(2);

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use rustc_hash::FxHashSet;
 
-use crate::address::{Interface, TcpAddress};
+use crate::types::address::{Interface, TcpAddress};
 
 const MAX_PAIRS: usize = 8;
 

@@ -6,8 +6,8 @@ use std::os::fd::OwnedFd;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::{Errno, Result};
 
-use crate::address::Endpoint;
-use crate::system::{Socket, ready_events};
+use crate::sys::{Socket, ready_events};
+use crate::types::address::Endpoint;
 
 /// One lane to one peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,7 +14,7 @@ use super::shortage::{self, Shortage, is_shortage};
 use super::socket;
 use super::target::{Target, describe_failures};
 use crate::link::{HANGUP_GRACE, LaneState};
-use crate::system::Socket;
+use crate::sys::Socket;
 
 /// Between the calls of a lane that is opening, of one that has failed, and of one that never worked.
 const REDIAL: [Duration; 3] = [

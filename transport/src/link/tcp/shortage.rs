@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use crate::error;
+use crate::types::error;
 
 /// The least time for which a resource is waited for.
 const PATIENCE: Duration = Duration::from_secs(10);

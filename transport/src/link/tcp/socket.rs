@@ -13,7 +13,7 @@ use rustix::net::{
     SocketType, sockopt,
 };
 
-use crate::system::Socket;
+use crate::sys::Socket;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// The segment size that marks a probe. No network has it, and routers only ever lower larger ones.

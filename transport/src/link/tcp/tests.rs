@@ -11,9 +11,9 @@ use rustix::io::Errno;
 
 use super::Tcp;
 use super::handshake::{CallId, Challenge, Reader, Reply, Request, Seal};
-use crate::address::{Address, Endpoint, Interface, MAX_INTERFACES, random};
 use crate::link::{Flow, Inbox, Lane, LaneState, Link};
-use crate::wait::Dormitory;
+use crate::types::address::{Address, Endpoint, Interface, MAX_INTERFACES, random};
+use crate::worker::wait::Dormitory;
 
 const PEER: Endpoint = Endpoint(0);
 const NONCE: [u8; 16] = [9; 16];

@@ -10,9 +10,9 @@ use super::rail::{Kind, Rail, Siblings};
 use super::shortage::lacks_descriptors;
 use super::target::Target;
 use super::{Peer, Tcp};
-use crate::address::{Address, Endpoint, Interface};
-use crate::error::Error;
 use crate::link::{Inbox, LONGEST_STEP};
+use crate::types::address::{Address, Endpoint, Interface};
+use crate::types::error::Error;
 
 /// How often the lanes' timers are looked at.
 const TICK: Duration = Duration::from_millis(100);

@@ -8,7 +8,7 @@ use rucx_params::Config;
 
 use super::device::Context;
 use super::library::loaded;
-use crate::address::PortAddress;
+use crate::types::address::PortAddress;
 
 const LINK_LAYER_ETHERNET: u8 = 2;
 const GRH_REQUIRED: u8 = 1;

@@ -9,8 +9,8 @@ use rucx_params::{Config, LinkKind};
 use super::attachment::{Attachment, Wishes, attach, gid_attribute};
 use super::device::{self, Context, Limits};
 use super::library;
-use crate::address::MAX_PORTS;
 use crate::link::{Device, DeviceKind};
+use crate::types::address::MAX_PORTS;
 
 /// A port that was active and chosen at start-up.
 pub(super) struct Found {

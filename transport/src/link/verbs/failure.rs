@@ -8,8 +8,8 @@ use rustix::event::epoll;
 use super::device::Event;
 use super::note::Says;
 use super::{Rail, Verbs};
-use crate::address::Endpoint;
 use crate::link::{Inbox, LaneState};
+use crate::types::address::Endpoint;
 
 /// How long a lane's adapter is waited for if there is another lane to use.
 pub(super) const STALL: Duration = Duration::from_millis(1500);

@@ -39,8 +39,8 @@ use self::transfer::{Exposed, Transfers};
 pub(super) use self::wireup::Contact;
 use super::stream::{Inbound, Outbound, Turn};
 use super::{Class, Full, Inbox, Lane, LaneState, Marks};
-use crate::address::{Endpoint, PortAddress};
-use crate::layout::Block;
+use crate::datatype::Block;
+use crate::types::address::{Endpoint, PortAddress};
 
 /// Posting is cheap, so only frames that follow each other at once are gathered.
 const BURST: Duration = Duration::from_micros(1);

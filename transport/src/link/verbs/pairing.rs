@@ -1,6 +1,6 @@
 //! Which of two hosts' ports are joined by a lane.
 
-use crate::address::PortAddress;
+use crate::types::address::PortAddress;
 
 /// Pairs of indices into the two lists. Ports whose GIDs have the longest common start are taken
 /// to be on one fabric.

@@ -7,7 +7,7 @@ use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
 use super::library::{Fork, loaded};
-use crate::layout::Block;
+use crate::datatype::Block;
 
 /// Why `action` failed. If that may be the limit on locked memory, it says so, with the `need`.
 pub(super) fn explain(action: &str, cause: &io::Error, need: usize) -> String {

@@ -265,7 +265,7 @@ impl QueuePair {
 mod tests {
     use super::super::attachment::Wishes;
     use super::*;
-    use crate::address::PortAddress;
+    use crate::types::address::PortAddress;
 
     #[test]
     fn all_tries_together_outlast_the_patience_but_a_lost_packet_is_soon_sent_again() {

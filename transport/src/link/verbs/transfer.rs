@@ -13,10 +13,10 @@ use super::pinning::{self, explain, may_write_private_memory};
 use super::pool::BUFFER;
 use super::queue_pair::Action;
 use super::{Adapter, Peer, Verbs};
-use crate::address::{Endpoint, MAX_PORTS};
-use crate::layout::Block;
+use crate::datatype::Block;
 use crate::link::{Exposure, Purpose, Remote, Transfer};
-use crate::slab::{Slab, SlabKey};
+use crate::types::address::{Endpoint, MAX_PORTS};
+use crate::types::slab::{Slab, SlabKey};
 
 /// A shorter range costs less to copy than to register.
 const LEAST_REGISTERED: usize = 64 << 10;

@@ -13,9 +13,9 @@ use super::pinning::explain;
 use super::port::Port;
 use super::queue_pair::{Particulars, QueuePair};
 use super::{BURST, Connection, Peer, Rail, Verbs, lane};
-use crate::address::{Address, Endpoint, PortAddress, random};
 use crate::link::stream::{Inbound, Outbound};
 use crate::link::{Inbox, LaneState, LaneStatus};
+use crate::types::address::{Address, Endpoint, PortAddress, random};
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 /// The kernel gives a RoCE neighbour a second to answer, and the caller waits meanwhile. So a sole lane

@@ -16,10 +16,10 @@ use rustc_hash::FxHashSet;
 pub(super) use self::bond::MAX_BACKLOG;
 use self::bond::{Bond, Verdict};
 use self::wire::{Arrival, WRAPPER, Wrapper};
-use crate::address::{Address, Endpoint};
-use crate::error::Error;
-use crate::layout::Block;
+use crate::datatype::Block;
 use crate::link::{Burst, Class, Flow, Full, Inbox, Lane, Link, Route};
+use crate::types::address::{Address, Endpoint};
+use crate::types::error::Error;
 
 /// How long an acknowledgement that nobody waits for may wait for company.
 const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(1);

@@ -3,8 +3,8 @@
 //! It is not a general map because matching has a habit to exploit: programs count their tags up,
 //! and neighbouring tags get neighbouring buckets here.
 
-use crate::message::Key;
-use crate::slab::SlabKey;
+use crate::types::envelope::Key;
+use crate::types::slab::SlabKey;
 
 const END: u32 = u32::MAX;
 const MIN_BUCKETS: usize = 64;

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::chains::Chains;
 use super::list::List;
-use crate::message::{Envelope, Pattern, Wildcards};
-use crate::slab::{Slab, SlabKey};
+use crate::types::envelope::{Envelope, Pattern, Wildcards};
+use crate::types::slab::{Slab, SlabKey};
 
 /// `I` tells one receive from all others.
 pub(in crate::proto) struct Posted<R, I> {

@@ -3,9 +3,9 @@
 use proptest::prelude::*;
 
 use super::{Posted, Unexpected};
-use crate::message::{Envelope, Pattern};
 use crate::simulation::seeded;
-use crate::slab::{Slab, SlabKey};
+use crate::types::envelope::{Envelope, Pattern};
+use crate::types::slab::{Slab, SlabKey};
 
 type Wanted = (u64, Option<u32>, Option<i32>);
 

@@ -2,8 +2,8 @@
 
 use super::chains::Chains;
 use super::list::List;
-use crate::message::{Envelope, Pattern, Wildcards};
-use crate::slab::SlabKey;
+use crate::types::envelope::{Envelope, Pattern, Wildcards};
+use crate::types::slab::SlabKey;
 
 #[derive(Default)]
 pub(in crate::proto) struct Unexpected {
@@ -231,7 +231,7 @@ impl Hashed {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::slab::Slab;
+    use crate::types::slab::Slab;
 
     #[test]
     fn a_past_burst_does_not_make_each_wildcard_search_dear() {

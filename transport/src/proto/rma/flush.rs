@@ -6,15 +6,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rustc_hash::FxHashSet;
 
 use super::Access;
-use crate::address::Endpoint;
-use crate::error::Error;
-use crate::layout::Buffer;
+use crate::datatype::Buffer;
 use crate::link::Link;
-use crate::message::Message;
 use crate::proto::operation::{Operation, Stage};
 use crate::proto::{Engine, State};
-use crate::request::{Started, Status, Token};
-use crate::slab::SlabKey;
+use crate::types::address::Endpoint;
+use crate::types::completion::{Started, Status, Token};
+use crate::types::envelope::Message;
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
 
 /// Someone who flushes, as the number of failures that it has been told of. The engine's lock guards it.
 #[derive(Default)]

@@ -13,7 +13,7 @@ pub(super) use origin::Origin;
 pub(super) use target::Target;
 
 use crate::memory::Atomic;
-use crate::slab::SlabKey;
+use crate::types::slab::SlabKey;
 
 /// Accesses that one origin may have unanswered, which bounds what its target keeps.
 const MAX_UNANSWERED: usize = 256;

@@ -6,20 +6,20 @@ use rucx_params::LinkKind;
 use rustc_hash::FxHashMap;
 
 use super::{Access, MAX_UNANSWERED, Place};
-use crate::address::Endpoint;
-use crate::error::Error;
-use crate::layout::{Block, Buffer};
+use crate::datatype::{Block, Buffer};
 use crate::link::{Class, Link, Remote, Transfer};
-use crate::message::Message;
 use crate::proto::arrival::Handled;
 use crate::proto::frame::{self, Frame, SHORT_HEADER};
 use crate::proto::landing::Payload;
 use crate::proto::operation::{Operation, Stage};
 use crate::proto::outbox::Step;
 use crate::proto::{Engine, State};
-use crate::request::{Started, Status, Token};
-use crate::slab::SlabKey;
-use crate::stats::{Direction, Protocol};
+use crate::types::address::Endpoint;
+use crate::types::completion::{Started, Status, Token};
+use crate::types::envelope::Message;
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
+use crate::types::statistics::{Direction, Protocol};
 
 /// A put by RDMA is written again after a lane's failure, and its target may by then have seen it and
 /// reset it. Up to this length it may be such a flag, and goes by frames where lanes can fail over.

@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use rucx_params::LinkKind;
 
 use super::{Access, MAX_UNANSWERED, Place};
-use crate::address::Endpoint;
 use crate::link::{Class, Link};
 use crate::memory::Window;
 use crate::proto::arrival::Handled;
@@ -13,8 +12,9 @@ use crate::proto::frame::Frame;
 use crate::proto::landing::Payload;
 use crate::proto::outbox::Step;
 use crate::proto::{Engine, State};
-use crate::slab::SlabKey;
-use crate::stats::{Direction, Protocol};
+use crate::types::address::Endpoint;
+use crate::types::slab::SlabKey;
+use crate::types::statistics::{Direction, Protocol};
 
 #[derive(Clone, Copy)]
 enum Answer {

@@ -9,17 +9,17 @@ use rucx_params::LinkKind;
 
 use super::FIRST_CREDIT;
 use super::backlog::{Backlog, Chunk};
-use crate::address::Endpoint;
-use crate::error::Error;
-use crate::layout::Buffer;
+use crate::datatype::Buffer;
 use crate::link::Link;
 use crate::proto::arrival::Handled;
 use crate::proto::frame::Frame;
 use crate::proto::operation::{Operation, Stage};
 use crate::proto::{Engine, State};
-use crate::request::{Started, Status, Token};
-use crate::slab::SlabKey;
-use crate::stats::{Direction, Protocol};
+use crate::types::address::Endpoint;
+use crate::types::completion::{Started, Status, Token};
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
+use crate::types::statistics::{Direction, Protocol};
 
 /// Credit goes back once this fraction of the buffer is free.
 const GRANT_SHARE: usize = 4;

@@ -3,19 +3,19 @@
 use std::collections::VecDeque;
 
 use super::FIRST_CREDIT;
-use crate::address::Endpoint;
-use crate::error::Error;
-use crate::layout::{Block, Buffer};
+use crate::datatype::{Block, Buffer};
 use crate::link::{Class, Link};
-use crate::message::Message;
 use crate::proto::frame::{self, Frame, STREAM_HEADER};
 use crate::proto::operation::{Operation, Stage};
 use crate::proto::outbox::Step;
 use crate::proto::send::INLINE_COPY;
 use crate::proto::{Engine, State};
-use crate::request::{Started, Status, Token};
-use crate::slab::SlabKey;
-use crate::stats::{Direction, Protocol};
+use crate::types::address::Endpoint;
+use crate::types::completion::{Started, Status, Token};
+use crate::types::envelope::Message;
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
+use crate::types::statistics::{Direction, Protocol};
 
 pub(super) struct Write {
     operation: SlabKey,

@@ -14,10 +14,10 @@ pub(super) use self::changes::Verdict;
 use super::receipts::Receipts;
 use super::speed::Speed;
 use super::wire::{self, WRAPPER, Wrapper};
-use crate::address::Endpoint;
-use crate::layout::Block;
+use crate::datatype::Block;
 use crate::link::{Class, FRAME_HEAD, Full, Lane, LaneState, LaneStatus, Link};
 use crate::proto::limits::NETWORK_FRAGMENT;
+use crate::types::address::Endpoint;
 
 /// How far the sender may get ahead of its oldest frame that is not acknowledged. The receiver may
 /// have to keep as much, until that frame comes.

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use crate::error::Error;
+use crate::types::error::Error;
 
 /// Raised with every change to the address, the frames or the ring.
 const WIRE_VERSION: u16 = 8;

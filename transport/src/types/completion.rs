@@ -2,9 +2,9 @@
 
 use std::num::NonZeroU64;
 
-use crate::error::Error;
-use crate::message::Message;
-use crate::slab::SlabKey;
+use crate::types::envelope::Message;
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
 
 /// An operation that did not finish at once. A handle that outlives its operation names nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-/* The types that cross between the shim and Rust; host/src/ffi.rs mirrors them. They are the
+/* The types that cross between the shim and Rust; ompi/src/ffi.rs mirrors them. They are the
  * same for every Open MPI series, and each series' shim translates to and from them. */
 #ifndef RUCX_SHIM_H
 #define RUCX_SHIM_H

@@ -1,4 +1,4 @@
-/* User-level failure mitigation (ULFM). host/src/faults.rs describes each function. */
+/* User-level failure mitigation (ULFM). ompi/src/faults.rs describes each function. */
 #ifndef RUCX_FAULTS_H
 #define RUCX_FAULTS_H
 

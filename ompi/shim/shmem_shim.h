@@ -1,4 +1,4 @@
-/* The OpenSHMEM types that cross between the shim and Rust; host/src/shmem.rs mirrors them. */
+/* The OpenSHMEM types that cross between the shim and Rust; ompi/src/shmem.rs mirrors them. */
 #ifndef RUCX_SHMEM_SHIM_H
 #define RUCX_SHMEM_SHIM_H
 

@@ -3,6 +3,8 @@
 pub(crate) mod descriptors;
 mod epoll;
 pub(crate) mod limits;
+pub(crate) mod lock;
+pub(crate) mod proof;
 mod reserve;
 mod socket;
 pub(crate) mod unix;

@@ -3,10 +3,10 @@
 use rucx_params::Config;
 
 use crate::Link;
-use crate::error::Error;
 use crate::link::{Device, prospect};
 use crate::proto::Limits;
-use crate::stats::Protocol;
+use crate::types::error::Error;
+use crate::types::statistics::Protocol;
 
 /// One link, as a worker with some parameters would have it.
 #[derive(Clone, Debug)]

@@ -2,8 +2,8 @@
 //!
 //! Each use has a label of its own, so that nothing made for one step or side passes for another.
 
-use crate::address::random;
-use crate::error::Error;
+use crate::types::address::random;
+use crate::types::error::Error;
 
 /// Makes an exchange unlike every other.
 pub(crate) type Nonce = [u8; 16];

@@ -54,7 +54,7 @@ pub enum Error {
 
 /// The system's own words, and the cure where there is a usual one.
 pub fn describe(cause: &io::Error) -> String {
-    match crate::system::limits::cure(cause) {
+    match crate::sys::limits::cure(cause) {
         Some(cure) => format!("{cause}; {cure}"),
         None => cause.to_string(),
     }

@@ -9,8 +9,8 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd, p
 
 use rustix::thread::sched_yield;
 
-use crate::bell::{Bell, Relief};
-use crate::error::Error;
+use crate::types::error::Error;
+use crate::worker::wakeup::{Bell, Relief};
 
 /// Polls before the first yield: a few microseconds' worth, about what a yield costs others.
 const SPINS: u32 = 200;

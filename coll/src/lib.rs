@@ -1,0 +1,1 @@
+//! MPI's collectives on rucx's schedules.

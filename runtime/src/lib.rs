@@ -1,0 +1,1 @@
+//! What rucx's adapters to Open MPI share.
