@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, PoisonError};
 
-use rucx::raw::{Error, Message, Reporter, Started, Status, Token};
+use rucx::raw::{CompletionHandler, Error, Message, Started, Status, Token};
 use rucx_ompi::pml::{ANY_SOURCE, ANY_TAG, AttachedBlock, ERR_TRUNCATE, SUCCESS};
 use rucx_ompi::request::Outcome;
 use rucx_ompi::{CommHold, process};
@@ -163,7 +163,7 @@ pub fn blank(error: c_int, cancelled: bool) -> Outcome {
 #[derive(Clone, Copy)]
 struct Courier<'a>(&'a Pml);
 
-impl Reporter for Courier<'_> {
+impl CompletionHandler for Courier<'_> {
     #[inline(always)]
     fn try_report(self, token: Token, message: Message) -> bool {
         // SAFETY: the courier's rule.

@@ -9,7 +9,7 @@ use std::ffi::c_int;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rucx::raw::Bar;
+use rucx::raw::Revocation;
 use rucx_ompi::faults::ERR_REVOKED;
 use rucx_ompi::{Comm, process};
 
@@ -109,7 +109,7 @@ impl Pml {
         let code = self.tolerance.as_ref().map_or(0, |_| ERR_REVOKED);
         let mut history = self.contexts.lock();
         history.freed.push_back(context);
-        (self.worker).set_bar(context, Some(Bar::new(every_tag, code)));
+        (self.worker).set_bar(context, Some(Revocation::new(every_tag, code)));
         if history.freed.len() > REMEMBERED
             && let Some(oldest) = history.freed.pop_front()
         {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rucx::raw::{Message, Pattern, Unreceived};
+use rucx::raw::{Message, Pattern, UnexpectedInfo};
 use rucx_ompi::report::counted;
 use rucx_ompi::{Comm, pml, process};
 
@@ -126,7 +126,7 @@ impl Names {
         )
     }
 
-    pub fn unreceived(&self, held: &Unreceived) -> String {
+    pub fn unreceived(&self, held: &UnexpectedInfo) -> String {
         self.incoming(held.message, held.from)
     }
 

@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 
-use rucx::raw::{Bar, Error};
+use rucx::raw::{Error, Revocation};
 use rucx_ompi::faults::{ERR_PROC_FAILED, ERR_PROC_FAILED_PENDING, ERR_REVOKED, FaultCalls};
 use rucx_ompi::pml::{ERR_OTHER, SUCCESS};
 use rucx_ompi::request::{Outcome, Request};
@@ -33,7 +33,7 @@ impl Pml {
     /// Prints the cause of a failed call unless the program has brought it about, and returns MPI's code.
     #[cold]
     pub fn explain(&self, error: &Error) -> c_int {
-        if let Error::Barred { code } = *error {
+        if let Error::Revoked { code } = *error {
             return code;
         }
         self.failures.print_once(error);
@@ -85,8 +85,8 @@ impl Pml {
         }
         if !comm.state().is_null() {
             let bar = match (host.is_revoked)(comm) {
-                true => Bar::new(host.is_revocable, ERR_REVOKED),
-                false => Bar::new(host.is_collective, ERR_PROC_FAILED),
+                true => Revocation::new(host.is_revocable, ERR_REVOKED),
+                false => Revocation::new(host.is_collective, ERR_PROC_FAILED),
             };
             self.worker.set_bar(CommState::of(comm).context, Some(bar));
         }

@@ -27,7 +27,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use rucx::raw::{Helper, Threading, Worker};
+use rucx::raw::{ProgressThread, Threading, Worker};
 use rucx_ompi::pml::Module;
 use rucx_ompi::request::WaitCalls;
 use rucx_ompi::{Datatype, process};
@@ -37,7 +37,7 @@ pub use allreduce::COLL_CALLS;
 
 struct Pml {
     worker: Arc<Worker>,
-    _helper: Option<Helper>,
+    _helper: Option<ProgressThread>,
     addresses: addresses::Addresses,
     use_plans: bool,
     scrutiny: scrutiny::Scrutiny,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use rucx::raw::{Envelope, Message, Pattern, Pending, SendState, Snapshot, Token, Unreceived};
+use rucx::raw::{Envelope, Message, Pattern, Pending, SendState, Snapshot, Token, UnexpectedInfo};
 use rucx_ompi::report::{Report, Shortlist, StallReport, counted};
 use rucx_ompi::request::Request;
 use rucx_ompi::{Comm, process};
@@ -80,7 +80,7 @@ impl NearMiss {
     ];
 
     /// Peers are compared by name, since a process may have another rank in each communicator.
-    fn of(held: &Unreceived, pattern: Pattern, from: Option<u64>) -> Option<Self> {
+    fn of(held: &UnexpectedInfo, pattern: Pattern, from: Option<u64>) -> Option<Self> {
         let Envelope { context, tag, .. } = held.message.envelope;
         let has_peer = from.is_none_or(|from| from == held.from);
         let has_tag = pattern.tag().map_or(tag >= 0, |wanted| wanted == tag);
@@ -98,7 +98,7 @@ impl NearMiss {
 /// Says why operations have not ended.
 struct Explainer<'a> {
     names: &'a Names,
-    unreceived: &'a [Unreceived],
+    unreceived: &'a [UnexpectedInfo],
 }
 
 impl Explainer<'_> {
@@ -130,7 +130,7 @@ impl Explainer<'_> {
             }
         };
         let mut text = format!("send of {}; {cause}", self.names.outgoing(message, to));
-        let is_opposed = |held: &&Unreceived| held.from == to && held.holds_up_sender;
+        let is_opposed = |held: &&UnexpectedInfo| held.from == to && held.holds_up_sender;
         if matches!(state, SendState::Unmatched | SendState::OverBudget)
             && to != process::name()
             && let Some(opposed) = self.unreceived.iter().find(is_opposed)
@@ -147,7 +147,7 @@ impl Explainer<'_> {
     fn search(&self, pattern: Pattern, from: Option<u64>) -> String {
         let mut text = self.names.wanted(pattern, from);
         for (kind, words) in NearMiss::ALL {
-            let is_one = |held: &&Unreceived| NearMiss::of(held, pattern, from) == Some(kind);
+            let is_one = |held: &&UnexpectedInfo| NearMiss::of(held, pattern, from) == Some(kind);
             if let Some(held) = self.unreceived.iter().find(is_one) {
                 text += &format!("; near miss, {words}: {}", self.names.unreceived(held));
             }
@@ -155,7 +155,7 @@ impl Explainer<'_> {
         text
     }
 
-    fn arrived(&self, held: &Unreceived) -> String {
+    fn arrived(&self, held: &UnexpectedInfo) -> String {
         let remark = match (held.is_reserved, held.holds_up_sender) {
             (true, _) => "; a matching probe has taken it, and no MPI_Mrecv has followed",
             (false, true) => "; its send waits for a receive",

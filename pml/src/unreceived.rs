@@ -4,7 +4,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rucx::raw::Unreceived;
+use rucx::raw::UnexpectedInfo;
 use rucx_ompi::report::{Report, Shortlist, counted};
 
 use crate::Pml;
@@ -28,7 +28,7 @@ impl Pml {
         }
     }
 
-    fn note_dropped(&self, dropped: &Dropped, messages: &[Unreceived]) {
+    fn note_dropped(&self, dropped: &Dropped, messages: &[UnexpectedInfo]) {
         let (names, mut dropped) = (self.directory.lock(), dropped.lock());
         let ours = (messages.iter()).filter(|held| is_mpis(held.message.envelope.context));
         ours.for_each(|held| dropped.add(names.unreceived(held)));

@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, fence};
 
-use rucx::raw::{Atomic, Block, RemoteRegion, Started, Window};
+use rucx::raw::{Atomic, Block, MappedRange, RemoteRegion, Started};
 use rucx_ompi::process;
 
 use crate::job::{Job, Pe};
@@ -75,7 +75,7 @@ impl Unflushed {
 
 /// The way to some symmetric bytes.
 enum Path<'a> {
-    Direct(Window),
+    Direct(MappedRange),
     /// The PE, its region and the offset in that.
     Engine(&'a Pe, &'a RemoteRegion, usize),
 }
@@ -130,7 +130,7 @@ impl Job {
         let target = &self.pes[pe as usize];
         match self.reach(pe as usize, (index, offset), len) {
             // SAFETY: the job keeps what it has mapped.
-            Some(start) => Path::Direct(unsafe { Window::new(start, len) }),
+            Some(start) => Path::Direct(unsafe { MappedRange::new(start, len) }),
             None => Path::Engine(target, &target.regions[index], offset),
         }
     }

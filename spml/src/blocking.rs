@@ -8,7 +8,7 @@ use rucx_ompi::pml::SUCCESS;
 use rucx_ompi::process;
 
 use crate::job::{self, Job};
-use crate::stall::{ANY_ROUTINE, Awaited, LONG_WAIT, Vigil};
+use crate::stall::{ANY_ROUTINE, Awaited, LONG_WAIT, StallTimer};
 use crate::tally::{self, Poller};
 
 /// MPI's requests advance, and end, only in the host's progress loop, which costs several polls of
@@ -103,7 +103,7 @@ impl Job {
         awaited: impl Fn() -> Awaited<'a>,
         mut is_over: impl FnMut() -> bool,
     ) {
-        let (mut backoff, mut vigil) = (Backoff::default(), Vigil::default());
+        let (mut backoff, mut vigil) = (Backoff::default(), StallTimer::default());
         let mut polls = 0u32;
         self.serve_requests();
         while !is_over() {

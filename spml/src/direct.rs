@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
-use rucx::raw::Window;
+use rucx::raw::MappedRange;
 
 use crate::memory::control::{Control, GRANULE, granules};
 
@@ -93,7 +93,7 @@ impl Mapped {
 
     /// `len` is 4 or 8. It finds nothing that is not aligned.
     #[inline(always)]
-    pub fn word(&self, address: *mut u8, len: usize) -> Option<Window> {
+    pub fn word(&self, address: *mut u8, len: usize) -> Option<MappedRange> {
         let found = match self.heap.offset_of(address) {
             Some((offset, _)) => self.heap.at(offset),
             None => {
@@ -104,11 +104,11 @@ impl Mapped {
             }
         };
         // SAFETY: the word lies within the view, and within one granule.
-        (found.addr() & (len - 1) == 0).then(|| unsafe { Window::new(found, len) })
+        (found.addr() & (len - 1) == 0).then(|| unsafe { MappedRange::new(found, len) })
     }
 
     #[inline(always)]
-    pub fn bytes(&self, address: *mut u8, len: usize) -> Option<Window> {
+    pub fn bytes(&self, address: *mut u8, len: usize) -> Option<MappedRange> {
         let found = match self.heap.offset_of(address) {
             Some((offset, room)) => (len <= room).then(|| self.heap.at(offset))?,
             None => {
@@ -121,7 +121,7 @@ impl Mapped {
             }
         };
         // SAFETY: the bytes lie within the view.
-        Some(unsafe { Window::new(found, len) })
+        Some(unsafe { MappedRange::new(found, len) })
     }
 }
 

@@ -9,7 +9,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use rucx::raw::{
-    Endpoint, Handout, Helper, Region, RegionKey, RemoteRegion, Ticket, WakeSocket, Window, Worker,
+    Endpoint, FdKey, FdServer, MappedRange, ProgressThread, Region, RegionKey, RemoteRegion,
+    WakeSocket, Worker,
 };
 use rucx_ompi::process::{self, ProgressHook};
 use rucx_ompi::shmem::{Segment, allgather};
@@ -79,7 +80,7 @@ pub struct Job {
     /// What those refer to.
     _mapped: Vec<Mapped>,
     regions: Vec<Region>,
-    helper: Option<Helper>,
+    helper: Option<ProgressThread>,
     _progress: Option<ProgressHook>,
 }
 
@@ -99,17 +100,17 @@ pub fn job() -> &'static Job {
 }
 
 /// What a PE tells the others.
-struct Card {
+struct PeInfo {
     name: u64,
     socket: u64,
     /// Of the file that `ticket` is for.
     layout: Layout,
-    ticket: Option<Ticket>,
+    ticket: Option<FdKey>,
     keys: Vec<RegionKey>,
     address: Vec<u8>,
 }
 
-impl Card {
+impl PeInfo {
     fn encode(&self) -> Vec<u8> {
         let Layout {
             heap_len,
@@ -119,7 +120,7 @@ impl Card {
         let keys: Vec<_> = self.keys.iter().flat_map(RegionKey::encode).collect();
         [
             words.map(u64::to_le_bytes).as_flattened(),
-            &Ticket::encode(self.ticket),
+            &FdKey::encode(self.ticket),
             &[self.keys.len() as u8],
             &keys,
             &self.address,
@@ -141,7 +142,7 @@ impl Card {
                 heap_len: heap_len as usize,
                 static_len: static_len as usize,
             },
-            ticket: Ticket::decode(ticket),
+            ticket: FdKey::decode(ticket),
             keys: keys
                 .chunks(RegionKey::LEN)
                 .map(|key| RegionKey::decode(key).ok())
@@ -152,7 +153,7 @@ impl Card {
 }
 
 fn open(setup: &Setup, card: &[u8], segments: &[Range<usize>]) -> Result<Pe, Box<dyn Error>> {
-    let card = Card::decode(card).ok_or("a PE's keys are malformed: run one rucx release")?;
+    let card = PeInfo::decode(card).ok_or("a PE's keys are malformed: run one rucx release")?;
     let endpoint = setup.worker.endpoint(card.name, || Ok(card.address))?;
     let regions: Box<[_]> = card
         .keys
@@ -195,7 +196,7 @@ fn mapped_heaps(pes: &[Pe], me: usize) -> (Box<[u32]>, [u8; 8]) {
 fn register(setup: &Setup, segments: &[Range<usize>], count: usize) -> (Vec<Region>, bool) {
     let start = |segment: &Range<usize>| std::ptr::with_exposed_provenance_mut(segment.start);
     // SAFETY: static data lives for ever, and the heap until after `disconnect`.
-    let window = |segment| unsafe { Window::new(start(segment), Range::len(segment)) };
+    let window = |segment| unsafe { MappedRange::new(start(segment), Range::len(segment)) };
     let regions = segments.iter().map(window);
     let mut regions: Vec<_> = regions
         .map(|window| setup.worker.register(window))
@@ -283,9 +284,9 @@ pub unsafe fn connect(
     let wake_socket = Arc::new(WakeSocket::new()?);
     let offered = backing.filter(|_| process::local_peers() > 0 && setup.worker.maps_regions());
     let handout = offered
-        .map(|backing| Handout::new(&backing.file))
+        .map(|backing| FdServer::new(&backing.file))
         .transpose()?;
-    let card = Card {
+    let card = PeInfo {
         name: process::name(),
         socket: wake_socket.name(),
         layout: offered.map(|backing| backing.layout).unwrap_or_default(),
@@ -367,7 +368,7 @@ pub unsafe fn connect(
         _mapped: mapped,
         regions,
         helper: (count > 1)
-            .then(|| setup.worker.start_helper())
+            .then(|| setup.worker.start_progress_thread())
             .transpose()?,
         _progress: (count > 1 && !setup.has_pml)
             .then(|| ProgressHook::new(blocking::poll_for_host)),

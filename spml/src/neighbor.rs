@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use rucx::raw::Ticket;
+use rucx::raw::FdKey;
 use rustix::io::Errno;
 use rustix::mm::{self, MremapFlags};
 use rustix::param::page_size;
@@ -153,7 +153,7 @@ pub struct Neighbor {
 
 impl Neighbor {
     /// Its static data is of use only if it is `alike`.
-    pub fn claim(ticket: Ticket, layout: Layout, is_alike: bool) -> io::Result<Self> {
+    pub fn claim(ticket: FdKey, layout: Layout, is_alike: bool) -> io::Result<Self> {
         let file = ticket.claim(layout.statics().end)?;
         let prefix = |range: Range<usize>| {
             (!range.is_empty())

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use rucx::raw::{Backoff, Pending, Snapshot, Unreceived};
+use rucx::raw::{Backoff, Pending, Snapshot, UnexpectedInfo};
 use rucx_ompi::process;
 use rucx_ompi::report::{Report, Shortlist, StallReport, counted};
 
@@ -43,12 +43,12 @@ impl Awaited<'_> {
 
 /// What one blocked call remembers between its looks.
 #[derive(Default)]
-pub struct Vigil {
+pub struct StallTimer {
     digest: Option<u64>,
     has_reported: bool,
 }
 
-fn pending(pending: &Pending, unreceived: &[Unreceived]) -> String {
+fn pending(pending: &Pending, unreceived: &[UnexpectedInfo]) -> String {
     let pe = pending.peer().map_or(0, process::rank_of);
     let collective = collectives::describe(pending.context());
     let text = match *pending {
@@ -63,7 +63,7 @@ fn pending(pending: &Pending, unreceived: &[Unreceived]) -> String {
             )
         }
     };
-    let is_near_miss = |held: &&Unreceived| {
+    let is_near_miss = |held: &&UnexpectedInfo| {
         Some(held.from) == pending.peer() && held.message.envelope.context != pending.context()
     };
     match unreceived.iter().find(is_near_miss) {
@@ -75,7 +75,7 @@ fn pending(pending: &Pending, unreceived: &[Unreceived]) -> String {
     }
 }
 
-fn arrived(held: &Unreceived) -> String {
+fn arrived(held: &UnexpectedInfo) -> String {
     format!(
         "{} from PE {} of {}",
         counted(held.message.len, "byte"),
@@ -93,7 +93,7 @@ impl Job {
     /// For a call that has been idle for [`LONG_WAIT`].
     #[cold]
     #[inline(never)]
-    pub fn keep_vigil(&self, vigil: &mut Vigil, backoff: &mut Backoff, awaited: Awaited) {
+    pub fn keep_vigil(&self, vigil: &mut StallTimer, backoff: &mut Backoff, awaited: Awaited) {
         let Some(timeout) = self.stall_timeout.filter(|_| !vigil.has_reported) else {
             return;
         };

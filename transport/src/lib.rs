@@ -65,20 +65,20 @@ pub mod raw {
     pub use crate::datatype::{Block, Buffer, CustomLayout, Plan, Shape};
     pub use crate::link::{Device, DeviceKind};
     pub use crate::memory::{
-        Atomic, AtomicOp, Handout, Region, RegionKey, RemoteRegion, SharedFile, Ticket, WakeSocket,
-        Width, Window,
+        Atomic, AtomicOp, FdKey, FdServer, MappedRange, Region, RegionKey, RemoteRegion,
+        SharedFile, WakeSocket, Width,
     };
-    pub use crate::proto::snapshot::{Pending, SendState, Snapshot, Unreceived};
+    pub use crate::proto::snapshot::{Pending, SendState, Snapshot, UnexpectedInfo};
     pub use crate::sys::descriptors::open_briefly;
     pub use crate::sys::lock::{ModeLock, Threading};
     pub use crate::types::address::Endpoint;
     pub use crate::types::completion::{
-        Matched, Reporter, Request, SendMode, Started, Status, Token,
+        CompletionHandler, Matched, Request, SendMode, Started, Status, Token,
     };
-    pub use crate::types::envelope::{Bar, Envelope, Message, Pattern};
+    pub use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
     pub use crate::types::error::{Error, describe};
     pub use crate::types::statistics::Stats;
     pub use crate::worker::survey::Survey;
     pub use crate::worker::wait::{Backoff, Pause};
-    pub use crate::worker::{Helper, Identity, Worker};
+    pub use crate::worker::{Identity, ProgressThread, Worker};
 }

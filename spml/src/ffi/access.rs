@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering::Release};
 
-use rucx::raw::{Atomic, AtomicOp, Block, Width, Window};
+use rucx::raw::{Atomic, AtomicOp, Block, MappedRange, Width};
 use rucx_ompi::pml::SUCCESS;
 use rucx_ompi::process;
 use rucx_ompi::shmem::{Context, SIGNAL_ADD, SIGNAL_SET};
@@ -28,7 +28,7 @@ unsafe fn find_word(
     address: *mut u8,
     len: usize,
     pe: c_int,
-) -> Option<(Mappings, Window)> {
+) -> Option<(Mappings, MappedRange)> {
     // SAFETY: the host's contract.
     let mapped = unsafe { find(context, pe) }?;
     Some((mapped, mapped.word(address, len)?))

@@ -15,7 +15,7 @@ use super::{Error, Outcome, Request, Sink, Source};
 use crate::types::completion::{Started, Status, Token};
 use crate::types::error::Error as Cause;
 use crate::worker::wait::{Backoff, Pause};
-use crate::worker::{Doorbell, Worker};
+use crate::worker::{Worker, WorkerFd};
 
 /// The context of all tagged messages.
 pub(super) const TAGGED: u64 = 1;
@@ -27,7 +27,7 @@ const LINGER: Duration = Duration::from_secs(1);
 pub(super) struct Driver {
     pub core: Worker,
     pub config: Config,
-    pub doorbell: Doorbell,
+    pub doorbell: WorkerFd,
     /// It is set before a call that locks the engine, and read after one, which orders the two.
     is_closed: AtomicBool,
 }

@@ -55,7 +55,7 @@ impl Error {
             Cause::Unreachable { .. } | Cause::PeerLost { .. } | Cause::Protocol { .. } => {
                 ErrorKind::PeerLost
             }
-            Cause::Declined { .. } | Cause::Barred { .. } | Cause::Refused { .. } => {
+            Cause::Declined { .. } | Cause::Revoked { .. } | Cause::Refused { .. } => {
                 ErrorKind::Refused
             }
             Cause::BadAddress

@@ -10,7 +10,7 @@ use super::buffer::Loan;
 use super::driver::Driver;
 use super::{Endpoint, Error, Request, Worker};
 use crate::datatype::Block;
-use crate::memory::{self, AtomicOp, Handout, RegionKey, SharedMemory, Width, Window};
+use crate::memory::{self, AtomicOp, FdServer, MappedRange, RegionKey, SharedMemory, Width};
 use crate::types::completion::{Started, Status, Token};
 use crate::types::error::Error as Cause;
 
@@ -86,8 +86,8 @@ pub struct Region {
     registration: Option<memory::Region>,
     key: Vec<u8>,
     /// It lies in `_memory`.
-    window: Window,
-    _handout: Option<Handout>,
+    window: MappedRange,
+    _handout: Option<FdServer>,
     _memory: SharedMemory,
 }
 
@@ -103,7 +103,7 @@ impl Worker {
         let core = &self.0.core;
         let memory = SharedMemory::create("rucx-region", len)
             .map_err(|cause| Error::of(Cause::system("make a region", cause)))?;
-        let handout = core.maps_regions().then(|| Handout::new(&memory));
+        let handout = core.maps_regions().then(|| FdServer::new(&memory));
         let handout = handout.transpose().map_err(Error::of)?;
         // SAFETY: the region keeps the memory, and takes the window from the engine before dropping it.
         let window = unsafe { memory.window() };

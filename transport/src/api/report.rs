@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::callbacks;
-use crate::types::completion::{Reporter, Status, Token};
+use crate::types::completion::{CompletionHandler, Status, Token};
 use crate::types::envelope::Message;
 
 const IS_MAILBOX: u64 = 1;
@@ -136,7 +136,7 @@ impl Slot {
 #[derive(Clone, Copy)]
 pub(super) struct Reports;
 
-impl Reporter for Reports {
+impl CompletionHandler for Reports {
     #[inline(always)]
     fn try_report(self, token: Token, message: Message) -> bool {
         let is_mailbox = token.get() & IS_MAILBOX != 0;

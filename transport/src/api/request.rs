@@ -7,7 +7,7 @@ use super::driver::{Driver, TAGGED, UNNUMBERED};
 use super::report::{Held, Slot};
 use super::{Error, ErrorKind, PeerId, callbacks};
 use crate::types::envelope::Message;
-use crate::{address, request as raw};
+use crate::types::{address, completion as raw};
 
 /// What an operation that is done has moved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::datatype::{Block, Buffer, CustomLayout, Plan, Shape};
-use crate::memory::Window;
+use crate::memory::MappedRange;
 
 /// What lent bytes start as.
 pub(super) const LENT: u8 = 0x5E;
@@ -72,9 +72,9 @@ impl Memory {
         unsafe { Block::new(self.base(), self.len) }
     }
 
-    pub fn window(&mut self) -> Window {
+    pub fn window(&mut self) -> MappedRange {
         // SAFETY: as in `block`.
-        unsafe { Window::new(self.base(), self.len) }
+        unsafe { MappedRange::new(self.base(), self.len) }
     }
 
     pub fn buffer(&mut self) -> Buffer {

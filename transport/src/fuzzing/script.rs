@@ -121,7 +121,7 @@ impl Script<'_> {
             ..140 => self.send_frame(),
             140..185 => self.start_operation(),
             185..215 => self.read(),
-            215..227 => self.session.tend(),
+            215..227 => self.session.run_timers(),
             227..237 => self.session.progress_in_background(),
             237..246 => self.session.engine.link().is_blocked ^= true,
             246..254 => self.disturb(),

@@ -65,7 +65,7 @@ impl Session {
             allowed_heap: FIXED_HEAP,
         };
         assert_eq!(session.engine.add_endpoint(Address::of_rank(0)), PEER);
-        session.tend();
+        session.run_timers();
         session
     }
 
@@ -92,9 +92,9 @@ impl Session {
         events
     }
 
-    pub fn tend(&mut self) {
+    pub fn run_timers(&mut self) {
         self.now += Duration::from_millis(1);
-        self.engine.tend(self.now);
+        self.engine.run_timers(self.now);
         self.collect();
     }
 
@@ -107,9 +107,9 @@ impl Session {
     /// Runs the engine until it has read everything and has nothing more to do.
     pub fn settle(&mut self) {
         self.engine.link().piece = usize::MAX;
-        self.tend();
+        self.run_timers();
         while self.progress() > 0 {}
-        self.tend();
+        self.run_timers();
     }
 
     /// Takes back the memory of whatever has ended, as a program may after any call.

@@ -25,7 +25,7 @@ const ROOM: u64 = 128 << 10;
 pub(super) struct Rail {
     /// What the peer has sent and the engine has not read.
     pub incoming: VecDeque<u8>,
-    /// At the next `tend` the lane fails, or comes back if it has failed.
+    /// At the next `run_timers` the lane fails, or comes back if it has failed.
     pub will_flip: bool,
     is_down: bool,
     generation: u32,
@@ -65,7 +65,7 @@ impl Wire {
         }
     }
 
-    /// Makes every lane fail at the next `tend`.
+    /// Makes every lane fail at the next `run_timers`.
     pub fn cut(&mut self) {
         for rail in &mut self.rails {
             rail.will_flip = !rail.is_down;
@@ -128,7 +128,7 @@ impl Link for Wire {
         Ok(())
     }
 
-    fn lend(
+    fn send_zero_copy(
         &mut self,
         peer: Endpoint,
         lane: Lane,
@@ -145,7 +145,7 @@ impl Link for Wire {
         Ok(())
     }
 
-    fn flush(&mut self, _: Endpoint, lane: Lane) -> bool {
+    fn transmit(&mut self, _: Endpoint, lane: Lane) -> bool {
         let rail = self.rails.get_mut(usize::from(lane.rail));
         let Some(Rail { loans, marks, .. }) = rail.filter(|_| !self.is_blocked) else {
             return false;
@@ -187,7 +187,7 @@ impl Link for Wire {
         events
     }
 
-    fn tend(&mut self, _: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+    fn run_timers(&mut self, _: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
         for rail in self.rails.iter_mut().filter(|rail| rail.will_flip) {
             *rail = Rail {
                 is_down: !rail.is_down,

@@ -10,7 +10,7 @@ use super::sim::{Conditions, Network, SimLink};
 use super::{Class, End, Flow, Full, Inbox, Lane, LaneState, Link, LinkSet, Side, TINY_FRAME};
 use crate::datatype::Block;
 use crate::types::address::{Address, Endpoint};
-use crate::worker::wait::Dormitory;
+use crate::worker::wait::WaitQueue;
 
 /// Each end knows one peer.
 const PEER: Endpoint = Endpoint(0);
@@ -61,7 +61,7 @@ fn end_with(rank: usize, tls: &str) -> (LinkSet, Address) {
     let config = rucx_params::resolve(&|_| None, &environment)
         .unwrap()
         .config;
-    let (mut address, poller) = (Address::of_rank(rank), Dormitory::new().unwrap().poller());
+    let (mut address, poller) = (Address::of_rank(rank), WaitQueue::new().unwrap().poller());
     (
         LinkSet::open(&config, &mut address, 1, true, poller).unwrap(),
         address,
@@ -141,7 +141,7 @@ impl<L: Link> Rig<L> {
                 self.lent.push(payload.to_vec());
                 let copy = self.lent.last_mut().unwrap();
                 // SAFETY: the rig keeps the copy for as long as the link.
-                link.lend(PEER, lane, header, unsafe {
+                link.send_zero_copy(PEER, lane, header, unsafe {
                     Block::new(copy.as_mut_ptr(), copy.len())
                 })
             }
@@ -163,7 +163,7 @@ impl<L: Link> Rig<L> {
         for _ in 0..5000 {
             self.now += Duration::from_micros(100);
             for end in &mut self.ends {
-                end.tend(self.now, &mut self.inbox).unwrap();
+                end.run_timers(self.now, &mut self.inbox).unwrap();
                 end.poll(&mut self.inbox);
             }
             if [0, 1]
@@ -180,10 +180,10 @@ impl<L: Link> Rig<L> {
     /// Only a sender over verbs has anything to take in: its completions and credits.
     fn serve_sender(&mut self) {
         if self.lane.kind == LinkKind::Verbs {
-            self.ends[0].tend(self.now, &mut self.inbox).unwrap();
+            self.ends[0].run_timers(self.now, &mut self.inbox).unwrap();
             self.ends[0].poll(&mut self.inbox);
         }
-        self.ends[0].flush(PEER, self.lane);
+        self.ends[0].transmit(PEER, self.lane);
     }
 
     /// Takes steps until the sender knows that its frames have arrived.
@@ -215,7 +215,7 @@ impl<L: Link> Rig<L> {
         }
         self.serve_sender();
         let receiver = self.ends.last_mut().unwrap();
-        receiver.tend(self.now, &mut self.inbox).unwrap();
+        receiver.run_timers(self.now, &mut self.inbox).unwrap();
         receiver.poll(&mut self.inbox)
     }
 
@@ -404,7 +404,7 @@ fn shm_shuts_a_peer_that_is_given_up_out_of_memory_and_tells_it() {
         let mut inboxes = [Recorder::default(), Recorder::default()];
         for second in 1..8 {
             for (end, inbox) in rig.ends.iter_mut().zip(&mut inboxes) {
-                (end.tend(rig.now + Duration::from_secs(second), inbox)).unwrap();
+                (end.run_timers(rig.now + Duration::from_secs(second), inbox)).unwrap();
             }
         }
         assert!(inboxes[other].lost.is_some());
@@ -454,10 +454,10 @@ fn tcp_opens_no_lane_without_the_key() {
     let mut rig = Rig::new(vec![end_with(0, "tcp").0, receiver], &address, None);
     let gives_up = (0..1000).any(|_| {
             rig.now += Duration::from_millis(100);
-            rig.ends[0].tend(rig.now, &mut rig.inbox).unwrap();
+            rig.ends[0].run_timers(rig.now, &mut rig.inbox).unwrap();
             let is_absent = matches!(rig.state(0), Some(LaneState::Absent(cause)) if cause.contains("does not accept this rank"));
             // Its own clock stands still, so that it never calls back.
-            rig.ends[1].tend(Instant::now(), &mut rig.inbox).unwrap();
+            rig.ends[1].run_timers(Instant::now(), &mut rig.inbox).unwrap();
             assert!(!matches!(rig.state(1), Some(LaneState::Up(_))));
             is_absent
         });

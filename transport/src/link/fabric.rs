@@ -12,8 +12,8 @@ use rucx_params::{Config, LinkKind};
 use super::tcp::Tcp;
 use super::verbs::{self, Contact, Verbs, note};
 use super::{
-    Class, Exposure, Flow, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Purpose, Remote,
-    Route, Transfer,
+    Class, Flow, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, MemoryHandle, Purpose,
+    RemoteKey, Route, Transfer,
 };
 use crate::datatype::Block;
 use crate::types::address::{Address, Endpoint};
@@ -208,7 +208,7 @@ impl Fabric {
                 .send(peer, lane, Class::Control, note.len(), fill)
                 .is_ok()
         });
-        self.tcp.flush(peer, lane);
+        self.tcp.transmit(peer, lane);
     }
 }
 
@@ -269,18 +269,18 @@ impl Link for Fabric {
         by_lane!(self, lane, send(peer, lane, class, len, fill))
     }
 
-    fn lend(
+    fn send_zero_copy(
         &mut self,
         peer: Endpoint,
         lane: Lane,
         header: &[u8],
         payload: Block,
     ) -> Result<(), Full> {
-        by_lane!(self, lane, lend(peer, lane, header, payload))
+        by_lane!(self, lane, send_zero_copy(peer, lane, header, payload))
     }
 
-    fn flush(&mut self, peer: Endpoint, lane: Lane) -> bool {
-        by_lane!(self, lane, flush(peer, lane))
+    fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
+        by_lane!(self, lane, transmit(peer, lane))
     }
 
     #[inline]
@@ -296,8 +296,8 @@ impl Link for Fabric {
         self.poll_beside(inbox, false)
     }
 
-    fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
-        let result = self.tcp.tend(
+    fn run_timers(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+        let result = self.tcp.run_timers(
             now,
             &mut Sieve {
                 news: &mut self.news,
@@ -306,7 +306,7 @@ impl Link for Fabric {
         );
         let notes = std::mem::take(&mut self.news.notes);
         let changed = std::mem::take(&mut self.news.changed);
-        let mut due = self.verbs.tend(self.tcp.clock());
+        let mut due = self.verbs.run_timers(self.tcp.clock());
         for &peer in &changed {
             if let Some(address) = self
                 .tcp
@@ -339,11 +339,11 @@ impl Link for Fabric {
         (self.tcp.next_warning()).or_else(|| self.verbs.next_warning())
     }
 
-    fn expose(&mut self, memory: Block, purpose: Purpose) -> Option<Exposure> {
-        self.verbs.expose(memory, purpose)
+    fn pin(&mut self, memory: Block, purpose: Purpose) -> Option<MemoryHandle> {
+        self.verbs.pin(memory, purpose)
     }
 
-    fn can_transfer(&self, peer: Endpoint, remote: Remote) -> bool {
+    fn can_transfer(&self, peer: Endpoint, remote: RemoteKey) -> bool {
         self.verbs.can_transfer(peer, remote)
     }
 

@@ -100,7 +100,7 @@ impl Link for Loopback {
         frames
     }
 
-    fn tend(&mut self, _: Instant, _: &mut impl Inbox) -> Result<(), Error> {
+    fn run_timers(&mut self, _: Instant, _: &mut impl Inbox) -> Result<(), Error> {
         Ok(())
     }
 

@@ -6,7 +6,7 @@ mod conformance;
 #[cfg(feature = "verbs")]
 mod fabric;
 mod loopback;
-mod prospect;
+mod query;
 mod rdma;
 mod set;
 mod shm;
@@ -26,9 +26,9 @@ use crate::types::address::{Address, Endpoint};
 use crate::types::error::Error;
 
 pub(crate) use claim::{CLAIM_SLOTS, ClaimTable, End, Share};
-pub(crate) use prospect::prospect;
-pub use prospect::{Device, DeviceKind};
-pub(crate) use rdma::{Exposure, Purpose, Remote, Transfer};
+pub(crate) use query::query;
+pub use query::{Device, DeviceKind};
+pub(crate) use rdma::{MemoryHandle, Purpose, RemoteKey, Transfer};
 pub(crate) use set::LinkSet;
 
 /// The room that [`Link::send_tiny`] lends.
@@ -179,7 +179,7 @@ pub(crate) trait Link {
     /// Opens the way to a peer without waiting for it. The error is the reason why there is none.
     fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String>;
 
-    /// The peer's lanes, unless it has an immediate one. They change only in `connect` and `tend`.
+    /// The peer's lanes, unless it has an immediate one. They change only in `connect` and `run_timers`.
     fn lanes(&self, _peer: Endpoint) -> Vec<LaneStatus> {
         Vec::new()
     }
@@ -199,7 +199,7 @@ pub(crate) trait Link {
     fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, len: usize) -> bool;
 
     /// Lends `len` bytes to `fill`, and sends as many as it returns. Unless the lane is immediate,
-    /// the frame may wait for [`Link::flush`].
+    /// the frame may wait for [`Link::transmit`].
     fn send(
         &mut self,
         peer: Endpoint,
@@ -210,7 +210,7 @@ pub(crate) trait Link {
     ) -> Result<(), Full>;
 
     /// As `send`, for a data frame whose payload may be read until the frame has departed.
-    fn lend(
+    fn send_zero_copy(
         &mut self,
         peer: Endpoint,
         lane: Lane,
@@ -232,7 +232,7 @@ pub(crate) trait Link {
     }
 
     /// Sends what has been gathered, as far as possible. Returns whether anything left.
-    fn flush(&mut self, _peer: Endpoint, _lane: Lane) -> bool {
+    fn transmit(&mut self, _peer: Endpoint, _lane: Lane) -> bool {
         false
     }
 
@@ -274,7 +274,7 @@ pub(crate) trait Link {
 
     /// The work that is too slow for every poll: new connections, quiet peers, lost peers. An
     /// error means that frames from unknown peers may be missing.
-    fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error>;
+    fn run_timers(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error>;
 
     /// Hints that a frame from `peer` is awaited.
     fn expect(&mut self, _peer: Endpoint) {}
@@ -290,12 +290,12 @@ pub(crate) trait Link {
     }
 
     /// Lets peers reach memory by RDMA, if the link can. The memory must outlive the result.
-    fn expose(&mut self, _memory: Block, _purpose: Purpose) -> Option<Exposure> {
+    fn pin(&mut self, _memory: Block, _purpose: Purpose) -> Option<MemoryHandle> {
         None
     }
 
     /// Whether a transfer can start now.
-    fn can_transfer(&self, _peer: Endpoint, _remote: Remote) -> bool {
+    fn can_transfer(&self, _peer: Endpoint, _remote: RemoteKey) -> bool {
         false
     }
 

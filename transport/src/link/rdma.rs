@@ -8,7 +8,7 @@ use crate::types::address::{Endpoint, MAX_PORTS};
 
 /// How a peer's adapter reaches some memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Remote {
+pub(crate) struct RemoteKey {
     pub address: u64,
     /// By the owner's port. The bit above each key says that there is one.
     keys: [u64; MAX_PORTS],
@@ -16,7 +16,7 @@ pub(crate) struct Remote {
 
 const HAS_KEY: u64 = 1 << 32;
 
-impl Remote {
+impl RemoteKey {
     pub const WORDS: usize = 1 + MAX_PORTS;
 
     /// `None` without any key.
@@ -57,8 +57,8 @@ impl Remote {
 }
 
 /// While it lives, peers that know `remote` can access the memory.
-pub(crate) struct Exposure {
-    pub remote: Remote,
+pub(crate) struct MemoryHandle {
+    pub remote: RemoteKey,
     pub(super) _registrations: Arc<dyn Any + Send + Sync>,
 }
 
@@ -67,7 +67,7 @@ pub(crate) struct Exposure {
 #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
 pub(crate) enum Purpose {
     /// This peer is to read it once.
-    Offer(Endpoint),
+    Rts(Endpoint),
     /// Any peer may read and write it. A shared mapping stays the parent's after a fork.
     /// `on_host` processes of this host expose as much.
     Region { is_shared: bool, on_host: usize },
@@ -82,5 +82,5 @@ pub(crate) struct Transfer {
     pub is_write: bool,
     /// Not empty, and lent until the end or until the peer is disconnected.
     pub local: Block,
-    pub remote: Remote,
+    pub remote: RemoteKey,
 }

@@ -9,8 +9,8 @@ use rucx_params::{Config, LinkKind};
 use super::loopback::Loopback;
 use super::shm::{self, Shm};
 use super::{
-    ClaimTable, Class, Denied, Exposure, Full, Inbox, Lane, LaneStatus, Link, Marks, Purpose,
-    Remote, Route, Side, Transfer,
+    ClaimTable, Class, Denied, Full, Inbox, Lane, LaneStatus, Link, Marks, MemoryHandle, Purpose,
+    RemoteKey, Route, Side, Transfer,
 };
 use crate::datatype::Block;
 use crate::sys::Reserve;
@@ -172,18 +172,18 @@ impl Link for LinkSet {
         by_lane!(self, lane, send(peer, lane, class, len, fill))
     }
 
-    fn lend(
+    fn send_zero_copy(
         &mut self,
         peer: Endpoint,
         lane: Lane,
         header: &[u8],
         payload: Block,
     ) -> Result<(), Full> {
-        by_lane!(self, lane, lend(peer, lane, header, payload))
+        by_lane!(self, lane, send_zero_copy(peer, lane, header, payload))
     }
 
-    fn flush(&mut self, peer: Endpoint, lane: Lane) -> bool {
-        by_lane!(self, lane, flush(peer, lane))
+    fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
+        by_lane!(self, lane, transmit(peer, lane))
     }
 
     #[inline]
@@ -229,8 +229,10 @@ impl Link for LinkSet {
         self.shm.poll(inbox)
     }
 
-    fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
-        self.shm.tend(now, inbox).and(self.network.tend(now, inbox))
+    fn run_timers(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+        self.shm
+            .run_timers(now, inbox)
+            .and(self.network.run_timers(now, inbox))
     }
 
     #[inline]
@@ -252,11 +254,11 @@ impl Link for LinkSet {
         (self.shm.next_warning()).or_else(|| self.network.next_warning())
     }
 
-    fn expose(&mut self, memory: Block, purpose: Purpose) -> Option<Exposure> {
-        self.network.expose(memory, purpose)
+    fn pin(&mut self, memory: Block, purpose: Purpose) -> Option<MemoryHandle> {
+        self.network.pin(memory, purpose)
     }
 
-    fn can_transfer(&self, peer: Endpoint, remote: Remote) -> bool {
+    fn can_transfer(&self, peer: Endpoint, remote: RemoteKey) -> bool {
         self.network.can_transfer(peer, remote)
     }
 

@@ -2,9 +2,9 @@
 
 use memmap2::MmapRaw;
 
-use super::handout::Ticket;
-use super::{Handout, Window};
-use crate::link::{Exposure, Remote};
+use super::fd_server::FdKey;
+use super::{FdServer, MappedRange};
+use crate::link::{MemoryHandle, RemoteKey};
 use crate::types::address::Endpoint;
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;
@@ -13,7 +13,7 @@ use crate::types::slab::SlabKey;
 pub struct Region {
     pub(crate) id: SlabKey,
     pub(crate) len: usize,
-    pub(crate) exposure: Option<Exposure>,
+    pub(crate) exposure: Option<MemoryHandle>,
 }
 
 impl Region {
@@ -24,7 +24,7 @@ impl Region {
 
     /// What a peer needs to access the region. With `handout`, which must be of the region's
     /// memory, a peer on this host can map it.
-    pub fn key(&self, handout: Option<&Handout>) -> RegionKey {
+    pub fn key(&self, handout: Option<&FdServer>) -> RegionKey {
         RegionKey {
             id: self.id,
             len: self.len,
@@ -38,21 +38,21 @@ impl Region {
 pub struct RegionKey {
     pub(crate) id: SlabKey,
     pub(crate) len: usize,
-    pub(crate) ticket: Option<Ticket>,
-    pub(crate) remote: Option<Remote>,
+    pub(crate) ticket: Option<FdKey>,
+    pub(crate) remote: Option<RemoteKey>,
 }
 
 impl RegionKey {
-    pub const LEN: usize = 16 + 8 * Remote::WORDS + Ticket::LEN;
+    pub const LEN: usize = 16 + 8 * RemoteKey::WORDS + FdKey::LEN;
 
     pub fn encode(&self) -> Vec<u8> {
         let words = [self.id.to_bits(), self.len as u64];
         [
             words.map(u64::to_le_bytes).as_flattened(),
-            Remote::encode(self.remote)
+            RemoteKey::encode(self.remote)
                 .map(u64::to_le_bytes)
                 .as_flattened(),
-            &Ticket::encode(self.ticket),
+            &FdKey::encode(self.ticket),
         ]
         .concat()
     }
@@ -62,12 +62,12 @@ impl RegionKey {
         let (&[id, len, ref remote @ ..], []) = words.as_chunks() else {
             return Err(Error::BadKey);
         };
-        let remote: [_; Remote::WORDS] = remote.try_into().map_err(|_| Error::BadKey)?;
+        let remote: [_; RemoteKey::WORDS] = remote.try_into().map_err(|_| Error::BadKey)?;
         Ok(Self {
             id: SlabKey::from_bits(u64::from_le_bytes(id)),
             len: u64::from_le_bytes(len) as usize,
-            remote: Remote::decode(remote.map(u64::from_le_bytes)),
-            ticket: Ticket::decode(ticket),
+            remote: RemoteKey::decode(remote.map(u64::from_le_bytes)),
+            ticket: FdKey::decode(ticket),
         })
     }
 }
@@ -77,8 +77,8 @@ pub struct RemoteRegion {
     pub(crate) owner: Endpoint,
     pub(crate) id: SlabKey,
     pub(crate) len: usize,
-    pub(crate) window: Option<Window>,
-    pub(crate) remote: Option<Remote>,
+    pub(crate) window: Option<MappedRange>,
+    pub(crate) remote: Option<RemoteKey>,
     /// What `window` lies in, unless the region is this worker's own.
     pub(crate) _mapping: Option<MmapRaw>,
 }

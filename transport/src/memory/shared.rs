@@ -9,7 +9,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 use rustix::process::{Resource, getrlimit};
 
-use super::Window;
+use super::MappedRange;
 use crate::sys::descriptors;
 
 /// A sparse file of `len` bytes that nobody can shorten under a mapping.
@@ -96,9 +96,9 @@ impl SharedMemory {
 
     /// # Safety
     /// The window must not be used after the memory is dropped.
-    pub unsafe fn window(&self) -> Window {
+    pub unsafe fn window(&self) -> MappedRange {
         // SAFETY: the mapping covers these bytes, and lives as long as the caller promises.
-        unsafe { Window::new(self.map.as_mut_ptr(), self.map.len()) }
+        unsafe { MappedRange::new(self.map.as_mut_ptr(), self.map.len()) }
     }
 }
 

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::net::{self, SendFlags, SocketFlags};
 
-use super::handout::bound_socket;
+use super::fd_server::bound_socket;
 use crate::sys::{Socket, unix};
 use crate::types::address::random;
 use crate::types::error::Error;

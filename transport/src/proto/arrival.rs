@@ -7,8 +7,8 @@ use super::landing;
 use super::lanes::MAX_BACKLOG;
 use super::operation::{Operation, Stage, outcome};
 use super::peer::{Assembly, Target, Watch};
-use super::pull::Offer;
-use super::receive::{Body, Held, INLINE_PAYLOAD, Payload, Receiver};
+use super::pull::Rts;
+use super::receive::{Body, INLINE_PAYLOAD, Payload, Receiver, Unexpected};
 use super::{State, credit};
 use crate::link::{Burst, Flow, Inbox, Lane};
 use crate::types::address::{Address, Endpoint};
@@ -258,7 +258,7 @@ impl State {
             message: Message { envelope, .. },
             ..
         }
-        | Frame::Offer {
+        | Frame::Rts {
             message: Message { envelope, .. },
             ..
         } = &mut frame
@@ -281,23 +281,23 @@ impl State {
                 self.count_eager(from, link, message.len);
             }
             Frame::More => self.next_fragment(from, payload)?,
-            Frame::Offer {
+            Frame::Rts {
                 message,
                 send,
                 address,
                 remote,
             } => {
-                let offer = Offer {
+                let offer = Rts {
                     send,
                     address,
                     remote,
                 };
                 match self.match_posted(message.envelope) {
                     Some(receive) => self.begin_pulling(receive, from, message, offer),
-                    None => drop(self.hold(Held {
+                    None => drop(self.hold(Unexpected {
                         message,
                         from,
-                        body: Body::Offer(offer),
+                        body: Body::Rts(offer),
                     })),
                 }
                 // A sender that was refused credit asks no more, so this is its only sign of life.
@@ -310,7 +310,7 @@ impl State {
                 self.settle_reported(send, 1)?;
             }
             Frame::Declined { send, code } => self.declined(from, send, code)?,
-            Frame::Accept(terms) => self.begin_pushing(from, terms)?,
+            Frame::Cts(terms) => self.begin_pushing(from, terms)?,
             Frame::Resend {
                 send,
                 receive,
@@ -321,30 +321,30 @@ impl State {
                 self.pulling(from, receive)?.place(offset, body)?;
                 self.settle_reported(receive, body.len())?;
             }
-            Frame::Taken { send, bytes } => {
+            Frame::ReadDone { send, bytes } => {
                 self.check_read(from, send)?;
                 self.offered(from, send)?.note_single_copy();
                 self.settle_reported(send, bytes)?;
             }
-            Frame::Placed { receive, bytes } => {
+            Frame::WriteDone { receive, bytes } => {
                 self.check_direct(from, receive)?;
                 self.pulling(from, receive)?.note_placed();
                 self.settle_reported(receive, bytes)?;
             }
             Frame::Ask { cost } => {
                 let mut waiting = peer.notices.iter().map(|notice| &notice.frame);
-                if waiting.any(|frame| matches!(frame, Frame::Answer { .. })) {
+                if waiting.any(|frame| matches!(frame, Frame::Reply { .. })) {
                     return Err("it asked for credit again before the answer");
                 }
                 self.review_credit(from, cost);
                 let refused = !self.peers[from.index()].account.covers(cost);
-                self.notify(from, Frame::Answer { refused }, None);
+                self.notify(from, Frame::Reply { refused }, None);
             }
             Frame::Grant { bytes } => peer.wallet.grant(bytes),
-            Frame::Answer { refused } => peer.wallet.answer(refused),
+            Frame::Reply { refused } => peer.wallet.answer(refused),
             Frame::Access(access) => self.serve(from, link, access, body)?,
             Frame::Fetched { number, offset } => self.fetched(from, number, offset, body)?,
-            Frame::Concluded { number, withheld } => self.concluded(from, number, withheld)?,
+            Frame::Ack { number, withheld } => self.concluded(from, number, withheld)?,
             Frame::Stream { .. } => self.stream_arrived(from, link, payload)?,
             Frame::StreamEnd => self.stream_ended(from),
             Frame::StreamGrant { bytes } => self.stream_granted(from, bytes),
@@ -371,7 +371,7 @@ impl State {
                 self.begin_filling(receive, from, message, acknowledge);
                 Target::Receive(receive)
             }
-            None => Target::Held(self.hold_eager(from, message, acknowledge, &[])),
+            None => Target::Unexpected(self.hold_eager(from, message, acknowledge, &[])),
         };
         let len = message.len;
         self.peers[from.index()].assembly = Some(Assembly {
@@ -401,8 +401,8 @@ impl State {
                     self.operations.settle(receive, payload.len());
                 }
             }
-            Target::Held(held) => {
-                if let Some(Held {
+            Target::Unexpected(held) => {
+                if let Some(Unexpected {
                     body: Body::Eager { bytes, .. },
                     ..
                 }) = self.held.get_mut(held)
@@ -425,12 +425,12 @@ impl State {
         let account = &mut self.peers[from.index()].account;
         account.hold(credit::cost(message.len));
         if message.len <= INLINE_PAYLOAD && payload.len() == message.len && acknowledge.is_none() {
-            let key = Held::keep_inline(&mut self.held, from, message.envelope, payload);
+            let key = Unexpected::keep_inline(&mut self.held, from, message.envelope, payload);
             return self.enqueue(message.envelope, key);
         }
         let mut bytes = Payload::with_capacity(message.len);
         bytes.extend_from_slice(payload);
-        self.hold(Held {
+        self.hold(Unexpected {
             message,
             from,
             body: Body::Eager { bytes, acknowledge },
@@ -438,7 +438,7 @@ impl State {
     }
 
     #[inline(always)]
-    fn hold(&mut self, held: Held) -> SlabKey {
+    fn hold(&mut self, held: Unexpected) -> SlabKey {
         let (envelope, waiting) = (held.message.envelope, held.waiting_send());
         let key = self.held.insert(held);
         if let Some(send) = waiting {
@@ -469,7 +469,7 @@ impl State {
         operation.take_answer()?;
         operation.failure = Some(Box::new(match code {
             0 => Error::Declined { peer },
-            code => Error::Barred { code },
+            code => Error::Revoked { code },
         }));
         // An eager message's remaining frames must still leave, to keep the sequence whole.
         let amount = if matches!(operation.stage, Stage::Offered(..)) {

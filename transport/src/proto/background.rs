@@ -94,7 +94,7 @@ impl State {
 }
 
 impl<L: Link> Engine<L> {
-    /// As [`Engine::tend`] and then [`Engine::progress`], but calls no layout that does not suit the helper.
+    /// As [`Engine::run_timers`] and then [`Engine::progress`], but calls no layout that does not suit the helper.
     pub fn progress_in_background(&mut self, now: Instant) -> usize {
         let table = &self.state.operations.table;
         let has_custom = || {
@@ -103,15 +103,15 @@ impl<L: Link> Engine<L> {
                 .any(|(_, operation)| !operation.buffer.suits_helper())
         };
         if !(Buffer::any_is_custom() && has_custom()) {
-            self.tend(now);
+            self.run_timers(now);
             return self.progress(|_, _| false);
         }
         self.state.is_restricted = true;
         // The program's own next call meets a fault again, and reports it.
-        let _ = self.lanes.tend(now, &mut Restricted(&mut self.state));
+        let _ = self.lanes.run_timers(now, &mut Restricted(&mut self.state));
         let mut events = self.lanes.poll(&mut Restricted(&mut self.state));
         for index in 0..self.state.busy.len() {
-            events += self.flush(self.state.busy[index]);
+            events += self.send_queued(self.state.busy[index]);
         }
         self.state.is_restricted = false;
         events

@@ -6,7 +6,7 @@ use rucx_params::LinkKind;
 use super::frame::{self, Series};
 use super::operation::Operations;
 use super::peer::Peer;
-use super::receive::{Held, INLINE_PAYLOAD, Receiver};
+use super::receive::{INLINE_PAYLOAD, Receiver, Unexpected};
 use super::{State, credit};
 use crate::link::{Burst, Flow};
 use crate::types::address::Endpoint;
@@ -185,7 +185,7 @@ impl State {
                     && envelope.context == unbarred
                     && !(receives.iter()).any(|(pattern, _)| pattern.matches(envelope));
                 if is_held {
-                    let key = Held::keep_inline(&mut self.held, from, envelope, payload);
+                    let key = Unexpected::keep_inline(&mut self.held, from, envelope, payload);
                     self.unexpected.push(envelope, key);
                 }
                 is_held

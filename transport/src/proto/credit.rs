@@ -31,14 +31,14 @@ pub(super) enum Verdict {
 }
 
 /// The sender's side.
-pub(super) struct Wallet {
+pub(super) struct SendCredit {
     credit: usize,
     asked: Option<usize>,
     /// The least cost refused since the last grant.
     refused: usize,
 }
 
-impl Default for Wallet {
+impl Default for SendCredit {
     fn default() -> Self {
         Self {
             credit: GUARANTEED,
@@ -48,7 +48,7 @@ impl Default for Wallet {
     }
 }
 
-impl Wallet {
+impl SendCredit {
     #[inline(always)]
     pub fn covers(&self, cost: usize) -> bool {
         cost <= self.credit
@@ -88,7 +88,7 @@ impl Wallet {
 }
 
 /// The receiver's side, for one sender.
-pub(super) struct Account {
+pub(super) struct ReceiveCredit {
     /// Credit that the sender has, or that is on its way there or back.
     granted: usize,
     /// The cost of its messages that wait here.
@@ -99,7 +99,7 @@ pub(super) struct Account {
     review_at: usize,
 }
 
-impl Default for Account {
+impl Default for ReceiveCredit {
     fn default() -> Self {
         Self {
             granted: GUARANTEED,
@@ -110,7 +110,7 @@ impl Default for Account {
     }
 }
 
-impl Account {
+impl ReceiveCredit {
     /// Records an eager message's arrival. False if the sender lacked the credit.
     #[inline(always)]
     pub fn charge(&mut self, cost: usize) -> bool {
@@ -121,7 +121,7 @@ impl Account {
         true
     }
 
-    /// As [`Account::charge`], but also false, and without effect, if a review would be due.
+    /// As [`ReceiveCredit::charge`], but also false, and without effect, if a review would be due.
     #[inline(always)]
     pub fn charge_lightly(&mut self, cost: usize) -> bool {
         let is_light = self.granted > self.review_at + cost;
@@ -171,7 +171,7 @@ impl Budget {
 
     /// Brings an account's loan up to date, and returns the credit to grant. `wanted` is the
     /// cost that its sender waits for, or 0.
-    pub fn review(&mut self, account: &mut Account, wanted: usize) -> usize {
+    pub fn review(&mut self, account: &mut ReceiveCredit, wanted: usize) -> usize {
         self.lent -= account.loan;
         let free = self.limit.saturating_sub(self.lent);
         let allowed = free.saturating_add(GUARANTEED).saturating_sub(account.held);
@@ -193,7 +193,7 @@ impl Budget {
     }
 
     /// Takes back what a lost sender did not spend.
-    pub fn close(&mut self, account: &mut Account) {
+    pub fn close(&mut self, account: &mut ReceiveCredit) {
         (account.granted, account.review_at) = (0, 0);
         self.lent -= account.loan;
         account.loan = account.held.saturating_sub(GUARANTEED);

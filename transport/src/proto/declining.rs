@@ -1,14 +1,14 @@
 //! Messages that will never be received, because their context is gone or barred or the worker closes.
 
 use super::frame::Frame;
-use super::receive::{Body, Held};
+use super::receive::{Body, Unexpected};
 use super::{Engine, State};
 use crate::link::Link;
-use crate::types::envelope::{Bar, Envelope};
+use crate::types::envelope::{Envelope, Revocation};
 use crate::types::slab::SlabKey;
 
 impl State {
-    fn bar_against(&self, envelope: Envelope) -> Option<&Bar> {
+    fn bar_against(&self, envelope: Envelope) -> Option<&Revocation> {
         self.bars
             .get(&envelope.context)
             .filter(|bar| (bar.covers)(envelope.tag))
@@ -29,13 +29,13 @@ impl State {
     #[cold]
     pub(super) fn decline(&mut self, key: SlabKey) {
         self.forbid_retraction(key);
-        let Held {
+        let Unexpected {
             message,
             from,
             body,
         } = self.held.remove(key).expect("a held message");
         let waiting = match body {
-            Body::Offer(offer) => Some(offer.send),
+            Body::Rts(offer) => Some(offer.send),
             Body::Eager { acknowledge, .. } => {
                 self.release_credit(from, message.len);
                 acknowledge
@@ -65,7 +65,7 @@ impl<L: Link> Engine<L> {
     }
 
     /// Replaces the context's bar. It applies to the messages that wait already, too.
-    pub fn set_bar(&mut self, context: u64, bar: Option<Bar>) {
+    pub fn set_bar(&mut self, context: u64, bar: Option<Revocation>) {
         let Some(bar) = bar else {
             self.state.bars.remove(&context);
             return;

@@ -9,7 +9,7 @@
 use std::ops::{Deref, Range};
 
 use super::rma::{Access, Place};
-use crate::link::{Remote, Share};
+use crate::link::{RemoteKey, Share};
 use crate::memory::{Atomic, AtomicOp, Width};
 use crate::types::envelope::{Envelope, Message};
 use crate::types::slab::SlabKey;
@@ -50,11 +50,11 @@ pub(super) enum Frame {
     /// The next bytes of that message.
     More,
     /// A message whose bytes stay with the sender until a receive matches.
-    Offer {
+    Rts {
         message: Message,
         send: SlabKey,
         address: Option<u64>,
-        remote: Option<Box<Remote>>,
+        remote: Option<Box<RemoteKey>>,
     },
     /// The sender would cancel an offer or a synchronous message that it has sent before.
     Retract {
@@ -70,7 +70,7 @@ pub(super) enum Frame {
         /// That of a bar, or zero.
         code: i32,
     },
-    Accept(Acceptance),
+    Cts(Acceptance),
     /// The receiver claimed `range` but could not read it.
     Resend {
         send: SlabKey,
@@ -83,12 +83,12 @@ pub(super) enum Frame {
         offset: usize,
     },
     /// The receiver has read this many bytes from the send buffer.
-    Taken {
+    ReadDone {
         send: SlabKey,
         bytes: usize,
     },
     /// The sender has written this many bytes to the receive buffer.
-    Placed {
+    WriteDone {
         receive: SlabKey,
         bytes: usize,
     },
@@ -101,7 +101,7 @@ pub(super) enum Frame {
         bytes: usize,
     },
     /// The reply to `Ask`, sent after any credit.
-    Answer {
+    Reply {
         refused: bool,
     },
     Access(Access),
@@ -111,7 +111,7 @@ pub(super) enum Frame {
         offset: usize,
     },
     /// No more will come for that question. For a flush, `withheld` is 1 after a refusal.
-    Concluded {
+    Ack {
         number: u64,
         withheld: usize,
     },
@@ -169,7 +169,7 @@ const HAS_SHARE: u64 = 1 << 40;
 const TOGETHER: u64 = 1 << 41;
 const READS_ALL: u64 = 1 << 42;
 /// That of an offer with keys.
-pub(super) const LONGEST_HEADER: usize = LONG_HEADER + Remote::WORDS * WORD;
+pub(super) const LONGEST_HEADER: usize = LONG_HEADER + RemoteKey::WORDS * WORD;
 
 #[inline(always)]
 fn first_word(kind: u8, sequence: u32) -> u64 {
@@ -246,7 +246,7 @@ impl Frame {
             Self::Short(_)
             | Self::First { .. }
             | Self::More
-            | Self::Offer { .. }
+            | Self::Rts { .. }
             | Self::Retract { .. } => Some(Series::Messages),
             Self::Access(_) => Some(Series::Accesses),
             Self::Stream { .. } | Self::StreamEnd => Some(Series::Stream),
@@ -289,7 +289,7 @@ impl Frame {
                 0,
             ),
             Self::More => with(kind::MORE, &[0; 6]),
-            Self::Offer {
+            Self::Rts {
                 message,
                 send,
                 address,
@@ -299,7 +299,7 @@ impl Frame {
                     opening(kind::OFFER, message, send.to_bits(), address.unwrap_or(0));
                 if let Some(remote) = remote {
                     write_words(
-                        &Remote::encode(Some(**remote)),
+                        &RemoteKey::encode(Some(**remote)),
                         &mut header.bytes[LONG_HEADER..],
                     );
                     header.len = LONGEST_HEADER;
@@ -309,7 +309,7 @@ impl Frame {
             Self::Retract { send } => with(kind::RETRACT, &[send.to_bits()]),
             Self::Matched { send } => with(kind::MATCHED, &[send.to_bits()]),
             Self::Declined { send, code } => with(kind::DECLINED, &[send.to_bits(), *code as u64]),
-            Self::Accept(terms) => {
+            Self::Cts(terms) => {
                 let share = |s: Share| HAS_SHARE | u64::from(s.slot) << 32 | u64::from(s.ticket);
                 let flags = terms.share.map_or(0, share)
                     | if terms.together { TOGETHER } else { 0 }
@@ -335,13 +335,13 @@ impl Frame {
             Self::Data { receive, offset } => {
                 with(kind::DATA, &[receive.to_bits(), *offset as u64, 0, 0, 0, 0])
             }
-            Self::Taken { send, bytes } => with(kind::TAKEN, &[send.to_bits(), *bytes as u64]),
-            Self::Placed { receive, bytes } => {
+            Self::ReadDone { send, bytes } => with(kind::TAKEN, &[send.to_bits(), *bytes as u64]),
+            Self::WriteDone { receive, bytes } => {
                 with(kind::PLACED, &[receive.to_bits(), *bytes as u64])
             }
             Self::Ask { cost } => with(kind::ASK, &[*cost as u64]),
             Self::Grant { bytes } => with(kind::GRANT, &[*bytes as u64]),
-            Self::Answer { refused } => with(kind::ANSWER, &[u64::from(*refused)]),
+            Self::Reply { refused } => with(kind::ANSWER, &[u64::from(*refused)]),
             Self::Access(Access::Put(place)) => {
                 with(kind::PUT, &[place.region.to_bits(), place.offset as u64])
             }
@@ -368,9 +368,7 @@ impl Frame {
             }
             Self::Access(Access::Flush) => with(kind::FLUSH, &[]),
             Self::Fetched { number, offset } => with(kind::FETCHED, &[*number, *offset as u64]),
-            Self::Concluded { number, withheld } => {
-                with(kind::CONCLUDED, &[*number, *withheld as u64])
-            }
+            Self::Ack { number, withheld } => with(kind::CONCLUDED, &[*number, *withheld as u64]),
             Self::Stream { is_padded: false } => with(kind::STREAM, &[]),
             Self::Stream { is_padded: true } => with(kind::PADDED_STREAM, &[0; 6]),
             Self::StreamEnd => with(kind::STREAM_END, &[]),
@@ -414,12 +412,12 @@ impl Frame {
                         message,
                         acknowledge: present(send).map(key),
                     },
-                    _ => Self::Offer {
+                    _ => Self::Rts {
                         message,
                         send: key(send),
                         address: present(address),
                         remote: read_words(std::mem::take(&mut payload))
-                            .and_then(|(words, _)| Remote::decode(words))
+                            .and_then(|(words, _)| RemoteKey::decode(words))
                             .map(Box::new),
                     },
                 }
@@ -442,7 +440,7 @@ impl Frame {
                     slot: (flags >> 32) as u8,
                     ticket: flags as u32,
                 };
-                Self::Accept(Acceptance {
+                Self::Cts(Acceptance {
                     send: key(send),
                     receive: key(receive),
                     len: size(len)?,
@@ -465,11 +463,11 @@ impl Frame {
                 let ([operation, bytes], _) = read_words(rest)?;
                 let (operation, bytes) = (key(operation), size(bytes)?);
                 match kind {
-                    kind::TAKEN => Self::Taken {
+                    kind::TAKEN => Self::ReadDone {
                         send: operation,
                         bytes,
                     },
-                    _ => Self::Placed {
+                    _ => Self::WriteDone {
                         receive: operation,
                         bytes,
                     },
@@ -537,7 +535,7 @@ impl Frame {
             }
             kind::CONCLUDED => {
                 let ([number, withheld], _) = read_words(rest)?;
-                Self::Concluded {
+                Self::Ack {
                     number,
                     withheld: size(withheld)?,
                 }
@@ -550,7 +548,7 @@ impl Frame {
                     kind::ASK => Self::Ask { cost: size(word)? },
                     kind::GRANT => Self::Grant { bytes: size(word)? },
                     kind::STREAM_GRANT => Self::StreamGrant { bytes: size(word)? },
-                    kind::ANSWER => Self::Answer { refused: word != 0 },
+                    kind::ANSWER => Self::Reply { refused: word != 0 },
                     _ => return None,
                 }
             }

@@ -67,7 +67,7 @@ impl State {
         let departing = std::mem::take(&mut peer.departing);
         for notice in std::mem::take(&mut peer.notices) {
             // Bytes that were read are in place, whether or not the peer hears of it.
-            if let (Frame::Matched { .. } | Frame::Taken { .. }, Some((receive, amount))) =
+            if let (Frame::Matched { .. } | Frame::ReadDone { .. }, Some((receive, amount))) =
                 (notice.frame, notice.settles)
             {
                 self.operations.settle(receive, amount);

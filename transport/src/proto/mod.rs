@@ -43,17 +43,17 @@ use self::cancel::ReceiveId;
 use self::credit::Budget;
 use self::lanes::{Failover, Lanes};
 pub(crate) use self::limits::Limits;
-use self::matching::{Posted, Unexpected};
+use self::matching::{PostedQueue, UnexpectedQueue};
 use self::operation::Operations;
 use self::peer::{Path, Peer};
-use self::receive::{Held, Receiver};
+use self::receive::{Receiver, Unexpected};
 pub(crate) use self::rma::{Access, Observer, Place};
 pub(crate) use self::stream::Chunk;
 use crate::link::Link;
-use crate::memory::Window;
+use crate::memory::MappedRange;
 use crate::types::address::{Address, Endpoint};
 use crate::types::completion::{Request, Status, Token};
-use crate::types::envelope::{Bar, Message};
+use crate::types::envelope::{Message, Revocation};
 use crate::types::error::Error;
 use crate::types::slab::{Slab, SlabKey};
 use crate::types::statistics::Stats;
@@ -81,14 +81,14 @@ struct State {
     severed: Vec<Endpoint>,
     /// Peers that are waited for, and when to open a way to each.
     unwatched: VecDeque<(Endpoint, Option<Instant>)>,
-    posted: Posted<Receiver, ReceiveId>,
-    unexpected: Unexpected,
+    posted: PostedQueue<Receiver, ReceiveId>,
+    unexpected: UnexpectedQueue,
     /// Messages that no receive has taken, including those that a probe has matched.
-    held: Slab<Held>,
+    held: Slab<Unexpected>,
     /// Those in matching whose senders wait for the match, by the sender and the bits of its send.
     retractable: FxHashMap<(Endpoint, u64), SlabKey>,
     /// By context.
-    bars: FxHashMap<u64, Bar>,
+    bars: FxHashMap<u64, Revocation>,
     /// A context that was last found to have no bar, while the worker is not closing.
     unbarred: Option<u64>,
     budget: Budget,
@@ -96,7 +96,7 @@ struct State {
     closing: Option<SlabKey>,
     /// Why frames from unknown peers may be missing.
     fault: Option<Error>,
-    regions: Slab<Window>,
+    regions: Slab<MappedRange>,
     /// Peers whose accesses may need a flush.
     accessed: Vec<Endpoint>,
     flushes: rma::Flushes,
@@ -150,8 +150,8 @@ impl<L: Link> Engine<L> {
             newly_failed: VecDeque::new(),
             severed: Vec::new(),
             unwatched: VecDeque::new(),
-            posted: Posted::default(),
-            unexpected: Unexpected::default(),
+            posted: PostedQueue::default(),
+            unexpected: UnexpectedQueue::default(),
             held: Slab::default(),
             retractable: FxHashMap::default(),
             bars: FxHashMap::default(),
@@ -232,11 +232,13 @@ impl<L: Link> Engine<L> {
     }
 
     /// Does whatever is due at `now`. Call it every few microseconds while waiting.
-    pub fn tend(&mut self, now: Instant) {
+    pub fn run_timers(&mut self, now: Instant) {
         self.state.catch_up();
         if is_due(&mut self.link_tended, now, LINK_INTERVAL) {
             let (state, shortcut) = (&mut self.state, |_, _| false);
-            let outcome = self.lanes.tend(now, &mut Arrivals { state, shortcut });
+            let outcome = self
+                .lanes
+                .run_timers(now, &mut Arrivals { state, shortcut });
             self.state.set_fault(outcome.err());
             self.open_watches(now);
         }
@@ -249,7 +251,7 @@ impl<L: Link> Engine<L> {
         self.finish_closing();
     }
 
-    /// Makes the next [`Engine::tend`] reach the link, which has reported work.
+    /// Makes the next [`Engine::run_timers`] reach the link, which has reported work.
     pub fn hasten_link(&mut self) {
         self.link_tended = None;
     }

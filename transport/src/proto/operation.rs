@@ -7,7 +7,7 @@ use rucx_params::LinkKind;
 use super::arrival::Handled;
 use super::landing::Payload;
 use crate::datatype::{Buffer, copy_past_cache};
-use crate::link::Exposure;
+use crate::link::MemoryHandle;
 use crate::sys::valgrind;
 use crate::types::address::Endpoint;
 use crate::types::completion::{Request, SendMode, Started, Status, Token};
@@ -57,7 +57,7 @@ pub(super) struct Operation {
     /// arrived, where there is such a frame. Sums commute, so lanes may reorder the reports.
     pub outstanding: usize,
     /// Lets the receiver read a send's buffer.
-    pub exposure: Option<Box<Exposure>>,
+    pub exposure: Option<Box<MemoryHandle>>,
     /// How many queues still need it or its buffer. No word of a peer ends it before they let go.
     pub holds: u32,
     /// Why it fails once nothing is outstanding.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::frame::Frame;
 use super::limits::Limits;
-use super::peer::{Notice, Path, Turn, Watch};
+use super::peer::{ControlFrame, Path, Turn, Watch};
 use super::{Engine, State};
 use crate::link::{Class, Link};
 use crate::types::address::Endpoint;
@@ -35,7 +35,7 @@ impl State {
     pub(super) fn notify(&mut self, to: Endpoint, frame: Frame, settles: Option<(SlabKey, usize)>) {
         let peer = &mut self.peers[to.index()];
         if peer.failure().is_none() {
-            peer.notices.push_back(Notice { frame, settles });
+            peer.notices.push_back(ControlFrame { frame, settles });
             self.mark_busy(to);
         } else if let Some((operation, amount)) = settles {
             self.operations.settle(operation, amount);
@@ -49,7 +49,7 @@ impl<L: Link> Engine<L> {
         self.sever();
         let (mut steps, mut index) = (0, 0);
         while let Some(&to) = self.state.busy.get(index) {
-            steps += self.flush(to);
+            steps += self.send_queued(to);
             if self.pull(to) == Step::Moved {
                 steps += 1 + self.send_notices(to);
             }
@@ -74,16 +74,16 @@ impl<L: Link> Engine<L> {
     }
 
     /// Sends what is queued for a peer, as far as the link has room. Returns how much happened.
-    pub(super) fn flush(&mut self, to: Endpoint) -> usize {
+    pub(super) fn send_queued(&mut self, to: Endpoint) -> usize {
         let mut steps = self.write_queues(to);
         if !self.state.peers[to.index()].lane.is_immediate() {
-            steps += usize::from(self.lanes.flush(to));
+            steps += usize::from(self.lanes.transmit(to));
             steps += self.let_departed_go(to);
         }
         steps
     }
 
-    /// As [`Engine::flush`], but lets the link gather the frames with those of the next calls.
+    /// As [`Engine::send_queued`], but lets the link gather the frames with those of the next calls.
     pub(super) fn feed(&mut self, to: Endpoint) {
         self.write_queues(to);
         self.let_departed_go(to);
@@ -157,8 +157,8 @@ impl<L: Link> Engine<L> {
                 Turn::Push if moves_messages => (self.push(to), Turn::Access),
                 Turn::Send => (Step::Idle, Turn::Push),
                 Turn::Push => (Step::Idle, Turn::Access),
-                Turn::Access => (self.send_access(to), Turn::Answer),
-                Turn::Answer => (self.send_answer(to), Turn::Stream),
+                Turn::Access => (self.send_access(to), Turn::Reply),
+                Turn::Reply => (self.send_answer(to), Turn::Stream),
                 Turn::Stream if moves_messages => (self.write_next(to), Turn::Send),
                 Turn::Stream => (Step::Idle, Turn::Send),
             };
@@ -267,7 +267,7 @@ impl<L: Link> Engine<L> {
         );
         let mut packed = range.len().min(room);
         let sent = match buffer.block(range.start..range.start + packed) {
-            Some(payload) => self.lanes.lend(to, lane, class, header, payload),
+            Some(payload) => self.lanes.send_zero_copy(to, lane, class, header, payload),
             None => {
                 // `range` may end inside an element, which a layout that keeps elements whole could
                 // never pack, so the layout may run past it.

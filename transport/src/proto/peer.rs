@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use rucx_params::LinkKind;
 use rustc_hash::FxHashMap;
 
-use super::credit::{Account, Wallet};
+use super::credit::{ReceiveCredit, SendCredit};
 use super::frame::Frame;
 use super::limits::Limits;
 use super::pull::Pulls;
@@ -25,7 +25,7 @@ pub(super) enum Path {
 }
 
 /// A control frame that waits to leave.
-pub(super) struct Notice {
+pub(super) struct ControlFrame {
     pub frame: Frame,
     /// What counts as done once it has left. An operation that ended sooner would let its caller
     /// leave the library while the peer still waits for the frame.
@@ -36,7 +36,7 @@ pub(super) struct Notice {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Target {
     Receive(SlabKey),
-    Held(SlabKey),
+    Unexpected(SlabKey),
 }
 
 /// An eager message that has partly arrived. Its frames are numbered consecutively, so a peer has
@@ -62,7 +62,7 @@ pub(super) enum Turn {
     Send,
     Push,
     Access,
-    Answer,
+    Reply,
     Stream,
 }
 
@@ -73,8 +73,8 @@ pub(super) struct Peer {
     pub next_sent: u32,
     /// By [`Series`](super::frame::Series).
     pub orders: [Order; 3],
-    pub wallet: Wallet,
-    pub account: Account,
+    pub wallet: SendCredit,
+    pub account: ReceiveCredit,
     /// Whether it is in `State::busy`.
     pub is_busy: bool,
     /// Whether no further frame will come from it.
@@ -84,7 +84,7 @@ pub(super) struct Peer {
     pub limits: Limits,
     /// Operations that are held until the frames before a mark have left, oldest first.
     pub departing: VecDeque<(u64, SlabKey)>,
-    pub notices: VecDeque<Notice>,
+    pub notices: VecDeque<ControlFrame>,
     /// Sends that have not wholly left, in order.
     pub sends: VecDeque<SlabKey>,
     /// The bytes of the first of them that have left.
@@ -111,8 +111,8 @@ impl Peer {
             lane: Lane { kind, rail: 0 },
             next_sent: 0,
             orders: Default::default(),
-            wallet: Wallet::default(),
-            account: Account::default(),
+            wallet: SendCredit::default(),
+            account: ReceiveCredit::default(),
             is_busy: false,
             is_lost: false,
             path: Path::Unopened,

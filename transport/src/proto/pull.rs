@@ -15,7 +15,7 @@ use super::outbox::Step;
 use super::peer::Watch;
 use super::{Engine, State};
 use crate::datatype::Buffer;
-use crate::link::{CLAIM_SLOTS, End, Link, Remote, Share, Side};
+use crate::link::{CLAIM_SLOTS, End, Link, RemoteKey, Share, Side};
 use crate::types::address::Endpoint;
 use crate::types::completion::Status;
 use crate::types::envelope::Message;
@@ -35,12 +35,12 @@ pub(super) fn direct_portion(len: usize) -> usize {
 }
 
 #[derive(Clone)]
-pub(super) struct Offer {
+pub(super) struct Rts {
     pub send: SlabKey,
     /// Where the bytes lie, if in one block.
     pub address: Option<u64>,
     /// The same for RDMA.
-    pub remote: Option<Box<Remote>>,
+    pub remote: Option<Box<RemoteKey>>,
 }
 
 struct Pull {
@@ -59,7 +59,7 @@ impl Pull {
 
 #[derive(Default)]
 pub(super) struct Pulls {
-    unaccepted: VecDeque<(SlabKey, Offer)>,
+    unaccepted: VecDeque<(SlabKey, Rts)>,
     /// Messages that this side is reading.
     reading: VecDeque<Pull>,
     /// Messages that are left to the sender for now.
@@ -112,7 +112,7 @@ impl State {
         receive: SlabKey,
         from: Endpoint,
         message: Message,
-        offer: Offer,
+        offer: Rts,
     ) {
         let peer = &mut self.peers[from.index()];
         if let Some(error) = peer.failure() {
@@ -184,7 +184,7 @@ impl<L: Link> Engine<L> {
             operation.is_answered = true;
             operation.stage = Stage::Pulling(peer.lane.kind, Protocol::Rendezvous);
             self.state
-                .notify(from, Frame::Accept(terms), Some((receive, 1)));
+                .notify(from, Frame::Cts(terms), Some((receive, 1)));
         }
     }
 
@@ -245,8 +245,11 @@ impl<L: Link> Engine<L> {
             }
             if bytes > 0 {
                 operation.note_single_copy();
-                self.state
-                    .notify(from, Frame::Taken { send, bytes }, Some((receive, bytes)));
+                self.state.notify(
+                    from,
+                    Frame::ReadDone { send, bytes },
+                    Some((receive, bytes)),
+                );
             }
             if !range.is_empty() {
                 self.state.notify(

@@ -177,7 +177,7 @@ impl<L: Link> Engine<L> {
                 operation.note_single_copy();
                 push.owed.start += bytes;
                 self.state
-                    .notify(to, Frame::Placed { receive, bytes }, Some((send, bytes)));
+                    .notify(to, Frame::WriteDone { receive, bytes }, Some((send, bytes)));
                 self.send_notices(to);
             }
             Err(Denied) => push.terms.address = None,

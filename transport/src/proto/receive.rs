@@ -6,7 +6,7 @@ use super::frame::Frame;
 use super::loss::may_be_new;
 use super::operation::{Operation, Stage, outcome};
 use super::peer::Target;
-use super::pull::Offer;
+use super::pull::Rts;
 use super::{Engine, State, credit};
 use crate::datatype::{Block, Buffer, copy_bytes};
 use crate::link::Link;
@@ -38,17 +38,17 @@ pub(super) enum Body {
         bytes: Payload,
         acknowledge: Option<SlabKey>,
     },
-    Offer(Offer),
+    Rts(Rts),
 }
 
 /// A message that came before its receive.
-pub(super) struct Held {
+pub(super) struct Unexpected {
     pub message: Message,
     pub from: Endpoint,
     pub body: Body,
 }
 
-impl Held {
+impl Unexpected {
     /// Keeps a whole message of at most [`INLINE_PAYLOAD`] bytes. They are copied last, straight to
     /// their place: moving them there just after a copy would stall the processor.
     #[inline(always)]
@@ -90,7 +90,7 @@ impl Held {
     pub fn waiting_send(&self) -> Option<(Endpoint, u64)> {
         let send = match &self.body {
             Body::Eager { acknowledge, .. } => (*acknowledge)?,
-            Body::Offer(offer) => offer.send,
+            Body::Rts(offer) => offer.send,
         };
         Some((self.from, send.to_bits()))
     }
@@ -99,7 +99,7 @@ impl Held {
     pub fn bytes(&self) -> usize {
         match &self.body {
             Body::Eager { bytes, .. } => bytes.len(),
-            Body::Offer(_) => 0,
+            Body::Rts(_) => 0,
         }
     }
 }
@@ -281,12 +281,12 @@ impl<L: Link> Engine<L> {
     /// Gives a held message to `take` if it is [whole](Held::whole).
     #[inline(always)]
     fn take_whole(&mut self, held: SlabKey, take: impl FnOnce(&[u8])) -> Option<Message> {
-        let waiting @ &Held { message, from, .. } = &self.state.held[held];
+        let waiting @ &Unexpected { message, from, .. } = &self.state.held[held];
         take(waiting.whole()?);
         self.state.held.discard(held);
         self.state.release_credit(from, message.len);
         if !self.state.peers[from.index()].notices.is_empty() {
-            self.flush(from);
+            self.send_queued(from);
         }
         Some(message)
     }
@@ -295,7 +295,7 @@ impl<L: Link> Engine<L> {
     fn join(&mut self, held: SlabKey, buffer: Buffer, token: Option<Token>) -> Started {
         let from = self.state.held[held].from;
         let receive = self.state.join(held, buffer);
-        self.flush(from);
+        self.send_queued(from);
         self.state.operations.hand_over(receive, token)
     }
 
@@ -343,7 +343,7 @@ impl State {
     /// Starts a receive for a held message that still needs frames to arrive or leave.
     fn join(&mut self, key: SlabKey, buffer: Buffer) -> SlabKey {
         self.forbid_retraction(key);
-        let Held {
+        let Unexpected {
             message,
             from,
             body,
@@ -352,7 +352,7 @@ impl State {
         let receive = self.operations.insert(operation);
         let (bytes, acknowledge) = match body {
             Body::Eager { bytes, acknowledge } => (bytes, acknowledge),
-            Body::Offer(offer) => {
+            Body::Rts(offer) => {
                 self.begin_pulling(receive, from, message, offer);
                 return receive;
             }

@@ -84,7 +84,7 @@ impl<L: Link> Engine<L> {
                 {
                     let mut header = [0; SHORT_HEADER];
                     frame::write_short(sequence, envelope, &mut header);
-                    return link.lend(to, lane, &header, payload).is_ok();
+                    return link.send_zero_copy(to, lane, &header, payload).is_ok();
                 }
                 let sent = link.send(
                     to,
@@ -221,7 +221,7 @@ impl<L: Link> Engine<L> {
         if !self.send_bare(
             to,
             Class::Data,
-            &Frame::Offer {
+            &Frame::Rts {
                 message,
                 send,
                 address,

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::Engine;
 use super::operation::{Operation, Stage};
-use super::receive::{Held, Receiver};
+use super::receive::{Receiver, Unexpected};
 use crate::link::Link;
 use crate::types::address::Endpoint;
 use crate::types::completion::Token;
@@ -17,7 +17,7 @@ pub struct Snapshot {
     /// Each with its token, if it has one.
     pub pending: Vec<(Pending, Option<Token>)>,
     /// The oldest first, and then those that a probe has reserved.
-    pub unreceived: Vec<Unreceived>,
+    pub unreceived: Vec<UnexpectedInfo>,
     /// The peers that have yet to take frames, or to answer an access.
     pub lagging: Vec<u64>,
 }
@@ -72,7 +72,7 @@ pub enum SendState {
 
 /// A message that has arrived, and that no receive has taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Unreceived {
+pub struct UnexpectedInfo {
     pub message: Message,
     pub from: u64,
     /// Whether its send ends only with a receive.
@@ -110,7 +110,7 @@ impl<L: Link> Engine<L> {
     }
 
     /// The messages of one context that wait for a receive, the oldest first.
-    pub fn unmatched_in(&mut self, context: u64) -> Vec<Unreceived> {
+    pub fn unmatched_in(&mut self, context: u64) -> Vec<UnexpectedInfo> {
         let found = self.state.unexpected.find_in(context);
         let describe = |(_, key)| self.unreceived(key, false);
         found.into_iter().map(describe).collect()
@@ -130,9 +130,9 @@ impl<L: Link> Engine<L> {
         self.state.peers[peer.index()].address.name
     }
 
-    fn unreceived(&self, key: SlabKey, is_reserved: bool) -> Unreceived {
-        let held: &Held = &self.state.held[key];
-        Unreceived {
+    fn unreceived(&self, key: SlabKey, is_reserved: bool) -> UnexpectedInfo {
+        let held: &Unexpected = &self.state.held[key];
+        UnexpectedInfo {
             message: held.message,
             from: self.peer_name(held.from),
             holds_up_sender: held.waiting_send().is_some(),

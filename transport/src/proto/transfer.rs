@@ -2,10 +2,10 @@
 
 use super::frame::{Frame, LONGEST_HEADER};
 use super::operation::Stage;
-use super::pull::Offer;
+use super::pull::Rts;
 use super::{Engine, State};
 use crate::datatype::Block;
-use crate::link::{Class, Exposure, Link, Purpose, Remote, Transfer};
+use crate::link::{Class, Link, MemoryHandle, Purpose, RemoteKey, Transfer};
 use crate::types::address::Endpoint;
 use crate::types::slab::SlabKey;
 
@@ -26,7 +26,11 @@ impl State {
         let (receive, bytes) = (key, operation.message.len.min(operation.buffer.len()));
         if is_whole {
             operation.note_single_copy();
-            self.notify(peer, Frame::Taken { send, bytes }, Some((receive, bytes)));
+            self.notify(
+                peer,
+                Frame::ReadDone { send, bytes },
+                Some((receive, bytes)),
+            );
         } else {
             self.notify(
                 peer,
@@ -49,13 +53,13 @@ impl<L: Link> Engine<L> {
         memory: Block,
         is_shared: bool,
         on_host: usize,
-    ) -> Option<Exposure> {
+    ) -> Option<MemoryHandle> {
         let purpose = Purpose::Region { is_shared, on_host };
-        (self.state.config.single_copy).then(|| self.lanes.link.expose(memory, purpose))?
+        (self.state.config.single_copy).then(|| self.lanes.link.pin(memory, purpose))?
     }
 
     /// Lets the peer's adapter read a long send's buffer until the send ends, if the link can.
-    pub(super) fn expose_offer(&mut self, to: Endpoint, send: SlabKey) -> Option<Remote> {
+    pub(super) fn expose_offer(&mut self, to: Endpoint, send: SlabKey) -> Option<RemoteKey> {
         let peer = &self.state.peers[to.index()];
         let len = self.state.operations.table[send].message.len;
         let is_worthwhile = self.state.config.single_copy
@@ -68,14 +72,14 @@ impl<L: Link> Engine<L> {
             operation.exposure = self
                 .lanes
                 .link
-                .expose(operation.buffer.block(0..len)?, Purpose::Offer(to))
+                .pin(operation.buffer.block(0..len)?, Purpose::Rts(to))
                 .map(Box::new);
         }
         operation.exposure.as_ref().map(|exposure| exposure.remote)
     }
 
     /// Starts to read all that a receive wants of an offer. Returns whether the link can.
-    pub(super) fn read_offer(&mut self, from: Endpoint, receive: SlabKey, offer: &Offer) -> bool {
+    pub(super) fn read_offer(&mut self, from: Endpoint, receive: SlabKey, offer: &Rts) -> bool {
         let operation = &mut self.state.operations.table[receive];
         let len = operation.message.len.min(operation.buffer.len());
         let remote = offer.remote.as_deref().filter(|remote| {

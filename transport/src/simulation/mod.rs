@@ -123,7 +123,7 @@ impl Sim {
         self.network.borrow_mut().now += time;
         let now = self.network.borrow().now;
         for &rank in ranks {
-            self.engines[rank].tend(now);
+            self.engines[rank].run_timers(now);
             self.engines[rank].progress(|_, _| false);
             self.collect(rank);
         }

@@ -9,8 +9,8 @@ use super::memory::{Form, Memory};
 use super::{Op, Sim, TICK};
 use crate::datatype::Block;
 use crate::link::sim::{Conditions, DETECTION};
-use crate::link::{Exposure, Link, Purpose};
-use crate::memory::{Atomic, AtomicOp, Width, Window};
+use crate::link::{Link, MemoryHandle, Purpose};
+use crate::memory::{Atomic, AtomicOp, MappedRange, Width};
 use crate::proto::{Access, Observer, Place};
 use crate::types::completion::{SendMode, Status};
 use crate::types::slab::SlabKey;
@@ -28,12 +28,12 @@ impl Region {
     fn new(sim: &mut Sim, owner: usize, len: usize) -> Self {
         let mut words = vec![0; (len + 2 * GUARD) / 8];
         // SAFETY: the words outlive the simulation's last step, and are read only between steps.
-        let window = unsafe { Window::new(words.as_mut_ptr().cast::<u8>().add(GUARD), len) };
+        let window = unsafe { MappedRange::new(words.as_mut_ptr().cast::<u8>().add(GUARD), len) };
         let id = sim.engines[owner].register(window);
         Self { words, id }
     }
 
-    fn expose(&mut self, sim: &mut Sim, owner: usize) -> Exposure {
+    fn expose(&mut self, sim: &mut Sim, owner: usize) -> MemoryHandle {
         let (start, len) = (self.words.as_mut_ptr(), 8 * self.words.len() - 2 * GUARD);
         // SAFETY: as for the window.
         let block = unsafe { Block::new(start.cast::<u8>().add(GUARD), len) };
@@ -41,7 +41,7 @@ impl Region {
             is_shared: true,
             on_host: 1,
         };
-        sim.engines[owner].link().expose(block, purpose).unwrap()
+        sim.engines[owner].link().pin(block, purpose).unwrap()
     }
 
     fn at(&self, offset: usize) -> Place {

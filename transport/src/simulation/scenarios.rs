@@ -10,7 +10,7 @@ use crate::proto::snapshot::{Pending, SendState};
 use crate::types::address::Address;
 use crate::types::completion::SendMode::{Standard, Synchronous};
 use crate::types::completion::Status;
-use crate::types::envelope::{Bar, Pattern};
+use crate::types::envelope::{Pattern, Revocation};
 use crate::types::error::Error;
 
 const BOTH: &[usize] = &[0, 1];
@@ -325,12 +325,15 @@ fn a_bar_declines_the_messages_that_it_covers_until_it_is_lifted() {
     let mut barred = vec![send(&mut sim, 1, Standard, LONG)];
     let spared = send(&mut sim, 2, Standard, LONG);
     sim.settle(BOTH);
-    sim.engines[1].set_bar(CONTEXT, Some(Bar::new(is_odd, 77)));
+    sim.engines[1].set_bar(CONTEXT, Some(Revocation::new(is_odd, 77)));
     barred.push(send(&mut sim, 3, Synchronous, 9000));
     send(&mut sim, 5, Standard, 8);
     sim.settle(BOTH);
     for op in barred {
-        assert_eq!(sim.status(op), &Status::failed(&Error::Barred { code: 77 }));
+        assert_eq!(
+            sim.status(op),
+            &Status::failed(&Error::Revoked { code: 77 })
+        );
     }
     sim.engines[1].set_bar(CONTEXT, None);
     let later = send(&mut sim, 7, Synchronous, 8);

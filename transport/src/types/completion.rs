@@ -22,11 +22,11 @@ impl Request {
 }
 
 /// The caller's name for a request. A request with a token reports its end to a
-/// [`Reporter`] and is then gone; one without keeps its status until it is released.
+/// [`CompletionHandler`] and is then gone; one without keeps its status until it is released.
 pub type Token = NonZeroU64;
 
 /// Learns of the end of each request that has a token, by one of two calls.
-pub trait Reporter: Copy {
+pub trait CompletionHandler: Copy {
     /// Offered first for a request that is done. The worker is locked, so this must be quick and
     /// must not call it. Returns whether it has taken the report.
     fn try_report(self, token: Token, message: Message) -> bool;

@@ -157,12 +157,12 @@ impl Pattern {
 
 /// Messages of one context that are declined unless a receive waits for them.
 #[derive(Clone, Copy)]
-pub struct Bar {
+pub struct Revocation {
     pub(crate) covers: extern "C" fn(i32) -> bool,
     pub(crate) code: i32,
 }
 
-impl Bar {
+impl Revocation {
     /// A sender that waits for such a message's match learns `code`, or with zero that it was declined.
     pub fn new(covers: extern "C" fn(tag: i32) -> bool, code: i32) -> Self {
         Self { covers, code }

@@ -17,7 +17,7 @@ pub enum Error {
     #[error("{peer} will never receive this message: it dropped the context or shut down")]
     Declined { peer: String },
     #[error("the receiver has barred this message, with code {code}")]
-    Barred { code: i32 },
+    Revoked { code: i32 },
     #[error("{peer} broke the wire protocol: {cause}")]
     Protocol { peer: String, cause: &'static str },
     #[error("a peer speaks wire version {theirs} and this process {ours}: run one rucx release")]

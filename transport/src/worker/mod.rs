@@ -1,15 +1,15 @@
 //! The engine with its real links, a lock and a clock.
 
-mod doorbell;
 mod flush;
-mod helper;
 mod listening;
 mod polling;
+mod progress_thread;
 mod rma;
 mod snapshot;
 pub(crate) mod survey;
 pub(crate) mod wait;
 pub(crate) mod wakeup;
+mod worker_fd;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -17,21 +17,21 @@ use std::time::Instant;
 
 use rucx_params::{Config, LinkKind};
 
-pub(crate) use self::doorbell::Doorbell;
 use self::flush::Observers;
-pub use self::helper::Helper;
-use self::helper::{Duty, Thread};
+pub use self::progress_thread::ProgressThread;
+use self::progress_thread::{Duty, Thread};
+pub(crate) use self::worker_fd::WorkerFd;
 use crate::datatype::{Block, Buffer};
 use crate::link::LinkSet;
 use crate::proto::Engine;
 use crate::sys::lock::{ModeLock, Threading};
 use crate::types::address::{self, Address, Endpoint};
 use crate::types::completion::{Matched, Request, SendMode, Started, Status, Token};
-use crate::types::envelope::{Bar, Envelope, Message, Pattern};
+use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
 use crate::types::error::Error;
 use crate::types::statistics::Stats;
-use crate::worker::wait::{CoreLoad, Dormitory};
-use crate::worker::wakeup::Bell;
+use crate::worker::wait::{CoreLoad, WaitQueue};
+use crate::worker::wakeup::Wakeup;
 
 /// Polls between two looks at the clock.
 const POLLS_PER_TEND: u32 = 256;
@@ -54,19 +54,19 @@ struct Core {
     tends: u32,
     warn: fn(&str),
     /// Present while the helper relies on the links to wake it. Any other poll may undo that.
-    sleeping_helper: Option<Arc<Bell>>,
+    sleeping_helper: Option<Arc<Wakeup>>,
     /// Present while the helper thread runs.
     duty: Option<Duty>,
 }
 
 impl Core {
     #[inline(never)]
-    fn tend(&mut self, now: Instant) {
+    fn run_timers(&mut self, now: Instant) {
         self.polls_until_tend = POLLS_PER_TEND;
         self.tends = self.tends.wrapping_add(1);
         self.wake_helper();
         self.postpone_helper(now);
-        self.engine.tend(now);
+        self.engine.run_timers(now);
         self.print_warnings();
     }
 
@@ -92,7 +92,7 @@ impl Core {
     fn count_poll(&mut self) {
         self.polls_until_tend -= 1;
         if self.polls_until_tend == 0 {
-            self.tend(Instant::now());
+            self.run_timers(Instant::now());
         }
     }
 }
@@ -103,9 +103,9 @@ pub struct Worker {
     core: ModeLock<Core, true>,
     /// Whether the program's own calls may overlap.
     has_threads: AtomicBool,
-    dormitory: Dormitory,
+    dormitory: WaitQueue,
     helper: Mutex<Weak<Thread>>,
-    helper_bell: OnceLock<Arc<Bell>>,
+    helper_bell: OnceLock<Arc<Wakeup>>,
     observers: Observers,
     load: CoreLoad,
     may_sleep: bool,
@@ -145,7 +145,7 @@ impl Worker {
             tcp: None,
             verbs: Vec::new(),
         };
-        let dormitory = Dormitory::new()?;
+        let dormitory = WaitQueue::new()?;
         let links = LinkSet::open(
             config,
             &mut address,
@@ -248,7 +248,7 @@ impl Worker {
     #[inline(always)]
     fn rouse_sleepers(&self) {
         if self.has_threads.load(Relaxed) {
-            self.dormitory.rouse();
+            self.dormitory.wake();
         }
     }
 
@@ -374,7 +374,7 @@ impl Worker {
     }
 
     /// Replaces the context's bar. It applies to the messages that wait already, too.
-    pub fn set_bar(&self, context: u64, bar: Option<Bar>) {
+    pub fn set_bar(&self, context: u64, bar: Option<Revocation>) {
         self.act(|engine| engine.set_bar(context, bar));
     }
 

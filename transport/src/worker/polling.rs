@@ -9,7 +9,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::{Core, Worker};
 use crate::sys::lock::Guard;
-use crate::types::completion::{Reporter, Status};
+use crate::types::completion::{CompletionHandler, Status};
 use crate::worker::wait::{Backoff, Pause, Rest};
 
 /// Fruitless polls by a caller that cannot block, between two tests for a shared core.
@@ -40,7 +40,7 @@ impl Worker {
 
     /// Moves messages, for a caller that loops, and returns how much happened.
     #[inline(always)]
-    pub fn progress(&self, reporter: impl Reporter) -> usize {
+    pub fn progress(&self, reporter: impl CompletionHandler) -> usize {
         let Some(mut core) = self.core.lock_if_idle() else {
             return 0;
         };
@@ -63,7 +63,7 @@ impl Worker {
     fn deliver_reports<'a>(
         &'a self,
         mut core: Guard<'a, Core, true>,
-        reporter: impl Reporter,
+        reporter: impl CompletionHandler,
     ) -> usize {
         let mut count = 0;
         while let Some((token, status)) = core.engine.next_report() {
@@ -79,7 +79,7 @@ impl Worker {
 
     /// As [`Worker::progress`], for a caller that may have been away for long, or may be
     /// polling in a loop of its own. It never sleeps, but yields a core that others need.
-    pub fn poll(&self, reporter: impl Reporter) -> usize {
+    pub fn poll(&self, reporter: impl CompletionHandler) -> usize {
         self.poll_with(
             #[inline(always)]
             move || self.progress(reporter),
@@ -100,7 +100,7 @@ impl Worker {
         let tick = (tick.tv_sec as u64) << 32 | tick.tv_nsec as u64;
         if self.last_tick.load(Relaxed) != tick {
             self.last_tick.store(tick, Relaxed);
-            self.core.lock().tend(Instant::now());
+            self.core.lock().run_timers(Instant::now());
             // That may have begun to open a lane.
             self.leave();
             self.fruitless_polls.store(0, Relaxed);
@@ -172,7 +172,7 @@ impl Worker {
     fn rest(&self, backoff: &mut Backoff, may_sleep: impl FnOnce() -> bool) -> Pause {
         let now = Instant::now();
         if let Some(mut core) = self.core.lock_if_idle() {
-            core.tend(now);
+            core.run_timers(now);
         }
         match backoff.choose(now, &self.load) {
             Rest::Sleep(nap) if self.may_sleep && may_sleep() => {

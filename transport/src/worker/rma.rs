@@ -5,8 +5,8 @@ use std::sync::atomic::fence;
 
 use super::Worker;
 use crate::datatype::{Block, Buffer};
-use crate::link::Remote;
-use crate::memory::{self, Atomic, Region, RegionKey, RemoteRegion, Window, stillness};
+use crate::link::RemoteKey;
+use crate::memory::{self, Atomic, MappedRange, Region, RegionKey, RemoteRegion, stillness};
 use crate::proto::snapshot::Pending;
 use crate::proto::{Access, Place};
 use crate::types::address::{Address, Endpoint};
@@ -29,7 +29,7 @@ fn out_of_bounds(region: &RemoteRegion, offset: usize, len: usize) -> Started {
 }
 
 impl RemoteRegion {
-    fn remote(&self, offset: usize) -> Option<Remote> {
+    fn remote(&self, offset: usize) -> Option<RemoteKey> {
         self.remote.map(|remote| remote.advanced(offset))
     }
 
@@ -43,7 +43,7 @@ impl RemoteRegion {
 
 impl Worker {
     /// Lets every peer that gets the key access the window, until [`Worker::deregister`].
-    pub fn register(&self, window: Window) -> Region {
+    pub fn register(&self, window: MappedRange) -> Region {
         Region {
             id: self.core.lock().engine.register(window),
             len: window.len(),
@@ -110,14 +110,14 @@ impl Worker {
         &self,
         owner: Endpoint,
         key: &RegionKey,
-        own: Option<Window>,
+        own: Option<MappedRange>,
     ) -> RemoteRegion {
         let ticket = key.ticket.filter(|_| self.maps_regions && own.is_none());
         let mapping = ticket.and_then(|ticket| memory::claim(&ticket, key.len).ok());
         // SAFETY: the handle keeps the mapping beside the window.
         let mapped = mapping
             .as_ref()
-            .map(|map| unsafe { Window::new(map.as_mut_ptr(), map.len()) });
+            .map(|map| unsafe { MappedRange::new(map.as_mut_ptr(), map.len()) });
         let window = own.or(mapped);
         let remote = key.remote.filter(|_| window.is_none());
         if self.core.lock().engine.note_path(owner, window.is_some()) || remote.is_some() {

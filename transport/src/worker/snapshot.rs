@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::Worker;
-use crate::proto::snapshot::{Snapshot, Unreceived};
+use crate::proto::snapshot::{Snapshot, UnexpectedInfo};
 
 /// A new peer takes one round to be let in, and another to be heard.
 const QUIET_ROUNDS: usize = 3;
@@ -17,7 +17,7 @@ impl Worker {
     }
 
     /// The messages that [`Worker::drop_context`] would drop, the oldest first.
-    pub fn unmatched_in(&self, context: u64) -> Vec<Unreceived> {
+    pub fn unmatched_in(&self, context: u64) -> Vec<UnexpectedInfo> {
         self.core.lock().engine.unmatched_in(context)
     }
 
@@ -35,7 +35,7 @@ impl Worker {
             // As after a sleep, no link may pass up its turn.
             core.engine.link().cancel_wakeup();
             core.engine.hasten_link();
-            core.tend(Instant::now());
+            core.run_timers(Instant::now());
             let polls = 0..=core.engine.peer_count();
             let events: usize = polls.map(|_| core.engine.progress(|_, _| false)).sum();
             quiet_rounds = if events > 0 { 0 } else { quiet_rounds + 1 };

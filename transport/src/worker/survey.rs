@@ -3,7 +3,7 @@
 use rucx_params::Config;
 
 use crate::Link;
-use crate::link::{Device, prospect};
+use crate::link::{Device, query};
 use crate::proto::Limits;
 use crate::types::error::Error;
 use crate::types::statistics::Protocol;
@@ -23,7 +23,7 @@ pub struct Survey {
 impl Survey {
     /// `local_peers` counts the other workers on this host.
     pub fn of(link: Link, config: &Config, local_peers: usize) -> Result<Self, Error> {
-        Ok(match prospect(link.kind(), config, local_peers)? {
+        Ok(match query(link.kind(), config, local_peers)? {
             Ok((route, devices)) => Self {
                 absence: None,
                 devices,

@@ -10,7 +10,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd, p
 use rustix::thread::sched_yield;
 
 use crate::types::error::Error;
-use crate::worker::wakeup::{Bell, Relief};
+use crate::worker::wakeup::{PollingGuard, Wakeup};
 
 /// Polls before the first yield: a few microseconds' worth, about what a yield costs others.
 const SPINS: u32 = 200;
@@ -44,7 +44,7 @@ pub struct Backoff {
     /// At the last look at the clock.
     idle_millis: u32,
     idle_since: Option<Instant>,
-    relief: Option<Relief>,
+    relief: Option<PollingGuard>,
 }
 
 /// How a blocked thread has passed the time.
@@ -76,8 +76,8 @@ impl Backoff {
     }
 
     #[inline(never)]
-    pub(crate) fn relieve(&mut self, helper: &Arc<Bell>) {
-        self.relief.get_or_insert_with(|| Relief::new(helper));
+    pub(crate) fn relieve(&mut self, helper: &Arc<Wakeup>) {
+        self.relief.get_or_insert_with(|| PollingGuard::new(helper));
     }
 
     /// Whether nothing has happened for `time`, which is at least a millisecond. It reads no clock.
@@ -147,7 +147,7 @@ fn take_one(allowance: &AtomicU32) -> bool {
 }
 
 /// Where threads sleep: one on the links' descriptors, any others beside it.
-pub(crate) struct Dormitory {
+pub(crate) struct WaitQueue {
     poller: Arc<OwnedFd>,
     alarm: OwnedFd,
     /// A nonblocking socket, on which any datagram wakes the sleepers.
@@ -158,7 +158,7 @@ pub(crate) struct Dormitory {
     woken: Condvar,
 }
 
-impl Dormitory {
+impl WaitQueue {
     pub fn new() -> Result<Self, Error> {
         let failed = |cause| Error::system("make a descriptor to sleep on", cause);
         Ok(Self {
@@ -224,7 +224,7 @@ impl Dormitory {
 
     /// Wakes every sleeper, since this thread may have done what they wait for.
     #[inline(always)]
-    pub fn rouse(&self) {
+    pub fn wake(&self) {
         if self.occupied.load(Relaxed) {
             self.rouse_sleepers();
         }

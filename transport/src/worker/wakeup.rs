@@ -14,10 +14,10 @@ use rustix::time::{
 pub(crate) const ALARM_AFTER: Duration = Duration::from_micros(900);
 
 /// Ends the helper's sleep.
-pub(crate) struct Bell {
+pub(crate) struct Wakeup {
     pub event: OwnedFd,
     pub alarm: OwnedFd,
-    /// How many [`Relief`]s exist.
+    /// How many [`PollingGuard`]s exist.
     reliefs: AtomicU32,
     /// The helper sleeps with no alarm set, so the last relief must set it.
     is_parked: AtomicBool,
@@ -25,7 +25,7 @@ pub(crate) struct Bell {
     is_on_duty: AtomicBool,
 }
 
-impl Bell {
+impl Wakeup {
     pub fn new() -> rustix::io::Result<Arc<Self>> {
         let timer = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         Ok(Arc::new(Self {
@@ -91,7 +91,7 @@ impl Bell {
             return None;
         }
         let _ = rustix::io::read(&self.alarm, &mut [0u8; 8]);
-        // Pairs with `Relief::end`: either this sees no relief left, or that sees the flag.
+        // Pairs with `PollingGuard::end`: either this sees no relief left, or that sees the flag.
         self.is_parked.store(true, SeqCst);
         let is_alarmed = (self.reliefs.load(SeqCst) > 0).then(|| self.sleep(&self.alarm, None)[1]);
         self.is_parked.store(false, SeqCst);
@@ -104,10 +104,10 @@ impl Bell {
 }
 
 /// A blocked thread's promise to go on polling, which lets the helper sleep without an alarm.
-pub(crate) struct Relief(Arc<Bell>);
+pub(crate) struct PollingGuard(Arc<Wakeup>);
 
-impl Relief {
-    pub fn new(bell: &Arc<Bell>) -> Self {
+impl PollingGuard {
+    pub fn new(bell: &Arc<Wakeup>) -> Self {
         bell.reliefs.fetch_add(1, SeqCst);
         Self(bell.clone())
     }
@@ -120,7 +120,7 @@ impl Relief {
     }
 }
 
-impl Drop for Relief {
+impl Drop for PollingGuard {
     #[inline(always)]
     fn drop(&mut self) {
         self.end();

@@ -105,7 +105,7 @@ impl Acceptor {
     /// Without the thread writers may wait longer, so a failure to start it is none.
     pub fn accept_in_background(&mut self) {
         let shared = self.shared.clone();
-        self.thread = system::spawn("rucx-accept", move || shared.serve()).ok();
+        self.thread = sys::spawn("rucx-accept", move || shared.serve()).ok();
     }
 
     pub fn key_location(&self) -> u64 {

@@ -275,7 +275,13 @@ impl Link for Shm {
         )
     }
 
-    fn lend(&mut self, peer: Endpoint, _: Lane, header: &[u8], payload: Block) -> Result<(), Full> {
+    fn send_zero_copy(
+        &mut self,
+        peer: Endpoint,
+        _: Lane,
+        header: &[u8],
+        payload: Block,
+    ) -> Result<(), Full> {
         let ring = self.ready_ring(peer).ok_or(Full)?;
         ring.push(Class::Data, header.len() + payload.len(), |room, bulk| {
             let (front, back) = room.split_at_mut(header.len());
@@ -324,7 +330,7 @@ impl Link for Shm {
         )
     }
 
-    fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+    fn run_timers(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
         self.inbound.review();
         self.tend_sockets(now, inbox)
     }

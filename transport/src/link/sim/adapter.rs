@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::SimLink;
 use super::network::pair;
 use crate::datatype::Block;
-use crate::link::{Exposure, Inbox, Link, Remote, Transfer};
+use crate::link::{Inbox, Link, MemoryHandle, RemoteKey, Transfer};
 use crate::types::address::Endpoint;
 
 pub(super) struct Underway {
@@ -16,14 +16,14 @@ pub(super) struct Underway {
 }
 
 impl SimLink {
-    pub(super) fn register(&mut self, memory: Block) -> Option<Exposure> {
+    pub(super) fn register(&mut self, memory: Block) -> Option<MemoryHandle> {
         let network = &mut *self.network.borrow_mut();
         network.conditions.rdma_failure?;
         let (registration, key) = (Arc::new(()), network.registrations.len() as u32);
         network.registrations.push(Arc::downgrade(&registration));
         let address = memory.bytes().as_ptr().expose_provenance() as u64;
-        Some(Exposure {
-            remote: Remote::new(address, std::array::from_fn(|_| Some(key)))?,
+        Some(MemoryHandle {
+            remote: RemoteKey::new(address, std::array::from_fn(|_| Some(key)))?,
             _registrations: registration,
         })
     }

@@ -16,8 +16,8 @@ pub(crate) use self::network::{Conditions, DETECTION, Network};
 use self::network::{Connection, pair};
 use super::loopback::Loopback;
 use super::{
-    ClaimTable, Class, Denied, Exposure, FRAME_HEAD, Flow, Full, Inbox, Lane, LaneState,
-    LaneStatus, Link, Marks, Purpose, Remote, Route, Side, Transfer,
+    ClaimTable, Class, Denied, FRAME_HEAD, Flow, Full, Inbox, Lane, LaneState, LaneStatus, Link,
+    Marks, MemoryHandle, Purpose, RemoteKey, Route, Side, Transfer,
 };
 use crate::datatype::Block;
 use crate::types::address::{Address, Endpoint};
@@ -84,7 +84,7 @@ impl SimLink {
 
     fn meet(&mut self, peer: Endpoint, rank: usize) -> bool {
         let lanes = self.network.borrow_mut().rails(pair(self.rank, rank)).len();
-        // Shared memory has no state but open, and is reported lost in `tend`.
+        // Shared memory has no state but open, and is reported lost in `run_timers`.
         let first_state = |rail| match self.kind {
             LinkKind::Shm => LaneState::Up(0),
             _ => self.state_now(rank, rail),
@@ -148,7 +148,7 @@ impl SimLink {
             end.gathered.push_back((header, loan));
             end.marks.accepted += 1;
         });
-        self.flush(peer, lane);
+        self.transmit(peer, lane);
         Ok(())
     }
 
@@ -291,7 +291,7 @@ impl Link for SimLink {
         self.take(peer, lane, class, frame, None)
     }
 
-    fn lend(
+    fn send_zero_copy(
         &mut self,
         peer: Endpoint,
         lane: Lane,
@@ -301,7 +301,7 @@ impl Link for SimLink {
         self.take(peer, lane, Class::Data, header.to_vec(), Some(payload))
     }
 
-    fn flush(&mut self, peer: Endpoint, lane: Lane) -> bool {
+    fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
         let (network, outgoing) = (self.network.borrow(), self.outgoing(peer));
         let (now, conditions, rate) = (
             network.now,
@@ -354,7 +354,7 @@ impl Link for SimLink {
         frames
     }
 
-    fn tend(&mut self, _: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+    fn run_timers(&mut self, _: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
         let partner = |&(low, high): &(usize, usize)| {
             [low, high]
                 .contains(&self.rank)
@@ -392,11 +392,11 @@ impl Link for SimLink {
         Ok(())
     }
 
-    fn expose(&mut self, memory: Block, _: Purpose) -> Option<Exposure> {
+    fn pin(&mut self, memory: Block, _: Purpose) -> Option<MemoryHandle> {
         self.register(memory)
     }
 
-    fn can_transfer(&self, peer: Endpoint, _: Remote) -> bool {
+    fn can_transfer(&self, peer: Endpoint, _: RemoteKey) -> bool {
         let is_up = |end: &End| matches!(end.state, LaneState::Up(_));
         (self.peers.get(&peer.0)).is_some_and(|peer| peer.ends.iter().any(is_up))
     }

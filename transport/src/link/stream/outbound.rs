@@ -115,7 +115,7 @@ impl Outbound {
         self.write_unless_gathering(sink);
     }
 
-    pub fn lend(
+    pub fn send_zero_copy(
         &mut self,
         sink: impl FnMut(&[IoSlice]) -> Result<usize, Errno>,
         header: &[u8],

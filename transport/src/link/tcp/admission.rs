@@ -22,14 +22,14 @@ const ACCEPT_BURST: usize = 32;
 /// A peer that has called one lane calls the others too, so this end waits before it does.
 const CALLER_FIRST: Duration = Duration::from_secs(1);
 
-pub(super) struct Stranger {
+pub(super) struct Unauthenticated {
     socket: Socket,
     seal: Seal,
     reader: Reader,
     since: Duration,
 }
 
-impl Stranger {
+impl Unauthenticated {
     /// If it is a peer, it takes that for a sign of life and calls again, however often it happens.
     fn turn_away(self) {
         let _ = say(&self.socket, &self.seal.reply(Reply::Busy, &[]));
@@ -54,7 +54,7 @@ impl Tcp {
             match self.listeners.accept(listener) {
                 Ok((socket, dialled)) => {
                     self.backlog_shortage = None;
-                    let stranger = Stranger {
+                    let stranger = Unauthenticated {
                         socket,
                         seal: Seal::new(&self.own.key, dialled),
                         reader: Reader::default(),
@@ -109,10 +109,10 @@ impl Tcp {
         self.turn_away(|stranger| now >= stranger.since + STRANGER_TIME);
     }
 
-    fn turn_away(&mut self, is_unwanted: impl Fn(&Stranger) -> bool) {
+    fn turn_away(&mut self, is_unwanted: impl Fn(&Unauthenticated) -> bool) {
         (self.strangers)
             .extract_if(.., |stranger| is_unwanted(stranger))
-            .for_each(Stranger::turn_away);
+            .for_each(Unauthenticated::turn_away);
     }
 
     pub(super) fn hear_stranger(&mut self, descriptor: i32, inbox: &mut impl Inbox) {
@@ -124,7 +124,7 @@ impl Tcp {
     }
 
     /// Whoever sends anything but a request under the key is dropped without a word.
-    fn hear(&mut self, mut stranger: Stranger, inbox: &mut impl Inbox) {
+    fn hear(&mut self, mut stranger: Unauthenticated, inbox: &mut impl Inbox) {
         let read = |room: &mut [u8]| socket::receive(&stranger.socket, &mut [], room);
         match stranger.reader.request(&stranger.seal, read) {
             Ok(Some(request)) => self.serve(request, stranger, inbox),
@@ -133,7 +133,7 @@ impl Tcp {
         }
     }
 
-    fn hold(&mut self, stranger: Stranger) {
+    fn hold(&mut self, stranger: Unauthenticated) {
         let Some(poller) = &self.poller else { return };
         if poller.watch_stranger(&stranger.socket).is_err() {
             return stranger.turn_away();
@@ -147,8 +147,8 @@ impl Tcp {
         }
     }
 
-    fn serve(&mut self, request: Request, stranger: Stranger, inbox: &mut impl Inbox) {
-        let (Stranger { socket, seal, .. }, now) = (stranger, self.clock);
+    fn serve(&mut self, request: Request, stranger: Unauthenticated, inbox: &mut impl Inbox) {
+        let (Unauthenticated { socket, seal, .. }, now) = (stranger, self.clock);
         match request {
             Request::Hello { caller, .. } if caller.identity() == self.own.identity() => {}
             Request::Hello {

@@ -25,7 +25,7 @@ use std::time::{Duration, Instant};
 
 use rucx_params::{Config, LinkKind};
 
-use self::admission::Stranger;
+use self::admission::Unauthenticated;
 use self::connection::Connection;
 use self::dialling::Dialler;
 use self::interfaces::Local;
@@ -33,7 +33,7 @@ use self::listeners::Listeners;
 use self::poller::{Poller, RailId, Source};
 use self::rail::Rail;
 use self::shortage::Shortage;
-use super::prospect::Prospect;
+use super::query::Prospect;
 use super::stream::MAX_FRAME;
 use super::{Class, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Route};
 use crate::datatype::Block;
@@ -65,7 +65,7 @@ pub(super) struct Tcp {
     poller: Option<Poller>,
     peers: Vec<Option<Box<Peer>>>,
     known: Vec<Endpoint>,
-    strangers: Vec<Stranger>,
+    strangers: Vec<Unauthenticated>,
     /// What has kept connections in the backlog.
     backlog_shortage: Option<Shortage>,
     has_warned: bool,
@@ -77,7 +77,7 @@ pub(super) struct Tcp {
     ready: VecDeque<RailId>,
     /// Lanes that have carried frames lately, each with its traffic at the last review.
     recent: Vec<(RailId, u64)>,
-    /// Events that wait for `tend`.
+    /// Events that wait for `run_timers`.
     news: Vec<Source>,
     changed: Vec<Endpoint>,
     polls_until_look: u32,
@@ -155,7 +155,7 @@ fn choose_addresses(
     Ok((chosen, carriers.is_none()))
 }
 
-pub(super) fn prospect(config: &Config) -> Result<Prospect, Error> {
+pub(super) fn query(config: &Config) -> Result<Prospect, Error> {
     let chosen = allowed(config, &interfaces::list()?);
     let devices = Vec::from_iter(chosen.into_iter().map(Local::describe));
     Ok(absence(config, !devices.is_empty()).map_or(Ok((ROUTE, devices)), Err))
@@ -281,7 +281,7 @@ impl Tcp {
         // It may be the only end that can connect.
         (self.expect_calls_from(address)).map_err(|error| error.to_string())?;
         self.plan(peer, address, Duration::ZERO)?;
-        // A lane that is up has its own turn in `tend`, where its frames can be delivered.
+        // A lane that is up has its own turn in `run_timers`, where its frames can be delivered.
         self.tick_peer(peer, |_, _, _| {});
         Ok(ROUTE)
     }
@@ -438,7 +438,7 @@ impl Link for Tcp {
         Ok(())
     }
 
-    fn lend(
+    fn send_zero_copy(
         &mut self,
         peer: Endpoint,
         lane: Lane,
@@ -446,11 +446,11 @@ impl Link for Tcp {
         payload: Block,
     ) -> Result<(), Full> {
         let Connection { data, outbound, .. } = self.sender(peer, lane, Class::Data)?;
-        outbound.lend(|pieces| socket::send(data, pieces), header, payload);
+        outbound.send_zero_copy(|pieces| socket::send(data, pieces), header, payload);
         Ok(())
     }
 
-    fn flush(&mut self, peer: Endpoint, lane: Lane) -> bool {
+    fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
         let connection = self
             .rail(RailId {
                 peer,
@@ -483,7 +483,7 @@ impl Link for Tcp {
         self.warning.take()
     }
 
-    fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+    fn run_timers(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
         if self.poller.is_none() {
             return Ok(());
         }

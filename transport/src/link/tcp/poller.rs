@@ -28,7 +28,7 @@ pub(super) enum Role {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Source {
     Listener(u8),
-    Stranger(i32),
+    Unauthenticated(i32),
     Rail(RailId, Role),
 }
 
@@ -36,7 +36,7 @@ impl Source {
     fn encode(self) -> EventData {
         let (kind, rail, number) = match self {
             Self::Listener(index) => (0, 0, index.into()),
-            Self::Stranger(descriptor) => (1, 0, descriptor as u32),
+            Self::Unauthenticated(descriptor) => (1, 0, descriptor as u32),
             Self::Rail(id, role) => (2 + role as u64, id.rail, id.peer.0),
         };
         EventData::new_u64(kind << 40 | u64::from(rail) << 32 | u64::from(number))
@@ -50,7 +50,7 @@ impl Source {
         };
         match data.u64() >> 40 {
             0 => Self::Listener(number as u8),
-            1 => Self::Stranger(number as i32),
+            1 => Self::Unauthenticated(number as i32),
             2 => Self::Rail(id, Role::Watch),
             _ => Self::Rail(id, Role::Data),
         }
@@ -89,7 +89,7 @@ impl Poller {
 
     /// Leaves a socket that is watched already as it is, since a fresh report would come for ever.
     pub fn watch_stranger(&self, socket: &Socket) -> Result<()> {
-        let source = Source::Stranger(socket.number());
+        let source = Source::Unauthenticated(socket.number());
         match epoll::add(&self.0, socket, source.encode(), source.flags()) {
             Err(Errno::EXIST) => Ok(()),
             other => other,

@@ -13,7 +13,7 @@ use super::Tcp;
 use super::handshake::{CallId, Challenge, Reader, Reply, Request, Seal};
 use crate::link::{Flow, Inbox, Lane, LaneState, Link};
 use crate::types::address::{Address, Endpoint, Interface, MAX_INTERFACES, random};
-use crate::worker::wait::Dormitory;
+use crate::worker::wait::WaitQueue;
 
 const PEER: Endpoint = Endpoint(0);
 const NONCE: [u8; 16] = [9; 16];
@@ -47,7 +47,7 @@ impl End {
         let settings = [("TLS", "tcp"), ("DEVICES", "lo"), ("PEER_TIMEOUT", "3")];
         let environment = settings.map(|(name, value)| (format!("RUCX_{name}"), value.to_owned()));
         let config = rucx_params::resolve(&|_| None, &environment).unwrap();
-        let (mut address, poller) = (Address::of_rank(name), Dormitory::new().unwrap().poller());
+        let (mut address, poller) = (Address::of_rank(name), WaitQueue::new().unwrap().poller());
         address.key = random().unwrap();
         let mut link = Tcp::listen(&config.config, &mut address, &poller, None).unwrap();
         link.publish(&address);
@@ -82,10 +82,10 @@ impl End {
     }
 
     /// Its clock moves on by `step` in each turn.
-    fn tend(&mut self, turns: usize, step: Duration) {
+    fn run_timers(&mut self, turns: usize, step: Duration) {
         for _ in 0..turns {
             self.now += step;
-            self.link.tend(self.now, &mut self.inbox).unwrap();
+            self.link.run_timers(self.now, &mut self.inbox).unwrap();
             std::thread::sleep(Duration::from_micros(200));
         }
     }
@@ -101,7 +101,7 @@ impl End {
     /// Tends until `poll` has an outcome.
     fn until<T>(&mut self, mut poll: impl FnMut(&Self) -> Option<T>) -> T {
         let outcome = (0..20_000).find_map(|_| {
-            self.tend(1, Duration::ZERO);
+            self.run_timers(1, Duration::ZERO);
             poll(self)
         });
         outcome.expect("nothing happens")
@@ -158,7 +158,7 @@ fn call(number: u64) -> CallId {
 fn open(ends: [&mut End; 2]) {
     let [first, second] = ends;
     first.until(|first| {
-        second.tend(1, Duration::ZERO);
+        second.run_timers(1, Duration::ZERO);
         (first.is_up() && second.is_up()).then_some(())
     });
 }
@@ -236,7 +236,7 @@ fn strangers_make_way_before_a_peer_and_are_told_so() {
     let (start, end) = hello.split_at(hello.len() - 1);
     let (mut slow, slower) = (callee.is_told(start), callee.is_told(&start[..1]));
     let crowd = Vec::from_iter((0..100).map(|_| {
-        callee.tend(1, Duration::ZERO);
+        callee.run_timers(1, Duration::ZERO);
         callee.is_told(&[0])
     }));
     assert_eq!(callee.reply_on(&slower), Ok(Reply::Busy));
@@ -244,7 +244,7 @@ fn strangers_make_way_before_a_peer_and_are_told_so() {
     slow.write_all(end).unwrap();
     callee.challenge_on(&slow);
 
-    callee.tend(25, Duration::from_millis(500));
+    callee.run_timers(25, Duration::from_millis(500));
     assert_eq!(callee.reply_on(&crowd[99]), Ok(Reply::Busy));
     assert!(callee.link.strangers.is_empty());
 }
@@ -263,7 +263,7 @@ fn a_caller_that_is_turned_away_goes_on_calling() {
         assert!(matches!(request, Ok(Some(Request::Hello { .. }))));
         stream.write_all(&seal.reply(Reply::Busy, &[])).unwrap();
         drop(stream);
-        caller.tend(2, Duration::from_millis(400));
+        caller.run_timers(2, Duration::from_millis(400));
         assert_eq!(caller.state(), Some(LaneState::Opening));
     }
 }

@@ -202,7 +202,7 @@ impl Tcp {
         while let Some(source) = self.news.pop() {
             match source {
                 Source::Listener(index) => shortage = self.accept(index, inbox).err().or(shortage),
-                Source::Stranger(descriptor) => self.hear_stranger(descriptor, inbox),
+                Source::Unauthenticated(descriptor) => self.hear_stranger(descriptor, inbox),
                 Source::Rail(id, _) => {
                     let watched = self.with_rail(id, |rail, line, siblings| {
                         rail.advance_calls(line, siblings, now);

@@ -32,9 +32,9 @@ use self::channel::Channel;
 use self::discovery::Found;
 pub(super) use self::discovery::devices;
 use self::failure::Backoff;
-use self::note::Note;
+use self::note::WireupMessage;
 use self::port::Port;
-use self::queue_pair::Particulars;
+use self::queue_pair::QpInfo;
 use self::transfer::{Exposed, Transfers};
 pub(super) use self::wireup::Contact;
 use super::stream::{Inbound, Outbound, Turn};
@@ -61,7 +61,7 @@ struct Connection {
     channel: Channel,
     outbound: Outbound,
     inbound: Inbound,
-    own: Particulars,
+    own: QpInfo,
     is_connected: bool,
     max_message: usize,
     /// A poll was stopped with frames left.
@@ -90,8 +90,8 @@ struct Rail {
     /// A write of a connection that has failed may still be in the fabric, and would undo later ones.
     /// So transfers wait until this time, or until the peer has taken its end down.
     late_writes_until: Duration,
-    unsent: Option<Note>,
-    last_note: Option<Note>,
+    unsent: Option<WireupMessage>,
+    last_note: Option<WireupMessage>,
 }
 
 impl Rail {
@@ -341,7 +341,7 @@ impl Verbs {
         Ok(())
     }
 
-    pub fn lend(
+    pub fn send_zero_copy(
         &mut self,
         peer: Endpoint,
         lane: Lane,
@@ -354,11 +354,11 @@ impl Verbs {
             },
             port,
         ) = self.sender(peer, lane, Class::Data)?;
-        outbound.lend(|pieces| channel.write(port, pieces), header, payload);
+        outbound.send_zero_copy(|pieces| channel.write(port, pieces), header, payload);
         Ok(())
     }
 
-    pub fn flush(&mut self, peer: Endpoint, lane: Lane) -> bool {
+    pub fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
         self.activate(peer);
         let Some((
             Connection {
@@ -524,7 +524,7 @@ impl Verbs {
     }
 
     /// Takes the adapters' events, and returns the peers that need [`Verbs::attend`].
-    pub fn tend(&mut self, clock: Duration) -> Vec<Endpoint> {
+    pub fn run_timers(&mut self, clock: Duration) -> Vec<Endpoint> {
         self.clock = clock;
         self.take_events();
         self.give_up_failed_ports();

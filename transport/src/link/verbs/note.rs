@@ -3,7 +3,7 @@
 //! The end with the lower name offers its queue pair, and the other answers with its own. The first
 //! then sends a greeting through them and gets one back, which shows that the fabric carries packets.
 
-use super::queue_pair::Particulars;
+use super::queue_pair::QpInfo;
 
 /// The first byte, which no other frame has.
 pub(in crate::link) const KIND: u8 = 0xC0;
@@ -11,24 +11,24 @@ pub(in crate::link) const KIND: u8 = 0xC0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Says {
     /// An offer or an answer, depending on who sends it.
-    QueuePair(Particulars),
+    QueuePair(QpInfo),
     /// This end has given the connection up, or cannot make it.
     Withdrawn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Note {
+pub(super) struct WireupMessage {
     pub rail: u8,
     /// Counts the leader's offers on this rail.
     pub generation: u32,
     pub says: Says,
 }
 
-impl Note {
+impl WireupMessage {
     pub fn encode(&self) -> Vec<u8> {
         let (flags, end) = match self.says {
             Says::QueuePair(end) => (1 | u8::from(end.is_global) << 1, end),
-            Says::Withdrawn => (0, Particulars::default()),
+            Says::Withdrawn => (0, QpInfo::default()),
         };
         let words = [
             self.generation,
@@ -56,7 +56,7 @@ impl Note {
         let [generation, number, first_packet, max_message] =
             [generation, number, first_packet, max_message].map(u32::from_le_bytes);
         let (lid, is_global) = (u16::from_le_bytes([lid_low, lid_high]), flags & 2 != 0);
-        let end = Particulars {
+        let end = QpInfo {
             number,
             first_packet,
             gid,
@@ -85,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_note_survives_encoding_and_a_cut_one_is_refused() {
-        let end = Particulars {
+        let end = QpInfo {
             number: 1,
             first_packet: 2,
             gid: [3; 16],
@@ -96,13 +96,13 @@ mod tests {
             max_message: 8,
         };
         for says in [Says::QueuePair(end), Says::Withdrawn] {
-            let note = Note {
+            let note = WireupMessage {
                 rail: 2,
                 generation: 9,
                 says,
             };
-            assert_eq!(Note::decode(&note.encode()), Some(note));
-            assert_eq!(Note::decode(&note.encode()[..39]), None);
+            assert_eq!(WireupMessage::decode(&note.encode()), Some(note));
+            assert_eq!(WireupMessage::decode(&note.encode()[..39]), None);
         }
     }
 }

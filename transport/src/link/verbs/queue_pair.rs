@@ -29,7 +29,7 @@ const TIMEOUT_CODES: std::ops::RangeInclusive<u8> = 14..=20;
 
 /// What one end tells the other of its queue pair.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Particulars {
+pub(super) struct QpInfo {
     pub number: u32,
     pub first_packet: u32,
     pub gid: [u8; 16],
@@ -77,7 +77,7 @@ fn timeout_code(patience: Duration) -> u8 {
 
 /// How packets find the other port. On InfiniBand it must be in the same subnet, since only the
 /// subnet manager knows the routers.
-fn route(port: u8, own: &Attachment, theirs: &Particulars) -> ibv_ah_attr {
+fn route(port: u8, own: &Attachment, theirs: &QpInfo) -> ibv_ah_attr {
     ibv_ah_attr {
         grh: ibv_global_route {
             dgid: ibv_gid { raw: theirs.gid },
@@ -172,8 +172,8 @@ impl QueuePair {
     pub fn connect(
         &self,
         (port, attachment): (u8, &Attachment),
-        own: &Particulars,
-        theirs: &Particulars,
+        own: &QpInfo,
+        theirs: &QpInfo,
         patience: Duration,
     ) -> io::Result<()> {
         use ibv_qp_attr_mask as mask;
@@ -293,11 +293,11 @@ mod tests {
             wishes: Wishes::of(&config),
         };
         for is_global in [false, true] {
-            let theirs = Particulars {
+            let theirs = QpInfo {
                 gid,
                 lid: 9,
                 is_global,
-                ..Particulars::default()
+                ..QpInfo::default()
             };
             let route = route(2, &own, &theirs);
             assert_eq!(

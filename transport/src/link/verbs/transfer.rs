@@ -14,7 +14,7 @@ use super::pool::BUFFER;
 use super::queue_pair::Action;
 use super::{Adapter, Peer, Verbs};
 use crate::datatype::Block;
-use crate::link::{Exposure, Purpose, Remote, Transfer};
+use crate::link::{MemoryHandle, Purpose, RemoteKey, Transfer};
 use crate::types::address::{Endpoint, MAX_PORTS};
 use crate::types::slab::{Slab, SlabKey};
 
@@ -162,7 +162,7 @@ impl Adapter {
 impl Peer {
     /// The lanes that work and have a key, with that key. The first offer may follow the peer's
     /// greeting at once, before this end counts the lane as up.
-    fn ways(&self, remote: Remote) -> impl Iterator<Item = (usize, u32)> {
+    fn ways(&self, remote: RemoteKey) -> impl Iterator<Item = (usize, u32)> {
         let up = self.rails.iter().enumerate().filter(|(_, rail)| {
             rail.is_up() || rail.channel().is_some_and(|channel| channel.is_greeted)
         });
@@ -171,10 +171,10 @@ impl Peer {
 }
 
 impl Verbs {
-    pub fn expose(&mut self, memory: Block, purpose: Purpose) -> Option<Exposure> {
+    pub fn pin(&mut self, memory: Block, purpose: Purpose) -> Option<MemoryHandle> {
         let mut ports = [false; MAX_PORTS];
         let (rights, what) = match purpose {
-            Purpose::Offer(peer) => {
+            Purpose::Rts(peer) => {
                 self.peer(peer)?
                     .rails
                     .iter()
@@ -214,18 +214,18 @@ impl Verbs {
             .registrations
             .each_ref()
             .map(|registration| Some(registration.as_ref()?.remote_key));
-        let remote = Remote::new(start as u64, keys)?;
+        let remote = RemoteKey::new(start as u64, keys)?;
         if rights == Rights::PeersReadAndWrite {
             self.regions.retain(|region| region.strong_count() > 0);
             self.regions.push(Arc::downgrade(&exposed));
         }
-        Some(Exposure {
+        Some(MemoryHandle {
             remote,
             _registrations: exposed,
         })
     }
 
-    pub fn can_transfer(&self, peer: Endpoint, remote: Remote) -> bool {
+    pub fn can_transfer(&self, peer: Endpoint, remote: RemoteKey) -> bool {
         self.peer(peer)
             .is_some_and(|peer| peer.ways(remote).next().is_some())
     }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use super::channel::{Channel, SEND_QUEUE};
 use super::failure::{Backoff, STALL};
 use super::library::{Fork, loaded};
-use super::note::{Note, Says};
+use super::note::{Says, WireupMessage};
 use super::pairing::pair_up;
 use super::pinning::explain;
 use super::port::Port;
-use super::queue_pair::{Particulars, QueuePair};
+use super::queue_pair::{QpInfo, QueuePair};
 use super::{BURST, Connection, Peer, Rail, Verbs, lane};
 use crate::link::stream::{Inbound, Outbound};
 use crate::link::{Inbox, LaneState, LaneStatus};
@@ -139,7 +139,7 @@ impl Verbs {
         let depth = SEND_QUEUE.min(found.limits.send_queue);
         let pair = QueuePair::new(&port.queues, (found.number, &found.attachment), depth)
             .map_err(|cause| explain("make a queue pair", &cause, 32 << 10))?;
-        let own = Particulars {
+        let own = QpInfo {
             number: pair.number,
             first_packet: random().map_or(0, u32::from_ne_bytes) >> 8,
             gid: found.attachment.address.gid,
@@ -167,12 +167,7 @@ impl Verbs {
         Ok(())
     }
 
-    fn join(
-        &mut self,
-        endpoint: Endpoint,
-        index: usize,
-        theirs: &Particulars,
-    ) -> Result<(), String> {
+    fn join(&mut self, endpoint: Endpoint, index: usize, theirs: &QpInfo) -> Result<(), String> {
         let peer = self.peers[endpoint.index()]
             .as_mut()
             .expect("the peer is planned");
@@ -233,12 +228,12 @@ impl Verbs {
     pub fn hear(&mut self, endpoint: Endpoint, frame: &[u8], inbox: &mut impl Inbox) {
         let (
             Some(peer),
-            Some(Note {
+            Some(WireupMessage {
                 rail,
                 generation,
                 says,
             }),
-        ) = (self.peer(endpoint), Note::decode(frame))
+        ) = (self.peer(endpoint), WireupMessage::decode(frame))
         else {
             return;
         };
@@ -414,7 +409,7 @@ impl Verbs {
 
 impl Rail {
     pub(super) fn tell(&mut self, index: usize, says: Says) {
-        self.last_note = Some(Note {
+        self.last_note = Some(WireupMessage {
             rail: index as u8,
             generation: self.generation,
             says,

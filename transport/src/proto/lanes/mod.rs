@@ -216,7 +216,7 @@ impl<L: Link> Lanes<L> {
         let mut route = self.link.connect(peer, address)?;
         if !route.lane.is_immediate() {
             route.max_frame -= WRAPPER;
-            // Frames may come before the next `tend`, which then judges the lanes.
+            // Frames may come before the next `run_timers`, which then judges the lanes.
             if self.bonds.get(peer).is_none() {
                 self.bonds.create(peer).update(self.link.lanes(peer));
                 self.bonds.changed.push(peer);
@@ -266,7 +266,7 @@ impl<L: Link> Lanes<L> {
     }
 
     /// `payload` may be read until the frame is [released](Lanes::released) or the peer disconnected.
-    pub fn lend(
+    pub fn send_zero_copy(
         &mut self,
         to: Endpoint,
         lane: Lane,
@@ -275,8 +275,8 @@ impl<L: Link> Lanes<L> {
         payload: Block,
     ) -> Result<(), Full> {
         match lane.is_immediate() {
-            true => self.link.lend(to, lane, header, payload),
-            false => self.bonds.activate(to).ok_or(Full)?.lend(
+            true => self.link.send_zero_copy(to, lane, header, payload),
+            false => self.bonds.activate(to).ok_or(Full)?.send_zero_copy(
                 &mut self.link,
                 to,
                 class,
@@ -287,10 +287,10 @@ impl<L: Link> Lanes<L> {
     }
 
     /// Writes what was gathered for the peer. Returns whether anything left.
-    pub fn flush(&mut self, to: Endpoint) -> bool {
+    pub fn transmit(&mut self, to: Endpoint) -> bool {
         self.bonds
             .get(to)
-            .is_some_and(|bond| bond.flush(&mut self.link, to))
+            .is_some_and(|bond| bond.transmit(&mut self.link, to))
     }
 
     /// What [`Lanes::released`] reaches once the frames so far have left.
@@ -355,13 +355,13 @@ impl<L: Link> Lanes<L> {
         while let Some(peer) = self.bonds.urgent.pop() {
             if let Some(bond) = self.bonds.get(peer) {
                 bond.acknowledge(&mut self.link, peer);
-                bond.flush(&mut self.link, peer);
+                bond.transmit(&mut self.link, peer);
             }
         }
     }
 
-    pub fn tend(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
-        let result = self.link.tend(
+    pub fn run_timers(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+        let result = self.link.run_timers(
             now,
             &mut Unwrapper {
                 bonds: &mut self.bonds,
@@ -387,7 +387,7 @@ impl<L: Link> Lanes<L> {
             if acknowledges {
                 bond.acknowledge(&mut self.link, peer);
             }
-            bond.flush(&mut self.link, peer);
+            bond.transmit(&mut self.link, peer);
             bond.released(&self.link, peer);
             bond.is_active = !bond.is_idle(&self.link, peer);
             bond.is_active

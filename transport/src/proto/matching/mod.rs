@@ -13,8 +13,8 @@ mod posted;
 mod tests;
 mod unexpected;
 
-pub(super) use posted::Posted;
-pub(super) use unexpected::Unexpected;
+pub(super) use posted::PostedQueue;
+pub(super) use unexpected::UnexpectedQueue;
 
 /// Listed entries that a search compares before it gives up on the list.
 const SCAN_LIMIT: usize = 8;

@@ -10,7 +10,7 @@ use crate::types::envelope::{Envelope, Pattern, Wildcards};
 use crate::types::slab::{Slab, SlabKey};
 
 /// `I` tells one receive from all others.
-pub(in crate::proto) struct Posted<R, I> {
+pub(in crate::proto) struct PostedQueue<R, I> {
     listed: List<(Pattern, R)>,
     hashed: Slab<(Wildcards, R)>,
     hashed_count: usize,
@@ -29,7 +29,7 @@ struct Index<I> {
     newer: Vec<SlabKey>,
 }
 
-impl<R, I> Default for Posted<R, I> {
+impl<R, I> Default for PostedQueue<R, I> {
     fn default() -> Self {
         Self {
             listed: List::default(),
@@ -42,7 +42,7 @@ impl<R, I> Default for Posted<R, I> {
     }
 }
 
-impl<R: Copy, I: Eq + Hash> Posted<R, I> {
+impl<R: Copy, I: Eq + Hash> PostedQueue<R, I> {
     pub fn len(&self) -> usize {
         self.listed.items().len() + self.hashed_count
     }
@@ -57,7 +57,7 @@ impl<R: Copy, I: Eq + Hash> Posted<R, I> {
         self.listed.push((pattern, receiver));
     }
 
-    /// Whether [`Posted::push`] would allocate.
+    /// Whether [`PostedQueue::push`] would allocate.
     #[inline(always)]
     pub fn is_full(&self) -> bool {
         self.listed.is_full()
@@ -82,7 +82,7 @@ impl<R: Copy, I: Eq + Hash> Posted<R, I> {
         self.in_order().filter(|_| !self.listed.is_long())
     }
 
-    /// Takes out the first receives that [`Posted::oldest_for`] or [`Posted::in_order`] has shown.
+    /// Takes out the first receives that [`PostedQueue::oldest_for`] or [`PostedQueue::in_order`] has shown.
     #[inline(always)]
     pub fn take_oldest(&mut self, count: usize) {
         self.listed.remove_first(count);

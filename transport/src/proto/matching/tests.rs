@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::{Posted, Unexpected};
+use super::{PostedQueue, UnexpectedQueue};
 use crate::simulation::seeded;
 use crate::types::envelope::{Envelope, Pattern};
 use crate::types::slab::{Slab, SlabKey};
@@ -66,7 +66,7 @@ proptest! {
 
     #[test]
     fn matching_agrees_with_plain_lists(steps in prop::collection::vec(step(), 1..60)) {
-        let (mut posted, mut unexpected) = (Posted::default(), Unexpected::default());
+        let (mut posted, mut unexpected) = (PostedQueue::default(), UnexpectedQueue::default());
         let (mut receives, mut messages) = (Vec::new(), Vec::new());
         let mut keys = Slab::default();
         for step in steps {
@@ -124,8 +124,8 @@ proptest! {
     }
 }
 
-fn posted_from(sources: impl Iterator<Item = u32>) -> Posted<u32, u32> {
-    let mut posted = Posted::default();
+fn posted_from(sources: impl Iterator<Item = u32>) -> PostedQueue<u32, u32> {
+    let mut posted = PostedQueue::default();
     (sources.zip(0..))
         .for_each(|(source, id)| posted.push(pattern((0, Some(source), Some(0))), id));
     posted

@@ -6,12 +6,12 @@ use crate::types::envelope::{Envelope, Pattern, Wildcards};
 use crate::types::slab::SlabKey;
 
 #[derive(Default)]
-pub(in crate::proto) struct Unexpected {
+pub(in crate::proto) struct UnexpectedQueue {
     listed: List<(Envelope, SlabKey)>,
     hashed: Hashed,
 }
 
-impl Unexpected {
+impl UnexpectedQueue {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.listed.is_empty() && self.hashed.is_empty()
@@ -235,7 +235,7 @@ mod tests {
 
     #[test]
     fn a_past_burst_does_not_make_each_wildcard_search_dear() {
-        let (mut queue, mut keys) = (Unexpected::default(), Slab::default());
+        let (mut queue, mut keys) = (UnexpectedQueue::default(), Slab::default());
         for (count, source) in [(5000, None), (10, Some(0)), (10, None), (10, Some(0))] {
             for tag in 0..count {
                 queue.push(

@@ -108,7 +108,7 @@ impl<L: Link> Engine<L> {
             let to = self.state.accessed[index];
             self.state.queue_access(to, flush, Access::Flush, None);
             self.lanes.link.expect(to);
-            self.flush(to);
+            self.send_queued(to);
         }
         self.state.operations.hand_over(flush, token)
     }

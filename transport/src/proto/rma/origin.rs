@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Access, MAX_UNANSWERED, Place};
 use crate::datatype::{Block, Buffer};
-use crate::link::{Class, Link, Remote, Transfer};
+use crate::link::{Class, Link, RemoteKey, Transfer};
 use crate::proto::arrival::Handled;
 use crate::proto::frame::{self, Frame, SHORT_HEADER};
 use crate::proto::landing::Payload;
@@ -31,7 +31,7 @@ const LONGEST_COPY: usize = 8 << 10;
 const MAX_COPIES: usize = 1024;
 
 /// An access that has left, and awaits its answer.
-struct Question {
+struct PendingReply {
     operation: SlabKey,
     /// The bytes still to come; for a flush, one until its answer.
     missing: usize,
@@ -45,12 +45,12 @@ struct Question {
 pub(in crate::proto) struct Origin {
     next_sent: u32,
     /// With the way to the same bytes by RDMA, if there is one.
-    queue: VecDeque<(SlabKey, Access, Option<Remote>)>,
+    queue: VecDeque<(SlabKey, Access, Option<RemoteKey>)>,
     /// Accesses that the link is moving by RDMA, by the bits of their operations.
     transfers: FxHashMap<u64, Access>,
     /// The bytes of the first queued put that have left.
     sent_bytes: usize,
-    questions: VecDeque<Question>,
+    questions: VecDeque<PendingReply>,
     first_question: u64,
     /// An access without an answer has left since the last flush did.
     has_written: bool,
@@ -90,11 +90,11 @@ impl Origin {
         (asked.map(|question| question.operation)).chain(queued.map(|queued| queued.0))
     }
 
-    fn question_at(&mut self, number: u64) -> &mut Question {
+    fn question_at(&mut self, number: u64) -> &mut PendingReply {
         &mut self.questions[number.wrapping_sub(self.first_question) as usize]
     }
 
-    fn question(&mut self, number: u64) -> Handled<&mut Question> {
+    fn question(&mut self, number: u64) -> Handled<&mut PendingReply> {
         let index = number.wrapping_sub(self.first_question) as usize;
         (self
             .questions
@@ -117,7 +117,7 @@ impl State {
         to: Endpoint,
         operation: SlabKey,
         access: Access,
-        remote: Option<Remote>,
+        remote: Option<RemoteKey>,
     ) {
         let peer = &mut self.peers[to.index()];
         peer.origin.queue.push_back((operation, access, remote));
@@ -231,7 +231,7 @@ impl State {
     /// Lanes may reorder answers, and a flush also covers the gets before it.
     fn retire_questions(&mut self, from: Endpoint) {
         while let origin = &mut self.peers[from.index()].origin
-            && let Some(&Question {
+            && let Some(&PendingReply {
                 operation,
                 missing: 0,
                 is_flush,
@@ -264,7 +264,13 @@ impl State {
 }
 
 impl<L: Link> Engine<L> {
-    fn may_transfer(&mut self, to: Endpoint, access: Access, len: usize, remote: Remote) -> bool {
+    fn may_transfer(
+        &mut self,
+        to: Endpoint,
+        access: Access,
+        len: usize,
+        remote: RemoteKey,
+    ) -> bool {
         let needs_a_frame = matches!(access, Access::Put(_))
             && (NARROW_FLAGS.contains(&len) || len <= LONGEST_FLAG && self.lanes.stripes(to));
         len > 0 && !needs_a_frame && self.lanes.link.can_transfer(to, remote)
@@ -276,7 +282,7 @@ impl<L: Link> Engine<L> {
         &mut self,
         to: Endpoint,
         place: Place,
-        remote: Option<Remote>,
+        remote: Option<RemoteKey>,
         from: Block,
         token: Option<Token>,
     ) -> Started {
@@ -343,7 +349,7 @@ impl<L: Link> Engine<L> {
         &mut self,
         to: Endpoint,
         access: Access,
-        remote: Option<Remote>,
+        remote: Option<RemoteKey>,
         local: Buffer,
         token: Option<Token>,
     ) -> Started {
@@ -364,7 +370,7 @@ impl<L: Link> Engine<L> {
         self.lanes.link.expect(to);
         // Another PE may be waiting for an atomic, as for a lock.
         if matches!(access, Access::Atomic { .. }) {
-            self.flush(to);
+            self.send_queued(to);
         } else {
             self.feed(to);
         }
@@ -377,7 +383,7 @@ impl<L: Link> Engine<L> {
         to: Endpoint,
         operation: SlabKey,
         access: Access,
-        remote: Option<Remote>,
+        remote: Option<RemoteKey>,
     ) -> Option<Step> {
         let origin = &mut self.state.peers[to.index()].origin;
         if access == Access::Flush {
@@ -466,7 +472,7 @@ impl<L: Link> Engine<L> {
         origin.has_written = !is_flush && (origin.has_written || !access.is_answered());
         if access.is_answered() {
             let missing = if is_flush { 1 } else { moved };
-            origin.questions.push_back(Question {
+            origin.questions.push_back(PendingReply {
                 operation,
                 missing,
                 is_flush,

@@ -6,7 +6,7 @@ use rucx_params::LinkKind;
 
 use super::{Access, MAX_UNANSWERED, Place};
 use crate::link::{Class, Link};
-use crate::memory::Window;
+use crate::memory::MappedRange;
 use crate::proto::arrival::Handled;
 use crate::proto::frame::Frame;
 use crate::proto::landing::Payload;
@@ -17,7 +17,7 @@ use crate::types::slab::SlabKey;
 use crate::types::statistics::{Direction, Protocol};
 
 #[derive(Clone, Copy)]
-enum Answer {
+enum Reply {
     /// The `len` bytes at `place`, of which `sent` have left.
     Bytes {
         place: Place,
@@ -36,7 +36,7 @@ enum Answer {
 /// One peer's accesses to this worker.
 #[derive(Default)]
 pub(in crate::proto) struct Target {
-    answers: VecDeque<Answer>,
+    answers: VecDeque<Reply>,
     /// The number of the question that the first answer is for.
     first_answer: u64,
     /// An access without an answer was refused since the last flush.
@@ -51,11 +51,11 @@ impl Target {
 
 impl State {
     /// A region that is gone holds no bytes.
-    fn window(&self, place: Place) -> Window {
+    fn window(&self, place: Place) -> MappedRange {
         self.regions
             .get(place.region)
             .copied()
-            .unwrap_or(Window::EMPTY)
+            .unwrap_or(MappedRange::EMPTY)
     }
 
     pub(in crate::proto) fn room_for_put(&mut self, place: Place, len: usize) -> Option<&mut [u8]> {
@@ -85,7 +85,7 @@ impl State {
                 (
                     len,
                     fits,
-                    Some(Answer::Bytes {
+                    Some(Reply::Bytes {
                         place,
                         len,
                         sent: 0,
@@ -105,13 +105,13 @@ impl State {
                 (
                     len,
                     found.is_some(),
-                    fetches.then_some(Answer::Word { value, len }),
+                    fetches.then_some(Reply::Word { value, len }),
                 )
             }
             Access::Flush => {
                 let withheld =
                     std::mem::take(&mut self.peers[from.index()].target.has_refused).into();
-                return self.answer(from, Answer::Conclusion { withheld });
+                return self.answer(from, Reply::Conclusion { withheld });
             }
         };
         if is_done {
@@ -121,13 +121,13 @@ impl State {
         }
         match answer {
             Some(answer) if is_done => return self.answer(from, answer),
-            Some(_) => return self.answer(from, Answer::Conclusion { withheld: moved }),
+            Some(_) => return self.answer(from, Reply::Conclusion { withheld: moved }),
             None => self.peers[from.index()].target.has_refused |= !is_done,
         }
         Ok(())
     }
 
-    fn answer(&mut self, to: Endpoint, answer: Answer) -> Handled {
+    fn answer(&mut self, to: Endpoint, answer: Reply) -> Handled {
         let peer = &mut self.peers[to.index()];
         if peer.target.answers.len() == MAX_UNANSWERED {
             return Err("too many unanswered accesses");
@@ -142,7 +142,7 @@ impl State {
 }
 
 impl<L: Link> Engine<L> {
-    pub fn register(&mut self, window: Window) -> SlabKey {
+    pub fn register(&mut self, window: MappedRange) -> SlabKey {
         self.state.regions.insert(window)
     }
 
@@ -151,7 +151,7 @@ impl<L: Link> Engine<L> {
         self.state.regions.remove(region);
     }
 
-    pub fn own_window(&self, region: SlabKey) -> Option<Window> {
+    pub fn own_window(&self, region: SlabKey) -> Option<MappedRange> {
         self.state.regions.get(region).copied()
     }
 
@@ -164,21 +164,21 @@ impl<L: Link> Engine<L> {
         };
         let mut rest = None;
         let is_sent = match answer {
-            Answer::Conclusion { withheld } => {
-                self.send_bare(to, Class::Data, &Frame::Concluded { number, withheld }, 0)
+            Reply::Conclusion { withheld } => {
+                self.send_bare(to, Class::Data, &Frame::Ack { number, withheld }, 0)
             }
-            Answer::Word { value, len } => self.send_fetched(to, number, 0, len, |room| {
+            Reply::Word { value, len } => self.send_fetched(to, number, 0, len, |room| {
                 room.copy_from_slice(&value.to_le_bytes()[..len]);
             }),
-            Answer::Bytes { place, len, sent } => {
+            Reply::Bytes { place, len, sent } => {
                 let (window, piece) = (self.state.window(place), fragment.min(len - sent));
                 if window.is_empty() {
-                    rest = Some(Answer::Conclusion {
+                    rest = Some(Reply::Conclusion {
                         withheld: len - sent,
                     });
                     true
                 } else {
-                    rest = (sent + piece < len).then_some(Answer::Bytes {
+                    rest = (sent + piece < len).then_some(Reply::Bytes {
                         place,
                         len,
                         sent: sent + piece,

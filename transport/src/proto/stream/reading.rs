@@ -264,7 +264,7 @@ impl<L: Link> Engine<L> {
         self.state.review_stream(from);
         self.lanes.link.expect(from);
         if !self.state.peers[from.index()].notices.is_empty() {
-            self.flush(from);
+            self.send_queued(from);
         }
     }
 

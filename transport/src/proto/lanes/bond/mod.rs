@@ -200,7 +200,7 @@ impl Bond {
         Ok(())
     }
 
-    pub fn lend(
+    pub fn send_zero_copy(
         &mut self,
         link: &mut impl Link,
         to: Endpoint,
@@ -212,7 +212,7 @@ impl Bond {
         let index = self.rail_with_room(link, to, class, len).ok_or(Full)?;
         match class {
             _ if !self.keeps_copies => {
-                link.lend(to, self.rails[index].status.lane, header, payload)?;
+                link.send_zero_copy(to, self.rails[index].status.lane, header, payload)?;
                 self.note_plain(link, to, index, len);
             }
             Class::Bulk => self.keep(link, to, index, header.to_vec(), Some(payload), class),
@@ -264,11 +264,11 @@ impl Bond {
             kept: Some(kept),
             cost,
         });
-        self.transmit(link, to, index, self.mark() - 1);
+        self.send_kept(link, to, index, self.mark() - 1);
     }
 
     /// Gives a kept frame to a rail that has room for it.
-    fn transmit(&mut self, link: &mut impl Link, to: Endpoint, index: usize, number: u64) {
+    fn send_kept(&mut self, link: &mut impl Link, to: Endpoint, index: usize, number: u64) {
         let (rail, entry) = (
             &mut self.rails[index],
             &mut self.ledger[(number - self.first_entry) as usize],
@@ -295,7 +295,7 @@ impl Bond {
             Some(loan) => {
                 let mut header = [0; FRAME_HEAD];
                 fill(&mut header);
-                link.lend(to, lane, &header[..len], loan)
+                link.send_zero_copy(to, lane, &header[..len], loan)
             }
         };
         sent.expect("the lane has room");
@@ -374,17 +374,17 @@ impl Bond {
     }
 
     /// Sends again what failed lanes held, and has the link write. Returns whether anything left.
-    pub fn flush(&mut self, link: &mut impl Link, to: Endpoint) -> bool {
+    pub fn transmit(&mut self, link: &mut impl Link, to: Endpoint) -> bool {
         while let Some(&number) = self.orphans.front()
             && let Some(kept) = &self.ledger[(number - self.first_entry) as usize].kept
             && let Some(index) = self.choose(link, to, kept.class, kept.len())
         {
             self.orphans.pop_front();
-            self.transmit(link, to, index, number);
+            self.send_kept(link, to, index, number);
         }
         let up = self.rails.iter().filter(|rail| rail.is_up());
         up.fold(false, |wrote, rail| {
-            link.flush(to, rail.status.lane) | wrote
+            link.transmit(to, rail.status.lane) | wrote
         })
     }
 

@@ -26,12 +26,12 @@ const ATTEMPTS: usize = 240;
 
 /// What it takes to claim a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket {
+pub struct FdKey {
     pub(super) socket: u64,
     pub(super) secret: [u8; 16],
 }
 
-impl Ticket {
+impl FdKey {
     pub const LEN: usize = 24;
 
     pub fn encode(ticket: Option<Self>) -> [u8; Self::LEN] {
@@ -66,8 +66,8 @@ impl Ticket {
 }
 
 /// While it lives, peers that have the region's key can map the memory.
-pub struct Handout {
-    pub ticket: Ticket,
+pub struct FdServer {
+    pub ticket: FdKey,
     desk: Arc<Desk>,
     thread: Option<JoinHandle<()>>,
 }
@@ -100,10 +100,10 @@ impl Desk {
     }
 }
 
-impl Handout {
+impl FdServer {
     pub fn new(memory: impl AsFd) -> Result<Self, Error> {
         const ACTION: &str = "offer memory to the peers on this host";
-        let ticket = Ticket {
+        let ticket = FdKey {
             socket: u64::from_ne_bytes(random()?),
             secret: random()?,
         };
@@ -116,7 +116,7 @@ impl Handout {
             is_closed: AtomicBool::new(false),
         });
         let served = desk.clone();
-        let thread = system::spawn("rucx-handout", move || served.answer(ticket.secret, &file));
+        let thread = sys::spawn("rucx-handout", move || served.answer(ticket.secret, &file));
         let thread = Some(thread.map_err(|cause| Error::system(ACTION, cause))?);
         Ok(Self {
             ticket,
@@ -126,7 +126,7 @@ impl Handout {
     }
 }
 
-impl Drop for Handout {
+impl Drop for FdServer {
     fn drop(&mut self) {
         self.desk.is_closed.store(true, SeqCst);
         // That ends the thread's receive.
@@ -138,7 +138,7 @@ impl Drop for Handout {
     }
 }
 
-fn fetch(ticket: &Ticket) -> io::Result<OwnedFd> {
+fn fetch(ticket: &FdKey) -> io::Result<OwnedFd> {
     let name = u64::from_ne_bytes(random().map_err(io::Error::other)?);
     let socket = bound_socket(name, SocketFlags::empty())?;
     net::connect(&socket, &unix::address(ticket.socket)?)?;
@@ -157,7 +157,7 @@ fn fetch(ticket: &Ticket) -> io::Result<OwnedFd> {
 }
 
 /// Maps `len` bytes of a peer's memory.
-pub(crate) fn claim(ticket: &Ticket, len: usize) -> io::Result<MmapRaw> {
+pub(crate) fn claim(ticket: &FdKey, len: usize) -> io::Result<MmapRaw> {
     let map = MmapOptions::new().len(len).map_raw(&ticket.claim(len)?)?;
     // A forked child has no business in the memory of its parent's peers.
     map.advise(Advice::DontFork)?;

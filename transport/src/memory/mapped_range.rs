@@ -55,15 +55,15 @@ impl Atomic {
 /// Bytes that other threads and processes may read and write at any time. Every access is checked
 /// against its bounds, and a failed one touches nothing.
 #[derive(Clone, Copy)]
-pub struct Window {
+pub struct MappedRange {
     base: *mut u8,
     len: usize,
 }
 
 // SAFETY: the constructor's caller lends the memory to whichever thread holds the window.
-unsafe impl Send for Window {}
+unsafe impl Send for MappedRange {}
 // SAFETY: the memory is shared by design; racing accesses give some mix of the bytes written.
-unsafe impl Sync for Window {}
+unsafe impl Sync for MappedRange {}
 
 /// Copies one word by a single load and store if both ends are aligned for it. A waiter then never
 /// sees half a flag, nor a second store after it has reset the flag.
@@ -120,7 +120,7 @@ macro_rules! apply {
     }};
 }
 
-impl Window {
+impl MappedRange {
     pub const EMPTY: Self = Self {
         base: std::ptr::null_mut(),
         len: 0,

@@ -14,9 +14,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::{Core, Worker};
+use crate::sys::{self, lock};
 use crate::types::error::Error;
-use crate::worker::wakeup::{ALARM_AFTER, Bell};
-use crate::{lock, system};
+use crate::worker::wakeup::{ALARM_AFTER, Wakeup};
 
 const POSTPONE_EVERY: Duration = Duration::from_micros(500);
 /// A wake-up that crosses the request for it is missed, so the first sleep is short.
@@ -35,8 +35,8 @@ pub(super) fn sleep_time(slept_through: bool) -> Duration {
 
 /// Why the helper is on duty. While it is, it is awake, or its alarm is set, or a relief will set that.
 pub(super) struct Duty {
-    bell: Arc<Bell>,
-    /// How many [`Helper`]s serve peers.
+    bell: Arc<Wakeup>,
+    /// How many [`ProgressThread`]s serve peers.
     services: u32,
     /// The program has left work since the alarm was last put off. One that does so again and again
     /// keeps the helper on duty, and so sets the alarm no more often than one that polls.
@@ -91,7 +91,7 @@ impl Core {
     }
 
     /// Does a round of work. If there was none, it asks the links for a wake-up and returns true.
-    pub(super) fn work_before_sleep(&mut self, bell: &Arc<Bell>, slept_through: bool) -> bool {
+    pub(super) fn work_before_sleep(&mut self, bell: &Arc<Wakeup>, slept_through: bool) -> bool {
         match slept_through {
             true => self.engine.link().interrupt_sleep(),
             false => self.engine.link().cancel_wakeup(),
@@ -110,13 +110,13 @@ impl Core {
 /// A worker's helper thread, which ends when this is dropped.
 pub(super) struct Thread {
     worker: Arc<Worker>,
-    bell: Arc<Bell>,
+    bell: Arc<Wakeup>,
     is_dismissed: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
 /// Keeps the helper thread running. That reports no token, and calls only layouts that suit it.
-pub struct Helper {
+pub struct ProgressThread {
     thread: Arc<Thread>,
     serves_peers: bool,
 }
@@ -130,14 +130,14 @@ impl Worker {
         if let Some(running) = current.upgrade() {
             return Ok(running);
         }
-        let bell = Bell::new().map_err(|cause| Error::system(ACTION, cause))?;
+        let bell = Wakeup::new().map_err(|cause| Error::system(ACTION, cause))?;
         let bell = self.helper_bell.get_or_init(|| bell).clone();
         if !lock::are_visits_possible() {
             self.core.make_concurrent();
         }
         let is_dismissed = Arc::new(AtomicBool::new(false));
         let (worker, heard, dismissal) = (self.clone(), bell.clone(), is_dismissed.clone());
-        let thread = system::spawn("rucx-helper", move || worker.help(&heard, &dismissal));
+        let thread = sys::spawn("rucx-helper", move || worker.help(&heard, &dismissal));
         let thread = Some(thread.map_err(|cause| Error::system(ACTION, cause))?);
         self.core.lock().duty = Some(Duty {
             bell: bell.clone(),
@@ -156,15 +156,15 @@ impl Worker {
     }
 
     /// A helper that only finishes what the program [leaves](Worker::leave).
-    pub fn start_helper_on_call(self: &Arc<Self>) -> Result<Helper, Error> {
-        Ok(Helper {
+    pub fn start_helper_on_call(self: &Arc<Self>) -> Result<ProgressThread, Error> {
+        Ok(ProgressThread {
             thread: self.helper_thread()?,
             serves_peers: false,
         })
     }
 
     /// A helper that also serves peers' accesses, and so is always on duty.
-    pub fn start_helper(self: &Arc<Self>) -> Result<Helper, Error> {
+    pub fn start_progress_thread(self: &Arc<Self>) -> Result<ProgressThread, Error> {
         let mut helper = self.start_helper_on_call()?;
         let mut core = self.core.lock();
         let duty = core.duty.as_mut().expect("the helper is running");
@@ -190,7 +190,7 @@ impl Worker {
         }
     }
 
-    fn help(&self, bell: &Arc<Bell>, is_dismissed: &AtomicBool) {
+    fn help(&self, bell: &Arc<Wakeup>, is_dismissed: &AtomicBool) {
         lock::prepare_visits();
         let links = self.dormitory.poller();
         let (mut seen, mut slept_through, mut is_alarmed) = (None, false, false);
@@ -227,7 +227,7 @@ impl Worker {
     }
 }
 
-impl Drop for Helper {
+impl Drop for ProgressThread {
     fn drop(&mut self) {
         let mut core = self.thread.worker.core.lock();
         core.duty.as_mut().expect("the helper is running").services -= u32::from(self.serves_peers);

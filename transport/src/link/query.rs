@@ -45,7 +45,7 @@ impl fmt::Display for DeviceKind {
 /// The route to a first peer and the link's devices, or why there would be none.
 pub(crate) type Prospect = Result<(Route, Vec<Device>), String>;
 
-pub(crate) fn prospect(
+pub(crate) fn query(
     kind: LinkKind,
     config: &Config,
     local_peers: usize,
@@ -56,7 +56,7 @@ pub(crate) fn prospect(
             Ok((shm::first_route(config, local_peers), Vec::new()))
         }
         LinkKind::Loopback | LinkKind::Shm => Err(format!("tls={} leaves out {kind}", config.tls)),
-        LinkKind::Tcp => tcp::prospect(config)?,
+        LinkKind::Tcp => tcp::query(config)?,
         #[cfg(feature = "verbs")]
         LinkKind::Verbs => super::verbs::devices(config).map(|ports| {
             let lane = super::verbs::lane(0);
