@@ -1,48 +1,68 @@
-"""Runs contestants in turns, and groups their batches by where the host had put the two cores."""
+"""Runs contestants in turns, and groups their batches by where the hypervisor had put the two cores."""
 
+import os
 import statistics
 import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from launch import ENV, output_of, pml_options, spml_options
+from launch import ENV, RunFailed, mca, output_of, pml_options, spml_options
 
 HERE = Path(__file__).resolve().parent
 ENOUGH_BATCHES = 7
 FLOOR = "floor"
+BEFORE = "before"
 
 
-def open_mpi_launchers(suite: str, run: str, with_rucx: bool) -> dict[str, list[str]]:
-    """The launch command of each contestant inside one Open MPI install."""
+def ranks_of(suite: str) -> int:
+    cores = len(os.sched_getaffinity(0))
+    return 4 * cores if suite == "crowded" else cores if suite.startswith("coll") else 2
+
+
+def open_mpi_options(suite: str, tools: str) -> dict[str, list[str]]:
+    """The options of each contestant inside one Open MPI install."""
     tcp = suite.endswith("tcp")
-    ranks = ["-n", "8", "--oversubscribe", "--bind-to", "none"] if suite == "crowded" else ["-n", "2", "--bind-to", "core"]
     options = spml_options(tcp) if suite.startswith("shmem") else pml_options(tcp)
-    return {name: [run, *ranks, *words] for name, words in options.items() if with_rucx or name != "rucx"}
+    if suite.startswith("windows"):
+        # Debian's configuration shuts out osc/ucx and osc/pt2pt, and osc/sm would bypass TCP.
+        options["ob1"] += mca(osc="^ucx,sm" if tcp else "^ucx")
+        options["ucx"] += mca(osc="ucx")
+        options["rucx"] += mca(btl="self,tcp", osc="^ucx,sm") if tcp else []
+    if suite.startswith(("coll", "crowded")):
+        listing = output_of("ompi_info", [tools + "ompi_info"], ENV)
+        if "coll: ucc" in listing:
+            options["ucc"] = options["ucx"] + mca(coll_ucc_enable="1", coll_ucc_priority="100")
+        if "coll: sm" in listing and not tcp:
+            options["sm"] = options["ob1"] + mca(coll_sm_priority="90")
+    return options
 
 
 def contestants(suite: str, source: str, prefixes: list[Path], scratch: Path, with_rucx: bool = True) -> dict[str, list[str]]:
     """Compiles `source` for each install, and returns the command with which each contestant runs it."""
-    shmem = suite.startswith("shmem")
+    shmem, ranks = suite.startswith("shmem"), ["-n", str(ranks_of(suite))]
     found: dict[str, list[str]] = {}
     for prefix in [None, *prefixes]:
         tools = f"{prefix}/bin/" if prefix else ""
         is_open_mpi = not prefix or (prefix / "bin/ompi_info").exists()
-        if shmem and not is_open_mpi:
+        if not is_open_mpi and (shmem or suite.endswith("tcp")):
             continue
         program = str(scratch / f"case-{len(found)}")
         rpath = [f"-Wl,-rpath,{prefix}/lib"] if prefix else []
-        subprocess.run([tools + ("oshcc" if shmem else "mpicc"), "-O3", HERE / source, "-o", program, *rpath], env=ENV, check=True)
-        if is_open_mpi:
-            run = tools + ("oshrun" if shmem else "mpirun")
-            for name, command in open_mpi_launchers(suite, run, with_rucx and not prefix).items():
-                # Another install must not load this host's components.
-                clean = ["env", "-uOMPI_MCA_mca_base_component_path", "-uPMIX_MCA_mca_base_component_path", f"HOME={scratch}"] if prefix else []
-                found[f"{prefix.name}/{name}" if prefix else name] = [*clean, *command, program]
-        elif prefix:
-            ranks = ["-n", "8"] if suite == "crowded" else ["-n", "2", "-bind-to", "core"]
-            remote = ["-genv", "MPIR_CVAR_NOLOCAL", "1", "-genv", "UCX_TLS", "tcp,self"] if suite == "tcp" else []
-            found[prefix.name] = [tools + "mpiexec", "-iface", "lo", *ranks, *remote, program]
+        root = [] if is_open_mpi else ["env", f"I_MPI_ROOT={prefix}"]
+        subprocess.run([*root, tools + ("oshcc" if shmem else "mpicc"), "-O3", HERE / source, "-o", program, *rpath], env=ENV, check=True)
+        if prefix and not is_open_mpi:
+            placing = ["-genv", "I_MPI_WAIT_MODE", "1"] if suite == "crowded" else ["-bind-to", "core"]
+            found[prefix.name] = [*root, tools + "mpiexec", "-iface", "lo", *ranks, *placing, program]
+            continue
+        placing = ["--oversubscribe", "--bind-to", "none"] if suite == "crowded" else ["--bind-to", "core"]
+        # Another install must not load this one's components.
+        clean = ["env", "-uOMPI_MCA_mca_base_component_path", "-uPMIX_MCA_mca_base_component_path", f"HOME={scratch}"] if prefix else []
+        for name, options in open_mpi_options(suite, tools).items():
+            if name != "rucx" or (with_rucx and not prefix):
+                launcher = [*clean, tools + ("oshrun" if shmem else "mpirun"), *ranks, *placing, *options]
+                found[f"{prefix.name}/{name}" if prefix else name] = [*launcher, program]
     return found
 
 
@@ -53,17 +73,21 @@ class Batch(NamedTuple):
     line: float
 
 
-def measure(contestant: str, command: list[str], env: dict[str, str], lines: Path) -> list[Batch]:
-    """One run's batches, less those during which the cores moved. A failed run ends the comparison."""
-    lines.write_bytes(bytes(4096))
+def batches_in(contestant: str, output: str) -> list[Batch]:
+    """One run's batches, less those during which the cores moved."""
     batches = []
-    for row in output_of(contestant, command, env).splitlines():
+    for row in output.splitlines():
         if row.startswith("batch "):
             _, case, *figures = row.split()
             ns, before, after = map(float, figures)
             if max(before, after) <= 1.5 * min(before, after):
                 batches.append(Batch(contestant, case, ns, before))
     return batches
+
+
+def measure(contestant: str, command: list[str], env: dict[str, str], lines: Path) -> list[Batch]:
+    lines.write_bytes(bytes(4096))
+    return batches_in(contestant, output_of(contestant, command, env))
 
 
 def placements(batches: list[Batch], case: str, names: set[str]) -> list[list[Batch]]:
@@ -86,14 +110,22 @@ def placements(batches: list[Batch], case: str, names: set[str]) -> list[list[Ba
 
 
 def run_in_turns(field: dict[str, list[str]], cases: list[str], rounds: int, env: dict[str, str], lines: Path) -> list[Batch]:
+    """A peer that fails is named and leaves `field`."""
     batches: list[Batch] = []
     for done in range(3 * rounds):
         # The extra rounds are for cases whose contestants have not yet met at one placement.
         due = [case for case in cases if done < rounds or not placements(batches, case, set(field) - {FLOOR})]
         if not due:
             break
-        for name, command in field.items():
-            batches += measure(name, [*command, *due], env, lines)
+        for name, command in list(field.items()):
+            try:
+                batches += measure(name, [*command, *due], env, lines)
+            except RunFailed as failure:
+                if name == "rucx":
+                    raise
+                print(failure, file=sys.stderr)
+                batches += batches_in(name, failure.output)
+                del field[name]
     return batches
 
 
@@ -105,7 +137,7 @@ class Result(NamedTuple):
 
     def speedup(self) -> float:
         """Over the best peer; 0 without one, or without rucx."""
-        best_peer = min((ns for name, ns in self.medians.items() if name not in ("rucx", FLOOR)), default=0.0)
+        best_peer = min((ns for name, ns in self.medians.items() if name not in ("rucx", BEFORE, FLOOR)), default=0.0)
         return best_peer / self.medians["rucx"] if "rucx" in self.medians else 0.0
 
     def row(self, case: str, names: list[str]) -> str:

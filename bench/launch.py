@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 
 ENV = os.environ | {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -44,9 +43,17 @@ def spml_options(tcp: bool) -> dict[str, list[str]]:
     }
 
 
+class RunFailed(SystemExit):
+    """Ends the benchmark with its message, unless it is caught."""
+
+    def __init__(self, message: str, output: str) -> None:
+        super().__init__(message)
+        self.output = output
+
+
 def output_of(contestant: str, command: list[str], env: dict[str, str]) -> str:
-    """One run's standard output, under a time limit. A failed run ends the benchmark."""
+    """One run's standard output, under a time limit."""
     done = subprocess.run(["timeout", "-k", "5", "120", *command], env=env, capture_output=True, text=True, check=False)
     if done.returncode:
-        sys.exit(f"{' '.join(command)}\n{done.stderr[-800:]}\n{contestant} failed with status {done.returncode}")
+        raise RunFailed(f"{' '.join(command)}\n{done.stderr[-800:]}\n{contestant} failed with status {done.returncode}", done.stdout)
     return done.stdout
