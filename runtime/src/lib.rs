@@ -1,1 +1,5 @@
 //! What rucx's adapters to Open MPI share.
+
+mod context;
+
+pub use context::Context;
