@@ -70,13 +70,14 @@ pub mod raw {
     };
     pub use crate::proto::snapshot::{Pending, SendState, Snapshot, UnexpectedInfo};
     pub use crate::sys::descriptors::open_briefly;
+    pub use crate::sys::limits::describe;
     pub use crate::sys::lock::{ModeLock, Threading};
-    pub use crate::types::address::Endpoint;
     pub use crate::types::completion::{
         CompletionHandler, Matched, Request, SendMode, Started, Status, Token,
     };
+    pub use crate::types::endpoint::Endpoint;
     pub use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
-    pub use crate::types::error::{Error, describe};
+    pub use crate::types::error::Error;
     pub use crate::types::statistics::Stats;
     pub use crate::worker::survey::Survey;
     pub use crate::worker::wait::{Backoff, Pause};

@@ -14,10 +14,9 @@ use rustix::net::{self, RecvFlags, SendFlags, SocketFlags, sockopt};
 
 use super::handshake::{Handshake, Role};
 use super::{Endpoint, Error, ErrorKind, Worker, secret};
-use crate::sys::limits::is_shortage;
+use crate::sys::limits::{describe, is_shortage};
 use crate::sys::proof::{self, Secret};
 use crate::sys::{Socket, descriptors, ready_events};
-use crate::types::error::describe;
 use crate::worker::wait::{Backoff, Pause};
 
 /// So many connections may stay open unproved for as long as they like. Further ones get `GRACE`.

@@ -8,7 +8,8 @@ use rustix::io::Errno;
 use super::heap;
 use crate::link::tcp::handshake::{CallId, Challenge, HEAD, Reader, Reply, Request, Seal};
 use crate::sys::proof::Nonce;
-use crate::types::address::{Address, Endpoint, Interface, TcpAddress};
+use crate::types::address::{Address, Interface, TcpAddress};
+use crate::types::endpoint::Endpoint;
 
 const KEY: [u8; 16] = *b"the callee's key";
 const CALLER_KEY: [u8; 16] = *b"the caller's key";

@@ -13,7 +13,8 @@ use crate::link::stream::{Inbound, MAX_FRAME};
 use crate::link::{
     Class, FRAME_HEAD, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Route,
 };
-use crate::types::address::{Address, Endpoint};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// The first endpoint that an engine hands out.

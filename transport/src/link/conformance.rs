@@ -9,7 +9,8 @@ use rucx_params::LinkKind;
 use super::sim::{Conditions, Network, SimLink};
 use super::{Class, End, Flow, Full, Inbox, Lane, LaneState, Link, LinkSet, Side, TINY_FRAME};
 use crate::datatype::Block;
-use crate::types::address::{Address, Endpoint};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 use crate::worker::wait::WaitQueue;
 
 /// Each end knows one peer.

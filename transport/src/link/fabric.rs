@@ -12,11 +12,12 @@ use rucx_params::{Config, LinkKind};
 use super::tcp::Tcp;
 use super::verbs::{self, Contact, Verbs, note};
 use super::{
-    Class, Flow, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, MemoryHandle, Purpose,
-    RemoteKey, Route, Transfer,
+    Class, Flow, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Purpose, Route, Transfer,
 };
 use crate::datatype::Block;
-use crate::types::address::{Address, Endpoint};
+use crate::memory::{MemoryHandle, RemoteKey};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// A peer has at most a few notes under way for each lane.

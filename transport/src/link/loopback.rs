@@ -5,7 +5,8 @@ use std::time::Instant;
 use rucx_params::LinkKind;
 
 use super::{ClaimTable, Class, Denied, Flow, Full, Inbox, Lane, Link, Route, Side};
-use crate::types::address::{Address, Endpoint};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 const CAPACITY: usize = 128 << 10;

@@ -22,13 +22,15 @@ use std::time::{Duration, Instant};
 use rucx_params::LinkKind;
 
 use crate::datatype::Block;
-use crate::types::address::{Address, Endpoint};
+use crate::memory::{MemoryHandle, RemoteKey};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 pub(crate) use claim::{CLAIM_SLOTS, ClaimTable, End, Share};
 pub(crate) use query::query;
 pub use query::{Device, DeviceKind};
-pub(crate) use rdma::{MemoryHandle, Purpose, RemoteKey, Transfer};
+pub(crate) use rdma::{Purpose, Transfer};
 pub(crate) use set::LinkSet;
 
 /// The room that [`Link::send_tiny`] lends.

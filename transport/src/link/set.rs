@@ -9,12 +9,14 @@ use rucx_params::{Config, LinkKind};
 use super::loopback::Loopback;
 use super::shm::{self, Shm};
 use super::{
-    ClaimTable, Class, Denied, Full, Inbox, Lane, LaneStatus, Link, Marks, MemoryHandle, Purpose,
-    RemoteKey, Route, Side, Transfer,
+    ClaimTable, Class, Denied, Full, Inbox, Lane, LaneStatus, Link, Marks, Purpose, Route, Side,
+    Transfer,
 };
 use crate::datatype::Block;
+use crate::memory::{MemoryHandle, RemoteKey};
 use crate::sys::Reserve;
-use crate::types::address::{Address, Endpoint};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 #[cfg(feature = "verbs")]

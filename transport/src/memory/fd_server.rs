@@ -16,8 +16,7 @@ use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
 
-use crate::sys::{self, Socket, descriptors, unix};
-use crate::types::address::random;
+use crate::sys::{self, Socket, descriptors, random, unix};
 use crate::types::error::Error;
 
 /// An answer is lost if too many descriptors are in flight, so the question is repeated.

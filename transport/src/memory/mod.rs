@@ -3,6 +3,7 @@
 mod fd_server;
 mod mapped_range;
 mod region;
+mod remote_key;
 mod shared;
 pub(crate) mod stillness;
 mod wake;
@@ -11,6 +12,7 @@ pub(crate) use fd_server::claim;
 pub use fd_server::{FdKey, FdServer};
 pub use mapped_range::{Atomic, AtomicOp, MappedRange, Width};
 pub use region::{Region, RegionKey, RemoteRegion};
+pub(crate) use remote_key::{MemoryHandle, RemoteKey};
 pub use shared::SharedFile;
-pub(crate) use shared::{SharedMemory, sealed_file};
+pub(crate) use shared::SharedMemory;
 pub use wake::WakeSocket;

@@ -3,9 +3,8 @@
 use memmap2::MmapRaw;
 
 use super::fd_server::FdKey;
-use super::{FdServer, MappedRange};
-use crate::link::{MemoryHandle, RemoteKey};
-use crate::types::address::Endpoint;
+use super::{FdServer, MappedRange, MemoryHandle, RemoteKey};
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;
 

@@ -6,28 +6,10 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
-use rustix::process::{Resource, getrlimit};
+use rustix::fs::{self, FallocateFlags};
 
 use super::MappedRange;
-use crate::sys::descriptors;
-
-/// A sparse file of `len` bytes that nobody can shorten under a mapping.
-pub(crate) fn sealed_file(name: &str, len: usize) -> io::Result<OwnedFd> {
-    // The kernel would send SIGXFSZ.
-    if let Some(limit) = getrlimit(Resource::Fsize)
-        .current
-        .filter(|&limit| limit < len as u64)
-    {
-        return Err(io::Error::other(format!(
-            "it needs a file of {len} bytes, and `ulimit -f` allows {limit}"
-        )));
-    }
-    let file = fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-    fs::ftruncate(&file, len as u64)?;
-    fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-    Ok(file)
-}
+use crate::sys::{descriptors, sealed_file};
 
 /// Where the kernel counts every page, it answers a shortage at the first touch with SIGBUS.
 fn overcommit_is_strict() -> bool {

@@ -5,8 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use rustix::net::{self, SendFlags, SocketFlags};
 
 use super::fd_server::bound_socket;
-use crate::sys::{Socket, unix};
-use crate::types::address::random;
+use crate::sys::{Socket, random, unix};
 use crate::types::error::Error;
 
 /// One for each process serves all its peers on the host, in both directions.

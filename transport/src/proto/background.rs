@@ -11,7 +11,8 @@ use super::arrival::{Arrivals, Handled};
 use super::{Engine, State, frame};
 use crate::datatype::Buffer;
 use crate::link::{Flow, Inbox, Lane, Link};
-use crate::types::address::{Address, Endpoint};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 
 /// News that waits for the program.
 pub(super) enum Deferred {

@@ -9,8 +9,8 @@ use super::peer::Peer;
 use super::receive::{INLINE_PAYLOAD, Receiver, Unexpected};
 use super::{State, credit};
 use crate::link::{Burst, Flow};
-use crate::types::address::Endpoint;
 use crate::types::completion::Token;
+use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message};
 use crate::types::statistics::{Direction, Protocol};
 

@@ -9,8 +9,8 @@ use super::outbox::Step;
 use super::receive::Receiver;
 use super::{Engine, State};
 use crate::link::{Class, Link};
-use crate::types::address::Endpoint;
 use crate::types::completion::{Request, Status, Token};
+use crate::types::endpoint::Endpoint;
 use crate::types::slab::SlabKey;
 
 /// What tells a posted receive from all others.

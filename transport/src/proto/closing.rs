@@ -4,8 +4,8 @@ use super::operation::{Operation, Stage};
 use super::{Engine, State};
 use crate::datatype::Buffer;
 use crate::link::Link;
-use crate::types::address::Endpoint;
 use crate::types::completion::{Started, Status, Token};
+use crate::types::endpoint::Endpoint;
 use crate::types::envelope::Message;
 use crate::types::error::Error;
 

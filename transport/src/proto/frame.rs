@@ -9,8 +9,8 @@
 use std::ops::{Deref, Range};
 
 use super::rma::{Access, Place};
-use crate::link::{RemoteKey, Share};
-use crate::memory::{Atomic, AtomicOp, Width};
+use crate::link::Share;
+use crate::memory::{Atomic, AtomicOp, RemoteKey, Width};
 use crate::types::envelope::{Envelope, Message};
 use crate::types::slab::SlabKey;
 

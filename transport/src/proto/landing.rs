@@ -6,7 +6,7 @@ use super::State;
 use super::arrival::Handled;
 use super::frame::{Frame, Series};
 use super::rma::Access;
-use crate::types::address::Endpoint;
+use crate::types::endpoint::Endpoint;
 
 /// What follows a frame's header.
 #[derive(Clone, Copy)]

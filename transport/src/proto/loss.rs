@@ -9,8 +9,8 @@ use super::receive::Receiver;
 use super::{Engine, State};
 use crate::datatype::Buffer;
 use crate::link::Link;
-use crate::types::address::Endpoint;
 use crate::types::completion::{Started, Status, Token};
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 const WATCH_AFTER: Duration = Duration::from_millis(250);

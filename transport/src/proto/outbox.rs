@@ -7,7 +7,7 @@ use super::limits::Limits;
 use super::peer::{ControlFrame, Path, Turn, Watch};
 use super::{Engine, State};
 use crate::link::{Class, Link};
-use crate::types::address::Endpoint;
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;
 

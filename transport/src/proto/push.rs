@@ -14,7 +14,7 @@ use super::pull::{BOUNCE_LEN, direct_portion};
 use super::{Engine, State};
 use crate::datatype::Buffer;
 use crate::link::{Class, Denied, End, Link, Side};
-use crate::types::address::Endpoint;
+use crate::types::endpoint::Endpoint;
 use crate::types::slab::SlabKey;
 
 struct Push {

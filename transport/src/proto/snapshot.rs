@@ -6,8 +6,8 @@ use super::Engine;
 use super::operation::{Operation, Stage};
 use super::receive::{Receiver, Unexpected};
 use crate::link::Link;
-use crate::types::address::Endpoint;
 use crate::types::completion::Token;
+use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Message, Pattern};
 use crate::types::slab::SlabKey;
 

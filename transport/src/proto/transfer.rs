@@ -5,8 +5,9 @@ use super::operation::Stage;
 use super::pull::Rts;
 use super::{Engine, State};
 use crate::datatype::Block;
-use crate::link::{Class, Link, MemoryHandle, Purpose, RemoteKey, Transfer};
-use crate::types::address::Endpoint;
+use crate::link::{Class, Link, Purpose, Transfer};
+use crate::memory::{MemoryHandle, RemoteKey};
+use crate::types::endpoint::Endpoint;
 use crate::types::slab::SlabKey;
 
 impl State {

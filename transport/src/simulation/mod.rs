@@ -18,8 +18,9 @@ use rucx_params::Config;
 use self::memory::Memory;
 use crate::link::sim::{Conditions, Network, SimLink};
 use crate::proto::{Engine, Observer};
-use crate::types::address::{Address, Endpoint};
+use crate::types::address::Address;
 use crate::types::completion::{Request, SendMode, Started, Status};
+use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Pattern};
 
 const TICK: Duration = Duration::from_micros(10);

@@ -5,6 +5,7 @@ use std::io;
 use rustix::process::{Resource, getrlimit};
 
 use super::descriptors;
+use crate::types::error::Error;
 
 fn has_used_up_mappings() -> Option<bool> {
     /// A call may need a few.
@@ -34,7 +35,7 @@ fn memory_cure() -> String {
 }
 
 /// What to do about an error that means that something has run out.
-pub(crate) fn cure(cause: &io::Error) -> Option<String> {
+fn cure(cause: &io::Error) -> Option<String> {
     let hard = descriptors::ceiling;
     Some(match cause.raw_os_error()? {
         libc::EMFILE => format!("raise `ulimit -n`, whose hard limit is {}", hard()),
@@ -67,6 +68,23 @@ pub(crate) fn is_shortage(cause: &io::Error) -> bool {
         cause.raw_os_error(),
         Some(libc::EMFILE | libc::ENFILE | libc::ETOOMANYREFS | libc::ENOBUFS)
     )
+}
+
+/// The system's own words, and the cure where there is a usual one.
+pub fn describe(cause: &io::Error) -> String {
+    match cure(cause) {
+        Some(cure) => format!("{cause}; {cure}"),
+        None => cause.to_string(),
+    }
+}
+
+impl Error {
+    pub fn system(action: &'static str, cause: impl Into<io::Error>) -> Self {
+        Self::System {
+            action,
+            cause: describe(&cause.into()),
+        }
+    }
 }
 
 #[cfg(test)]

@@ -5,33 +5,17 @@ mod epoll;
 pub(crate) mod limits;
 pub(crate) mod lock;
 pub(crate) mod proof;
+mod random;
 mod reserve;
+mod sealed;
 mod socket;
+mod thread;
 pub(crate) mod unix;
 pub(crate) mod valgrind;
 
-use std::io;
-use std::mem::MaybeUninit;
-use std::thread::{Builder, JoinHandle};
-
 pub(crate) use epoll::ready_events;
+pub(crate) use random::random;
 pub(crate) use reserve::Reserve;
+pub(crate) use sealed::sealed_file;
 pub(crate) use socket::Socket;
-
-/// Starts a thread that takes none of the program's signals, except for its own faults.
-pub(crate) fn spawn(
-    name: &str,
-    work: impl FnOnce() + Send + 'static,
-) -> io::Result<JoinHandle<()>> {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is written before it is read. A new thread inherits its maker's mask.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::sigdelset(all.as_mut_ptr(), libc::SIGSEGV);
-        libc::sigdelset(all.as_mut_ptr(), libc::SIGBUS);
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let thread = Builder::new().name(name.to_owned()).spawn(work);
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        thread.map_err(limits::explain_thread)
-    }
-}
+pub(crate) use thread::spawn;

@@ -2,7 +2,7 @@
 //!
 //! Each use has a label of its own, so that nothing made for one step or side passes for another.
 
-use crate::types::address::random;
+use super::random;
 use crate::types::error::Error;
 
 /// Makes an exchange unlike every other.

@@ -1,8 +1,10 @@
-//! How workers name and find each other.
+//! How workers find each other.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
+pub(crate) use crate::sys::random;
+pub(crate) use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// Raised with every change to the address, the frames or the ring.
@@ -13,25 +15,6 @@ pub(crate) const MAX_INTERFACES: usize = 1024;
 pub(crate) const MAX_PORTS: usize = 4;
 const PORT_LEN: usize = 16 + 1;
 const INTERFACE_LEN: usize = 16 + 1 + 2 + 4;
-
-/// A peer, as one worker numbers it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Endpoint(pub(crate) u32);
-
-impl Endpoint {
-    pub(crate) fn index(self) -> usize {
-        self.0 as usize
-    }
-
-    /// A number that [`Endpoint::from_bits`] turns back, for tables of atomics.
-    pub fn to_bits(self) -> u32 {
-        self.0
-    }
-
-    pub fn from_bits(bits: u32) -> Self {
-        Self(bits)
-    }
-}
 
 /// What a worker publishes so that others can reach it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -243,15 +226,6 @@ impl Address {
             verbs: Vec::new(),
         }
     }
-}
-
-/// Bytes that nobody can guess.
-pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
-    let mut bytes = [0; N];
-    // The kernel never cuts a request of up to 256 bytes short.
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
-        .map_err(|cause| Error::system("get random bytes", cause))?;
-    Ok(bytes)
 }
 
 #[cfg(test)]

@@ -1,7 +1,5 @@
 //! Why an operation failed.
 
-use std::io;
-
 /// A failure, with the peer, link and cause that a user needs to act on it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -50,21 +48,4 @@ pub enum Error {
     PartialElement { len: usize, element: usize },
     #[error("cannot {action}: {cause}")]
     System { action: &'static str, cause: String },
-}
-
-/// The system's own words, and the cure where there is a usual one.
-pub fn describe(cause: &io::Error) -> String {
-    match crate::sys::limits::cure(cause) {
-        Some(cure) => format!("{cause}; {cure}"),
-        None => cause.to_string(),
-    }
-}
-
-impl Error {
-    pub fn system(action: &'static str, cause: impl Into<io::Error>) -> Self {
-        Self::System {
-            action,
-            cause: describe(&cause.into()),
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod address;
 pub(crate) mod completion;
+pub(crate) mod endpoint;
 pub(crate) mod envelope;
 pub(crate) mod error;
 pub(crate) mod slab;

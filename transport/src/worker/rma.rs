@@ -5,12 +5,14 @@ use std::sync::atomic::fence;
 
 use super::Worker;
 use crate::datatype::{Block, Buffer};
-use crate::link::RemoteKey;
-use crate::memory::{self, Atomic, MappedRange, Region, RegionKey, RemoteRegion, stillness};
+use crate::memory::{
+    self, Atomic, MappedRange, Region, RegionKey, RemoteKey, RemoteRegion, stillness,
+};
 use crate::proto::snapshot::Pending;
 use crate::proto::{Access, Place};
-use crate::types::address::{Address, Endpoint};
+use crate::types::address::Address;
 use crate::types::completion::{Started, Status, Token};
+use crate::types::endpoint::Endpoint;
 use crate::types::envelope::Message;
 use crate::types::error::Error;
 

@@ -5,7 +5,7 @@ use super::segment::Segment;
 use super::{LANE, socket};
 use crate::link::{Burst, Flow, Inbox};
 use crate::sys::Socket;
-use crate::types::address::Endpoint;
+use crate::types::endpoint::Endpoint;
 
 /// Once a ring has given this many frames, the others get their turn.
 const BURST: usize = 64;

@@ -30,7 +30,8 @@ use self::wireup::Wireup;
 use super::{ClaimTable, Class, Denied, Full, Inbox, Lane, Link, Route, Side, TINY_FRAME};
 use crate::datatype::Block;
 use crate::sys::Socket;
-use crate::types::address::{Address, Endpoint};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// A process's outgoing rings share this. With as much again incoming, it maps under 4 MiB until

@@ -10,7 +10,8 @@ use super::segment::Segment;
 use super::{greeting, socket};
 use crate::sys::proof;
 use crate::sys::{Socket, unix};
-use crate::types::address::{Address, Endpoint};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 
 /// A ring that its reader's socket has yet to take. Nothing is written to it before that.
 pub(super) struct Offer {

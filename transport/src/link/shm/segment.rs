@@ -10,8 +10,7 @@ use rustix::fs::{self, FallocateFlags, SealFlags};
 use super::gate::Gate;
 use super::ring::{HEAD, LINE, Memory};
 use crate::link::ClaimTable;
-use crate::memory::sealed_file;
-use crate::sys::descriptors;
+use crate::sys::{descriptors, sealed_file};
 
 pub(super) const SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=16 << 20;
 

@@ -22,7 +22,8 @@ use super::{Outgoing, Shm, cma, socket};
 use crate::link::{HANGUP_GRACE, Inbox, LONGEST_STEP};
 use crate::sys::limits::is_shortage;
 use crate::sys::{Socket, descriptors, ready_events};
-use crate::types::address::{Address, Endpoint, ShmAddress};
+use crate::types::address::{Address, ShmAddress};
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// Why a peer cannot be reached whose socket does not exist here.
@@ -132,7 +133,7 @@ impl Wireup {
 impl Shm {
     /// Starts accepting rings, and says in `address` where.
     pub fn listen(&mut self, address: &mut Address, single_copy: bool) -> Result<(), Error> {
-        let random = u64::from_ne_bytes(crate::types::address::random()?);
+        let random = u64::from_ne_bytes(crate::sys::random()?);
         let name = self.wireup.namespace.socket_name(random);
         let poller = self.wireup.poller.clone();
         let mut acceptor = Acceptor::new(name, address.key, self.local_peers, poller)

@@ -6,8 +6,9 @@ use std::time::Instant;
 use super::SimLink;
 use super::network::pair;
 use crate::datatype::Block;
-use crate::link::{Inbox, Link, MemoryHandle, RemoteKey, Transfer};
-use crate::types::address::Endpoint;
+use crate::link::{Inbox, Link, Transfer};
+use crate::memory::{MemoryHandle, RemoteKey};
+use crate::types::endpoint::Endpoint;
 
 pub(super) struct Underway {
     pub peer: Endpoint,
@@ -22,10 +23,8 @@ impl SimLink {
         let (registration, key) = (Arc::new(()), network.registrations.len() as u32);
         network.registrations.push(Arc::downgrade(&registration));
         let address = memory.bytes().as_ptr().expose_provenance() as u64;
-        Some(MemoryHandle {
-            remote: RemoteKey::new(address, std::array::from_fn(|_| Some(key)))?,
-            _registrations: registration,
-        })
+        let remote = RemoteKey::new(address, std::array::from_fn(|_| Some(key)))?;
+        Some(MemoryHandle::new(remote, registration))
     }
 
     pub(super) fn start_transfer(&mut self, peer: Endpoint, transfer: Transfer) {

@@ -17,10 +17,12 @@ use self::network::{Connection, pair};
 use super::loopback::Loopback;
 use super::{
     ClaimTable, Class, Denied, FRAME_HEAD, Flow, Full, Inbox, Lane, LaneState, LaneStatus, Link,
-    Marks, MemoryHandle, Purpose, RemoteKey, Route, Side, Transfer,
+    Marks, Purpose, Route, Side, Transfer,
 };
 use crate::datatype::Block;
-use crate::types::address::{Address, Endpoint};
+use crate::memory::{MemoryHandle, RemoteKey};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 const CONTROL_RESERVE: usize = 1024;

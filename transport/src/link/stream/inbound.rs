@@ -4,7 +4,7 @@ use rustix::io::Errno;
 
 use super::{MAX_FRAME, PREFIX};
 use crate::link::{FRAME_HEAD, Flow, Inbox, Lane};
-use crate::types::address::Endpoint;
+use crate::types::endpoint::Endpoint;
 
 const FIRST_BUFFER: usize = 8 << 10;
 /// The buffer doubles up to this while reads fill it. Only a frame that cannot land needs more.

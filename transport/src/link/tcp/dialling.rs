@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::Tcp;
 use super::poller::RailId;
 use super::rail::{Kind, Rail};
-use crate::types::address::Endpoint;
+use crate::types::endpoint::Endpoint;
 
 /// With this many tentative calls in all, no peer gets a second one.
 const MAX_TENTATIVE: usize = 16;

@@ -16,7 +16,8 @@ use std::net::{IpAddr, SocketAddr};
 use rustix::io::Errno;
 
 use crate::sys::proof::{Nonce, Proof, Secret};
-use crate::types::address::{Address, Endpoint};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 
 const PROOF: usize = size_of::<Proof>();
 /// A kind, a call, a number whose meaning depends on the kind, and a nonce.

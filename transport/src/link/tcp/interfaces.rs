@@ -7,7 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use rustc_hash::FxHasher;
 
 use crate::link::{Device, DeviceKind};
-use crate::types::address::{Interface, MAX_INTERFACES, random};
+use crate::sys::random;
+use crate::types::address::{Interface, MAX_INTERFACES};
 use crate::types::error::Error;
 
 /// An address of one of this host's devices.

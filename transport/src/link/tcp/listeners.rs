@@ -15,8 +15,8 @@ use super::interfaces::Local;
 use super::poller::{Poller, Source};
 use super::shortage::is_shortage;
 use super::socket;
-use crate::sys::Socket;
-use crate::types::address::{Interface, random};
+use crate::sys::{Socket, random};
+use crate::types::address::Interface;
 use crate::types::error::Error;
 
 /// With more addresses beyond loopback, one socket serves all of a family.

@@ -37,7 +37,8 @@ use super::query::Prospect;
 use super::stream::MAX_FRAME;
 use super::{Class, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Route};
 use crate::datatype::Block;
-use crate::types::address::{Address, Endpoint, TcpAddress};
+use crate::types::address::{Address, TcpAddress};
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// A socket is idle once it has carried nothing for between one and two of these.

@@ -7,7 +7,7 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::{Errno, Result};
 
 use crate::sys::{Socket, ready_events};
-use crate::types::address::Endpoint;
+use crate::types::endpoint::Endpoint;
 
 /// One lane to one peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

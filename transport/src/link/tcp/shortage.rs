@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use crate::types::error;
+use crate::sys::limits;
 
 /// The least time for which a resource is waited for.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -32,7 +32,7 @@ pub(super) fn lacks_descriptors(cause: Errno) -> bool {
     matches!(cause, Errno::MFILE | Errno::NFILE)
 }
 
-/// As [`error::describe`], with the limits that only TCP meets.
+/// As [`limits::describe`], with the limits that only TCP meets.
 pub(super) fn describe(cause: Errno) -> String {
     match cause {
         Errno::ADDRINUSE => "no local port is free; widen net.ipv4.ip_local_port_range".to_owned(),
@@ -41,7 +41,7 @@ pub(super) fn describe(cause: Errno) -> String {
             "the kernel has no buffers; raise net.ipv4.tcp_mem or net.ipv4.neigh.default.gc_thresh3"
                 .to_owned()
         }
-        _ => error::describe(&io::Error::from(cause)),
+        _ => limits::describe(&io::Error::from(cause)),
     }
 }
 

@@ -12,7 +12,9 @@ use rustix::io::Errno;
 use super::Tcp;
 use super::handshake::{CallId, Challenge, Reader, Reply, Request, Seal};
 use crate::link::{Flow, Inbox, Lane, LaneState, Link};
-use crate::types::address::{Address, Endpoint, Interface, MAX_INTERFACES, random};
+use crate::sys::random;
+use crate::types::address::{Address, Interface, MAX_INTERFACES};
+use crate::types::endpoint::Endpoint;
 use crate::worker::wait::WaitQueue;
 
 const PEER: Endpoint = Endpoint(0);

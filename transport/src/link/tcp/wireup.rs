@@ -11,7 +11,8 @@ use super::shortage::lacks_descriptors;
 use super::target::Target;
 use super::{Peer, Tcp};
 use crate::link::{Inbox, LONGEST_STEP};
-use crate::types::address::{Address, Endpoint, Interface};
+use crate::types::address::{Address, Interface};
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// How often the lanes' timers are looked at.

@@ -9,7 +9,7 @@ use super::device::Event;
 use super::note::Says;
 use super::{Rail, Verbs};
 use crate::link::{Inbox, LaneState};
-use crate::types::address::Endpoint;
+use crate::types::endpoint::Endpoint;
 
 /// How long a lane's adapter is waited for if there is another lane to use.
 pub(super) const STALL: Duration = Duration::from_millis(1500);

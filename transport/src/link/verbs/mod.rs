@@ -40,7 +40,8 @@ pub(super) use self::wireup::Contact;
 use super::stream::{Inbound, Outbound, Turn};
 use super::{Class, Full, Inbox, Lane, LaneState, Marks};
 use crate::datatype::Block;
-use crate::types::address::{Endpoint, PortAddress};
+use crate::types::address::PortAddress;
+use crate::types::endpoint::Endpoint;
 
 /// Posting is cheap, so only frames that follow each other at once are gathered.
 const BURST: Duration = Duration::from_micros(1);

@@ -14,8 +14,10 @@ use super::pool::BUFFER;
 use super::queue_pair::Action;
 use super::{Adapter, Peer, Verbs};
 use crate::datatype::Block;
-use crate::link::{MemoryHandle, Purpose, RemoteKey, Transfer};
-use crate::types::address::{Endpoint, MAX_PORTS};
+use crate::link::{Purpose, Transfer};
+use crate::memory::{MemoryHandle, RemoteKey};
+use crate::types::address::MAX_PORTS;
+use crate::types::endpoint::Endpoint;
 use crate::types::slab::{Slab, SlabKey};
 
 /// A shorter range costs less to copy than to register.
@@ -219,10 +221,7 @@ impl Verbs {
             self.regions.retain(|region| region.strong_count() > 0);
             self.regions.push(Arc::downgrade(&exposed));
         }
-        Some(MemoryHandle {
-            remote,
-            _registrations: exposed,
-        })
+        Some(MemoryHandle::new(remote, exposed))
     }
 
     pub fn can_transfer(&self, peer: Endpoint, remote: RemoteKey) -> bool {

@@ -15,7 +15,9 @@ use super::queue_pair::{QpInfo, QueuePair};
 use super::{BURST, Connection, Peer, Rail, Verbs, lane};
 use crate::link::stream::{Inbound, Outbound};
 use crate::link::{Inbox, LaneState, LaneStatus};
-use crate::types::address::{Address, Endpoint, PortAddress, random};
+use crate::sys::random;
+use crate::types::address::{Address, PortAddress};
+use crate::types::endpoint::Endpoint;
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 /// The kernel gives a RoCE neighbour a second to answer, and the caller waits meanwhile. So a sole lane

@@ -18,7 +18,8 @@ use self::bond::{Bond, Verdict};
 use self::wire::{Arrival, WRAPPER, Wrapper};
 use crate::datatype::Block;
 use crate::link::{Burst, Class, Flow, Full, Inbox, Lane, Link, Route};
-use crate::types::address::{Address, Endpoint};
+use crate::types::address::Address;
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// How long an acknowledgement that nobody waits for may wait for company.

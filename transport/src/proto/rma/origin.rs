@@ -7,15 +7,16 @@ use rustc_hash::FxHashMap;
 
 use super::{Access, MAX_UNANSWERED, Place};
 use crate::datatype::{Block, Buffer};
-use crate::link::{Class, Link, RemoteKey, Transfer};
+use crate::link::{Class, Link, Transfer};
+use crate::memory::RemoteKey;
 use crate::proto::arrival::Handled;
 use crate::proto::frame::{self, Frame, SHORT_HEADER};
 use crate::proto::landing::Payload;
 use crate::proto::operation::{Operation, Stage};
 use crate::proto::outbox::Step;
 use crate::proto::{Engine, State};
-use crate::types::address::Endpoint;
 use crate::types::completion::{Started, Status, Token};
+use crate::types::endpoint::Endpoint;
 use crate::types::envelope::Message;
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;

@@ -12,7 +12,7 @@ use crate::proto::frame::Frame;
 use crate::proto::landing::Payload;
 use crate::proto::outbox::Step;
 use crate::proto::{Engine, State};
-use crate::types::address::Endpoint;
+use crate::types::endpoint::Endpoint;
 use crate::types::slab::SlabKey;
 use crate::types::statistics::{Direction, Protocol};
 

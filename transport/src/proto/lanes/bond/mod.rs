@@ -17,7 +17,7 @@ use super::wire::{self, WRAPPER, Wrapper};
 use crate::datatype::Block;
 use crate::link::{Class, FRAME_HEAD, Full, Lane, LaneState, LaneStatus, Link};
 use crate::proto::limits::NETWORK_FRAGMENT;
-use crate::types::address::Endpoint;
+use crate::types::endpoint::Endpoint;
 
 /// How far the sender may get ahead of its oldest frame that is not acknowledged. The receiver may
 /// have to keep as much, until that frame comes.
