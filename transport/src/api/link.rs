@@ -4,6 +4,8 @@ use std::fmt;
 
 use rucx_params::LinkKind;
 
+use crate::link::{self, SingleCopy};
+
 /// A way to move bytes. It displays as its name in the `tls` parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -44,14 +46,15 @@ impl Link {
 
     /// What links of this kind can do.
     pub fn capabilities(self) -> Capabilities {
-        let between_hosts = matches!(self, Self::Tcp | Self::Verbs);
+        let attributes = link::attributes(self.kind());
+        let between_hosts = attributes.reaches_other_hosts;
         Capabilities {
-            builtin_keepalive: self != Self::Verbs,
+            builtin_keepalive: !attributes.has_own_keepalive,
             between_hosts,
             several_lanes: between_hosts,
-            single_copy: self != Self::Tcp,
+            single_copy: attributes.single_copy != SingleCopy::None,
             direct_access: !between_hosts,
-            rdma: self == Self::Verbs,
+            rdma: attributes.single_copy == SingleCopy::Rdma,
         }
     }
 

@@ -10,9 +10,12 @@ use rustix::io::Errno;
 use super::memory::{LENT, is_all};
 use crate::datatype::Block;
 use crate::link::stream::{Inbound, MAX_FRAME};
+use crate::link::tcp::ROUTE;
 use crate::link::{
-    Class, FRAME_HEAD, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Route,
+    Buffered, ClaimTable, Class, ConnectError, Denied, DirectCopy, FRAME_HEAD, Full, Inbox, Lane,
+    LaneState, LaneStatus, Link, Links, Marks, Purpose, Rdma, Route, Side, Transfer,
 };
+use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
@@ -49,10 +52,7 @@ pub(super) struct Wire {
 }
 
 fn lane(rail: usize) -> Lane {
-    Lane {
-        kind: LinkKind::Tcp,
-        rail: rail as u8,
-    }
+    Lane::buffered(LinkKind::Tcp, rail as u8)
 }
 
 impl Wire {
@@ -75,24 +75,8 @@ impl Wire {
 }
 
 impl Link for Wire {
-    fn connect(&mut self, _: Endpoint, _: &Address) -> Result<Route, String> {
-        Ok(Route {
-            lane: lane(0),
-            max_frame: MAX_FRAME,
-        })
-    }
-
-    fn lanes(&self, _: Endpoint) -> Vec<LaneStatus> {
-        let status = |(index, rail): (usize, &Rail)| LaneStatus {
-            lane: lane(index),
-            state: match rail.is_down {
-                true => LaneState::Absent("it was cut".to_owned()),
-                false => LaneState::Up(rail.generation),
-            },
-            name: format!("rail {index}"),
-            device: format!("device {index}"),
-        };
-        self.rails.iter().enumerate().map(status).collect()
+    fn connect(&mut self, _: Endpoint, _: &Address) -> Result<Route, ConnectError> {
+        Ok(ROUTE)
     }
 
     fn watches(&self, _: Endpoint) -> bool {
@@ -146,21 +130,6 @@ impl Link for Wire {
         Ok(())
     }
 
-    fn transmit(&mut self, _: Endpoint, lane: Lane) -> bool {
-        let rail = self.rails.get_mut(usize::from(lane.rail));
-        let Some(Rail { loans, marks, .. }) = rail.filter(|_| !self.is_blocked) else {
-            return false;
-        };
-        for loan in loans.drain(..) {
-            assert!(is_all::<LENT>(loan.bytes()), "a stray or late read");
-        }
-        std::mem::replace(&mut marks.departed, marks.accepted) < marks.accepted
-    }
-
-    fn marks(&self, _: Endpoint, lane: Lane) -> Marks {
-        (self.rails.get(usize::from(lane.rail))).map_or(Marks::default(), |rail| rail.marks)
-    }
-
     fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
         let mut events = 0;
         for (index, rail) in self.rails.iter_mut().enumerate() {
@@ -179,7 +148,10 @@ impl Link for Wire {
                 }
                 Ok(len)
             };
-            match rail.inbound.read((PEER, lane(index)), inbox, receive) {
+            match rail
+                .inbound
+                .read((PEER, lane(index)), inbox, |_| false, receive)
+            {
                 Ok(turn) if turn.is_stopped => return (events + turn.events).max(1),
                 Ok(turn) => events += turn.events,
                 Err(_) => (rail.will_flip, events) = (true, events + 1),
@@ -203,3 +175,68 @@ impl Link for Wire {
         Ok(())
     }
 }
+
+impl Buffered for Wire {
+    fn lanes(&self, _: Endpoint) -> Vec<LaneStatus> {
+        let status = |(index, rail): (usize, &Rail)| LaneStatus {
+            lane: lane(index),
+            attributes: ROUTE.attributes,
+            state: match rail.is_down {
+                true => LaneState::Absent("it was cut".to_owned()),
+                false => LaneState::Up(rail.generation),
+            },
+            name: format!("rail {index}"),
+            device: format!("device {index}"),
+        };
+        self.rails.iter().enumerate().map(status).collect()
+    }
+
+    fn transmit(&mut self, _: Endpoint, lane: Lane) -> bool {
+        let rail = self.rails.get_mut(usize::from(lane.rail));
+        let Some(Rail { loans, marks, .. }) = rail.filter(|_| !self.is_blocked) else {
+            return false;
+        };
+        for loan in loans.drain(..) {
+            assert!(is_all::<LENT>(loan.bytes()), "a stray or late read");
+        }
+        std::mem::replace(&mut marks.departed, marks.accepted) < marks.accepted
+    }
+
+    fn marks(&self, _: Endpoint, lane: Lane) -> Marks {
+        (self.rails.get(usize::from(lane.rail))).map_or(Marks::default(), |rail| rail.marks)
+    }
+}
+
+impl DirectCopy for Wire {
+    fn reaches_memory(&mut self, _: Endpoint) -> bool {
+        false
+    }
+
+    fn read(&mut self, _: Endpoint, _: u64, _: &mut [u8]) -> Result<(), Denied> {
+        Err(Denied)
+    }
+
+    fn write(&mut self, _: Endpoint, _: u64, _: &[u8]) -> Result<(), Denied> {
+        Err(Denied)
+    }
+
+    fn claims(&self, _: Endpoint, _: Side) -> Option<&ClaimTable> {
+        None
+    }
+}
+
+impl Rdma for Wire {
+    fn pin(&mut self, _: Block, _: Purpose) -> Option<MemoryHandle> {
+        None
+    }
+
+    fn can_transfer(&self, _: Endpoint, _: RemoteKey) -> bool {
+        false
+    }
+
+    fn transfer(&mut self, _: Endpoint, _: Transfer) {
+        panic!("a transfer that was refused")
+    }
+}
+
+impl Links for Wire {}

@@ -7,7 +7,10 @@ use std::time::{Duration, Instant};
 use rucx_params::LinkKind;
 
 use super::sim::{Conditions, Network, SimLink};
-use super::{Class, End, Flow, Full, Inbox, Lane, LaneState, Link, LinkSet, Side, TINY_FRAME};
+use super::{
+    Class, DirectCopy, End, Flow, Full, Inbox, Lane, LaneState, Link, LinkSet, Links, Side,
+    TINY_FRAME,
+};
 use crate::datatype::Block;
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
@@ -112,7 +115,7 @@ fn sim() -> Rig<SimLink> {
     Rig::new(ends, &Address::of_rank(1), Some(network))
 }
 
-impl<L: Link> Rig<L> {
+impl<L: Links> Rig<L> {
     fn new(mut ends: Vec<L>, to: &Address, network: Option<Rc<RefCell<Network>>>) -> Self {
         let route = ends[0].connect(PEER, to).unwrap();
         Self {
@@ -365,7 +368,7 @@ fn shm_ignores_a_sender_without_the_key() {
 #[test]
 fn shm_names_the_reason_why_a_peer_is_out_of_reach() {
     let (_, gone) = real_end(1);
-    let reason = real_end(0).0.connect(PEER, &gone).unwrap_err();
+    let reason = real_end(0).0.connect(PEER, &gone).unwrap_err().to_string();
     assert!(reason.contains("it has ended"), "{reason}");
 }
 
@@ -375,7 +378,10 @@ fn shm_gives_up_a_peer_that_it_hears_but_cannot_answer() {
     let mut rig = shm();
     rig.send(Class::Data, &[1]).unwrap();
     assert_eq!(rig.drain(), [[1]]);
-    let reason = rig.ends[1].connect(PEER, &Address::of_rank(0)).unwrap_err();
+    let reason = rig.ends[1]
+        .connect(PEER, &Address::of_rank(0))
+        .unwrap_err()
+        .to_string();
     (0..4).for_each(|_| _ = rig.poll());
     assert_eq!(rig.inbox.lost.take(), Some(reason));
 

@@ -4,7 +4,10 @@ use std::time::Instant;
 
 use rucx_params::LinkKind;
 
-use super::{ClaimTable, Class, Denied, Flow, Full, Inbox, Lane, Link, Route, Side};
+use super::{
+    Attributes, ClaimTable, Class, ConnectError, Denied, DirectCopy, Flow, Full, Inbox, Lane, Link,
+    Route, Side, SingleCopy,
+};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
@@ -12,13 +15,16 @@ use crate::types::error::Error;
 const CAPACITY: usize = 128 << 10;
 const CONTROL_RESERVE: usize = 8 << 10;
 const MAX_FRAME: usize = 32 << 10;
-const LANE: Lane = Lane {
-    kind: LinkKind::Loopback,
-    rail: 0,
-};
+const LANE: Lane = Lane::immediate(LinkKind::Loopback);
 pub(super) const ROUTE: Route = Route {
     lane: LANE,
     max_frame: MAX_FRAME,
+    attributes: Attributes {
+        single_copy: SingleCopy::SameProcess,
+        preference: 3,
+        has_own_keepalive: false,
+        reaches_other_hosts: false,
+    },
 };
 const PREFIX: usize = size_of::<u32>();
 
@@ -37,21 +43,17 @@ impl Loopback {
     pub fn is_empty(&self) -> bool {
         self.written == 0
     }
-
-    pub fn serves(&self, peer: Endpoint) -> bool {
-        self.endpoint == Some(peer)
-    }
 }
 
 impl Link for Loopback {
-    fn connect(&mut self, peer: Endpoint, _: &Address) -> Result<Route, String> {
+    fn connect(&mut self, peer: Endpoint, _: &Address) -> Result<Route, ConnectError> {
         self.endpoint = Some(peer);
         self.bytes = vec![0; CAPACITY];
         Ok(ROUTE)
     }
 
     fn watches(&self, peer: Endpoint) -> bool {
-        self.serves(peer)
+        self.endpoint == Some(peer)
     }
 
     fn has_room(&mut self, _: Endpoint, _: Lane, class: Class, len: usize) -> bool {
@@ -105,6 +107,12 @@ impl Link for Loopback {
         Ok(())
     }
 
+    fn request_wakeup(&mut self) -> bool {
+        self.is_empty()
+    }
+}
+
+impl DirectCopy for Loopback {
     fn reaches_memory(&mut self, _: Endpoint) -> bool {
         true
     }

@@ -77,11 +77,17 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
         (self.state).take_burst(from, lane.kind, frames, &mut self.shortcut)
     }
 
-    fn landing(&mut self, from: Endpoint, _: Lane, head: &[u8], len: usize) -> Option<&mut [u8]> {
+    fn destination(
+        &mut self,
+        from: Endpoint,
+        _: Lane,
+        head: &[u8],
+        len: usize,
+    ) -> Option<&mut [u8]> {
         self.state.landing(from, head, len)
     }
 
-    fn landed(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
+    fn received_in_place(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
         self.state
             .attend(from, |state| state.landed(from, lane.kind, head, len))
     }

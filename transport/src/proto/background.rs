@@ -10,7 +10,7 @@ use rucx_params::LinkKind;
 use super::arrival::{Arrivals, Handled};
 use super::{Engine, State, frame};
 use crate::datatype::Buffer;
-use crate::link::{Flow, Inbox, Lane, Link};
+use crate::link::{Flow, Inbox, Lane, Links};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
 
@@ -61,11 +61,17 @@ impl Inbox for Restricted<'_> {
     }
 
     /// Only buffers in one block take a landing, and those have no layout.
-    fn landing(&mut self, from: Endpoint, _: Lane, head: &[u8], len: usize) -> Option<&mut [u8]> {
+    fn destination(
+        &mut self,
+        from: Endpoint,
+        _: Lane,
+        head: &[u8],
+        len: usize,
+    ) -> Option<&mut [u8]> {
         self.0.landing(from, head, len)
     }
 
-    fn landed(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
+    fn received_in_place(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
         self.attend(from, lane, |state| state.landed(from, lane.kind, head, len))
     }
 
@@ -94,7 +100,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// As [`Engine::run_timers`] and then [`Engine::progress`], but calls no layout that does not suit the helper.
     pub fn progress_in_background(&mut self, now: Instant) -> usize {
         let table = &self.state.operations.table;

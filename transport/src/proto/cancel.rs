@@ -8,7 +8,7 @@ use super::operation::{Operations, Stage};
 use super::outbox::Step;
 use super::receive::Receiver;
 use super::{Engine, State};
-use crate::link::{Class, Link};
+use crate::link::{Class, Links};
 use crate::types::completion::{Request, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::slab::SlabKey;
@@ -49,7 +49,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// Ends a receive or a send that has not matched. Anything else goes on.
     pub fn cancel(&mut self, Request(key): Request) {
         let operations = &mut self.state.operations;

@@ -3,13 +3,13 @@
 use super::operation::{Operation, Stage};
 use super::{Engine, State};
 use crate::datatype::Buffer;
-use crate::link::Link;
+use crate::link::Links;
 use crate::types::completion::{Started, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::Message;
 use crate::types::error::Error;
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// Cancels the watches on peers, and all receives that have no message.
     pub fn cancel_waiting(&mut self) {
         for receiver in self.state.posted.take_all(|_| true) {

@@ -3,7 +3,7 @@
 use super::frame::Frame;
 use super::receive::{Body, Unexpected};
 use super::{Engine, State};
-use crate::link::Link;
+use crate::link::Links;
 use crate::types::envelope::{Envelope, Revocation};
 use crate::types::slab::SlabKey;
 
@@ -48,7 +48,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// Drops the waiting messages of a context that is gone.
     pub fn drop_context(&mut self, context: u64) {
         self.decline_waiting(context, |_| true);

@@ -1,14 +1,14 @@
 //! The sizes at which the protocols change, for one route.
 
-use rucx_params::{Config, LinkKind};
+use rucx_params::Config;
 
 use super::frame::LONG_HEADER;
-use crate::link::Route;
+use crate::link::{Route, SingleCopy};
 
 /// Short enough that both cores soon copy at once, long enough that frames cost little.
 const FRAGMENT: usize = 16 << 10;
 /// Where each frame may cost a system call.
-pub(super) const NETWORK_FRAGMENT: usize = 64 << 10;
+const NETWORK_FRAGMENT: usize = 64 << 10;
 /// An eager message should fit the lane, or its receiver would need the sender's further calls.
 /// The least is what programs that assume buffering get from other libraries.
 const EAGER: std::ops::RangeInclusive<usize> = 8 << 10..=64 << 10;
@@ -37,8 +37,8 @@ impl Limits {
         let eager = route.max_frame.clamp(*EAGER.start(), *EAGER.end());
         let together = match route.max_frame {
             // With one core on both ends, a pipeline only copies twice.
-            _ if route.lane.kind == LinkKind::Loopback => 0,
-            _ if route.lane.kind == LinkKind::Verbs => LEAST_RDMA,
+            _ if route.attributes.single_copy == SingleCopy::SameProcess => 0,
+            _ if route.attributes.single_copy == SingleCopy::Rdma => LEAST_RDMA,
             ROOMY_FRAME.. => usize::MAX,
             narrow => narrow * PIPELINED_FRAMES,
         };

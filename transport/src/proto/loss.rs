@@ -8,7 +8,7 @@ use super::peer::{Path, Peer};
 use super::receive::Receiver;
 use super::{Engine, State};
 use crate::datatype::Buffer;
-use crate::link::Link;
+use crate::link::Links;
 use crate::types::completion::{Started, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
@@ -120,7 +120,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// Takes back from the link the buffers of operations that have failed. It must come before the
     /// link's next write after the caller has learnt of the failure.
     #[inline]

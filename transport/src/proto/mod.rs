@@ -49,7 +49,7 @@ use self::peer::{Path, Peer};
 use self::receive::{Receiver, Unexpected};
 pub(crate) use self::rma::{Access, Observer, Place};
 pub(crate) use self::stream::Chunk;
-use crate::link::Link;
+use crate::link::Links;
 use crate::memory::MappedRange;
 use crate::types::address::Address;
 use crate::types::completion::{Request, Status, Token};
@@ -138,7 +138,7 @@ fn is_due(last: &mut Option<Instant>, now: Instant, interval: Duration) -> bool 
     due
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     pub fn new(link: L, config: &Config) -> Self {
         let state = State {
             config: config.clone(),
@@ -295,7 +295,7 @@ impl<L: Link> Engine<L> {
 
     /// Something that the user should know, although nothing has failed.
     pub fn next_warning(&mut self) -> Option<String> {
-        let Some(Failover { peer, lane, cause }) = self.lanes.failovers.pop() else {
+        let Some(Failover { peer, lane, cause }) = self.lanes.next_failover() else {
             return self.lanes.link.next_warning();
         };
         let peer = &self.state.peers[peer.index()].address.label;

@@ -6,7 +6,7 @@ use super::frame::Frame;
 use super::limits::Limits;
 use super::peer::{ControlFrame, Path, Turn, Watch};
 use super::{Engine, State};
-use crate::link::{Class, Link};
+use crate::link::{Class, Links};
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;
@@ -43,7 +43,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     #[inline(never)]
     pub(super) fn serve_busy_peers(&mut self) -> usize {
         self.sever();

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use rucx_params::LinkKind;
 use rustc_hash::FxHashMap;
 
 use super::credit::{ReceiveCredit, SendCredit};
@@ -105,10 +104,9 @@ pub(super) struct Peer {
 
 impl Peer {
     pub fn new(address: Address) -> Self {
-        let kind = LinkKind::Shm;
         Self {
             short_limit: 0,
-            lane: Lane { kind, rail: 0 },
+            lane: Lane::UNCONNECTED,
             next_sent: 0,
             orders: Default::default(),
             wallet: SendCredit::default(),

@@ -15,7 +15,7 @@ use super::outbox::Step;
 use super::peer::Watch;
 use super::{Engine, State};
 use crate::datatype::Buffer;
-use crate::link::{CLAIM_SLOTS, End, Link, Share, Side};
+use crate::link::{CLAIM_SLOTS, End, Links, Share, Side};
 use crate::memory::RemoteKey;
 use crate::types::completion::Status;
 use crate::types::endpoint::Endpoint;
@@ -129,7 +129,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// Answers matched offers, as far as claim slots are free.
     pub(super) fn accept_offers(&mut self, from: Endpoint) {
         let single_copy = self.state.may_copy_directly(from);
@@ -271,7 +271,7 @@ impl<L: Link> Engine<L> {
 
 /// Reads `range`, and returns how many bytes at its start were not denied.
 fn read_range(
-    link: &mut impl Link,
+    link: &mut impl Links,
     from: Endpoint,
     address: u64,
     buffer: &mut Buffer,

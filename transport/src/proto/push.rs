@@ -13,7 +13,7 @@ use super::peer::Watch;
 use super::pull::{BOUNCE_LEN, direct_portion};
 use super::{Engine, State};
 use crate::datatype::Buffer;
-use crate::link::{Class, Denied, End, Link, Side};
+use crate::link::{Class, Denied, End, Links, Side};
 use crate::types::endpoint::Endpoint;
 use crate::types::slab::SlabKey;
 
@@ -91,7 +91,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// Moves one piece of the oldest accepted message.
     pub(super) fn push(&mut self, to: Endpoint) -> Step {
         let pushes = &mut self.state.peers[to.index()].pushes;
@@ -189,7 +189,7 @@ impl<L: Link> Engine<L> {
 /// Writes `range`, and returns how many bytes. A layout that keeps elements whole may go on past
 /// the range, as far as `limit`.
 fn write_range(
-    link: &mut impl Link,
+    link: &mut impl Links,
     to: Endpoint,
     address: u64,
     buffer: &mut Buffer,

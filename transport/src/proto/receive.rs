@@ -9,7 +9,7 @@ use super::peer::Target;
 use super::pull::Rts;
 use super::{Engine, State, credit};
 use crate::datatype::{Block, Buffer, copy_bytes};
-use crate::link::Link;
+use crate::link::Links;
 use crate::types::completion::{Matched, Request, Started, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message, Pattern};
@@ -172,7 +172,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// Posts a receive, if no message waits and that needs no call to anything.
     #[inline(always)]
     pub fn try_post(

@@ -6,7 +6,7 @@ use super::operation::{Operation, Stage};
 use super::outbox::Step;
 use super::{Engine, State};
 use crate::datatype::{Block, Buffer};
-use crate::link::{Class, Lane, Link, TINY_FRAME};
+use crate::link::{Class, Lane, Links, TINY_FRAME};
 use crate::types::completion::{SendMode, Started, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message};
@@ -44,7 +44,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// As [`Engine::try_send`], for at most [`TINY_PAYLOAD`] bytes and with no call to anything.
     #[inline(always)]
     pub fn try_send_tiny(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {

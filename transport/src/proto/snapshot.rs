@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::Engine;
 use super::operation::{Operation, Stage};
 use super::receive::{Receiver, Unexpected};
-use crate::link::Link;
+use crate::link::Links;
 use crate::types::completion::Token;
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Message, Pattern};
@@ -81,7 +81,7 @@ pub struct UnexpectedInfo {
     pub is_reserved: bool,
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     pub fn snapshot(&mut self) -> Snapshot {
         let unmatched = self.state.unexpected.all();
         let in_matching: FxHashSet<_> = unmatched.iter().map(|key| key.index()).collect();

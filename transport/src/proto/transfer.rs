@@ -5,7 +5,7 @@ use super::operation::Stage;
 use super::pull::Rts;
 use super::{Engine, State};
 use crate::datatype::Block;
-use crate::link::{Class, Link, Purpose, Transfer};
+use crate::link::{Class, Links, Purpose, Transfer};
 use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::endpoint::Endpoint;
 use crate::types::slab::SlabKey;
@@ -47,7 +47,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// Lets peers' adapters read and write the memory, if the link can.
     pub fn expose_region(
         &mut self,

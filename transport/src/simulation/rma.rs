@@ -9,7 +9,7 @@ use super::memory::{Form, Memory};
 use super::{Op, Sim, TICK};
 use crate::datatype::Block;
 use crate::link::sim::{Conditions, DETECTION};
-use crate::link::{Link, Purpose};
+use crate::link::{Purpose, Rdma};
 use crate::memory::{Atomic, AtomicOp, MappedRange, MemoryHandle, Width};
 use crate::proto::{Access, Observer, Place};
 use crate::types::completion::{SendMode, Status};

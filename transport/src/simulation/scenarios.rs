@@ -224,13 +224,7 @@ fn a_malformed_frame_fails_its_sender_by_name() {
     let mut sim = ranks(2);
     sim.send(0, 1, 1, Standard, Memory::blank(0));
     let receive = sim.receive(1, Some(0), Some(7), Memory::blank(8));
-    let (to, lane) = (
-        sim.endpoint(0, 1),
-        Lane {
-            kind: LinkKind::Tcp,
-            rail: 0,
-        },
-    );
+    let (to, lane) = (sim.endpoint(0, 1), Lane::buffered(LinkKind::Tcp, 0));
     sim.engines[0]
         .link()
         .send(to, lane, Class::Data, 3, |room| room.len())

@@ -130,6 +130,15 @@ impl Address {
         (self.name, self.key)
     }
 
+    /// Whether this worker decides, where it and `other` both try to open a lane.
+    pub fn leads(&self, other: &Self) -> bool {
+        self.identity() < other.identity()
+    }
+
+    pub fn allows_tcp_frames(&self) -> bool {
+        self.tcp.as_ref().is_some_and(|tcp| tcp.carries_frames)
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let (socket, key_location) = self.shm.map_or((0, 0), |s| (s.socket, s.key_location));
         let (host, interfaces) = self

@@ -25,9 +25,11 @@ use self::bulk::BulkWriter;
 use self::inbound::{Inbound, Moment};
 use self::ring::Writer;
 use self::segment::Segment;
-pub(super) use self::wireup::ELSEWHERE;
 use self::wireup::Wireup;
-use super::{ClaimTable, Class, Denied, Full, Inbox, Lane, Link, Route, Side, TINY_FRAME};
+use super::{
+    Attributes, ClaimTable, Class, ConnectError, Denied, DirectCopy, Full, Inbox, Lane, Link,
+    Route, Side, SingleCopy, TINY_FRAME,
+};
 use crate::datatype::Block;
 use crate::sys::Socket;
 use crate::types::address::Address;
@@ -38,9 +40,12 @@ use crate::types::error::Error;
 /// the rings reach their least size, at 113 ranks on a host.
 const RING_BUDGET: usize = 1792 << 10;
 const LARGEST_AUTO_RING: usize = 1 << 20;
-const LANE: Lane = Lane {
-    kind: LinkKind::Shm,
-    rail: 0,
+const LANE: Lane = Lane::immediate(LinkKind::Shm);
+pub(super) const ATTRIBUTES: Attributes = Attributes {
+    single_copy: SingleCopy::CrossMemory,
+    preference: 2,
+    has_own_keepalive: false,
+    reaches_other_hosts: false,
 };
 const PAGE: usize = 4096;
 /// How many lines ahead of a stream of short frames the writer takes ownership.
@@ -141,6 +146,7 @@ fn route(lines: usize) -> Route {
     Route {
         lane: LANE,
         max_frame: ring::max_frame(lines),
+        attributes: ATTRIBUTES,
     }
 }
 
@@ -211,28 +217,34 @@ impl Shm {
         self.wireup.give_up(peer, cause);
     }
 
-    pub fn request_wakeup(&mut self) -> bool {
-        self.inbound.set_asleep(true);
-        self.for_full_rings(|ring| ring.writer.memory().writer_asleep().set(true));
-        // Shows the flags before the last look, which leaves the least time to miss a wake-up.
-        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        let mut is_quiet = self.inbound.are_all_empty();
-        self.for_full_rings(|ring| is_quiet &= !ring.writer.look_for_room());
-        is_quiet
+    #[inline(always)]
+    pub fn send_tiny(&mut self, peer: Endpoint, fill: impl FnOnce(&mut [u8]) -> usize) -> bool {
+        const { assert!(TINY_FRAME == ring::LINE - ring::HEAD) };
+        let Some(ring) = self.ready_ring(peer) else {
+            return false;
+        };
+        if ring.writer.memory().reader_asleep().is_set()
+            || !ring.writer.push_line(ring.control_reserve, fill)
+        {
+            return false;
+        }
+        ring.writer.prepare(WRITE_AHEAD);
+        true
     }
 
-    pub fn cancel_wakeup(&mut self) {
-        self.inbound.set_asleep(false);
-        self.inbound.promote_waiting();
-        self.for_full_rings(|ring| {
-            ring.writer.memory().writer_asleep().set(false);
-            ring.was_full = false;
-        });
+    #[inline(always)]
+    pub fn expect(&mut self, peer: Endpoint) {
+        self.inbound.activate(peer);
+    }
+
+    #[inline(always)]
+    pub fn expects(&self, peer: Endpoint) -> bool {
+        self.inbound.quiet_place(peer).is_none()
     }
 }
 
 impl Link for Shm {
-    fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
+    fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, ConnectError> {
         let size = self.next_ring_size();
         self.offer_ring(peer, address, size)?;
         Ok(route(segment::lines_in(size)))
@@ -294,26 +306,6 @@ impl Link for Shm {
     }
 
     #[inline(always)]
-    fn send_tiny(
-        &mut self,
-        peer: Endpoint,
-        _: Lane,
-        fill: impl FnOnce(&mut [u8]) -> usize,
-    ) -> bool {
-        const { assert!(TINY_FRAME == ring::LINE - ring::HEAD) };
-        let Some(ring) = self.ready_ring(peer) else {
-            return false;
-        };
-        if ring.writer.memory().reader_asleep().is_set()
-            || !ring.writer.push_line(ring.control_reserve, fill)
-        {
-            return false;
-        }
-        ring.writer.prepare(WRITE_AHEAD);
-        true
-    }
-
-    #[inline(always)]
     fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
         let peers = &mut self.peers;
         self.inbound.poll(
@@ -336,20 +328,31 @@ impl Link for Shm {
         self.tend_sockets(now, inbox)
     }
 
-    #[inline(always)]
-    fn expect(&mut self, peer: Endpoint) {
-        self.inbound.activate(peer);
-    }
-
-    #[inline(always)]
-    fn expects(&self, peer: Endpoint) -> bool {
-        self.inbound.quiet_place(peer).is_none()
-    }
-
     fn next_warning(&mut self) -> Option<String> {
         self.wireup.warning.take()
     }
 
+    fn request_wakeup(&mut self) -> bool {
+        self.inbound.set_asleep(true);
+        self.for_full_rings(|ring| ring.writer.memory().writer_asleep().set(true));
+        // Shows the flags before the last look, which leaves the least time to miss a wake-up.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        let mut is_quiet = self.inbound.are_all_empty();
+        self.for_full_rings(|ring| is_quiet &= !ring.writer.look_for_room());
+        is_quiet
+    }
+
+    fn cancel_wakeup(&mut self) {
+        self.inbound.set_asleep(false);
+        self.inbound.promote_waiting();
+        self.for_full_rings(|ring| {
+            ring.writer.memory().writer_asleep().set(false);
+            ring.was_full = false;
+        });
+    }
+}
+
+impl DirectCopy for Shm {
     fn reaches_memory(&mut self, peer: Endpoint) -> bool {
         self.peer(peer).memory.is_granted()
     }

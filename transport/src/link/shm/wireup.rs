@@ -19,7 +19,8 @@ use super::greeting::Namespace;
 use super::offer::{Handed, Obstacle, Offer};
 use super::ring::{Memory, Writer};
 use super::{Outgoing, Shm, cma, socket};
-use crate::link::{HANGUP_GRACE, Inbox, LONGEST_STEP};
+use crate::link::clock::{Clock, HANGUP_GRACE};
+use crate::link::{ConnectError, Inbox};
 use crate::sys::limits::is_shortage;
 use crate::sys::{Socket, descriptors, ready_events};
 use crate::types::address::{Address, ShmAddress};
@@ -27,7 +28,7 @@ use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// Why a peer cannot be reached whose socket does not exist here.
-pub(in crate::link) const ELSEWHERE: &str = "it has ended, or it runs on another host or in another network namespace, where the shm link does not reach";
+const ELSEWHERE: &str = "it has ended, or it runs on another host or in another network namespace, where the shm link does not reach";
 
 /// What a descriptor in the poller stands for.
 #[derive(Clone, Copy)]
@@ -72,9 +73,8 @@ pub(super) struct Wireup {
     patience: Duration,
     /// Since when a shortage has kept a connection from being accepted.
     short_since: Option<Duration>,
-    /// Times shortages. It all but stands still while the program computes, and no tries are made.
-    clock: Duration,
-    tended: Option<Instant>,
+    /// Times shortages.
+    clock: Clock,
     has_warned: bool,
     pub warning: Option<String>,
     /// Peers that no ring could be given to, and why.
@@ -95,8 +95,7 @@ impl Wireup {
             max_unaccepted: usize::MAX,
             patience: config.peer_timeout,
             short_since: None,
-            clock: Duration::ZERO,
-            tended: None,
+            clock: Clock::default(),
             has_warned: false,
             warning: None,
             unreachable: Vec::new(),
@@ -121,7 +120,7 @@ impl Wireup {
     }
 
     fn has_waited_enough(&self, since: Duration) -> bool {
-        !self.patience.is_zero() && self.clock >= since + self.patience
+        !self.patience.is_zero() && self.clock.now() >= since + self.patience
     }
 
     /// Closing is not enough, since a child that is about to call `exec` may hold the socket open.
@@ -165,10 +164,16 @@ impl Shm {
         peer: Endpoint,
         to: &Address,
         size: usize,
-    ) -> Result<(), String> {
-        let listener = to.shm.ok_or("its tls parameter leaves out shm")?.socket;
+    ) -> Result<(), ConnectError> {
+        let out_of_reach = |cause: &str| ConnectError::OutOfReach(cause.to_owned());
+        let Some(ShmAddress {
+            socket: listener, ..
+        }) = to.shm
+        else {
+            return Err(out_of_reach("its tls parameter leaves out shm"));
+        };
         if !self.wireup.namespace.may_hold(listener) {
-            return Err(ELSEWHERE.to_owned());
+            return Err(out_of_reach(ELSEWHERE));
         }
         let mut offer = Offer::new(peer, to, listener, size);
         match self.advance(&mut offer) {
@@ -176,9 +181,11 @@ impl Shm {
             Err(Obstacle::Reader) => {}
             Err(Obstacle::System(_, cause)) if is_shortage(&cause) => {}
             Err(Obstacle::System(action, cause)) => {
-                return Err(Error::system(action, cause).to_string());
+                return Err(ConnectError::Failed(
+                    Error::system(action, cause).to_string(),
+                ));
             }
-            Err(Obstacle::Absent) => return Err(ELSEWHERE.to_owned()),
+            Err(Obstacle::Absent) => return Err(out_of_reach(ELSEWHERE)),
         }
         self.wireup.offers.push(offer);
         Ok(())
@@ -227,7 +234,7 @@ impl Shm {
                 Err(Obstacle::System(action, cause)) => (action, cause),
             };
             let wireup = &mut self.wireup;
-            let since = *offer.short_since.get_or_insert(wireup.clock);
+            let since = *offer.short_since.get_or_insert(wireup.clock.now());
             if is_shortage(&cause) && !wireup.has_waited_enough(since) {
                 wireup.offers.push(offer);
             } else if cause.raw_os_error() == Some(libc::ETOOMANYREFS) {
@@ -248,8 +255,7 @@ impl Shm {
         now: Instant,
         inbox: &mut impl Inbox,
     ) -> Result<(), Error> {
-        let last = self.wireup.tended.replace(now).unwrap_or(now);
-        self.wireup.clock += now.saturating_duration_since(last).min(LONGEST_STEP);
+        self.wireup.clock.advance(now);
         let mut space = [MaybeUninit::uninit(); 64];
         let events = match ready_events(&*self.wireup.poller, &mut space) {
             Ok(events) => events,
@@ -317,7 +323,11 @@ impl Shm {
         for arrival in arrivals {
             outcome = outcome.and(self.admit(arrival, inbox));
         }
-        let since = self.wireup.short_since.take().unwrap_or(self.wireup.clock);
+        let since = self
+            .wireup
+            .short_since
+            .take()
+            .unwrap_or(self.wireup.clock.now());
         if let Err(cause) = gathered {
             self.wireup.short_since = Some(since);
             if !is_shortage(&cause.into()) || self.wireup.has_waited_enough(since) {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::SimLink;
 use super::network::pair;
 use crate::datatype::Block;
-use crate::link::{Inbox, Link, Transfer};
+use crate::link::{DirectCopy, Inbox, Transfer};
 use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::endpoint::Endpoint;
 

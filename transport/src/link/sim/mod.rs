@@ -16,8 +16,9 @@ pub(crate) use self::network::{Conditions, DETECTION, Network};
 use self::network::{Connection, pair};
 use super::loopback::Loopback;
 use super::{
-    ClaimTable, Class, Denied, FRAME_HEAD, Flow, Full, Inbox, Lane, LaneState, LaneStatus, Link,
-    Marks, Purpose, Route, Side, Transfer,
+    Buffered, ClaimTable, Class, ConnectError, Denied, DirectCopy, FRAME_HEAD, Flow, Full, Inbox,
+    Lane, LaneState, LaneStatus, Link, Links, Marks, Purpose, Rdma, Route, Side, SingleCopy,
+    Transfer, shm, tcp,
 };
 use crate::datatype::Block;
 use crate::memory::{MemoryHandle, RemoteKey};
@@ -57,7 +58,7 @@ struct Peer {
 
 pub(crate) struct SimLink {
     rank: usize,
-    kind: LinkKind,
+    route: Route,
     network: Rc<RefCell<Network>>,
     claims: Rc<[Vec<ClaimTable>]>,
     peers: BTreeMap<u32, Peer>,
@@ -66,16 +67,26 @@ pub(crate) struct SimLink {
     memory: Loopback,
 }
 
+fn route(conditions: &Conditions) -> Route {
+    let (lane, mut attributes) = match conditions.denial {
+        Some(_) => (Lane::immediate(LinkKind::Shm), shm::ATTRIBUTES),
+        None => (tcp::ROUTE.lane, tcp::ROUTE.attributes),
+    };
+    if conditions.rdma_failure.is_some() && !lane.is_immediate() {
+        attributes.single_copy = SingleCopy::Rdma;
+    }
+    Route {
+        lane,
+        max_frame: conditions.max_frame,
+        attributes,
+    }
+}
+
 impl SimLink {
     pub fn new(rank: usize, network: &Rc<RefCell<Network>>) -> Self {
-        let shares_memory = network.borrow().conditions.denial.is_some();
         Self {
             rank,
-            kind: if shares_memory {
-                LinkKind::Shm
-            } else {
-                LinkKind::Tcp
-            },
+            route: route(&network.borrow().conditions),
             network: network.clone(),
             claims: network.borrow().claims.clone(),
             peers: BTreeMap::new(),
@@ -87,13 +98,23 @@ impl SimLink {
     fn meet(&mut self, peer: Endpoint, rank: usize) -> bool {
         let lanes = self.network.borrow_mut().rails(pair(self.rank, rank)).len();
         // Shared memory has no state but open, and is reported lost in `run_timers`.
-        let first_state = |rail| match self.kind {
-            LinkKind::Shm => LaneState::Up(0),
-            _ => self.state_now(rank, rail),
+        let first_state = |rail| match self.is_immediate() {
+            true => LaneState::Up(0),
+            false => self.state_now(rank, rail),
         };
         let ends = (0..lanes).map(|rail| End::new(first_state(rail))).collect();
         !self.peers.contains_key(&peer.0)
             && self.peers.insert(peer.0, Peer { rank, ends }).is_none()
+    }
+
+    fn is_immediate(&self) -> bool {
+        self.route.lane.is_immediate()
+    }
+
+    fn lane(&self, rail: u8) -> Lane {
+        let mut lane = self.route.lane;
+        lane.rail = rail;
+        lane
     }
 
     fn rank_of(&self, peer: Endpoint) -> usize {
@@ -156,17 +177,16 @@ impl SimLink {
 
     /// Delivers a frame that has arrived, or half of one.
     fn deliver(&mut self, peer: Endpoint, rail: u8, inbox: &mut impl Inbox) -> Option<Flow> {
-        let (lane, now) = (
-            Lane {
-                kind: self.kind,
-                rail,
-            },
-            self.network.borrow().now,
-        );
+        let (lane, now) = (self.lane(rail), self.network.borrow().now);
         self.on_lane(peer, rail, |end, connection, own, random| {
             if let Some(frame) = end.landing.take() {
                 land(inbox, peer, lane, &frame, true);
-                return Some(inbox.landed(peer, lane, &frame[..FRAME_HEAD], frame.len()));
+                return Some(inbox.received_in_place(
+                    peer,
+                    lane,
+                    &frame[..FRAME_HEAD],
+                    frame.len(),
+                ));
             }
             let (until, wire) = (
                 connection.cut.map_or(now, |(cut, _)| cut),
@@ -206,7 +226,7 @@ impl SimLink {
 
 /// Writes one half of a frame's payload to its place, if it has one.
 fn land(inbox: &mut impl Inbox, peer: Endpoint, lane: Lane, frame: &[u8], is_second: bool) -> bool {
-    let Some(place) = inbox.landing(peer, lane, &frame[..FRAME_HEAD], frame.len()) else {
+    let Some(place) = inbox.destination(peer, lane, &frame[..FRAME_HEAD], frame.len()) else {
         return false;
     };
     let (payload, middle) = (&frame[frame.len() - place.len()..], place.len() / 2);
@@ -220,33 +240,9 @@ fn land(inbox: &mut impl Inbox, peer: Endpoint, lane: Lane, frame: &[u8], is_sec
 }
 
 impl Link for SimLink {
-    fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
+    fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, ConnectError> {
         self.meet(peer, address.name as usize);
-        Ok(Route {
-            lane: Lane {
-                kind: self.kind,
-                rail: 0,
-            },
-            max_frame: self.network.borrow().conditions.max_frame,
-        })
-    }
-
-    fn lanes(&self, peer: Endpoint) -> Vec<LaneStatus> {
-        let status = |(end, rail): (&End, u8)| LaneStatus {
-            lane: Lane {
-                kind: self.kind,
-                rail,
-            },
-            state: end.state.clone(),
-            name: format!("rail{rail}"),
-            device: rail.to_string(),
-        };
-        self.peers[&peer.0]
-            .ends
-            .iter()
-            .zip(0..)
-            .map(status)
-            .collect()
+        Ok(self.route)
     }
 
     fn watches(&self, peer: Endpoint) -> bool {
@@ -303,42 +299,6 @@ impl Link for SimLink {
         self.take(peer, lane, Class::Data, header.to_vec(), Some(payload))
     }
 
-    fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
-        let (network, outgoing) = (self.network.borrow(), self.outgoing(peer));
-        let (now, conditions, rate) = (
-            network.now,
-            network.conditions,
-            network.rates.get(usize::from(lane.rail)).copied(),
-        );
-        drop(network);
-        let flushed = self.on_lane(peer, lane.rail, |end, connection, _, random| {
-            let (before, wire) = (end.marks.departed, &mut connection.wires[outgoing]);
-            while random.f64() >= conditions.gathering
-                && let Some((mut frame, loan)) = end.gathered.pop_front()
-            {
-                frame.extend(loan.iter().flat_map(Block::bytes));
-                let took = rate.map_or(Duration::ZERO, |rate| {
-                    Duration::from_secs_f64(frame.len() as f64 / rate)
-                });
-                let sent = *wire
-                    .busy_until
-                    .insert(wire.busy_until.map_or(now, |busy| busy.max(now)) + took);
-                let delay = conditions.max_delay.mul_f64(random.f64()) + Duration::from_nanos(1);
-                wire.frames.push_back((sent + delay, frame));
-                end.marks.departed += 1;
-            }
-            end.marks.departed > before
-        });
-        flushed == Some(true)
-    }
-
-    fn marks(&self, peer: Endpoint, lane: Lane) -> Marks {
-        self.peers[&peer.0]
-            .ends
-            .get(usize::from(lane.rail))
-            .map_or(Marks::default(), |end| end.marks)
-    }
-
     fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
         let rails = |(&peer, state): (&u32, &Peer)| {
             (0..state.ends.len() as u8).map(move |rail| (Endpoint(peer), rail))
@@ -379,36 +339,79 @@ impl Link for SimLink {
                     while matches!(state, LaneState::Absent(_))
                         && self.deliver(peer, rail as u8, inbox).is_some()
                     {}
-                    if self.kind == LinkKind::Shm {
+                    if self.is_immediate() {
                         while self.deliver(peer, 0, inbox).is_some() {}
-                        inbox.lost(peer, self.kind, CAUSE.to_owned());
+                        inbox.lost(peer, self.route.lane.kind, CAUSE.to_owned());
                     }
                     self.peers.get_mut(&peer.0).expect("it was met").ends[rail] = End::new(state);
                     has_changed = true;
                 }
             }
-            if has_changed && self.kind == LinkKind::Tcp {
+            if has_changed && !self.is_immediate() {
                 inbox.lanes_changed(peer);
             }
         }
         Ok(())
     }
+}
 
-    fn pin(&mut self, memory: Block, _: Purpose) -> Option<MemoryHandle> {
-        self.register(memory)
+impl Buffered for SimLink {
+    fn lanes(&self, peer: Endpoint) -> Vec<LaneStatus> {
+        let status = |(end, rail): (&End, u8)| LaneStatus {
+            lane: self.lane(rail),
+            attributes: self.route.attributes,
+            state: end.state.clone(),
+            name: format!("rail{rail}"),
+            device: rail.to_string(),
+        };
+        self.peers[&peer.0]
+            .ends
+            .iter()
+            .zip(0..)
+            .map(status)
+            .collect()
     }
 
-    fn can_transfer(&self, peer: Endpoint, _: RemoteKey) -> bool {
-        let is_up = |end: &End| matches!(end.state, LaneState::Up(_));
-        (self.peers.get(&peer.0)).is_some_and(|peer| peer.ends.iter().any(is_up))
+    fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
+        let (network, outgoing) = (self.network.borrow(), self.outgoing(peer));
+        let (now, conditions, rate) = (
+            network.now,
+            network.conditions,
+            network.rates.get(usize::from(lane.rail)).copied(),
+        );
+        drop(network);
+        let flushed = self.on_lane(peer, lane.rail, |end, connection, _, random| {
+            let (before, wire) = (end.marks.departed, &mut connection.wires[outgoing]);
+            while random.f64() >= conditions.gathering
+                && let Some((mut frame, loan)) = end.gathered.pop_front()
+            {
+                frame.extend(loan.iter().flat_map(Block::bytes));
+                let took = rate.map_or(Duration::ZERO, |rate| {
+                    Duration::from_secs_f64(frame.len() as f64 / rate)
+                });
+                let sent = *wire
+                    .busy_until
+                    .insert(wire.busy_until.map_or(now, |busy| busy.max(now)) + took);
+                let delay = conditions.max_delay.mul_f64(random.f64()) + Duration::from_nanos(1);
+                wire.frames.push_back((sent + delay, frame));
+                end.marks.departed += 1;
+            }
+            end.marks.departed > before
+        });
+        flushed == Some(true)
     }
 
-    fn transfer(&mut self, peer: Endpoint, transfer: Transfer) {
-        self.start_transfer(peer, transfer);
+    fn marks(&self, peer: Endpoint, lane: Lane) -> Marks {
+        self.peers[&peer.0]
+            .ends
+            .get(usize::from(lane.rail))
+            .map_or(Marks::default(), |end| end.marks)
     }
+}
 
+impl DirectCopy for SimLink {
     fn reaches_memory(&mut self, _: Endpoint) -> bool {
-        self.kind == LinkKind::Shm
+        self.is_immediate()
     }
 
     fn read(&mut self, peer: Endpoint, address: u64, into: &mut [u8]) -> Result<(), Denied> {
@@ -432,3 +435,20 @@ impl Link for SimLink {
         })
     }
 }
+
+impl Rdma for SimLink {
+    fn pin(&mut self, memory: Block, _: Purpose) -> Option<MemoryHandle> {
+        self.register(memory)
+    }
+
+    fn can_transfer(&self, peer: Endpoint, _: RemoteKey) -> bool {
+        let is_up = |end: &End| matches!(end.state, LaneState::Up(_));
+        (self.peers.get(&peer.0)).is_some_and(|peer| peer.ends.iter().any(is_up))
+    }
+
+    fn transfer(&mut self, peer: Endpoint, transfer: Transfer) {
+        self.start_transfer(peer, transfer);
+    }
+}
+
+impl Links for SimLink {}

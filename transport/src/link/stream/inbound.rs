@@ -50,16 +50,19 @@ pub(crate) struct Inbound {
 
 impl Inbound {
     /// Delivers frames. `receive` fills its first buffer and then its second, as a socket would.
+    /// A frame that `intercept` takes is not delivered.
     #[inline]
     pub fn read(
         &mut self,
         (peer, lane): (Endpoint, Lane),
         inbox: &mut impl Inbox,
+        mut intercept: impl FnMut(&[u8]) -> bool,
         mut receive: impl FnMut(&mut [u8], &mut [u8]) -> Result<usize, Errno>,
     ) -> Result<Turn, Stop> {
         let (mut turn, mut is_drained) = (Turn::default(), false);
         for _ in 0..BURST {
-            turn.is_stopped = self.deliver(peer, lane, inbox, &mut turn.events)? == Flow::Stop;
+            turn.is_stopped =
+                self.deliver(peer, lane, inbox, &mut intercept, &mut turn.events)? == Flow::Stop;
             if turn.is_stopped || is_drained {
                 turn.has_more = !is_drained || (turn.is_stopped && self.start < self.end);
                 return Ok(turn);
@@ -67,7 +70,7 @@ impl Inbound {
             let place = self.landing.as_ref().map(|landing| {
                 (
                     landing.missing,
-                    inbox.landing(peer, lane, &landing.head, landing.len),
+                    inbox.destination(peer, lane, &landing.head, landing.len),
                 )
             });
             let (first, room) = match place {
@@ -130,6 +133,7 @@ impl Inbound {
         peer: Endpoint,
         lane: Lane,
         inbox: &mut impl Inbox,
+        mut intercept: impl FnMut(&[u8]) -> bool,
         events: &mut usize,
     ) -> Result<Flow, Stop> {
         if let Some(landing) = &mut self.landing {
@@ -139,7 +143,7 @@ impl Inbound {
             if landing.missing > 0 {
                 return Ok(Flow::Continue);
             }
-            let flow = inbox.landed(peer, lane, &landing.head, landing.len);
+            let flow = inbox.received_in_place(peer, lane, &landing.head, landing.len);
             self.landing = None;
             if flow == Flow::Stop {
                 return Ok(flow);
@@ -154,7 +158,7 @@ impl Inbound {
                 let missing = len - rest.len();
                 if missing >= LEAST_LANDING
                     && let Some(&head) = rest.first_chunk()
-                    && let Some(payload) = inbox.landing(peer, lane, &head, len)
+                    && let Some(payload) = inbox.destination(peer, lane, &head, len)
                 {
                     let arrived = payload.len() - missing;
                     payload[..arrived].copy_from_slice(&rest[rest.len() - arrived..]);
@@ -164,7 +168,7 @@ impl Inbound {
             };
             self.start += PREFIX + len;
             *events += 1;
-            if inbox.frame(peer, lane, frame) == Flow::Stop {
+            if !intercept(frame) && inbox.frame(peer, lane, frame) == Flow::Stop {
                 return Ok(Flow::Stop);
             }
         }

@@ -58,7 +58,7 @@ impl Tcp {
                         socket,
                         seal: Seal::new(&self.own.key, dialled),
                         reader: Reader::default(),
-                        since: self.clock,
+                        since: self.clock.now(),
                     };
                     self.hear(stranger, inbox);
                 }
@@ -73,7 +73,7 @@ impl Tcp {
 
     /// `failure` is what has kept this turn from accepting. That is an error only once it has lasted.
     pub(super) fn review_backlog(&mut self, failure: Option<Errno>) -> Result<(), Error> {
-        let (before, now) = (self.backlog_shortage, self.clock);
+        let (before, now) = (self.backlog_shortage, self.clock.now());
         self.backlog_shortage = failure.map(|cause| Shortage::continued(before, cause, now));
         let lasting = |shortage: &Shortage| shortage.has_outlasted(self.timeout, now);
         let Some(shortage) = self.backlog_shortage.filter(lasting) else {
@@ -100,12 +100,12 @@ impl Tcp {
 
     /// Descriptors have run out, so those that strangers and tentative calls hold are given back.
     pub(super) fn note_exhaustion(&mut self) {
-        self.dialler.note_exhaustion(self.clock);
+        self.dialler.note_exhaustion(self.clock.now());
         self.turn_away(|stranger| !stranger.reader.has_good_head());
     }
 
     pub(super) fn expire_strangers(&mut self) {
-        let now = self.clock;
+        let now = self.clock.now();
         self.turn_away(|stranger| now >= stranger.since + STRANGER_TIME);
     }
 
@@ -148,7 +148,7 @@ impl Tcp {
     }
 
     fn serve(&mut self, request: Request, stranger: Unauthenticated, inbox: &mut impl Inbox) {
-        let (Unauthenticated { socket, seal, .. }, now) = (stranger, self.clock);
+        let (Unauthenticated { socket, seal, .. }, now) = (stranger, self.clock.now());
         match request {
             Request::Hello { caller, .. } if caller.identity() == self.own.identity() => {}
             Request::Hello {

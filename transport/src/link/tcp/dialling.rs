@@ -76,8 +76,9 @@ impl Tcp {
     fn due_targets(&self, peer: Endpoint) -> Vec<(u8, usize)> {
         let (rails, mut due) = (self.rails(peer), Vec::new());
         for (rail, index) in rails.iter().zip(0..) {
-            if rail.wants_to_dial(self.clock) {
-                let targets = (0..rail.targets.len()).filter(|&at| rail.is_due(at, self.clock));
+            if rail.wants_to_dial(self.clock.now()) {
+                let targets =
+                    (0..rail.targets.len()).filter(|&at| rail.is_due(at, self.clock.now()));
                 due.extend(targets.map(|target| (index, target)));
             }
         }
@@ -93,7 +94,7 @@ impl Tcp {
 
     /// Ends one call of the peer that has had its turn and no answer. Returns false if there is none.
     fn end_a_turn(&mut self, peer: Endpoint) -> bool {
-        let now = self.clock;
+        let now = self.clock.now();
         let overdue = self.rails(peer).iter().zip(0..).find_map(|(rail, index)| {
             let call = rail.calls.iter().position(|call| {
                 let Some(target) = call.target().map(|target| &rail.targets[target]) else {
@@ -113,7 +114,7 @@ impl Tcp {
 
     /// Ends the peer's tentative calls beyond its first, as far as there are too many in all.
     fn shed_calls(&mut self, peer: Endpoint) {
-        let now = self.clock;
+        let now = self.clock.now();
         while self.dialler.tentative > self.dialler.room(now) {
             let rails = self.rails(peer).iter().zip(0..);
             let calls = rails.flat_map(|(rail, index)| {
@@ -133,7 +134,7 @@ impl Tcp {
 
     /// Makes the calls that are due, as far as there is room. Returns whether any still waits for that.
     pub(super) fn dial_due(&mut self, peer: Endpoint) -> bool {
-        let now = self.clock;
+        let now = self.clock.now();
         if self.dialler.room(now) < MAX_TENTATIVE {
             self.shed_calls(peer);
         }

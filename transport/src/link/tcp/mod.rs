@@ -33,9 +33,14 @@ use self::listeners::Listeners;
 use self::poller::{Poller, RailId, Source};
 use self::rail::Rail;
 use self::shortage::Shortage;
-use super::query::Prospect;
+use super::bootstrap::{Bootstrap, Contact, Events};
+use super::clock::Clock;
+use super::device::Resources;
 use super::stream::MAX_FRAME;
-use super::{Class, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Route};
+use super::{
+    Attributes, Buffered, Class, ConnectError, Full, Inbox, Lane, LaneState, LaneStatus, Link,
+    Marks, Route, SingleCopy,
+};
 use crate::datatype::Block;
 use crate::types::address::{Address, TcpAddress};
 use crate::types::endpoint::Endpoint;
@@ -52,6 +57,27 @@ struct Peer {
     has_ended: bool,
     /// Some of its calls are due, and wait for others to end.
     waits_to_dial: bool,
+}
+
+impl Peer {
+    fn contact(&self) -> Contact {
+        let is_in = |state| self.rails.iter().any(|rail| rail.state == state);
+        if self.has_ended {
+            Contact::Ended {
+                is_due: !is_in(LaneState::Ending),
+            }
+        } else if self.rails.iter().any(Rail::is_up) {
+            Contact::Up
+        } else if is_in(LaneState::Opening) || is_in(LaneState::Ending) {
+            Contact::Opening
+        } else {
+            let causes = self.rails.iter().filter_map(|rail| match &rail.state {
+                LaneState::Absent(cause) if !cause.is_empty() => Some(cause.as_str()),
+                _ => None,
+            });
+            Contact::Absent(Vec::from_iter(causes).join("; "))
+        }
+    }
 }
 
 pub(super) struct Tcp {
@@ -83,11 +109,11 @@ pub(super) struct Tcp {
     changed: Vec<Endpoint>,
     polls_until_look: u32,
     polls_to_skip: u32,
-    tended: Option<Instant>,
+    /// Present if it is the bootstrap of another link.
+    bootstrap: Option<Events>,
     /// See [`call::Line`].
     waits_until: Option<Instant>,
-    /// See `rail`.
-    clock: Duration,
+    clock: Clock,
     next_tick: Duration,
     next_review: Duration,
     /// Busy lanes that are out of the poller, since its bookkeeping delays every arrival.
@@ -95,15 +121,18 @@ pub(super) struct Tcp {
 }
 
 const fn lane(rail: u8) -> Lane {
-    Lane {
-        kind: LinkKind::Tcp,
-        rail,
-    }
+    Lane::buffered(LinkKind::Tcp, rail)
 }
 
-pub(super) const ROUTE: Route = Route {
+pub(crate) const ROUTE: Route = Route {
     lane: lane(0),
     max_frame: MAX_FRAME,
+    attributes: Attributes {
+        single_copy: SingleCopy::None,
+        preference: 0,
+        has_own_keepalive: false,
+        reaches_other_hosts: true,
+    },
 };
 
 /// Why the link carries no frames, if so.
@@ -156,7 +185,7 @@ fn choose_addresses(
     Ok((chosen, carriers.is_none()))
 }
 
-pub(super) fn query(config: &Config) -> Result<Prospect, Error> {
+pub(super) fn query(config: &Config) -> Result<Resources, Error> {
     let chosen = allowed(config, &interfaces::list()?);
     let devices = Vec::from_iter(chosen.into_iter().map(Local::describe));
     Ok(absence(config, !devices.is_empty()).map_or(Ok((ROUTE, devices)), Err))
@@ -164,15 +193,7 @@ pub(super) fn query(config: &Config) -> Result<Prospect, Error> {
 
 impl Tcp {
     /// Reserves ports if `config` allows it, and says in `address` which. [`Tcp::publish`] must follow.
-    #[cfg(not(feature = "verbs"))]
-    pub fn new(
-        config: &Config,
-        address: &mut Address,
-        outer_poller: &OwnedFd,
-    ) -> Result<Self, Error> {
-        Self::listen(config, address, outer_poller, None)
-    }
-
+    ///
     /// With `for_set_up`, the network devices of some verbs ports, it listens in any case: on the
     /// chosen devices, or else on those, or else on all.
     pub fn listen(
@@ -220,9 +241,9 @@ impl Tcp {
             changed: Vec::new(),
             polls_until_look: 0,
             polls_to_skip: 0,
-            tended: None,
+            bootstrap: for_set_up.map(|_| Events::default()),
             waits_until: None,
-            clock: Duration::ZERO,
+            clock: Clock::default(),
             next_tick: Duration::ZERO,
             next_review: Duration::ZERO,
             unreported: Vec::new(),
@@ -259,32 +280,27 @@ impl Tcp {
         self.listeners.has_closed_ports()
     }
 
-    /// Whether this end decides between the calls to and from the worker at `address`.
-    pub fn leads(&self, address: &Address) -> bool {
-        self.own.identity() < address.identity()
-    }
-
-    /// For a job that has no other link. The error says why this one reaches nobody.
-    pub fn insist(&mut self) -> Result<(), String> {
-        self.absence.clone().map_or(Ok(()), Err)
+    /// Why it carries no frames to anybody, if so.
+    pub fn absence(&self) -> Option<String> {
+        self.absence.clone()
     }
 
     /// Why it carries no frames to the worker at `address`, if so.
-    pub fn refusal(&self, address: &Address) -> Option<String> {
-        let is_welcome = address.tcp.as_ref().is_some_and(|tcp| tcp.carries_frames);
+    fn refusal(&self, address: &Address) -> Option<String> {
         self.absence.clone().or_else(|| {
-            (!is_welcome).then(|| "its tls or devices parameter leaves out tcp".to_owned())
+            (!address.allows_tcp_frames())
+                .then(|| "its tls or devices parameter leaves out tcp".to_owned())
         })
     }
 
-    /// As `connect`, whether or not the lanes may carry frames.
-    pub fn dial(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
+    /// Opens the lanes to a peer, whether or not they may carry frames.
+    pub fn dial(&mut self, peer: Endpoint, address: &Address) -> Result<(), String> {
         // It may be the only end that can connect.
         (self.expect_calls_from(address)).map_err(|error| error.to_string())?;
         self.plan(peer, address, Duration::ZERO)?;
         // A lane that is up has its own turn in `run_timers`, where its frames can be delivered.
         self.tick_peer(peer, |_, _, _| {});
-        Ok(ROUTE)
+        Ok(())
     }
 
     #[inline(always)]
@@ -331,11 +347,7 @@ impl Tcp {
             .filter(|connection| connection.outbound.has_room(class))
             .ok_or(Full)
     }
-}
 
-/// What the verbs link needs to know.
-#[cfg(feature = "verbs")]
-impl Tcp {
     fn peer(&self, peer: Endpoint) -> Option<&Peer> {
         self.peers
             .get(peer.index())?
@@ -343,67 +355,23 @@ impl Tcp {
             .filter(|peer| !peer.rails.is_empty())
     }
 
-    pub fn address_of(&self, peer: Endpoint) -> Option<&Address> {
-        Some(&self.peer(peer)?.address)
-    }
-
-    pub fn has_ended(&self, peer: Endpoint) -> bool {
-        self.peer(peer).is_some_and(|peer| peer.has_ended)
-    }
-
-    pub fn states(&self, peer: Endpoint) -> impl Iterator<Item = (Lane, &LaneState)> {
-        let rails = self.peer(peer).into_iter().flat_map(|peer| &peer.rails);
-        rails
-            .zip(0..)
-            .map(|(rail, index)| (lane(index), &rail.state))
-    }
-
-    pub fn clock(&self) -> Duration {
-        self.clock
+    fn first_up_lane(&self, peer: Endpoint) -> Option<Lane> {
+        let index = self.peer(peer)?.rails.iter().position(Rail::is_up)?;
+        Some(lane(index as u8))
     }
 }
 
 impl Link for Tcp {
-    fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
-        self.refusal(address)
-            .map_or_else(|| self.dial(peer, address), Err)
-    }
-
-    fn lanes(&self, peer: Endpoint) -> Vec<LaneStatus> {
-        let Some(Some(peer)) = self.peers.get(peer.index()) else {
-            return Vec::new();
-        };
-        let device = |ip| self.listeners.device(ip).unwrap_or_default();
-        let host = |address: &Address| address.tcp.as_ref().map(|tcp| tcp.host);
-        let confinement =
-            (self.confinement.as_ref()).filter(|_| host(&self.own) != host(&peer.address));
-        let status = |(rail, index): (&Rail, u8)| LaneStatus {
-            lane: lane(index),
-            state: match (&rail.state, confinement) {
-                (LaneState::Absent(cause), Some(setting))
-                    if rail.generation == 0 && !cause.is_empty() =>
-                {
-                    LaneState::Absent(format!("{cause}; {setting} leaves this rank only loopback"))
-                }
-                (state, _) => state.clone(),
-            },
-            device: rail.ends.map_or("", |(own, _)| device(own)).to_owned(),
-            name: rail.ends.map_or_else(String::new, |(own, theirs)| {
-                format!("{} ({own} to {theirs})", device(own))
-                    .trim()
-                    .to_owned()
-            }),
-        };
-        peer.rails.iter().zip(0..).map(status).collect()
+    fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, ConnectError> {
+        if let Some(cause) = self.refusal(address) {
+            return Err(ConnectError::OutOfReach(cause));
+        }
+        self.dial(peer, address).map_err(ConnectError::Failed)?;
+        Ok(ROUTE)
     }
 
     fn watches(&self, peer: Endpoint) -> bool {
         self.peers.get(peer.index()).is_some_and(Option::is_some)
-    }
-
-    #[inline]
-    fn is_connecting(&self) -> bool {
-        self.opening_lanes > 0
     }
 
     fn disconnect(&mut self, peer: Endpoint) {
@@ -451,6 +419,80 @@ impl Link for Tcp {
         Ok(())
     }
 
+    #[inline]
+    fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
+        self.read_ready(inbox)
+    }
+
+    fn next_warning(&mut self) -> Option<String> {
+        self.warning.take()
+    }
+
+    fn run_timers(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
+        if self.poller.is_none() {
+            return Ok(());
+        }
+        let result = self.tend_sockets(now, inbox);
+        if self.clock.now() >= self.next_review {
+            self.next_review = self.clock.now() + IDLE_AFTER;
+            self.review_recent();
+        }
+        result
+    }
+
+    fn request_wakeup(&mut self) -> bool {
+        let has_messages = |events: &Events| !events.messages.is_empty();
+        if self.bootstrap.as_ref().is_some_and(has_messages) || !self.report_all() {
+            return false;
+        }
+        self.collect_events();
+        // With no lane open, nothing polls, and what is listed as ready has no connection.
+        (self.ready.is_empty() || !self.has_open_lanes()) && self.news.is_empty()
+    }
+
+    fn cancel_wakeup(&mut self) {
+        (self.polls_until_look, self.polls_to_skip) = (0, 0);
+    }
+}
+
+impl Buffered for Tcp {
+    fn lanes(&self, peer: Endpoint) -> Vec<LaneStatus> {
+        let Some(peer) = self
+            .peer(peer)
+            .filter(|peer| self.refusal(&peer.address).is_none())
+        else {
+            return Vec::new();
+        };
+        let device = |ip| self.listeners.device(ip).unwrap_or_default();
+        let host = |address: &Address| address.tcp.as_ref().map(|tcp| tcp.host);
+        let confinement =
+            (self.confinement.as_ref()).filter(|_| host(&self.own) != host(&peer.address));
+        let status = |(rail, index): (&Rail, u8)| LaneStatus {
+            lane: lane(index),
+            attributes: ROUTE.attributes,
+            state: match (&rail.state, confinement) {
+                (LaneState::Absent(cause), Some(setting))
+                    if rail.generation == 0 && !cause.is_empty() =>
+                {
+                    LaneState::Absent(format!("{cause}; {setting} leaves this rank only loopback"))
+                }
+                (state, _) => state.clone(),
+            },
+            device: rail.ends.map_or("", |(own, _)| device(own)).to_owned(),
+            name: rail.ends.map_or_else(String::new, |(own, theirs)| {
+                format!("{} ({own} to {theirs})", device(own))
+                    .trim()
+                    .to_owned()
+            }),
+        };
+        peer.rails.iter().zip(0..).map(status).collect()
+    }
+
+    #[inline]
+    fn is_connecting(&self) -> bool {
+        self.opening_lanes > 0
+    }
+
     fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
         let connection = self
             .rail(RailId {
@@ -474,25 +516,40 @@ impl Link for Tcp {
             connection.outbound.is_empty() && socket::is_acknowledged(&connection.data)
         })
     }
+}
 
-    #[inline]
-    fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
-        self.read_ready(inbox)
+/// Unlike a datagram, a connection lets a peer that computes be told from a dead one.
+impl Bootstrap for Tcp {
+    fn take_events(&mut self) -> Events {
+        self.bootstrap
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
     }
 
-    fn next_warning(&mut self) -> Option<String> {
-        self.warning.take()
+    fn address_of(&self, peer: Endpoint) -> Option<&Address> {
+        Some(&self.peer(peer)?.address)
     }
 
-    fn run_timers(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
-        if self.poller.is_none() {
-            return Ok(());
+    fn contact(&self, peer: Endpoint) -> Contact {
+        self.peer(peer)
+            .map_or(Contact::Absent(String::new()), Peer::contact)
+    }
+
+    fn send_message(&mut self, peer: Endpoint, message: &[u8]) -> bool {
+        let fill = |room: &mut [u8]| {
+            room.copy_from_slice(message);
+            message.len()
+        };
+        self.first_up_lane(peer).is_some_and(|lane| {
+            self.send(peer, lane, Class::Control, message.len(), fill)
+                .is_ok()
+        })
+    }
+
+    fn transmit_messages(&mut self, peer: Endpoint) {
+        if let Some(lane) = self.first_up_lane(peer) {
+            self.transmit(peer, lane);
         }
-        let result = self.tend_sockets(now, inbox);
-        if self.clock >= self.next_review {
-            self.next_review = self.clock + IDLE_AFTER;
-            self.review_recent();
-        }
-        result
     }
 }

@@ -13,7 +13,8 @@ use super::handshake::{CallId, Challenge};
 use super::shortage::{self, Shortage, is_shortage};
 use super::socket;
 use super::target::{Target, describe_failures};
-use crate::link::{HANGUP_GRACE, LaneState};
+use crate::link::LaneState;
+use crate::link::clock::HANGUP_GRACE;
 use crate::sys::Socket;
 
 /// Between the calls of a lane that is opening, of one that has failed, and of one that never worked.

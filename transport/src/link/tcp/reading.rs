@@ -68,20 +68,6 @@ impl Tcp {
         events
     }
 
-    /// Returns false if there is work already. Otherwise the next event wakes a sleeper.
-    pub fn request_wakeup(&mut self) -> bool {
-        if !self.report_all() {
-            return false;
-        }
-        self.collect_events();
-        // With no lane open, nothing polls, and what is listed as ready has no connection.
-        (self.ready.is_empty() || !self.has_open_lanes()) && self.news.is_empty()
-    }
-
-    pub fn cancel_wakeup(&mut self) {
-        (self.polls_until_look, self.polls_to_skip) = (0, 0);
-    }
-
     #[inline]
     pub(super) fn mark_recent(&mut self, id: RailId) {
         if self
@@ -127,9 +113,12 @@ impl Tcp {
 
     #[inline]
     pub(super) fn read(&mut self, id: RailId, inbox: &mut impl Inbox) -> Turn {
-        let connection = self
-            .rail(id)
+        let connection = (self.peers.get_mut(id.peer.index()))
+            .and_then(|peer| peer.as_mut()?.rails.get_mut(usize::from(id.rail)))
             .and_then(|rail| rail.connection.as_deref_mut());
+        let intercept = |frame: &[u8]| {
+            (self.bootstrap.as_mut()).is_some_and(|events| events.intercept(id.peer, frame))
+        };
         let Some(connection) =
             connection.filter(|connection| connection.stop.is_none() && !connection.is_at_end)
         else {
@@ -137,11 +126,12 @@ impl Tcp {
         };
         let (data, mut has_read) = (&connection.data, false);
         connection.outbound.end_burst();
-        let outcome = connection
-            .inbound
-            .read((id.peer, lane(id.rail)), inbox, |first, second| {
-                socket::receive(data, first, second).inspect(|_| has_read = true)
-            });
+        let outcome = connection.inbound.read(
+            (id.peer, lane(id.rail)),
+            inbox,
+            intercept,
+            |first, second| socket::receive(data, first, second).inspect(|_| has_read = true),
+        );
         connection.heard += u64::from(has_read);
         match outcome {
             Ok(mut turn) => {
@@ -189,7 +179,7 @@ impl Tcp {
     }
 
     /// Returns false if the kernel has no room for some lane, which polls then go on reading.
-    fn report_all(&mut self) -> bool {
+    pub(super) fn report_all(&mut self) -> bool {
         let mut unreported = std::mem::take(&mut self.unreported);
         unreported.retain(|&id| !self.set_reported(id, true));
         self.unreported = unreported;

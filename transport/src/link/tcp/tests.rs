@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::Tcp;
 use super::handshake::{CallId, Challenge, Reader, Reply, Request, Seal};
-use crate::link::{Flow, Inbox, Lane, LaneState, Link};
+use crate::link::{Buffered, Flow, Inbox, Lane, LaneState, Link};
 use crate::sys::random;
 use crate::types::address::{Address, Interface, MAX_INTERFACES};
 use crate::types::endpoint::Endpoint;

@@ -10,7 +10,7 @@ use super::rail::{Kind, Rail, Siblings};
 use super::shortage::lacks_descriptors;
 use super::target::Target;
 use super::{Peer, Tcp};
-use crate::link::{Inbox, LONGEST_STEP};
+use crate::link::Inbox;
 use crate::types::address::{Address, Interface};
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
@@ -40,13 +40,14 @@ impl Tcp {
         if self.peers[peer.index()].is_some() {
             return Ok(());
         }
-        let Plan { pairs, routed } = Plan::new(own, theirs, self.leads(address));
+        let Plan { pairs, routed } = Plan::new(own, theirs, self.own.leads(address));
         let (own, theirs) = (&own.interfaces, &theirs.interfaces);
         let target = |from, theirs: Interface| {
             let to = theirs.socket_address();
             Target::new(Path { from, to }, theirs.device)
         };
-        let rail = |targets, kind| Rail::new(targets, kind, self.clock, self.clock + delay);
+        let rail =
+            |targets, kind| Rail::new(targets, kind, self.clock.now(), self.clock.now() + delay);
         let mut rails: Vec<_> = pairs
             .iter()
             .map(|&(i, j)| rail(vec![target(Some(own[i].ip), theirs[j])], Kind::Paired))
@@ -93,7 +94,7 @@ impl Tcp {
         let line = Line {
             id,
             generation: rail.generation,
-            leads: self.own.identity() < address.identity(),
+            leads: self.own.leads(address),
             own: &self.own,
             theirs: address,
             poller: self.poller.as_ref()?,
@@ -110,7 +111,7 @@ impl Tcp {
         if let Some(device) = rail.discovery.take() {
             self.dialler.note_answer(device);
         }
-        let is_exhausted = rail.lacks(self.clock).is_some_and(lacks_descriptors);
+        let is_exhausted = rail.lacks(self.clock.now()).is_some_and(lacks_descriptors);
         let (has_changed, is_open) = (rail.state != before, rail.connection.is_some());
         self.open_lanes = self.open_lanes + usize::from(is_open) - usize::from(was_open);
         if is_exhausted {
@@ -132,7 +133,7 @@ impl Tcp {
         peer: Endpoint,
         mut fail: impl FnMut(&mut Self, RailId, Failure),
     ) {
-        let now = self.clock;
+        let now = self.clock.now();
         for id in self.rails_of(peer) {
             let ticked = self.with_rail(id, |rail, line, siblings| rail.tick(line, siblings, now));
             if let Some(Err(cause)) = ticked {
@@ -152,7 +153,7 @@ impl Tcp {
     /// Delivers what had arrived on a lane that has failed, and closes it.
     fn fail(&mut self, id: RailId, failure: Failure, inbox: &mut impl Inbox) {
         while self.read(id, inbox).has_more {}
-        let now = self.clock;
+        let now = self.clock.now();
         match failure {
             Failure::Lane(cause) => _ = self.with_rail(id, |rail, _, _| rail.fail(cause, now)),
             Failure::Peer(cause) => {
@@ -179,7 +180,7 @@ impl Tcp {
             return;
         };
         state.has_ended = true;
-        let now = self.clock;
+        let now = self.clock.now();
         for id in self.rails_of(peer) {
             while self.read(id, inbox).has_more {}
             self.with_rail(id, |rail, _, _| rail.see_off(now));
@@ -191,15 +192,11 @@ impl Tcp {
         now: Instant,
         inbox: &mut impl Inbox,
     ) -> Result<(), Error> {
-        let step = self
-            .tended
-            .replace(now)
-            .map_or(Duration::ZERO, |last| now.saturating_duration_since(last));
-        self.clock += step.min(LONGEST_STEP);
+        let step = self.clock.advance(now);
         self.waits_until =
             (step >= LONG_ABSENCE).then(|| now + LONG_ABSENCE.min(step / WAITS_PER_ABSENCE));
         self.collect_events();
-        let (now, mut shortage, mut waiting) = (self.clock, None, Vec::new());
+        let (now, mut shortage, mut waiting) = (self.clock.now(), None, Vec::new());
         while let Some(source) = self.news.pop() {
             match source {
                 Source::Listener(index) => shortage = self.accept(index, inbox).err().or(shortage),
@@ -236,6 +233,9 @@ impl Tcp {
         }
         self.waits_until = None;
         let outcome = self.review_backlog(shortage);
+        if let Some(events) = &mut self.bootstrap {
+            events.changed.extend(&self.changed);
+        }
         self.changed
             .drain(..)
             .for_each(|peer| inbox.lanes_changed(peer));

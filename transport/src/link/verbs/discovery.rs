@@ -9,6 +9,8 @@ use rucx_params::{Config, LinkKind};
 use super::attachment::{Attachment, Wishes, attach, gid_attribute};
 use super::device::{self, Context, Limits};
 use super::library;
+use super::route::ROUTE;
+use crate::link::device::Resources;
 use crate::link::{Device, DeviceKind};
 use crate::types::address::MAX_PORTS;
 
@@ -75,7 +77,7 @@ fn fastest<T>(mut ports: Vec<(T, u32)>, are_named: bool) -> Vec<T> {
 }
 
 /// Describes what [`discover`] finds.
-pub fn devices(config: &Config) -> Result<Vec<Device>, String> {
+pub fn query(config: &Config) -> Resources {
     let devices = discover(config)?.into_iter().map(|found| {
         let address = found.attachment.address;
         Device {
@@ -87,7 +89,7 @@ pub fn devices(config: &Config) -> Result<Vec<Device>, String> {
             address: IpAddr::from(address.gid).to_canonical().to_string(),
         }
     });
-    Ok(devices.collect())
+    Ok((ROUTE, devices.collect()))
 }
 
 /// The error says why there are none.

@@ -99,7 +99,7 @@ impl Verbs {
         if let (Some(connection), Some(port)) = (rail.connection.take(), &mut adapter.port) {
             adapter.owners.remove(&connection.own.number);
             if peer.transfers.take_back(connection.channel.close(port)) {
-                rail.late_writes_until = self.clock + STALL;
+                rail.late_writes_until = self.clock.now() + STALL;
             }
             self.channels -= 1;
         }
@@ -124,7 +124,7 @@ impl Verbs {
         );
         rail.state = LaneState::Absent(cause);
         rail.backoff
-            .note_failure(self.clock, rail.was_up, is_needed);
+            .note_failure(self.clock.now(), rail.was_up, is_needed);
         rail.tell(index, Says::Withdrawn);
         // The engine reports only lanes that have worked. A port that cannot open has said why.
         let has_never_worked =

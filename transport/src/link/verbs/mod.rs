@@ -10,38 +10,43 @@ mod device;
 mod discovery;
 mod failure;
 mod library;
-pub(super) mod note;
+mod note;
 mod objects;
 mod pairing;
 mod pinning;
 mod pool;
 mod port;
 mod queue_pair;
+pub(super) mod route;
 mod transfer;
 mod wireup;
 
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rucx_params::{Config, LinkKind};
+use rucx_params::Config;
 use rustc_hash::FxHashMap;
 use rustix::event::epoll::{self, EventData, EventFlags};
 
 use self::channel::Channel;
 use self::discovery::Found;
-pub(super) use self::discovery::devices;
+pub(super) use self::discovery::query;
 use self::failure::Backoff;
 use self::note::WireupMessage;
 use self::port::Port;
 use self::queue_pair::QpInfo;
+use self::route::{ROUTE, lane};
 use self::transfer::{Exposed, Transfers};
-pub(super) use self::wireup::Contact;
+use super::clock::Clock;
 use super::stream::{Inbound, Outbound, Turn};
-use super::{Class, Full, Inbox, Lane, LaneState, Marks};
+use super::{
+    Buffered, Class, ConnectError, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Route,
+};
 use crate::datatype::Block;
-use crate::types::address::PortAddress;
+use crate::types::address::{Address, PortAddress};
 use crate::types::endpoint::Endpoint;
+use crate::types::error::Error;
 
 /// Posting is cheap, so only frames that follow each other at once are gathered.
 const BURST: Duration = Duration::from_micros(1);
@@ -145,7 +150,7 @@ pub(super) struct Verbs {
     peers: Vec<Option<Box<Peer>>>,
     adapters: Vec<Adapter>,
     /// Why there are no adapters, if so.
-    pub absence: Option<String>,
+    absence: Option<String>,
     timeout: Duration,
     poller: Arc<OwnedFd>,
     known: Vec<Endpoint>,
@@ -160,22 +165,23 @@ pub(super) struct Verbs {
     finished: Vec<(Endpoint, u64, bool)>,
     regions: Vec<Weak<Exposed>>,
     warnings: Warnings,
-    /// The TCP link's clock.
-    clock: Duration,
+    own: Address,
+    clock: Clock,
     next_tick: Duration,
     next_confirmation: Duration,
 }
 
-pub(super) fn lane(rail: u8) -> Lane {
-    Lane {
-        kind: LinkKind::Verbs,
-        rail,
-    }
+fn ports(adapters: &[Adapter]) -> Vec<PortAddress> {
+    Vec::from_iter(
+        adapters
+            .iter()
+            .map(|adapter| adapter.found.attachment.address),
+    )
 }
 
 impl Verbs {
-    /// Finds the ports. An event of theirs makes `poller` readable.
-    pub fn new(config: &Config, poller: Arc<OwnedFd>) -> Self {
+    /// Finds the ports, and lists them in `address`. An event of theirs makes `poller` readable.
+    pub fn new(config: &Config, address: &mut Address, poller: Arc<OwnedFd>) -> Self {
         let found = discovery::discover(config);
         let absence = found.as_ref().err().cloned();
         let mut adapters = Vec::new();
@@ -191,6 +197,7 @@ impl Verbs {
                 });
             }
         }
+        address.verbs = ports(&adapters);
         Self {
             peers: Vec::new(),
             adapters,
@@ -205,29 +212,29 @@ impl Verbs {
             finished: Vec::new(),
             regions: Vec::new(),
             warnings: Warnings::default(),
-            clock: Duration::ZERO,
+            own: address.clone(),
+            clock: Clock::default(),
             next_tick: Duration::ZERO,
             next_confirmation: Duration::ZERO,
         }
     }
 
-    pub fn ports(&self) -> Vec<PortAddress> {
-        self.adapters
-            .iter()
-            .map(|adapter| adapter.found.attachment.address)
-            .collect()
+    /// The worker's whole address, once every link has added its part.
+    pub fn publish(&mut self, address: &Address) {
+        self.own = address.clone();
     }
 
-    /// The network devices that carry the ports, where they have any.
-    pub fn network_devices(&self) -> Vec<String> {
-        self.adapters
+    /// The network devices that carry the ports, where they have any. `None` without a port.
+    pub fn network_devices(&self) -> Option<Vec<String>> {
+        let devices = self
+            .adapters
             .iter()
-            .filter_map(|adapter| adapter.found.network_device())
-            .collect()
+            .filter_map(|adapter| adapter.found.network_device());
+        (!self.adapters.is_empty()).then(|| devices.collect())
     }
 
     /// For a job that has no other link, and should hear at once that this one cannot work.
-    pub fn insist(&mut self) -> Result<(), String> {
+    pub fn open_ports(&mut self) -> Result<(), String> {
         let causes: Vec<_> = (0..self.adapters.len())
             .filter_map(|index| self.open_port(index).err())
             .collect();
@@ -238,16 +245,8 @@ impl Verbs {
     }
 
     #[inline(always)]
-    pub fn has_channels(&self) -> bool {
+    pub fn is_in_use(&self) -> bool {
         self.channels > 0 || !self.active.is_empty() || !self.finished.is_empty()
-    }
-
-    pub fn serves(&self, peer: Endpoint) -> bool {
-        self.peer(peer).is_some()
-    }
-
-    pub fn next_warning(&mut self) -> Option<String> {
-        self.warnings.waiting.pop()
     }
 
     fn peer(&self, peer: Endpoint) -> Option<&Peer> {
@@ -290,28 +289,6 @@ impl Verbs {
         }
     }
 
-    pub fn disconnect(&mut self, endpoint: Endpoint) {
-        let Some(Some(peer)) = self.peers.get_mut(endpoint.index()) else {
-            return;
-        };
-        // The transfers have lost their buffers, so what completes from here on must not count.
-        for connection in peer.rails.iter_mut().flat_map(|rail| &mut rail.connection) {
-            connection.channel.failure.get_or_insert_default();
-        }
-        for index in 0..peer.rails.len() {
-            self.drain(endpoint, index);
-            self.destroy(endpoint, index);
-        }
-        self.peers[endpoint.index()] = None;
-        self.known.retain(|&known| known != endpoint);
-        self.finished.retain(|&(peer, ..)| peer != endpoint);
-    }
-
-    pub fn has_room(&self, peer: Endpoint, lane: Lane, class: Class, _: usize) -> bool {
-        self.connection(peer, lane)
-            .is_some_and(|connection| connection.outbound.has_room(class))
-    }
-
     fn sender(
         &mut self,
         peer: Endpoint,
@@ -322,70 +299,6 @@ impl Verbs {
         self.connection_and_port(peer, lane.rail.into())
             .filter(|(connection, _)| connection.outbound.has_room(class))
             .ok_or(Full)
-    }
-
-    pub fn send(
-        &mut self,
-        peer: Endpoint,
-        lane: Lane,
-        class: Class,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]) -> usize,
-    ) -> Result<(), Full> {
-        let (
-            Connection {
-                channel, outbound, ..
-            },
-            port,
-        ) = self.sender(peer, lane, class)?;
-        outbound.send(|pieces| channel.write(port, pieces), len, fill);
-        Ok(())
-    }
-
-    pub fn send_zero_copy(
-        &mut self,
-        peer: Endpoint,
-        lane: Lane,
-        header: &[u8],
-        payload: Block,
-    ) -> Result<(), Full> {
-        let (
-            Connection {
-                channel, outbound, ..
-            },
-            port,
-        ) = self.sender(peer, lane, Class::Data)?;
-        outbound.send_zero_copy(|pieces| channel.write(port, pieces), header, payload);
-        Ok(())
-    }
-
-    pub fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
-        self.activate(peer);
-        let Some((
-            Connection {
-                channel, outbound, ..
-            },
-            port,
-        )) = self.connection_and_port(peer, lane.rail.into())
-        else {
-            return false;
-        };
-        !outbound.is_empty() && outbound.write(|pieces| channel.write(port, pieces))
-    }
-
-    pub fn marks(&self, peer: Endpoint, lane: Lane) -> Marks {
-        self.connection(peer, lane)
-            .map_or(Marks::default(), |connection| connection.outbound.marks())
-    }
-
-    pub fn is_delivered(&self, peer: Endpoint, lane: Lane) -> bool {
-        let is_up = self
-            .peer(peer)
-            .is_some_and(|peer| peer.rails[usize::from(lane.rail)].is_up());
-        !is_up
-            || self.connection(peer, lane).is_none_or(|connection| {
-                connection.outbound.is_empty() && connection.channel.is_idle()
-            })
     }
 
     /// Takes a batch of completions from each port. Returns whether there may be more.
@@ -447,9 +360,12 @@ impl Verbs {
         outbound.end_burst();
         let mut turn = Turn::default();
         if *has_more || channel.has_arrivals() {
-            match inbound.read((peer, lane(rail as u8)), inbox, |first, second| {
-                channel.read(port, first, second)
-            }) {
+            match inbound.read(
+                (peer, lane(rail as u8)),
+                inbox,
+                |_| false,
+                |first, second| channel.read(port, first, second),
+            ) {
                 Ok(read) => {
                     turn = Turn {
                         has_more: read.has_more || channel.has_arrivals(),
@@ -465,7 +381,85 @@ impl Verbs {
         turn
     }
 
-    pub fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
+    fn has_unread(&self, peer: Endpoint) -> bool {
+        let mut connections = self
+            .peer(peer)
+            .into_iter()
+            .flat_map(|peer| &peer.rails)
+            .filter_map(|rail| rail.connection.as_ref());
+        connections.any(|connection| connection.has_more || connection.channel.has_arrivals())
+    }
+}
+
+impl Link for Verbs {
+    /// The lanes open in [`Verbs::wire_up`], once the bootstrap reaches the peer.
+    fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, ConnectError> {
+        self.plan(peer, address).map_err(ConnectError::OutOfReach)?;
+        Ok(ROUTE)
+    }
+
+    fn watches(&self, peer: Endpoint) -> bool {
+        self.peer(peer).is_some()
+    }
+
+    fn disconnect(&mut self, endpoint: Endpoint) {
+        let Some(Some(peer)) = self.peers.get_mut(endpoint.index()) else {
+            return;
+        };
+        // The transfers have lost their buffers, so what completes from here on must not count.
+        for connection in peer.rails.iter_mut().flat_map(|rail| &mut rail.connection) {
+            connection.channel.failure.get_or_insert_default();
+        }
+        for index in 0..peer.rails.len() {
+            self.drain(endpoint, index);
+            self.destroy(endpoint, index);
+        }
+        self.peers[endpoint.index()] = None;
+        self.known.retain(|&known| known != endpoint);
+        self.finished.retain(|&(peer, ..)| peer != endpoint);
+    }
+
+    fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, _: usize) -> bool {
+        self.connection(peer, lane)
+            .is_some_and(|connection| connection.outbound.has_room(class))
+    }
+
+    fn send(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        class: Class,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<(), Full> {
+        let (
+            Connection {
+                channel, outbound, ..
+            },
+            port,
+        ) = self.sender(peer, lane, class)?;
+        outbound.send(|pieces| channel.write(port, pieces), len, fill);
+        Ok(())
+    }
+
+    fn send_zero_copy(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        header: &[u8],
+        payload: Block,
+    ) -> Result<(), Full> {
+        let (
+            Connection {
+                channel, outbound, ..
+            },
+            port,
+        ) = self.sender(peer, lane, Class::Data)?;
+        outbound.send_zero_copy(|pieces| channel.write(port, pieces), header, payload);
+        Ok(())
+    }
+
+    fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
         self.collect();
         let (mut events, mut index) = (0, 0);
         while let Some(&endpoint) = self.active.get(index) {
@@ -497,36 +491,10 @@ impl Verbs {
         events
     }
 
-    fn has_unread(&self, peer: Endpoint) -> bool {
-        let mut connections = self
-            .peer(peer)
-            .into_iter()
-            .flat_map(|peer| &peer.rails)
-            .filter_map(|rail| rail.connection.as_ref());
-        connections.any(|connection| connection.has_more || connection.channel.has_arrivals())
-    }
-
-    /// Returns false if there is work already. Otherwise the next completion wakes a sleeper.
-    pub fn request_wakeup(&mut self) -> bool {
-        if self.channels == 0 {
-            return self.finished.is_empty();
-        }
-        self.adapters
-            .iter()
-            .filter_map(|adapter| adapter.port.as_ref())
-            .for_each(|port| port.queues.request_notice());
-        // A completion before the request gives no notice.
-        let before = self.completions;
-        self.collect();
-        before == self.completions
-            && self.finished.is_empty()
-            && self.due.is_empty()
-            && !self.active.iter().any(|&peer| self.has_unread(peer))
-    }
-
-    /// Takes the adapters' events, and returns the peers that need [`Verbs::attend`].
-    pub fn run_timers(&mut self, clock: Duration) -> Vec<Endpoint> {
-        self.clock = clock;
+    /// Takes the adapters' events. [`Verbs::wire_up`] must follow, and acts on them.
+    fn run_timers(&mut self, now: Instant, _: &mut impl Inbox) -> Result<(), Error> {
+        self.clock.advance(now);
+        let clock = self.clock.now();
         self.take_events();
         self.give_up_failed_ports();
         let ticks = clock >= self.next_tick;
@@ -569,11 +537,81 @@ impl Verbs {
             peer.is_active
         });
         self.active = active;
-        let mut due = std::mem::take(&mut self.due);
         if ticks {
             self.next_tick = clock + TICK;
-            due.clone_from(&self.known);
+            self.due.clone_from(&self.known);
         }
-        due
+        Ok(())
+    }
+
+    fn request_wakeup(&mut self) -> bool {
+        if self.channels == 0 {
+            return self.finished.is_empty();
+        }
+        self.adapters
+            .iter()
+            .filter_map(|adapter| adapter.port.as_ref())
+            .for_each(|port| port.queues.request_notice());
+        // A completion before the request gives no notice.
+        let before = self.completions;
+        self.collect();
+        before == self.completions
+            && self.finished.is_empty()
+            && self.due.is_empty()
+            && !self.active.iter().any(|&peer| self.has_unread(peer))
+    }
+
+    fn next_warning(&mut self) -> Option<String> {
+        self.warnings.waiting.pop()
+    }
+}
+
+impl Buffered for Verbs {
+    fn lanes(&self, endpoint: Endpoint) -> Vec<LaneStatus> {
+        let Some(peer) = self.peer(endpoint) else {
+            return Vec::new();
+        };
+        let status = |((rail, state), index): ((&Rail, &LaneState), u8)| LaneStatus {
+            lane: lane(index),
+            attributes: ROUTE.attributes,
+            state: state.clone(),
+            name: rail.name.clone(),
+            device: self.adapters[rail.port].found.name(),
+        };
+        peer.rails
+            .iter()
+            .zip(&peer.reported)
+            .zip(0..)
+            .map(status)
+            .collect()
+    }
+
+    fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
+        self.activate(peer);
+        let Some((
+            Connection {
+                channel, outbound, ..
+            },
+            port,
+        )) = self.connection_and_port(peer, lane.rail.into())
+        else {
+            return false;
+        };
+        !outbound.is_empty() && outbound.write(|pieces| channel.write(port, pieces))
+    }
+
+    fn marks(&self, peer: Endpoint, lane: Lane) -> Marks {
+        self.connection(peer, lane)
+            .map_or(Marks::default(), |connection| connection.outbound.marks())
+    }
+
+    fn is_delivered(&self, peer: Endpoint, lane: Lane) -> bool {
+        let is_up = self
+            .peer(peer)
+            .is_some_and(|peer| peer.rails[usize::from(lane.rail)].is_up());
+        !is_up
+            || self.connection(peer, lane).is_none_or(|connection| {
+                connection.outbound.is_empty() && connection.channel.is_idle()
+            })
     }
 }

@@ -4,9 +4,7 @@
 //! then sends a greeting through them and gets one back, which shows that the fabric carries packets.
 
 use super::queue_pair::QpInfo;
-
-/// The first byte, which no other frame has.
-pub(in crate::link) const KIND: u8 = 0xC0;
+use crate::link::bootstrap::WIREUP_KIND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Says {
@@ -38,7 +36,7 @@ impl WireupMessage {
         ]
         .map(u32::to_le_bytes);
         [
-            &[KIND, self.rail, flags, end.mtu, end.reads, 0][..],
+            &[WIREUP_KIND, self.rail, flags, end.mtu, end.reads, 0][..],
             &end.lid.to_le_bytes(),
             words.as_flattened(),
             &end.gid,

@@ -14,7 +14,7 @@ use super::pool::BUFFER;
 use super::queue_pair::Action;
 use super::{Adapter, Peer, Verbs};
 use crate::datatype::Block;
-use crate::link::{Purpose, Transfer};
+use crate::link::{Purpose, Rdma, Transfer};
 use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::address::MAX_PORTS;
 use crate::types::endpoint::Endpoint;
@@ -173,84 +173,6 @@ impl Peer {
 }
 
 impl Verbs {
-    pub fn pin(&mut self, memory: Block, purpose: Purpose) -> Option<MemoryHandle> {
-        let mut ports = [false; MAX_PORTS];
-        let (rights, what) = match purpose {
-            Purpose::Rts(peer) => {
-                self.peer(peer)?
-                    .rails
-                    .iter()
-                    .filter(|rail| rail.is_up())
-                    .for_each(|rail| ports[rail.port] = true);
-                (Rights::PeersRead, "a buffer, so its bytes are copied")
-            }
-            Purpose::Region { is_shared, on_host } => {
-                if self.adapters.is_empty() || !(is_shared || may_write_private_memory()) {
-                    return None;
-                }
-                if let Err(warning) = pinning::check_host_can_hold(memory.len(), on_host) {
-                    self.warnings.note("too much to pin", warning);
-                    return None;
-                }
-                (0..self.adapters.len())
-                    .for_each(|index| ports[index] = self.open_port(index).is_ok());
-                (
-                    Rights::PeersReadAndWrite,
-                    "symmetric memory, so accesses to it go by frames",
-                )
-            }
-        };
-        let mut warn = |warning| self.warnings.note(what, warning);
-        let register = |index: usize| {
-            let adapter = self.adapters.get(index).filter(|_| ports[index])?;
-            // SAFETY: the caller keeps the memory for as long as the exposure, and no transfer that
-            // shares its registrations goes on without the memory.
-            unsafe { adapter.register(memory, rights, what, &mut warn) }
-        };
-        let start = memory.base().expose_provenance();
-        let exposed = Arc::new(Exposed {
-            range: start..start + memory.len(),
-            registrations: std::array::from_fn(register),
-        });
-        let keys = exposed
-            .registrations
-            .each_ref()
-            .map(|registration| Some(registration.as_ref()?.remote_key));
-        let remote = RemoteKey::new(start as u64, keys)?;
-        if rights == Rights::PeersReadAndWrite {
-            self.regions.retain(|region| region.strong_count() > 0);
-            self.regions.push(Arc::downgrade(&exposed));
-        }
-        Some(MemoryHandle::new(remote, exposed))
-    }
-
-    pub fn can_transfer(&self, peer: Endpoint, remote: RemoteKey) -> bool {
-        self.peer(peer)
-            .is_some_and(|peer| peer.ways(remote).next().is_some())
-    }
-
-    pub fn transfer(&mut self, peer: Endpoint, transfer: Transfer) {
-        let (start, len) = (transfer.local.base().addr(), transfer.local.len());
-        let holds =
-            |region: &Arc<Exposed>| region.range.start <= start && start + len <= region.range.end;
-        let region = self.regions.iter().filter_map(Weak::upgrade).find(holds);
-        let transfers = &mut self.peers[peer.index()]
-            .as_mut()
-            .expect("`can_transfer` has found it")
-            .transfers;
-        let transfer = transfers.moving.insert(Moving {
-            transfer,
-            unmoved: len,
-            region,
-            registrations: Default::default(),
-        });
-        transfers.unposted.push_back(Piece {
-            transfer,
-            range: 0..len,
-        });
-        self.post_pieces(peer);
-    }
-
     /// Gives waiting pieces to the lanes that hold the least, and fails those that have no lane.
     pub(super) fn post_pieces(&mut self, endpoint: Endpoint) {
         let Some(peer) = self.peers[endpoint.index()].as_deref_mut() else {
@@ -259,7 +181,7 @@ impl Verbs {
         let may_be_overtaken = peer
             .rails
             .iter()
-            .any(|rail| self.clock < rail.late_writes_until);
+            .any(|rail| self.clock.now() < rail.late_writes_until);
         while !may_be_overtaken
             && let Some(Piece {
                 transfer: key,
@@ -368,5 +290,85 @@ impl Verbs {
             }
         }
         self.activate(endpoint);
+    }
+}
+
+impl Rdma for Verbs {
+    fn pin(&mut self, memory: Block, purpose: Purpose) -> Option<MemoryHandle> {
+        let mut ports = [false; MAX_PORTS];
+        let (rights, what) = match purpose {
+            Purpose::Rts(peer) => {
+                self.peer(peer)?
+                    .rails
+                    .iter()
+                    .filter(|rail| rail.is_up())
+                    .for_each(|rail| ports[rail.port] = true);
+                (Rights::PeersRead, "a buffer, so its bytes are copied")
+            }
+            Purpose::Region { is_shared, on_host } => {
+                if self.adapters.is_empty() || !(is_shared || may_write_private_memory()) {
+                    return None;
+                }
+                if let Err(warning) = pinning::check_host_can_hold(memory.len(), on_host) {
+                    self.warnings.note("too much to pin", warning);
+                    return None;
+                }
+                (0..self.adapters.len())
+                    .for_each(|index| ports[index] = self.open_port(index).is_ok());
+                (
+                    Rights::PeersReadAndWrite,
+                    "symmetric memory, so accesses to it go by frames",
+                )
+            }
+        };
+        let mut warn = |warning| self.warnings.note(what, warning);
+        let register = |index: usize| {
+            let adapter = self.adapters.get(index).filter(|_| ports[index])?;
+            // SAFETY: the caller keeps the memory for as long as the exposure, and no transfer that
+            // shares its registrations goes on without the memory.
+            unsafe { adapter.register(memory, rights, what, &mut warn) }
+        };
+        let start = memory.base().expose_provenance();
+        let exposed = Arc::new(Exposed {
+            range: start..start + memory.len(),
+            registrations: std::array::from_fn(register),
+        });
+        let keys = exposed
+            .registrations
+            .each_ref()
+            .map(|registration| Some(registration.as_ref()?.remote_key));
+        let remote = RemoteKey::new(start as u64, keys)?;
+        if rights == Rights::PeersReadAndWrite {
+            self.regions.retain(|region| region.strong_count() > 0);
+            self.regions.push(Arc::downgrade(&exposed));
+        }
+        Some(MemoryHandle::new(remote, exposed))
+    }
+
+    fn can_transfer(&self, peer: Endpoint, remote: RemoteKey) -> bool {
+        self.peer(peer)
+            .is_some_and(|peer| peer.ways(remote).next().is_some())
+    }
+
+    fn transfer(&mut self, peer: Endpoint, transfer: Transfer) {
+        let (start, len) = (transfer.local.base().addr(), transfer.local.len());
+        let holds =
+            |region: &Arc<Exposed>| region.range.start <= start && start + len <= region.range.end;
+        let region = self.regions.iter().filter_map(Weak::upgrade).find(holds);
+        let transfers = &mut self.peers[peer.index()]
+            .as_mut()
+            .expect("`can_transfer` has found it")
+            .transfers;
+        let transfer = transfers.moving.insert(Moving {
+            transfer,
+            unmoved: len,
+            region,
+            registrations: Default::default(),
+        });
+        transfers.unposted.push_back(Piece {
+            transfer,
+            range: 0..len,
+        });
+        self.post_pieces(peer);
     }
 }

@@ -12,9 +12,10 @@ use super::pairing::pair_up;
 use super::pinning::explain;
 use super::port::Port;
 use super::queue_pair::{QpInfo, QueuePair};
-use super::{BURST, Connection, Peer, Rail, Verbs, lane};
+use super::{BURST, Connection, Peer, Rail, Verbs, ports};
+use crate::link::bootstrap::{self, Bootstrap, Contact, Events};
 use crate::link::stream::{Inbound, Outbound};
-use crate::link::{Inbox, LaneState, LaneStatus};
+use crate::link::{Inbox, LaneState};
 use crate::sys::random;
 use crate::types::address::{Address, PortAddress};
 use crate::types::endpoint::Endpoint;
@@ -27,31 +28,40 @@ const UNRESOLVED_FOR: Duration = Duration::from_secs(10);
 const UNSAFE_FORK: &str = "a fork would stop verbs in this process, which registered memory before rucx started: set RDMAV_FORK_SAFE=1";
 const ENDED: &str = "its process ended or shut down";
 
-/// What the TCP link, which carries the notes, knows of a peer.
-pub(in crate::link) enum Contact {
-    Opening,
-    Up,
-    /// Why there is no way.
-    Absent(String),
-    /// The peer has ended, which is to be reported now or after a grace.
-    Ended {
-        is_due: bool,
-    },
-}
-
 impl Verbs {
-    /// Sets up the lanes to a peer, unless they exist. `has_tcp` says whether TCP may take over.
-    pub fn plan(
-        &mut self,
-        endpoint: Endpoint,
-        address: &Address,
-        leads: bool,
-        has_tcp: bool,
-    ) -> Result<(), String> {
+    /// Opens, probes and closes lanes, by what `bootstrap` has heard and [`Link::run_timers`] has
+    /// made due.
+    ///
+    /// [`Link::run_timers`]: crate::link::Link::run_timers
+    pub fn wire_up(&mut self, bootstrap: &mut impl Bootstrap, inbox: &mut impl Inbox) {
+        let Events { messages, changed } = bootstrap.take_events();
+        let mut due = std::mem::take(&mut self.due);
+        for &peer in &changed {
+            if let Some(address) = bootstrap.address_of(peer) {
+                // A peer without a fitting port has TCP, or would not have called.
+                let _ = self.plan(peer, address);
+            }
+            self.repeat_notes(peer);
+        }
+        for (peer, message) in &messages {
+            self.hear(*peer, message, inbox);
+            due.push(*peer);
+        }
+        for peer in due.into_iter().chain(changed) {
+            if self.peer(peer).is_some() {
+                self.attend(peer, &bootstrap.contact(peer), inbox);
+                self.send_notes(peer, |message| bootstrap.send_message(peer, message));
+                bootstrap.transmit_messages(peer);
+            }
+        }
+    }
+
+    /// Sets up the lanes to a peer, unless they exist.
+    pub(super) fn plan(&mut self, endpoint: Endpoint, address: &Address) -> Result<(), String> {
         if self.peer(endpoint).is_some() {
             return Ok(());
         }
-        let own = self.ports();
+        let (own, leads) = (ports(&self.adapters), self.own.leads(address));
         let pairs: Vec<_> = match leads {
             true => pair_up(&own, &address.verbs),
             false => pair_up(&address.verbs, &own)
@@ -89,7 +99,7 @@ impl Verbs {
         let peer = Peer {
             rails: pairs.iter().map(rail).collect(),
             leads,
-            has_tcp,
+            has_tcp: self.own.allows_tcp_frames() && address.allows_tcp_frames(),
             transfers: Default::default(),
             reported: Vec::new(),
             last_up: None,
@@ -185,7 +195,9 @@ impl Verbs {
         ) else {
             return Ok(());
         };
-        adapter.unresolved.retain(|_, until| self.clock < *until);
+        adapter
+            .unresolved
+            .retain(|_, until| self.clock.now() < *until);
         let (mut tries, mut connected) = (
             if has_spare { 1 } else { RESOLUTIONS },
             Err(ErrorKind::TimedOut.into()),
@@ -211,7 +223,7 @@ impl Verbs {
             adapter
                 .unresolved
                 .entry(theirs.gid)
-                .or_insert(self.clock + UNRESOLVED_FOR);
+                .or_insert(self.clock.now() + UNRESOLVED_FOR);
         }
         connected.map_err(|cause| format!("cannot connect to its port: {cause}"))?;
         connection.channel.greeting = Some(128 << connection.own.mtu.min(theirs.mtu));
@@ -227,7 +239,7 @@ impl Verbs {
     }
 
     /// Acts on a note of a peer that is planned. One that makes no sense is dropped.
-    pub fn hear(&mut self, endpoint: Endpoint, frame: &[u8], inbox: &mut impl Inbox) {
+    fn hear(&mut self, endpoint: Endpoint, frame: &[u8], inbox: &mut impl Inbox) {
         let (
             Some(peer),
             Some(WireupMessage {
@@ -277,7 +289,7 @@ impl Verbs {
     }
 
     /// A note may have been lost with a TCP lane.
-    pub fn repeat_notes(&mut self, endpoint: Endpoint) {
+    fn repeat_notes(&mut self, endpoint: Endpoint) {
         let rails = self
             .peers
             .get_mut(endpoint.index())
@@ -290,7 +302,7 @@ impl Verbs {
     }
 
     /// Offers each waiting note to `send`, which says whether it has taken it.
-    pub fn send_notes(&mut self, endpoint: Endpoint, mut send: impl FnMut(&[u8]) -> bool) {
+    fn send_notes(&mut self, endpoint: Endpoint, mut send: impl FnMut(&[u8]) -> bool) {
         let rails = self
             .peers
             .get_mut(endpoint.index())
@@ -302,11 +314,11 @@ impl Verbs {
     }
 
     /// Does what events and time have made due for a peer.
-    pub fn attend(&mut self, endpoint: Endpoint, contact: &Contact, inbox: &mut impl Inbox) {
+    fn attend(&mut self, endpoint: Endpoint, contact: &Contact, inbox: &mut impl Inbox) {
         let Some(peer) = self.peer(endpoint) else {
             return;
         };
-        let (now, leads, count) = (self.clock, peer.leads, peer.rails.len());
+        let (now, leads, count) = (self.clock.now(), peer.leads, peer.rails.len());
         for index in 0..count {
             let rail = self.rail(endpoint, index);
             let failure = rail.channel().and_then(|channel| channel.failure.clone());
@@ -366,11 +378,11 @@ impl Verbs {
             .expect("the peer is planned");
         let is_reached = peer.rails.iter().any(Rail::is_up);
         if is_reached {
-            peer.last_up = Some(self.clock);
+            peer.last_up = Some(self.clock.now());
         }
         // Lanes that may replace each other give up early, but the peer has its whole timeout.
         let is_in_time =
-            |since| self.timeout.is_zero() || self.clock + STALL < since + self.timeout;
+            |since| self.timeout.is_zero() || self.clock.now() + STALL < since + self.timeout;
         let has_hope = !is_reached
             && !peer.has_tcp
             && peer.rails.len() > 1
@@ -381,31 +393,13 @@ impl Verbs {
             {
                 LaneState::Opening
             }
-            (LaneState::Opening, Contact::Absent(cause)) => LaneState::Absent(format!(
-                "verbs needs an IP route to the peer for its set-up: {cause}"
-            )),
+            (LaneState::Opening, Contact::Absent(cause)) => {
+                LaneState::Absent(bootstrap::no_route(cause))
+            }
             (state, _) => state.clone(),
         };
         let states: Vec<_> = peer.rails.iter().map(state).collect();
         states != std::mem::replace(&mut peer.reported, states.clone())
-    }
-
-    pub fn lanes(&self, endpoint: Endpoint) -> Vec<LaneStatus> {
-        let Some(peer) = self.peer(endpoint) else {
-            return Vec::new();
-        };
-        let status = |((rail, state), index): ((&Rail, &LaneState), u8)| LaneStatus {
-            lane: lane(index),
-            state: state.clone(),
-            name: rail.name.clone(),
-            device: self.adapters[rail.port].found.name(),
-        };
-        peer.rails
-            .iter()
-            .zip(&peer.reported)
-            .zip(0..)
-            .map(status)
-            .collect()
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) use self::bond::MAX_BACKLOG;
 use self::bond::{Bond, Verdict};
 use self::wire::{Arrival, WRAPPER, Wrapper};
 use crate::datatype::Block;
-use crate::link::{Burst, Class, Flow, Full, Inbox, Lane, Link, Route};
+use crate::link::{Buffered, Burst, Class, Flow, Full, Inbox, Lane, Route};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
@@ -148,7 +148,7 @@ impl<I: Inbox> Inbox for Unwrapper<'_, I> {
         }
     }
 
-    fn landing(
+    fn destination(
         &mut self,
         from: Endpoint,
         lane: Lane,
@@ -156,23 +156,23 @@ impl<I: Inbox> Inbox for Unwrapper<'_, I> {
         len: usize,
     ) -> Option<&mut [u8]> {
         match wire::decode(head) {
-            Arrival::Plain => self.inbox.landing(from, lane, head, len),
+            Arrival::Plain => self.inbox.destination(from, lane, head, len),
             // Once a copy has come by another lane, the place may hold newer bytes.
             Arrival::Wrapped(wrapper, inner)
                 if self.bonds.get(from)?.receipts.has(wrapper.serial) == Some(false) =>
             {
-                self.inbox.landing(from, lane, inner, len - WRAPPER)
+                self.inbox.destination(from, lane, inner, len - WRAPPER)
             }
             _ => None,
         }
     }
 
-    fn landed(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
+    fn received_in_place(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
         match wire::decode(head) {
             Arrival::Wrapped(wrapper, inner) => self.admit(from, lane, wrapper, len, |inbox| {
-                inbox.landed(from, lane, inner, len - WRAPPER)
+                inbox.received_in_place(from, lane, inner, len - WRAPPER)
             }),
-            _ => self.inbox.landed(from, lane, head, len),
+            _ => self.inbox.received_in_place(from, lane, head, len),
         }
     }
 
@@ -195,26 +195,26 @@ pub(crate) struct Lanes<L> {
     pub link: L,
     bonds: Bonds,
     observed: Option<Instant>,
-    acknowledged: Option<Instant>,
+    next_acknowledgement: Option<Instant>,
     /// Many peers share a device, and it may fail again and again. Each is reported once.
     reported: FxHashSet<String>,
-    pub failovers: Vec<Failover>,
+    failovers: Vec<Failover>,
 }
 
-impl<L: Link> Lanes<L> {
+impl<L: Buffered> Lanes<L> {
     pub fn new(link: L) -> Self {
         Self {
             link,
             bonds: Bonds::default(),
             observed: None,
-            acknowledged: None,
+            next_acknowledgement: None,
             reported: FxHashSet::default(),
             failovers: Vec::new(),
         }
     }
 
     pub fn connect(&mut self, peer: Endpoint, address: &Address) -> Result<Route, String> {
-        let mut route = self.link.connect(peer, address)?;
+        let mut route = (self.link.connect(peer, address)).map_err(|error| error.to_string())?;
         if !route.lane.is_immediate() {
             route.max_frame -= WRAPPER;
             // Frames may come before the next `run_timers`, which then judges the lanes.
@@ -335,6 +335,10 @@ impl<L: Link> Lanes<L> {
         bond.is_none_or(|bond| bond.has_hung_up() || bond.is_delivered(&self.link, peer))
     }
 
+    pub fn next_failover(&mut self) -> Option<Failover> {
+        self.failovers.pop()
+    }
+
     pub fn describe(&self, peer: Endpoint) -> Option<Vec<String>> {
         Some(self.bonds.by_peer.get(peer.index())?.as_ref()?.describe())
     }
@@ -375,7 +379,10 @@ impl<L: Link> Lanes<L> {
         let time = self.observed.replace(now).map_or(Duration::ZERO, |last| {
             now.saturating_duration_since(last).min(LONGEST_OBSERVATION)
         });
-        let acknowledges = super::is_due(&mut self.acknowledged, now, ACKNOWLEDGE_EVERY);
+        let acknowledges = self.next_acknowledgement.is_none_or(|due| now >= due);
+        if acknowledges {
+            self.next_acknowledgement = Some(now + ACKNOWLEDGE_EVERY);
+        }
         let Bonds {
             by_peer, active, ..
         } = &mut self.bonds;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::Access;
 use crate::datatype::Buffer;
-use crate::link::Link;
+use crate::link::Links;
 use crate::proto::operation::{Operation, Stage};
 use crate::proto::{Engine, State};
 use crate::types::completion::{Started, Status, Token};
@@ -61,7 +61,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// How many failures some flush has told of.
     pub fn reported_access_failures(&self) -> u64 {
         self.state.flushes.reported

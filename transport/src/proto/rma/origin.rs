@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Access, MAX_UNANSWERED, Place};
 use crate::datatype::{Block, Buffer};
-use crate::link::{Class, Link, Transfer};
+use crate::link::{Class, Links, Transfer};
 use crate::memory::RemoteKey;
 use crate::proto::arrival::Handled;
 use crate::proto::frame::{self, Frame, SHORT_HEADER};
@@ -264,7 +264,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     fn may_transfer(
         &mut self,
         to: Endpoint,

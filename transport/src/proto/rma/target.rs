@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use rucx_params::LinkKind;
 
 use super::{Access, MAX_UNANSWERED, Place};
-use crate::link::{Class, Link};
+use crate::link::{Class, Links};
 use crate::memory::MappedRange;
 use crate::proto::arrival::Handled;
 use crate::proto::frame::Frame;
@@ -141,7 +141,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     pub fn register(&mut self, window: MappedRange) -> SlabKey {
         self.state.regions.insert(window)
     }

@@ -10,7 +10,7 @@ use rucx_params::LinkKind;
 use super::FIRST_CREDIT;
 use super::backlog::{Backlog, Chunk};
 use crate::datatype::Buffer;
-use crate::link::Link;
+use crate::link::Links;
 use crate::proto::arrival::Handled;
 use crate::proto::frame::Frame;
 use crate::proto::operation::{Operation, Stage};
@@ -202,7 +202,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// Reads whole elements of `element` bytes, which must divide the buffer's length. A read that
     /// is done with no bytes has found the end, unless it had no room.
     pub fn read(

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::FIRST_CREDIT;
 use crate::datatype::{Block, Buffer};
-use crate::link::{Class, Link};
+use crate::link::{Class, Links};
 use crate::proto::frame::{self, Frame, STREAM_HEADER};
 use crate::proto::operation::{Operation, Stage};
 use crate::proto::outbox::Step;
@@ -58,7 +58,7 @@ impl State {
     }
 }
 
-impl<L: Link> Engine<L> {
+impl<L: Links> Engine<L> {
     /// Writes a few bytes if that can be done at once, with no request.
     #[inline]
     pub fn try_write(&mut self, to: Endpoint, block: Block) -> bool {

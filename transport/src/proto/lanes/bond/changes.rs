@@ -3,8 +3,6 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use rucx_params::LinkKind;
-
 use super::{Bond, Rail};
 use crate::link::{LaneState, LaneStatus};
 use crate::proto::lanes::speed::Speed;
@@ -65,14 +63,15 @@ impl Bond {
         }
         let may_carry = |rail: &&Rail| rail.was_up || rail.status.state == LaneState::Opening;
         self.keeps_copies = self.rails.iter().filter(may_carry).count() > 1;
-        let has_verbs = self.rails.iter().any(|rail| {
-            // TCP opens first, but should not get the first messages for that.
-            let is_coming = !rail.was_up && rail.status.state == LaneState::Opening;
-            rail.status.lane.kind == LinkKind::Verbs && (rail.is_up() || is_coming)
-        });
+        // A lesser link may open first, but should not get the first messages for that.
+        let is_coming = |rail: &Rail| !rail.was_up && rail.status.state == LaneState::Opening;
+        let usable = self
+            .rails
+            .iter()
+            .filter(|rail| rail.is_up() || is_coming(rail));
+        let highest = usable.map(|rail| rail.status.attributes.preference).max();
         for rail in &mut self.rails {
-            rail.is_in_use =
-                rail.is_up() && (rail.status.lane.kind == LinkKind::Verbs) == has_verbs;
+            rail.is_in_use = rail.is_up() && Some(rail.status.attributes.preference) == highest;
         }
         if !self
             .rails

@@ -15,8 +15,7 @@ use super::receipts::Receipts;
 use super::speed::Speed;
 use super::wire::{self, WRAPPER, Wrapper};
 use crate::datatype::Block;
-use crate::link::{Class, FRAME_HEAD, Full, Lane, LaneState, LaneStatus, Link};
-use crate::proto::limits::NETWORK_FRAGMENT;
+use crate::link::{Buffered, Class, FRAME_HEAD, Full, Lane, LaneState, LaneStatus};
 use crate::types::endpoint::Endpoint;
 
 /// How far the sender may get ahead of its oldest frame that is not acknowledged. The receiver may
@@ -26,6 +25,8 @@ pub(in crate::proto) const MAX_BACKLOG: usize = 32 << 20;
 const ENTRY_COST: usize = 128;
 /// A data frame from this length on is worth the slower lanes' help.
 const LEAST_STRIPED: usize = 1024;
+/// What a bulk frame counts as when its rail is chosen: the usual length of one that is striped.
+const BULK_WEIGHT: usize = 64 << 10;
 /// This much is acknowledged at once, since the sender's window may be filling.
 const ACKNOWLEDGE_AFTER: usize = 64 << 10;
 
@@ -54,7 +55,12 @@ fn is_striped(class: Class, len: usize) -> bool {
     class == Class::Bulk || (class == Class::Data && len >= LEAST_STRIPED)
 }
 
-fn send_word(link: &mut impl Link, to: Endpoint, lane: Lane, word: [u8; 8]) -> Result<(), Full> {
+fn send_word(
+    link: &mut impl Buffered,
+    to: Endpoint,
+    lane: Lane,
+    word: [u8; 8],
+) -> Result<(), Full> {
     link.send(to, lane, Class::Control, word.len(), |room| {
         room.copy_from_slice(&word);
         word.len()
@@ -136,7 +142,7 @@ impl Bond {
     #[inline]
     fn choose(
         &self,
-        link: &mut impl Link,
+        link: &mut impl Buffered,
         to: Endpoint,
         class: Class,
         len: usize,
@@ -145,7 +151,7 @@ impl Bond {
         if self.keeps_copies && is_striped(class, len) {
             // A fragment may turn out shorter than the room that was asked for, and must get the same rail.
             let weight = if class == Class::Bulk {
-                NETWORK_FRAGMENT
+                BULK_WEIGHT
             } else {
                 len
             };
@@ -166,7 +172,7 @@ impl Bond {
     #[inline]
     pub fn rail_with_room(
         &self,
-        link: &mut impl Link,
+        link: &mut impl Buffered,
         to: Endpoint,
         class: Class,
         len: usize,
@@ -181,7 +187,7 @@ impl Bond {
     #[inline]
     pub fn send(
         &mut self,
-        link: &mut impl Link,
+        link: &mut impl Buffered,
         to: Endpoint,
         class: Class,
         len: usize,
@@ -202,7 +208,7 @@ impl Bond {
 
     pub fn send_zero_copy(
         &mut self,
-        link: &mut impl Link,
+        link: &mut impl Buffered,
         to: Endpoint,
         class: Class,
         header: &[u8],
@@ -229,7 +235,7 @@ impl Bond {
     }
 
     #[inline]
-    fn note_plain(&mut self, link: &impl Link, to: Endpoint, index: usize, len: usize) {
+    fn note_plain(&mut self, link: &impl Buffered, to: Endpoint, index: usize, len: usize) {
         let (number, rail) = (self.mark(), &mut self.rails[index]);
         rail.last_plain = Some(number);
         rail.sent_bytes += len as u64;
@@ -243,7 +249,7 @@ impl Bond {
 
     fn keep(
         &mut self,
-        link: &mut impl Link,
+        link: &mut impl Buffered,
         to: Endpoint,
         index: usize,
         bytes: Vec<u8>,
@@ -268,7 +274,7 @@ impl Bond {
     }
 
     /// Gives a kept frame to a rail that has room for it.
-    fn send_kept(&mut self, link: &mut impl Link, to: Endpoint, index: usize, number: u64) {
+    fn send_kept(&mut self, link: &mut impl Buffered, to: Endpoint, index: usize, number: u64) {
         let (rail, entry) = (
             &mut self.rails[index],
             &mut self.ledger[(number - self.first_entry) as usize],
@@ -338,7 +344,7 @@ impl Bond {
         wrapper.is_urgent || bytes >= ACKNOWLEDGE_AFTER
     }
 
-    pub fn acknowledge(&mut self, link: &mut impl Link, to: Endpoint) {
+    pub fn acknowledge(&mut self, link: &mut impl Buffered, to: Endpoint) {
         for rail in &mut self.rails {
             let Some((ticket, _)) = rail.owed else {
                 continue;
@@ -352,7 +358,7 @@ impl Bond {
     /// A link notices a cut soon only if it has something to send, and all that a rail may be waiting
     /// for is an acknowledgement. And a rail that has carried plain frames cannot be replaced until
     /// one comes. `time` has passed since the last call.
-    pub fn ping(&mut self, link: &mut impl Link, to: Endpoint, time: Duration) {
+    pub fn ping(&mut self, link: &mut impl Buffered, to: Endpoint, time: Duration) {
         for index in 0..self.rails.len() {
             let rail = &mut self.rails[index];
             let lane = rail.status.lane;
@@ -362,8 +368,8 @@ impl Bond {
             }
             if !rail.held.is_empty() {
                 rail.waited += time;
-                // Verbs has probes of its own, which unlike frames spend no credit of a peer that computes.
-                if rail.waited >= PING_AFTER && lane.kind != LinkKind::Verbs {
+                // A link's own probes, unlike frames, spend no credit of a peer that computes.
+                if rail.waited >= PING_AFTER && !rail.status.attributes.has_own_keepalive {
                     rail.waited = Duration::ZERO;
                     let _ = send_word(link, to, lane, wire::PING);
                 }
@@ -374,7 +380,7 @@ impl Bond {
     }
 
     /// Sends again what failed lanes held, and has the link write. Returns whether anything left.
-    pub fn transmit(&mut self, link: &mut impl Link, to: Endpoint) -> bool {
+    pub fn transmit(&mut self, link: &mut impl Buffered, to: Endpoint) -> bool {
         while let Some(&number) = self.orphans.front()
             && let Some(kept) = &self.ledger[(number - self.first_entry) as usize].kept
             && let Some(index) = self.choose(link, to, kept.class, kept.len())
@@ -396,7 +402,7 @@ impl Bond {
 
     /// How many of them, from the first on, need neither a further call nor their owners' buffers.
     #[inline]
-    pub fn released(&mut self, link: &impl Link, to: Endpoint) -> u64 {
+    pub fn released(&mut self, link: &impl Buffered, to: Endpoint) -> u64 {
         while let Some(entry) = self.ledger.get((self.released - self.first_entry) as usize)
             && entry.kept.as_ref().is_none_or(|kept| kept.loan.is_none())
             && entry.queued.is_none_or(|(rail, mark)| {
@@ -418,7 +424,7 @@ impl Bond {
     }
 
     /// Whether no frame and no acknowledgement is left with this end or its link.
-    pub fn is_idle(&self, link: &impl Link, to: Endpoint) -> bool {
+    pub fn is_idle(&self, link: &impl Buffered, to: Endpoint) -> bool {
         let is_idle = |rail: &Rail| {
             let marks = link.marks(to, rail.status.lane);
             rail.owed.is_none() && marks.accepted == marks.departed
@@ -427,7 +433,7 @@ impl Bond {
     }
 
     /// Whether closing now would lose nothing.
-    pub fn is_delivered(&self, link: &impl Link, to: Endpoint) -> bool {
+    pub fn is_delivered(&self, link: &impl Buffered, to: Endpoint) -> bool {
         self.is_idle(link, to)
             && self
                 .rails
