@@ -16,7 +16,6 @@ use rucx_ompi::process::{self, ProgressHook};
 use rucx_ompi::shmem::{Segment, allgather};
 use rucx_params::LinkKind;
 
-use crate::access::Unflushed;
 use crate::collectives::FlagBarrier;
 use crate::direct::{Mapped, Mappings};
 use crate::memory::backing::{Backing, Layout, positioned};
@@ -24,9 +23,10 @@ use crate::memory::control::{Control, GRANULE};
 use crate::memory::sharing::Sharer;
 use crate::memory::{executable, heap};
 use crate::neighbor::Neighbor;
+use crate::rma::Unflushed;
 use crate::sleep::Sleepers;
 use crate::teams::Teams;
-use crate::{Setup, blocking, context};
+use crate::{Setup, context, progress};
 
 /// A program that calls `shmem_ptr` or uses OpenMP shares up to this much static data at start-up. It
 /// then gets pointers and direct access although the owners compute, or have threads at work.
@@ -371,7 +371,7 @@ pub unsafe fn connect(
             .then(|| setup.worker.start_progress_thread())
             .transpose()?,
         _progress: (count > 1 && !setup.has_pml)
-            .then(|| ProgressHook::new(blocking::poll_for_host)),
+            .then(|| ProgressHook::new(progress::poll_for_host)),
     });
     // Whichever PE is lost, another notices, even if all only wait for their own memory to change.
     job.worker.watch(job.pes[(me + 1) % count].endpoint);
@@ -383,7 +383,7 @@ pub unsafe fn connect(
 }
 
 /// # Safety
-/// Only from the host's finalization, after its barrier.
+/// Only from Open MPI's finalization, after its barrier.
 pub unsafe fn disconnect() {
     context::destroy_all();
     let job = JOB.swap(std::ptr::null_mut(), Ordering::Acquire);

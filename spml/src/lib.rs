@@ -1,23 +1,23 @@
 //! OpenSHMEM on the rucx engine: the spml, atomic, sshmem and scoll components.
 //!
 //! `ffi` holds the entry points. They try `direct`, which is all that a mapped PE needs, and
-//! otherwise go through the `Job`. The host prints a failed call's code and carries on, so every
+//! otherwise go through the `Job`. Open MPI prints a failed call's code and carries on, so every
 //! failure here ends the job.
 
-mod access;
-mod blocking;
 mod collectives;
 mod context;
+mod counters;
 mod direct;
 mod ffi;
 mod job;
 mod locks;
 mod memory;
 mod neighbor;
+mod progress;
+mod rma;
 mod routines;
 mod sleep;
 mod stall;
-mod tally;
 mod teams;
 mod watch;
 
@@ -99,11 +99,11 @@ pub fn stop() {
     let Some(setup) = setup().take() else {
         return;
     };
-    if let Some(line) = tally::line().filter(|_| setup.config.stats) {
+    if let Some(line) = counters::line().filter(|_| setup.config.stats) {
         process::print(format_args!(" stats: {line}"));
     }
     if let Some(heap) = setup.heap {
-        // SAFETY: the host has finished with it, and so has the job.
+        // SAFETY: Open MPI has finished with it, and so has the job.
         unsafe { memory::heap::destroy(heap) };
     }
 }

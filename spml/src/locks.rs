@@ -36,7 +36,7 @@ const WORD: Element = Element {
 const DIFFERS: c_int = 1;
 
 /// What this PE knows of its locks, beyond their embedded nodes. The maps are by a lock's address.
-struct Ledger {
+struct LockTable {
     /// Slots above this one have never been used.
     last_slot: u32,
     free_slots: Vec<u32>,
@@ -46,14 +46,14 @@ struct Ledger {
     depths: BTreeMap<usize, usize>,
 }
 
-fn ledger() -> MutexGuard<'static, Ledger> {
-    static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
+fn lock_table() -> MutexGuard<'static, LockTable> {
+    static TABLE: Mutex<LockTable> = Mutex::new(LockTable {
         last_slot: EMBEDDED,
         free_slots: Vec::new(),
         holders: BTreeMap::new(),
         depths: BTreeMap::new(),
     });
-    LEDGER.lock().unwrap_or_else(PoisonError::into_inner)
+    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub struct Lock {
@@ -155,10 +155,10 @@ impl Lock {
         if self.has_node && is_claimed(self.node(EMBEDDED)) {
             return EMBEDDED;
         }
-        let mut ledger = ledger();
-        let slot = ledger.free_slots.pop().unwrap_or_else(|| {
-            ledger.last_slot += 1;
-            ledger.last_slot
+        let mut table = lock_table();
+        let slot = table.free_slots.pop().unwrap_or_else(|| {
+            table.last_slot += 1;
+            table.last_slot
         });
         if slot >> self.slot_bits != 0 {
             process::abort_job(format_args!(
@@ -176,14 +176,14 @@ impl Lock {
         match slot {
             // Pairs with the Acquire in `take_node`.
             EMBEDDED => _ = self.node(slot).swap(0, AcqRel),
-            _ => ledger().free_slots.push(slot),
+            _ => lock_table().free_slots.push(slot),
         }
     }
 
     fn note_holder(&self, slot: u32) {
         match slot {
             EMBEDDED => _ = self.node(slot).fetch_or(GRANTED, Relaxed),
-            _ => _ = ledger().holders.insert(self.tail.addr(), slot),
+            _ => _ = lock_table().holders.insert(self.tail.addr(), slot),
         }
     }
 
@@ -191,7 +191,7 @@ impl Lock {
     fn take_holder(&self) -> Option<u32> {
         match self.has_node && self.node(EMBEDDED).fetch_and(!GRANTED, Relaxed) & GRANTED != 0 {
             true => Some(EMBEDDED),
-            false => ledger().holders.remove(&self.tail.addr()),
+            false => lock_table().holders.remove(&self.tail.addr()),
         }
     }
 
@@ -200,11 +200,11 @@ impl Lock {
         if !shmem::has_recursive_locks() {
             return false;
         }
-        let mut ledger = ledger();
+        let mut table = lock_table();
         let is_held = self.has_node && self.node(EMBEDDED).load(Relaxed) & GRANTED != 0
-            || ledger.holders.contains_key(&self.tail.addr());
+            || table.holders.contains_key(&self.tail.addr());
         if is_held {
-            *ledger.depths.entry(self.tail.addr()).or_default() += 1;
+            *table.depths.entry(self.tail.addr()).or_default() += 1;
         }
         is_held
     }
@@ -214,10 +214,10 @@ impl Lock {
         if !shmem::has_recursive_locks() {
             return false;
         }
-        let mut ledger = ledger();
-        let depth = ledger.depths.remove(&self.tail.addr());
+        let mut table = lock_table();
+        let depth = table.depths.remove(&self.tail.addr());
         if let Some(depth @ 2..) = depth {
-            ledger.depths.insert(self.tail.addr(), depth - 1);
+            table.depths.insert(self.tail.addr(), depth - 1);
         }
         depth.is_some()
     }

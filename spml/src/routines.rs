@@ -1,7 +1,7 @@
 //! The routines that take the place of liboshmem's, and those that it lacks.
 //!
 //! Those that can block are exported, so that a stall's report finds their names on the stack. They
-//! share the safety condition of `ffi`, the host's contract.
+//! share the safety condition of `ffi`, Open MPI's contract.
 
 use std::ffi::{c_int, c_long};
 use std::hint::black_box;
@@ -20,14 +20,14 @@ use crate::watch::Comparison;
 
 type Calloc = unsafe extern "C" fn(usize, usize) -> *mut u8;
 
-static HOSTS_CALLOC: OnceLock<Calloc> = OnceLock::new();
+static OMPI_CALLOC: OnceLock<Calloc> = OnceLock::new();
 
 /// # Safety
 /// Once, from the SPML's `init`.
 pub unsafe fn install_routines() {
     let teams = &CALLS.teams;
     let replacements = [
-        // The host's routines for C and for Fortran call these, so they also serve a program that has
+        // Open MPI's routines for C and for Fortran call these, so they also serve a program that has
         // taken a routine's address already. 5.0 has a second kind of lock.
         (c"_shmem_set_lock", set_lock as Routine),
         (c"_shmem_test_lock", test_lock as Routine),
@@ -41,7 +41,7 @@ pub unsafe fn install_routines() {
         (c"pshmem_clear_lock", clear_long_lock as Routine),
         // 5.0.7's returns an error code.
         (c"pshmem_signal_fetch", signal_fetch as Routine),
-        // The host's only call these, and print "Internal error" for results that the standard asks for.
+        // Open MPI's only call these, and print "Internal error" for results that the standard asks for.
         (c"pshmem_team_my_pe", teams.my_pe as Routine),
         (c"pshmem_team_n_pes", teams.n_pes as Routine),
         (c"pshmem_team_get_config", teams.get_config as Routine),
@@ -56,8 +56,8 @@ pub unsafe fn install_routines() {
         for (name, routine) in replacements {
             imports::redirect(LIBOSHMEM, name, routine);
         }
-        let hosts = imports::redirect(LIBOSHMEM, c"pshmem_calloc", calloc as Routine);
-        HOSTS_CALLOC.get_or_init(|| std::mem::transmute::<Routine, Calloc>(hosts));
+        let original = imports::redirect(LIBOSHMEM, c"pshmem_calloc", calloc as Routine);
+        OMPI_CALLOC.get_or_init(|| std::mem::transmute::<Routine, Calloc>(original));
         imports::supply(c"shmem_team_ptr", shmem_team_ptr as Routine);
         imports::supply(
             c"shmem_signal_wait_until",
@@ -66,12 +66,12 @@ pub unsafe fn install_routines() {
     }
 }
 
-/// The host would let the product wrap round, and return a short block.
+/// Open MPI would let the product wrap round, and return a short block.
 #[unsafe(export_name = "rucx_shmem_calloc")]
 unsafe extern "C" fn calloc(count: usize, size: usize) -> *mut u8 {
     match count.checked_mul(size) {
         // SAFETY: the caller's own call, passed on. `black_box` keeps this frame on the stack.
-        Some(_) => black_box(unsafe { HOSTS_CALLOC.wait()(count, size) }),
+        Some(_) => black_box(unsafe { OMPI_CALLOC.wait()(count, size) }),
         None => ptr::null_mut(),
     }
 }
@@ -81,42 +81,42 @@ const LONG: c_int = size_of::<c_long>() as c_int;
 #[unsafe(export_name = "rucx_shmem_set_lock")]
 #[inline(never)]
 unsafe extern "C" fn set_lock(lock: *mut u8, width: c_int) {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { Lock::new(lock, width as usize) }.set();
     black_box(());
 }
 
 unsafe extern "C" fn test_lock(lock: *mut u8, width: c_int) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     (!unsafe { Lock::new(lock, width as usize) }.try_set()).into()
 }
 
 #[unsafe(export_name = "rucx_shmem_clear_lock")]
 #[inline(never)]
 unsafe extern "C" fn clear_lock(lock: *mut u8, width: c_int) {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { Lock::new(lock, width as usize) }.clear();
     black_box(());
 }
 
 unsafe extern "C" fn set_long_lock(lock: *mut u8) {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { set_lock(lock, LONG) }
 }
 
 unsafe extern "C" fn test_long_lock(lock: *mut u8) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { test_lock(lock, LONG) }
 }
 
 unsafe extern "C" fn clear_long_lock(lock: *mut u8) {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { clear_lock(lock, LONG) }
 }
 
 unsafe extern "C" fn signal_fetch(signal: *mut u64) -> u64 {
     let (context, me, mut value) = (context::default_handle(), job().me as c_int, 0u64);
-    // SAFETY: the host's contract, and `value` has the width.
+    // SAFETY: Open MPI's contract, and `value` has the width.
     unsafe { (CALLS.fetch_add)(context, signal.cast(), (&raw mut value).cast(), 0, 8, me) };
     value
 }
@@ -131,7 +131,7 @@ unsafe extern "C" fn pshmem_signal_wait_until(signal: *mut u64, code: c_int, val
     };
     let comparison = Comparison::new(signal.cast(), SIGNAL, code);
     let value = (&raw const value).cast();
-    // SAFETY: the host's contract; the signal is aligned, and so is its copy.
+    // SAFETY: Open MPI's contract; the signal is aligned, and so is its copy.
     unsafe {
         loop {
             // Pairs with the Release of the put that set it.
@@ -146,7 +146,7 @@ unsafe extern "C" fn pshmem_signal_wait_until(signal: *mut u64, code: c_int, val
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn shmem_signal_wait_until(signal: *mut u64, code: c_int, value: u64) -> u64 {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { pshmem_signal_wait_until(signal, code, value) }
 }
 
@@ -155,7 +155,7 @@ unsafe extern "C" fn shmem_signal_wait_until(signal: *mut u64, code: c_int, valu
 unsafe extern "C" fn pshmem_team_ptr(team: TeamHandle, address: *const u8, pe: c_int) -> *mut u8 {
     let team = job().teams.find(team);
     let pe = team.and_then(|team| team.members().get(pe as usize).copied());
-    // SAFETY: the job runs, and the host checks the address.
+    // SAFETY: the job runs, and Open MPI checks the address.
     pe.map_or(ptr::null_mut(), |pe| unsafe {
         shmem::pointer(address, pe as c_int)
     })
@@ -163,6 +163,6 @@ unsafe extern "C" fn pshmem_team_ptr(team: TeamHandle, address: *const u8, pe: c
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn shmem_team_ptr(team: TeamHandle, address: *const u8, pe: c_int) -> *mut u8 {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { pshmem_team_ptr(team, address, pe) }
 }

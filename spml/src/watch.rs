@@ -26,7 +26,7 @@ impl Comparison {
     /// Ends the job unless that is a comparison, and `word` is aligned for it.
     #[inline(always)]
     pub fn new(word: *mut u8, element: Element, comparison: c_int) -> Self {
-        /// In the host's order, which the shim asserts: EQ, NE, GT, LE, LT, GE.
+        /// In Open MPI's order, which the shim asserts: EQ, NE, GT, LE, LT, GE.
         const ACCEPTED: [u8; 6] = [0b010, 0b101, 0b100, 0b011, 0b001, 0b110];
         let Some(&accepted) = ACCEPTED.get(comparison as usize) else {
             process::abort_job(format_args!(

@@ -4,8 +4,8 @@ use rucx::raw::{Atomic, AtomicOp, Width};
 use rucx_ompi::process;
 
 use super::{Group, distances};
-use crate::access::Completion;
 use crate::job::Job;
+use crate::rma::Completion;
 
 /// Up to this length, a block by frames costs less if it is passed on by other members, together with
 /// theirs, than in a frame of its own and a round trip to every member.

@@ -57,7 +57,7 @@ impl FlagBarrier {
 }
 
 impl Group<'_> {
-    /// Completes no access: the host calls quiet first where the standard asks for it.
+    /// Completes no access: Open MPI calls quiet first where the standard asks for it.
     pub fn barrier(&self) {
         match &self.job.flag_barrier {
             Some(flags) if self.context == TEAMS + teams::WORLD as u64 => flags.pass(self.job),

@@ -21,9 +21,9 @@ use crate::teams::{self, Team};
 pub use barrier::FlagBarrier;
 
 /// The PML's contexts lack the top bit, so these meet none of them.
-const HOST_MESSAGES: u64 = 1 << 63;
+const OMPI_MESSAGES: u64 = 1 << 63;
 /// Plus a team's id, which is never 0.
-const TEAMS: u64 = HOST_MESSAGES;
+const TEAMS: u64 = OMPI_MESSAGES;
 /// Plus the place of a `pSync`, which tells apart collectives that threads run at the same time.
 const ACTIVE_SETS: u64 = 3 << 62;
 /// Such a place has its segment above this many bits of offset.
@@ -32,7 +32,7 @@ const _: () = assert!(TEAMS + teams::LAST_ID as u64 + 1 == ACTIVE_SETS);
 
 /// Whether messages with that context belong to a collective, and not to the PML.
 pub fn uses(context: u64) -> bool {
-    context >= HOST_MESSAGES
+    context >= OMPI_MESSAGES
 }
 
 /// The collectives that use a context, in words.
@@ -91,13 +91,13 @@ impl Job {
             .receive(pattern, Some(self.pe(pe).endpoint), buffer, None)
     }
 
-    /// For the host's own collectives.
+    /// For Open MPI's own collectives.
     pub fn send(&self, from: Block, pe: i32) {
-        self.finish(self.start_send(HOST_MESSAGES, pe, from.into()));
+        self.finish(self.start_send(OMPI_MESSAGES, pe, from.into()));
     }
 
     pub fn receive(&self, into: Block, pe: i32) {
-        self.finish(self.start_receive(HOST_MESSAGES, pe, into.into()));
+        self.finish(self.start_receive(OMPI_MESSAGES, pe, into.into()));
     }
 
     /// Only whether `pSync` is given, and where it lies, matters. It is never written.
@@ -111,7 +111,7 @@ impl Job {
             job: self,
             members: set.members(),
             first: 0,
-            place: place.expect("the host passes only sets of this PE"),
+            place: place.expect("Open MPI passes only sets of this PE"),
             context: ACTIVE_SETS + ((segment as u64) << SEGMENT_SHIFT) + offset as u64,
         }
     }

@@ -9,15 +9,15 @@ use rucx_ompi::pml::SUCCESS;
 use rucx_ompi::process;
 use rucx_ompi::shmem::{Context, SIGNAL_ADD, SIGNAL_SET};
 
-use crate::access::Completion;
 use crate::context::{self, world_pe};
 use crate::direct::Mappings;
 use crate::job::job;
-use crate::{blocking, tally};
+use crate::rma::Completion;
+use crate::{counters, progress};
 
 #[inline(always)]
 unsafe fn find(context: Context, pe: c_int) -> Option<Mappings> {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     let context = unsafe { context::Context::from_handle(context) }?;
     context.table.find(pe)
 }
@@ -29,7 +29,7 @@ unsafe fn find_word(
     len: usize,
     pe: c_int,
 ) -> Option<(Mappings, MappedRange)> {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     let mapped = unsafe { find(context, pe) }?;
     Some((mapped, mapped.word(address, len)?))
 }
@@ -37,7 +37,7 @@ unsafe fn find_word(
 /// Ends a direct write. Returns success.
 #[inline(always)]
 fn written(pe: Mappings, address: *mut u8, len: usize) -> c_int {
-    tally::count_write(len);
+    counters::count_write(len);
     match pe.has_sleeper() {
         true => wake(pe, address, len),
         false => SUCCESS,
@@ -48,15 +48,15 @@ fn written(pe: Mappings, address: *mut u8, len: usize) -> c_int {
 #[inline(never)]
 extern "C" fn wake(pe: Mappings, address: *mut u8, len: usize) -> c_int {
     job().wake_watcher(pe, address.addr(), len);
-    blocking::opaque_success()
+    progress::opaque_success()
 }
 
 #[cold]
 #[inline(never)]
 extern "C" fn wake_and_count_read(pe: Mappings, address: *mut u8, len: usize) -> c_int {
     wake(pe, address, len);
-    blocking::count_read(len);
-    blocking::opaque_success()
+    progress::count_read(len);
+    progress::opaque_success()
 }
 
 const fn completion(blocks: bool) -> Completion {
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn put<const BLOCKS: bool>(
     from: *mut u8,
     pe: c_int,
 ) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         match len {
             8 => put_word::<BLOCKS, 8>(context, address, from, pe),
@@ -92,7 +92,7 @@ unsafe extern "C" fn put_other<const BLOCKS: bool>(
     from: *mut u8,
     pe: c_int,
 ) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         match len {
             4 => put_word::<BLOCKS, 4>(context, address, from, pe),
@@ -108,7 +108,7 @@ unsafe fn put_word<const BLOCKS: bool, const WIDTH: usize>(
     from: *mut u8,
     pe: c_int,
 ) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         if let Some((mapped, word)) = find_word(context, address, WIDTH, pe)
             && word.put(0, Block::new(from, WIDTH))
@@ -121,9 +121,9 @@ unsafe fn put_word<const BLOCKS: bool, const WIDTH: usize>(
 
 #[inline(always)]
 unsafe fn try_put(pe: Mappings, address: *mut u8, len: usize, from: *mut u8) -> bool {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     let from = unsafe { Block::new(from, len) };
-    (pe.bytes(address, len)).is_some_and(|window| window.put(0, from))
+    (pe.bytes(address, len)).is_some_and(|range| range.put(0, from))
 }
 
 #[inline(never)]
@@ -134,7 +134,7 @@ unsafe extern "C" fn put_any<const BLOCKS: bool>(
     from: *mut u8,
     pe: c_int,
 ) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         if let Some(mapped) = find(context, pe).filter(|mapped| try_put(mapped, address, len, from))
         {
@@ -148,7 +148,7 @@ unsafe extern "C" fn put_any<const BLOCKS: bool>(
             completion(BLOCKS),
         );
     }
-    blocking::opaque_success()
+    progress::opaque_success()
 }
 
 pub unsafe extern "C" fn get<const BLOCKS: bool>(
@@ -158,7 +158,7 @@ pub unsafe extern "C" fn get<const BLOCKS: bool>(
     into: *mut u8,
     pe: c_int,
 ) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         match len {
             8 => get_word::<BLOCKS, 8>(context, address, into, pe),
@@ -175,7 +175,7 @@ unsafe extern "C" fn get_other<const BLOCKS: bool>(
     into: *mut u8,
     pe: c_int,
 ) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         match len {
             4 => get_word::<BLOCKS, 4>(context, address, into, pe),
@@ -191,12 +191,12 @@ unsafe fn get_word<const BLOCKS: bool, const WIDTH: usize>(
     into: *mut u8,
     pe: c_int,
 ) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         if let Some((_, word)) = find_word(context, address, WIDTH, pe)
             && word.get(0, Block::new(into, WIDTH))
         {
-            return blocking::count_read(WIDTH);
+            return progress::count_read(WIDTH);
         }
         get_any::<BLOCKS>(context, address, WIDTH, into, pe)
     }
@@ -210,11 +210,11 @@ unsafe extern "C" fn get_any<const BLOCKS: bool>(
     into: *mut u8,
     pe: c_int,
 ) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
-        let window = find(context, pe).and_then(|mapped| mapped.bytes(address, len));
-        if window.is_some_and(|window| window.get(0, Block::new(into, len))) {
-            return blocking::count_read(len);
+        let range = find(context, pe).and_then(|mapped| mapped.bytes(address, len));
+        if range.is_some_and(|range| range.get(0, Block::new(into, len))) {
+            return progress::count_read(len);
         }
         job().get(
             address,
@@ -224,7 +224,7 @@ unsafe extern "C" fn get_any<const BLOCKS: bool>(
             completion(BLOCKS),
         );
     }
-    blocking::opaque_success()
+    progress::opaque_success()
 }
 
 /// Compiles the body for each width of atomics, with `len` a constant. It then needs no more registers
@@ -264,12 +264,12 @@ unsafe fn try_atomic(
     atomic: Atomic,
     pe: c_int,
 ) -> Option<(Mappings, u64)> {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     let (mapped, word) = unsafe { find_word(context, address, atomic.width as usize, pe) }?;
     Some((mapped, word.atomic(0, atomic)?))
 }
 
-/// Ends a direct atomic that fetches. It writes exactly the word's bytes, whatever type the host gives
+/// Ends a direct atomic that fetches. It writes exactly the word's bytes, whatever type Open MPI gives
 /// the pointer.
 #[inline(always)]
 unsafe fn hand_back(
@@ -279,7 +279,7 @@ unsafe fn hand_back(
     previous: *mut u8,
 ) -> c_int {
     let len = atomic.width as usize;
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         match len {
             4 => previous.cast::<u32>().write_unaligned(found as u32),
@@ -288,7 +288,7 @@ unsafe fn hand_back(
     }
     match atomic.may_write() && pe.has_sleeper() {
         true => wake_and_count_read(pe, address, len),
-        false => blocking::count_read(len),
+        false => progress::count_read(len),
     }
 }
 
@@ -299,7 +299,7 @@ pub unsafe extern "C" fn update<const OP: usize>(
     len: usize,
     pe: c_int,
 ) -> c_int {
-    // SAFETY: the host's contract, and nothing is fetched.
+    // SAFETY: Open MPI's contract, and nothing is fetched.
     unsafe {
         by_width!(len => {
             if let Some((mapped, _)) = try_atomic(context, address, atomic(OP, operand, 0, len), pe) {
@@ -327,7 +327,7 @@ pub unsafe extern "C" fn fetch<const OP: usize, const BLOCKS: bool>(
     pe: c_int,
 ) -> c_int {
     check_result::<BLOCKS>(previous);
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         by_width!(len => {
             let atomic = atomic(OP, operand, 0, len);
@@ -352,7 +352,7 @@ unsafe extern "C" fn atomic_any<const OP: usize, const BLOCKS: bool>(
         atomic(OP, operand, 0, len),
         (!previous.is_null()).then_some(previous),
     );
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         job().atomic(
             address,
@@ -362,7 +362,7 @@ unsafe extern "C" fn atomic_any<const OP: usize, const BLOCKS: bool>(
             completion(BLOCKS),
         )
     };
-    blocking::opaque_success()
+    progress::opaque_success()
 }
 
 pub unsafe extern "C" fn compare_swap<const BLOCKS: bool>(
@@ -375,7 +375,7 @@ pub unsafe extern "C" fn compare_swap<const BLOCKS: bool>(
     pe: c_int,
 ) -> c_int {
     check_result::<BLOCKS>(previous);
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         by_width!(len => {
             let atomic = atomic(AtomicOp::CompareSwap as usize, operand, expected, len);
@@ -398,7 +398,7 @@ unsafe extern "C" fn compare_swap_any<const BLOCKS: bool>(
     pe: c_int,
 ) -> c_int {
     let atomic = atomic(AtomicOp::CompareSwap as usize, operand, expected, len);
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         job().atomic(
             address,
@@ -408,7 +408,7 @@ unsafe extern "C" fn compare_swap_any<const BLOCKS: bool>(
             completion(BLOCKS),
         )
     };
-    blocking::opaque_success()
+    progress::opaque_success()
 }
 
 pub unsafe extern "C" fn put_signal<const BLOCKS: bool>(
@@ -429,7 +429,7 @@ pub unsafe extern "C" fn put_signal<const BLOCKS: bool>(
         )),
     };
     let update = atomic(op as usize, value, 0, size_of::<u64>());
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         if !try_put_signal(context, (address, len, from), (signal, update), pe) {
             job().put_with_signal(
@@ -451,7 +451,7 @@ unsafe fn try_put_signal(
     (signal, update): (*mut u8, Atomic),
     pe: c_int,
 ) -> bool {
-    // SAFETY: the host's contract; the word is mapped, and aligned.
+    // SAFETY: Open MPI's contract; the word is mapped, and aligned.
     unsafe {
         let Some((mapped, word)) = find_word(context, signal, size_of::<u64>(), pe)
             .and_then(|(mapped, word)| Some((mapped, word.locate(0, size_of::<u64>())?.cast())))

@@ -1,6 +1,6 @@
 //! The functions that Open MPI and the shim call.
 //!
-//! They share one safety condition, "the host's contract": the arguments are what the interfaces
+//! They share one safety condition, "Open MPI's contract": the arguments are what the interfaces
 //! promise, and the program keeps OpenSHMEM's rules for its local buffers. Symmetric addresses and
 //! PEs are checked. A panic aborts the process before it can reach C.
 
@@ -82,7 +82,7 @@ unsafe extern "C" fn find_static_data(segments: *mut Segment, room: usize) -> us
             std::ptr::with_exposed_provenance_mut(range.start),
             range.len(),
         );
-        // SAFETY: the host's contract.
+        // SAFETY: Open MPI's contract.
         unsafe { segments.add(index).write(Segment { start, len }) };
     }
     found.len().min(room)
@@ -90,7 +90,7 @@ unsafe extern "C" fn find_static_data(segments: *mut Segment, room: usize) -> us
 
 unsafe extern "C" fn connect(segments: *const Segment, count: usize, me: c_int, pes: c_int) {
     let setup = setup();
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     let connected = unsafe {
         let segments = std::slice::from_raw_parts(segments, count);
         job::connect(
@@ -104,7 +104,7 @@ unsafe extern "C" fn connect(segments: *const Segment, count: usize, me: c_int, 
 }
 
 unsafe extern "C" fn disconnect() {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { job::disconnect() }
 }
 
@@ -116,7 +116,7 @@ extern "C" fn pointer(address: *mut u8, pe: c_int) -> *mut u8 {
     job().pointer(address, pe)
 }
 
-/// The host does not check that the library is running before a fence or a quiet.
+/// Open MPI does not check that the library is running before a fence or a quiet.
 extern "C" fn fence(_: Context) -> c_int {
     job::running().inspect(|job| job.fence());
     SUCCESS
@@ -136,7 +136,7 @@ extern "C" fn destroy_context(context: Context) {
 
 unsafe extern "C" fn wait(word: *mut u8, element: Element, comparison: c_int, value: *const u8) {
     let comparison = Comparison::new(word, element, comparison);
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     let words = unsafe { Words::single(comparison, word, value) };
     job().block_until(|| Awaited::Words(words), || words.holds(0));
 }
@@ -150,22 +150,22 @@ unsafe extern "C" fn test(
     let comparison = Comparison::new(word, element, comparison);
     // A program may also loop for as long as the condition holds.
     job().poll(1);
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { comparison.holds(word, value) }
 }
 
 unsafe extern "C" fn watch(watch: &Watch) -> usize {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { job().watch(watch) }
 }
 
 unsafe extern "C" fn send(from: *mut u8, len: usize, pe: c_int) {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     job().send(unsafe { Block::new(from, len) }, pe);
 }
 
 unsafe extern "C" fn receive(into: *mut u8, len: usize, pe: c_int) {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     job().receive(unsafe { Block::new(into, len) }, pe);
 }
 
@@ -180,7 +180,7 @@ unsafe extern "C" fn collect(
     len: usize,
     is_fixed: bool,
 ) {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         job()
             .active_set(set)
@@ -197,7 +197,7 @@ unsafe extern "C" fn all_to_all(
     count: usize,
     width: usize,
 ) {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         job().active_set(set).all_to_all(
             [target, source],
@@ -214,7 +214,7 @@ unsafe extern "C" fn put_all_nb(
     len: usize,
     counter: *mut u8,
 ) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { job().put_to_all(target, source, len, counter) };
     SUCCESS
 }

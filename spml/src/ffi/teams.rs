@@ -124,7 +124,7 @@ unsafe extern "C" fn split_strided(
 ) -> c_int {
     const ROUTINE: &str = "shmem_team_split_strided";
     let out = output(ROUTINE, "new_team", team);
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     let config = unsafe { read_config(ROUTINE, config, mask) };
     let team =
         find(parent).and_then(|parent| job().split_strided(&parent, [start, stride, size], config));
@@ -148,7 +148,7 @@ unsafe extern "C" fn split_2d(
         output(ROUTINE, "yaxis_team", column),
     );
     let configs = [(row_config, row_mask), (column_config, column_mask)];
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     let configs = configs.map(|(config, mask)| unsafe { read_config(ROUTINE, config, mask) });
     let teams = find(parent).and_then(|parent| job().split_2d(&parent, width, configs));
     deliver(row, teams.map(|[row, _]| row), INVALID);
@@ -169,7 +169,7 @@ pub extern "C" fn create_world_context(options: c_long, context: Out<Context>) -
 
 unsafe extern "C" fn of_context(context: Context, team: Out<TeamHandle>) -> c_int {
     let out = output("shmem_ctx_get_team", "team", team);
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     let context = unsafe { context::Context::from_handle(context) };
     deliver(out, context.map(|context| context.team().id()), INVALID)
 }
@@ -197,7 +197,7 @@ unsafe extern "C" fn all_to_all(
         required("an all-to-all", team),
         [target_stride, source_stride],
     );
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         job()
             .group(&team)
@@ -214,7 +214,7 @@ unsafe extern "C" fn broadcast(
     root: c_int,
 ) {
     let (team, len) = (required("a broadcast", team), element.len_of(count));
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { job().group(&team).broadcast([target, source], len, root) }
 }
 
@@ -227,7 +227,7 @@ unsafe extern "C" fn collect(
     is_fixed: bool,
 ) {
     let (team, len) = (required("a collect", team), element.len_of(count));
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe { job().group(&team).collect([target, source], len, is_fixed) }
 }
 
@@ -240,7 +240,7 @@ unsafe extern "C" fn reduce(
     operation: Operation,
 ) {
     let team = required("a reduction", team);
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         job()
             .group(&team)

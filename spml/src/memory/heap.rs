@@ -1,4 +1,4 @@
-//! The symmetric heap. The host's allocator divides it.
+//! The symmetric heap. Open MPI's allocator divides it.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -15,10 +15,10 @@ const SIZE_VARIABLE: &str = "SHMEM_SYMMETRIC_SIZE";
 /// Every series reads this one.
 const DEPRECATED_VARIABLE: &str = "SMA_SYMMETRIC_SIZE";
 /// Open MPI 4.1's name, which 5.0 does not read.
-const HOSTS_VARIABLE: &str = "SHMEM_SYMMETRIC_HEAP_SIZE";
-/// What the host adds to the user's size, for itself.
-const HOST_PART: usize = 2 << 20;
-/// Far beyond any address space, and safe from overflow as the host rounds it up.
+const OMPI_VARIABLE: &str = "SHMEM_SYMMETRIC_HEAP_SIZE";
+/// What Open MPI adds to the user's size, for itself.
+const OMPI_PART: usize = 2 << 20;
+/// Far beyond any address space, and safe from overflow as Open MPI rounds it up.
 const LARGEST: usize = 1 << 60;
 
 /// The size that the first of the variables asks for, if any is set.
@@ -31,7 +31,7 @@ pub fn requested_size() -> Result<Option<usize>, String> {
                 .filter(|text| !text.trim().is_empty())?,
         ))
     };
-    let variables = [SIZE_VARIABLE, DEPRECATED_VARIABLE, HOSTS_VARIABLE];
+    let variables = [SIZE_VARIABLE, DEPRECATED_VARIABLE, OMPI_VARIABLE];
     let Some((name, text)) = variables.into_iter().find_map(is_set) else {
         return Ok(None);
     };
@@ -45,7 +45,7 @@ pub fn requested_size() -> Result<Option<usize>, String> {
 
 /// How much of a heap of `len` bytes the program can allocate.
 pub fn user_size(len: usize) -> usize {
-    len.saturating_sub(HOST_PART)
+    len.saturating_sub(OMPI_PART)
 }
 
 /// Maps private memory at a multiple of `alignment`. Mapping more and trimming that would take up to

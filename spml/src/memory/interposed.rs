@@ -58,7 +58,7 @@ pub fn install() {
             libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()).cast_const() != imports::definition(name)
         };
         if has_stub(c"madvise") || has_stub(c"mmap") {
-            interpose(LIBOPAL, c"syscall", hosts_syscall as Syscall, &SYSCALL);
+            interpose(LIBOPAL, c"syscall", ompi_syscall as Syscall, &SYSCALL);
         }
     }
 }
@@ -66,7 +66,7 @@ pub fn install() {
 /// Open MPI's memory hooks may take a program's stub for the routine, and overwrite its code. The
 /// program's calls then pass no slot until the hooks make the system call. One that has passed ours
 /// already is handled twice, to the same effect.
-unsafe extern "C" fn hosts_syscall(
+unsafe extern "C" fn ompi_syscall(
     number: c_long,
     start: usize,
     len: usize,
@@ -75,7 +75,7 @@ unsafe extern "C" fn hosts_syscall(
     fifth: usize,
     sixth: usize,
 ) -> c_long {
-    // SAFETY: the host's own call, passed on.
+    // SAFETY: Open MPI's own call, passed on.
     let call = |third| unsafe { SYSCALL.wait()(number, start, len, third, fourth, fifth, sixth) };
     match number {
         libc::SYS_madvise => advise(start, len, third as c_int, |advice| {

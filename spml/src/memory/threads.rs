@@ -24,7 +24,7 @@ const SIGNAL: c_int = libc::SIGURG;
 /// How long a thread gets to reach the handler.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The files in which Open MPI's threads start.
-const HOST_LIBRARIES: [&str; 3] = ["/libopen-pal", "/libpmix", "/mca_pmix"];
+const OMPI_LIBRARIES: [&str; 3] = ["/libopen-pal", "/libpmix", "/mca_pmix"];
 const OPENMP_LIBRARIES: [&str; 3] = ["/libgomp", "/libomp", "/libiomp"];
 
 /// While it lives, this thread takes no signal.
@@ -51,7 +51,7 @@ impl Drop for BlockedSignals {
 
 /// What the process has mapped, as far as that tells about its threads.
 struct AddressSpace {
-    host_code: Vec<Range<usize>>,
+    ompi_code: Vec<Range<usize>>,
     openmp_code: Vec<Range<usize>>,
     /// Memory in which another process could end a wait.
     shared: Vec<Range<usize>>,
@@ -65,14 +65,14 @@ fn holds(ranges: &[Range<usize>], address: usize) -> bool {
 
 impl AddressSpace {
     fn read() -> std::io::Result<Self> {
-        let (mut host_code, mut openmp_code, mut shared) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut ompi_code, mut openmp_code, mut shared) = (Vec::new(), Vec::new(), Vec::new());
         maps::each_mapping(|mapping| {
             let is_code_of = |libraries: &[&str]| {
                 mapping.protection.contains(MprotectFlags::EXEC)
                     && libraries.iter().any(|name| mapping.path.contains(name))
             };
-            if is_code_of(&HOST_LIBRARIES) {
-                host_code.push(mapping.range);
+            if is_code_of(&OMPI_LIBRARIES) {
+                ompi_code.push(mapping.range);
             } else if is_code_of(&OPENMP_LIBRARIES) {
                 openmp_code.push(mapping.range);
             } else if mapping.is_shared {
@@ -81,7 +81,7 @@ impl AddressSpace {
         })?;
         let memory = File::open("/proc/self/mem")?;
         Ok(Self {
-            host_code,
+            ompi_code,
             openmp_code,
             shared,
             memory,
@@ -167,14 +167,14 @@ impl Threads {
                 .and_then(|id| id.parse().ok());
             let (id, name) = (id.ok_or("a thread has no id")?, field("Name:"));
             let blocked = u64::from_str_radix(field("SigBlk:"), 16).unwrap_or(u64::MAX);
-            let is_deaf = blocked >> (SIGNAL - 1) & 1 != 0;
-            if id == own || is_deaf && name.starts_with("rucx-") {
+            let blocks_signal = blocked >> (SIGNAL - 1) & 1 != 0;
+            if id == own || blocks_signal && name.starts_with("rucx-") {
                 continue;
             }
-            if is_deaf {
+            if blocks_signal {
                 return Err(format!("the thread {name:?} blocks signals"));
             }
-            if space.has_started_in(&space.host_code, id) {
+            if space.has_started_in(&space.ompi_code, id) {
                 threads.push(Thread { id, rest: None });
                 continue;
             }

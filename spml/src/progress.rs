@@ -7,11 +7,11 @@ use rucx::raw::{Backoff, Message, Pause, Started, Status};
 use rucx_ompi::pml::SUCCESS;
 use rucx_ompi::process;
 
+use crate::counters::{self, Poller};
 use crate::job::{self, Job};
 use crate::stall::{ANY_ROUTINE, Awaited, LONG_WAIT, StallTimer};
-use crate::tally::{self, Poller};
 
-/// MPI's requests advance, and end, only in the host's progress loop, which costs several polls of
+/// MPI's requests advance, and end, only in Open MPI's progress loop, which costs several polls of
 /// the engine. It gets a turn whenever this many polls have been made.
 const POLLS_PER_TURN: u32 = 128;
 const POLLS_PER_YIELD: u32 = 8;
@@ -24,7 +24,7 @@ const POLLS_PER_READ_POLL: u32 = 32;
 /// Counts a direct get or fetching atomic, any of which may be a poll. Returns success.
 #[inline(always)]
 pub fn count_read(bytes: usize) -> c_int {
-    match tally::count_read(bytes) {
+    match counters::count_read(bytes) {
         Some(poller) => poll_after_reads(poller),
         None => SUCCESS,
     }

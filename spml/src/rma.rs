@@ -8,7 +8,7 @@ use rucx::raw::{Atomic, Block, MappedRange, RemoteRegion, Started};
 use rucx_ompi::process;
 
 use crate::job::{Job, Pe};
-use crate::{blocking, tally};
+use crate::{counters, progress};
 
 /// Nonblocking accesses that may wait in the engine before a quiet makes room.
 const MAX_DETACHED: u32 = 16 << 10;
@@ -175,7 +175,7 @@ impl Job {
         match self.path(pe, self.locate("a put", address, len, pe), len) {
             Path::Direct(window) => {
                 assert!(window.put(0, from));
-                tally::count_write(len);
+                counters::count_write(len);
                 self.announce_store(address, len, pe);
                 true
             }
@@ -208,7 +208,7 @@ impl Job {
         match self.path(pe, self.locate("a get", address, len, pe), len) {
             Path::Direct(window) => {
                 assert!(window.get(0, into));
-                blocking::count_read(len);
+                progress::count_read(len);
             }
             Path::Engine(target, region, offset) => {
                 self.complete(
@@ -241,11 +241,11 @@ impl Job {
                     self.announce_store(address, len, pe);
                 }
                 let Some(previous) = previous else {
-                    return tally::count_write(len);
+                    return counters::count_write(len);
                 };
                 // SAFETY: as the caller promises.
                 unsafe { previous.copy_from(found.to_le_bytes().as_ptr(), len) };
-                blocking::count_read(len);
+                progress::count_read(len);
             }
             Path::Engine(target, region, offset) => {
                 // SAFETY: as the caller promises.
