@@ -48,15 +48,13 @@ unsafe extern "C" fn init(threads: bool) -> &'static ShmemCalls {
     let engine = Engine::acquire(unsafe { engine::threading(threads) });
     let has_pml = Arc::strong_count(&engine) > 1;
     // SAFETY: this is the SPML's `init`.
-    let calls = unsafe {
-        rucx_spml::install_routines();
-        rucx_spml::start(engine.worker.clone(), &engine.config, has_pml)
-    };
+    let calls = unsafe { rucx_spml::start(engine.worker.clone(), &engine.config, has_pml) };
     *ENGINE.lock().unwrap_or_else(PoisonError::into_inner) = Some(engine);
     calls
 }
 
 unsafe extern "C" fn finalize() {
-    rucx_spml::stop();
+    // SAFETY: this is the SPML's `finalize`.
+    unsafe { rucx_spml::stop() };
     *ENGINE.lock().unwrap_or_else(PoisonError::into_inner) = None;
 }

@@ -5,97 +5,112 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
+use parking_lot::Mutex;
 use rucx_ompi::process;
 use rucx_ompi::shmem::{Context as Handle, TeamHandle};
 
-use crate::direct::{Mappings, Table};
-use crate::teams::Team;
+use crate::pes::{Pe, Pes};
 
-/// Written only as it is created and destroyed, which no other use of it may overlap.
+/// Written only as it is created and destroyed.
 pub struct Context {
-    pub table: Table,
-    /// Null once it is destroyed.
-    team: AtomicPtr<Team>,
+    /// How many `members` there are; 0 once it is destroyed.
+    count: AtomicUsize,
+    /// Its team's table, so that a team's numbering costs an access nothing.
+    members: AtomicPtr<Arc<Pe>>,
+    team: AtomicUsize,
 }
 
 static DEFAULT: Context = Context::closed();
 
-/// The contexts that the program has created.
+/// What the contexts of one team share.
+struct TeamContexts {
+    members: Vec<Arc<Pe>>,
+    /// The addresses of those that the program has created.
+    open: BTreeSet<usize>,
+}
+
 struct Pool {
-    /// By address.
+    /// Those that the program has created, by address.
     open: BTreeMap<usize, &'static Context>,
-    /// The team and the address of each of those.
-    by_team: BTreeSet<(TeamHandle, usize)>,
+    teams: BTreeMap<TeamHandle, TeamContexts>,
     /// The longest closed comes first, so that a stale handle is unlikely to be in use again.
     closed: VecDeque<&'static Context>,
 }
 
-fn pool() -> MutexGuard<'static, Pool> {
-    static POOL: Mutex<Pool> = Mutex::new(Pool {
-        open: BTreeMap::new(),
-        by_team: BTreeSet::new(),
-        closed: VecDeque::new(),
-    });
-    POOL.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    open: BTreeMap::new(),
+    teams: BTreeMap::new(),
+    closed: VecDeque::new(),
+});
 
 impl Pool {
-    /// Returns whether such a context was open.
-    fn close(&mut self, address: usize) -> bool {
-        let Some(context) = self.open.remove(&address) else {
-            return false;
-        };
-        self.by_team.remove(&(context.team().id(), address));
-        context.close();
+    /// Gives the context the team's table, which stays until the team's contexts are closed.
+    fn bind(
+        &mut self,
+        context: &Context,
+        team: TeamHandle,
+        members: &[u32],
+        pes: &Pes,
+    ) -> &mut TeamContexts {
+        let entry = self.teams.entry(team).or_insert_with(|| TeamContexts {
+            members: (members.iter().map(|&pe| pes.get(pe as i32).clone())).collect(),
+            open: BTreeSet::new(),
+        });
+        context.team.store(team, Relaxed);
+        (context.members).store(entry.members.as_ptr().cast_mut(), Relaxed);
+        context.count.store(entry.members.len(), Relaxed);
+        entry
+    }
+
+    /// Returns its team, if such a context was open.
+    fn close(&mut self, address: usize) -> Option<TeamHandle> {
+        let context = self.open.remove(&address)?;
+        context.count.store(0, Relaxed);
         self.closed.push_back(context);
-        true
+        Some(context.team.load(Relaxed))
     }
 }
 
 impl Context {
     const fn closed() -> Self {
         Self {
-            table: Table::empty(),
-            team: AtomicPtr::new(ptr::null_mut()),
+            count: AtomicUsize::new(0),
+            members: AtomicPtr::new(ptr::null_mut()),
+            team: AtomicUsize::new(0),
         }
     }
 
     /// `None` for `SHMEM_CTX_INVALID`.
     ///
     /// # Safety
-    /// Any other handle must have come from this module.
+    /// Any other handle must have come from this module. During `'call` the context must be neither
+    /// created nor destroyed.
     #[inline(always)]
-    pub unsafe fn from_handle(handle: Handle) -> Option<&'static Self> {
+    pub unsafe fn from_handle<'call>(handle: Handle) -> Option<&'call Self> {
         // SAFETY: as the caller promises, and no context is ever freed.
         unsafe { handle.cast::<Self>().as_ref() }
     }
 
-    fn handle(&'static self) -> Handle {
+    fn handle(&self) -> Handle {
         ptr::from_ref(self).cast_mut().cast()
     }
 
-    /// # Safety
-    /// The team, and the memory that `world` describes, must live until the context is closed.
-    unsafe fn open(&self, team: &Arc<Team>, world: &[Mappings]) {
-        self.team.store(Arc::as_ptr(team).cast_mut(), Relaxed);
-        // SAFETY: the team keeps its table.
-        unsafe { self.table.publish(team.mappings(world)) };
-    }
-
-    fn close(&self) {
-        self.table.withdraw();
-        self.team.store(ptr::null_mut(), Relaxed);
+    #[inline(always)]
+    pub fn find(&self, pe: i32) -> Option<&Pe> {
+        let pe = pe as u32 as usize;
+        // SAFETY: the table has that many elements, and lives while their count is not zero.
+        (pe < self.count.load(Relaxed)).then(|| unsafe { &**self.members.load(Relaxed).add(pe) })
     }
 
     /// Ends the job if the context has been destroyed.
-    #[inline]
-    pub fn team(&'static self) -> &'static Team {
-        // SAFETY: a team lives until its contexts are closed.
-        let team = unsafe { self.team.load(Relaxed).as_ref() };
-        team.unwrap_or_else(|| refuse(self.handle()))
+    pub fn team(&self) -> TeamHandle {
+        match self.count.load(Relaxed) {
+            0 => refuse(self.handle()),
+            _ => self.team.load(Relaxed),
+        }
     }
 }
 
@@ -110,23 +125,17 @@ pub extern "C" fn default_handle() -> Handle {
     DEFAULT.handle()
 }
 
-/// # Safety
-/// The team, and the memory that `world` describes, must live until [`destroy_all`].
-pub unsafe fn open_default(team: &Arc<Team>, world: &[Mappings]) {
-    // SAFETY: as the caller promises.
-    unsafe { DEFAULT.open(team, world) }
+pub fn open_default(team: TeamHandle, members: &[u32], pes: &Pes) {
+    POOL.lock().bind(&DEFAULT, team, members, pes);
 }
 
-/// # Safety
-/// As for [`open_default`], except that the team may go after [`destroy_those_of`] it.
-pub unsafe fn create(team: &Arc<Team>, world: &[Mappings]) -> Handle {
-    let mut pool = pool();
+pub fn create(team: TeamHandle, members: &[u32], pes: &Pes) -> Handle {
+    let mut pool = POOL.lock();
     let spare = pool.closed.pop_front();
     let context = spare.unwrap_or_else(|| Box::leak(Box::new(Context::closed())));
-    // SAFETY: as the caller promises.
-    unsafe { context.open(team, world) };
-    pool.open.insert(context.handle().addr(), context);
-    pool.by_team.insert((team.id(), context.handle().addr()));
+    let address = context.handle().addr();
+    pool.bind(context, team, members, pes).open.insert(address);
+    pool.open.insert(address, context);
     context.handle()
 }
 
@@ -135,27 +144,29 @@ pub fn destroy(handle: Handle) {
     if handle.is_null() || handle == default_handle() {
         return;
     }
-    if !pool().close(handle.addr()) {
-        refuse(handle);
+    let mut pool = POOL.lock();
+    match (pool.close(handle.addr())).and_then(|team| pool.teams.get_mut(&team)) {
+        Some(team) => _ = team.open.remove(&handle.addr()),
+        None => refuse(handle),
     }
 }
 
-/// Returns whether the team had any.
-pub fn destroy_those_of(team: &Team) -> bool {
-    let (mut pool, mut had_any) = (pool(), false);
-    let its_own = (team.id(), 0)..=(team.id(), usize::MAX);
-    while let Some(&(_, address)) = pool.by_team.range(its_own.clone()).next() {
-        had_any |= pool.close(address);
+/// Returns whether the program had created any. The default context goes with its team.
+pub fn destroy_those_of(team: TeamHandle) -> bool {
+    let mut pool = POOL.lock();
+    if DEFAULT.team.load(Relaxed) == team {
+        DEFAULT.count.store(0, Relaxed);
     }
-    had_any
+    let open = pool.teams.remove(&team).map(|team| team.open);
+    let closed = open.into_iter().flatten().filter_map(|one| pool.close(one));
+    closed.count() > 0
 }
 
 pub fn destroy_all() {
-    let mut pool = pool();
-    while let Some((&address, _)) = pool.open.first_key_value() {
-        pool.close(address);
-    }
-    DEFAULT.close();
+    let teams: Vec<_> = POOL.lock().teams.keys().copied().collect();
+    teams
+        .into_iter()
+        .for_each(|team| _ = destroy_those_of(team));
 }
 
 /// The PE of the world that an access through a context means by `pe`, or the end of the job.
@@ -170,12 +181,11 @@ pub unsafe fn world_pe(handle: Handle, pe: i32) -> i32 {
             "an access to PE {pe} has the context SHMEM_CTX_INVALID"
         ));
     };
-    let members = context.team().members();
-    match members.get(pe as usize) {
-        Some(&pe) => pe as i32,
-        None => process::abort_job(format_args!(
-            "PE {pe} is out of range: the context's team has {} PEs",
-            members.len()
+    match (context.find(pe), context.count.load(Relaxed)) {
+        (Some(pe), _) => pe.number(),
+        (None, 0) => refuse(handle),
+        (None, count) => process::abort_job(format_args!(
+            "PE {pe} is out of range: the context's team has {count} PEs"
         )),
     }
 }

@@ -1,24 +1,26 @@
 //! The shortest way from a symmetric address and a PE to mapped memory.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
-use rucx::raw::MappedRange;
+use rucx::raw::{MappedRange, Width};
 
 use crate::memory::control::{Control, GRANULE, granules};
 
 /// A range of symmetric addresses, and where one PE's copy of it is mapped. It only ever grows.
-pub struct View {
-    start: usize,
+struct View {
+    addresses: Range<usize>,
     /// A multiple of 8, so an aligned word that starts within it ends within it.
     len: AtomicUsize,
     base: AtomicPtr<u8>,
 }
 
 impl View {
-    fn empty(start: usize) -> Self {
+    fn empty(addresses: Range<usize>) -> Self {
         Self {
-            start,
+            addresses,
             len: AtomicUsize::new(0),
             base: AtomicPtr::default(),
         }
@@ -26,17 +28,17 @@ impl View {
 
     /// # Safety
     /// `len` bytes at `base` must be that memory, and stay so for as long as the view is used.
-    pub unsafe fn extend(&self, base: *mut u8, len: usize) {
+    unsafe fn extend(&self, base: *mut u8, len: usize) {
         self.base.store(base, Release);
         // Pairs with the Acquire load in `offset_of`, after which no shorter mapping is seen.
-        self.len.store(len & !7, Release);
+        self.len.store(len.min(self.addresses.len()) & !7, Release);
     }
 
     /// With the bytes that the view has from there on.
     #[inline(always)]
     fn offset_of(&self, address: *mut u8) -> Option<(usize, usize)> {
         let (offset, len) = (
-            address.addr().wrapping_sub(self.start),
+            address.addr().wrapping_sub(self.addresses.start),
             self.len.load(Acquire),
         );
         (offset < len).then(|| (offset, len - offset))
@@ -50,25 +52,29 @@ impl View {
 
 /// What this PE has mapped of one PE's heap and first range of static data.
 pub struct Mapped {
-    pub heap: View,
-    pub data: View,
+    heap: View,
+    data: View,
     /// For each granule that `data` can come to cover, the epoch in which it was found shared.
-    pub stamps: Box<[AtomicU8]>,
-    /// It lasts as long as the job.
-    pub control: &'static Control,
-    /// The name of the PE's [`WakeSocket`](rucx::raw::WakeSocket).
-    pub socket: u64,
+    stamps: Box<[AtomicU8]>,
+    control: NonNull<Control>,
 }
 
+// SAFETY: the pointer stands for a shared reference to atomics.
+unsafe impl Send for Mapped {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Mapped {}
+
 impl Mapped {
-    /// `starts` has this PE's own addresses of the two ranges.
-    pub fn new(
-        starts: [usize; 2],
+    /// `addresses` are this PE's own of the two ranges.
+    ///
+    /// # Safety
+    /// `control` must outlive the result, and `granules` must cover whatever static data gets mapped.
+    pub unsafe fn new(
+        addresses: [Range<usize>; 2],
         granules: usize,
-        control: &'static Control,
-        socket: u64,
+        control: NonNull<Control>,
     ) -> Self {
-        let [heap, data] = starts.map(View::empty);
+        let [heap, data] = addresses.map(View::empty);
         // Zeros from the allocator take no memory until they are written.
         let stamps = Box::into_raw(vec![0u8; granules].into_boxed_slice());
         Self {
@@ -77,23 +83,68 @@ impl Mapped {
             // SAFETY: the two types have the same layout.
             stamps: unsafe { Box::from_raw(stamps as *mut [AtomicU8]) },
             control,
-            socket,
         }
+    }
+
+    /// For this PE itself.
+    ///
+    /// # Safety
+    /// Its symmetric memory must live for as long as `self` is used.
+    pub unsafe fn map_in_place(&self) {
+        for view in [&self.heap, &self.data] {
+            let base = ptr::with_exposed_provenance_mut(view.addresses.start);
+            // SAFETY: as the caller promises.
+            unsafe { view.extend(base, view.addresses.len()) };
+        }
+        let epoch = self.control().epoch.0.current();
+        (self.stamps.iter()).for_each(|stamp| stamp.store(epoch, Release));
+    }
+
+    /// # Safety
+    /// `len` bytes at `base` must be the PE's heap, for as long as `self` is used.
+    pub unsafe fn extend_heap(&self, base: *mut u8, len: usize) {
+        // SAFETY: as the caller promises.
+        unsafe { self.heap.extend(base, len) }
+    }
+
+    /// # Safety
+    /// `len` bytes at `base` must be the static data in the PE's file, for as long as `self` is used.
+    pub unsafe fn extend_data(&self, base: *mut u8, len: usize) {
+        // SAFETY: as the caller promises.
+        unsafe { self.data.extend(base, len) }
+    }
+
+    /// Notes that these positions of static data were found shared in `epoch`. If that is news, it
+    /// calls `before`, and only then opens them to the direct path.
+    pub fn stamp(&self, positions: &Range<usize>, epoch: Option<u8>, before: impl FnOnce()) {
+        let stamps = &self.stamps[granules(positions)];
+        if !stamps.iter().all(|one| Some(one.load(Acquire)) == epoch) {
+            before();
+            (stamps.iter()).for_each(|one| one.store(epoch.unwrap_or(0), Release));
+        }
+    }
+
+    /// For a PE that is no neighbor, this PE's own.
+    #[inline(always)]
+    pub fn control(&self) -> &Control {
+        // SAFETY: as the caller of `new` has promised.
+        unsafe { self.control.as_ref() }
     }
 
     #[inline(always)]
     pub fn has_sleeper(&self) -> bool {
-        self.control.watchpoint.0.is_armed()
+        self.control().watchpoint.0.is_armed()
     }
 
     #[inline(always)]
     fn is_current(&self, stamp: &AtomicU8) -> bool {
-        stamp.load(Acquire) == self.control.epoch.0.current()
+        stamp.load(Acquire) == self.control().epoch.0.current()
     }
 
-    /// `len` is 4 or 8. It finds nothing that is not aligned.
+    /// It finds nothing that is not aligned.
     #[inline(always)]
-    pub fn word(&self, address: *mut u8, len: usize) -> Option<MappedRange> {
+    pub fn word(&self, address: *mut u8, width: Width) -> Option<MappedRange> {
+        let len = width as usize;
         let found = match self.heap.offset_of(address) {
             Some((offset, _)) => self.heap.at(offset),
             None => {
@@ -122,42 +173,5 @@ impl Mapped {
         };
         // SAFETY: the bytes lie within the view.
         Some(unsafe { MappedRange::new(found, len) })
-    }
-}
-
-/// An entry of a [`Table`]. It lasts as long as the job.
-pub type Mappings = &'static Mapped;
-
-/// Mappings by PE. Each context has its own, so a team's numbering costs its accesses nothing.
-pub struct Table {
-    pes: AtomicUsize,
-    entries: AtomicPtr<Mappings>,
-}
-
-impl Table {
-    pub const fn empty() -> Self {
-        Self {
-            pes: AtomicUsize::new(0),
-            entries: AtomicPtr::new(std::ptr::null_mut()),
-        }
-    }
-
-    /// # Safety
-    /// `entries` and the memory behind them must live until [`Table::withdraw`]. No other call may
-    /// overlap either.
-    pub unsafe fn publish(&self, entries: &[Mappings]) {
-        self.entries.store(entries.as_ptr().cast_mut(), Relaxed);
-        self.pes.store(entries.len(), Relaxed);
-    }
-
-    pub fn withdraw(&self) {
-        self.pes.store(0, Relaxed);
-    }
-
-    #[inline(always)]
-    pub fn find(&self, pe: i32) -> Option<Mappings> {
-        let pe = pe as u32 as usize;
-        // SAFETY: the table has an element for each PE, and lives while their count is not zero.
-        (pe < self.pes.load(Relaxed)).then(|| unsafe { *self.entries.load(Relaxed).add(pe) })
     }
 }

@@ -10,14 +10,14 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
+use rucx::raw::{Atomic, AtomicOp, Width};
 use rucx_ompi::process;
 use rucx_ompi::shmem::{self, Element, Kind, LOCK_NODES};
 
-use crate::context::default_handle;
-use crate::ffi::CALLS;
-use crate::job::{Job, job};
+use crate::rma::{Completion::Local, Rma};
+use crate::watch::{Comparison, wait_for_word};
 
 // The bits of a node. Those from `NEXT_SHIFT` on name its successor.
 const IN_USE: u32 = 1;
@@ -46,18 +46,24 @@ struct LockTable {
     depths: BTreeMap<usize, usize>,
 }
 
-fn lock_table() -> MutexGuard<'static, LockTable> {
-    static TABLE: Mutex<LockTable> = Mutex::new(LockTable {
-        last_slot: EMBEDDED,
-        free_slots: Vec::new(),
-        holders: BTreeMap::new(),
-        depths: BTreeMap::new(),
-    });
-    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
+static TABLE: Mutex<LockTable> = Mutex::new(LockTable {
+    last_slot: EMBEDDED,
+    free_slots: Vec::new(),
+    holders: BTreeMap::new(),
+    depths: BTreeMap::new(),
+});
+
+fn atomic(op: AtomicOp, operand: u32, expected: u32) -> Atomic {
+    Atomic {
+        op,
+        width: Width::Bits32,
+        operand: operand.into(),
+        expected: expected.into(),
+    }
 }
 
-pub struct Lock {
-    job: &'static Job,
+pub struct Lock<'a> {
+    rma: &'a Rma,
     tail: *mut u32,
     has_node: bool,
     home: c_int,
@@ -65,25 +71,27 @@ pub struct Lock {
     slot_bits: u32,
 }
 
-impl Lock {
+impl<'a> Lock<'a> {
     /// Ends the job unless the lock is symmetric and aligned.
     ///
     /// # Safety
     /// The program must leave its `width` bytes, 4 or 8, to these routines.
-    pub unsafe fn new(address: *mut u8, width: usize) -> Self {
-        let job = job();
-        let place = job.segment_of(address.addr(), width);
-        let Some((_, offset)) = place.filter(|_| address.cast::<u32>().is_aligned()) else {
+    pub unsafe fn new(rma: &'a Rma, address: *mut u8, width: usize) -> Self {
+        let place = rma.pes().segments().find(address.addr(), width);
+        let Some(place) = place.filter(|_| address.cast::<u32>().is_aligned()) else {
             process::abort_job(format_args!(
                 "the lock at {address:p} is not symmetric, or not aligned"
             ));
         };
         // PEs have a lock at different addresses, but at one offset. Hashing it spreads arrays of any
         // stride over the PEs.
-        let (hash, pes) = ((offset as u32).wrapping_mul(0x9E37_79B9), job.pes.len());
+        let (hash, pes) = (
+            (place.offset as u32).wrapping_mul(0x9E37_79B9),
+            rma.pes().count(),
+        );
         let pe_bits = usize::BITS - pes.leading_zeros();
         Self {
-            job,
+            rma,
             tail: address.cast(),
             has_node: width == 8,
             home: ((hash as usize * pes) >> u32::BITS) as c_int,
@@ -96,7 +104,7 @@ impl Lock {
             return;
         }
         let slot = self.take_node();
-        let predecessor = self.swap_tail(self.name_of(slot));
+        let predecessor = self.update_tail(AtomicOp::Swap, self.name_of(slot), 0);
         if predecessor != NOBODY {
             self.mark(predecessor, self.name_of(slot) << NEXT_SHIFT);
             self.await_bits(slot, GRANTED);
@@ -120,7 +128,7 @@ impl Lock {
 
     /// Any thread of the holder's PE may do this. It leaves a lock that the PE does not hold alone.
     pub fn clear(&self) {
-        self.job.quiet();
+        self.rma.quiet();
         if self.clear_again() {
             return;
         }
@@ -136,7 +144,7 @@ impl Lock {
     }
 
     fn name_of(&self, slot: u32) -> u32 {
-        ((self.job.me as u32) << self.slot_bits | slot) + 1
+        ((self.rma.pes().me() as u32) << self.slot_bits | slot) + 1
     }
 
     fn node(&self, slot: u32) -> &AtomicU32 {
@@ -155,7 +163,7 @@ impl Lock {
         if self.has_node && is_claimed(self.node(EMBEDDED)) {
             return EMBEDDED;
         }
-        let mut table = lock_table();
+        let mut table = TABLE.lock();
         let slot = table.free_slots.pop().unwrap_or_else(|| {
             table.last_slot += 1;
             table.last_slot
@@ -176,14 +184,14 @@ impl Lock {
         match slot {
             // Pairs with the Acquire in `take_node`.
             EMBEDDED => _ = self.node(slot).swap(0, AcqRel),
-            _ => lock_table().free_slots.push(slot),
+            _ => TABLE.lock().free_slots.push(slot),
         }
     }
 
     fn note_holder(&self, slot: u32) {
         match slot {
             EMBEDDED => _ = self.node(slot).fetch_or(GRANTED, Relaxed),
-            _ => _ = lock_table().holders.insert(self.tail.addr(), slot),
+            _ => _ = TABLE.lock().holders.insert(self.tail.addr(), slot),
         }
     }
 
@@ -191,7 +199,7 @@ impl Lock {
     fn take_holder(&self) -> Option<u32> {
         match self.has_node && self.node(EMBEDDED).fetch_and(!GRANTED, Relaxed) & GRANTED != 0 {
             true => Some(EMBEDDED),
-            false => lock_table().holders.remove(&self.tail.addr()),
+            false => TABLE.lock().holders.remove(&self.tail.addr()),
         }
     }
 
@@ -200,7 +208,7 @@ impl Lock {
         if !shmem::has_recursive_locks() {
             return false;
         }
-        let mut table = lock_table();
+        let mut table = TABLE.lock();
         let is_held = self.has_node && self.node(EMBEDDED).load(Relaxed) & GRANTED != 0
             || table.holders.contains_key(&self.tail.addr());
         if is_held {
@@ -214,7 +222,7 @@ impl Lock {
         if !shmem::has_recursive_locks() {
             return false;
         }
-        let mut table = lock_table();
+        let mut table = TABLE.lock();
         let depth = table.depths.remove(&self.tail.addr());
         if let Some(depth @ 2..) = depth {
             table.depths.insert(self.tail.addr(), depth - 1);
@@ -222,22 +230,18 @@ impl Lock {
         depth.is_some()
     }
 
-    fn swap_tail(&self, name: u32) -> u32 {
+    /// Returns what the tail held.
+    fn update_tail(&self, op: AtomicOp, operand: u32, expected: u32) -> u32 {
         let mut found = NOBODY;
-        let (tail, into) = (self.tail.cast(), (&raw mut found).cast());
-        // SAFETY: both words have that width, and the call blocks.
-        unsafe { (CALLS.swap)(default_handle(), tail, into, name.into(), 4, self.home) };
+        let (atomic, into) = (atomic(op, operand, expected), (&raw mut found).cast());
+        // SAFETY: `found` has the width, and the call blocks.
+        unsafe { (self.rma).atomic(self.tail.cast(), atomic, Some(into), self.home, Local) };
         found
     }
 
     /// Returns whether the tail was `old`.
     fn replace_tail(&self, old: u32, new: u32) -> bool {
-        let mut found = NOBODY;
-        let (tail, into) = (self.tail.cast(), (&raw mut found).cast());
-        let (context, expected) = (default_handle(), old.into());
-        // SAFETY: both words have that width, and the call blocks.
-        unsafe { (CALLS.compare_swap)(context, tail, into, expected, new.into(), 4, self.home) };
-        found == old
+        self.update_tail(AtomicOp::CompareSwap, new, old) == old
     }
 
     /// Sets bits in a node of any PE, and wakes that PE.
@@ -247,10 +251,18 @@ impl Lock {
             (name - 1) % (1 << self.slot_bits),
         );
         let node = self.node(slot).as_ptr().cast();
-        // SAFETY: the node is symmetric.
-        unsafe { (CALLS.or)(default_handle(), node, bits.into(), 4, pe as c_int) };
+        // SAFETY: nothing is fetched.
+        unsafe {
+            (self.rma).atomic(
+                node,
+                atomic(AtomicOp::Or, bits, 0),
+                None,
+                pe as c_int,
+                Local,
+            )
+        };
         // A frame could otherwise wait for others to join it.
-        self.job.poll(1);
+        self.rma.progress().poll(1);
     }
 
     /// Returns what an own node holds once any of those bits is set.
@@ -262,15 +274,11 @@ impl Lock {
             if seen & bits != 0 {
                 return seen;
             }
+            let (word, value) = (node.as_ptr().cast(), (&raw const seen).cast());
+            let (pes, progress) = (self.rma.pes(), self.rma.progress());
+            let differs = Comparison::new(word, WORD, DIFFERS);
             // SAFETY: both words have that width.
-            unsafe {
-                (CALLS.wait)(
-                    node.as_ptr().cast(),
-                    WORD,
-                    DIFFERS,
-                    (&raw const seen).cast(),
-                )
-            };
+            unsafe { wait_for_word(pes, progress, differs, word, value) };
         }
     }
 }

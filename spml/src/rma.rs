@@ -1,14 +1,16 @@
-//! Puts, gets and atomics that the table of `direct` cannot serve: by frames, to memory that has yet
-//! to be mapped, in a further range of static data, or wrong.
+//! Puts, gets and atomics that `direct` cannot serve: by frames, to memory that has yet to be mapped,
+//! in a further range of static data, or wrong.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU64, fence};
+use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-use rucx::raw::{Atomic, Block, MappedRange, RemoteRegion, Started};
-use rucx_ompi::process;
+use rucx::raw::{Atomic, AtomicOp, Block, MappedRange, RemoteRegion, Started, Width};
 
-use crate::job::{Job, Pe};
-use crate::{counters, progress};
+use crate::counters;
+use crate::memory::segments::Place;
+use crate::neighbor::Need;
+use crate::pes::{Pe, Pes};
+use crate::progress::Progress;
 
 /// Nonblocking accesses that may wait in the engine before a quiet makes room.
 const MAX_DETACHED: u32 = 16 << 10;
@@ -25,7 +27,7 @@ pub enum Completion {
 /// Whether accesses have gone through the engine that no quiet has completed. It has two bits for those
 /// since the last quiet began, two for those before it, and above them that quiet's number.
 #[derive(Default)]
-pub struct Unflushed(AtomicU64);
+struct Unflushed(AtomicU64);
 
 impl Unflushed {
     const ANY: u64 = 0b01;
@@ -46,14 +48,14 @@ impl Unflushed {
 
     /// Whether a later store could overtake one.
     #[inline(always)]
-    pub fn reaches_neighbors(&self) -> bool {
+    fn reaches_neighbors(&self) -> bool {
         self.has(Self::TO_NEIGHBOR)
     }
 
     /// For an access that the engine has. A quiet whose beginning this does not see will find it there.
     #[inline(always)]
     fn note(&self, pe: &Pe) {
-        let kinds = Self::ANY | (u64::from(pe.neighbor.is_some()) * Self::TO_NEIGHBOR);
+        let kinds = Self::ANY | (u64::from(pe.neighbor().is_some()) * Self::TO_NEIGHBOR);
         if self.0.load(Relaxed) & kinds != kinds {
             self.0.fetch_or(kinds, Relaxed);
         }
@@ -76,62 +78,55 @@ impl Unflushed {
 /// The way to some symmetric bytes.
 enum Path<'a> {
     Direct(MappedRange),
-    /// The PE, its region and the offset in that.
-    Engine(&'a Pe, &'a RemoteRegion, usize),
+    /// A region, and the offset in it.
+    Engine(&'a RemoteRegion, usize),
 }
 
-impl Job {
-    pub fn pe(&self, pe: i32) -> &Pe {
-        self.pes.get(pe as usize).unwrap_or_else(|| {
-            process::abort_job(format_args!(
-                "PE {pe} is out of range: the job has {} PEs",
-                self.pes.len()
-            ))
-        })
-    }
+pub struct Rma {
+    pes: Pes,
+    progress: Progress,
+    unflushed: Unflushed,
+    /// Nonblocking accesses that were left with the engine since the last quiet.
+    detached: AtomicU32,
+}
 
-    /// The segment that holds `len` bytes at `address`, and their offset in it.
-    pub fn segment_of(&self, address: usize, len: usize) -> Option<(usize, usize)> {
-        let index = self
-            .segments
-            .iter()
-            .position(|segment| segment.contains(&address))?;
-        let segment = &self.segments[index];
-        (len <= segment.end - address).then_some((index, address - segment.start))
-    }
-
-    /// The segment and the offset in it. Ends the job unless the range is symmetric.
-    pub fn locate(&self, what: &str, address: *mut u8, len: usize, pe: i32) -> (usize, usize) {
-        let regions = &self.pe(pe).regions;
-        let fits = |&(index, offset): &(usize, usize)| {
-            (regions.get(index)).is_some_and(|region| offset + len <= region.len())
-        };
-        self.segment_of(address.addr(), len).filter(fits).unwrap_or_else(|| {
-            process::abort_job(format_args!(
-                "{what} of {len} bytes at {address:p} on PE {pe}: that range is not symmetric; it must lie within the \
-                 symmetric heap or the program's static data"
-            ))
-        })
-    }
-
-    /// Ends the job unless the word is symmetric and aligned.
-    fn locate_word(&self, what: &str, address: *mut u8, len: usize, pe: i32) -> (usize, usize) {
-        let found = self.locate(what, address, len, pe);
-        if !address.addr().is_multiple_of(len) {
-            process::abort_job(format_args!(
-                "{what} of {len} bytes at {address:p} on PE {pe}: that address is not aligned"
-            ));
+impl Rma {
+    pub fn new(pes: Pes, progress: Progress) -> Self {
+        Self {
+            pes,
+            progress,
+            unflushed: Unflushed::default(),
+            detached: AtomicU32::new(0),
         }
-        found
+    }
+
+    pub fn pes(&self) -> &Pes {
+        &self.pes
     }
 
     #[inline(always)]
-    fn path(&self, pe: i32, (index, offset): (usize, usize), len: usize) -> Path<'_> {
-        let target = &self.pes[pe as usize];
-        match self.reach(pe as usize, (index, offset), len) {
-            // SAFETY: the job keeps what it has mapped.
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// Where this process has mapped a PE's `len` bytes at `place`, mapping them if need be.
+    #[inline]
+    pub fn reach(&self, pe: &Pe, place: Place, len: usize, need: Need) -> Option<*mut u8> {
+        // A store would overtake the frames that took its way before. The standard allows that without
+        // a fence, but either path alone keeps the order of one thread's accesses to one word.
+        pe.reach(self.pes.segments(), (place, len), need, || {
+            if self.unflushed.reaches_neighbors() {
+                self.quiet();
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn path<'a>(&self, pe: &'a Pe, place: Place, len: usize) -> Path<'a> {
+        match self.reach(pe, place, len, Need::Speed) {
+            // SAFETY: the PE keeps what it has mapped.
             Some(start) => Path::Direct(unsafe { MappedRange::new(start, len) }),
-            None => Path::Engine(target, &target.regions[index], offset),
+            None => Path::Engine(pe.region(place), place.offset),
         }
     }
 
@@ -139,19 +134,18 @@ impl Job {
         self.unflushed.note(target);
         match (started, completion) {
             (Started::Pending(request), Completion::Deferred) => {
-                self.worker.detach(request);
+                self.progress.worker().detach(request);
                 if self.detached.fetch_add(1, Relaxed) >= MAX_DETACHED {
                     self.quiet();
                 }
             }
-            (started, _) => self.finish(started),
+            (started, _) => self.progress.finish(started),
         }
     }
 
-    fn announce_store(&self, address: *mut u8, len: usize, pe: i32) {
-        let mapped = self.mappings[pe as usize];
-        if mapped.has_sleeper() {
-            self.wake_watcher(mapped, address.addr(), len);
+    fn announce_store(&self, pe: &Pe, address: *mut u8, len: usize) {
+        if pe.mapped().has_sleeper() {
+            (self.progress.sleepers()).wake_watcher(pe, address.addr(), len);
         }
     }
 
@@ -172,17 +166,18 @@ impl Job {
         }
         // SAFETY: as the caller promises.
         let from = unsafe { Block::new(from, len) };
-        match self.path(pe, self.locate("a put", address, len, pe), len) {
-            Path::Direct(window) => {
-                assert!(window.put(0, from));
+        let target = self.pes.get(pe);
+        match self.path(target, self.pes.locate("a put", address, len, pe), len) {
+            Path::Direct(range) => {
+                assert!(range.put(0, from));
                 counters::count_write(len);
-                self.announce_store(address, len, pe);
+                self.announce_store(target, address, len);
                 true
             }
-            Path::Engine(target, region, offset) => {
+            Path::Engine(region, offset) => {
                 self.complete(
                     target,
-                    self.worker.put(region, offset, from, None),
+                    self.progress.worker().put(region, offset, from, None),
                     completion,
                 );
                 false
@@ -205,15 +200,16 @@ impl Job {
         }
         // SAFETY: as the caller promises.
         let into = unsafe { Block::new(into, len) };
-        match self.path(pe, self.locate("a get", address, len, pe), len) {
-            Path::Direct(window) => {
-                assert!(window.get(0, into));
-                progress::count_read(len);
+        let target = self.pes.get(pe);
+        match self.path(target, self.pes.locate("a get", address, len, pe), len) {
+            Path::Direct(range) => {
+                assert!(range.get(0, into));
+                self.progress.count_read(len);
             }
-            Path::Engine(target, region, offset) => {
+            Path::Engine(region, offset) => {
                 self.complete(
                     target,
-                    self.worker.get(region, offset, into, None),
+                    self.progress.worker().get(region, offset, into, None),
                     completion,
                 );
             }
@@ -233,24 +229,35 @@ impl Job {
         completion: Completion,
     ) {
         let len = atomic.width as usize;
-        let place = self.locate_word("an atomic", address, len, pe);
-        match self.path(pe, place, len) {
-            Path::Direct(window) => {
-                let found = window.atomic(0, atomic).expect("the word is aligned");
+        let target = self.pes.get(pe);
+        let path = match target.mapped().word(address, atomic.width) {
+            Some(word) => Path::Direct(word),
+            None => self.path(
+                target,
+                self.pes.locate_word("an atomic", address, len, pe),
+                len,
+            ),
+        };
+        match path {
+            Path::Direct(range) => {
+                let found = range.atomic(0, atomic).expect("the word is aligned");
                 if atomic.may_write() {
-                    self.announce_store(address, len, pe);
+                    self.announce_store(target, address, len);
                 }
                 let Some(previous) = previous else {
                     return counters::count_write(len);
                 };
                 // SAFETY: as the caller promises.
                 unsafe { previous.copy_from(found.to_le_bytes().as_ptr(), len) };
-                progress::count_read(len);
+                self.progress.count_read(len);
             }
-            Path::Engine(target, region, offset) => {
+            Path::Engine(region, offset) => {
                 // SAFETY: as the caller promises.
                 let block = previous.map(|previous| unsafe { Block::new(previous, len) });
-                let started = self.worker.atomic(region, offset, atomic, block, None);
+                let started = self
+                    .progress
+                    .worker()
+                    .atomic(region, offset, atomic, block, None);
                 self.complete(target, started, completion);
             }
         }
@@ -259,7 +266,7 @@ impl Job {
     /// A put, and then an atomic on the word at `signal`, which nobody sees before the bytes.
     ///
     /// # Safety
-    /// As for [`Job::put`].
+    /// As for [`Rma::put`].
     pub unsafe fn put_with_signal(
         &self,
         (address, len, from): (*mut u8, usize, *mut u8),
@@ -267,7 +274,8 @@ impl Job {
         pe: i32,
         completion: Completion,
     ) {
-        self.locate_word("a signal", signal, atomic.width as usize, pe);
+        self.pes
+            .locate_word("a signal", signal, atomic.width as usize, pe);
         // SAFETY: as the caller promises.
         let is_in_place = unsafe { self.put(address, len, from, pe, completion) };
         // Stores need not wait for the frames of other accesses.
@@ -277,6 +285,36 @@ impl Job {
         }
         // SAFETY: nothing is fetched.
         unsafe { self.atomic(signal, atomic, None, pe, completion) };
+    }
+
+    /// Gives each PE its block of `source`, and then adds one to its `counter`.
+    ///
+    /// # Safety
+    /// `source` must hold `len` bytes for each PE.
+    pub unsafe fn put_to_all(
+        &self,
+        target: *mut u8,
+        source: *mut u8,
+        len: usize,
+        counter: *mut u8,
+    ) {
+        let pes = || (0..self.pes.count()).map(|steps| (self.pes.me() + steps) % self.pes.count());
+        let to = target.wrapping_add(self.pes.me() * len);
+        // SAFETY: as the caller promises; each put is over when its call returns.
+        pes().for_each(|pe| unsafe {
+            self.put(to, len, source.add(pe * len), pe as i32, Completion::Local);
+        });
+        self.fence();
+        let increment = Atomic {
+            op: AtomicOp::Add,
+            width: Width::Bits64,
+            operand: 1,
+            expected: 0,
+        };
+        // SAFETY: nothing is fetched.
+        pes().for_each(|pe| unsafe {
+            self.atomic(counter, increment, None, pe as i32, Completion::Local)
+        });
     }
 
     /// All contexts share the engine, so this orders the accesses of each.
@@ -292,11 +330,13 @@ impl Job {
     fn fence_frames(&self) {
         match self.unflushed.reaches_neighbors() {
             true => self.flush_for("shmem_fence"),
-            false => self.finish_for("shmem_fence", self.worker.fence(None)),
+            false => self
+                .progress
+                .finish_for("shmem_fence", self.progress.worker().fence(None)),
         }
     }
 
-    /// Likewise it completes those of each.
+    /// Completes the accesses of all contexts.
     #[inline(always)]
     pub fn quiet(&self) {
         match self.unflushed.has_any() {
@@ -308,6 +348,9 @@ impl Job {
     #[inline(never)]
     fn flush_for(&self, routine: &'static str) {
         self.detached.store(0, Relaxed);
-        (self.unflushed).clear_by(|| self.finish_for(routine, self.worker.flush(None)));
+        (self.unflushed).clear_by(|| {
+            self.progress
+                .finish_for(routine, self.progress.worker().flush(None))
+        });
     }
 }

@@ -9,14 +9,15 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 
+use rucx::raw::{Atomic, AtomicOp, Width};
 use rucx_ompi::imports::{self, LIBOSHMEM, Routine};
 use rucx_ompi::shmem::{self, Element, Kind, TeamHandle};
 
-use crate::context;
 use crate::ffi::CALLS;
 use crate::job::job;
 use crate::locks::Lock;
-use crate::watch::Comparison;
+use crate::rma::Completion;
+use crate::watch::{Comparison, wait_for_word};
 
 type Calloc = unsafe extern "C" fn(usize, usize) -> *mut u8;
 
@@ -24,7 +25,7 @@ static OMPI_CALLOC: OnceLock<Calloc> = OnceLock::new();
 
 /// # Safety
 /// Once, from the SPML's `init`.
-pub unsafe fn install_routines() {
+pub unsafe fn install() {
     let teams = &CALLS.teams;
     let replacements = [
         // Open MPI's routines for C and for Fortran call these, so they also serve a program that has
@@ -82,20 +83,20 @@ const LONG: c_int = size_of::<c_long>() as c_int;
 #[inline(never)]
 unsafe extern "C" fn set_lock(lock: *mut u8, width: c_int) {
     // SAFETY: Open MPI's contract.
-    unsafe { Lock::new(lock, width as usize) }.set();
+    unsafe { Lock::new(job().rma(), lock, width as usize) }.set();
     black_box(());
 }
 
 unsafe extern "C" fn test_lock(lock: *mut u8, width: c_int) -> c_int {
     // SAFETY: Open MPI's contract.
-    (!unsafe { Lock::new(lock, width as usize) }.try_set()).into()
+    (!unsafe { Lock::new(job().rma(), lock, width as usize) }.try_set()).into()
 }
 
 #[unsafe(export_name = "rucx_shmem_clear_lock")]
 #[inline(never)]
 unsafe extern "C" fn clear_lock(lock: *mut u8, width: c_int) {
     // SAFETY: Open MPI's contract.
-    unsafe { Lock::new(lock, width as usize) }.clear();
+    unsafe { Lock::new(job().rma(), lock, width as usize) }.clear();
     black_box(());
 }
 
@@ -115,9 +116,16 @@ unsafe extern "C" fn clear_long_lock(lock: *mut u8) {
 }
 
 unsafe extern "C" fn signal_fetch(signal: *mut u64) -> u64 {
-    let (context, me, mut value) = (context::default_handle(), job().me as c_int, 0u64);
-    // SAFETY: Open MPI's contract, and `value` has the width.
-    unsafe { (CALLS.fetch_add)(context, signal.cast(), (&raw mut value).cast(), 0, 8, me) };
+    let load = Atomic {
+        op: AtomicOp::Add,
+        width: Width::Bits64,
+        operand: 0,
+        expected: 0,
+    };
+    let (rma, mut value) = (job().rma(), 0u64);
+    let (me, into) = (rma.pes().me() as c_int, (&raw mut value).cast());
+    // SAFETY: `value` has the width, and the call blocks.
+    unsafe { rma.atomic(signal.cast(), load, Some(into), me, Completion::Local) };
     value
 }
 
@@ -139,7 +147,13 @@ unsafe extern "C" fn pshmem_signal_wait_until(signal: *mut u64, code: c_int, val
             if comparison.holds((&raw mut seen).cast(), value) {
                 return seen;
             }
-            (CALLS.wait)(signal.cast(), SIGNAL, code, value);
+            wait_for_word(
+                job().pes(),
+                job().progress(),
+                comparison,
+                signal.cast(),
+                value,
+            );
         }
     }
 }
@@ -153,7 +167,7 @@ unsafe extern "C" fn shmem_signal_wait_until(signal: *mut u64, code: c_int, valu
 /// Null for the invalid team, and for a PE that is not in the team.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pshmem_team_ptr(team: TeamHandle, address: *const u8, pe: c_int) -> *mut u8 {
-    let team = job().teams.find(team);
+    let team = job().teams().find(team);
     let pe = team.and_then(|team| team.members().get(pe as usize).copied());
     // SAFETY: the job runs, and Open MPI checks the address.
     pe.map_or(ptr::null_mut(), |pe| unsafe {

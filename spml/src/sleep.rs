@@ -1,138 +1,129 @@
 //! Waking a PE whose wait a direct store has ended. The engine sees nothing of such a store.
 //!
-//! A sleeper says in its [`Control`](crate::memory::control::Control) what it waits for, and then looks
-//! once more. A writer looks there after its store. Neither pays for a full fence against the other, so
-//! once in a long while both miss, and the sleeper takes its short sleep to the end.
+//! A sleeper says in its [`Control`] what it waits for, and then looks once more. A writer looks there
+//! after its store. Neither pays for a full fence against the other, so once in a long while both miss,
+//! and the sleeper takes its short sleep to the end.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64, compiler_fence, fence};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
+use std::time::Duration;
 
-use crate::direct::Mapped;
-use crate::job::Job;
-use crate::stall::Awaited;
+use parking_lot::Mutex;
+use rucx::raw::WakeSocket;
 
-/// Writes elsewhere are slower while a PE sleeps, so a stream of them wakes it too.
-const TOLERATED_WRITES: u32 = 64;
+use crate::memory::backing;
+use crate::memory::control::Control;
+use crate::memory::segments::Segments;
+use crate::pes::{Pe, Pes};
 
-/// The symmetric memory on which a PE's threads sleep.
-#[derive(Default)]
-#[repr(C)]
-pub struct Watchpoint {
-    /// 0 if none does, or it has been woken. Otherwise one more than the writes elsewhere that it can take.
-    patience: AtomicU32,
-    /// By [`Job::place_of`].
-    start: AtomicU64,
-    end: AtomicU64,
+/// Twice the longest sleep. A chain of PEs that all oversleep takes less than this for each, so the next
+/// time round none of them has waited long enough to sleep.
+const UNNOTICED_SLEEP_AFTER_PER_PE: Duration = Duration::from_millis(4);
+const UNNOTICED_SLEEP_AFTER_AT_MOST: Duration = Duration::from_secs(1);
+
+/// What ends a wait.
+pub enum Trigger {
+    /// A write to one of these addresses.
+    Write(Range<usize>),
+    /// The flag of that round of the barrier of all PEs.
+    BarrierRound(u32),
+    /// The engine, which wakes its own sleepers.
+    Engine,
 }
 
-impl Watchpoint {
-    /// For the moment after a store.
-    #[inline(always)]
-    pub fn is_armed(&self) -> bool {
-        compiler_fence(SeqCst);
-        self.patience.load(Relaxed) != 0
-    }
-
-    /// Returns true to the one writer that has to wake the sleepers.
-    fn is_hit_by(&self, written: Range<u64>) -> bool {
-        let next = |patience: u32| {
-            let is_watched =
-                written.start < self.end.load(Relaxed) && self.start.load(Relaxed) < written.end;
-            (patience.checked_sub(1)).map(|left| if is_watched { 0 } else { left })
-        };
-        let mut left = None;
-        // The Acquire pairs with the store in `Job::announce_sleep`.
-        let counted = self.patience.fetch_update(Relaxed, Acquire, |patience| {
-            left = next(patience);
-            left
-        });
-        counted.is_ok() && left == Some(0)
-    }
+pub struct Sleepers {
+    socket: Arc<WakeSocket>,
+    control: &'static Control,
+    segments: Segments,
+    /// How many of this PE's threads have armed its watchpoint.
+    watchers: Mutex<u32>,
+    /// Whether puts to this PE's heap can come by RDMA.
+    has_rdma: bool,
+    /// How long a wait stays awake if nobody may wake it.
+    unnoticed_sleep_after: Duration,
 }
-
-/// How many of this PE's threads have armed its watchpoint.
-#[derive(Default)]
-pub struct Sleepers(Mutex<u32>);
 
 /// While it lives, peers know that this thread may be asleep.
-pub enum Announcement<'a> {
-    Words(&'a Watchpoint, &'a Sleepers),
-    Barrier(&'a AtomicU32),
-}
+pub struct Announcement<'a>(&'a Sleepers, Trigger);
 
 impl Drop for Announcement<'_> {
     #[inline(never)]
     fn drop(&mut self) {
-        match self {
-            Self::Words(watchpoint, Sleepers(count)) => {
-                let mut count = count.lock().unwrap_or_else(PoisonError::into_inner);
-                *count -= 1;
-                if *count == 0 {
-                    watchpoint.patience.store(0, Relaxed);
+        let Self(sleepers, trigger) = self;
+        match trigger {
+            Trigger::Write(_) => {
+                let mut watchers = sleepers.watchers.lock();
+                *watchers -= 1;
+                if *watchers == 0 {
+                    sleepers.control.watchpoint.0.disarm();
                 }
             }
-            Self::Barrier(sleeping_round) => sleeping_round.store(0, Relaxed),
+            Trigger::BarrierRound(_) => sleepers.control.sleeping_round.0.store(0, Relaxed),
+            Trigger::Engine => {}
         }
     }
 }
 
-impl Job {
+impl Sleepers {
+    pub fn new(socket: Arc<WakeSocket>, pes: &Pes, has_rdma: bool) -> Self {
+        Self {
+            socket,
+            control: backing::own_control(),
+            segments: pes.segments().clone(),
+            watchers: Mutex::new(0),
+            has_rdma,
+            unnoticed_sleep_after: (UNNOTICED_SLEEP_AFTER_PER_PE * pes.count() as u32)
+                .min(UNNOTICED_SLEEP_AFTER_AT_MOST),
+        }
+    }
+
     /// Names symmetric bytes in a way that all PEs agree on.
-    fn place_of(&self, address: usize, len: usize) -> Option<Range<u64>> {
-        let (index, offset) = self.segment_of(address, 0)?;
-        let start = (index as u64) << 56 | offset as u64;
-        Some(start..start + len as u64)
+    fn places(&self, addresses: &Range<usize>) -> Option<Range<u64>> {
+        let start = self.segments.find(addresses.start, 0)?.to_bits();
+        Some(start..start + addresses.len() as u64)
     }
 
     /// Whether the wait may be ended by something that wakes nobody: a store through a pointer, RDMA, or
     /// another thread's store to private memory.
-    pub fn can_end_unnoticed(&self, awaited: Awaited) -> bool {
-        let Awaited::Words(words) = awaited else {
-            return false;
-        };
-        self.has_rdma
+    pub fn can_end_unnoticed(&self, trigger: &Trigger) -> bool {
+        matches!(trigger, Trigger::Write(addresses) if self.has_rdma
             || self.control.has_pointers.load(Relaxed)
-            || self.segment_of(words.span().start, 0).is_none()
+            || self.places(addresses).is_none())
+    }
+
+    pub fn unnoticed_sleep_after(&self) -> Duration {
+        self.unnoticed_sleep_after
     }
 
     /// The caller has to look once more before it sleeps.
     #[cold]
-    pub fn announce_sleep(&self, awaited: Awaited) -> Option<Announcement<'_>> {
-        let announcement = match awaited {
-            Awaited::Words(words) => {
-                let mut watched = self.place_of(words.span().start, words.span().len())?;
-                let watchpoint = &self.control.watchpoint.0;
-                let mut count = (self.sleepers.0.lock()).unwrap_or_else(PoisonError::into_inner);
-                if *count > 0 {
-                    watched.start = watched.start.min(watchpoint.start.load(Relaxed));
-                    watched.end = watched.end.max(watchpoint.end.load(Relaxed));
-                }
-                *count += 1;
-                watchpoint.start.store(watched.start, Relaxed);
-                watchpoint.end.store(watched.end, Relaxed);
-                watchpoint.patience.store(TOLERATED_WRITES + 1, SeqCst);
-                Announcement::Words(watchpoint, &self.sleepers)
+    pub fn announce(&self, trigger: Trigger) -> Option<Announcement<'_>> {
+        match &trigger {
+            Trigger::Write(addresses) => {
+                let places = self.places(addresses)?;
+                let mut watchers = self.watchers.lock();
+                self.control.watchpoint.0.arm(places, *watchers > 0);
+                *watchers += 1;
             }
-            Awaited::Barrier(_, round) => {
-                let sleeping_round = &self.control.sleeping_round.0;
-                sleeping_round.store(round + 1, Relaxed);
-                Announcement::Barrier(sleeping_round)
-            }
-            Awaited::Operation(_) => return None,
-        };
+            Trigger::BarrierRound(round) => self.control.sleeping_round.0.store(round + 1, Relaxed),
+            Trigger::Engine => return None,
+        }
         fence(SeqCst);
-        Some(announcement)
+        Some(Announcement(self, trigger))
+    }
+
+    pub fn wake(&self, pe: &Pe) {
+        self.socket.wake(pe.socket());
     }
 
     /// For the writer of `len` bytes at `address` on a PE whose watchpoint is armed.
     #[cold]
-    pub fn wake_watcher(&self, pe: &Mapped, address: usize, len: usize) {
-        if (self.place_of(address, len))
-            .is_some_and(|written| pe.control.watchpoint.0.is_hit_by(written))
-        {
-            self.wake_socket.wake(pe.socket);
+    pub fn wake_watcher(&self, pe: &Pe, address: usize, len: usize) {
+        let watchpoint = &pe.mapped().control().watchpoint.0;
+        if (self.places(&(address..address + len))).is_some_and(|at| watchpoint.is_hit_by(at)) {
+            self.wake(pe);
         }
     }
 }

@@ -1,43 +1,66 @@
 //! The report of a call that has waited for `stall_timeout` with nothing moving.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use rucx::raw::{Backoff, Pending, Snapshot, UnexpectedInfo};
+use rucx::raw::{Backoff, Pending, Snapshot, UnexpectedInfo, Worker};
 use rucx_ompi::process;
 use rucx_ompi::report::{Report, Shortlist, StallReport, counted};
+use rucx_runtime::Context;
 
-use crate::collectives::{self, FlagBarrier};
-use crate::job::Job;
-use crate::watch::Words;
+use crate::sleep::Trigger;
 
 pub const ANY_ROUTINE: &str = "an OpenSHMEM call";
-const WAITS_FOR: &str = "waits for";
+pub const WAITS_FOR: &str = "waits for";
 /// A wait that is shorter is not looked into.
 pub const LONG_WAIT: Duration = Duration::from_millis(100);
 
-/// What ends a blocked call.
-#[derive(Clone, Copy)]
-pub enum Awaited<'a> {
-    Words(Words),
-    /// With its round.
-    Barrier(&'a FlagBarrier, u32),
-    /// An access, a flush or a collective's message, with the routine that it is likely to be for.
-    Operation(&'static str),
+/// What a blocked call waits for. It is asked only in a long wait.
+pub trait Awaited: Copy {
+    fn trigger(self) -> Trigger;
+
+    /// Changes with the stores that bring the end nearer, of which the engine sees nothing.
+    fn digest(self) -> u64;
+
+    /// The routine to name if the stack shows none.
+    fn routine(self) -> &'static str {
+        ANY_ROUTINE
+    }
+
+    /// Adds what is missing to a stall's report, and returns the names of the processes that owe it.
+    fn report(self, report: &mut Report, engine: &Snapshot) -> Vec<u64>;
 }
 
-impl Awaited<'_> {
-    /// Changes with the stores that bring the end nearer, of which the engine sees nothing.
+/// An access, a flush or a collective's message, with the routine that it is likely to be for.
+#[derive(Clone, Copy)]
+pub struct Operation(pub &'static str);
+
+impl Awaited for Operation {
+    fn trigger(self) -> Trigger {
+        Trigger::Engine
+    }
+
     fn digest(self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        match self {
-            Self::Words(words) => words
-                .watched()
-                .for_each(|at| words.read(at).hash(&mut hasher)),
-            Self::Barrier(barrier, _) => barrier.absent().count().hash(&mut hasher),
-            Self::Operation(_) => {}
+        0
+    }
+
+    fn routine(self) -> &'static str {
+        self.0
+    }
+
+    fn report(self, report: &mut Report, engine: &Snapshot) -> Vec<u64> {
+        let operations = engine.pending.iter().map(|&(pending, _)| pending);
+        let ours: Shortlist<_> = operations.filter(|one| is_ours(one.context())).collect();
+        report.list(WAITS_FOR, &ours, |one| pending(one, &engine.unreceived));
+        let mut peers: Vec<_> = ours.shown().filter_map(Pending::peer).collect();
+        let mut lagging = engine.lagging.clone();
+        lagging.retain(|target| !peers.contains(target));
+        if !lagging.is_empty() {
+            let targets = list_pes(lagging.iter().copied().map(process::rank_of));
+            let text = format_args!("{targets} to serve puts, gets or atomics");
+            report.line(WAITS_FOR, text);
         }
-        hasher.finish()
+        peers.extend(lagging);
+        peers
     }
 }
 
@@ -48,9 +71,13 @@ pub struct StallTimer {
     has_reported: bool,
 }
 
+fn is_ours(context: u64) -> bool {
+    !Context::decode(context).is_mpi()
+}
+
 fn pending(pending: &Pending, unreceived: &[UnexpectedInfo]) -> String {
     let pe = pending.peer().map_or(0, process::rank_of);
-    let collective = collectives::describe(pending.context());
+    let collective = Context::decode(pending.context());
     let text = match *pending {
         Pending::Send { message, .. } => {
             format!("PE {pe} to take {} of", counted(message.len, "byte"))
@@ -80,100 +107,57 @@ fn arrived(held: &UnexpectedInfo) -> String {
         "{} from PE {} of {}",
         counted(held.message.len, "byte"),
         held.message.envelope.source,
-        collectives::describe(held.message.envelope.context)
+        Context::decode(held.message.envelope.context)
     )
 }
 
-fn pes(numbers: impl Iterator<Item = u32>) -> String {
+pub fn list_pes(numbers: impl Iterator<Item = u32>) -> String {
     let list: Shortlist<_> = numbers.collect();
     list.joined(|pe| format!("PE {pe}"))
 }
 
-impl Job {
+impl StallTimer {
     /// For a call that has been idle for [`LONG_WAIT`].
     #[cold]
     #[inline(never)]
-    pub fn keep_vigil(&self, vigil: &mut StallTimer, backoff: &mut Backoff, awaited: Awaited) {
-        let Some(timeout) = self.stall_timeout.filter(|_| !vigil.has_reported) else {
+    pub fn look(
+        &mut self,
+        worker: &Worker,
+        timeout: Duration,
+        backoff: &mut Backoff,
+        awaited: impl Awaited,
+    ) {
+        if timeout.is_zero() || self.has_reported {
             return;
-        };
+        }
         let digest = awaited.digest();
-        if vigil
-            .digest
-            .replace(digest)
-            .is_some_and(|last| last != digest)
-        {
+        if (self.digest.replace(digest)).is_some_and(|last| last != digest) {
             *backoff = Backoff::default();
         } else if backoff.has_lasted(timeout) {
-            vigil.has_reported = true;
-            self.report_stall(timeout, awaited);
+            self.has_reported = true;
+            report_stall(worker, timeout, awaited);
         }
     }
+}
 
-    /// Addresses differ between PEs, so an offset tells more.
-    fn describe_address(&self, address: usize) -> String {
-        match self.segment_of(address, 0) {
-            Some((0, offset)) => format!("{address:#x} (heap+{offset:#x})"),
-            Some(_) => format!("{address:#x} (static data)"),
-            None => format!("{address:#x} (not symmetric, so no other PE can write it)"),
-        }
+fn report_stall(worker: &Worker, timeout: Duration, awaited: impl Awaited) {
+    let Some(StallReport {
+        mut report,
+        is_first,
+    }) = Report::of_stall(timeout, awaited.routine())
+    else {
+        return;
+    };
+    let mut engine = worker.snapshot();
+    (engine.unreceived).retain(|held| is_ours(held.message.envelope.context));
+    let peers = awaited.report(&mut report, &engine);
+    if is_first {
+        report.list(
+            "unmatched",
+            &engine.unreceived.into_iter().collect(),
+            arrived,
+        );
     }
-
-    fn report_stall(&self, timeout: Duration, awaited: Awaited) {
-        let routine = match awaited {
-            Awaited::Operation(routine) => routine,
-            _ => ANY_ROUTINE,
-        };
-        let Some(StallReport {
-            mut report,
-            is_first,
-        }) = Report::of_stall(timeout, routine)
-        else {
-            return;
-        };
-        let Snapshot {
-            pending: operations,
-            mut unreceived,
-            mut lagging,
-        } = self.worker.snapshot();
-        unreceived.retain(|held| collectives::uses(held.message.envelope.context));
-        let mut peers = Vec::new();
-        match awaited {
-            Awaited::Words(words) => {
-                let unmet: Shortlist<_> = words.watched().filter(|&at| !words.holds(at)).collect();
-                report.list(WAITS_FOR, &unmet, |&at| {
-                    let address = self.describe_address(words.address(at));
-                    format!("the word at {address} {}", words.describe(at))
-                });
-            }
-            Awaited::Barrier(barrier, _) => {
-                let absent = || barrier.absent().map(|pe| pe as u32);
-                let text = match absent().next() {
-                    Some(_) => format!("{} to enter the barrier of all PEs", pes(absent())),
-                    None => "a PE that has entered the barrier of all PEs, but does not run".into(),
-                };
-                report.line(WAITS_FOR, text);
-                peers.extend(absent().map(process::name_in_job));
-            }
-            Awaited::Operation(_) => {
-                let operations = operations.iter().map(|&(pending, _)| pending);
-                let ours: Shortlist<_> =
-                    (operations.filter(|one| collectives::uses(one.context()))).collect();
-                report.list(WAITS_FOR, &ours, |one| pending(one, &unreceived));
-                peers.extend(ours.shown().filter_map(Pending::peer));
-                lagging.retain(|target| !peers.contains(target));
-                if !lagging.is_empty() {
-                    let targets = pes(lagging.iter().copied().map(process::rank_of));
-                    let text = format_args!("{targets} to serve puts, gets or atomics");
-                    report.line(WAITS_FOR, text);
-                    peers.extend(lagging);
-                }
-            }
-        }
-        if is_first {
-            report.list("unmatched", &unreceived.into_iter().collect(), arrived);
-        }
-        report.list_peers(peers, |name| self.worker.label_of(name));
-        report.print();
-    }
+    report.list_peers(peers, |name| worker.label_of(name));
+    report.print();
 }

@@ -1,21 +1,20 @@
 //! Teams: who is in them, and how they are made.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
+use parking_lot::RwLock;
 use rucx_ompi::process;
 use rucx_ompi::shmem::{Element, Kind, Operation, TeamConfig, TeamHandle};
+use rucx_runtime::Context;
 
-use crate::context;
-use crate::direct::Mappings;
-use crate::job::Job;
+use crate::collectives::Group;
 
 // A team's handle is its id. All its members know it by that id, which none of them ever uses again.
 pub const INVALID: TeamHandle = 0;
-pub const WORLD: TeamHandle = 1;
-pub const SHARED: TeamHandle = 2;
-pub const LAST_ID: TeamHandle = (1 << 62) - 1;
+pub const WORLD: TeamHandle = Context::WORLD_TEAM as TeamHandle;
+pub const SHARED: TeamHandle = Context::SHARED_TEAM as TeamHandle;
 
 /// A team that this PE is in.
 pub struct Team {
@@ -24,19 +23,15 @@ pub struct Team {
     members: Box<[u32]>,
     place: usize,
     pub config: TeamConfig,
-    /// By place. Only contexts need it.
-    mappings: OnceLock<Box<[Mappings]>>,
 }
 
 impl Team {
     fn new(id: TeamHandle, members: Box<[u32]>, place: usize, config: TeamConfig) -> Self {
-        let mappings = OnceLock::new();
         Self {
             id,
             members,
             place,
             config,
-            mappings,
         }
     }
 
@@ -59,12 +54,6 @@ impl Team {
             true => self.members.binary_search(&pe).ok(),
             false => self.members.binary_search_by(|member| pe.cmp(member)).ok(),
         }
-    }
-
-    /// The members' entries in the table of the `world`.
-    pub fn mappings(&self, world: &[Mappings]) -> &[Mappings] {
-        let entries = || self.members.iter().map(|&pe| world[pe as usize]).collect();
-        self.mappings.get_or_init(entries)
     }
 }
 
@@ -121,7 +110,7 @@ impl Teams {
             WORLD => return Some(self.world.clone()),
             _ => {}
         }
-        let others = self.others.read().unwrap_or_else(PoisonError::into_inner);
+        let others = self.others.read();
         Some(others.get(&handle).cloned().unwrap_or_else(|| {
             process::abort_job(format_args!(
                 "{handle:#x} is not a team: it has been destroyed, or was never made"
@@ -141,25 +130,23 @@ impl Teams {
             return INVALID;
         };
         let members = places.places().map(|place| parent.members[place]).collect();
-        let mut others = self.others.write().unwrap_or_else(PoisonError::into_inner);
+        let mut others = self.others.write();
         others.insert(id, Arc::new(Team::new(id, members, place, config)));
         id
     }
-}
 
-impl Job {
     /// Agrees with the parent's other members on two new ids, and ends the job unless they have all
     /// passed the same `arguments`.
     ///
     /// No two proposals are alike in the whole job, so threads may split other teams meanwhile.
     fn begin_split<const N: usize>(
         &self,
-        parent: &Team,
+        parent: Group,
         routine: &str,
         arguments: [(&str, i32); N],
     ) -> [TeamHandle; 2] {
-        let turn = self.teams.splits.fetch_add(1, Relaxed);
-        let proposal = SHARED + 1 + 2 * (turn * self.pes.len() + self.me);
+        let turn = self.splits.fetch_add(1, Relaxed);
+        let proposal = SHARED + 1 + 2 * (turn * self.world.members.len() + self.world.place);
         // The largest of the negations gives the smallest.
         let both_ways = arguments.map(|(_, value)| [i64::from(value), -i64::from(value)]);
         let own = both_ways.into_iter().flatten().chain([proposal as i64]);
@@ -168,8 +155,7 @@ impl Job {
             kind: Kind::Signed,
             width: 8,
         };
-        self.group(parent)
-            .reduce_in_place(words.as_flattened_mut(), element, Operation::Max);
+        parent.reduce_in_place(words.as_flattened_mut(), element, Operation::Max);
         let largest = |at: usize| i64::from_ne_bytes(words[at]);
         for (at, (name, _)) in arguments.into_iter().enumerate() {
             let (least, most) = (-largest(2 * at + 1), largest(2 * at));
@@ -187,18 +173,19 @@ impl Job {
     pub fn split_strided(
         &self,
         parent: &Team,
+        group: Group,
         [start, stride, size]: [i32; 3],
         config: TeamConfig,
     ) -> Option<TeamHandle> {
         let arguments = [("start", start), ("stride", stride), ("size", size)];
-        let [id, _] = self.begin_split(parent, "shmem_team_split_strided", arguments);
+        let [id, _] = self.begin_split(group, "shmem_team_split_strided", arguments);
         let [start, stride, size] = [start, stride, size].map(i64::from);
         let places = Triplet {
             start,
             stride,
             size,
         };
-        (places.fits(parent.members.len())).then(|| self.teams.add(id, parent, places, config))
+        (places.fits(parent.members.len())).then(|| self.add(id, parent, places, config))
     }
 
     /// This PE's row and column, with the parent laid out in rows of `width`. All rows get one id,
@@ -206,10 +193,11 @@ impl Job {
     pub fn split_2d(
         &self,
         parent: &Team,
+        group: Group,
         width: i32,
         configs: [TeamConfig; 2],
     ) -> Option<[TeamHandle; 2]> {
-        let ids = self.begin_split(parent, "shmem_team_split_2d", [("xrange", width)]);
+        let ids = self.begin_split(group, "shmem_team_split_2d", [("xrange", width)]);
         let (width, count) = (i64::from(width), parent.members.len() as i64);
         let x = (width > 0).then(|| parent.place as i64 % width)?;
         let start = parent.place as i64 - x;
@@ -225,25 +213,19 @@ impl Job {
         };
         Some(
             [(0, row), (1, column)]
-                .map(|(axis, places)| self.teams.add(ids[axis], parent, places, configs[axis])),
+                .map(|(axis, places)| self.add(ids[axis], parent, places, configs[axis])),
         )
     }
 
-    /// Its contexts go too. The members need not meet: each has received all that the team's
+    /// The members need not meet: each has received all that the team's
     /// collectives have sent it, and the id is never used again.
-    pub fn destroy_team(&self, team: &Team) {
+    pub fn remove(&self, team: &Team) {
         if let Some(name) = [(WORLD, "WORLD"), (SHARED, "SHARED")]
             .iter()
             .find_map(|&(id, name)| (id == team.id).then_some(name))
         {
             process::abort_job(format_args!("SHMEM_TEAM_{name} cannot be destroyed"));
         }
-        if context::destroy_those_of(team) {
-            self.quiet();
-        }
-        let others = self.teams.others.write();
-        others
-            .unwrap_or_else(PoisonError::into_inner)
-            .remove(&team.id);
+        self.others.write().remove(&team.id);
     }
 }

@@ -2,14 +2,19 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::ops::Range;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicI16, AtomicI32, AtomicI64, Ordering::Acquire};
 
+use rucx::raw::Snapshot;
 use rucx_ompi::process;
+use rucx_ompi::report::{Report, Shortlist};
 use rucx_ompi::shmem::{Element, Kind, Quantity, Watch};
 
-use crate::job::Job;
-use crate::stall::Awaited;
+use crate::memory::segments::Segments;
+use crate::pes::Pes;
+use crate::progress::Progress;
+use crate::sleep::Trigger;
+use crate::stall::{Awaited, WAITS_FOR};
 
 /// How a program wants words compared with values.
 #[derive(Clone, Copy)]
@@ -81,6 +86,7 @@ impl Comparison {
         self.accepted >> (order as i8 + 1) & 1 != 0
     }
 
+    /// Such as "to be >= 2; it holds 1".
     fn describe(self, [found, value]: [i64; 2]) -> String {
         /// By `accepted`, which is never none or all.
         const SIGNS: [&str; 6] = ["<", "==", "<=", ">", "!=", ">="];
@@ -93,9 +99,11 @@ impl Comparison {
     }
 }
 
-/// The words of one wait or test, each with its condition. It must not outlive that call.
+/// The words of one wait or test, each with its condition. Whoever makes one vouches for its arrays,
+/// and keeps it within that call.
 #[derive(Clone, Copy)]
-pub struct Words {
+struct Words<'a> {
+    segments: &'a Segments,
     comparison: Comparison,
     start: *mut u8,
     count: usize,
@@ -106,24 +114,10 @@ pub struct Words {
     value_step: usize,
 }
 
-impl Words {
-    /// # Safety
-    /// As for [`Comparison::holds`].
-    #[inline(always)]
-    pub unsafe fn single(comparison: Comparison, word: *mut u8, value: *const u8) -> Self {
-        Self {
-            comparison,
-            start: word,
-            count: 1,
-            status: std::ptr::null(),
-            values: value,
-            value_step: 0,
-        }
-    }
-
+impl Words<'_> {
     /// The indices of those that are not left out.
     #[inline(always)]
-    pub fn watched(self) -> impl Iterator<Item = usize> {
+    fn watched(self) -> impl Iterator<Item = usize> {
         (0..self.count).filter(move |&at| self.is_watched(at))
     }
 
@@ -144,32 +138,65 @@ impl Words {
     }
 
     #[inline(always)]
-    pub fn holds(self, at: usize) -> bool {
+    fn holds(self, at: usize) -> bool {
         let (word, value) = self.pair(at);
         // SAFETY: whoever made `self` has vouched for each pair.
         unsafe { self.comparison.holds(word, value) }
     }
 
     /// What a word holds, and what it is compared with.
-    pub fn read(self, at: usize) -> [i64; 2] {
+    fn read(self, at: usize) -> [i64; 2] {
         let (word, value) = self.pair(at);
         // SAFETY: whoever made `self` has vouched for each pair.
         unsafe { self.comparison.read(word, value) }
     }
+}
 
+impl Awaited for Words<'_> {
     /// From the first word to the last, which may be left out.
-    pub fn span(self) -> Range<usize> {
-        self.start.addr()..self.start.addr() + self.count * self.comparison.width
+    fn trigger(self) -> Trigger {
+        Trigger::Write(self.start.addr()..self.start.addr() + self.count * self.comparison.width)
     }
 
-    pub fn address(self, at: usize) -> usize {
-        self.pair(at).0.addr()
+    fn digest(self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.watched()).for_each(|at| self.read(at).hash(&mut hasher));
+        hasher.finish()
     }
 
-    /// Such as "to be >= 2; it holds 1".
-    pub fn describe(self, at: usize) -> String {
-        self.comparison.describe(self.read(at))
+    fn report(self, report: &mut Report, _: &Snapshot) -> Vec<u64> {
+        let unmet: Shortlist<_> = self.watched().filter(|&at| !self.holds(at)).collect();
+        report.list(WAITS_FOR, &unmet, |&at| {
+            let address = self.segments.describe(self.pair(at).0.addr());
+            let condition = self.comparison.describe(self.read(at));
+            format!("the word at {address} {condition}")
+        });
+        Vec::new()
     }
+}
+
+/// Waits until one word meets its condition.
+///
+/// # Safety
+/// As for [`Comparison::holds`].
+#[inline(always)]
+pub unsafe fn wait_for_word(
+    pes: &Pes,
+    progress: &Progress,
+    comparison: Comparison,
+    word: *mut u8,
+    value: *const u8,
+) {
+    let words = Words {
+        segments: pes.segments(),
+        comparison,
+        start: word,
+        count: 1,
+        status: std::ptr::null(),
+        values: value,
+        value_step: 0,
+    };
+    progress.wait_until(words, || words.holds(0));
 }
 
 /// Where a search for any word starts. Repeated calls must come to return every word that meets its
@@ -184,91 +211,90 @@ fn random_index(count: usize) -> usize {
     ((u128::from(state) * count as u128) >> 64) as usize
 }
 
-impl Job {
-    fn check_arrays(&self, watch: &Watch) {
-        let lacks_indices = watch.quantity == Quantity::Some && watch.indices.is_null();
-        for (name, is_null) in [
-            ("ivars", watch.words.is_null()),
-            ("cmp_values", watch.values.is_null()),
-            ("indices", lacks_indices),
-        ] {
-            if is_null {
-                process::abort_job(format_args!(
-                    "a wait or test of {} elements has NULL for {name}",
-                    watch.count
-                ));
-            }
-        }
-        // As with a single word, private memory is allowed: another thread may change it.
-        if self.segment_of(watch.words.addr(), 0).is_some() {
-            let len = watch.element.len_of(watch.count);
-            self.locate("a wait or test", watch.words, len, self.me as i32);
+fn check_arrays(pes: &Pes, watch: &Watch) {
+    let lacks_indices = watch.quantity == Quantity::Some && watch.indices.is_null();
+    for (name, is_null) in [
+        ("ivars", watch.words.is_null()),
+        ("cmp_values", watch.values.is_null()),
+        ("indices", lacks_indices),
+    ] {
+        if is_null {
+            process::abort_job(format_args!(
+                "a wait or test of {} elements has NULL for {name}",
+                watch.count
+            ));
         }
     }
+    // As with a single word, private memory is allowed: another thread may change it.
+    if pes.segments().find(watch.words.addr(), 0).is_some() {
+        let len = watch.element.len_of(watch.count);
+        pes.locate("a wait or test", watch.words, len, pes.me() as i32);
+    }
+}
 
-    /// Returns what the standard's routine does: a truth value, an index or `usize::MAX`, or how many
-    /// indices it has stored.
-    ///
-    /// # Safety
-    /// The arrays that are not null must have the lengths that the standard asks for.
-    pub unsafe fn watch(&self, watch: &Watch) -> usize {
-        let comparison = Comparison::new(watch.words, watch.element, watch.comparison);
-        let (count, width) = (watch.count, comparison.width);
-        if count > 0 {
-            self.check_arrays(watch);
+/// Returns what the standard's routine does: a truth value, an index or `usize::MAX`, or how many
+/// indices it has stored.
+///
+/// # Safety
+/// The arrays that are not null must have the lengths that the standard asks for.
+pub unsafe fn watch(pes: &Pes, progress: &Progress, watch: &Watch) -> usize {
+    let comparison = Comparison::new(watch.words, watch.element, watch.comparison);
+    let (count, width) = (watch.count, comparison.width);
+    if count > 0 {
+        check_arrays(pes, watch);
+    }
+    // The caller vouches for the arrays, and all words are aligned like the first.
+    let words = Words {
+        segments: pes.segments(),
+        comparison,
+        start: watch.words,
+        count,
+        status: watch.status,
+        values: watch.values,
+        value_step: if watch.is_vector { width } else { 0 },
+    };
+    let is_watched = |&at: &usize| words.is_watched(at);
+    let holds = |&at: &usize| words.holds(at);
+    let watched = || words.watched();
+    let settle = |is_over: &mut dyn FnMut() -> bool| {
+        if watch.blocks && watched().next().is_some() {
+            return progress.wait_until(words, is_over);
         }
-        // The caller vouches for the arrays, and all words are aligned like the first.
-        let words = Words {
-            comparison,
-            start: watch.words,
-            count,
-            status: watch.status,
-            values: watch.values,
-            value_step: if watch.is_vector { width } else { 0 },
-        };
-        let is_watched = |&at: &usize| words.is_watched(at);
-        let holds = |&at: &usize| words.holds(at);
-        let watched = || words.watched();
-        let settle = |is_over: &mut dyn FnMut() -> bool| {
-            if watch.blocks && watched().next().is_some() {
-                return self.block_until(|| Awaited::Words(words), is_over);
-            }
-            self.poll(1);
-            is_over();
-        };
-        match watch.quantity {
-            Quantity::All => {
-                // A word that has met its condition is not looked at again.
-                let mut left = watched().peekable();
-                settle(&mut || {
-                    while left.next_if(holds).is_some() {}
-                    left.peek().is_none()
-                });
-                left.peek().is_none().into()
-            }
-            Quantity::Any => {
-                let (start, mut found) = (random_index(count), None);
-                settle(&mut || {
-                    found = (start..count)
-                        .chain(0..start)
-                        .filter(is_watched)
-                        .find(holds);
-                    found.is_some()
-                });
-                found.unwrap_or(usize::MAX)
-            }
-            Quantity::Some => {
-                let mut found = 0;
-                settle(&mut || {
-                    for at in watched().filter(holds) {
-                        // SAFETY: there is room for every index, and only one pass finds any.
-                        unsafe { watch.indices.add(found).write(at) };
-                        found += 1;
-                    }
-                    found > 0
-                });
-                found
-            }
+        progress.poll(1);
+        is_over();
+    };
+    match watch.quantity {
+        Quantity::All => {
+            // A word that has met its condition is not looked at again.
+            let mut left = watched().peekable();
+            settle(&mut || {
+                while left.next_if(holds).is_some() {}
+                left.peek().is_none()
+            });
+            left.peek().is_none().into()
+        }
+        Quantity::Any => {
+            let (start, mut found) = (random_index(count), None);
+            settle(&mut || {
+                found = (start..count)
+                    .chain(0..start)
+                    .filter(is_watched)
+                    .find(holds);
+                found.is_some()
+            });
+            found.unwrap_or(usize::MAX)
+        }
+        Quantity::Some => {
+            let mut found = 0;
+            settle(&mut || {
+                for at in watched().filter(holds) {
+                    // SAFETY: there is room for every index, and only one pass finds any.
+                    unsafe { watch.indices.add(found).write(at) };
+                    found += 1;
+                }
+                found > 0
+            });
+            found
         }
     }
 }

@@ -1,10 +1,8 @@
 //! Exchanges in which every member has a block for every other.
 
-use rucx::raw::{Atomic, AtomicOp, Width};
 use rucx_ompi::process;
 
 use super::{Group, distances};
-use crate::job::Job;
 use crate::rma::Completion;
 
 /// Up to this length, a block by frames costs less if it is passed on by other members, together with
@@ -72,7 +70,7 @@ impl Group<'_> {
         self.check_source("an all-to-all", source.start, source.span(self.count()));
         // SAFETY: the target has just been checked, and the caller promises the source.
         unsafe {
-            match self.job.uses_frames && len <= SHORT {
+            match self.shared.uses_frames && len <= SHORT {
                 true => self.relay_blocks(target, source),
                 false => self.put_blocks(target, source),
             }
@@ -87,10 +85,10 @@ impl Group<'_> {
             let pe = self.pe_at(other);
             for (to, from) in target.pieces_of(self.place).zip(source.pieces_of(other)) {
                 // SAFETY: as the caller promises; the quiet below completes the put.
-                unsafe { (self.job).put(to, source.piece_len, from, pe, Completion::Deferred) };
+                unsafe { (self.rma).put(to, source.piece_len, from, pe, Completion::Deferred) };
             }
         }
-        self.job.quiet();
+        self.rma.quiet();
         self.barrier();
     }
 
@@ -129,37 +127,5 @@ impl Group<'_> {
             // SAFETY: as the caller promises.
             unsafe { piece.copy_from_nonoverlapping(slot.as_ptr(), piece_len) };
         }
-    }
-}
-
-impl Job {
-    /// Gives each PE its block of `source`, and then adds one to its `counter`.
-    ///
-    /// # Safety
-    /// `source` must hold `len` bytes for each PE.
-    pub unsafe fn put_to_all(
-        &self,
-        target: *mut u8,
-        source: *mut u8,
-        len: usize,
-        counter: *mut u8,
-    ) {
-        let pes = || (0..self.pes.len()).map(|steps| (self.me + steps) % self.pes.len());
-        let to = target.wrapping_add(self.me * len);
-        // SAFETY: as the caller promises; each put is over when its call returns.
-        pes().for_each(|pe| unsafe {
-            self.put(to, len, source.add(pe * len), pe as i32, Completion::Local);
-        });
-        self.fence();
-        let increment = Atomic {
-            op: AtomicOp::Add,
-            width: Width::Bits64,
-            operand: 1,
-            expected: 0,
-        };
-        // SAFETY: nothing is fetched.
-        pes().for_each(|pe| unsafe {
-            self.atomic(counter, increment, None, pe as i32, Completion::Local)
-        });
     }
 }

@@ -1,66 +1,111 @@
 //! A barrier disseminates: in round `r` each member signals the one `2^r` places after it.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 
-use super::{Group, TEAMS, distances};
-use crate::job::Job;
-use crate::memory::control::Control;
-use crate::stall::Awaited;
-use crate::teams;
+use rucx::raw::Snapshot;
+use rucx_ompi::process;
+use rucx_ompi::report::Report;
+use rucx_runtime::Context;
 
-/// The barrier of all PEs where all map each other's [`Control`]: a signal is one store.
+use super::{Group, distances};
+use crate::pes::{Pe, Pes};
+use crate::progress::Progress;
+use crate::sleep::Trigger;
+use crate::stall::{Awaited, WAITS_FOR, list_pes};
+
+/// The barrier of all PEs where all map each other's control words: a signal is one store.
 pub struct FlagBarrier {
-    /// By PE. They last as long as the job.
-    controls: Box<[&'static Control]>,
+    own: Arc<Pe>,
     /// For each round, the PE to signal.
-    partners: Box<[(usize, &'static Control)]>,
+    partners: Box<[Arc<Pe>]>,
     number: AtomicU64,
 }
 
+#[inline(always)]
+fn flag(pe: &Pe, round: u32) -> &AtomicU64 {
+    &pe.mapped().control().barrier_flags[round as usize].0
+}
+
 impl FlagBarrier {
-    pub fn new(controls: Box<[&'static Control]>, me: usize) -> Self {
-        let partners = distances(controls.len()).map(|distance| (me + distance) % controls.len());
+    pub fn new(pes: &Pes) -> Self {
+        let after = |distance| {
+            pes.get(((pes.me() + distance) % pes.count()) as i32)
+                .clone()
+        };
         Self {
-            partners: partners.map(|pe| (pe, controls[pe])).collect(),
-            controls,
+            own: after(0),
+            partners: distances(pes.count()).map(after).collect(),
             number: AtomicU64::new(0),
         }
     }
 
-    /// The PEs that have yet to enter the barrier that this one is in.
-    pub fn absent(&self) -> impl Iterator<Item = usize> {
-        let (number, count) = (self.number.load(Relaxed), self.controls.len());
-        let entered = move |pe: usize| &self.controls[(pe + 1) % count].barrier_flags[0].0;
-        (0..count).filter(move |&pe| entered(pe).load(Relaxed) < number)
-    }
-
-    fn pass(&self, job: &Job) {
+    fn pass(&self, pes: &Pes, progress: &Progress) {
         let number = self.number.load(Relaxed) + 1;
         self.number.store(number, Relaxed);
-        for (&(pe, theirs), round) in self.partners.iter().zip(0..u32::BITS) {
-            let [flag, ours] =
-                [theirs, job.control].map(|control| &control.barrier_flags[round as usize].0);
+        for (partner, round) in self.partners.iter().zip(0..u32::BITS) {
             // Pairs with the Acquire load below, on the PE that owns the flag.
-            flag.store(number, Release);
+            flag(partner, round).store(number, Release);
             // See `sleep`.
             compiler_fence(SeqCst);
-            if theirs.sleeping_round.0.load(Relaxed) == round + 1 {
-                job.wake_socket.wake(job.mappings[pe].socket);
+            if partner.mapped().control().sleeping_round.0.load(Relaxed) == round + 1 {
+                progress.sleepers().wake(partner);
             }
-            job.block_until(
-                || Awaited::Barrier(self, round),
-                || ours.load(Acquire) >= number,
-            );
+            let ours = flag(&self.own, round);
+            progress.wait_until(Round { pes, number, round }, || {
+                ours.load(Acquire) >= number
+            });
         }
+    }
+}
+
+/// A round of the barrier with that number.
+#[derive(Clone, Copy)]
+struct Round<'a> {
+    pes: &'a Pes,
+    number: u64,
+    round: u32,
+}
+
+impl Round<'_> {
+    /// The PEs that have yet to enter the barrier.
+    fn absent(self) -> impl Iterator<Item = u32> {
+        let count = self.pes.count() as u32;
+        let entered = move |pe| flag(self.pes.get(((pe + 1) % count) as i32), 0).load(Relaxed);
+        (0..count).filter(move |&pe| entered(pe) < self.number)
+    }
+}
+
+impl Awaited for Round<'_> {
+    fn trigger(self) -> Trigger {
+        Trigger::BarrierRound(self.round)
+    }
+
+    fn digest(self) -> u64 {
+        self.absent().count() as u64
+    }
+
+    fn report(self, report: &mut Report, _: &Snapshot) -> Vec<u64> {
+        let text = match self.absent().next() {
+            Some(_) => format!(
+                "{} to enter the barrier of all PEs",
+                list_pes(self.absent())
+            ),
+            None => "a PE that has entered the barrier of all PEs, but does not run".into(),
+        };
+        report.line(WAITS_FOR, text);
+        self.absent().map(process::name_in_job).collect()
     }
 }
 
 impl Group<'_> {
     /// Completes no access: Open MPI calls quiet first where the standard asks for it.
     pub fn barrier(&self) {
-        match &self.job.flag_barrier {
-            Some(flags) if self.context == TEAMS + teams::WORLD as u64 => flags.pass(self.job),
+        match &self.shared.flag_barrier {
+            Some(flags) if self.context == Context::Team(Context::WORLD_TEAM).encode() => {
+                flags.pass(self.rma.pes(), self.rma.progress())
+            }
             _ => distances(self.count()).for_each(|distance| {
                 self.exchange(
                     (self.after(distance), &[]),

@@ -48,7 +48,9 @@ impl Group<'_> {
                 unsafe { self.start_send(child, &whole[wanted_by(child, distance)]) }
             })
             .collect();
-        sends.into_iter().for_each(|sent| self.job.finish(sent));
+        sends
+            .into_iter()
+            .for_each(|sent| self.rma.progress().finish(sent));
         if scatters {
             self.share_parts(whole, bound);
         }

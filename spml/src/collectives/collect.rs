@@ -33,10 +33,10 @@ impl Group<'_> {
                 )
             };
             for (started, len) in receives.into_iter().flatten() {
-                self.job.finish_receive(started, len);
+                self.rma.progress().finish_receive(started, len);
             }
             for started in sends.into_iter().flatten() {
-                self.job.finish(started);
+                self.rma.progress().finish(started);
             }
         }
     }
@@ -52,8 +52,8 @@ impl Group<'_> {
         bounds
     }
 
-    /// Joins each member's `len` bytes in `target`. With `is_fixed`, all have the same `len`. The
-    /// host's own way without MPI takes a fence for a quiet, and can return too soon.
+    /// Joins each member's `len` bytes in `target`. With `is_fixed`, all have the same `len`. Open
+    /// MPI's own way without MPI takes a fence for a quiet, and can return too soon.
     ///
     /// # Safety
     /// `source` must be readable for `len` bytes, and nothing else may touch `target` meanwhile.

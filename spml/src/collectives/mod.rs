@@ -13,46 +13,12 @@ mod reduce;
 
 use rucx::raw::{Block, Buffer, Envelope, Pattern, SendMode, Started};
 use rucx_ompi::process;
-use rucx_ompi::shmem::ActiveSet;
+use rucx_ompi::shmem::TeamHandle;
+use rucx_runtime::Context;
 
-use crate::job::Job;
-use crate::teams::{self, Team};
-
-pub use barrier::FlagBarrier;
-
-/// The PML's contexts lack the top bit, so these meet none of them.
-const OMPI_MESSAGES: u64 = 1 << 63;
-/// Plus a team's id, which is never 0.
-const TEAMS: u64 = OMPI_MESSAGES;
-/// Plus the place of a `pSync`, which tells apart collectives that threads run at the same time.
-const ACTIVE_SETS: u64 = 3 << 62;
-/// Such a place has its segment above this many bits of offset.
-const SEGMENT_SHIFT: u32 = 56;
-const _: () = assert!(TEAMS + teams::LAST_ID as u64 + 1 == ACTIVE_SETS);
-
-/// Whether messages with that context belong to a collective, and not to the PML.
-pub fn uses(context: u64) -> bool {
-    context >= OMPI_MESSAGES
-}
-
-/// The collectives that use a context, in words.
-pub fn describe(context: u64) -> String {
-    if let Some(place) = context.checked_sub(ACTIVE_SETS) {
-        let segment = if place >> SEGMENT_SHIFT == 0 {
-            "heap"
-        } else {
-            "static data"
-        };
-        let offset = place & ((1 << SEGMENT_SHIFT) - 1);
-        return format!("a collective on an active set, with pSync at {segment}+{offset:#x}");
-    }
-    match (context - TEAMS) as usize {
-        teams::INVALID => "a collective that Open MPI runs".to_owned(),
-        teams::WORLD => "a collective of all PEs".to_owned(),
-        teams::SHARED => "a collective of SHMEM_TEAM_SHARED".to_owned(),
-        id => format!("a collective of team {id:#x}"),
-    }
-}
+use crate::pes::Pes;
+use crate::rma::Rma;
+use barrier::FlagBarrier;
 
 /// The powers of two below `count`.
 fn distances(count: usize) -> impl DoubleEndedIterator<Item = usize> {
@@ -69,60 +35,79 @@ unsafe fn bytes_at<'a>(start: *mut u8, len: usize) -> &'a mut [u8] {
     }
 }
 
-impl Job {
-    fn start_send(&self, context: u64, pe: i32, buffer: Buffer) -> Started {
-        let envelope = Envelope {
-            context,
-            source: self.me as u32,
-            tag: 0,
-        };
-        self.worker.send(
-            self.pe(pe).endpoint,
-            envelope,
-            buffer,
-            SendMode::Standard,
-            None,
-        )
-    }
+fn start_send(rma: &Rma, context: u64, pe: i32, buffer: Buffer) -> Started {
+    let envelope = Envelope {
+        context,
+        source: rma.pes().me() as u32,
+        tag: 0,
+    };
+    let to = rma.pes().get(pe).endpoint();
+    (rma.progress().worker()).send(to, envelope, buffer, SendMode::Standard, None)
+}
 
-    fn start_receive(&self, context: u64, pe: i32, buffer: Buffer) -> Started {
-        let pattern = Pattern::new(context, Some(pe as u32), Some(0));
-        self.worker
-            .receive(pattern, Some(self.pe(pe).endpoint), buffer, None)
-    }
+fn start_receive(rma: &Rma, context: u64, pe: i32, buffer: Buffer) -> Started {
+    let pattern = Pattern::new(context, Some(pe as u32), Some(0));
+    let from = rma.pes().get(pe).endpoint();
+    (rma.progress().worker()).receive(pattern, Some(from), buffer, None)
+}
 
-    /// For Open MPI's own collectives.
-    pub fn send(&self, from: Block, pe: i32) {
-        self.finish(self.start_send(OMPI_MESSAGES, pe, from.into()));
-    }
+/// For Open MPI's own collectives.
+pub fn send(rma: &Rma, from: Block, pe: i32) {
+    (rma.progress()).finish(start_send(rma, Context::Scoll.encode(), pe, from.into()));
+}
 
-    pub fn receive(&self, into: Block, pe: i32) {
-        self.finish(self.start_receive(OMPI_MESSAGES, pe, into.into()));
-    }
+pub fn receive(rma: &Rma, into: Block, pe: i32) {
+    (rma.progress()).finish(start_receive(rma, Context::Scoll.encode(), pe, into.into()));
+}
 
-    /// Only whether `pSync` is given, and where it lies, matters. It is never written.
-    pub fn active_set<'a>(&'a self, set: &'a ActiveSet) -> Group<'a> {
-        let Some(sync) = set.sync() else {
-            return self.group(self.teams.world());
-        };
-        let (segment, offset) = self.segment_of(sync, 0).unwrap_or_default();
-        let place = set.members().binary_search(&(self.me as u32));
-        Group {
-            job: self,
-            members: set.members(),
-            first: 0,
-            place: place.expect("Open MPI passes only sets of this PE"),
-            context: ACTIVE_SETS + ((segment as u64) << SEGMENT_SHIFT) + offset as u64,
+/// What the collectives of all groups share.
+pub struct Collectives {
+    /// Present if all PEs are neighbors.
+    flag_barrier: Option<FlagBarrier>,
+    /// Whether some PE has memory that some other can never map.
+    uses_frames: bool,
+}
+
+impl Collectives {
+    pub fn new(pes: &Pes, are_all_neighbors: bool, uses_frames: bool) -> Self {
+        Self {
+            flag_barrier: are_all_neighbors.then(|| FlagBarrier::new(pes)),
+            uses_frames,
         }
     }
 
-    pub fn group<'a>(&'a self, team: &'a Team) -> Group<'a> {
+    /// Only where `pSync` lies matters. It is never written.
+    pub fn of_active_set<'a>(&'a self, rma: &'a Rma, members: &'a [u32], sync: usize) -> Group<'a> {
+        let sync = rma.pes().segments().find(sync, 0).unwrap_or_default();
+        let place = members.binary_search(&(rma.pes().me() as u32));
         Group {
-            job: self,
-            members: team.members(),
+            shared: self,
+            rma,
+            members,
             first: 0,
-            place: team.place(),
-            context: TEAMS + team.id() as u64,
+            place: place.expect("Open MPI passes only sets of this PE"),
+            context: Context::ActiveSet {
+                segment: sync.segment,
+                offset: sync.offset,
+            }
+            .encode(),
+        }
+    }
+
+    pub fn of_team<'a>(
+        &'a self,
+        rma: &'a Rma,
+        id: TeamHandle,
+        members: &'a [u32],
+        place: usize,
+    ) -> Group<'a> {
+        Group {
+            shared: self,
+            rma,
+            members,
+            first: 0,
+            place,
+            context: Context::Team(id as u64).encode(),
         }
     }
 }
@@ -130,7 +115,8 @@ impl Job {
 /// The PEs of a collective, as one of them sees it. They have places from 0 on, round a ring.
 #[derive(Clone, Copy)]
 pub struct Group<'a> {
-    job: &'a Job,
+    shared: &'a Collectives,
+    rma: &'a Rma,
     members: &'a [u32],
     /// The index in `members` of place 0.
     first: usize,
@@ -169,7 +155,7 @@ impl Group<'_> {
     unsafe fn start_send(&self, to: usize, from: *const [u8]) -> Started {
         // SAFETY: as the caller promises, and a send only reads.
         let block = unsafe { Block::new(from.cast_mut().cast(), from.len()) };
-        (self.job).start_send(self.context, self.pe_at(to), block.into())
+        start_send(self.rma, self.context, self.pe_at(to), block.into())
     }
 
     /// # Safety
@@ -177,38 +163,42 @@ impl Group<'_> {
     unsafe fn start_receive(&self, from: usize, into: *mut [u8]) -> Started {
         // SAFETY: as the caller promises.
         let block = unsafe { Block::new(into.cast(), into.len()) };
-        (self.job).start_receive(self.context, self.pe_at(from), block.into())
+        start_receive(self.rma, self.context, self.pe_at(from), block.into())
     }
 
     fn send(&self, to: usize, bytes: &[u8]) {
         // SAFETY: the bytes are borrowed until the send has finished.
-        self.job.finish(unsafe { self.start_send(to, bytes) });
+        self.rma
+            .progress()
+            .finish(unsafe { self.start_send(to, bytes) });
     }
 
     fn receive(&self, from: usize, into: &mut [u8]) {
         // SAFETY: the bytes are borrowed until the receive has finished.
         let started = unsafe { self.start_receive(from, into) };
-        self.job.finish_receive(started, into.len());
+        self.rma.progress().finish_receive(started, into.len());
     }
 
     fn exchange(&self, (to, bytes): (usize, &[u8]), (from, into): (usize, &mut [u8])) {
         // SAFETY: the bytes are borrowed until the send has finished.
         let sent = unsafe { self.start_send(to, bytes) };
         self.receive(from, into);
-        self.job.finish(sent);
+        self.rma.progress().finish(sent);
     }
 
     /// Ends the job unless the bytes are symmetric.
     fn check_target(&self, what: &str, target: *mut u8, len: usize) {
         if len > 0 {
-            self.job.locate(what, target, len, self.job.me as i32);
+            self.rma
+                .pes()
+                .locate(what, target, len, self.rma.pes().me() as i32);
         }
     }
 
     /// Only its own PE reads a source, so one that is not symmetric at all does no harm, and
     /// constants never are.
     fn check_source(&self, what: &str, source: *mut u8, len: usize) {
-        if source.is_null() || self.job.segment_of(source.addr(), 0).is_some() {
+        if source.is_null() || self.rma.pes().segments().find(source.addr(), 0).is_some() {
             self.check_target(what, source, len);
         }
     }

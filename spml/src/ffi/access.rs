@@ -10,35 +10,35 @@ use rucx_ompi::process;
 use rucx_ompi::shmem::{Context, SIGNAL_ADD, SIGNAL_SET};
 
 use crate::context::{self, world_pe};
-use crate::direct::Mappings;
+use crate::counters::{self, Poller};
 use crate::job::job;
+use crate::pes::Pe;
 use crate::rma::Completion;
-use crate::{counters, progress};
 
 #[inline(always)]
-unsafe fn find(context: Context, pe: c_int) -> Option<Mappings> {
+unsafe fn find<'call>(context: Context, pe: c_int) -> Option<&'call Pe> {
     // SAFETY: Open MPI's contract.
     let context = unsafe { context::Context::from_handle(context) }?;
-    context.table.find(pe)
+    context.find(pe)
 }
 
 #[inline(always)]
-unsafe fn find_word(
+unsafe fn find_word<'call>(
     context: Context,
     address: *mut u8,
-    len: usize,
+    width: Width,
     pe: c_int,
-) -> Option<(Mappings, MappedRange)> {
+) -> Option<(&'call Pe, MappedRange)> {
     // SAFETY: Open MPI's contract.
-    let mapped = unsafe { find(context, pe) }?;
-    Some((mapped, mapped.word(address, len)?))
+    let target = unsafe { find(context, pe) }?;
+    Some((target, target.mapped().word(address, width)?))
 }
 
 /// Ends a direct write. Returns success.
 #[inline(always)]
-fn written(pe: Mappings, address: *mut u8, len: usize) -> c_int {
+fn written(pe: &Pe, address: *mut u8, len: usize) -> c_int {
     counters::count_write(len);
-    match pe.has_sleeper() {
+    match pe.mapped().has_sleeper() {
         true => wake(pe, address, len),
         false => SUCCESS,
     }
@@ -46,17 +46,51 @@ fn written(pe: Mappings, address: *mut u8, len: usize) -> c_int {
 
 #[cold]
 #[inline(never)]
-extern "C" fn wake(pe: Mappings, address: *mut u8, len: usize) -> c_int {
-    job().wake_watcher(pe, address.addr(), len);
-    progress::opaque_success()
+extern "C" fn wake(pe: &Pe, address: *mut u8, len: usize) -> c_int {
+    job()
+        .progress()
+        .sleepers()
+        .wake_watcher(pe, address.addr(), len);
+    opaque_success()
 }
 
 #[cold]
 #[inline(never)]
-extern "C" fn wake_and_count_read(pe: Mappings, address: *mut u8, len: usize) -> c_int {
+extern "C" fn wake_and_count_read(pe: &Pe, address: *mut u8, len: usize) -> c_int {
     wake(pe, address, len);
-    progress::count_read(len);
-    progress::opaque_success()
+    count_read(len);
+    opaque_success()
+}
+
+/// Counts a direct get or fetching atomic, any of which may be a poll. Returns success.
+#[inline(always)]
+fn count_read(bytes: usize) -> c_int {
+    match counters::count_read(bytes) {
+        Some(poller) => poll_after_reads(poller),
+        None => SUCCESS,
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn poll_after_reads(poller: Poller) -> c_int {
+    job().progress().poll_after_reads(poller);
+    opaque_success()
+}
+
+/// For a function that the direct path should jump to. If the compiler knew the result it would
+/// make a call instead, and the direct path would need a stack frame.
+#[inline(always)]
+fn opaque_success() -> c_int {
+    std::hint::black_box(SUCCESS)
+}
+
+#[inline(always)]
+fn width(len: usize) -> Width {
+    match len {
+        4 => Width::Bits32,
+        _ => Width::Bits64,
+    }
 }
 
 const fn completion(blocks: bool) -> Completion {
@@ -110,20 +144,20 @@ unsafe fn put_word<const BLOCKS: bool, const WIDTH: usize>(
 ) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
-        if let Some((mapped, word)) = find_word(context, address, WIDTH, pe)
+        if let Some((target, word)) = find_word(context, address, width(WIDTH), pe)
             && word.put(0, Block::new(from, WIDTH))
         {
-            return written(mapped, address, WIDTH);
+            return written(target, address, WIDTH);
         }
         put_any::<BLOCKS>(context, address, WIDTH, from, pe)
     }
 }
 
 #[inline(always)]
-unsafe fn try_put(pe: Mappings, address: *mut u8, len: usize, from: *mut u8) -> bool {
+unsafe fn try_put(pe: &Pe, address: *mut u8, len: usize, from: *mut u8) -> bool {
     // SAFETY: Open MPI's contract.
     let from = unsafe { Block::new(from, len) };
-    (pe.bytes(address, len)).is_some_and(|range| range.put(0, from))
+    (pe.mapped().bytes(address, len)).is_some_and(|range| range.put(0, from))
 }
 
 #[inline(never)]
@@ -136,11 +170,11 @@ unsafe extern "C" fn put_any<const BLOCKS: bool>(
 ) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
-        if let Some(mapped) = find(context, pe).filter(|mapped| try_put(mapped, address, len, from))
+        if let Some(target) = find(context, pe).filter(|target| try_put(target, address, len, from))
         {
-            return written(mapped, address, len);
+            return written(target, address, len);
         }
-        job().put(
+        job().rma().put(
             address,
             len,
             from,
@@ -148,7 +182,7 @@ unsafe extern "C" fn put_any<const BLOCKS: bool>(
             completion(BLOCKS),
         );
     }
-    progress::opaque_success()
+    opaque_success()
 }
 
 pub unsafe extern "C" fn get<const BLOCKS: bool>(
@@ -193,10 +227,10 @@ unsafe fn get_word<const BLOCKS: bool, const WIDTH: usize>(
 ) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
-        if let Some((_, word)) = find_word(context, address, WIDTH, pe)
+        if let Some((_, word)) = find_word(context, address, width(WIDTH), pe)
             && word.get(0, Block::new(into, WIDTH))
         {
-            return progress::count_read(WIDTH);
+            return count_read(WIDTH);
         }
         get_any::<BLOCKS>(context, address, WIDTH, into, pe)
     }
@@ -212,11 +246,11 @@ unsafe extern "C" fn get_any<const BLOCKS: bool>(
 ) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
-        let range = find(context, pe).and_then(|mapped| mapped.bytes(address, len));
+        let range = find(context, pe).and_then(|target| target.mapped().bytes(address, len));
         if range.is_some_and(|range| range.get(0, Block::new(into, len))) {
-            return progress::count_read(len);
+            return count_read(len);
         }
-        job().get(
+        job().rma().get(
             address,
             len,
             into,
@@ -224,7 +258,7 @@ unsafe extern "C" fn get_any<const BLOCKS: bool>(
             completion(BLOCKS),
         );
     }
-    progress::opaque_success()
+    opaque_success()
 }
 
 /// Compiles the body for each width of atomics, with `len` a constant. It then needs no more registers
@@ -243,14 +277,9 @@ macro_rules! by_width {
 
 #[inline(always)]
 fn atomic(op: usize, operand: u64, expected: u64, len: usize) -> Atomic {
-    let width = if len == 4 {
-        Width::Bits32
-    } else {
-        Width::Bits64
-    };
     Atomic {
         op: AtomicOp::ALL[op],
-        width,
+        width: width(len),
         operand,
         expected,
     }
@@ -258,22 +287,22 @@ fn atomic(op: usize, operand: u64, expected: u64, len: usize) -> Atomic {
 
 /// The PE, and what the word held.
 #[inline(always)]
-unsafe fn try_atomic(
+unsafe fn try_atomic<'call>(
     context: Context,
     address: *mut u8,
     atomic: Atomic,
     pe: c_int,
-) -> Option<(Mappings, u64)> {
+) -> Option<(&'call Pe, u64)> {
     // SAFETY: Open MPI's contract.
-    let (mapped, word) = unsafe { find_word(context, address, atomic.width as usize, pe) }?;
-    Some((mapped, word.atomic(0, atomic)?))
+    let (target, word) = unsafe { find_word(context, address, atomic.width, pe) }?;
+    Some((target, word.atomic(0, atomic)?))
 }
 
 /// Ends a direct atomic that fetches. It writes exactly the word's bytes, whatever type Open MPI gives
 /// the pointer.
 #[inline(always)]
 unsafe fn hand_back(
-    (pe, found): (Mappings, u64),
+    (pe, found): (&Pe, u64),
     address: *mut u8,
     atomic: Atomic,
     previous: *mut u8,
@@ -286,9 +315,9 @@ unsafe fn hand_back(
             _ => previous.cast::<u64>().write_unaligned(found),
         }
     }
-    match atomic.may_write() && pe.has_sleeper() {
+    match atomic.may_write() && pe.mapped().has_sleeper() {
         true => wake_and_count_read(pe, address, len),
-        false => progress::count_read(len),
+        false => count_read(len),
     }
 }
 
@@ -302,8 +331,8 @@ pub unsafe extern "C" fn update<const OP: usize>(
     // SAFETY: Open MPI's contract, and nothing is fetched.
     unsafe {
         by_width!(len => {
-            if let Some((mapped, _)) = try_atomic(context, address, atomic(OP, operand, 0, len), pe) {
-                return written(mapped, address, len);
+            if let Some((target, _)) = try_atomic(context, address, atomic(OP, operand, 0, len), pe) {
+                return written(target, address, len);
             }
         });
         atomic_any::<OP, true>(context, address, std::ptr::null_mut(), operand, len, pe)
@@ -354,7 +383,7 @@ unsafe extern "C" fn atomic_any<const OP: usize, const BLOCKS: bool>(
     );
     // SAFETY: Open MPI's contract.
     unsafe {
-        job().atomic(
+        job().rma().atomic(
             address,
             atomic,
             previous,
@@ -362,7 +391,7 @@ unsafe extern "C" fn atomic_any<const OP: usize, const BLOCKS: bool>(
             completion(BLOCKS),
         )
     };
-    progress::opaque_success()
+    opaque_success()
 }
 
 pub unsafe extern "C" fn compare_swap<const BLOCKS: bool>(
@@ -400,7 +429,7 @@ unsafe extern "C" fn compare_swap_any<const BLOCKS: bool>(
     let atomic = atomic(AtomicOp::CompareSwap as usize, operand, expected, len);
     // SAFETY: Open MPI's contract.
     unsafe {
-        job().atomic(
+        job().rma().atomic(
             address,
             atomic,
             Some(previous),
@@ -408,7 +437,7 @@ unsafe extern "C" fn compare_swap_any<const BLOCKS: bool>(
             completion(BLOCKS),
         )
     };
-    progress::opaque_success()
+    opaque_success()
 }
 
 pub unsafe extern "C" fn put_signal<const BLOCKS: bool>(
@@ -432,7 +461,7 @@ pub unsafe extern "C" fn put_signal<const BLOCKS: bool>(
     // SAFETY: Open MPI's contract.
     unsafe {
         if !try_put_signal(context, (address, len, from), (signal, update), pe) {
-            job().put_with_signal(
+            job().rma().put_with_signal(
                 (address, len, from),
                 (signal, update),
                 world_pe(context, pe),
@@ -453,9 +482,9 @@ unsafe fn try_put_signal(
 ) -> bool {
     // SAFETY: Open MPI's contract; the word is mapped, and aligned.
     unsafe {
-        let Some((mapped, word)) = find_word(context, signal, size_of::<u64>(), pe)
-            .and_then(|(mapped, word)| Some((mapped, word.locate(0, size_of::<u64>())?.cast())))
-            .filter(|(mapped, _)| try_put(mapped, address, len, from))
+        let Some((target, word)) = find_word(context, signal, Width::Bits64, pe)
+            .and_then(|(target, word)| Some((target, word.locate(0, size_of::<u64>())?.cast())))
+            .filter(|(target, _)| try_put(target, address, len, from))
         else {
             return false;
         };
@@ -465,8 +494,8 @@ unsafe fn try_put_signal(
             AtomicOp::Add => _ = AtomicU64::from_ptr(word).fetch_add(update.operand, Release),
             _ => AtomicU64::from_ptr(word).store(update.operand, Release),
         }
-        written(mapped, signal, size_of::<u64>());
-        written(mapped, address, len);
+        written(target, signal, size_of::<u64>());
+        written(target, address, len);
     }
     true
 }

@@ -15,10 +15,11 @@ use rucx_ompi::process;
 use rucx_ompi::shmem::{ActiveSet, Context, Element, Segment, ShmemCalls, Watch};
 
 use crate::job::{self, job};
+use crate::memory::segments::Segments;
 use crate::memory::{executable, heap};
-use crate::stall::Awaited;
-use crate::watch::{Comparison, Words};
-use crate::{context, setup};
+use crate::setup::Setup;
+use crate::watch::{Comparison, wait_for_word};
+use crate::{collectives, context};
 use access::{compare_swap, fetch, get, put, put_signal, update};
 
 pub static CALLS: ShmemCalls = ShmemCalls {
@@ -68,11 +69,8 @@ pub static CALLS: ShmemCalls = ShmemCalls {
 };
 
 extern "C" fn create_heap(len: usize) -> *mut u8 {
-    let mut setup = setup();
-    let setup = setup.as_mut().expect("the SPML has started");
-    let heap = heap::create(len, setup.create_backing(len));
-    let heap = heap.unwrap_or_else(|reason| process::refuse(reason));
-    std::ptr::with_exposed_provenance_mut(setup.heap.insert(heap).start)
+    let start = Setup::with(|setup| setup.create_heap(len));
+    std::ptr::with_exposed_provenance_mut(start.unwrap_or_else(|reason| process::refuse(reason)))
 }
 
 unsafe extern "C" fn find_static_data(segments: *mut Segment, room: usize) -> usize {
@@ -89,17 +87,13 @@ unsafe extern "C" fn find_static_data(segments: *mut Segment, room: usize) -> us
 }
 
 unsafe extern "C" fn connect(segments: *const Segment, count: usize, me: c_int, pes: c_int) {
-    let setup = setup();
     // SAFETY: Open MPI's contract.
-    let connected = unsafe {
-        let segments = std::slice::from_raw_parts(segments, count);
-        job::connect(
-            setup.as_ref().expect("the SPML has started"),
-            segments,
-            me as usize,
-            pes as usize,
-        )
-    };
+    let segments = unsafe { std::slice::from_raw_parts(segments, count) };
+    let range = |segment: &Segment| segment.start.addr()..segment.start.addr() + segment.len;
+    let segments = Segments::new(segments.iter().map(range).collect());
+    // SAFETY: Open MPI's contract.
+    let connected =
+        Setup::with(|setup| unsafe { job::connect(setup, segments, me as usize, pes as usize) });
     connected.unwrap_or_else(|reason| process::refuse(reason));
 }
 
@@ -113,32 +107,32 @@ extern "C" fn allocated(start: *mut u8, len: usize) {
 }
 
 extern "C" fn pointer(address: *mut u8, pe: c_int) -> *mut u8 {
-    job().pointer(address, pe)
+    (job().pointer(address.addr(), pe)).unwrap_or(std::ptr::null_mut())
 }
 
 /// Open MPI does not check that the library is running before a fence or a quiet.
 extern "C" fn fence(_: Context) -> c_int {
-    job::running().inspect(|job| job.fence());
+    job::running().inspect(|job| job.rma().fence());
     SUCCESS
 }
 
 extern "C" fn quiet(_: Context) -> c_int {
-    job::running().inspect(|job| job.quiet());
+    job::running().inspect(|job| job.rma().quiet());
     SUCCESS
 }
 
 extern "C" fn destroy_context(context: Context) {
     if let Some(job) = job::running() {
-        job.quiet();
+        job.rma().quiet();
         context::destroy(context);
     }
 }
 
 unsafe extern "C" fn wait(word: *mut u8, element: Element, comparison: c_int, value: *const u8) {
     let comparison = Comparison::new(word, element, comparison);
+    let job = job();
     // SAFETY: Open MPI's contract.
-    let words = unsafe { Words::single(comparison, word, value) };
-    job().block_until(|| Awaited::Words(words), || words.holds(0));
+    unsafe { wait_for_word(job.pes(), job.progress(), comparison, word, value) }
 }
 
 unsafe extern "C" fn test(
@@ -149,24 +143,24 @@ unsafe extern "C" fn test(
 ) -> bool {
     let comparison = Comparison::new(word, element, comparison);
     // A program may also loop for as long as the condition holds.
-    job().poll(1);
+    job().progress().poll(1);
     // SAFETY: Open MPI's contract.
     unsafe { comparison.holds(word, value) }
 }
 
 unsafe extern "C" fn watch(watch: &Watch) -> usize {
     // SAFETY: Open MPI's contract.
-    unsafe { job().watch(watch) }
+    unsafe { crate::watch::watch(job().pes(), job().progress(), watch) }
 }
 
 unsafe extern "C" fn send(from: *mut u8, len: usize, pe: c_int) {
     // SAFETY: Open MPI's contract.
-    job().send(unsafe { Block::new(from, len) }, pe);
+    collectives::send(job().rma(), unsafe { Block::new(from, len) }, pe);
 }
 
 unsafe extern "C" fn receive(into: *mut u8, len: usize, pe: c_int) {
     // SAFETY: Open MPI's contract.
-    job().receive(unsafe { Block::new(into, len) }, pe);
+    collectives::receive(job().rma(), unsafe { Block::new(into, len) }, pe);
 }
 
 extern "C" fn barrier(set: &ActiveSet) {
@@ -215,6 +209,6 @@ unsafe extern "C" fn put_all_nb(
     counter: *mut u8,
 ) -> c_int {
     // SAFETY: Open MPI's contract.
-    unsafe { job().put_to_all(target, source, len, counter) };
+    unsafe { job().rma().put_to_all(target, source, len, counter) };
     SUCCESS
 }

@@ -38,7 +38,7 @@ pub const CALLS: TeamCalls = TeamCalls {
 };
 
 fn find(team: TeamHandle) -> Option<Arc<Team>> {
-    job().teams.find(team)
+    job().teams().find(team)
 }
 
 fn required(what: &str, team: TeamHandle) -> Arc<Team> {
@@ -126,8 +126,11 @@ unsafe extern "C" fn split_strided(
     let out = output(ROUTINE, "new_team", team);
     // SAFETY: Open MPI's contract.
     let config = unsafe { read_config(ROUTINE, config, mask) };
-    let team =
-        find(parent).and_then(|parent| job().split_strided(&parent, [start, stride, size], config));
+    let team = find(parent).and_then(|parent| {
+        job()
+            .teams()
+            .split_strided(&parent, job().group(&parent), [start, stride, size], config)
+    });
     deliver(out, team, INVALID)
 }
 
@@ -150,7 +153,11 @@ unsafe extern "C" fn split_2d(
     let configs = [(row_config, row_mask), (column_config, column_mask)];
     // SAFETY: Open MPI's contract.
     let configs = configs.map(|(config, mask)| unsafe { read_config(ROUTINE, config, mask) });
-    let teams = find(parent).and_then(|parent| job().split_2d(&parent, width, configs));
+    let teams = find(parent).and_then(|parent| {
+        job()
+            .teams()
+            .split_2d(&parent, job().group(&parent), width, configs)
+    });
     deliver(row, teams.map(|[row, _]| row), INVALID);
     deliver(column, teams.map(|[_, column]| column), INVALID)
 }
@@ -158,8 +165,7 @@ unsafe extern "C" fn split_2d(
 /// The options only make promises, of which nothing is made.
 extern "C" fn create_context(team: TeamHandle, _options: c_long, context: Out<Context>) -> c_int {
     let out = output("the creation of a context", "ctx", context);
-    // SAFETY: the job keeps a team until it destroys its contexts, and the memory until it destroys all.
-    let context = find(team).map(|team| unsafe { context::create(&team, &job().mappings) });
+    let context = find(team).map(|team| context::create(team.id(), team.members(), job().pes()));
     deliver(out, context, std::ptr::null_mut())
 }
 
@@ -171,7 +177,7 @@ unsafe extern "C" fn of_context(context: Context, team: Out<TeamHandle>) -> c_in
     let out = output("shmem_ctx_get_team", "team", team);
     // SAFETY: Open MPI's contract.
     let context = unsafe { context::Context::from_handle(context) };
-    deliver(out, context.map(|context| context.team().id()), INVALID)
+    deliver(out, context.map(|context| context.team()), INVALID)
 }
 
 extern "C" fn destroy(team: TeamHandle) -> c_int {

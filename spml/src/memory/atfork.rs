@@ -7,8 +7,9 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use super::executable;
 use super::fork::{self, ForkLock};
-use super::{executable, pointer};
+use super::pages::pointer;
 
 type Handler = unsafe extern "C" fn();
 
@@ -116,7 +117,8 @@ extern "C" fn child() {
     call_displaced(CHILD);
 }
 
-/// Returns whether the handlers have the first place. Otherwise they are ordinary ones.
+/// Returns whether the handlers have the first place, so that the program's own will find a child's
+/// memory private too. Otherwise they are ordinary ones.
 pub fn install() -> bool {
     let register = || {
         // SAFETY: this library is never unloaded.

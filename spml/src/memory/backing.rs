@@ -4,23 +4,26 @@
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{LazyLock, OnceLock};
 
 use rucx::raw::SharedFile;
 use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::param::page_size;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::control::{Control, GRANULE, Sharing, granules};
-use super::{executable, overlap, pointer, whole_pages};
+use super::executable;
+use super::pages::{overlap, pointer, whole_pages};
 
 pub const FILE_NAME: &str = "rucx-symmetric";
 pub const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
 /// The file holds a [`Control`], a [`Sharing`] for each granule, the heap, and the pages of static data
 /// one segment after another. A place in that last part is called a position.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub struct Layout {
     /// Either is 0 if that memory is not offered.
     pub heap_len: usize,
@@ -124,6 +127,12 @@ pub struct Backing {
 }
 
 static BACKING: OnceLock<Backing> = OnceLock::new();
+
+/// This PE's control words, which no peer sees unless there is a backing.
+pub fn own_control() -> &'static Control {
+    static UNSHARED: LazyLock<Control> = LazyLock::new(Control::default);
+    Backing::get().map_or_else(|| &*UNSHARED, |backing| backing.header.control())
+}
 
 impl Backing {
     /// Async-signal-safe.

@@ -1,10 +1,8 @@
 //! The start of a PE's backing file: all of it that peers map at start-up.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
-
-use crate::sleep::Watchpoint;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, compiler_fence};
 
 /// Static data is accounted for in pieces of this size, the smallest that a page has.
 pub const GRANULE: usize = 4096;
@@ -34,6 +32,57 @@ pub struct Control {
     /// For each round of the barrier of all PEs, the number of the last barrier to reach it.
     /// They come last, since a load of a word 4 KiB from a flag would wait for the store to that.
     pub barrier_flags: [Padded<AtomicU64>; u32::BITS as usize],
+}
+
+/// Writes elsewhere are slower while a PE sleeps, so a stream of them wakes it too.
+const TOLERATED_WRITES: u32 = 64;
+
+/// The symmetric memory on which a PE's threads sleep.
+#[derive(Default)]
+#[repr(C)]
+pub struct Watchpoint {
+    /// 0 if none does, or it has been woken. Otherwise one more than the writes elsewhere that it can take.
+    allowance: AtomicU32,
+    /// As the bits of a `Place`.
+    start: AtomicU64,
+    end: AtomicU64,
+}
+
+impl Watchpoint {
+    /// With `widens` it goes on watching what it did before.
+    pub fn arm(&self, mut places: Range<u64>, widens: bool) {
+        if widens {
+            places.start = places.start.min(self.start.load(Relaxed));
+            places.end = places.end.max(self.end.load(Relaxed));
+        }
+        self.start.store(places.start, Relaxed);
+        self.end.store(places.end, Relaxed);
+        self.allowance.store(TOLERATED_WRITES + 1, SeqCst);
+    }
+
+    pub fn disarm(&self) {
+        self.allowance.store(0, Relaxed);
+    }
+
+    /// For the moment after a store.
+    #[inline(always)]
+    pub fn is_armed(&self) -> bool {
+        compiler_fence(SeqCst);
+        self.allowance.load(Relaxed) != 0
+    }
+
+    /// Returns true to the one writer that has to wake the sleepers.
+    pub fn is_hit_by(&self, written: Range<u64>) -> bool {
+        let mut left = None;
+        // The Acquire pairs with the last store in `arm`.
+        let counted = self.allowance.fetch_update(Relaxed, Acquire, |allowance| {
+            let is_watched =
+                written.start < self.end.load(Relaxed) && self.start.load(Relaxed) < written.end;
+            left = (allowance.checked_sub(1)).map(|left| if is_watched { 0 } else { left });
+            left
+        });
+        counted.is_ok() && left == Some(0)
+    }
 }
 
 /// Changes whenever a granule stops being shared. Peers stamp the granules that they have found shared

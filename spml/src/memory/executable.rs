@@ -11,7 +11,7 @@ use object::elf::{self, FileHeader64};
 use object::read::ReadCache;
 use object::read::elf::{FileHeader, Sym};
 
-use super::{overlap, whole_pages};
+use super::pages::{overlap, whole_pages};
 
 /// A file's program headers, and where it is loaded.
 type Loaded = (&'static [libc::Elf64_Phdr], usize);

@@ -17,8 +17,9 @@ use rustix::net::{self, AddressFamily, SendFlags, SocketFlags, SocketType};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::backing::{Backing, FILE_NAME, READ_WRITE};
+use super::maps;
+use super::pages::{overlap, pointer};
 use super::threads::BlockedSignals;
-use super::{atfork, maps, overlap, pointer};
 
 /// The thread that holds the lock, or 0. A child has its maker's identity.
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
@@ -68,11 +69,6 @@ static CURRENT: Current = Current(UnsafeCell::new(None));
 fn take_current() -> Option<Fork> {
     // SAFETY: this thread holds the lock.
     (HOLDER.load(SeqCst) == this_thread()).then(|| unsafe { (*CURRENT.0.get()).take() })?
-}
-
-/// Returns whether the program's own handlers, too, will find the child's memory private.
-pub fn protect_children() -> bool {
-    atfork::install()
 }
 
 pub(super) fn prepare() {

@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 use super::backing::Backing;
-use super::pointer;
+use super::pages::pointer;
 
 /// The standard's name, which Open MPI 4.1 does not read.
 const SIZE_VARIABLE: &str = "SHMEM_SYMMETRIC_SIZE";

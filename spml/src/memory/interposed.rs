@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use rucx_ompi::imports::{self, EVERY_FILE, LIBOPAL};
 
 use super::backing::{Backing, Mapping};
-use super::{executable, fork, overlap, pointer, whole_pages};
+use super::pages::{overlap, pointer, whole_pages};
+use super::{executable, fork};
 
 const MADV_DONTNEED_LOCKED: c_int = 24;
 

@@ -5,9 +5,9 @@
 
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rucx::raw::Worker;
 use rucx_ompi::process;
 use rustix::io::Errno;
@@ -16,10 +16,14 @@ use rustix::param::page_size;
 
 use super::backing::{Backing, Mapping, positioned};
 use super::control::{GRANULE, Sharing, granules};
+use super::executable;
 use super::maps::{self, Entry, field};
+use super::pages::{overlap, pointer, rounded_out, whole_pages};
 use super::threads::{BlockedSignals, Threads};
-use super::{overlap, pointer, rounded_out, whole_pages};
 
+/// A program that calls `shmem_ptr` or uses OpenMP shares up to this much static data at start-up. It
+/// then gets pointers and direct access although the owners compute, or have threads at work.
+const LARGEST_EARLY_SHARE: usize = 16 << 20;
 /// The flags of `smaps` that a page can lose without a change in what the program sees.
 const PLAIN_FLAGS: [&str; 14] = [
     "rd", "wr", "mr", "mw", "me", "dw", "ac", "sd", "nr", "hg", "nh", "mg", "sr", "rr",
@@ -222,18 +226,24 @@ pub struct Sharer {
 }
 
 impl Sharer {
-    pub fn new(backing: &'static Backing, is_verbose: bool) -> Self {
-        Self {
+    /// `None` unless the backing has room for static data.
+    pub fn start(backing: &'static Backing, worker: &Worker, is_verbose: bool) -> Option<Self> {
+        let sharer = (backing.layout.static_len > 0).then(|| Self {
             backing,
             is_verbose,
             pace: Mutex::default(),
+        })?;
+        let len: usize = backing.segments.iter().map(Range::len).sum();
+        if len <= LARGEST_EARLY_SHARE && executable::needs_early_share() {
+            sharer.offer(0..usize::MAX, worker);
         }
+        Some(sharer)
     }
 
     /// For a PE whose `has_requests` is set. It may put them off.
     #[cold]
     pub fn serve(&self, worker: &Worker) {
-        if let Ok(mut pace) = self.pace.try_lock()
+        if let Some(mut pace) = self.pace.try_lock()
             && (pace.next_attempt).is_none_or(|next| next <= Instant::now())
         {
             self.attempt(&mut pace, worker);
@@ -245,10 +255,7 @@ impl Sharer {
         let sharing = || self.backing.sharing_of(addresses.clone());
         if !sharing().all(|one| one.is_shared() || one.is_refused()) {
             sharing().for_each(Sharing::want);
-            self.attempt(
-                &mut self.pace.lock().unwrap_or_else(PoisonError::into_inner),
-                worker,
-            );
+            self.attempt(&mut self.pace.lock(), worker);
         }
     }
 
