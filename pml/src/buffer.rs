@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rucx::raw::{Block, Buffer, Plan, Shape};
+use rucx::raw::{Block, BlockMut, Buffer, Plan, Shape};
 use rucx_ompi::pml::Call;
 use rucx_ompi::{Convertor, Datatype, Step};
 
@@ -19,7 +19,7 @@ const UNPLANNABLE: u64 = 1;
 
 static PLANNING: Mutex<()> = Mutex::new(());
 
-/// The buffer of a call with a predefined type that has no gaps.
+/// The buffer of a send with a predefined type that has no gaps.
 ///
 /// # Safety
 /// The program must keep MPI's rules for the call's buffer until the operation ends.
@@ -29,6 +29,16 @@ pub unsafe fn basic(call: &Call) -> Option<Block> {
     Some(unsafe { Block::new(call.buffer, call.datatype.basic_size()? * call.count) })
 }
 
+/// The buffer of a receive with a predefined type that has no gaps.
+///
+/// # Safety
+/// As for [`basic`].
+#[inline(always)]
+pub unsafe fn basic_mut(call: &Call) -> Option<BlockMut> {
+    // SAFETY: those are the buffer's bytes.
+    Some(unsafe { BlockMut::new(call.buffer, call.datatype.basic_size()? * call.count) })
+}
+
 impl Pml {
     /// # Safety
     /// The program must keep MPI's rules for the call's buffer until the operation ends, and the
@@ -36,7 +46,13 @@ impl Pml {
     #[inline]
     pub unsafe fn buffer(&self, call: &Call, sends: bool) -> Buffer {
         // SAFETY: as the caller promises.
-        unsafe { basic(call).map_or_else(|| self.derived(call, sends), Buffer::from) }
+        unsafe {
+            let block = match sends {
+                true => basic(call).map(Buffer::from),
+                false => basic_mut(call).map(Buffer::from),
+            };
+            block.unwrap_or_else(|| self.derived(call, sends))
+        }
     }
 
     /// # Safety
@@ -52,7 +68,8 @@ impl Pml {
             return unsafe {
                 match is_sanitized {
                     true => Buffer::custom(len, Box::new(Watched::new(base))),
-                    false => Block::new(base, len).into(),
+                    false if sends => Block::new(base, len).into(),
+                    false => BlockMut::new(base, len).into(),
                 }
             };
         }

@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 
-use rucx::raw::{Block, Endpoint, Error, Matched, Message, Pattern, Status, Token, Worker};
+use rucx::raw::{BlockMut, Endpoint, Error, Matched, Message, Pattern, Status, Token, Worker};
 use rucx_ompi::pml::{ANY_SOURCE, ANY_TAG, Call, SUCCESS};
 use rucx_ompi::request::{Outcome, Request};
 use rucx_ompi::{Comm, CommHold, Datatype, process};
@@ -62,7 +62,7 @@ impl Pml {
         }
         let state = CommState::of(call.comm);
         // SAFETY: the module's condition.
-        let block = unsafe { buffer::basic(call) }?;
+        let block = unsafe { buffer::basic_mut(call) }?;
         let (pattern, from) = state.known_pattern(call.peer, call.tag)?;
         let request = self.spare_request(call, state)?;
         handle(request.host());
@@ -93,7 +93,7 @@ impl Pml {
         // SAFETY: the module's condition.
         unsafe {
             if let Some((pattern, from)) = state.known_pattern(call.peer, call.tag)
-                && let Some(block) = buffer::basic(call)
+                && let Some(block) = buffer::basic_mut(call)
             {
                 let message = self.worker.receive_block(pattern, from, block, token)?;
                 return Some(ended(described(message, SUCCESS)));
@@ -235,7 +235,7 @@ fn receive_exactly(
     context: u64,
     [source, tag]: [c_int; 2],
     from: Endpoint,
-    block: Block,
+    block: BlockMut,
 ) -> c_int {
     let (pml, pattern) = (pml(), Pattern::new(context, Some(source as u32), Some(tag)));
     if let Some(message) = (pml.worker).receive_block(pattern, Some(from), block, request.token()) {

@@ -62,7 +62,7 @@ pub use api::*;
 /// change in any release.
 #[doc(hidden)]
 pub mod raw {
-    pub use crate::datatype::{Block, Buffer, CustomLayout, Plan, Shape};
+    pub use crate::datatype::{Block, BlockMut, Buffer, CustomLayout, Plan, Shape};
     pub use crate::link::{Device, DeviceKind};
     pub use crate::memory::{
         Atomic, AtomicOp, FdKey, FdServer, MappedRange, Region, RegionKey, RemoteRegion,

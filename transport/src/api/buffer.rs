@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Error;
-use crate::datatype::{Block, Buffer, Plan, Shape};
+use crate::datatype::{Block, BlockMut, Buffer, Plan, Shape};
 
 /// Which bytes of each element of an array travel. Sender and receiver may use different datatypes.
 ///
@@ -120,11 +120,12 @@ mod sealed {
     }
 }
 
-/// A program's memory with its lifetime taken off.
-pub(super) struct Loan {
+/// A program's memory with its lifetime taken off, as a [`Block`] or a [`BlockMut`].
+pub(super) struct Loan<B = Block> {
     /// All the elements, gaps included.
-    span: Block,
-    planned: Option<(usize, Arc<Plan>)>,
+    span: B,
+    /// Present if there are gaps.
+    planned: Option<Buffer>,
     pub element: usize,
 }
 
@@ -135,52 +136,54 @@ impl Loan {
     #[inline(always)]
     pub unsafe fn of_source(source: &(impl Source + ?Sized)) -> Self {
         let (bytes, datatype) = source.readable();
+        let bytes = std::ptr::from_ref(bytes).cast_mut();
         // SAFETY: as the caller promises.
-        unsafe { Self::new(bytes.as_ptr().cast_mut(), bytes.len(), datatype) }
+        unsafe { Self::new(bytes, datatype, |base, len| Block::new(base, len)) }
     }
+}
 
+impl Loan<BlockMut> {
     /// # Safety
     /// `sink` must not be used in any way until the operation that gets the loan has ended.
     #[inline(always)]
     pub unsafe fn of_sink(sink: &mut (impl Sink + ?Sized)) -> Self {
         let (bytes, datatype) = sink.writable();
         // SAFETY: as the caller promises.
-        unsafe { Self::new(bytes.as_mut_ptr(), bytes.len(), datatype) }
+        unsafe { Self::new(bytes, datatype, |base, len| BlockMut::new(base, len)) }
     }
+}
 
+impl<B: Copy + Into<Buffer>> Loan<B> {
+    /// `block` gets a part of `bytes`.
+    ///
     /// # Safety
-    /// As for [`Block::new`].
+    /// As for [`Buffer::planned`], for all of `bytes`.
     #[inline(always)]
-    unsafe fn new(base: *mut u8, len: usize, datatype: Option<&Datatype>) -> Self {
+    unsafe fn new(
+        bytes: *mut [u8],
+        datatype: Option<&Datatype>,
+        block: impl FnOnce(*mut u8, usize) -> B,
+    ) -> Self {
         let extent = datatype.map_or(1, |datatype| datatype.extent);
+        let (base, count) = (bytes.cast(), bytes.len() / extent);
         let plan = datatype.and_then(|datatype| datatype.plan.clone());
         Self {
-            // SAFETY: this is a part of the bytes for which the caller vouches.
-            span: unsafe { Block::new(base, len - len % extent) },
-            planned: plan.map(|plan| (len / extent, plan)),
+            span: block(base, count * extent),
+            // SAFETY: `Datatype::new` has checked that each field lies within its extent, and `bytes`
+            // holds `count` extents.
+            planned: plan.map(|plan| unsafe { Buffer::planned(base, count, plan) }),
             element: datatype.map_or(1, Datatype::size),
         }
     }
 
     /// The bytes that travel, if they lie in one piece.
     #[inline(always)]
-    pub fn block(&self) -> Option<Block> {
+    pub fn block(&self) -> Option<B> {
         self.planned.is_none().then_some(self.span)
-    }
-
-    /// The same for a loan of a slice.
-    #[inline(always)]
-    pub fn into_block(self) -> Block {
-        self.block().expect("a slice has no datatype")
     }
 
     #[inline(always)]
     pub fn into_buffer(self) -> Buffer {
-        match self.planned {
-            // SAFETY: `Datatype::new` has checked that each field lies within its extent, and `span`
-            // holds `count` extents.
-            Some((count, plan)) => unsafe { Buffer::planned(self.span.base(), count, plan) },
-            None => self.span.into(),
-        }
+        self.planned.unwrap_or_else(|| self.span.into())
     }
 }

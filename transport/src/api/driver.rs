@@ -12,6 +12,7 @@ use super::buffer::Loan;
 use super::report::{Mailbox, Reports, Slot};
 use super::request::{Queue, result_of};
 use super::{Error, Outcome, Request, Sink, Source};
+use crate::datatype::BlockMut;
 use crate::types::completion::{Started, Status, Token};
 use crate::types::error::Error as Cause;
 use crate::worker::wait::{Backoff, Pause};
@@ -134,7 +135,7 @@ impl Driver {
     pub fn run_into(
         &self,
         sink: &mut (impl Sink + ?Sized),
-        start: impl FnOnce(Loan, Token) -> Option<Status>,
+        start: impl FnOnce(Loan<BlockMut>, Token) -> Option<Status>,
     ) -> Result<Outcome, Error> {
         // SAFETY: the borrow lasts until the operation has ended.
         let loan = unsafe { Loan::of_sink(sink) };
@@ -207,7 +208,7 @@ impl Driver {
         self: &Arc<Self>,
         sink: B,
         queue: Option<Queue>,
-        start: impl FnOnce(Loan, Token) -> Option<Status>,
+        start: impl FnOnce(Loan<BlockMut>, Token) -> Option<Status>,
     ) -> Request<B> {
         self.start(sink, queue, |sink, token| {
             // SAFETY: the slot keeps the buffer untouched until the operation has ended.

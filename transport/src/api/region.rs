@@ -199,7 +199,7 @@ impl RemoteRegion {
 
     #[inline(always)]
     fn access(&self, loan: Loan, access: impl FnOnce(Block) -> Started) -> Option<Status> {
-        let block = loan.into_block();
+        let block = loan.block().expect("a slice has no datatype");
         // An access to a mapping takes no lock of its own.
         let started = match self.is_mapped() {
             true => self.driver.core.act(|_| access(block)),

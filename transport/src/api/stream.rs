@@ -6,6 +6,7 @@ use std::{fmt, io};
 use super::buffer::Loan;
 use super::request::Queue;
 use super::{Endpoint, Error, Request, Sink, Source};
+use crate::datatype::BlockMut;
 use crate::proto::Chunk;
 use crate::types::completion::{Status, Token};
 use crate::types::envelope::Message;
@@ -72,7 +73,7 @@ impl Stream {
         .finished()
     }
 
-    fn read_in_turn(&self, loan: Loan, fill: Fill, token: Token) -> Option<Status> {
+    fn read_in_turn(&self, loan: Loan<BlockMut>, fill: Fill, token: Token) -> Option<Status> {
         let Endpoint { driver, peer, .. } = &self.0;
         let (element, buffer, waits_for_all) =
             (loan.element, loan.into_buffer(), fill == Fill::All);

@@ -12,6 +12,7 @@ use super::driver::{Driver, TAGGED};
 use super::endpoint::engine_tag;
 use super::request::Queue;
 use super::{Endpoint, Error, Outcome, PeerId, Request, Sink};
+use crate::datatype::BlockMut;
 use crate::types::address::{self, Address};
 use crate::types::completion::{Status, Token};
 use crate::types::envelope::Pattern;
@@ -137,7 +138,12 @@ impl Worker {
     }
 
     #[inline(always)]
-    fn post(&self, Wanted { pattern, from }: Wanted, loan: Loan, token: Token) -> Option<Status> {
+    fn post(
+        &self,
+        Wanted { pattern, from }: Wanted,
+        loan: Loan<BlockMut>,
+        token: Token,
+    ) -> Option<Status> {
         let core = &self.0.core;
         match loan.block() {
             Some(block) => (core.receive_block(pattern, from, block, token)).map(Status::Done),

@@ -36,12 +36,16 @@ pub struct Block {
 // SAFETY: the constructor's caller lends the memory to the block, whichever thread holds it.
 unsafe impl Send for Block {}
 
+/// A block that its operation writes.
+pub type BlockMut = Block;
+
 impl Block {
     /// # Safety
     /// Until the operation that gets the block ends, `len` bytes at `base` must be valid and
     /// written by nobody else. For a receive they must be writable, and unread as well.
     #[inline(always)]
-    pub unsafe fn new(base: *mut u8, len: usize) -> Self {
+    pub unsafe fn new(base: *const u8, len: usize) -> Self {
+        let base = base.cast_mut();
         Self { base, len }
     }
 

@@ -7,7 +7,7 @@ mod streaming;
 #[cfg(test)]
 mod tests;
 
-pub use buffer::{Block, Buffer, CustomLayout};
+pub use buffer::{Block, BlockMut, Buffer, CustomLayout};
 pub(crate) use kernels::copy_bytes;
 pub use plan::{Plan, Shape};
 pub(crate) use streaming::copy_past_cache;

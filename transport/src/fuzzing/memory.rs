@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::datatype::{Block, Buffer, CustomLayout, Plan, Shape};
+use crate::datatype::{BlockMut, Buffer, CustomLayout, Plan, Shape};
 use crate::memory::MappedRange;
 
 /// What lent bytes start as.
@@ -67,9 +67,9 @@ impl Memory {
         self.len
     }
 
-    pub fn block(&mut self) -> Block {
+    pub fn block(&mut self) -> BlockMut {
         // SAFETY: the cells span the block, and a session drops its engine before its memory.
-        unsafe { Block::new(self.base(), self.len) }
+        unsafe { BlockMut::new(self.base(), self.len) }
     }
 
     pub fn window(&mut self) -> MappedRange {

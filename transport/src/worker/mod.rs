@@ -21,7 +21,7 @@ use self::flush::Observers;
 pub use self::progress_thread::ProgressThread;
 use self::progress_thread::{Duty, Thread};
 pub(crate) use self::worker_fd::WorkerFd;
-use crate::datatype::{Block, Buffer};
+use crate::datatype::{Block, BlockMut, Buffer};
 use crate::link::LinkSet;
 use crate::proto::Engine;
 use crate::sys::lock::{ModeLock, Threading};
@@ -291,7 +291,7 @@ impl Worker {
         &self,
         pattern: Pattern,
         from: Option<Endpoint>,
-        block: Block,
+        block: BlockMut,
         token: Token,
     ) -> bool {
         let Some(mut core) = self.core.try_lock() else {
@@ -307,7 +307,7 @@ impl Worker {
         &self,
         pattern: Pattern,
         from: Option<Endpoint>,
-        block: Block,
+        block: BlockMut,
         token: Token,
     ) -> Option<Message> {
         let message = self
