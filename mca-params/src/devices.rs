@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 
 use crate::btl_tcp::BtlList;
+use crate::pattern::Pattern;
 use crate::syntax::{List, Syntax};
 
 /// The network devices that a job allows. It displays as the parameter would be typed.
@@ -13,14 +14,6 @@ pub struct Devices {
     patterns: Vec<Pattern>,
     /// It narrows TCP's choice where the parameter is unset.
     pub(crate) btl_list: Option<BtlList>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Pattern {
-    All,
-    /// An interface (`eth0`) or a verbs port (`mlx5_0:1`), which may hold `*`, `?` and `[...]`.
-    Name(String),
-    Subnet(IpAddr, u8),
 }
 
 impl Devices {
@@ -54,64 +47,6 @@ impl Devices {
     }
 }
 
-impl Pattern {
-    pub(crate) fn matches(&self, names: &[&str], ip: IpAddr) -> bool {
-        let shared_bits = |network| match (network, ip) {
-            (IpAddr::V4(network), IpAddr::V4(ip)) => {
-                Some((network.to_bits() ^ ip.to_bits()).leading_zeros())
-            }
-            (IpAddr::V6(network), IpAddr::V6(ip)) => {
-                Some((network.to_bits() ^ ip.to_bits()).leading_zeros())
-            }
-            _ => None,
-        };
-        match self {
-            Self::All => true,
-            Self::Name(text) => glob::Pattern::new(text)
-                .is_ok_and(|pattern| names.iter().any(|name| pattern.matches(name))),
-            Self::Subnet(network, prefix) => {
-                shared_bits(*network).is_some_and(|bits| bits >= (*prefix).into())
-            }
-        }
-    }
-
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        if text.eq_ignore_ascii_case("all") {
-            return Some(Self::All);
-        }
-        let (address, prefix) = match text.split_once('/') {
-            Some((address, prefix)) => (address, Some(prefix.parse().ok()?)),
-            None => (text, None),
-        };
-        match address.parse::<IpAddr>() {
-            Ok(address) => {
-                let bits = if address.is_ipv4() { 32 } else { 128 };
-                let prefix = prefix.unwrap_or(bits);
-                (prefix <= bits).then_some(Self::Subnet(address, prefix))
-            }
-            Err(_) => is_name(text).then(|| Self::Name(text.to_owned())),
-        }
-    }
-}
-
-fn is_name(text: &str) -> bool {
-    let plain = |part: &str| {
-        part.chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-.:@*?!".contains(c))
-    };
-    let closed_class = |part: &str| {
-        part.split_once(']')
-            .is_some_and(|(class, rest)| !class.is_empty() && plain(class) && plain(rest))
-    };
-    // Digits and dots alone are a mistyped address.
-    let numeric = text.chars().all(|c| c.is_ascii_digit() || c == '.');
-    let mut parts = text.split('[');
-    !numeric
-        && parts.next().is_some_and(plain)
-        && parts.all(closed_class)
-        && glob::Pattern::new(text).is_ok()
-}
-
 impl fmt::Display for Devices {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lead = if self.excludes { "^" } else { "" };
@@ -119,7 +54,7 @@ impl fmt::Display for Devices {
             match pattern {
                 Pattern::All => write!(f, "{lead}all")?,
                 Pattern::Name(name) => write!(f, "{lead}{name}")?,
-                Pattern::Subnet(address, prefix) => write!(f, "{lead}{address}/{prefix}")?,
+                Pattern::Subnet(subnet) => write!(f, "{lead}{subnet}")?,
             }
             lead = ",";
         }

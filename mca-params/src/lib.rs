@@ -17,6 +17,7 @@ mod btl_tcp;
 mod devices;
 mod links;
 mod param;
+mod pattern;
 mod ports;
 #[cfg(test)]
 mod reference;
@@ -24,6 +25,8 @@ mod resolve;
 mod size;
 mod syntax;
 mod table;
+#[cfg(test)]
+mod testing;
 mod time;
 mod ucx;
 mod unknown;
@@ -36,13 +39,3 @@ pub use resolve::{ParamError, Resolved, Setting, Source, priority, resolve};
 pub use size::parse_bytes;
 pub use table::{Config, PARAMS};
 pub use unknown::FILE_LISTS;
-
-/// The same cases on every run, and no files left in the source tree.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

@@ -1,6 +1,5 @@
 //! One row of the table, and the macro that writes the rows and the typed config together.
 
-use crate::Config;
 use crate::ucx::Fallback;
 
 pub(crate) const PML_PREFIX: &str = "pml_rucx_";
@@ -18,8 +17,6 @@ pub struct Param {
     pub default: &'static str,
     pub(crate) help: &'static str,
     pub(crate) valid: fn() -> String,
-    /// Stores tidied text in the parameter's field; `None` if the text is not a valid value.
-    pub(crate) assign: fn(&mut Config, &str) -> Option<()>,
     pub(crate) fallback: Option<Fallback>,
 }
 
@@ -63,6 +60,16 @@ macro_rules! parameters {
             }
         }
 
+        impl Config {
+            /// Stores tidied text in the parameter's field; `None` if the text is not a valid value.
+            pub(crate) fn assign(&mut self, param: &$crate::Param, text: &str) -> Option<()> {
+                $(if param.name == stringify!($name) {
+                    self.$name = $crate::syntax::Syntax::parse(&$syntax, text)?;
+                })+
+                Some(())
+            }
+        }
+
         /// Every parameter, in the order of the reference page.
         pub static PARAMS: &[$crate::Param] = &[$(
             $crate::Param {
@@ -70,10 +77,6 @@ macro_rules! parameters {
                 default: $default,
                 help: concat!($($help),+),
                 valid: || $crate::syntax::Syntax::valid(&$syntax),
-                assign: |config, text| {
-                    config.$name = $crate::syntax::Syntax::parse(&$syntax, text)?;
-                    Some(())
-                },
                 fallback: parameters!(@fallback $($fallback)?),
             },
         )+];

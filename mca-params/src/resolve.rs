@@ -135,19 +135,23 @@ impl Sources<'_> {
         };
         if let Some(value) = (self.mca)(param.name).as_deref().and_then(nonempty) {
             let name = self.mca_name(param, value);
-            (param.assign)(config, value).ok_or_else(|| refusal(&name, value, param.valid))?;
+            config
+                .assign(param, value)
+                .ok_or_else(|| refusal(&name, value, param.valid))?;
             return Ok((value.to_owned(), Source::Mca(name)));
         }
         let name = param.environment_variable();
         if let Some(value) = self.variable(&name) {
-            (param.assign)(config, value).ok_or_else(|| refusal(&name, value, param.valid))?;
+            config
+                .assign(param, value)
+                .ok_or_else(|| refusal(&name, value, param.valid))?;
             return Ok((value.to_owned(), Source::Environment(name)));
         }
         if let Some(fallback) = &param.fallback
             && let Some(value) = self.variable(fallback.variable)
         {
             let text = (fallback.translate)(value)
-                .filter(|text| (param.assign)(config, text).is_some())
+                .filter(|text| config.assign(param, text).is_some())
                 .ok_or_else(|| refusal(fallback.variable, value, fallback.valid))?;
             return Ok((text, Source::Environment(fallback.variable.to_owned())));
         }
@@ -309,7 +313,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn any_text_is_accepted_or_refused_in_one_line(

@@ -5,36 +5,12 @@
 
 mod library;
 mod mpi;
+mod payload;
 mod shmem;
 
 use std::env;
 use std::path::Path;
 use std::process::ExitCode;
-
-/// One size for the eager protocol, and one for the rendezvous.
-const SIZES: [usize; 2] = [8, 1 << 20];
-
-/// The period is a prime, so that a misplaced fragment shows.
-fn payload(sender: i32, len: usize) -> Vec<u8> {
-    (0..len)
-        .map(|at| (at % 251) as u8 + 1 + sender as u8)
-        .collect()
-}
-
-fn check(received: &[u8], sender: i32) -> Result<(), String> {
-    let len = received.len();
-    match received == payload(sender, len) {
-        true => Ok(()),
-        false => Err(format!("{len} bytes from rank {sender} arrived damaged")),
-    }
-}
-
-fn peer_of(rank: i32, ranks: i32) -> Result<i32, String> {
-    match ranks {
-        2 => Ok(1 - rank),
-        _ => Err(format!("the job's size is {ranks}, and should be 2")),
-    }
-}
 
 fn main() -> ExitCode {
     let args: Vec<_> = env::args_os().skip(1).collect();

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use rustc_hash::FxHashSet;
 
 use crate::types::address::{Interface, TcpAddress};
@@ -17,16 +18,8 @@ pub(super) struct Plan {
 }
 
 fn share_subnet(first: &Interface, second: &Interface) -> bool {
-    let differing = match (first.ip, second.ip) {
-        (IpAddr::V4(first), IpAddr::V4(second)) => {
-            (first.to_bits() ^ second.to_bits()).leading_zeros()
-        }
-        (IpAddr::V6(first), IpAddr::V6(second)) => {
-            (first.to_bits() ^ second.to_bits()).leading_zeros()
-        }
-        _ => return false,
-    };
-    differing >= first.prefix.max(second.prefix).into()
+    IpNet::new(first.ip, first.prefix.max(second.prefix))
+        .is_ok_and(|subnet| subnet.contains(&second.ip))
 }
 
 fn ips(list: &[Interface]) -> FxHashSet<IpAddr> {

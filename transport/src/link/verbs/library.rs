@@ -3,12 +3,13 @@
 //! Types come from `rdma-sys`, and so do the calls that go through a device's own table. Naming one
 //! of its exported functions would make the library a dependency.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
 
+use libloading::os::unix::{Library as Handle, RTLD_NOW};
 use rdma_sys::*;
 
-const NAME: &CStr = c"libibverbs.so.1";
+const NAME: &str = "libibverbs.so.1";
 
 /// What keeps a fork from parting the adapter and this process. Where the parent's next write gives
 /// it new pages, the adapter goes on using the old ones: those of its own queues, too.
@@ -31,12 +32,12 @@ macro_rules! functions {
 
         /// # Safety
         /// `handle` is libibverbs, whose manual gives these functions these types.
-        unsafe fn find_functions(handle: *mut c_void) -> Result<Library, String> {
-            // SAFETY: as the caller promises; a missing symbol is null, which is `None`.
+        unsafe fn find_functions(handle: &'static Handle) -> Result<Library, String> {
+            // SAFETY: as the caller promises, and the handle is never closed.
             unsafe {
                 Ok(Library {
-                    $($name: find::<Option<_>>(handle, concat!(stringify!($name), "\0"))
-                        .ok_or(concat!("libibverbs has no ", stringify!($name)))?,)*
+                    $($name: *handle.get(stringify!($name).as_bytes())
+                        .or(Err(concat!("libibverbs has no ", stringify!($name))))?,)*
                     fork: prepare_for_forks(handle),
                 })
             }
@@ -74,24 +75,19 @@ functions! {
 }
 
 /// # Safety
-/// `name` ends with a zero, and `T` is an optional pointer to that function.
-unsafe fn find<T>(handle: *mut c_void, name: &str) -> T {
-    // SAFETY: as the caller promises.
-    unsafe { std::mem::transmute_copy(&libc::dlsym(handle, name.as_ptr().cast())) }
-}
-
-/// # Safety
 /// `handle` is libibverbs.
-unsafe fn prepare_for_forks(handle: *mut c_void) -> Fork {
+unsafe fn prepare_for_forks(handle: &Handle) -> Fork {
     /// `IBV_FORK_UNNEEDED`. It and its function are missing before rdma-core 35.
     const UNNEEDED: c_int = 2;
-    // SAFETY: both functions take nothing and return a number; a missing symbol is `None`.
-    let call = |name| unsafe {
-        find::<Option<unsafe extern "C" fn() -> c_int>>(handle, name).map(|function| function())
+    // SAFETY: both functions take nothing and return a number.
+    let call = |name: &str| unsafe {
+        Some(handle
+            .get::<unsafe extern "C" fn() -> c_int>(name.as_bytes())
+            .ok()?())
     };
-    if call("ibv_is_fork_initialized\0") == Some(UNNEEDED) {
+    if call("ibv_is_fork_initialized") == Some(UNNEEDED) {
         Fork::CopiesPinnedPages
-    } else if call("ibv_fork_init\0") == Some(0) {
+    } else if call("ibv_fork_init") == Some(0) {
         Fork::HidesPinnedPages
     } else {
         Fork::Unsafe
@@ -99,16 +95,11 @@ unsafe fn prepare_for_forks(handle: *mut c_void) -> Fork {
 }
 
 static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| {
-    // SAFETY: the name is a C string, and the library is never closed. After a failure `dlerror`
-    // gives this thread a C string.
+    // SAFETY: libibverbs may be loaded at any time, and that is its name.
     unsafe {
-        match libc::dlopen(NAME.as_ptr(), libc::RTLD_NOW) {
-            handle if handle.is_null() => {
-                let cause = CStr::from_ptr(libc::dlerror()).to_string_lossy();
-                Err(format!("cannot load libibverbs: {cause}"))
-            }
-            handle => find_functions(handle),
-        }
+        let handle = Handle::open(Some(NAME), RTLD_NOW)
+            .map_err(|cause| format!("cannot load libibverbs: {cause}"))?;
+        find_functions(Box::leak(Box::new(handle)))
     }
 });
 
