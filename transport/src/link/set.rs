@@ -18,7 +18,7 @@ use super::{
 };
 use crate::datatype::Block;
 use crate::memory::{MemoryHandle, RemoteKey};
-use crate::sys::Reserve;
+use crate::sys::{Reserve, descriptors};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
@@ -167,7 +167,7 @@ impl LinkSet {
             #[cfg(feature = "verbs")]
             verbs,
             tcp,
-            _reserve: Reserve::hold(),
+            _reserve: descriptors::reserve(),
         })
     }
 

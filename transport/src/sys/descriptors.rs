@@ -13,6 +13,8 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
+use super::reserve::{self, Reserve};
+
 const BEYOND_SELECT: u64 = libc::FD_SETSIZE as u64;
 /// Going above a higher soft limit would inflate the kernel's table, which every fork copies.
 const HIGHEST_FLOOR: u64 = 8192;
@@ -35,8 +37,13 @@ pub(crate) fn ceiling() -> u64 {
 }
 
 /// Whether descriptors can lie beyond `select`'s range.
-pub(super) fn has_room_above() -> bool {
+fn has_room_above() -> bool {
     ceiling() > BEYOND_SELECT + 1
+}
+
+/// Sets low numbers aside for as long as the result lives, unless all descriptors must be low.
+pub(crate) fn reserve() -> Reserve {
+    Reserve::hold(has_room_above())
 }
 
 /// Returns the limits that it has replaced.
@@ -109,13 +116,14 @@ fn lift(descriptor: OwnedFd) -> OwnedFd {
 pub(crate) fn open(mut make: impl FnMut() -> Result<OwnedFd>) -> Result<OwnedFd> {
     match make() {
         Ok(made) if !has_room_above() => Ok(made),
-        Ok(made) => Ok(super::reserve::place(made).unwrap_or_else(lift)),
+        Ok(made) => Ok(reserve::place(made).unwrap_or_else(lift)),
         Err(Errno::MFILE) => with_hard_limit(|soft| Ok(lift_beyond_limit(make()?, soft))),
         Err(cause) => Err(cause),
     }
 }
 
-/// The same for one that is closed again at once, and so may lie anywhere.
+/// Makes a descriptor that is closed again at once, and so may lie anywhere. `make` runs again if the
+/// program has used up its soft limit.
 pub fn open_briefly<T>(mut make: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     match make() {
         Err(cause) if cause.raw_os_error() == Some(libc::EMFILE) => with_hard_limit(|_| make()),

@@ -30,6 +30,7 @@ const NO_SLOTS: Slots = Slots {
     taken: 0,
 };
 
+/// The lock is the standard library's, since a forked child may open a worker of its own.
 fn slots() -> MutexGuard<'static, Slots> {
     static ALL: Mutex<Slots> = Mutex::new(NO_SLOTS);
     ALL.lock().unwrap_or_else(PoisonError::into_inner)
@@ -43,11 +44,12 @@ fn is_low(descriptor: &OwnedFd) -> bool {
 pub(crate) struct Reserve(());
 
 impl Reserve {
-    pub fn hold() -> Self {
+    /// The first holder sets numbers aside, if they are `wanted`.
+    pub(super) fn hold(wanted: bool) -> Self {
         let slots = &mut *slots();
         slots.holders += 1;
         if slots.holders == 1
-            && super::descriptors::has_room_above()
+            && wanted
             && let Ok(plug) = eventfd(0, EventfdFlags::CLOEXEC)
         {
             let copies = std::iter::repeat_with(|| fcntl_dupfd_cloexec(&plug, 0).ok());
