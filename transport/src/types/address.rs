@@ -3,18 +3,19 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
 pub(crate) use crate::sys::random;
 pub(crate) use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// Raised with every change to the address, the frames or the ring.
-const WIRE_VERSION: u16 = 8;
+const WIRE_VERSION: u16 = 9;
 const MAGIC: [u8; 4] = *b"rucx";
 const MAX_LABEL: usize = 200;
 pub(crate) const MAX_INTERFACES: usize = 1024;
 pub(crate) const MAX_PORTS: usize = 4;
-const PORT_LEN: usize = 16 + 1;
-const INTERFACE_LEN: usize = 16 + 1 + 2 + 4;
 
 /// What a worker publishes so that others can reach it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,35 +80,6 @@ impl Interface {
     pub fn socket_address(&self) -> SocketAddr {
         SocketAddr::new(self.ip, self.port)
     }
-
-    fn encode(&self) -> Vec<u8> {
-        let ip = match self.ip {
-            IpAddr::V4(ip) => ip.to_ipv6_mapped(),
-            IpAddr::V6(ip) => ip,
-        };
-        [
-            &ip.octets()[..],
-            &[self.prefix],
-            &self.port.to_le_bytes(),
-            &self.device.to_le_bytes(),
-        ]
-        .concat()
-    }
-
-    fn decode(bytes: &mut &[u8]) -> Result<Self, Error> {
-        Ok(Self {
-            ip: IpAddr::from(take::<16>(bytes)?).to_canonical(),
-            prefix: u8::from_le_bytes(take(bytes)?),
-            port: u16::from_le_bytes(take(bytes)?),
-            device: u32::from_le_bytes(take(bytes)?),
-        })
-    }
-}
-
-fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], Error> {
-    let (field, rest) = bytes.split_first_chunk().ok_or(Error::BadAddress)?;
-    *bytes = rest;
-    Ok(*field)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,12 +90,61 @@ pub(crate) struct ShmAddress {
     pub key_location: u64,
 }
 
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Preamble {
+    magic: [u8; 4],
+    version: U16,
+}
+
+/// It follows the preamble. The interfaces, the ports and the label follow it.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Header {
+    name: U64,
+    key: [u8; 16],
+    socket: U64,
+    /// Zero without shm.
+    key_location: U64,
+    host: U64,
+    interfaces: U16,
+    carries_frames: u8,
+    ports: u8,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+struct InterfaceRecord {
+    ip: [u8; 16],
+    prefix: u8,
+    port: U16,
+    device: U32,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+struct PortRecord {
+    gid: [u8; 16],
+    is_ethernet: u8,
+}
+
+/// An address of either family, as IPv6 spells it.
+pub(crate) fn ip_bytes(ip: IpAddr) -> [u8; 16] {
+    match ip {
+        IpAddr::V4(ip) => ip.to_ipv6_mapped().octets(),
+        IpAddr::V6(ip) => ip.octets(),
+    }
+}
+
 impl Address {
     /// The bytes that tell the wire version, in every release.
-    pub const PREAMBLE: usize = MAGIC.len() + size_of::<u16>();
+    pub const PREAMBLE: usize = size_of::<Preamble>();
     /// No encoded address is longer.
-    pub const MAX_LEN: usize =
-        64 + MAX_INTERFACES * INTERFACE_LEN + MAX_PORTS * PORT_LEN + MAX_LABEL;
+    pub const MAX_LEN: usize = Self::PREAMBLE
+        + size_of::<Header>()
+        + size_of::<[InterfaceRecord; MAX_INTERFACES]>()
+        + size_of::<[PortRecord; MAX_PORTS]>()
+        + MAX_LABEL;
 
     /// Tells workers apart and orders them. A launcher may give a name again, but no key recurs.
     pub fn identity(&self) -> (u64, [u8; 16]) {
@@ -140,86 +161,89 @@ impl Address {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let (socket, key_location) = self.shm.map_or((0, 0), |s| (s.socket, s.key_location));
-        let (host, interfaces) = self
-            .tcp
-            .as_ref()
-            .map_or((0, &[][..]), |tcp| (tcp.host, &tcp.interfaces));
-        let label = self.label.as_bytes();
+        let interfaces = self.tcp.iter().flat_map(|tcp| &*tcp.interfaces);
+        let interfaces = Vec::from_iter(interfaces.map(|interface| InterfaceRecord {
+            ip: ip_bytes(interface.ip),
+            prefix: interface.prefix,
+            port: interface.port.into(),
+            device: interface.device.into(),
+        }));
+        let ports = Vec::from_iter(self.verbs.iter().map(|port| PortRecord {
+            gid: port.gid,
+            is_ethernet: port.is_ethernet.into(),
+        }));
+        let (magic, version) = (MAGIC, WIRE_VERSION.into());
+        let header = Header {
+            name: self.name.into(),
+            key: self.key,
+            socket: self.shm.map_or(0, |shm| shm.socket).into(),
+            key_location: self.shm.map_or(0, |shm| shm.key_location).into(),
+            host: self.tcp.as_ref().map_or(0, |tcp| tcp.host).into(),
+            interfaces: (interfaces.len() as u16).into(),
+            carries_frames: self.allows_tcp_frames().into(),
+            ports: ports.len() as u8,
+        };
         [
-            &MAGIC[..],
-            &WIRE_VERSION.to_le_bytes(),
-            &self.name.to_le_bytes(),
-            &self.key,
-            &socket.to_le_bytes(),
-            &key_location.to_le_bytes(),
-            &host.to_le_bytes(),
-            &(interfaces.len() as u16).to_le_bytes(),
-            &[
-                self.tcp
-                    .as_ref()
-                    .is_some_and(|tcp| tcp.carries_frames)
-                    .into(),
-                self.verbs.len() as u8,
-            ],
-            &interfaces
-                .iter()
-                .flat_map(Interface::encode)
-                .collect::<Vec<_>>(),
-            &self
-                .verbs
-                .iter()
-                .flat_map(|port| port.gid.into_iter().chain([port.is_ethernet.into()]))
-                .collect::<Vec<_>>(),
-            &label[..label.len().min(MAX_LABEL)],
+            Preamble { magic, version }.as_bytes(),
+            header.as_bytes(),
+            interfaces.as_bytes(),
+            ports.as_bytes(),
+            &self.label.as_bytes()[..self.label.len().min(MAX_LABEL)],
         ]
         .concat()
     }
 
-    pub fn decode(mut bytes: &[u8]) -> Result<Self, Error> {
-        if take(&mut bytes)? != MAGIC {
+    pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
+        let Ok((
+            Preamble {
+                magic: MAGIC,
+                version,
+            },
+            rest,
+        )) = Preamble::read_from_prefix(bytes)
+        else {
             return Err(Error::BadAddress);
-        }
-        let theirs = u16::from_le_bytes(take(&mut bytes)?);
-        if theirs != WIRE_VERSION {
-            let ours = WIRE_VERSION;
+        };
+        let (ours, theirs) = (WIRE_VERSION, version.get());
+        if theirs != ours {
             return Err(Error::Version { ours, theirs });
         }
-        let name = u64::from_le_bytes(take(&mut bytes)?);
-        let key = take(&mut bytes)?;
-        let shm = ShmAddress {
-            socket: u64::from_le_bytes(take(&mut bytes)?),
-            key_location: u64::from_le_bytes(take(&mut bytes)?),
-        };
-        let host = u64::from_le_bytes(take(&mut bytes)?);
-        let count = u16::from_le_bytes(take(&mut bytes)?);
-        let [carries_frames, ports] = take(&mut bytes)?;
-        let (count, ports) = (usize::from(count), usize::from(ports));
-        let longest = count * INTERFACE_LEN + ports * PORT_LEN + MAX_LABEL;
-        if count > MAX_INTERFACES || ports > MAX_PORTS || bytes.len() > longest {
-            return Err(Error::BadAddress);
+        Self::decode_after_preamble(rest).ok_or(Error::BadAddress)
+    }
+
+    fn decode_after_preamble(bytes: &[u8]) -> Option<Self> {
+        let (header, rest) = Header::read_from_prefix(bytes).ok()?;
+        let (interfaces, rest) =
+            <[InterfaceRecord]>::ref_from_prefix_with_elems(rest, header.interfaces.into()).ok()?;
+        let (ports, label) =
+            <[PortRecord]>::ref_from_prefix_with_elems(rest, header.ports.into()).ok()?;
+        if interfaces.len() > MAX_INTERFACES || ports.len() > MAX_PORTS || label.len() > MAX_LABEL {
+            return None;
         }
-        let interfaces = (0..count)
-            .map(|_| Interface::decode(&mut bytes))
-            .collect::<Result<_, _>>()?;
-        let port = |_| {
-            Ok(PortAddress {
-                gid: take(&mut bytes)?,
-                is_ethernet: take(&mut bytes)? != [0],
-            })
+        let interface = |record: &InterfaceRecord| Interface {
+            ip: IpAddr::from(record.ip).to_canonical(),
+            prefix: record.prefix,
+            port: record.port.get(),
+            device: record.device.get(),
         };
-        let verbs = (0..ports).map(port).collect::<Result<_, Error>>()?;
-        Ok(Self {
-            name,
-            verbs,
-            label: String::from_utf8_lossy(bytes).into_owned(),
-            key,
-            shm: (shm.key_location != 0).then_some(shm),
-            tcp: (count > 0).then_some(TcpAddress {
-                host,
-                carries_frames: carries_frames != 0,
-                interfaces,
+        let port = |record: &PortRecord| PortAddress {
+            gid: record.gid,
+            is_ethernet: record.is_ethernet != 0,
+        };
+        Some(Self {
+            name: header.name.get(),
+            label: String::from_utf8_lossy(label).into_owned(),
+            key: header.key,
+            shm: (header.key_location != 0).then(|| ShmAddress {
+                socket: header.socket.get(),
+                key_location: header.key_location.get(),
             }),
+            tcp: (!interfaces.is_empty()).then(|| TcpAddress {
+                host: header.host.get(),
+                carries_frames: header.carries_frames != 0,
+                interfaces: interfaces.iter().map(interface).collect(),
+            }),
+            verbs: ports.iter().map(port).collect(),
         })
     }
 

@@ -2,12 +2,22 @@
 
 use std::os::unix::fs::MetadataExt;
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use crate::sys::proof::{Nonce, Proof, Secret};
 use crate::types::address::Address;
 
 const NAMESPACE_BITS: u64 = (1 << 20) - 1;
 const LABEL: &str = "shm greeting";
-pub(super) const MAX_LEN: usize = size_of::<Nonce>() + size_of::<Proof>() + Address::MAX_LEN;
+pub(super) const MAX_LEN: usize = size_of::<Head>() + Address::MAX_LEN;
+
+/// The writer's address follows it, under a mask.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Head {
+    nonce: Nonce,
+    proof: Proof,
+}
 
 /// Which abstract sockets a process sees: its kernel's boot and its network namespace. Empty if unknown.
 ///
@@ -43,13 +53,13 @@ impl Namespace {
 pub(super) fn write(readers_key: &[u8], nonce: &Nonce, own_address: &[u8]) -> Vec<u8> {
     let (secret, mut masked) = (Secret::new(readers_key), own_address.to_vec());
     secret.mask(&mut masked, LABEL, &[nonce]);
-    [&nonce[..], &secret.prove(LABEL, &[nonce, &masked]), &masked].concat()
+    let (nonce, proof) = (*nonce, secret.prove(LABEL, &[nonce, &masked]));
+    [Head { nonce, proof }.as_bytes(), &masked].concat()
 }
 
 /// The writer's address, if the proof holds.
 pub(super) fn read(own_key: &[u8], greeting: &[u8]) -> Option<Vec<u8>> {
-    let (nonce, rest) = greeting.split_at_checked(size_of::<Nonce>())?;
-    let (proof, masked) = rest.split_at_checked(size_of::<Proof>())?;
+    let (Head { nonce, proof }, masked) = &Head::read_from_prefix(greeting).ok()?;
     let (secret, mut address) = (Secret::new(own_key), masked.to_vec());
     secret.mask(&mut address, LABEL, &[nonce]);
     secret

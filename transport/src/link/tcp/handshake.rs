@@ -11,19 +11,19 @@
 //! side that made it, so nothing can be reflected, and the address that was dialled, so whoever answers
 //! at a wrong address cannot pass the call on to the right one. Replies cover the caller's nonce.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use rustix::io::Errno;
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::sys::proof::{Nonce, Proof, Secret};
-use crate::types::address::Address;
+use crate::types::address::{Address, ip_bytes};
 use crate::types::endpoint::Endpoint;
 
 const PROOF: usize = size_of::<Proof>();
-/// A kind, a call, a number whose meaning depends on the kind, and a nonce.
-const FIELDS: usize = 1 + (1 + 4 + 8) + 4 + size_of::<Nonce>();
 /// Every message but a hello has just this length.
-pub(crate) const HEAD: usize = FIELDS + PROOF;
+pub(crate) const HEAD: usize = size_of::<Head>() + PROOF;
 
 const HELLO: u8 = 1;
 const RESPONSE: u8 = 2;
@@ -74,41 +74,48 @@ pub(crate) enum Reply {
     Busy,
 }
 
-#[derive(Default)]
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 struct Head {
     kind: u8,
-    call: CallId,
-    value: u32,
+    rail: u8,
+    generation: U32,
+    number: U64,
+    /// Its meaning depends on the kind.
+    value: U32,
     nonce: Nonce,
 }
 
 impl Head {
-    fn encode(&self) -> Vec<u8> {
-        [
-            &[self.kind, self.call.rail][..],
-            &self.call.generation.to_le_bytes(),
-            &self.call.number.to_le_bytes(),
-            &self.value.to_le_bytes(),
-            &self.nonce,
-        ]
-        .concat()
+    fn encode(kind: u8, call: CallId, value: u32, nonce: Nonce) -> Vec<u8> {
+        let head = Self {
+            kind,
+            rail: call.rail,
+            generation: call.generation.into(),
+            number: call.number.into(),
+            value: value.into(),
+            nonce,
+        };
+        head.as_bytes().to_vec()
     }
 
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let (&[kind, rail], rest) = bytes.split_first_chunk()?;
-        let (&generation, rest) = rest.split_first_chunk()?;
-        let (&number, rest) = rest.split_first_chunk()?;
-        let (&value, rest) = rest.split_first_chunk()?;
-        Some(Self {
-            kind,
-            call: CallId {
-                rail,
-                generation: u32::from_le_bytes(generation),
-                number: u64::from_le_bytes(number),
-            },
-            value: u32::from_le_bytes(value),
-            nonce: *rest.first_chunk()?,
-        })
+    fn decode(bytes: &[u8]) -> Result<Self, Errno> {
+        Ok(Self::read_from_prefix(bytes).or(Err(Errno::PROTO))?.0)
+    }
+
+    fn call(&self) -> CallId {
+        CallId {
+            rail: self.rail,
+            generation: self.generation.get(),
+            number: self.number.get(),
+        }
+    }
+
+    fn challenge(&self) -> Challenge {
+        Challenge {
+            caller: Endpoint(self.value.get()),
+            nonce: self.nonce,
+        }
     }
 }
 
@@ -120,13 +127,9 @@ pub(crate) struct Seal {
 
 impl Seal {
     pub fn new(callee_key: &[u8], dialled: SocketAddr) -> Self {
-        let ip = match dialled.ip() {
-            IpAddr::V4(ip) => ip.to_ipv6_mapped(),
-            IpAddr::V6(ip) => ip,
-        };
         Self {
             secret: Secret::new(callee_key),
-            dialled: [&ip.octets()[..], &dialled.port().to_le_bytes()].concat(),
+            dialled: [&ip_bytes(dialled.ip())[..], &dialled.port().to_le_bytes()].concat(),
         }
     }
 
@@ -143,39 +146,27 @@ impl Seal {
 
     /// `caller` is an encoded address.
     pub fn hello(&self, call: CallId, nonce: Nonce, mut caller: Vec<u8>) -> Vec<u8> {
-        let head = Head {
-            kind: HELLO,
-            call,
-            value: caller.len() as u32,
-            nonce,
-        };
+        let head = Head::encode(HELLO, call, caller.len() as u32, nonce);
         self.secret.mask(&mut caller, ADDRESS, &[&nonce]);
-        // The head has a proof of its own, so that no stranger can make the callee keep more.
-        let head = self.sign(CALLER, &[], head.encode());
+        // The head has a proof of its own, so that nobody without the key can make the callee keep more.
+        let head = self.sign(CALLER, &[], head);
         self.sign(CALLER, &[], [head, caller].concat())
     }
 
     pub fn response(&self, call: CallId, challenge: Challenge) -> Vec<u8> {
-        let head = Head {
-            kind: RESPONSE,
-            call,
-            value: challenge.caller.0,
-            nonce: challenge.nonce,
-        };
-        self.sign(CALLER, &[], head.encode())
+        let head = Head::encode(RESPONSE, call, challenge.caller.0, challenge.nonce);
+        self.sign(CALLER, &[], head)
     }
 
     /// `hello` is the nonce of the hello that it answers, which [`Reply::Busy`] does not need.
     pub fn reply(&self, reply: Reply, hello: &[u8]) -> Vec<u8> {
-        let mut head = Head::default();
-        match reply {
-            Reply::Challenge(Challenge { caller, nonce }) => {
-                (head.kind, head.value, head.nonce) = (CHALLENGE, caller.0, nonce)
-            }
-            Reply::Open { generation } => (head.kind, head.value) = (OPEN, generation),
-            Reply::Busy => head.kind = BUSY,
-        }
-        self.sign(CALLEE, reply_context(head.kind, hello), head.encode())
+        let (kind, value, nonce) = match reply {
+            Reply::Challenge(Challenge { caller, nonce }) => (CHALLENGE, caller.0, nonce),
+            Reply::Open { generation } => (OPEN, generation, Nonce::default()),
+            Reply::Busy => (BUSY, 0, Nonce::default()),
+        };
+        let head = Head::encode(kind, CallId::default(), value, nonce);
+        self.sign(CALLEE, reply_context(kind, hello), head)
     }
 }
 
@@ -220,21 +211,16 @@ impl Reader {
         } else if !seal.verifies(CALLER, &[], &self.0[..HEAD]) {
             return Err(Errno::ACCESS);
         }
-        let Head {
-            kind,
-            call,
-            value,
-            nonce,
-        } = Head::decode(&self.0).ok_or(Errno::PROTO)?;
-        let len = match kind {
-            HELLO if value as usize <= Address::MAX_LEN => value as usize,
+        let head = Head::decode(&self.0)?;
+        let (call, nonce, len) = (head.call(), head.nonce, head.value.get() as usize);
+        match head.kind {
+            HELLO if len <= Address::MAX_LEN => {}
             RESPONSE => {
-                let caller = Endpoint(value);
-                let challenge = Challenge { caller, nonce };
+                let challenge = head.challenge();
                 return Ok(Some(Request::Response { call, challenge }));
             }
             _ => return Err(Errno::PROTO),
-        };
+        }
         if !self.fill(&mut read, HEAD + len + PROOF)? {
             return Ok(None);
         } else if !seal.verifies(CALLER, &[], &self.0) {
@@ -261,16 +247,14 @@ impl Reader {
             return Ok(None);
         }
         let bytes = std::mem::take(&mut self.0);
-        let head = Head::decode(&bytes)
-            .filter(|head| seal.verifies(CALLEE, reply_context(head.kind, hello), &bytes))
-            .ok_or(Errno::PROTO)?;
+        let head = Head::decode(&bytes)?;
+        if !seal.verifies(CALLEE, reply_context(head.kind, hello), &bytes) {
+            return Err(Errno::PROTO);
+        }
         Ok(Some(match head.kind {
-            CHALLENGE => Reply::Challenge(Challenge {
-                caller: Endpoint(head.value),
-                nonce: head.nonce,
-            }),
+            CHALLENGE => Reply::Challenge(head.challenge()),
             OPEN => Reply::Open {
-                generation: head.value,
+                generation: head.value.get(),
             },
             BUSY => Reply::Busy,
             _ => return Err(Errno::PROTO),

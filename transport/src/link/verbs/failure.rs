@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::event::epoll;
 
 use super::device::Event;
-use super::note::Says;
+use super::message::Says;
 use super::{Rail, Verbs};
 use crate::link::{Inbox, LaneState};
 use crate::types::endpoint::Endpoint;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::channel::{Channel, SEND_QUEUE};
 use super::failure::{Backoff, STALL};
 use super::library::{Fork, loaded};
-use super::note::{Says, WireupMessage};
+use super::message::{Says, WireupMessage};
 use super::pairing::pair_up;
 use super::pinning::explain;
 use super::port::Port;
