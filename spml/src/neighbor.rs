@@ -4,11 +4,10 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 use rustix::io::Errno;
-use rustix::mm::{self, MremapFlags};
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
@@ -38,7 +37,7 @@ pub enum Need {
 /// descriptor nor the neighbor.
 struct Prefix {
     whole: usize,
-    start: AtomicUsize,
+    start: AtomicPtr<u8>,
     /// 0 while there is only that page.
     len: AtomicUsize,
     /// A length that could not be had.
@@ -52,7 +51,7 @@ impl Prefix {
         let page = Mapping::new(file, range.start..range.start + page_size())?;
         Ok(Self {
             whole: range.len(),
-            start: AtomicUsize::new(0),
+            start: AtomicPtr::default(),
             len: AtomicUsize::new(0),
             too_long: AtomicUsize::new(usize::MAX),
             mappings: Mutex::new(vec![page]),
@@ -73,48 +72,40 @@ impl Prefix {
             }
             let mut mappings = self.mappings.lock();
             if len > self.len.load(Relaxed) {
-                let longest = self.grow(&mut mappings, len, need)?;
-                self.start.store(longest.start, Release);
-                publish(longest.as_ptr(), longest.len);
-                self.len.store(longest.len, Release);
+                let (base, longest) = self.grow(&mut mappings, len, need)?;
+                self.start.store(base, Release);
+                publish(base, longest);
+                self.len.store(longest, Release);
             }
         }
-        Some(std::ptr::with_exposed_provenance_mut(
-            self.start.load(Acquire) + start,
-        ))
+        Some(self.start.load(Acquire).wrapping_add(start))
     }
 
-    fn grow<'a>(
+    fn grow(
         &self,
-        mappings: &'a mut Vec<Mapping>,
+        mappings: &mut Vec<Mapping>,
         len: usize,
         need: Need,
-    ) -> Option<&'a Mapping> {
+    ) -> Option<(*mut u8, usize)> {
         let limit = getrlimit(Resource::As).current;
         let doubled = len.next_power_of_two().max(SMALLEST_MAPPING);
         let longer = limit.map_or(self.whole, |_| doubled.min(self.whole));
         let total = MAPPED.fetch_add(longer, Relaxed) + longer;
         let fits = need == Need::Pointer
             || limit.is_none_or(|limit| total as u64 <= limit / SHARE_OF_LIMIT);
-        let (last, is_used) = (mappings.last()?, self.len.load(Relaxed) > 0);
-        // From a length of 0 the kernel makes a further mapping of the same pages.
-        let moved = if is_used { 0 } else { last.len };
-        // SAFETY: it replaces nothing, and moves only a page that nobody uses.
-        let remap =
-            || unsafe { mm::mremap(last.as_ptr().cast(), moved, longer, MremapFlags::MAYMOVE) };
-        let Some(Ok(start)) = fits.then(remap) else {
+        let last = mappings.last_mut()?;
+        // Nobody has used the first page, so that alone may move.
+        let remap = || match self.len.load(Relaxed) {
+            0 => last.resize(longer).map(|()| None),
+            _ => last.duplicate(longer).map(Some),
+        };
+        let Some(Ok(further)) = fits.then(remap) else {
             MAPPED.fetch_sub(longer, Relaxed);
             self.too_long.fetch_min(len.min(doubled / 2 + 1), Relaxed);
             return None;
         };
-        if !is_used {
-            std::mem::forget(mappings.pop());
-        }
-        mappings.push(Mapping {
-            start: start.expose_provenance(),
-            len: longer,
-        });
-        mappings.last()
+        mappings.extend(further);
+        Some((mappings.last()?.as_ptr(), longer))
     }
 }
 

@@ -36,7 +36,8 @@ impl Pe {
     /// At first all of this PE's own memory is mapped, and nothing of any other's.
     ///
     /// # Safety
-    /// The `segments` must be this PE's symmetric memory for as long as the result is used.
+    /// The `segments` must be this PE's symmetric memory for as long as the result is used, and no
+    /// range that is found through it may outlive it.
     pub unsafe fn new(
         number: u32,
         endpoint: Endpoint,

@@ -5,7 +5,6 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 
 use rucx::raw::{MappedRange, RemoteRegion};
 use rucx_ompi::{process, shmem};
@@ -71,7 +70,7 @@ pub unsafe fn connect(
         unsafe { shmem::allgather(own, count) }
             .map_err(|code| format!("cannot exchange keys: MPI error {code}"))
     };
-    let layout = backing.map(|backing| backing.layout).unwrap_or_default();
+    let layout = backing.map(Backing::layout).unwrap_or_default();
     let uses_network = count > process::local_peers() + 1
         || count > 1 && !setup.config().tls.contains(LinkKind::Shm);
     // Pinning static data would commit all of it, and change what `fork` and `madvise` do.
@@ -89,7 +88,7 @@ pub unsafe fn connect(
     let regions: Vec<_> = segments.ranges().iter().enumerate().map(region).collect();
     let own = Contribution {
         regions: &regions,
-        file: backing.map(|backing| (backing.file.as_fd(), layout.statics().end)),
+        file: backing.map(|backing| (backing.file().as_fd(), layout.statics().end)),
         info: PeInfo { socket, layout },
     };
     let map = |file, info: &PeInfo, regions: &[RemoteRegion]| {
@@ -99,7 +98,7 @@ pub unsafe fn connect(
     };
     let (mut registered, members) = exchange_regions(setup.worker(), allgather, own, map)?;
     let has_rdma = registered.has_rdma();
-    backing.inspect(|backing| backing.is_heap_pinned.store(has_rdma, SeqCst));
+    (backing.filter(|_| has_rdma)).inspect(|backing| backing.note_pinned_heap());
 
     let all = members.into_iter().zip(0..).map(|(member, pe)| {
         let locality = match member.mapping {

@@ -43,9 +43,11 @@ fn find_list() -> Option<&'static List> {
         let start = base + header.p_vaddr as usize;
         start..start + header.p_memsz as usize
     };
-    let (headers, base) = executable::find_loaded(&|(headers, base)| {
+    let is_libc = |(headers, base): executable::Loaded| {
         (headers.iter()).any(|header| range(header, base).contains(&within))
-    })?;
+    };
+    // SAFETY: the C library is never unloaded.
+    let (headers, base) = unsafe { executable::find_loaded(&is_libc) }?;
     let is_data = |header: &&libc::Elf64_Phdr| {
         header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W != 0
     };
@@ -112,8 +114,9 @@ extern "C" fn parent() {
     call_displaced(PARENT);
 }
 
-extern "C" fn child() {
-    fork::start_child();
+unsafe extern "C" fn child() {
+    // SAFETY: the C library calls this in the child.
+    unsafe { fork::start_child() };
     call_displaced(CHILD);
 }
 

@@ -9,7 +9,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use rucx::raw::SharedFile;
 use rustix::io::Errno;
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 use rustix::param::page_size;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -45,8 +45,8 @@ impl Layout {
 
 /// A shared mapping of some PE's file, which a forked child does not get.
 pub struct Mapping {
-    pub start: usize,
-    pub len: usize,
+    start: usize,
+    len: usize,
 }
 
 impl Mapping {
@@ -65,6 +65,23 @@ impl Mapping {
 
     pub fn as_ptr(&self) -> *mut u8 {
         pointer(self.start)
+    }
+
+    /// It may move, so no address in it stays good.
+    pub fn resize(&mut self, len: usize) -> Result<(), Errno> {
+        // SAFETY: it replaces nothing, and nothing borrows the mapping.
+        let start =
+            unsafe { mm::mremap(pointer(self.start), self.len, len, MremapFlags::MAYMOVE) }?;
+        (self.start, self.len) = (start.expose_provenance(), len);
+        Ok(())
+    }
+
+    /// Maps `len` bytes from the same place of the file on, which needs no descriptor.
+    pub fn duplicate(&self, len: usize) -> Result<Self, Errno> {
+        // SAFETY: from a length of 0 the kernel makes a further mapping, which replaces nothing.
+        let start = unsafe { mm::mremap(pointer(self.start), 0, len, MremapFlags::MAYMOVE) }?;
+        let start = start.expose_provenance();
+        Ok(Self { start, len })
     }
 }
 
@@ -111,17 +128,17 @@ pub fn positioned(segments: &[Range<usize>]) -> impl Iterator<Item = (Range<usiz
 }
 
 pub struct Backing {
-    pub file: SharedFile,
-    pub layout: Layout,
-    pub header: Header,
+    file: SharedFile,
+    layout: Layout,
+    header: Header,
     /// Empty unless static data is offered.
-    pub(super) segments: Vec<Range<usize>>,
+    segments: Vec<Range<usize>>,
     /// 0 while there is none.
     heap_start: AtomicUsize,
     /// Whether an adapter holds on to the heap's pages.
-    pub is_heap_pinned: AtomicBool,
+    is_heap_pinned: AtomicBool,
     /// Whether any static data has moved here.
-    pub(super) has_static_pages: AtomicBool,
+    has_static_pages: AtomicBool,
     /// Set in a forked child, to which none of this belongs.
     is_left: AtomicBool,
 }
@@ -131,7 +148,7 @@ static BACKING: OnceLock<Backing> = OnceLock::new();
 /// This PE's control words, which no peer sees unless there is a backing.
 pub fn own_control() -> &'static Control {
     static UNSHARED: LazyLock<Control> = LazyLock::new(Control::default);
-    Backing::get().map_or_else(|| &*UNSHARED, |backing| backing.header.control())
+    Backing::get().map_or_else(|| &*UNSHARED, Backing::control)
 }
 
 impl Backing {
@@ -161,6 +178,30 @@ impl Backing {
             has_static_pages: AtomicBool::new(false),
             is_left: AtomicBool::new(false),
         }))
+    }
+
+    pub fn file(&self) -> &SharedFile {
+        &self.file
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub(super) fn control(&self) -> &Control {
+        self.header.control()
+    }
+
+    pub(super) fn segments(&self) -> &[Range<usize>] {
+        &self.segments
+    }
+
+    pub(super) fn has_static_pages(&self) -> bool {
+        self.has_static_pages.load(SeqCst)
+    }
+
+    pub fn note_pinned_heap(&self) {
+        self.is_heap_pinned.store(true, SeqCst);
     }
 
     /// # Safety
@@ -204,13 +245,127 @@ impl Backing {
     }
 
     /// Where in the file `len` bytes of static data at `position` are.
-    pub(super) fn static_range(&self, position: usize, len: usize) -> Range<usize> {
+    fn static_range(&self, position: usize, len: usize) -> Range<usize> {
         let start = self.layout.statics().start + position;
         start..start + len
     }
 
-    /// For a forked child, which would otherwise keep its parent's memory alive.
-    pub(super) fn leave(&self) {
+    /// The addresses of each run of granules that are wanted.
+    pub(super) fn wanted(&self) -> Vec<Range<usize>> {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for (pages, position) in positioned(&self.segments) {
+            let sharing = &self.header.sharing()[granules(&(position..position + pages.len()))];
+            for (start, _) in
+                (pages.step_by(GRANULE).zip(sharing)).filter(|(_, one)| one.is_wanted())
+            {
+                match runs.last_mut() {
+                    Some(last) if last.end == start => last.end += GRANULE,
+                    _ => runs.push(start..start + GRANULE),
+                }
+            }
+        }
+        runs
+    }
+
+    /// Leaves the pages as they were if it fails.
+    ///
+    /// # Safety
+    /// They must be plain private static data at `position`, which nothing touches meanwhile.
+    pub(super) unsafe fn move_pages(
+        &self,
+        pages: Range<usize>,
+        position: usize,
+    ) -> Result<(), Errno> {
+        let (start, len) = (pointer(pages.start), pages.len());
+        // SAFETY: the advice changes no contents. It fails where a load would, as on a guard region,
+        // and a kernel that does not know it has none.
+        match unsafe { mm::madvise(start, len, Advice::LinuxPopulateRead) } {
+            Ok(()) | Err(Errno::INVAL) => {}
+            Err(cause) => return Err(cause),
+        }
+        let range = self.static_range(position, len);
+        self.file.release(range.clone())?;
+        self.file.reserve(range.clone())?;
+        let copy = Mapping::new(&self.file, range)?;
+        for at in (0..len).step_by(size_of::<u64>()) {
+            // SAFETY: the word lies in both ranges. A sanitizer would see a call of `memcpy`, and object
+            // to the gaps between variables.
+            unsafe {
+                // A page of zeros stays a hole, and takes no memory.
+                match pointer::<u64>(pages.start + at).read_volatile() {
+                    0 => {}
+                    word => pointer::<u64>(copy.start + at).write_volatile(word),
+                }
+            }
+        }
+        self.has_static_pages.store(true, SeqCst);
+        // SAFETY: the copy has the same bytes, and the caller promises the rest.
+        unsafe {
+            mm::madvise(pointer(copy.start), len, Advice::LinuxDoFork)?;
+            mm::mremap_fixed(pointer(copy.start), len, len, MremapFlags::MAYMOVE, start)?;
+        }
+        std::mem::forget(copy);
+        self.sharing_of(pages).for_each(Sharing::set_shared);
+        Ok(())
+    }
+
+    pub(super) fn may_hold(&self, pages: &Range<usize>) -> bool {
+        overlap(&self.heap(), pages).is_some()
+            || self.has_static_pages() && self.static_parts(pages.clone()).count() > 0
+    }
+
+    /// For pages that the program has replaced.
+    pub(super) fn withdraw(&self, pages: Range<usize>) {
+        let mut was_shared = false;
+        for one in self.sharing_of(pages.clone()) {
+            was_shared |= one.withdraw();
+        }
+        if was_shared {
+            self.header.control().epoch.0.advance();
+            for (part, position) in self.static_parts(pages) {
+                let _ = self.file.release(self.static_range(position, part.len()));
+            }
+        }
+    }
+
+    /// The program's own mapping of these bytes of the file may be read-only.
+    fn rewrite(&self, range: Range<usize>, write: &dyn Fn(&mut [u8])) {
+        if let Ok(mapped) = Mapping::new(&self.file, range) {
+            // SAFETY: the mapping is new, and the program has given up what the pages held.
+            write(unsafe { std::slice::from_raw_parts_mut(pointer(mapped.start), mapped.len) });
+        }
+    }
+
+    pub(super) fn reset_heap(&self, pages: &Range<usize>) {
+        let heap = self.heap();
+        let Some(part) = overlap(&heap, pages) else {
+            return;
+        };
+        let start = self.layout.heap().start + part.start - heap.start;
+        let range = start..start + part.len();
+        match self.is_heap_pinned.load(SeqCst) {
+            // The adapter would go on with the old pages.
+            true => self.rewrite(range, &|bytes| bytes.fill(0)),
+            false => _ = (self.file.release(range.clone())).and_then(|()| self.file.reserve(range)),
+        }
+    }
+
+    /// The file's bytes for pages that are not shared mean nothing.
+    pub(super) fn reset_static(&self, pages: Range<usize>) {
+        for (part, position) in self.static_parts(pages) {
+            let _ = self.file.release(self.static_range(position, part.len()));
+            executable::each_initialized_part(&part, |stored, read| {
+                let position = position + stored.start - part.start;
+                self.rewrite(self.static_range(position, stored.len()), read);
+            });
+        }
+    }
+
+    /// A forked child would otherwise keep its parent's memory alive.
+    ///
+    /// # Safety
+    /// Only in such a child, which must not use `self` again.
+    pub(super) unsafe fn leave(&self) {
         self.is_left.store(true, SeqCst);
         // SAFETY: nothing finds the file any more, and it is never dropped.
         unsafe { libc::close(self.file.as_fd().as_raw_fd()) };

@@ -14,10 +14,13 @@ use object::read::elf::{FileHeader, Sym};
 use super::pages::{overlap, whole_pages};
 
 /// A file's program headers, and where it is loaded.
-type Loaded = (&'static [libc::Elf64_Phdr], usize);
+pub(super) type Loaded = (&'static [libc::Elf64_Phdr], usize);
 
-/// The first loaded file that is `wanted`, which must be one that is never unloaded.
-pub(super) fn find_loaded(wanted: &dyn Fn(Loaded) -> bool) -> Option<Loaded> {
+/// The first loaded file that is `wanted`.
+///
+/// # Safety
+/// That must be one that is never unloaded, and `wanted` must keep no other's headers.
+pub(super) unsafe fn find_loaded(wanted: &dyn Fn(Loaded) -> bool) -> Option<Loaded> {
     type Search<'a> = (&'a dyn Fn(Loaded) -> bool, Option<Loaded>);
     unsafe extern "C" fn visit(
         object: *mut libc::dl_phdr_info,
@@ -39,7 +42,8 @@ pub(super) fn find_loaded(wanted: &dyn Fn(Loaded) -> bool) -> Option<Loaded> {
 }
 
 fn executable() -> Loaded {
-    static FIRST: LazyLock<Option<Loaded>> = LazyLock::new(|| find_loaded(&|_| true));
+    // SAFETY: the first file is the executable.
+    static FIRST: LazyLock<Option<Loaded>> = LazyLock::new(|| unsafe { find_loaded(&|_| true) });
     FIRST.unwrap_or_default()
 }
 

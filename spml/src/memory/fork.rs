@@ -73,7 +73,7 @@ fn take_current() -> Option<Fork> {
 
 pub(super) fn prepare() {
     let _lock = ForkLock::acquire();
-    let is_in_use = |own: &&Backing| !own.heap().is_empty() || own.has_static_pages.load(SeqCst);
+    let is_in_use = |own: &&Backing| !own.heap().is_empty() || own.has_static_pages();
     let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
     let connect = || Ok(net::socketpair(family, SocketType::STREAM, flags, None)?);
     let sockets = (Backing::get().filter(is_in_use)).map(|_| rucx::raw::open_briefly(connect));
@@ -91,7 +91,9 @@ pub(super) fn resume_parent() {
     }
 }
 
-pub(super) fn start_child() {
+/// # Safety
+/// Only in a child that has just been forked.
+pub(super) unsafe fn start_child() {
     let Some(fork) = take_current() else {
         return;
     };
@@ -103,7 +105,8 @@ pub(super) fn start_child() {
             let limits = getrlimit(Resource::Nofile);
             let (current, maximum) = (limits.maximum, limits.maximum);
             let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
-            copy_all(backing)?;
+            // SAFETY: as the caller promises.
+            unsafe { copy_all(backing) }?;
             let _ = setrlimit(Resource::Nofile, limits);
             let _ = net::send(ours, &[0], SendFlags::NOSIGNAL);
             Ok(())
@@ -112,7 +115,8 @@ pub(super) fn start_child() {
             give_up(cause);
         }
     }
-    Backing::get().inspect(|backing| backing.leave());
+    // SAFETY: as the caller promises.
+    Backing::get().inspect(|backing| unsafe { backing.leave() });
     rucx_ompi::shmem::disown();
 }
 
@@ -133,27 +137,35 @@ fn give_up(cause: Errno) -> ! {
 }
 
 /// Only the kernel knows which pages the program has since protected, or replaced.
-fn copy_all(backing: &Backing) -> Result<(), Errno> {
+///
+/// # Safety
+/// The process must have one thread, which takes no signal.
+unsafe fn copy_all(backing: &Backing) -> Result<(), Errno> {
     let (heap, mut has_seen_heap, mut result) = (backing.heap(), false, Ok(()));
     let listed = maps::each_mapping(|mapping| {
         let name = mapping.path.strip_prefix("/memfd:").unwrap_or_default();
         if mapping.is_shared && name.starts_with(FILE_NAME) && result.is_ok() {
             has_seen_heap |= overlap(&mapping.range, &heap).is_some();
-            result = copy(backing, mapping.range, mapping.offset, mapping.protection);
+            // SAFETY: as the caller promises.
+            result = unsafe { copy(backing, mapping.range, mapping.offset, mapping.protection) };
         }
     });
-    if backing.has_static_pages.load(SeqCst) {
+    if backing.has_static_pages() {
         listed?;
     }
     if listed.is_err() && !has_seen_heap {
         let protection = MprotectFlags::READ | MprotectFlags::WRITE;
-        return copy(backing, heap, backing.layout.heap().start, protection);
+        // SAFETY: as the caller promises.
+        return unsafe { copy(backing, heap, backing.layout().heap().start, protection) };
     }
     result
 }
 
 /// Puts private memory with the same bytes in the place of `range`, which maps the file at `offset`.
-fn copy(
+///
+/// # Safety
+/// As for [`copy_all`].
+unsafe fn copy(
     backing: &Backing,
     range: Range<usize>,
     offset: usize,
@@ -161,9 +173,9 @@ fn copy(
 ) -> Result<(), Errno> {
     /// Halves the time of a long copy, and wastes nothing where all pages are in use.
     const WORTH_HUGE_PAGES: usize = 8 << 20;
-    let (start, len, file) = (pointer(range.start), range.len(), &backing.file);
+    let (start, len, file) = (pointer(range.start), range.len(), backing.file());
     let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
-    // SAFETY: the child has one thread, and takes no signal until the bytes are back.
+    // SAFETY: as the caller promises, nothing else runs until the bytes are back.
     unsafe { mm::mmap_anonymous(start, len, READ_WRITE, flags) }?;
     let within = |place: u64| (place as usize - offset).min(len);
     let mut at = 0;

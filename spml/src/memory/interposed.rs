@@ -2,15 +2,13 @@
 
 use std::ffi::{CStr, c_int, c_long, c_void};
 use std::mem::transmute_copy;
-use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::SeqCst;
 
 use rucx_ompi::imports::{self, EVERY_FILE, LIBOPAL};
 
-use super::backing::{Backing, Mapping};
-use super::pages::{overlap, pointer, whole_pages};
-use super::{executable, fork};
+use super::backing::Backing;
+use super::fork;
+use super::pages::{pointer, whole_pages};
 
 const MADV_DONTNEED_LOCKED: c_int = 24;
 
@@ -97,7 +95,8 @@ unsafe extern "C" fn fork_without_handlers() -> libc::pid_t {
     // SAFETY: the program's own call, passed on.
     let child = unsafe { FORK_WITHOUT_HANDLERS.wait()() };
     match child {
-        0 => fork::start_child(),
+        // SAFETY: this is the child.
+        0 => unsafe { fork::start_child() },
         _ => fork::resume_parent(),
     }
     child
@@ -153,57 +152,4 @@ fn advise(start: usize, len: usize, advice: c_int, give: impl FnOnce(c_int) -> c
         backing.reset_static(pages);
     }
     result
-}
-
-impl Backing {
-    fn may_hold(&self, pages: &Range<usize>) -> bool {
-        overlap(&self.heap(), pages).is_some()
-            || self.has_static_pages.load(SeqCst) && self.static_parts(pages.clone()).count() > 0
-    }
-
-    fn withdraw(&self, pages: Range<usize>) {
-        let mut was_shared = false;
-        for one in self.sharing_of(pages.clone()) {
-            was_shared |= one.withdraw();
-        }
-        if was_shared {
-            self.header.control().epoch.0.advance();
-            for (part, position) in self.static_parts(pages) {
-                let _ = self.file.release(self.static_range(position, part.len()));
-            }
-        }
-    }
-
-    /// The program's own mapping of these bytes of the file may be read-only.
-    fn rewrite(&self, range: Range<usize>, write: &dyn Fn(&mut [u8])) {
-        if let Ok(mapped) = Mapping::new(&self.file, range) {
-            // SAFETY: the mapping is new, and the program has given up what the pages held.
-            write(unsafe { std::slice::from_raw_parts_mut(pointer(mapped.start), mapped.len) });
-        }
-    }
-
-    fn reset_heap(&self, pages: &Range<usize>) {
-        let heap = self.heap();
-        let Some(part) = overlap(&heap, pages) else {
-            return;
-        };
-        let start = self.layout.heap().start + part.start - heap.start;
-        let range = start..start + part.len();
-        match self.is_heap_pinned.load(SeqCst) {
-            // The adapter would go on with the old pages.
-            true => self.rewrite(range, &|bytes| bytes.fill(0)),
-            false => _ = (self.file.release(range.clone())).and_then(|()| self.file.reserve(range)),
-        }
-    }
-
-    /// The file's bytes for pages that are not shared mean nothing.
-    fn reset_static(&self, pages: Range<usize>) {
-        for (part, position) in self.static_parts(pages) {
-            let _ = self.file.release(self.static_range(position, part.len()));
-            executable::each_initialized_part(&part, |stored, read| {
-                let position = position + stored.start - part.start;
-                self.rewrite(self.static_range(position, stored.len()), read);
-            });
-        }
-    }
 }

@@ -11,14 +11,13 @@ use parking_lot::Mutex;
 use rucx::raw::Worker;
 use rucx_ompi::process;
 use rustix::io::Errno;
-use rustix::mm::{self, Advice, MremapFlags};
 use rustix::param::page_size;
 
-use super::backing::{Backing, Mapping, positioned};
-use super::control::{GRANULE, Sharing, granules};
+use super::backing::Backing;
+use super::control::Sharing;
 use super::executable;
 use super::maps::{self, Entry, field};
-use super::pages::{overlap, pointer, rounded_out, whole_pages};
+use super::pages::{overlap, rounded_out, whole_pages};
 use super::threads::{BlockedSignals, Threads};
 
 /// A program that calls `shmem_ptr` or uses OpenMP shares up to this much static data at start-up. It
@@ -78,137 +77,79 @@ fn alternate_stack() -> Range<usize> {
     whole_pages(&(stack.ss_sp.addr()..stack.ss_sp.addr() + stack.ss_size))
 }
 
-impl Backing {
-    /// The plain private pages of static data in ascending order, and how many mappings it consists of.
-    fn survey(&self) -> Result<(Vec<Range<usize>>, usize), Errno> {
-        let end = self.segments.last().map_or(0, |last| last.end);
-        let (mut plain, mut count, mut candidate) = (Vec::new(), 0, None);
-        let stack = alternate_stack();
-        maps::each_line(c"/proc/self/smaps", |line| {
-            if let Some(flags) = line.strip_prefix("VmFlags:") {
-                let flags = || flags.split_whitespace();
-                let is_plain = flags().all(|flag| PLAIN_FLAGS.contains(&flag))
-                    && flags().filter(|&flag| flag == "rd" || flag == "wr").count() == 2;
-                for (part, _) in candidate
-                    .take()
-                    .into_iter()
-                    .flat_map(|all| self.static_parts(all))
-                {
-                    count += 1;
-                    let around = [0..stack.start, stack.end..usize::MAX];
-                    plain.extend(
-                        around
-                            .iter()
-                            .filter_map(|side| overlap(side, &part).filter(|_| is_plain)),
-                    );
-                }
-            } else if field(line, "ProtectionKey:").is_some_and(|key| key != "0") {
-                candidate = None;
-            } else if let Some(mapping) = Entry::parse(line) {
-                if mapping.range.start >= end {
-                    return ControlFlow::Break(());
-                }
-                candidate = Some(mapping.range);
-            }
-            ControlFlow::Continue(())
-        })?;
-        Ok((plain, count))
-    }
-
-    /// The addresses of each run of granules that are wanted.
-    fn wanted(&self) -> Vec<Range<usize>> {
-        let mut runs: Vec<Range<usize>> = Vec::new();
-        for (pages, position) in positioned(&self.segments) {
-            let sharing = &self.header.sharing()[granules(&(position..position + pages.len()))];
-            for (start, _) in
-                (pages.step_by(GRANULE).zip(sharing)).filter(|(_, one)| one.is_wanted())
+/// The plain private pages of static data in ascending order, and how many mappings it consists of.
+fn survey(backing: &Backing) -> Result<(Vec<Range<usize>>, usize), Errno> {
+    let end = backing.segments().last().map_or(0, |last| last.end);
+    let (mut plain, mut count, mut candidate) = (Vec::new(), 0, None);
+    let stack = alternate_stack();
+    maps::each_line(c"/proc/self/smaps", |line| {
+        if let Some(flags) = line.strip_prefix("VmFlags:") {
+            let flags = || flags.split_whitespace();
+            let is_plain = flags().all(|flag| PLAIN_FLAGS.contains(&flag))
+                && flags().filter(|&flag| flag == "rd" || flag == "wr").count() == 2;
+            for (part, _) in candidate
+                .take()
+                .into_iter()
+                .flat_map(|all| backing.static_parts(all))
             {
-                match runs.last_mut() {
-                    Some(last) if last.end == start => last.end += GRANULE,
-                    _ => runs.push(start..start + GRANULE),
-                }
+                count += 1;
+                let around = [0..stack.start, stack.end..usize::MAX];
+                plain.extend(
+                    around
+                        .iter()
+                        .filter_map(|side| overlap(side, &part).filter(|_| is_plain)),
+                );
             }
+        } else if field(line, "ProtectionKey:").is_some_and(|key| key != "0") {
+            candidate = None;
+        } else if let Some(mapping) = Entry::parse(line) {
+            if mapping.range.start >= end {
+                return ControlFlow::Break(());
+            }
+            candidate = Some(mapping.range);
         }
-        runs
-    }
+        ControlFlow::Continue(())
+    })?;
+    Ok((plain, count))
+}
 
-    /// Leaves the pages as they were if it fails.
-    ///
-    /// # Safety
-    /// They must be plain private static data at `position`, which nothing touches meanwhile.
-    unsafe fn move_pages(&self, pages: Range<usize>, position: usize) -> Result<(), Errno> {
-        let (start, len) = (pointer(pages.start), pages.len());
-        // SAFETY: the advice changes no contents. It fails where a load would, as on a guard region,
-        // and a kernel that does not know it has none.
-        match unsafe { mm::madvise(start, len, Advice::LinuxPopulateRead) } {
-            Ok(()) | Err(Errno::INVAL) => {}
-            Err(cause) => return Err(cause),
-        }
-        let range = self.static_range(position, len);
-        self.file.release(range.clone())?;
-        self.file.reserve(range.clone())?;
-        let copy = Mapping::new(&self.file, range)?;
-        for at in (0..len).step_by(size_of::<u64>()) {
-            // SAFETY: the word lies in both ranges. A sanitizer would see a call of `memcpy`, and object
-            // to the gaps between variables.
-            unsafe {
-                // A page of zeros stays a hole, and takes no memory.
-                match pointer::<u64>(pages.start + at).read_volatile() {
-                    0 => {}
-                    word => pointer::<u64>(copy.start + at).write_volatile(word),
-                }
-            }
-        }
-        self.has_static_pages.store(true, SeqCst);
-        // SAFETY: the copy has the same bytes, and the caller promises the rest.
-        unsafe {
-            mm::madvise(pointer(copy.start), len, Advice::LinuxDoFork)?;
-            mm::mremap_fixed(pointer(copy.start), len, len, MremapFlags::MAYMOVE, start)?;
-        }
-        std::mem::forget(copy);
-        self.sharing_of(pages).for_each(Sharing::set_shared);
-        Ok(())
-    }
-
-    /// Moves what it can of the `wanted` addresses. It fails if this is no moment for that.
-    fn share(&self, wanted: &[Range<usize>], worker: &Worker) -> Result<(), String> {
-        let _signals = BlockedSignals::new();
-        let threads = Threads::look(&self.segments)?;
-        check_nothing_is_pinned()?;
-        let (plain, mut mappings) = self
-            .survey()
-            .map_err(|cause| format!("cannot list the mappings: {cause}"))?;
-        let (mut moves, mut done) = (Vec::new(), 0);
-        for run in wanted {
-            let unit = page_size() << (mappings / MAPPINGS_PER_DOUBLING).min(20);
-            let Some(run) = overlap(&rounded_out(run, unit), &(done..usize::MAX)) else {
-                continue;
-            };
-            (done, mappings) = (run.end, mappings + 2);
-            let from = plain.partition_point(|pages| pages.end <= run.start);
-            for part in plain[from..].iter().map_while(|pages| overlap(pages, &run)) {
-                let steps = part
-                    .clone()
-                    .step_by(STEP)
-                    .map(|start| start..part.end.min(start + STEP));
-                moves.extend(steps.flat_map(|step| self.static_parts(step)));
-            }
-        }
-        if moves.is_empty() {
-            return Ok(());
-        }
-        if Threads::look(&self.segments)? != threads {
-            return Err("another thread is at work".into());
-        }
-        let work = || {
-            for (pages, position) in &moves {
-                // SAFETY: the survey has found them plain, and nothing has run that could change that.
-                let _ = unsafe { self.move_pages(pages.clone(), *position) };
-            }
+/// Moves what it can of the `wanted` addresses. It fails if this is no moment for that.
+fn share(backing: &Backing, wanted: &[Range<usize>], worker: &Worker) -> Result<(), String> {
+    let _signals = BlockedSignals::new();
+    let threads = Threads::look(backing.segments())?;
+    check_nothing_is_pinned()?;
+    let (plain, mut mappings) =
+        survey(backing).map_err(|cause| format!("cannot list the mappings: {cause}"))?;
+    let (mut moves, mut done) = (Vec::new(), 0);
+    for run in wanted {
+        let unit = page_size() << (mappings / MAPPINGS_PER_DOUBLING).min(20);
+        let Some(run) = overlap(&rounded_out(run, unit), &(done..usize::MAX)) else {
+            continue;
         };
-        let outcome = worker.while_still(|| threads.while_held(work));
-        Ok(outcome.ok_or("a message is arriving")??)
+        (done, mappings) = (run.end, mappings + 2);
+        let from = plain.partition_point(|pages| pages.end <= run.start);
+        for part in plain[from..].iter().map_while(|pages| overlap(pages, &run)) {
+            let steps = part
+                .clone()
+                .step_by(STEP)
+                .map(|start| start..part.end.min(start + STEP));
+            moves.extend(steps.flat_map(|step| backing.static_parts(step)));
+        }
     }
+    if moves.is_empty() {
+        return Ok(());
+    }
+    if Threads::look(backing.segments())? != threads {
+        return Err("another thread is at work".into());
+    }
+    let work = || {
+        for (pages, position) in &moves {
+            // SAFETY: the survey has found them plain, and nothing has run that could change that.
+            let _ = unsafe { backing.move_pages(pages.clone(), *position) };
+        }
+    };
+    let outcome = worker.while_still(|| threads.while_held(work));
+    Ok(outcome.ok_or("a message is arriving")??)
 }
 
 #[derive(Default)]
@@ -228,12 +169,12 @@ pub struct Sharer {
 impl Sharer {
     /// `None` unless the backing has room for static data.
     pub fn start(backing: &'static Backing, worker: &Worker, is_verbose: bool) -> Option<Self> {
-        let sharer = (backing.layout.static_len > 0).then(|| Self {
+        let sharer = (backing.layout().static_len > 0).then(|| Self {
             backing,
             is_verbose,
             pace: Mutex::default(),
         })?;
-        let len: usize = backing.segments.iter().map(Range::len).sum();
+        let len: usize = backing.segments().iter().map(Range::len).sum();
         if len <= LARGEST_EARLY_SHARE && executable::needs_early_share() {
             sharer.offer(0..usize::MAX, worker);
         }
@@ -260,14 +201,14 @@ impl Sharer {
     }
 
     fn attempt(&self, pace: &mut Pace, worker: &Worker) {
-        let (start, has_requests) = (Instant::now(), &self.backing.header.control().has_requests);
+        let (start, has_requests) = (Instant::now(), &self.backing.control().has_requests);
         // Whoever sets it has marked the granules before.
         has_requests.swap(false, SeqCst);
         let wanted = self.backing.wanted();
         if wanted.is_empty() {
             return;
         }
-        let outcome = self.backing.share(&wanted, worker);
+        let outcome = share(self.backing, &wanted, worker);
         let mut pause = start.elapsed() * PAUSE_FACTOR;
         pace.failures = outcome
             .as_ref()
