@@ -39,7 +39,7 @@ fn read_parameters() -> Result<Config, Box<dyn std::error::Error>> {
     if process::rank_of(process::name()) == 0 {
         for variable in rucx_params::FILE_LISTS {
             // SAFETY: Open MPI registers its lists of files as strings.
-            let list = unsafe { component::host_parameter(variable) };
+            let list = unsafe { component::ompi_parameter(variable) };
             resolved.check_files(&list.unwrap_or_default());
         }
         resolved.warnings.iter().for_each(process::warn);

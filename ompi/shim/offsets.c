@@ -39,10 +39,10 @@ int main(void)
     REQUEST(FORTRAN_HANDLE, req_ompi.req_f_to_c_index, "i32", 4);
     REQUEST(FREE, req_ompi.req_free, "usize", 8);
     REQUEST(CALLBACK, req_ompi.req_complete_cb, "usize", 8);
-    REQUEST(ERROR_COMM, req_ompi.req_mpi_object.comm, "Comm", 8);
+    REQUEST(ERROR_COMM, req_ompi.req_mpi_object.comm, "NonNull<c_void>", 8);
     REQUEST(DIRECTION, req_type, "i32", 4);
-    REQUEST(COMM, req_comm, "Comm", 8);
-    REQUEST(DATATYPE, req_datatype, "Datatype", 8);
+    REQUEST(COMM, req_comm, "NonNull<c_void>", 8);
+    REQUEST(DATATYPE, req_datatype, "NonNull<c_void>", 8);
     REQUEST(BUFFER, req_addr, "*mut u8", 8);
     REQUEST(COUNT, req_count, "usize", 8);
     REQUEST(PEER, req_peer, "i32", 4);

@@ -19,14 +19,14 @@ pub struct CollCalls {
 
 /// What a program passed to an allreduce with a predefined operation.
 #[repr(C)]
-pub struct Reduction {
+pub struct Reduction<'call> {
     /// The buffer of the result, with this rank as the peer and the collective's tag.
-    pub result: Call,
+    pub result: Call<'call>,
     pub source: *const u8,
     op: NonNull<c_void>,
 }
 
-impl Reduction {
+impl Reduction<'_> {
     /// Replaces `right` by the operation's result for the two.
     ///
     /// # Safety
@@ -47,7 +47,7 @@ pub fn is_wrapped() -> bool {
 ///
 /// # Safety
 /// As for `MPI_Isend`.
-pub unsafe fn isend_by_host(call: &Call) -> Result<Request, c_int> {
+pub unsafe fn isend_by_host(call: &Call) -> Result<Request<'static>, c_int> {
     let mut request = Request::null();
     // SAFETY: as the caller promises.
     match unsafe { ffi::rucx_isend_by_host(call, &mut request) } {

@@ -1,6 +1,7 @@
 //! Communicators.
 
 use std::ffi::{CStr, c_void};
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -15,13 +16,15 @@ unsafe extern "C" {
 /// Open MPI has begun to destroy the communicators that are left, whoever still holds them.
 static TEARING_DOWN: AtomicBool = AtomicBool::new(false);
 
-/// A communicator that Open MPI has passed in. It is live during that call, and for as long as a
-/// [`CommHold`] on it exists; whoever keeps a copy longer must not use it.
+/// A communicator that is live for `'call`. A [`CommHold`] keeps it for longer.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Comm(NonNull<c_void>);
+pub struct Comm<'call>(
+    pub(crate) NonNull<c_void>,
+    pub(crate) PhantomData<&'call ()>,
+);
 
-impl Comm {
+impl Comm<'_> {
     /// The word that the communicator keeps for the PML.
     #[inline]
     pub fn state(self) -> *mut c_void {
@@ -29,8 +32,10 @@ impl Comm {
         unsafe { *fields::COMM_STATE.of(self.0) }
     }
 
-    pub fn set_state(self, state: *mut c_void) {
-        // SAFETY: the communicator is live, and the word is the PML's.
+    /// # Safety
+    /// Only from the PML's `add_comm` and `del_comm`, and with what the word's readers expect.
+    pub unsafe fn set_state(self, state: *mut c_void) {
+        // SAFETY: the communicator is live, and nobody else uses it then.
         unsafe { *fields::COMM_STATE.of(self.0) = state };
     }
 
@@ -86,7 +91,14 @@ impl Comm {
     #[inline]
     pub fn hold(self) -> CommHold {
         ffi::rucx_comm_retain(self);
-        CommHold(self)
+        // SAFETY: the hold has a reference, and lends the handle only while it has.
+        CommHold(unsafe { self.detach() })
+    }
+
+    /// # Safety
+    /// The result must not be used once the communicator has been through the PML's `del_comm`.
+    pub unsafe fn detach(self) -> Comm<'static> {
+        Comm(self.0, PhantomData)
     }
 
     /// Whether holds still mean anything: not once the host has begun to finalize.
@@ -96,7 +108,13 @@ impl Comm {
 }
 
 /// A reference to a communicator. Dropping the last one calls the PML, so no lock may be held.
-pub struct CommHold(Comm);
+pub struct CommHold(Comm<'static>);
+
+impl CommHold {
+    pub fn comm(&self) -> Comm<'_> {
+        self.0
+    }
+}
 
 impl Drop for CommHold {
     #[inline]

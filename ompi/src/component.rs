@@ -92,7 +92,7 @@ pub fn parameter(name: &str) -> Option<String> {
 ///
 /// # Safety
 /// If there is such a variable, it must be a string.
-pub unsafe fn host_parameter(name: &str) -> Option<String> {
+pub unsafe fn ompi_parameter(name: &str) -> Option<String> {
     let name = CString::new(name).ok()?;
     // SAFETY: the name is a C string, and so is a string variable that is not null.
     unsafe {

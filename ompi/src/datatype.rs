@@ -1,6 +1,7 @@
 //! Datatypes and the convertor.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering::Relaxed};
 
@@ -17,11 +18,13 @@ unsafe extern "C" {
 /// paths no test of their own.
 static BASIC_OFFSET: AtomicIsize = AtomicIsize::new(0);
 
-/// A datatype that Open MPI has passed in. It is live during that call, and for as long as a
-/// [`DatatypeHold`] on it exists; whoever keeps a copy longer must not use it.
+/// A datatype that is live for `'call`. A [`DatatypeHold`] keeps it for longer.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Datatype(NonNull<c_void>);
+pub struct Datatype<'call>(
+    pub(crate) NonNull<c_void>,
+    pub(crate) PhantomData<&'call ()>,
+);
 
 /// One entry of a datatype's description. Offsets count from the element's address, in the first
 /// round of every enclosing loop.
@@ -39,7 +42,7 @@ pub enum Step {
     EndLoop,
 }
 
-impl Datatype {
+impl<'call> Datatype<'call> {
     /// The size of a predefined type that is one block at its address. Most messages have one.
     #[inline(always)]
     pub fn basic_size(self) -> Option<usize> {
@@ -122,9 +125,9 @@ impl Datatype {
 
     /// The word that the datatype keeps for the PML. It starts as zero, in a duplicate too.
     #[inline]
-    pub fn slot(&self) -> &AtomicU64 {
+    pub fn slot(self) -> &'call AtomicU64 {
         // SAFETY: the word is aligned, lives with the type, and only the PML touches it.
-        unsafe { AtomicU64::from_ptr(ffi::rucx_datatype_slot(*self)) }
+        unsafe { AtomicU64::from_ptr(ffi::rucx_datatype_slot(self)) }
     }
 
     /// Has `destructor(value)` called when the type dies. Returns false if that cannot be arranged.
@@ -152,13 +155,13 @@ impl Datatype {
     /// `None` for a predefined type, which needs no hold.
     #[inline]
     pub fn hold(self) -> Option<DatatypeHold> {
-        ffi::rucx_datatype_retain(self).then(|| DatatypeHold(self))
+        ffi::rucx_datatype_retain(self).then(|| DatatypeHold(Datatype(self.0, PhantomData)))
     }
 }
 
 /// A reference to a datatype. Dropping the last one runs the program's attribute destructors, so
 /// no lock may be held.
-pub struct DatatypeHold(Datatype);
+pub struct DatatypeHold(Datatype<'static>);
 
 impl Drop for DatatypeHold {
     fn drop(&mut self) {

@@ -160,7 +160,7 @@ unsafe extern "C" {
         pending: bool,
     ) -> c_int;
 
-    pub safe fn rucx_message_new(
+    pub fn rucx_message_new(
         comm: Comm,
         source: c_int,
         bytes: usize,

@@ -5,8 +5,6 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use crate::{Comm, Datatype};
-
 /// The place of a `T` within a struct.
 pub struct Field<T>(usize, PhantomData<T>);
 

@@ -37,23 +37,49 @@ impl Mode {
 /// What a program passed to a send or receive.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Call {
+pub struct Call<'call> {
     pub buffer: *mut u8,
     pub count: usize,
-    pub datatype: Datatype,
-    pub comm: Comm,
+    pub datatype: Datatype<'call>,
+    pub comm: Comm<'call>,
     pub peer: c_int,
     pub tag: c_int,
 }
 
+impl<'call> Call<'call> {
+    /// Takes the arguments in the order of Open MPI's entry points.
+    #[inline(always)]
+    pub fn new(
+        buffer: *const u8,
+        count: usize,
+        datatype: Datatype<'call>,
+        peer: c_int,
+        tag: c_int,
+        comm: Comm<'call>,
+    ) -> Self {
+        Self {
+            buffer: buffer.cast_mut(),
+            count,
+            datatype,
+            comm,
+            peer,
+            tag,
+        }
+    }
+}
+
 pub type MessageSlot = *mut *mut RawMessage;
 type Procs = unsafe extern "C" fn(*mut *mut Proc, usize) -> c_int;
-type Receive<Out> =
-    unsafe extern "C" fn(*mut u8, usize, Datatype, c_int, c_int, Comm, *mut Out) -> c_int;
-type ReceiveMatched<Out> =
-    unsafe extern "C" fn(*mut u8, usize, Datatype, MessageSlot, *mut Out) -> c_int;
-type StartSend =
-    unsafe extern "C" fn(*mut u8, usize, Datatype, c_int, c_int, Mode, Comm, *mut Request) -> c_int;
+type StartSend = unsafe extern "C" fn(
+    *const u8,
+    usize,
+    Datatype,
+    c_int,
+    c_int,
+    Mode,
+    Comm,
+    *mut Request,
+) -> c_int;
 
 /// `struct rucx_pml_calls`.
 #[repr(C)]
@@ -64,20 +90,23 @@ pub struct PmlCalls {
     pub progress: unsafe extern "C" fn() -> c_int,
     pub add_comm: unsafe extern "C" fn(Comm) -> c_int,
     pub del_comm: unsafe extern "C" fn(Comm) -> c_int,
-    pub irecv_init: Receive<Request>,
-    pub irecv: Receive<Request>,
-    pub recv: Receive<RawStatus>,
+    pub irecv_init:
+        unsafe extern "C" fn(*mut u8, usize, Datatype, c_int, c_int, Comm, *mut Request) -> c_int,
+    pub irecv:
+        unsafe extern "C" fn(*mut u8, usize, Datatype, c_int, c_int, Comm, *mut Request) -> c_int,
+    pub recv:
+        unsafe extern "C" fn(*mut u8, usize, Datatype, c_int, c_int, Comm, *mut RawStatus) -> c_int,
     pub isend_init: StartSend,
     pub isend: StartSend,
-    pub send: unsafe extern "C" fn(*mut u8, usize, Datatype, c_int, c_int, Mode, Comm) -> c_int,
+    pub send: unsafe extern "C" fn(*const u8, usize, Datatype, c_int, c_int, Mode, Comm) -> c_int,
     pub iprobe: unsafe extern "C" fn(c_int, c_int, Comm, *mut c_int, *mut RawStatus) -> c_int,
     pub probe: unsafe extern "C" fn(c_int, c_int, Comm, *mut RawStatus) -> c_int,
     pub improbe:
         unsafe extern "C" fn(c_int, c_int, Comm, *mut c_int, MessageSlot, *mut RawStatus) -> c_int,
     pub mprobe: unsafe extern "C" fn(c_int, c_int, Comm, MessageSlot, *mut RawStatus) -> c_int,
-    pub imrecv: ReceiveMatched<Request>,
-    pub mrecv: ReceiveMatched<RawStatus>,
-    pub start: unsafe extern "C" fn(usize, *mut Option<Request>) -> c_int,
+    pub imrecv: unsafe extern "C" fn(*mut u8, usize, Datatype, MessageSlot, *mut Request) -> c_int,
+    pub mrecv: unsafe extern "C" fn(*mut u8, usize, Datatype, MessageSlot, *mut RawStatus) -> c_int,
+    pub start: unsafe extern "C" fn(usize, *mut Request) -> c_int,
     pub request_free: unsafe extern "C" fn(*mut Request) -> c_int,
     pub request_cancel: unsafe extern "C" fn(Request, c_int) -> c_int,
     pub revoke_comm: unsafe extern "C" fn(Comm, bool) -> c_int,
@@ -112,8 +141,17 @@ pub fn collective_of(tag: c_int) -> Option<&'static str> {
 }
 
 /// Makes an `MPI_Message` that carries `state`.
-pub fn new_message(comm: Comm, source: u32, bytes: usize, state: *mut c_void) -> *mut RawMessage {
-    let message = ffi::rucx_message_new(comm, source as c_int, bytes, state);
+///
+/// # Safety
+/// The communicator must live until [`take_message`].
+pub unsafe fn new_message(
+    comm: Comm,
+    source: u32,
+    bytes: usize,
+    state: *mut c_void,
+) -> *mut RawMessage {
+    // SAFETY: as the caller promises.
+    let message = unsafe { ffi::rucx_message_new(comm, source as c_int, bytes, state) };
     assert!(!message.is_null(), "no memory for an MPI_Message");
     message
 }

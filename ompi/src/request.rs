@@ -2,6 +2,7 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
@@ -9,7 +10,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::pml::{Call, PmlCalls};
-use crate::{ffi, fields};
+use crate::{Comm, Datatype, ffi, fields};
 
 pub use crate::ffi::{
     rucx_finish_listed as finish_listed, rucx_finish_wait as finish_wait,
@@ -65,23 +66,23 @@ impl RequestBase {
     }
 }
 
-/// An `MPI_Request` of any component. It is live until it is freed; whoever keeps a copy longer
-/// must not use it.
+/// An `MPI_Request` of any component, which is live for `'call` unless an unsafe function frees it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Request(NonNull<RequestBase>);
+pub struct Request<'call>(NonNull<RequestBase>, PhantomData<&'call ()>);
 
 /// In the completion word, beside the host's values and its waiters' addresses: the program has
 /// freed the request while its operation runs.
 const ABANDONED: usize = 2;
 
-impl Request {
+impl<'call> Request<'call> {
     #[inline(always)]
     pub fn null() -> Self {
         Self(
             NonNull::new(&raw mut ffi::ompi_request_null)
                 .expect("a static")
                 .cast(),
+            PhantomData,
         )
     }
 
@@ -92,6 +93,7 @@ impl Request {
             NonNull::new(&raw mut ffi::ompi_request_empty)
                 .expect("a static")
                 .cast(),
+            PhantomData,
         )
     }
 
@@ -100,14 +102,14 @@ impl Request {
     pub unsafe fn construct(base: NonNull<RequestBase>, calls: &PmlCalls) -> Self {
         // SAFETY: as the caller promises; the shim has checked the size.
         unsafe { ffi::rucx_request_construct(base.as_ptr(), calls) };
-        Self(base)
+        Self(base, PhantomData)
     }
 
     /// # Safety
-    /// `base` has been through [`Request::construct`].
+    /// `base` has been through [`Request::construct`], and the result is not used once it is freed.
     #[inline]
     pub unsafe fn from_base(base: NonNull<RequestBase>) -> Self {
-        Self(base)
+        Self(base, PhantomData)
     }
 
     #[inline]
@@ -131,14 +133,14 @@ impl Request {
         // SAFETY: the request is the caller's alone.
         unsafe {
             *fields::CALLBACK.of(self.0) = 0;
-            *fields::ERROR_COMM.of(self.0) = call.comm;
+            *fields::ERROR_COMM.of(self.0) = call.comm.0;
             *fields::DIRECTION.of(self.0) = if sends {
                 fields::DIRECTION_SEND
             } else {
                 fields::DIRECTION_RECEIVE
             };
-            *fields::COMM.of(self.0) = call.comm;
-            *fields::DATATYPE.of(self.0) = call.datatype;
+            *fields::COMM.of(self.0) = call.comm.0;
+            *fields::DATATYPE.of(self.0) = call.datatype.0;
             *fields::COUNT.of(self.0) = call.count;
             *fields::PEER.of(self.0) = call.peer;
             *fields::TAG.of(self.0) = call.tag;
@@ -197,14 +199,14 @@ impl Request {
     ///
     /// # Safety
     /// It has been through [`Request::prepare`], and that call's handles are still live.
-    pub unsafe fn call(self) -> Call {
+    pub unsafe fn call(self) -> Call<'call> {
         // SAFETY: the fields have been written, and only the request's owner writes them.
         unsafe {
             Call {
                 buffer: *fields::BUFFER.of(self.0),
                 count: *fields::COUNT.of(self.0),
-                datatype: *fields::DATATYPE.of(self.0),
-                comm: *fields::COMM.of(self.0),
+                datatype: Datatype(*fields::DATATYPE.of(self.0), PhantomData),
+                comm: Comm(*fields::COMM.of(self.0), PhantomData),
                 peer: *fields::PEER.of(self.0),
                 tag: *fields::TAG.of(self.0),
             }

@@ -11,8 +11,8 @@ use crate::Pml;
 
 const UNRESOLVED: u32 = u32::MAX;
 
-pub struct CommState {
-    comm: Comm,
+pub struct CommState<'comm> {
+    comm: Comm<'comm>,
     pub context: u64,
     rank: u32,
     pub is_permanent: bool,
@@ -20,10 +20,9 @@ pub struct CommState {
     endpoints: Box<[AtomicU32]>,
 }
 
-impl CommState {
-    /// The reference is good for as long as `comm` is.
+impl<'comm> CommState<'comm> {
     #[inline(always)]
-    pub fn of<'a>(comm: Comm) -> &'a Self {
+    pub fn of(comm: Comm<'comm>) -> &'comm Self {
         // SAFETY: the word is null or was set by `add_comm`, and `del_comm` is the communicator's
         // last act.
         unsafe { comm.state().cast::<Self>().as_ref() }.expect("the communicator was added")
@@ -64,7 +63,10 @@ impl CommState {
 
 impl Pml {
     /// Messages that came before this call simply wait in the engine.
-    pub fn add_comm(&self, comm: Comm) {
+    ///
+    /// # Safety
+    /// Only from the entry point of this name.
+    pub unsafe fn add_comm(&self, comm: Comm) {
         self.follow_thread_level();
         if comm.state().is_null() {
             comm.prepare();
@@ -78,18 +80,24 @@ impl Pml {
                     .map(|_| AtomicU32::new(UNRESOLVED))
                     .collect(),
             };
-            self.directory.lock().add(state.context, comm);
-            comm.set_state(Box::into_raw(Box::new(state)).cast());
+            // SAFETY: `del_comm` undoes both, and the word's readers expect a `CommState`.
+            unsafe {
+                self.directory.lock().add(state.context, comm.detach());
+                comm.set_state(Box::into_raw(Box::new(state)).cast());
+            }
         }
     }
 
-    pub fn del_comm(&self, comm: Comm) {
+    /// # Safety
+    /// Only from the entry point of this name.
+    pub unsafe fn del_comm(&self, comm: Comm) {
         // The permanent ones go first.
         if comm.is_permanent() {
             Comm::honour_holds(false);
         }
         let state = comm.state().cast::<CommState>();
-        comm.set_state(std::ptr::null_mut());
+        // SAFETY: as the caller promises.
+        unsafe { comm.set_state(std::ptr::null_mut()) };
         if !state.is_null() {
             // SAFETY: `add_comm` made the box, and nothing uses the communicator any more.
             let state = unsafe { Box::from_raw(state) };

@@ -236,7 +236,7 @@ impl Pml {
             self.turns.polled_events.store(true, Relaxed);
         }
         self.count_host_poll(events);
-        if let Some(tolerance) = &self.tolerance {
+        if let Some(tolerance) = self.tolerance {
             self.report_failures(tolerance);
         }
         events

@@ -15,7 +15,7 @@ pub fn is_mpis(context: u64) -> bool {
 }
 
 enum Entry {
-    Live(Comm),
+    Live(Comm<'static>),
     /// The name of one that finalization has destroyed, and for which messages may still arrive.
     Finalized(String),
 }
@@ -62,7 +62,7 @@ pub fn rank(rank: u32, name: u64) -> String {
 }
 
 impl Names {
-    pub fn add(&mut self, context: u64, comm: Comm) {
+    pub fn add(&mut self, context: u64, comm: Comm<'static>) {
         self.by_context.insert(context, Entry::Live(comm));
     }
 

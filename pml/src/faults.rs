@@ -6,7 +6,7 @@
 use std::ffi::c_int;
 
 use rucx::raw::{Error, Revocation};
-use rucx_ompi::faults::{ERR_PROC_FAILED, ERR_PROC_FAILED_PENDING, ERR_REVOKED, FaultCalls};
+use rucx_ompi::faults::{self, ERR_PROC_FAILED, ERR_PROC_FAILED_PENDING, ERR_REVOKED, Faults};
 use rucx_ompi::pml::{ERR_OTHER, SUCCESS};
 use rucx_ompi::request::{Outcome, Request};
 use rucx_ompi::{Comm, process};
@@ -19,16 +19,6 @@ use crate::stall::Awaited;
 
 const FOUND_BY_HOST: &str = "Open MPI has found that it has failed";
 
-pub struct Tolerance {
-    pub host: &'static FaultCalls,
-}
-
-impl Tolerance {
-    pub fn of_job() -> Option<Self> {
-        FaultCalls::of_job().map(|host| Self { host })
-    }
-}
-
 impl Pml {
     /// Prints the cause of a failed call unless the program has brought it about, and returns MPI's code.
     #[cold]
@@ -37,7 +27,7 @@ impl Pml {
             return code;
         }
         self.failures.print_once(error);
-        match (error, &self.tolerance) {
+        match (error, self.tolerance) {
             (
                 Error::PeerLost { .. } | Error::Unreachable { .. } | Error::Protocol { .. },
                 Some(tolerance),
@@ -50,22 +40,21 @@ impl Pml {
         }
     }
 
-    pub fn report_failures(&self, tolerance: &Tolerance) {
+    pub fn report_failures(&self, tolerance: Faults) {
         while let Some((name, error)) = self.worker.next_failed_peer() {
             // A process of another job may simply have finished.
             if process::shares_job(name) {
                 self.failures.print_once(&error);
             }
-            (tolerance.host.report_failure)(name);
+            tolerance.report_failure(name);
         }
     }
 
     /// The cause to give, if the host knows that the rank has failed.
     pub fn known_failure(&self, comm: Comm, rank: usize) -> Option<&'static str> {
-        let host = self.tolerance.as_ref()?.host;
-        assert!(rank < comm.peer_count());
-        // SAFETY: the rank is in the remote group.
-        unsafe { (host.has_failed)(comm, rank as c_int) }.then_some(FOUND_BY_HOST)
+        self.tolerance?
+            .has_failed(comm, rank)
+            .then_some(FOUND_BY_HOST)
     }
 
     /// Fails the engine's dealings with a rank that the host knows to have failed.
@@ -77,16 +66,16 @@ impl Pml {
 
     /// With `collectives_only`, one of the communicator's processes has failed.
     pub fn revoke(&self, comm: Comm, collectives_only: bool) {
-        let Some(host) = FaultCalls::of_job() else {
+        let Some(tolerance) = Faults::of_job() else {
             return;
         };
-        if let Some(local) = (host.revoke)(comm, collectives_only) {
+        if let Some(local) = tolerance.revoke(comm, collectives_only) {
             self.revoke(local, collectives_only);
         }
         if !comm.state().is_null() {
-            let bar = match (host.is_revoked)(comm) {
-                true => Revocation::new(host.is_revocable, ERR_REVOKED),
-                false => Revocation::new(host.is_collective, ERR_PROC_FAILED),
+            let bar = match tolerance.is_revoked(comm) {
+                true => Revocation::new(faults::is_revocable, ERR_REVOKED),
+                false => Revocation::new(faults::is_collective, ERR_PROC_FAILED),
             };
             self.worker.set_bar(CommState::of(comm).context, Some(bar));
         }
@@ -95,7 +84,7 @@ impl Pml {
 
     /// The error for a receive or probe that has found no message, if it must not wait for one.
     pub fn verdict(&self, comm: Comm, source: c_int, tag: c_int) -> Option<c_int> {
-        match (self.tolerance.as_ref()?.host.verdict)(comm, source, tag) {
+        match self.tolerance?.verdict(comm, source, tag) {
             SUCCESS => None,
             // The call leaves no request that could stay pending.
             ERR_PROC_FAILED_PENDING => Some(ERR_PROC_FAILED),
@@ -133,8 +122,8 @@ impl Pml {
     /// ends a receive that can never succeed.
     #[inline(always)]
     pub fn is_interrupted(&self, request: Request) -> bool {
-        (self.tolerance.as_ref()).is_some_and(|tolerance| {
-            request.is_pending() && (tolerance.host.is_interrupted)(request) && request.is_pending()
+        self.tolerance.is_some_and(|tolerance| {
+            request.is_pending() && tolerance.is_interrupted(request) && request.is_pending()
         })
     }
 }

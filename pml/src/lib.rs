@@ -28,6 +28,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use rucx::raw::{ProgressThread, Threading, Worker};
+use rucx_ompi::faults::Faults;
 use rucx_ompi::pml::Module;
 use rucx_ompi::request::WaitCalls;
 use rucx_ompi::{Datatype, process};
@@ -47,7 +48,7 @@ struct Pml {
     requests: request::Pool,
     failures: completion::Failures,
     /// Present if the job goes on after a process has failed.
-    tolerance: Option<faults::Tolerance>,
+    tolerance: Option<Faults>,
     turns: blocking::Turns,
     /// `None` if stalls are not reported.
     stall_timeout: Option<Duration>,
@@ -77,7 +78,7 @@ fn pml() -> &'static Pml {
 /// # Safety
 /// Only from the component's `init`, with the threading that Open MPI has announced.
 pub unsafe fn start(worker: Arc<Worker>, config: &Config, threading: Threading) -> *mut Module {
-    let tolerance = faults::Tolerance::of_job();
+    let tolerance = Faults::of_job();
     // After a failure that the job survives, some are to be expected.
     let tells_of_dropped = (config.verbose > 0 || config.stats) && tolerance.is_none();
     let do_without =

@@ -20,31 +20,19 @@ use crate::{Pml, buffer, pml};
 /// What an `MPI_Message` carries.
 pub struct Reservation {
     matched: Matched,
-    comm: Comm,
-    _hold: Option<CommHold>,
+    comm: CommHold,
 }
 
 impl Reservation {
     pub fn new(matched: Matched, comm: Comm) -> Self {
-        let _hold = CommState::of(comm).hold();
-        Self {
-            matched,
-            comm,
-            _hold,
-        }
+        let comm = comm.hold();
+        Self { matched, comm }
     }
 
-    fn call(&self, buffer: *mut u8, count: usize, datatype: Datatype) -> Call {
+    fn call<'a>(&'a self, buffer: *mut u8, count: usize, datatype: Datatype<'a>) -> Call<'a> {
         let Message { envelope, .. } = self.matched.message;
-        let (comm, peer, tag) = (self.comm, envelope.source as c_int, envelope.tag);
-        Call {
-            buffer,
-            count,
-            datatype,
-            comm,
-            peer,
-            tag,
-        }
+        let (peer, tag) = (envelope.source as c_int, envelope.tag);
+        Call::new(buffer, count, datatype, peer, tag, self.comm.comm())
     }
 }
 
@@ -55,7 +43,11 @@ impl Pml {
     /// Starts a receive into a block of bytes by the shortest path, if everything is ready for that.
     /// `handle` gets the request first, so that nothing remains to be done after a call.
     #[inline(always)]
-    pub unsafe fn try_irecv(&self, call: &Call, handle: impl FnOnce(Request)) -> Option<c_int> {
+    pub unsafe fn try_irecv(
+        &self,
+        call: &Call,
+        handle: impl FnOnce(Request<'static>),
+    ) -> Option<c_int> {
         // Wildcards are left out only to keep this path short.
         if call.peer == ANY_SOURCE || call.tag == ANY_TAG {
             return None;
@@ -135,7 +127,7 @@ impl Pml {
     }
 
     #[inline(always)]
-    pub unsafe fn irecv(&self, call: &Call) -> Request {
+    pub unsafe fn irecv(&self, call: &Call) -> Request<'static> {
         let state = CommState::of(call.comm);
         let request = self.new_request(call, state, false);
         // SAFETY: the module's condition; the request holds the datatype.
@@ -184,7 +176,7 @@ impl Pml {
         buffer: *mut u8,
         count: usize,
         datatype: Datatype,
-    ) -> Request {
+    ) -> Request<'static> {
         let call = reserved.call(buffer, count, datatype);
         let request = self.new_request(&call, CommState::of(call.comm), false);
         // SAFETY: the module's condition; the request holds the datatype.

@@ -90,7 +90,7 @@ impl PmlRequest {
     }
 
     #[inline(always)]
-    pub fn host(self) -> Request {
+    pub fn host(self) -> Request<'static> {
         // SAFETY: the base comes first in the body, and `allocate` has constructed it.
         unsafe { Request::from_base(self.0.cast()) }
     }
@@ -229,7 +229,7 @@ impl Pml {
         Some(request)
     }
 
-    pub fn new_persistent_request(&self, call: &Call, kind: Kind) -> Request {
+    pub fn new_persistent_request(&self, call: &Call, kind: Kind) -> Request<'static> {
         let request = self.new_request(
             call,
             CommState::of(call.comm),

@@ -85,7 +85,7 @@ impl Pml {
 
     /// The error is MPI's code, for a send that never started.
     #[inline(always)]
-    pub unsafe fn isend(&self, call: &Call, mode: Mode) -> Result<Request, c_int> {
+    pub unsafe fn isend(&self, call: &Call, mode: Mode) -> Result<Request<'static>, c_int> {
         let state = CommState::of(call.comm);
         // SAFETY: the module's condition.
         unsafe {
@@ -102,7 +102,7 @@ impl Pml {
         call: Call,
         state: &CommState,
         mode: Mode,
-    ) -> Result<Request, c_int> {
+    ) -> Result<Request<'static>, c_int> {
         if mode == Mode::BUFFERED {
             // SAFETY: the module's condition.
             let error = unsafe { self.send_buffered(&call, state) }.error;

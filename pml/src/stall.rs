@@ -18,11 +18,11 @@ const WAITS_FOR: &str = "waits for";
 #[derive(Clone, Copy)]
 pub enum Awaited<'a> {
     Operation(Token),
-    Request(Request),
+    Request(Request<'a>),
     /// Those of them that are pending.
-    Requests(&'a [Request]),
+    Requests(&'a [Request<'a>]),
     /// A message for a probe.
-    Message(Comm, Pattern),
+    Message(Comm<'a>, Pattern),
     /// The end of every send and matched receive.
     Drain,
     /// Whatever one of the host's own loops waits for.
@@ -30,7 +30,7 @@ pub enum Awaited<'a> {
 }
 
 impl Awaited<'_> {
-    fn pending_requests(&self) -> impl Iterator<Item = Request> {
+    fn pending_requests(&self) -> impl Iterator<Item = Request<'_>> {
         let requests = match self {
             Self::Request(request) => std::slice::from_ref(request),
             Self::Requests(requests) => requests,

@@ -19,7 +19,7 @@ const PRIORITY_OF_OB1: i32 = 20;
 /// Whether the job has named rucx. Open MPI gives no chance to those that follow it in a list.
 pub fn is_named() -> bool {
     // SAFETY: Open MPI registers a framework's list as a string.
-    let list = unsafe { component::host_parameter("pml") }.unwrap_or_default();
+    let list = unsafe { component::ompi_parameter("pml") }.unwrap_or_default();
     let mut carriers = (list.split(',').map(str::trim))
         .filter(|name| !name.is_empty() && !WRAPPERS.contains(name));
     carriers.next() == Some("rucx")
@@ -59,7 +59,7 @@ fn missing_link(config: &Config) -> Option<String> {
 /// Why rucx cannot be what pml/v wraps, if the job asks for one of its protocols.
 fn conflict_with_vprotocol() -> Option<String> {
     // SAFETY: pml/v registers it as a string.
-    let protocol = unsafe { component::host_parameter("pml_v_vprotocol") };
+    let protocol = unsafe { component::ompi_parameter("pml_v_vprotocol") };
     let protocol = protocol.or_else(|| std::env::var("OMPI_MCA_vprotocol").ok())?;
     (!protocol.is_empty() && !protocol.starts_with('^')).then(|| {
         format!("vprotocol={protocol} needs ob1's requests, and cannot log rucx's messages")

@@ -50,8 +50,8 @@ pub static CALLS: PmlCalls = PmlCalls {
 unsafe extern "C" fn add_procs(procs: *mut *mut Proc, count: usize) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        match (host::check_selected(procs, count), &pml().tolerance) {
-            (SUCCESS, Some(tolerance)) => (tolerance.host.add_procs)(procs, count),
+        match (host::check_selected(procs, count), pml().tolerance) {
+            (SUCCESS, Some(tolerance)) => tolerance.add_procs(procs, count),
             (code, _) => code,
         }
     }
@@ -84,14 +84,16 @@ extern "C" fn progress() -> c_int {
     running().map_or(0, |pml| pml.poll() as c_int)
 }
 
-extern "C" fn add_comm(comm: Comm) -> c_int {
-    pml().add_comm(comm);
+unsafe extern "C" fn add_comm(comm: Comm) -> c_int {
+    // SAFETY: this is that entry point.
+    unsafe { pml().add_comm(comm) };
     SUCCESS
 }
 
-extern "C" fn del_comm(comm: Comm) -> c_int {
+unsafe extern "C" fn del_comm(comm: Comm) -> c_int {
     if let Some(pml) = running() {
-        pml.del_comm(comm);
+        // SAFETY: this is that entry point.
+        unsafe { pml.del_comm(comm) };
     }
     SUCCESS
 }
@@ -110,7 +112,7 @@ extern "C" fn dump(comm: Comm, _verbose: c_int) -> c_int {
 // registers, and otherwise jump to a general function.
 
 unsafe extern "C" fn send(
-    buffer: *mut u8,
+    buffer: *const u8,
     count: usize,
     datatype: Datatype,
     peer: c_int,
@@ -118,14 +120,7 @@ unsafe extern "C" fn send(
     mode: Mode,
     comm: Comm,
 ) -> c_int {
-    let call = Call {
-        buffer,
-        count,
-        datatype,
-        comm,
-        peer,
-        tag,
-    };
+    let call = Call::new(buffer, count, datatype, peer, tag, comm);
     // SAFETY: the host's contract.
     unsafe {
         if pml().send_at_once(&call, mode, Worker::try_send_tiny) {
@@ -137,7 +132,7 @@ unsafe extern "C" fn send(
 
 #[inline(never)]
 unsafe extern "C" fn send_any(
-    buffer: *mut u8,
+    buffer: *const u8,
     count: usize,
     datatype: Datatype,
     peer: c_int,
@@ -146,23 +141,11 @@ unsafe extern "C" fn send_any(
     comm: Comm,
 ) -> c_int {
     // SAFETY: the host's contract.
-    unsafe {
-        pml().send(
-            &Call {
-                buffer,
-                count,
-                datatype,
-                comm,
-                peer,
-                tag,
-            },
-            mode,
-        )
-    }
+    unsafe { pml().send(&Call::new(buffer, count, datatype, peer, tag, comm), mode) }
 }
 
 unsafe extern "C" fn isend(
-    buffer: *mut u8,
+    buffer: *const u8,
     count: usize,
     datatype: Datatype,
     peer: c_int,
@@ -171,14 +154,7 @@ unsafe extern "C" fn isend(
     comm: Comm,
     request: *mut Request,
 ) -> c_int {
-    let call = Call {
-        buffer,
-        count,
-        datatype,
-        comm,
-        peer,
-        tag,
-    };
+    let call = Call::new(buffer, count, datatype, peer, tag, comm);
     // SAFETY: the host's contract.
     unsafe {
         if pml().send_at_once(&call, mode, Worker::try_send_tiny) {
@@ -191,7 +167,7 @@ unsafe extern "C" fn isend(
 
 #[inline(never)]
 unsafe extern "C" fn isend_any(
-    buffer: *mut u8,
+    buffer: *const u8,
     count: usize,
     datatype: Datatype,
     peer: c_int,
@@ -202,24 +178,14 @@ unsafe extern "C" fn isend_any(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        let started = pml().isend(
-            &Call {
-                buffer,
-                count,
-                datatype,
-                comm,
-                peer,
-                tag,
-            },
-            mode,
-        );
+        let started = pml().isend(&Call::new(buffer, count, datatype, peer, tag, comm), mode);
         request.write(started.unwrap_or_else(|_| Request::null()));
         started.err().unwrap_or(SUCCESS)
     }
 }
 
 unsafe extern "C" fn isend_init(
-    buffer: *mut u8,
+    buffer: *const u8,
     count: usize,
     datatype: Datatype,
     peer: c_int,
@@ -231,14 +197,7 @@ unsafe extern "C" fn isend_init(
     // SAFETY: the host's contract.
     unsafe {
         make_persistent(
-            &Call {
-                buffer,
-                count,
-                datatype,
-                comm,
-                peer,
-                tag,
-            },
+            &Call::new(buffer, count, datatype, peer, tag, comm),
             Kind::Send(mode),
             request,
         )
@@ -257,14 +216,7 @@ unsafe extern "C" fn irecv_init(
     // SAFETY: the host's contract.
     unsafe {
         make_persistent(
-            &Call {
-                buffer,
-                count,
-                datatype,
-                comm,
-                peer,
-                tag,
-            },
+            &Call::new(buffer, count, datatype, peer, tag, comm),
             Kind::Receive,
             request,
         )
@@ -290,14 +242,7 @@ unsafe extern "C" fn recv(
     // SAFETY: the host's contract.
     unsafe {
         pml()
-            .recv(&Call {
-                buffer,
-                count,
-                datatype,
-                comm,
-                peer,
-                tag,
-            })
+            .recv(&Call::new(buffer, count, datatype, peer, tag, comm))
             .report(status)
     }
 }
@@ -313,14 +258,7 @@ unsafe extern "C" fn irecv(
 ) -> c_int {
     // SAFETY: the host's contract.
     unsafe {
-        let call = Call {
-            buffer,
-            count,
-            datatype,
-            comm,
-            peer,
-            tag,
-        };
+        let call = Call::new(buffer, count, datatype, peer, tag, comm);
         match pml().try_irecv(&call, |handle| request.write(handle)) {
             Some(code) => code,
             None => irecv_any(buffer, count, datatype, peer, tag, comm, request),
@@ -339,16 +277,7 @@ unsafe extern "C" fn irecv_any(
     request: *mut Request,
 ) -> c_int {
     // SAFETY: the host's contract.
-    unsafe {
-        request.write(pml().irecv(&Call {
-            buffer,
-            count,
-            datatype,
-            comm,
-            peer,
-            tag,
-        }))
-    };
+    unsafe { request.write(pml().irecv(&Call::new(buffer, count, datatype, peer, tag, comm))) };
     SUCCESS
 }
 
@@ -476,12 +405,13 @@ unsafe extern "C" fn imrecv(
 }
 
 /// The array may also hold null pointers and other components' requests.
-unsafe extern "C" fn start(count: usize, requests: *mut Option<Request>) -> c_int {
+unsafe extern "C" fn start(count: usize, requests: *mut Request) -> c_int {
     let mut result = SUCCESS;
     for index in 0..count {
         // SAFETY: the host's contract; every PML request in the process is ours.
         unsafe {
             if let Some(request) = requests
+                .cast::<Option<Request>>()
                 .add(index)
                 .read()
                 .filter(|request| request.is_pml())

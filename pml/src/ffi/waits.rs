@@ -17,7 +17,7 @@ pub static WAITS: WaitCalls = WaitCalls {
 };
 
 /// The slice must be gone before the host's function changes the array.
-unsafe fn listed<'a>(count: usize, requests: *mut Request) -> &'a mut [Request] {
+unsafe fn listed<'a>(count: usize, requests: *mut Request<'a>) -> &'a mut [Request<'a>] {
     if count == 0 {
         return &mut [];
     }
