@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-use rucx::raw::{Atomic, AtomicOp, Block, MappedRange, RemoteRegion, Started, Width};
+use rucx::raw::{Atomic, AtomicOp, Block, BlockMut, MappedRange, RemoteRegion, Started, Width};
 
 use crate::counters;
 use crate::memory::segments::Place;
@@ -199,7 +199,7 @@ impl Rma {
             return;
         }
         // SAFETY: as the caller promises.
-        let into = unsafe { Block::new(into, len) };
+        let into = unsafe { BlockMut::new(into, len) };
         let target = self.pes.get(pe);
         match self.path(target, self.pes.locate("a get", address, len, pe), len) {
             Path::Direct(range) => {
@@ -253,7 +253,7 @@ impl Rma {
             }
             Path::Engine(region, offset) => {
                 // SAFETY: as the caller promises.
-                let block = previous.map(|previous| unsafe { Block::new(previous, len) });
+                let block = previous.map(|previous| unsafe { BlockMut::new(previous, len) });
                 let started = self
                     .progress
                     .worker()

@@ -11,7 +11,7 @@ mod collect;
 mod combine;
 mod reduce;
 
-use rucx::raw::{Block, Buffer, Envelope, Pattern, SendMode, Started};
+use rucx::raw::{Block, BlockMut, Buffer, Envelope, Pattern, SendMode, Started};
 use rucx_ompi::process;
 use rucx_ompi::shmem::TeamHandle;
 use rucx_runtime::Context;
@@ -56,7 +56,7 @@ pub fn send(rma: &Rma, from: Block, pe: i32) {
     (rma.progress()).finish(start_send(rma, Context::Scoll.encode(), pe, from.into()));
 }
 
-pub fn receive(rma: &Rma, into: Block, pe: i32) {
+pub fn receive(rma: &Rma, into: BlockMut, pe: i32) {
     (rma.progress()).finish(start_receive(rma, Context::Scoll.encode(), pe, into.into()));
 }
 
@@ -162,7 +162,7 @@ impl Group<'_> {
     /// `into` must be writable, and left alone until the receive has finished.
     unsafe fn start_receive(&self, from: usize, into: *mut [u8]) -> Started {
         // SAFETY: as the caller promises.
-        let block = unsafe { Block::new(into.cast(), into.len()) };
+        let block = unsafe { BlockMut::new(into.cast(), into.len()) };
         start_receive(self.rma, self.context, self.pe_at(from), block.into())
     }
 

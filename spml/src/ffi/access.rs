@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering::Release};
 
-use rucx::raw::{Atomic, AtomicOp, Block, MappedRange, Width};
+use rucx::raw::{Atomic, AtomicOp, Block, BlockMut, MappedRange, Width};
 use rucx_ompi::pml::SUCCESS;
 use rucx_ompi::process;
 use rucx_ompi::shmem::{Context, SIGNAL_ADD, SIGNAL_SET};
@@ -228,7 +228,7 @@ unsafe fn get_word<const BLOCKS: bool, const WIDTH: usize>(
     // SAFETY: Open MPI's contract.
     unsafe {
         if let Some((_, word)) = find_word(context, address, width(WIDTH), pe)
-            && word.get(0, Block::new(into, WIDTH))
+            && word.get(0, BlockMut::new(into, WIDTH))
         {
             return count_read(WIDTH);
         }
@@ -247,7 +247,7 @@ unsafe extern "C" fn get_any<const BLOCKS: bool>(
     // SAFETY: Open MPI's contract.
     unsafe {
         let range = find(context, pe).and_then(|target| target.mapped().bytes(address, len));
-        if range.is_some_and(|range| range.get(0, Block::new(into, len))) {
+        if range.is_some_and(|range| range.get(0, BlockMut::new(into, len))) {
             return count_read(len);
         }
         job().rma().get(

@@ -9,7 +9,7 @@ mod teams;
 
 use std::ffi::c_int;
 
-use rucx::raw::{AtomicOp, Block};
+use rucx::raw::{AtomicOp, Block, BlockMut};
 use rucx_ompi::pml::SUCCESS;
 use rucx_ompi::process;
 use rucx_ompi::shmem::{ActiveSet, Context, Element, Segment, ShmemCalls, Watch};
@@ -160,7 +160,7 @@ unsafe extern "C" fn send(from: *mut u8, len: usize, pe: c_int) {
 
 unsafe extern "C" fn receive(into: *mut u8, len: usize, pe: c_int) {
     // SAFETY: Open MPI's contract.
-    collectives::receive(job().rma(), unsafe { Block::new(into, len) }, pe);
+    collectives::receive(job().rma(), unsafe { BlockMut::new(into, len) }, pe);
 }
 
 extern "C" fn barrier(set: &ActiveSet) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::buffer::Loan;
 use super::driver::Driver;
 use super::{Endpoint, Error, Request, Worker};
-use crate::datatype::Block;
+use crate::datatype::BlockMut;
 use crate::memory::{self, AtomicOp, FdServer, MappedRange, RegionKey, SharedMemory, Width};
 use crate::types::completion::{Started, Status, Token};
 use crate::types::error::Error as Cause;
@@ -142,7 +142,7 @@ impl Region {
     /// Copies bytes out. Those that a peer is changing meanwhile may be old or new, but an aligned
     /// word that is put and read as a whole is never torn.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Error> {
-        self.access(offset, into.len(), || self.window.read(offset, into))
+        self.access(offset, into.len(), || self.window.get(offset, into.into()))
     }
 
     /// Copies bytes in. For atomics, the worker opens its own region through its own endpoint.
@@ -197,32 +197,38 @@ impl RemoteRegion {
         self.region.is_mapped()
     }
 
+    /// The status counts `len` bytes as moved.
     #[inline(always)]
-    fn access(&self, loan: Loan, access: impl FnOnce(Block) -> Started) -> Option<Status> {
-        let block = loan.block().expect("a slice has no datatype");
+    fn access(&self, len: usize, access: impl FnOnce() -> Started) -> Option<Status> {
         // An access to a mapping takes no lock of its own.
         let started = match self.is_mapped() {
-            true => self.driver.core.act(|_| access(block)),
-            false => access(block),
+            true => self.driver.core.act(|_| access()),
+            false => access(),
         };
         started.finished().map(|mut status| {
             if let Status::Done(message) = &mut status {
-                message.len = block.len();
+                message.len = len;
             }
             status
         })
     }
 
     fn put_loan(&self, offset: usize, loan: Loan, token: Token) -> Option<Status> {
-        let core = &self.driver.core;
-        self.access(loan, |from| {
+        let (core, from) = (
+            &self.driver.core,
+            loan.block().expect("a slice has no datatype"),
+        );
+        self.access(from.len(), || {
             core.put(&self.region, offset, from, Some(token))
         })
     }
 
-    fn get_loan(&self, offset: usize, loan: Loan, token: Token) -> Option<Status> {
-        let core = &self.driver.core;
-        self.access(loan, |into| {
+    fn get_loan(&self, offset: usize, loan: Loan<BlockMut>, token: Token) -> Option<Status> {
+        let (core, into) = (
+            &self.driver.core,
+            loan.block().expect("a slice has no datatype"),
+        );
+        self.access(into.len(), || {
             core.get(&self.region, offset, into, Some(token))
         })
     }
@@ -231,15 +237,15 @@ impl RemoteRegion {
         &self,
         offset: usize,
         atomic: memory::Atomic,
-        loan: Loan,
+        loan: Loan<BlockMut>,
         token: Token,
     ) -> Option<Status> {
         if !offset.is_multiple_of(atomic.width as usize) {
             return Some(Status::failed(&Cause::Misaligned { offset }));
         }
         let core = &self.driver.core;
-        self.access(loan, |previous| {
-            core.atomic(&self.region, offset, atomic, Some(previous), Some(token))
+        self.access(atomic.width as usize, || {
+            core.atomic(&self.region, offset, atomic, loan.block(), Some(token))
         })
     }
 

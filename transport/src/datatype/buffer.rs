@@ -5,8 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::block::{Block, BlockMut};
 use super::kernels::copy;
 use super::plan::Plan;
+use crate::sys::valgrind;
 
 /// A layout made of callbacks, for memory that a [`Plan`] cannot describe or the CPU cannot touch.
 pub trait CustomLayout: Send {
@@ -19,93 +21,25 @@ pub trait CustomLayout: Send {
     /// byte comes twice.
     fn unpack(&mut self, offset: usize, from: &[u8]);
 
-    /// Whether the helper thread may use and drop it while the program does anything else.
+    /// Whether the progress thread may use and drop it while the program does anything else.
     fn suits_helper(&self) -> bool {
         false
     }
 }
 
-/// Bytes in one piece. Unlike a [`Buffer`] it lives in two registers, which the paths for short
-/// messages rely on.
-#[derive(Clone, Copy)]
-pub struct Block {
-    base: *mut u8,
-    len: usize,
-}
-
-// SAFETY: the constructor's caller lends the memory to the block, whichever thread holds it.
-unsafe impl Send for Block {}
-
-/// A block that its operation writes.
-pub type BlockMut = Block;
-
-impl Block {
-    /// # Safety
-    /// Until the operation that gets the block ends, `len` bytes at `base` must be valid and
-    /// written by nobody else. For a receive they must be writable, and unread as well.
-    #[inline(always)]
-    pub unsafe fn new(base: *const u8, len: usize) -> Self {
-        let base = base.cast_mut();
-        Self { base, len }
-    }
-
-    #[inline(always)]
-    pub(crate) fn base(self) -> *mut u8 {
-        self.base
-    }
-
-    #[inline(always)]
-    pub(crate) fn len(self) -> usize {
-        self.len
-    }
-
-    /// The bytes of a block that is being sent.
-    #[inline(always)]
-    pub(crate) fn bytes(&self) -> &[u8] {
-        if self.len == 0 {
-            return &[];
-        }
-        // SAFETY: those are the lent bytes, which nobody writes meanwhile.
-        unsafe { std::slice::from_raw_parts(self.base, self.len) }
-    }
-
-    /// All but the first `skipped` bytes.
-    pub(crate) fn after(self, skipped: usize) -> Self {
-        assert!(skipped <= self.len);
-        Self {
-            base: self.base.wrapping_add(skipped),
-            len: self.len - skipped,
-        }
-    }
-
-    /// Copies all the bytes to `into`, which has exactly their length.
-    #[inline(always)]
-    pub(crate) fn read(self, into: &mut [u8]) {
-        assert!(into.len() == self.len);
-        // SAFETY: those are the lent bytes.
-        unsafe { copy(self.base, into.as_mut_ptr(), self.len) }
-    }
-
-    /// Copies `from`, which must fit, to the start.
-    #[inline(always)]
-    pub(crate) fn write(self, from: &[u8]) {
-        assert!(from.len() <= self.len);
-        // SAFETY: the range lies within the lent bytes, as just asserted.
-        unsafe { copy(from.as_ptr(), self.base, from.len()) }
-    }
-}
-
-impl From<Block> for Buffer {
-    #[inline(always)]
-    fn from(Block { base, len }: Block) -> Self {
-        let layout = Layout::Contiguous;
-        Self { base, len, layout }
-    }
+/// Where memory lies, which decides how it can be copied and registered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// The CPU can load and store it.
+    Host,
 }
 
 enum Layout {
-    Contiguous,
-    /// Contiguous, in these bytes.
+    /// Contiguous, from a [`BlockMut`].
+    Writable,
+    /// Contiguous, from a [`Block`].
+    ReadOnly,
+    /// Contiguous and read-only, in these bytes.
     Owned {
         _bytes: Box<Box<[u8]>>,
     },
@@ -128,55 +62,81 @@ impl Drop for Custom {
     }
 }
 
-/// The bytes of one message, addressed by their offset in packed form.
+/// The bytes of one message, addressed by their offset in packed form. One that is made of a
+/// [`Block`] is never written: an operation that tries to panics.
 pub struct Buffer {
     base: *mut u8,
     len: usize,
     layout: Layout,
+    kind: MemoryKind,
 }
 
 // SAFETY: the constructors' callers lend the memory to the buffer, whichever thread holds it.
 unsafe impl Send for Buffer {}
 
+impl From<Block> for Buffer {
+    #[inline(always)]
+    fn from(block: Block) -> Self {
+        Self::on_host(block.base().cast_mut(), block.len(), Layout::ReadOnly)
+    }
+}
+
+impl From<BlockMut> for Buffer {
+    #[inline(always)]
+    fn from(block: BlockMut) -> Self {
+        Self::on_host(block.base(), block.len(), Layout::Writable)
+    }
+}
+
 impl Buffer {
-    pub fn empty() -> Self {
-        let (base, len) = (std::ptr::null_mut(), 0);
-        Block { base, len }.into()
+    #[inline(always)]
+    fn on_host(base: *mut u8, len: usize, layout: Layout) -> Self {
+        Self {
+            base,
+            len,
+            layout,
+            kind: MemoryKind::Host,
+        }
     }
 
-    pub(crate) fn copy_of(block: Block) -> Self {
-        let mut bytes = Box::new(Box::<[u8]>::from(block.bytes()));
-        Self {
-            base: bytes.as_mut_ptr(),
-            len: block.len,
-            layout: Layout::Owned { _bytes: bytes },
-        }
+    pub fn empty() -> Self {
+        Self::on_host(std::ptr::null_mut(), 0, Layout::Writable)
+    }
+
+    /// A read-only copy of the packed bytes, which borrows nothing.
+    pub(crate) fn packed(mut self) -> Self {
+        let mut bytes = Box::new(vec![0; self.len].into_boxed_slice());
+        self.pack_all(&mut bytes);
+        let base = bytes.as_mut_ptr();
+        Self::on_host(base, self.len, Layout::Owned { _bytes: bytes })
     }
 
     /// `count` elements of `plan`, the first at `base`.
     ///
     /// # Safety
-    /// As for [`Block::new`], for every byte that those elements cover.
+    /// For every byte that those elements cover, as for [`Block::new`] if the buffer's operation
+    /// only reads it, and otherwise as for [`BlockMut::new`].
     #[inline]
     pub unsafe fn planned(base: *mut u8, count: usize, plan: Arc<Plan>) -> Self {
-        Self {
-            base,
-            len: count * plan.size(),
-            layout: Layout::Planned(plan),
-        }
+        Self::on_host(base, count * plan.size(), Layout::Planned(plan))
     }
 
     /// `len` packed bytes that `layout` reads or writes.
     pub fn custom(len: usize, layout: Box<dyn CustomLayout>) -> Self {
         CUSTOM_LAYOUTS.fetch_add(1, Relaxed);
-        Self {
-            base: std::ptr::null_mut(),
-            len,
-            layout: Layout::Custom(Box::new(Custom {
-                layout,
-                admitted: BTreeMap::new(),
-            })),
-        }
+        let admitted = BTreeMap::new();
+        let custom = Box::new(Custom { layout, admitted });
+        Self::on_host(std::ptr::null_mut(), len, Layout::Custom(custom))
+    }
+
+    #[inline]
+    pub(crate) fn kind(&self) -> MemoryKind {
+        self.kind
+    }
+
+    #[inline]
+    pub(crate) fn is_contiguous(&self) -> bool {
+        !matches!(self.layout, Layout::Planned(_) | Layout::Custom(_))
     }
 
     #[inline]
@@ -196,7 +156,7 @@ impl Buffer {
         assert!(offset <= self.len && into.len() <= self.len - offset);
         match &mut self.layout {
             // SAFETY: the range lies within the lent bytes, as just asserted.
-            Layout::Contiguous | Layout::Owned { .. } => unsafe {
+            Layout::Writable | Layout::ReadOnly | Layout::Owned { .. } => unsafe {
                 copy(
                     self.base.wrapping_add(offset),
                     into.as_mut_ptr(),
@@ -233,10 +193,11 @@ impl Buffer {
         let from = &from[..from.len().min(self.len.saturating_sub(offset))];
         match &mut self.layout {
             // SAFETY: `from` was just cut to end within the lent bytes.
-            Layout::Contiguous | Layout::Owned { .. } => unsafe {
+            Layout::Writable => unsafe {
                 copy(from.as_ptr(), self.base.wrapping_add(offset), from.len());
             },
             _ if from.is_empty() => {}
+            Layout::ReadOnly | Layout::Owned { .. } => panic!("a read-only buffer is written"),
             // SAFETY: likewise, so the plan touches only the lent elements.
             Layout::Planned(plan) => unsafe { plan.unpack(self.base, offset, from) },
             Layout::Custom(custom) => custom.layout.unpack(offset, from),
@@ -275,42 +236,48 @@ impl Buffer {
         CUSTOM_LAYOUTS.load(Relaxed) > 0
     }
 
-    /// The address that a peer may copy from or to, if the bytes lie in one block.
+    /// The address that a peer may copy from, if the bytes lie in one block.
     pub(crate) fn address(&self) -> Option<u64> {
-        let contiguous =
-            matches!(self.layout, Layout::Contiguous | Layout::Owned { .. }) && self.len > 0;
-        contiguous.then(|| self.base.expose_provenance() as u64)
+        (self.is_contiguous() && self.len > 0).then(|| self.base.expose_provenance() as u64)
     }
 
-    /// A range of a contiguous send buffer.
-    pub(crate) fn range(&self, range: Range<usize>) -> Option<&[u8]> {
-        assert!(range.start <= range.end && range.end <= self.len);
-        self.address()?;
-        // SAFETY: the range lies within the lent bytes, which nobody writes meanwhile.
-        Some(unsafe { std::slice::from_raw_parts(self.base.add(range.start), range.len()) })
+    /// The address that a peer may copy to, if the bytes lie in one writable block.
+    pub(crate) fn writable_address(&self) -> Option<u64> {
+        self.address()
+            .filter(|_| matches!(self.layout, Layout::Writable))
     }
 
-    /// The same as a block, which the engine must be done with before it ends the operation.
+    /// Tells valgrind that another process has written the first `len` bytes.
+    pub(crate) fn mark_written(&self, len: usize) {
+        if let Some(address) = self.address() {
+            valgrind::mark_written(address, len.min(self.len));
+        }
+    }
+
+    /// A range of a contiguous buffer, as a part of the same loan.
     #[inline]
     pub(crate) fn block(&self, range: Range<usize>) -> Option<Block> {
         assert!(range.start <= range.end && range.end <= self.len);
-        matches!(self.layout, Layout::Contiguous | Layout::Owned { .. }).then(|| Block {
-            base: self.base.wrapping_add(range.start),
-            len: range.len(),
-        })
+        // SAFETY: the range lies within the lent bytes, and goes to the same operation.
+        let block = || unsafe { Block::new(self.base.wrapping_add(range.start), range.len()) };
+        self.is_contiguous().then(block)
     }
 
-    /// As [`Buffer::range_mut`], for a range that a peer has named.
+    /// The first `len` bytes of a contiguous, writable buffer, as a part of the same loan.
+    #[inline]
+    pub(crate) fn block_mut(&self, len: usize) -> Option<BlockMut> {
+        assert!(len <= self.len);
+        // SAFETY: those are lent bytes, and go to the same operation.
+        let block = || unsafe { BlockMut::new(self.base, len) };
+        matches!(self.layout, Layout::Writable).then(block)
+    }
+
+    /// `len` bytes at `offset`, if the buffer is contiguous and writable, and holds them.
     pub(crate) fn room(&mut self, offset: usize, len: usize) -> Option<&mut [u8]> {
-        let end = offset.checked_add(len).filter(|&end| end <= self.len)?;
-        self.range_mut(offset..end)
-    }
-
-    /// A range of a contiguous receive buffer. The peer must not be writing that range.
-    pub(crate) fn range_mut(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
-        assert!(range.start <= range.end && range.end <= self.len);
-        self.address()?;
-        // SAFETY: the range lies within the lent bytes, which nobody else uses meanwhile.
-        Some(unsafe { std::slice::from_raw_parts_mut(self.base.add(range.start), range.len()) })
+        let fits = len > 0 && offset.checked_add(len)? <= self.len;
+        let block = self.block_mut(self.len).filter(|_| fits)?;
+        // SAFETY: the range lies within the bytes, which are lent to this buffer alone. A sender
+        // copies directly only to ranges that it has claimed, and sends no frame for those.
+        Some(unsafe { std::slice::from_raw_parts_mut(block.base().add(offset), len) })
     }
 }

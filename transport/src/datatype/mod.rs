@@ -1,5 +1,6 @@
 //! Where a message's bytes lie in memory.
 
+mod block;
 mod buffer;
 mod kernels;
 mod plan;
@@ -7,7 +8,9 @@ mod streaming;
 #[cfg(test)]
 mod tests;
 
-pub use buffer::{Block, BlockMut, Buffer, CustomLayout};
+pub(crate) use block::Destination;
+pub use block::{Block, BlockMut};
+pub use buffer::{Buffer, CustomLayout, MemoryKind};
 pub(crate) use kernels::copy_bytes;
 pub use plan::{Plan, Shape};
 pub(crate) use streaming::copy_past_cache;

@@ -8,7 +8,7 @@ use rucx_params::LinkKind;
 use rustix::io::Errno;
 
 use super::memory::{LENT, is_all};
-use crate::datatype::Block;
+use crate::datatype::{Block, Destination};
 use crate::link::stream::{Inbound, MAX_FRAME};
 use crate::link::tcp::ROUTE;
 use crate::link::{
@@ -136,16 +136,16 @@ impl Link for Wire {
             if rail.is_down || rail.will_flip {
                 continue;
             }
-            let receive = |first: &mut [u8], second: &mut [u8]| {
+            let receive = |first: Destination, second: &mut [u8]| {
                 assert!(!second.is_empty(), "a read with no room");
                 if rail.incoming.is_empty() {
                     return Err(Errno::AGAIN);
                 }
                 let len = (rail.incoming.len().min(self.piece)).min(first.len() + second.len());
                 let split = len.min(first.len());
-                for room in [&mut first[..split], &mut second[..len - split]] {
-                    rail.incoming.read_exact(room).expect("they are there");
-                }
+                first.write(&rail.incoming.make_contiguous()[..split]);
+                rail.incoming.drain(..split);
+                (rail.incoming.read_exact(&mut second[..len - split])).expect("they are there");
                 Ok(len)
             };
             match rail
@@ -226,7 +226,7 @@ impl DirectCopy for Wire {
 }
 
 impl Rdma for Wire {
-    fn pin(&mut self, _: Block, _: Purpose) -> Option<MemoryHandle> {
+    fn pin(&mut self, _: Purpose) -> Option<MemoryHandle> {
         None
     }
 

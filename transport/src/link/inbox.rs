@@ -3,6 +3,7 @@
 use rucx_params::LinkKind;
 
 use super::lane::Lane;
+use crate::datatype::Destination;
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
 
@@ -43,7 +44,7 @@ pub(crate) trait Inbox {
         _lane: Lane,
         _head: &[u8],
         _len: usize,
-    ) -> Option<&mut [u8]> {
+    ) -> Option<Destination<'_>> {
         None
     }
 

@@ -34,6 +34,6 @@ pub(crate) use lane::{
 };
 pub(crate) use set::{LinkSet, attributes, query};
 pub(crate) use traits::{
-    Buffered, ConnectError, Denied, DirectCopy, Link, Links, Purpose, Rdma, Side, TINY_FRAME,
-    Transfer,
+    Buffered, ConnectError, Denied, DirectCopy, Link, Links, Local, Purpose, Rdma, Side,
+    TINY_FRAME, Transfer,
 };

@@ -378,8 +378,8 @@ impl DirectCopy for LinkSet {
 }
 
 impl Rdma for LinkSet {
-    fn pin(&mut self, memory: Block, purpose: Purpose) -> Option<MemoryHandle> {
-        if_verbs!(self.verbs.pin(memory, purpose), None)
+    fn pin(&mut self, purpose: Purpose) -> Option<MemoryHandle> {
+        if_verbs!(self.verbs.pin(purpose), None)
     }
 
     fn can_transfer(&self, peer: Endpoint, remote: RemoteKey) -> bool {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::claim::ClaimTable;
 use super::inbox::Inbox;
 use super::lane::{Class, Full, Lane, LaneStatus, Marks, Route};
-use crate::datatype::Block;
+use crate::datatype::{Block, BlockMut};
 use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
@@ -135,15 +135,38 @@ pub(crate) trait DirectCopy: Link {
     fn claims(&self, peer: Endpoint, side: Side) -> Option<&ClaimTable>;
 }
 
-/// Why memory is pinned.
+/// What is pinned, and why.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
 pub(crate) enum Purpose {
     /// This peer is to read it once.
-    Rts(Endpoint),
+    Rts(Endpoint, Block),
     /// Any peer may read and write it. A shared mapping stays the parent's after a fork.
     /// `on_host` processes of this host pin as much.
-    Region { is_shared: bool, on_host: usize },
+    Region {
+        memory: BlockMut,
+        is_shared: bool,
+        on_host: usize,
+    },
+}
+
+/// This worker's end of a [`Transfer`].
+#[derive(Clone, Copy)]
+pub(crate) enum Local {
+    /// Of an RDMA write.
+    Source(Block),
+    /// Of an RDMA read.
+    Destination(BlockMut),
+}
+
+impl Local {
+    /// Where it lies, for an adapter.
+    pub fn span(self) -> *mut [u8] {
+        match self {
+            Self::Source(block) => block.span().cast_mut(),
+            Self::Destination(block) => block.span(),
+        }
+    }
 }
 
 /// A copy between `local` and as many bytes of a peer's.
@@ -152,16 +175,16 @@ pub(crate) enum Purpose {
 pub(crate) struct Transfer {
     /// Names it when it has ended.
     pub id: u64,
-    pub is_write: bool,
+
     /// Not empty. The link uses it until the end or until the peer is disconnected.
-    pub local: Block,
+    pub local: Local,
     pub remote: RemoteKey,
 }
 
 /// A link whose adapter moves bytes with no call from the peer.
 pub(crate) trait Rdma: Link {
-    /// Lets peers reach `memory` until the handle is dropped, if it can be registered.
-    fn pin(&mut self, memory: Block, purpose: Purpose) -> Option<MemoryHandle>;
+    /// Lets peers reach the memory until the handle is dropped, if it can be registered.
+    fn pin(&mut self, purpose: Purpose) -> Option<MemoryHandle>;
 
     /// Whether a transfer can start now.
     fn can_transfer(&self, peer: Endpoint, remote: RemoteKey) -> bool;

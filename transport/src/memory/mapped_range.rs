@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
-use crate::datatype::Block;
+use crate::datatype::{Block, BlockMut, Destination};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Width {
@@ -60,7 +60,7 @@ pub struct MappedRange {
     len: usize,
 }
 
-// SAFETY: the constructor's caller lends the memory to whichever thread holds the window.
+// SAFETY: the constructor's caller lends the memory to whichever thread holds the range.
 unsafe impl Send for MappedRange {}
 // SAFETY: the memory is shared by design; racing accesses give some mix of the bytes written.
 unsafe impl Sync for MappedRange {}
@@ -70,7 +70,7 @@ unsafe impl Sync for MappedRange {}
 macro_rules! copy_word {
     ($atomic:ty, $from:ident, $to:ident) => {{
         let value = match $from.cast::<$atomic>().is_aligned() {
-            true => <$atomic>::from_ptr($from.cast()).load(Relaxed),
+            true => <$atomic>::from_ptr($from.cast_mut().cast()).load(Relaxed),
             false => std::ptr::read_unaligned($from.cast()),
         };
         match $to.cast::<$atomic>().is_aligned() {
@@ -83,7 +83,7 @@ macro_rules! copy_word {
 /// # Safety
 /// Unless `len` is 0, both ranges must be valid. They may overlap.
 #[inline(always)]
-unsafe fn copy(from: *mut u8, to: *mut u8, len: usize) {
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: each arm touches exactly `len` bytes at both ends.
     unsafe {
         if len == 8 {
@@ -127,7 +127,7 @@ impl MappedRange {
     };
 
     /// # Safety
-    /// `len` bytes at `base` must stay readable and writable for as long as the window or a copy of
+    /// `len` bytes at `base` must stay readable and writable for as long as the range or a copy of
     /// it is used, and no Rust reference may point into them meanwhile.
     #[inline(always)]
     pub unsafe fn new(base: *mut u8, len: usize) -> Self {
@@ -143,13 +143,13 @@ impl MappedRange {
         self.len == 0
     }
 
-    /// For a link, which does nothing with it that a window does not allow.
-    pub(crate) fn block(self) -> Block {
-        // SAFETY: as just said.
-        unsafe { Block::new(self.base, self.len) }
+    /// For an adapter, which does nothing with it that the range does not allow.
+    pub(crate) fn block(self) -> BlockMut {
+        // SAFETY: the block is a copy of the range.
+        unsafe { BlockMut::new(self.base, self.len) }
     }
 
-    /// The address of `len` bytes at `offset`, if they lie within the window.
+    /// The address of `len` bytes at `offset`, if they lie within the range.
     #[inline(always)]
     pub fn locate(self, offset: usize, len: usize) -> Option<*mut u8> {
         (offset <= self.len && len <= self.len - offset).then(|| self.base.wrapping_add(offset))
@@ -159,18 +159,18 @@ impl MappedRange {
     #[must_use]
     pub fn put(self, offset: usize, from: Block) -> bool {
         let to = self.locate(offset, from.len());
-        // SAFETY: the range lies within the window, and the block is lent.
+        // SAFETY: those bytes lie within the range, and the block is lent.
         to.map(|to| unsafe { copy(from.base(), to, from.len()) })
             .is_some()
     }
 
     #[inline(always)]
     #[must_use]
-    pub fn get(self, offset: usize, into: Block) -> bool {
+    pub fn get(self, offset: usize, into: Destination) -> bool {
         let Some(from) = self.locate(offset, into.len()) else {
             return false;
         };
-        // SAFETY: the range lies within the window, and the block is lent.
+        // SAFETY: those bytes lie within the range, and the block is lent.
         unsafe { copy(from, into.base(), into.len()) };
         // A get that finds a flag or a free lock comes before the reads that follow it. This pairs
         // with the writer's fence, quiet or atomic.
@@ -185,26 +185,16 @@ impl MappedRange {
         // pairs with the Acquire of whoever sees the bytes.
         fence(Release);
         // SAFETY: the block lives only for this call, which only reads it.
-        self.put(offset, unsafe {
-            Block::new(from.as_ptr().cast_mut(), from.len())
-        })
+        self.put(offset, unsafe { Block::new(from.as_ptr(), from.len()) })
     }
 
-    #[inline(always)]
-    #[must_use]
-    pub(crate) fn read(self, offset: usize, into: &mut [u8]) -> bool {
-        // SAFETY: the block lives only for this call, during which `into` is borrowed.
-        self.get(offset, unsafe { Block::new(into.as_mut_ptr(), into.len()) })
-    }
-
-    /// Bytes for the kernel to fill.
-    pub(crate) fn room(&mut self, offset: usize, len: usize) -> Option<&mut [u8]> {
+    /// Where a put may be received in place.
+    pub(crate) fn room(&self, offset: usize, len: usize) -> Option<Destination<'_>> {
         let start = self.locate(offset, len).filter(|_| len > 0)?;
         // As in `write`.
         fence(Release);
-        // SAFETY: the range lies within the window. Others may touch it, but the slice serves only
-        // as the target of copies, about which the compiler can assume nothing that matters.
-        Some(unsafe { std::slice::from_raw_parts_mut(start, len) })
+        // SAFETY: those bytes lie within the range, which stays borrowed.
+        Some(unsafe { Destination::new(start, len) })
     }
 
     /// Returns what the word held; `None` if it is out of bounds or not aligned.
@@ -215,7 +205,7 @@ impl MappedRange {
         let word = self
             .locate(offset, bytes)
             .filter(|word| word.addr() & (bytes - 1) == 0)?;
-        // SAFETY: the word is aligned and lies within the window.
+        // SAFETY: the word is aligned and lies within the range.
         Some(unsafe {
             match atomic.width {
                 Width::Bits64 => apply!(atomic, AtomicU64::from_ptr(word.cast()), u64),

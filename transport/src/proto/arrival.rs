@@ -10,6 +10,7 @@ use super::peer::{Assembly, Target, Watch};
 use super::pull::Rts;
 use super::receive::{Body, INLINE_PAYLOAD, Payload, Receiver, Unexpected};
 use super::{State, credit};
+use crate::datatype::Destination;
 use crate::link::{Burst, Flow, Inbox, Lane};
 use crate::types::address::Address;
 use crate::types::completion::{SendMode, Token};
@@ -83,7 +84,7 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
         _: Lane,
         head: &[u8],
         len: usize,
-    ) -> Option<&mut [u8]> {
+    ) -> Option<Destination<'_>> {
         self.state.landing(from, head, len)
     }
 

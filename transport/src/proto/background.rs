@@ -9,7 +9,7 @@ use rucx_params::LinkKind;
 
 use super::arrival::{Arrivals, Handled};
 use super::{Engine, State, frame};
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Destination};
 use crate::link::{Flow, Inbox, Lane, Links};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
@@ -67,7 +67,7 @@ impl Inbox for Restricted<'_> {
         _: Lane,
         head: &[u8],
         len: usize,
-    ) -> Option<&mut [u8]> {
+    ) -> Option<Destination<'_>> {
         self.0.landing(from, head, len)
     }
 

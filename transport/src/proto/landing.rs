@@ -6,6 +6,7 @@ use super::State;
 use super::arrival::Handled;
 use super::frame::{Frame, Series};
 use super::rma::Access;
+use crate::datatype::Destination;
 use crate::types::endpoint::Endpoint;
 
 /// What follows a frame's header.
@@ -40,7 +41,12 @@ fn decode_head(head: &[u8], len: usize) -> Option<(Frame, u32, usize)> {
 }
 
 impl State {
-    pub(super) fn landing(&mut self, from: Endpoint, head: &[u8], len: usize) -> Option<&mut [u8]> {
+    pub(super) fn landing(
+        &mut self,
+        from: Endpoint,
+        head: &[u8],
+        len: usize,
+    ) -> Option<Destination<'_>> {
         let (frame, sequence, len) = decode_head(head, len)?;
         let peer = &self.peers[from.index()];
         match frame {

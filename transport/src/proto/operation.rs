@@ -6,9 +6,9 @@ use rucx_params::LinkKind;
 
 use super::arrival::Handled;
 use super::landing::Payload;
-use crate::datatype::{Buffer, copy_past_cache};
+use crate::datatype::{Buffer, Destination, copy_past_cache};
 use crate::memory::MemoryHandle;
-use crate::sys::valgrind;
+
 use crate::types::completion::{Request, SendMode, Started, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message};
@@ -119,9 +119,9 @@ impl Operation {
     }
 
     /// Where such bytes may land.
-    pub fn room(&mut self, offset: usize, len: usize) -> Option<&mut [u8]> {
+    pub fn room(&mut self, offset: usize, len: usize) -> Option<Destination<'_>> {
         let fits = offset.saturating_add(len) <= self.message.len;
-        self.buffer.room(offset, len).filter(|_| fits)
+        Some(self.buffer.room(offset, len).filter(|_| fits)?.into())
     }
 
     /// Notes for the statistics that bytes went straight between the user buffers.
@@ -134,9 +134,7 @@ impl Operation {
     /// The same for a part that the sender wrote. It does not say which, but the rest will follow.
     pub fn note_placed(&mut self) {
         self.note_single_copy();
-        if let Some(address) = self.buffer.address() {
-            valgrind::mark_written(address, self.message.len.min(self.buffer.len()));
-        }
+        self.buffer.mark_written(self.message.len);
     }
 }
 

@@ -148,7 +148,7 @@ impl<L: Links> Engine<L> {
                 send: offer.send,
                 receive,
                 len,
-                address: operation.buffer.address().filter(|_| single_copy),
+                address: operation.buffer.writable_address().filter(|_| single_copy),
                 share: None,
                 together: false,
                 reads_all,
@@ -278,7 +278,7 @@ fn read_range(
     range: Range<usize>,
 ) -> usize {
     let remote = |offset: usize| address.wrapping_add(offset as u64);
-    if let Some(block) = buffer.range_mut(range.clone()) {
+    if let Some(block) = buffer.room(range.start, range.len()) {
         return link
             .read(from, remote(range.start), block)
             .map_or(0, |()| range.len());

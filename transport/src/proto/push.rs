@@ -197,9 +197,9 @@ fn write_range(
     limit: usize,
 ) -> Result<usize, Denied> {
     let remote = |offset: usize| address.wrapping_add(offset as u64);
-    if let Some(block) = buffer.range(range.clone()) {
+    if let Some(block) = buffer.block(range.clone()) {
         return link
-            .write(to, remote(range.start), block)
+            .write(to, remote(range.start), block.bytes())
             .map(|()| block.len());
     }
     let mut bounce = vec![0; BOUNCE_LEN.min(buffer.len() - range.start)];

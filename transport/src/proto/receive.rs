@@ -8,7 +8,7 @@ use super::operation::{Operation, Stage, outcome};
 use super::peer::Target;
 use super::pull::Rts;
 use super::{Engine, State, credit};
-use crate::datatype::{Block, Buffer, copy_bytes};
+use crate::datatype::{BlockMut, Buffer, copy_bytes};
 use crate::link::Links;
 use crate::types::completion::{Matched, Request, Started, Status, Token};
 use crate::types::endpoint::Endpoint;
@@ -25,7 +25,7 @@ pub(super) type Payload = SmallVec<[u8; INLINE_PAYLOAD]>;
 pub(super) enum Receiver {
     /// The usual case, which a short message finishes without an operation ever being made.
     Block {
-        block: Block,
+        block: BlockMut,
         token: Token,
         from: Option<Endpoint>,
     },
@@ -179,7 +179,7 @@ impl<L: Links> Engine<L> {
         &mut self,
         pattern: Pattern,
         from: Option<Endpoint>,
-        block: Block,
+        block: BlockMut,
         token: Token,
     ) -> bool {
         let state = &mut self.state;
@@ -200,7 +200,7 @@ impl<L: Links> Engine<L> {
         &mut self,
         pattern: Pattern,
         from: Option<Endpoint>,
-        block: Block,
+        block: BlockMut,
         token: Token,
     ) -> Option<Message> {
         // Without the first test the search's hash would be computed for an empty queue too.

@@ -4,8 +4,8 @@ use super::frame::{Frame, LONGEST_HEADER};
 use super::operation::Stage;
 use super::pull::Rts;
 use super::{Engine, State};
-use crate::datatype::Block;
-use crate::link::{Class, Links, Purpose, Transfer};
+use crate::datatype::BlockMut;
+use crate::link::{Class, Links, Local, Purpose, Transfer};
 use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::endpoint::Endpoint;
 use crate::types::slab::SlabKey;
@@ -51,12 +51,16 @@ impl<L: Links> Engine<L> {
     /// Lets peers' adapters read and write the memory, if the link can.
     pub fn expose_region(
         &mut self,
-        memory: Block,
+        memory: BlockMut,
         is_shared: bool,
         on_host: usize,
     ) -> Option<MemoryHandle> {
-        let purpose = Purpose::Region { is_shared, on_host };
-        (self.state.config.single_copy).then(|| self.lanes.link.pin(memory, purpose))?
+        let purpose = Purpose::Region {
+            memory,
+            is_shared,
+            on_host,
+        };
+        (self.state.config.single_copy).then(|| self.lanes.link.pin(purpose))?
     }
 
     /// Lets the peer's adapter read a long send's buffer until the send ends, if the link can.
@@ -73,7 +77,7 @@ impl<L: Links> Engine<L> {
             operation.exposure = self
                 .lanes
                 .link
-                .pin(operation.buffer.block(0..len)?, Purpose::Rts(to))
+                .pin(Purpose::Rts(to, operation.buffer.block(0..len)?))
                 .map(Box::new);
         }
         operation.exposure.as_ref().map(|exposure| exposure.remote)
@@ -86,7 +90,7 @@ impl<L: Links> Engine<L> {
         let remote = offer.remote.as_deref().filter(|remote| {
             len > 0 && self.state.config.single_copy && self.lanes.link.can_transfer(from, **remote)
         });
-        let (Some(remote), Some(local)) = (remote, operation.buffer.block(0..len)) else {
+        let (Some(remote), Some(local)) = (remote, operation.buffer.block_mut(len)) else {
             return false;
         };
         let id = receive.to_bits();
@@ -99,8 +103,7 @@ impl<L: Links> Engine<L> {
             from,
             Transfer {
                 id,
-                is_write: false,
-                local,
+                local: Local::Destination(local),
                 remote: *remote,
             },
         );

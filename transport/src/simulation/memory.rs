@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::datatype::{Block, Buffer, CustomLayout, Plan, Shape};
+use crate::datatype::{BlockMut, Buffer, CustomLayout, Plan, Shape};
 
 pub(super) const BLANK: u8 = 0xB1;
 const GAP: u8 = 0x6A;
@@ -68,7 +68,7 @@ impl Memory {
         // SAFETY: the cells span the layout, and a simulation keeps them until its own end.
         let buffer = unsafe {
             match self.form {
-                Form::Contiguous => Block::new(base, self.len).into(),
+                Form::Contiguous => BlockMut::new(base, self.len).into(),
                 _ => Buffer::planned(base, self.len, Arc::new(Plan::new(&byte, 2))),
             }
         };

@@ -7,7 +7,7 @@ use rucx_params::Config;
 
 use super::memory::{Form, Memory};
 use super::{Op, Sim, TICK};
-use crate::datatype::Block;
+use crate::datatype::BlockMut;
 use crate::link::sim::{Conditions, DETECTION};
 use crate::link::{Purpose, Rdma};
 use crate::memory::{Atomic, AtomicOp, MappedRange, MemoryHandle, Width};
@@ -36,12 +36,13 @@ impl Region {
     fn expose(&mut self, sim: &mut Sim, owner: usize) -> MemoryHandle {
         let (start, len) = (self.words.as_mut_ptr(), 8 * self.words.len() - 2 * GUARD);
         // SAFETY: as for the window.
-        let block = unsafe { Block::new(start.cast::<u8>().add(GUARD), len) };
+        let memory = unsafe { BlockMut::new(start.cast::<u8>().add(GUARD), len) };
         let purpose = Purpose::Region {
+            memory,
             is_shared: true,
             on_host: 1,
         };
-        sim.engines[owner].link().pin(block, purpose).unwrap()
+        sim.engines[owner].link().pin(purpose).unwrap()
     }
 
     fn at(&self, offset: usize) -> Place {

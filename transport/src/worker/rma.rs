@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
 use super::Worker;
-use crate::datatype::{Block, Buffer};
+use crate::datatype::{Block, BlockMut, Buffer};
 use crate::memory::{
     self, Atomic, MappedRange, Region, RegionKey, RemoteKey, RemoteRegion, stillness,
 };
@@ -157,7 +157,7 @@ impl Worker {
         &self,
         region: &RemoteRegion,
         offset: usize,
-        into: Block,
+        into: BlockMut,
         token: Option<Token>,
     ) -> Started {
         let len = into.len();
@@ -184,7 +184,7 @@ impl Worker {
         region: &RemoteRegion,
         offset: usize,
         atomic: Atomic,
-        previous: Option<Block>,
+        previous: Option<BlockMut>,
         token: Option<Token>,
     ) -> Started {
         let len = atomic.width as usize;

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use super::SimLink;
 use super::network::pair;
-use crate::datatype::Block;
-use crate::link::{DirectCopy, Inbox, Transfer};
+
+use crate::link::{DirectCopy, Inbox, Local, Transfer};
 use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::endpoint::Endpoint;
 
@@ -17,12 +17,12 @@ pub(super) struct Underway {
 }
 
 impl SimLink {
-    pub(super) fn register(&mut self, memory: Block) -> Option<MemoryHandle> {
+    pub(super) fn register(&mut self, start: *const u8) -> Option<MemoryHandle> {
         let network = &mut *self.network.borrow_mut();
         network.conditions.rdma_failure?;
         let (registration, key) = (Arc::new(()), network.registrations.len() as u32);
         network.registrations.push(Arc::downgrade(&registration));
-        let address = memory.bytes().as_ptr().expose_provenance() as u64;
+        let address = start.expose_provenance() as u64;
         let remote = RemoteKey::new(address, std::array::from_fn(|_| Some(key)))?;
         Some(MemoryHandle::new(remote, registration))
     }
@@ -45,19 +45,20 @@ impl SimLink {
         for &Underway { peer, transfer, .. } in &due {
             let (len, local) = (self.bytes_moved(peer, transfer), transfer.local);
             let (address, mut bytes) = (transfer.remote.address, vec![0; len]);
-            if transfer.is_write {
-                _ = self.memory.write(peer, address, &local.bytes()[..len]);
-            } else {
-                _ = self.memory.read(peer, address, &mut bytes);
-                local.write(&bytes);
+            match local {
+                Local::Source(from) => _ = self.memory.write(peer, address, &from.bytes()[..len]),
+                Local::Destination(into) => {
+                    _ = self.memory.read(peer, address, &mut bytes);
+                    into.write(&bytes);
+                }
             }
-            inbox.transferred(peer, transfer.id, len == local.len());
+            inbox.transferred(peer, transfer.id, len == local.span().len());
         }
         due.len()
     }
 
     fn bytes_moved(&self, peer: Endpoint, transfer: Transfer) -> usize {
-        let (network, len) = (&mut *self.network.borrow_mut(), transfer.local.len());
+        let (network, len) = (&mut *self.network.borrow_mut(), transfer.local.span().len());
         let key = transfer.remote.key(0).expect("every port has the key");
         let is_registered = network.registrations[key as usize].strong_count() > 0;
         let rails = network.rails(pair(self.rank, self.rank_of(peer)));

@@ -235,7 +235,7 @@ fn land(inbox: &mut impl Inbox, peer: Endpoint, lane: Lane, frame: &[u8], is_sec
     } else {
         0..middle
     };
-    place[half.clone()].copy_from_slice(&payload[half]);
+    place.after(half.start).write(&payload[half]);
     true
 }
 
@@ -437,8 +437,11 @@ impl DirectCopy for SimLink {
 }
 
 impl Rdma for SimLink {
-    fn pin(&mut self, memory: Block, _: Purpose) -> Option<MemoryHandle> {
-        self.register(memory)
+    fn pin(&mut self, purpose: Purpose) -> Option<MemoryHandle> {
+        self.register(match purpose {
+            Purpose::Rts(_, bytes) => bytes.base(),
+            Purpose::Region { memory, .. } => memory.base(),
+        })
     }
 
     fn can_transfer(&self, peer: Endpoint, _: RemoteKey) -> bool {

@@ -3,6 +3,7 @@
 use rustix::io::Errno;
 
 use super::{MAX_FRAME, PREFIX};
+use crate::datatype::Destination;
 use crate::link::{FRAME_HEAD, Flow, Inbox, Lane};
 use crate::types::endpoint::Endpoint;
 
@@ -57,7 +58,7 @@ impl Inbound {
         (peer, lane): (Endpoint, Lane),
         inbox: &mut impl Inbox,
         mut intercept: impl FnMut(&[u8]) -> bool,
-        mut receive: impl FnMut(&mut [u8], &mut [u8]) -> Result<usize, Errno>,
+        mut receive: impl FnMut(Destination, &mut [u8]) -> Result<usize, Errno>,
     ) -> Result<Turn, Stop> {
         let (mut turn, mut is_drained) = (Turn::default(), false);
         for _ in 0..BURST {
@@ -76,9 +77,9 @@ impl Inbound {
             let (first, room) = match place {
                 Some((missing, Some(payload))) => {
                     let arrived = payload.len() - missing;
-                    (&mut payload[arrived..], LOOKAHEAD)
+                    (payload.after(arrived), LOOKAHEAD)
                 }
-                _ => (&mut [][..], usize::MAX),
+                _ => (Destination::default(), usize::MAX),
             };
             let (landable, room) = (first.len(), self.room().min(room));
             let len = match receive(first, &mut self.bytes[self.end..][..room]) {
@@ -161,7 +162,7 @@ impl Inbound {
                     && let Some(payload) = inbox.destination(peer, lane, &head, len)
                 {
                     let arrived = payload.len() - missing;
-                    payload[..arrived].copy_from_slice(&rest[rest.len() - arrived..]);
+                    payload.write(&rest[rest.len() - arrived..]);
                     (self.landing, self.start) = (Some(Landing { head, len, missing }), self.end);
                 }
                 break;

@@ -125,7 +125,7 @@ impl Tcp {
 
     /// Whoever sends anything but a request under the key is dropped without a word.
     fn hear(&mut self, mut stranger: Unauthenticated, inbox: &mut impl Inbox) {
-        let read = |room: &mut [u8]| socket::receive(&stranger.socket, &mut [], room);
+        let read = |room: &mut [u8]| socket::receive(&stranger.socket, room);
         match stranger.reader.request(&stranger.seal, read) {
             Ok(Some(request)) => self.serve(request, stranger, inbox),
             Ok(None) => self.hold(stranger),

@@ -357,7 +357,7 @@ impl Call {
         now: Duration,
     ) -> Result<Progress, Errno> {
         let data = self.data.as_ref().expect("the call has not ended");
-        let read = |room: &mut [u8]| socket::receive(data, &mut [], room);
+        let read = |room: &mut [u8]| socket::receive(data, room);
         match (
             self.reader.reply(&self.seal, &self.nonce, read)?,
             &self.stage,

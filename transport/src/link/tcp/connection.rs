@@ -51,7 +51,7 @@ pub(super) const CLOSED: Errno = Errno::SHUTDOWN;
 
 /// For a connection that carries nothing, so that anything but silence is its end.
 pub(super) fn check_watch(watch: &Socket) -> Result<(), Errno> {
-    match socket::receive(watch, &mut [], &mut [0]) {
+    match socket::receive(watch, &mut [0]) {
         Err(Errno::AGAIN | Errno::INTR) => Ok(()),
         Err(cause) => Err(cause),
         Ok(0) => Err(CLOSED),

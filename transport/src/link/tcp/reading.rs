@@ -130,7 +130,9 @@ impl Tcp {
             (id.peer, lane(id.rail)),
             inbox,
             intercept,
-            |first, second| socket::receive(data, first, second).inspect(|_| has_read = true),
+            |first, second| {
+                socket::receive_in_place(data, first, second).inspect(|_| has_read = true)
+            },
         );
         connection.heard += u64::from(has_read);
         match outcome {

@@ -1,6 +1,6 @@
 //! TCP's system calls.
 
-use std::io::{IoSlice, IoSliceMut};
+use std::io::IoSlice;
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd};
@@ -13,6 +13,7 @@ use rustix::net::{
     SocketType, sockopt,
 };
 
+use crate::datatype::Destination;
 use crate::sys::Socket;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
@@ -248,16 +249,30 @@ pub(super) fn send(socket: &Socket, pieces: &[IoSlice]) -> Result<usize> {
     }
 }
 
-/// Fills `first`, and then `second`. Zero means the end of the stream.
+/// Zero means the end of the stream.
 #[inline]
-pub(super) fn receive(socket: &Socket, first: &mut [u8], second: &mut [u8]) -> Result<usize> {
-    if first.is_empty() {
-        return net::recv(socket, second, RecvFlags::empty()).map(|(len, _)| len);
+pub(super) fn receive(socket: &Socket, into: &mut [u8]) -> Result<usize> {
+    net::recv(socket, into, RecvFlags::empty()).map(|(len, _)| len)
+}
+
+/// As [`receive`], filling `first` and then `second`.
+#[inline]
+pub(super) fn receive_in_place(
+    socket: &Socket,
+    first: Destination,
+    second: &mut [u8],
+) -> Result<usize> {
+    if first.len() == 0 {
+        return receive(socket, second);
     }
-    rustix::io::readv(
-        socket,
-        &mut [IoSliceMut::new(first), IoSliceMut::new(second)],
-    )
+    let parts = [first.span(), second].map(|part| libc::iovec {
+        iov_base: part.cast(),
+        iov_len: part.len(),
+    });
+    // SAFETY: both parts are writable, and the kernel stays within them.
+    let len = unsafe { libc::readv(socket.number(), parts.as_ptr(), 2) };
+    let failure = |_| Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO);
+    usize::try_from(len).map_err(failure)
 }
 
 /// The bytes that were sent, and that the other host's kernel has yet to acknowledge.

@@ -13,6 +13,7 @@ use super::pool::{BUFFER, Buffer};
 use super::port::Port;
 use super::queue_pair::{Action, QueuePair, Work};
 use super::transfer::Piece;
+use crate::datatype::Destination;
 
 const CREDITS: usize = 16;
 /// Beside its chunks, a peer can have its greeting and two returns of credit under way.
@@ -191,7 +192,7 @@ impl Channel {
         {
             let len = BUFFER.min(total - written);
             let mut room = &mut port.pool.bytes(&mut buffer)[..len];
-            while !room.is_empty() {
+            while room.len() > 0 {
                 while rest.is_empty() {
                     rest = pieces.next().expect("the pieces hold that much");
                 }
@@ -229,17 +230,17 @@ impl Channel {
     pub fn read(
         &mut self,
         port: &mut Port,
-        first: &mut [u8],
+        first: Destination,
         second: &mut [u8],
     ) -> Result<usize, Errno> {
         let mut total = 0;
-        for mut room in [first, second] {
-            while !room.is_empty()
+        for mut room in [first, second.into()] {
+            while room.len() > 0
                 && let Some((buffer, start, end)) = self.arrived.front_mut()
             {
-                let (front, back) = room.split_at_mut(room.len().min(*end - *start));
-                front.copy_from_slice(&port.pool.bytes(buffer)[*start..][..front.len()]);
-                (*start, total, room) = (*start + front.len(), total + front.len(), back);
+                let len = room.len().min(*end - *start);
+                room.write(&port.pool.bytes(buffer)[*start..][..len]);
+                (*start, total, room) = (*start + len, total + len, room.after(len));
                 if start == end
                     && let Some((buffer, ..)) = self.arrived.pop_front()
                 {

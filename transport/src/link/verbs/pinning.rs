@@ -7,7 +7,6 @@ use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
 use super::library::{Fork, loaded};
-use crate::datatype::Block;
 
 /// Why `action` failed. If that may be the limit on locked memory, it says so, with the `need`.
 pub(super) fn explain(action: &str, cause: &io::Error, need: usize) -> String {
@@ -67,9 +66,9 @@ pub(super) fn may_write_private_memory() -> bool {
 /// If anything in the process has called `ibv_fork_init`, which cannot always be told, registering
 /// has hidden whole pages from children. A child would crash on its buffers, their neighbours or its
 /// static data. These pages are shared, copied by the fork or only read, so hiding them is needless.
-pub(super) fn show_to_children(memory: Block) {
-    let within_page = memory.base().addr() % page_size();
-    let start = memory.base().wrapping_sub(within_page);
+pub(super) fn show_to_children(memory: *mut [u8]) {
+    let within_page = memory.addr() % page_size();
+    let start = memory.cast::<u8>().wrapping_sub(within_page);
     // SAFETY: the advice changes no contents.
     let _ = unsafe {
         madvise(

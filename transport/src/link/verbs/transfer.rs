@@ -13,8 +13,8 @@ use super::pinning::{self, explain, may_write_private_memory};
 use super::pool::BUFFER;
 use super::queue_pair::Action;
 use super::{Adapter, Peer, Verbs};
-use crate::datatype::Block;
-use crate::link::{Purpose, Rdma, Transfer};
+
+use crate::link::{Local, Purpose, Rdma, Transfer};
 use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::address::MAX_PORTS;
 use crate::types::endpoint::Endpoint;
@@ -63,7 +63,7 @@ impl Transfers {
         let is_write = |piece: &Piece| {
             self.moving
                 .get(piece.transfer)
-                .is_some_and(|moving| moving.transfer.is_write)
+                .is_some_and(|moving| matches!(moving.transfer.local, Local::Source(_)))
         };
         let has_writes = pieces.iter().any(is_write);
         pieces
@@ -77,11 +77,8 @@ impl Transfers {
     /// that is now whole.
     pub fn moved(&mut self, piece: Piece, buffer: Option<&mut [u8]>) -> Option<u64> {
         let moving = self.moving.get_mut(piece.transfer)?;
-        if let (Some(buffer), false) = (buffer, moving.transfer.is_write) {
-            moving
-                .transfer
-                .local
-                .after(piece.range.start)
+        if let (Some(buffer), Local::Destination(into)) = (buffer, moving.transfer.local) {
+            into.after(piece.range.start)
                 .write(&buffer[..piece.range.len()]);
         }
         moving.unmoved -= piece.range.len();
@@ -106,16 +103,12 @@ impl Moving {
         {
             return Some(registration.local_key);
         }
-        let Transfer {
-            local, is_write, ..
-        } = self.transfer;
-        if local.len() < LEAST_REGISTERED || !(is_write || may_write_private_memory()) {
-            return None;
-        }
-        let rights = if is_write {
-            Rights::Source
-        } else {
-            Rights::Target
+        let local = self.transfer.local.span();
+        let rights = match self.transfer.local {
+            _ if local.len() < LEAST_REGISTERED => return None,
+            Local::Source(_) => Rights::Source,
+            Local::Destination(_) if may_write_private_memory() => Rights::Target,
+            Local::Destination(_) => return None,
         };
         // SAFETY: the block is lent until the transfer ends, and the registration ends with it.
         let register = || unsafe {
@@ -135,7 +128,7 @@ impl Adapter {
     /// As for [`Domain::register`](super::objects::Domain::register).
     unsafe fn register(
         &self,
-        memory: Block,
+        memory: *mut [u8],
         rights: Rights,
         what: &str,
         warn: &mut impl FnMut(String),
@@ -148,7 +141,7 @@ impl Adapter {
         let registered = unsafe {
             port.queues
                 .domain
-                .register(memory.base(), memory.len(), rights)
+                .register(memory.cast(), memory.len(), rights)
         };
         registered
             .inspect(|_| pinning::show_to_children(memory))
@@ -219,16 +212,11 @@ impl Verbs {
             let buffer = (has_room && local_key.is_none())
                 .then(|| port.take_buffer())
                 .flatten();
-            let (local, longest) = (
-                transfer.local.after(range.start),
-                connection
-                    .max_message
-                    .min(if stripes { STRIPE } else { usize::MAX }),
-            );
+            let longest = (connection.max_message).min(if stripes { STRIPE } else { usize::MAX });
             let (span, buffer) = match (local_key, buffer) {
                 (Some(key), _) if has_room => (
                     Span {
-                        start: local.base(),
+                        start: transfer.local.span().cast::<u8>().wrapping_add(range.start),
                         len: range.len().min(longest),
                         key,
                     },
@@ -236,8 +224,9 @@ impl Verbs {
                 ),
                 (_, Some(mut buffer)) => {
                     let len = range.len().min(BUFFER).min(longest);
-                    if transfer.is_write {
-                        port.pool.bytes(&mut buffer)[..len].copy_from_slice(&local.bytes()[..len]);
+                    if let Local::Source(from) = transfer.local {
+                        port.pool.bytes(&mut buffer)[..len]
+                            .copy_from_slice(&from.bytes()[range.start..][..len]);
                     }
                     (port.pool.span(&buffer, len), Some(buffer))
                 }
@@ -253,12 +242,12 @@ impl Verbs {
                 transfer.remote.address.wrapping_add(range.start as u64),
                 range.start + span.len,
             );
-            let action = match transfer.is_write {
-                true => Action::Write {
+            let action = match transfer.local {
+                Local::Source(_) => Action::Write {
                     address,
                     key: remote_key,
                 },
-                false => Action::Read {
+                Local::Destination(_) => Action::Read {
                     address,
                     key: remote_key,
                 },
@@ -294,18 +283,26 @@ impl Verbs {
 }
 
 impl Rdma for Verbs {
-    fn pin(&mut self, memory: Block, purpose: Purpose) -> Option<MemoryHandle> {
+    fn pin(&mut self, purpose: Purpose) -> Option<MemoryHandle> {
         let mut ports = [false; MAX_PORTS];
-        let (rights, what) = match purpose {
-            Purpose::Rts(peer) => {
+        let (memory, rights, what) = match purpose {
+            Purpose::Rts(peer, bytes) => {
                 self.peer(peer)?
                     .rails
                     .iter()
                     .filter(|rail| rail.is_up())
                     .for_each(|rail| ports[rail.port] = true);
-                (Rights::PeersRead, "a buffer, so its bytes are copied")
+                (
+                    bytes.span().cast_mut(),
+                    Rights::PeersRead,
+                    "a buffer, so its bytes are copied",
+                )
             }
-            Purpose::Region { is_shared, on_host } => {
+            Purpose::Region {
+                memory,
+                is_shared,
+                on_host,
+            } => {
                 if self.adapters.is_empty() || !(is_shared || may_write_private_memory()) {
                     return None;
                 }
@@ -316,6 +313,7 @@ impl Rdma for Verbs {
                 (0..self.adapters.len())
                     .for_each(|index| ports[index] = self.open_port(index).is_ok());
                 (
+                    memory.span(),
                     Rights::PeersReadAndWrite,
                     "symmetric memory, so accesses to it go by frames",
                 )
@@ -328,7 +326,7 @@ impl Rdma for Verbs {
             // shares its registrations goes on without the memory.
             unsafe { adapter.register(memory, rights, what, &mut warn) }
         };
-        let start = memory.base().expose_provenance();
+        let start = memory.expose_provenance();
         let exposed = Arc::new(Exposed {
             range: start..start + memory.len(),
             registrations: std::array::from_fn(register),
@@ -351,7 +349,7 @@ impl Rdma for Verbs {
     }
 
     fn transfer(&mut self, peer: Endpoint, transfer: Transfer) {
-        let (start, len) = (transfer.local.base().addr(), transfer.local.len());
+        let (start, len) = (transfer.local.span().addr(), transfer.local.span().len());
         let holds =
             |region: &Arc<Exposed>| region.range.start <= start && start + len <= region.range.end;
         let region = self.regions.iter().filter_map(Weak::upgrade).find(holds);

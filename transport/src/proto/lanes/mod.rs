@@ -16,7 +16,7 @@ use rustc_hash::FxHashSet;
 pub(super) use self::bond::MAX_BACKLOG;
 use self::bond::{Bond, Verdict};
 use self::wire::{Arrival, WRAPPER, Wrapper};
-use crate::datatype::Block;
+use crate::datatype::{Block, Destination};
 use crate::link::{Buffered, Burst, Class, Flow, Full, Inbox, Lane, Route};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
@@ -154,7 +154,7 @@ impl<I: Inbox> Inbox for Unwrapper<'_, I> {
         lane: Lane,
         head: &[u8],
         len: usize,
-    ) -> Option<&mut [u8]> {
+    ) -> Option<Destination<'_>> {
         match wire::decode(head) {
             Arrival::Plain => self.inbox.destination(from, lane, head, len),
             // Once a copy has come by another lane, the place may hold newer bytes.

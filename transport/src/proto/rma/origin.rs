@@ -6,8 +6,8 @@ use rucx_params::LinkKind;
 use rustc_hash::FxHashMap;
 
 use super::{Access, MAX_UNANSWERED, Place};
-use crate::datatype::{Block, Buffer};
-use crate::link::{Class, Links, Transfer};
+use crate::datatype::{Block, Buffer, Destination};
+use crate::link::{Class, Links, Local, Transfer};
 use crate::memory::RemoteKey;
 use crate::proto::arrival::Handled;
 use crate::proto::frame::{self, Frame, SHORT_HEADER};
@@ -160,7 +160,7 @@ impl State {
         number: u64,
         offset: usize,
         len: usize,
-    ) -> Option<&mut [u8]> {
+    ) -> Option<Destination<'_>> {
         let operation = self.peers[from.index()]
             .origin
             .question(number)
@@ -302,7 +302,7 @@ impl<L: Links> Engine<L> {
         if from.len() > LONGEST_COPY || origin.transfers.len() + origin.queue.len() >= MAX_COPIES {
             return self.access(to, access, remote, from.into(), token);
         }
-        match self.access(to, access, remote, Buffer::copy_of(from), None) {
+        match self.access(to, access, remote, Buffer::from(from).packed(), None) {
             Started::Pending(request) => {
                 self.detach(request);
                 done
@@ -398,24 +398,19 @@ impl<L: Links> Engine<L> {
         }
         let remote = remote.filter(|_| origin.sent_bytes == 0)?;
         let buffer = &self.state.operations.table[operation].buffer;
-        let local = buffer
-            .block(0..buffer.len())
-            .filter(|local| self.may_transfer(to, access, local.len(), remote))?;
+        let local = match access {
+            Access::Put(_) => buffer.block(0..buffer.len()).map(Local::Source),
+            _ => buffer.block_mut(buffer.len()).map(Local::Destination),
+        };
+        let local =
+            local.filter(|local| self.may_transfer(to, access, local.span().len(), remote))?;
         let (origin, id) = (
             &mut self.state.peers[to.index()].origin,
             operation.to_bits(),
         );
         origin.queue.pop_front();
         origin.transfers.insert(id, access);
-        self.lanes.link.transfer(
-            to,
-            Transfer {
-                id,
-                is_write: matches!(access, Access::Put(_)),
-                local,
-                remote,
-            },
-        );
+        self.lanes.link.transfer(to, Transfer { id, local, remote });
         Some(Step::Moved)
     }
 

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use rucx_params::LinkKind;
 
 use super::{Access, MAX_UNANSWERED, Place};
+use crate::datatype::Destination;
 use crate::link::{Class, Links};
 use crate::memory::MappedRange;
 use crate::proto::arrival::Handled;
@@ -58,8 +59,12 @@ impl State {
             .unwrap_or(MappedRange::EMPTY)
     }
 
-    pub(in crate::proto) fn room_for_put(&mut self, place: Place, len: usize) -> Option<&mut [u8]> {
-        self.regions.get_mut(place.region)?.room(place.offset, len)
+    pub(in crate::proto) fn room_for_put(
+        &mut self,
+        place: Place,
+        len: usize,
+    ) -> Option<Destination<'_>> {
+        self.regions.get(place.region)?.room(place.offset, len)
     }
 
     pub(in crate::proto) fn serve(
@@ -185,7 +190,7 @@ impl<L: Links> Engine<L> {
                     });
                     self.send_fetched(to, number, sent, piece, |room| {
                         assert!(
-                            window.read(place.offset + sent, room),
+                            window.get(place.offset + sent, room.into()),
                             "`serve` checked the range"
                         );
                     })
