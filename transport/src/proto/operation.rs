@@ -6,6 +6,7 @@ use rucx_params::LinkKind;
 
 use super::arrival::Handled;
 use super::landing::Payload;
+use super::select::LARGER_THAN_CACHE;
 use crate::datatype::{Buffer, Destination, copy_past_cache};
 use crate::memory::MemoryHandle;
 
@@ -15,10 +16,6 @@ use crate::types::envelope::{Envelope, Message};
 use crate::types::error::Error;
 use crate::types::slab::{Slab, SlabKey};
 use crate::types::statistics::{Direction, Protocol, Stats};
-
-/// The start of such a message has left the cache before its end arrives, so fetching the lines
-/// that it overwrites is wasted.
-const LARGER_THAN_CACHE: usize = 24 << 20;
 
 /// A receiver can read this many offers while their sender is away: it has as many claim slots, and
 /// the least ring has room for all that it says about them.

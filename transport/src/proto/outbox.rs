@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::frame::Frame;
-use super::limits::Limits;
 use super::peer::{ControlFrame, Path, Turn, Watch};
+use super::select::{ProtocolTable, Tuning};
 use super::{Engine, State};
 use crate::link::{Class, Links};
 use crate::types::endpoint::Endpoint;
@@ -107,12 +107,9 @@ impl<L: Links> Engine<L> {
             steps += self.send_notices(to);
         }
         let peer = &mut self.state.peers[to.index()];
-        let limit = (peer.limits.fragment + 1).min(peer.limits.rendezvous);
-        // A frame that a link may gather needs a request, which ends only when it has left.
-        peer.short_limit = if peer.has_data_to_send() || !peer.lane.is_immediate() {
-            0
-        } else {
-            limit
+        peer.short_limit = match peer.has_data_to_send() {
+            true => 0,
+            false => peer.table.short_limit(),
         };
         steps
     }
@@ -190,7 +187,7 @@ impl<L: Links> Engine<L> {
         if let Path::Unopened = peer.path {
             match self.lanes.connect(to, &peer.address) {
                 Ok(route) => {
-                    peer.limits = Limits::new(&self.state.config, &route);
+                    peer.table = ProtocolTable::new(&Tuning::new(&self.state.config), &route);
                     (peer.lane, peer.path) = (route.lane, Path::Open);
                 }
                 // Closing would end messages too. The program's next call gets the same answer.
@@ -213,17 +210,13 @@ impl<L: Links> Engine<L> {
 
     /// The most that one frame takes of an operation whose sender can wait for its arrival.
     pub(super) fn bulk_fragment(&mut self, to: Endpoint, operation: SlabKey) -> usize {
-        let limits = &self.state.peers[to.index()].limits;
-        let is_long = self.state.operations.table[operation]
+        let is_contiguous = self.state.operations.table[operation]
             .buffer
-            .address()
-            .is_some()
-            && !self.lanes.stripes(to);
-        if is_long {
-            limits.long_fragment
-        } else {
-            limits.fragment
-        }
+            .is_contiguous();
+        let is_zero_copy = is_contiguous && !self.lanes.stripes(to);
+        self.state.peers[to.index()]
+            .table
+            .bulk_fragment(is_zero_copy)
     }
 
     /// Sends a frame that has no payload. False if there is no room.

@@ -6,10 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::credit::{ReceiveCredit, SendCredit};
 use super::frame::Frame;
-use super::limits::Limits;
 use super::pull::Pulls;
 use super::push::Pushes;
 use super::rma;
+use super::select::ProtocolTable;
 use super::stream::Stream;
 use crate::link::Lane;
 use crate::types::address::Address;
@@ -80,7 +80,7 @@ pub(super) struct Peer {
     pub is_lost: bool,
     pub path: Path,
     /// Set when the path opens.
-    pub limits: Limits,
+    pub table: ProtocolTable,
     /// Operations that are held until the frames before a mark have left, oldest first.
     pub departing: VecDeque<(u64, SlabKey)>,
     pub notices: VecDeque<ControlFrame>,
@@ -114,7 +114,7 @@ impl Peer {
             is_busy: false,
             is_lost: false,
             path: Path::Unopened,
-            limits: Limits::default(),
+            table: ProtocolTable::default(),
             departing: VecDeque::new(),
             notices: VecDeque::new(),
             sends: VecDeque::new(),

@@ -13,6 +13,7 @@ use super::frame::{Acceptance, Frame};
 use super::operation::Stage;
 use super::outbox::Step;
 use super::peer::Watch;
+use super::select::{Data, Op};
 use super::{Engine, State};
 use crate::datatype::Buffer;
 use crate::link::{CLAIM_SLOTS, End, Links, Share, Side};
@@ -167,7 +168,11 @@ impl<L: Links> Engine<L> {
                 pulls.slots |= 1 << share.slot;
                 pulls.watch = Watch::Moving;
                 terms.share = Some(share);
-                terms.together = len >= peer.limits.together && terms.address.is_some();
+                let data = Data {
+                    len,
+                    ..Data::of(&operation.buffer)
+                };
+                terms.together = peer.table.select(Op::Rendezvous, data) == Protocol::SingleCopy;
                 let queue = if terms.together {
                     &mut pulls.reading
                 } else {

@@ -4,6 +4,7 @@ use super::credit::{self, Verdict};
 use super::frame::{self, Frame, SHORT_HEADER};
 use super::operation::{Operation, Stage};
 use super::outbox::Step;
+use super::select::{Data, INLINE_COPY, Op};
 use super::{Engine, State};
 use crate::datatype::{Block, Buffer};
 use crate::link::{Class, Lane, Links, TINY_FRAME};
@@ -15,9 +16,6 @@ use crate::types::statistics::{Direction, Protocol};
 
 /// The payload that shares a cache line with its header.
 const TINY_PAYLOAD: usize = TINY_FRAME - SHORT_HEADER;
-
-/// Up to this length a payload is copied in line. A longer one is the link's to copy as it likes.
-pub(super) const INLINE_COPY: usize = 1024;
 
 impl State {
     /// Has `write` send a whole message under the next sequence number, if nothing is queued
@@ -143,14 +141,14 @@ impl<L: Links> Engine<L> {
         if peer.sent_bytes > 0 {
             return self.send_eagerly(to, send);
         }
-        let len = match self.state.operations.active(send) {
-            Some(operation) if !operation.is_announced => operation.message.len,
+        let data = match self.state.operations.active(send) {
+            Some(operation) if !operation.is_announced => Data::of(&operation.buffer),
             _ => return self.send_retraction(to, send),
         };
-        if len >= peer.limits.rendezvous {
+        if peer.table.select(Op::Send, data) != Protocol::Eager {
             return self.offer(to, send);
         }
-        let cost = credit::cost(len);
+        let cost = credit::cost(data.len);
         match peer.wallet.consider(cost) {
             Verdict::Affordable => self.send_eagerly(to, send),
             Verdict::Refused => self.offer(to, send),
@@ -164,7 +162,7 @@ impl<L: Links> Engine<L> {
 
     fn send_eagerly(&mut self, to: Endpoint, send: SlabKey) -> Step {
         let peer = &self.state.peers[to.index()];
-        let fragment = peer.limits.fragment;
+        let fragment = peer.table.fragment();
         let operation = &self.state.operations.table[send];
         let (message, offset) = (operation.message, peer.sent_bytes);
         let synchronous = matches!(operation.stage, Stage::Sending(SendMode::Synchronous));

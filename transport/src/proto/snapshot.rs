@@ -5,11 +5,13 @@ use rustc_hash::FxHashSet;
 use super::Engine;
 use super::operation::{Operation, Stage};
 use super::receive::{Receiver, Unexpected};
+use super::select::{Data, Op};
 use crate::link::Links;
 use crate::types::completion::Token;
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Message, Pattern};
 use crate::types::slab::SlabKey;
+use crate::types::statistics::Protocol;
 
 /// Peers are given by their workers' names.
 #[derive(Debug, Default)]
@@ -170,7 +172,11 @@ impl<L: Links> Engine<L> {
             // Only a synchronous send outlasts the holds of the queues that it passes.
             Stage::Sending(_) if operation.holds == 0 => SendState::Unmatched,
             Stage::Sending(_) => SendState::Queued,
-            Stage::Offered(..) if message.len < peer.limits.rendezvous => SendState::OverBudget,
+            Stage::Offered(..)
+                if peer.table.select(Op::Send, Data::of(&operation.buffer)) == Protocol::Eager =>
+            {
+                SendState::OverBudget
+            }
             Stage::Offered(..) => SendState::Unmatched,
             _ => return None,
         };

@@ -3,12 +3,14 @@
 use super::frame::{Frame, LONGEST_HEADER};
 use super::operation::Stage;
 use super::pull::Rts;
+use super::select::{Data, Op};
 use super::{Engine, State};
 use crate::datatype::BlockMut;
 use crate::link::{Class, Links, Local, Purpose, Transfer};
 use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::endpoint::Endpoint;
 use crate::types::slab::SlabKey;
+use crate::types::statistics::Protocol;
 
 impl State {
     pub(super) fn transferred(&mut self, peer: Endpoint, id: u64, is_whole: bool) {
@@ -66,10 +68,9 @@ impl<L: Links> Engine<L> {
     /// Lets the peer's adapter read a long send's buffer until the send ends, if the link can.
     pub(super) fn expose_offer(&mut self, to: Endpoint, send: SlabKey) -> Option<RemoteKey> {
         let peer = &self.state.peers[to.index()];
-        let len = self.state.operations.table[send].message.len;
-        let is_worthwhile = self.state.config.single_copy
-            && !peer.lane.is_immediate()
-            && len >= peer.limits.together.max(1);
+        let data = Data::of(&self.state.operations.table[send].buffer);
+        let is_worthwhile = !peer.lane.is_immediate()
+            && peer.table.select(Op::Rendezvous, data) == Protocol::SingleCopy;
         // Otherwise a registration that fails would be tried on every poll until there is room.
         let is_due = is_worthwhile && self.has_room(to, Class::Data, LONGEST_HEADER);
         let operation = &mut self.state.operations.table[send];
@@ -77,7 +78,7 @@ impl<L: Links> Engine<L> {
             operation.exposure = self
                 .lanes
                 .link
-                .pin(Purpose::Rts(to, operation.buffer.block(0..len)?))
+                .pin(Purpose::Rts(to, operation.buffer.block(0..data.len)?))
                 .map(Box::new);
         }
         operation.exposure.as_ref().map(|exposure| exposure.remote)

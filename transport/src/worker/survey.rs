@@ -4,9 +4,8 @@ use rucx_params::Config;
 
 use crate::Link;
 use crate::link::{Device, query};
-use crate::proto::Limits;
+use crate::proto::{ProtocolTable, Tuning};
 use crate::types::error::Error;
-use crate::types::statistics::Protocol;
 
 /// One link, as a worker with some parameters would have it.
 #[derive(Clone, Debug)]
@@ -27,10 +26,11 @@ impl Survey {
             Ok((route, devices)) => Self {
                 absence: None,
                 devices,
-                protocols: protocols(
-                    &Limits::new(config, &route),
-                    config.single_copy && link.capabilities().single_copy,
-                ),
+                protocols: (ProtocolTable::new(&Tuning::new(config), &route)
+                    .sends()
+                    .into_iter())
+                .map(|(protocol, from)| (protocol.name(), from))
+                .collect(),
             },
             Err(reason) => Self {
                 absence: Some(reason),
@@ -39,24 +39,6 @@ impl Survey {
             },
         })
     }
-}
-
-fn protocols(limits: &Limits, has_single_copy: bool) -> Vec<(&'static str, usize)> {
-    const NEVER: usize = usize::MAX;
-    let single_copy = match has_single_copy {
-        // An empty message has nothing to copy.
-        true => limits.together.max(limits.rendezvous).max(1),
-        false => NEVER,
-    };
-    let ranges = [
-        (Protocol::Eager, 0..limits.rendezvous),
-        (Protocol::Rendezvous, limits.rendezvous..single_copy),
-        (Protocol::SingleCopy, single_copy..NEVER),
-    ];
-    (ranges.into_iter())
-        .filter(|(_, sizes)| !sizes.is_empty())
-        .map(|(protocol, sizes)| (protocol.name(), sizes.start))
-        .collect()
 }
 
 #[cfg(test)]

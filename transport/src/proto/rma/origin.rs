@@ -14,6 +14,7 @@ use crate::proto::frame::{self, Frame, SHORT_HEADER};
 use crate::proto::landing::Payload;
 use crate::proto::operation::{Operation, Stage};
 use crate::proto::outbox::Step;
+use crate::proto::select::{Data, LONGEST_COPIED_PUT, Op};
 use crate::proto::{Engine, State};
 use crate::types::completion::{Started, Status, Token};
 use crate::types::endpoint::Endpoint;
@@ -22,13 +23,6 @@ use crate::types::error::Error;
 use crate::types::slab::SlabKey;
 use crate::types::statistics::{Direction, Protocol};
 
-/// A put by RDMA is written again after a lane's failure, and its target may by then have seen it and
-/// reset it. Up to this length it may be such a flag, and goes by frames where lanes can fail over.
-const LONGEST_FLAG: usize = 64;
-/// A put by RDMA of these lengths may land a byte at a time, as on Soft-RoCE, and end a wait half written.
-const NARROW_FLAGS: [usize; 2] = [2, 4];
-/// A put by RDMA up to this length is copied, so that its caller need not wait for the peer's adapter.
-const LONGEST_COPY: usize = 8 << 10;
 const MAX_COPIES: usize = 1024;
 
 /// An access that has left, and awaits its answer.
@@ -269,12 +263,17 @@ impl<L: Links> Engine<L> {
         &mut self,
         to: Endpoint,
         access: Access,
-        len: usize,
+        data: Data,
         remote: RemoteKey,
     ) -> bool {
-        let needs_a_frame = matches!(access, Access::Put(_))
-            && (NARROW_FLAGS.contains(&len) || len <= LONGEST_FLAG && self.lanes.stripes(to));
-        len > 0 && !needs_a_frame && self.lanes.link.can_transfer(to, remote)
+        let op = match access {
+            Access::Put(_) => Op::Put {
+                stripes: self.lanes.stripes(to),
+            },
+            _ => Op::Get,
+        };
+        self.state.peers[to.index()].table.select(op, data) == Protocol::Rdma
+            && self.lanes.link.can_transfer(to, remote)
     }
 
     /// As [`Engine::access`] for a put, which often needs no request.
@@ -291,7 +290,9 @@ impl<L: Links> Engine<L> {
             Access::Put(place),
             Started::Finished(Status::Done(Message::default())),
         );
-        if !remote.is_some_and(|remote| self.may_transfer(to, access, from.len(), remote)) {
+        if !remote
+            .is_some_and(|remote| self.may_transfer(to, access, Data::of(&from.into()), remote))
+        {
             return if self.try_put(to, place, from) {
                 done
             } else {
@@ -299,7 +300,9 @@ impl<L: Links> Engine<L> {
             };
         }
         let origin = &self.state.peers[to.index()].origin;
-        if from.len() > LONGEST_COPY || origin.transfers.len() + origin.queue.len() >= MAX_COPIES {
+        if from.len() > LONGEST_COPIED_PUT
+            || origin.transfers.len() + origin.queue.len() >= MAX_COPIES
+        {
             return self.access(to, access, remote, from.into(), token);
         }
         match self.access(to, access, remote, Buffer::from(from).packed(), None) {
@@ -315,7 +318,7 @@ impl<L: Links> Engine<L> {
     #[inline]
     fn try_put(&mut self, to: Endpoint, place: Place, from: Block) -> bool {
         let (peer, len) = (&mut self.state.peers[to.index()], from.len());
-        if peer.has_data_to_send() || peer.failure().is_some() || len >= peer.limits.fragment {
+        if peer.has_data_to_send() || peer.failure().is_some() || len >= peer.table.fragment() {
             return false;
         }
         let fill = |room: &mut [u8]| {
@@ -402,8 +405,8 @@ impl<L: Links> Engine<L> {
             Access::Put(_) => buffer.block(0..buffer.len()).map(Local::Source),
             _ => buffer.block_mut(buffer.len()).map(Local::Destination),
         };
-        let local =
-            local.filter(|local| self.may_transfer(to, access, local.span().len(), remote))?;
+        let data = Data::of(buffer);
+        let local = local.filter(|_| self.may_transfer(to, access, data, remote))?;
         let (origin, id) = (
             &mut self.state.peers[to.index()].origin,
             operation.to_bits(),
@@ -433,7 +436,7 @@ impl<L: Links> Engine<L> {
         let moved = match access {
             Access::Put(mut place) => {
                 let len = self.state.operations.table[operation].message.len;
-                let class = if len > peer.limits.fragment {
+                let class = if len > peer.table.fragment() {
                     Class::Bulk
                 } else {
                     Class::Data

@@ -163,7 +163,7 @@ impl<L: Links> Engine<L> {
     /// Sends one frame of the oldest answer.
     pub(in crate::proto) fn send_answer(&mut self, to: Endpoint) -> Step {
         let peer = &self.state.peers[to.index()];
-        let (number, fragment) = (peer.target.first_answer, peer.limits.fragment);
+        let (number, fragment) = (peer.target.first_answer, peer.table.fragment());
         let Some(&answer) = peer.target.answers.front() else {
             return Step::Idle;
         };

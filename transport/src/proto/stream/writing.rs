@@ -8,7 +8,7 @@ use crate::link::{Class, Links};
 use crate::proto::frame::{self, Frame, STREAM_HEADER};
 use crate::proto::operation::{Operation, Stage};
 use crate::proto::outbox::Step;
-use crate::proto::send::INLINE_COPY;
+use crate::proto::select::INLINE_COPY;
 use crate::proto::{Engine, State};
 use crate::types::completion::{Started, Status, Token};
 use crate::types::endpoint::Endpoint;
@@ -144,7 +144,7 @@ impl<L: Links> Engine<L> {
         };
         let len = self.state.operations.table[operation].message.len;
         let (done, sequence) = (writer.sent_bytes, writer.next_sent);
-        let room = (len - done).min(peer.limits.fragment).min(writer.credit);
+        let room = (len - done).min(peer.table.fragment()).min(writer.credit);
         if done < len && room == 0 {
             return Step::Idle;
         }
