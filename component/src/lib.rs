@@ -1,7 +1,6 @@
 //! The library that Open MPI loads. It exports the component structs, and a few OpenSHMEM routines.
 
 mod coll;
-mod engine;
 mod pml;
 mod shmem;
 

@@ -2,13 +2,13 @@
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use rucx_ompi::component::Component;
 use rucx_ompi::process;
 use rucx_ompi::shmem::{ShmemCalls, ShmemComponents};
+use rucx_runtime::{Attachment, Client};
 
-use crate::engine::{self, Engine};
 use crate::pml::register_params;
 
 #[unsafe(no_mangle)]
@@ -20,7 +20,7 @@ static mca_sshmem_rucx_component: Component = Component::unfilled();
 #[unsafe(no_mangle)]
 static mca_scoll_rucx_component: Component = Component::unfilled();
 
-static ENGINE: Mutex<Option<Arc<Engine>>> = Mutex::new(None);
+static ENGINE: Mutex<Option<Attachment>> = Mutex::new(None);
 
 /// # Safety
 /// Only while the library is being loaded.
@@ -45,10 +45,15 @@ unsafe extern "C" fn init(threads: bool) -> &'static ShmemCalls {
         process::refuse("Open MPI cannot start OpenSHMEM again after shmem_finalize");
     }
     // SAFETY: the shim has passed MPI's thread level, which also bounds OpenSHMEM's.
-    let engine = Engine::acquire(unsafe { engine::threading(threads) });
-    let has_pml = Arc::strong_count(&engine) > 1;
+    let threading = unsafe { rucx_runtime::threading(threads) };
+    let client = Client {
+        is_pml: false,
+        on_peer_lost: None,
+    };
+    let engine = Attachment::new(rucx_runtime::configure, threading, client)
+        .unwrap_or_else(|reason| process::refuse(reason));
     // SAFETY: this is the SPML's `init`.
-    let calls = unsafe { rucx_spml::start(engine.worker.clone(), &engine.config, has_pml) };
+    let calls = unsafe { rucx_spml::start(engine.worker().clone(), engine.config(), true) };
     *ENGINE.lock().unwrap_or_else(PoisonError::into_inner) = Some(engine);
     calls
 }

@@ -17,10 +17,8 @@ pub mod launcher;
 pub mod layout;
 pub mod pml;
 pub mod process;
-pub mod report;
 pub mod request;
 pub mod shmem;
-pub mod stack;
 
 pub use comm::{Comm, CommHold};
 pub use datatype::{Convertor, Datatype, DatatypeHold, Step};

@@ -14,7 +14,8 @@ use rucx_ompi::pml::{Call, Mode, SUCCESS};
 use rucx_ompi::request;
 use rucx_ompi::{Comm, process};
 
-use crate::{Pml, pml, running};
+use crate::instance::{Pml, pml, running};
+use crate::{receive, send, wait};
 
 /// The number of messages grows with the square.
 const RANKS: RangeInclusive<usize> = 2..=MOST_RANKS;
@@ -103,13 +104,15 @@ impl Pml {
                 let call = between(peer, own);
                 if is_wrapped {
                     sends[peer] = coll::isend_by_host(&call).map_err(&mut note).ok();
-                } else if !self.send_at_once(&call, Mode::STANDARD, Worker::try_send_tiny) {
-                    sends[peer] = self.isend(&call, Mode::STANDARD).map_err(&mut note).ok();
+                } else if !send::at_once(self, &call, Mode::STANDARD, Worker::try_send_tiny) {
+                    sends[peer] = send::nonblocking(self, &call, Mode::STANDARD)
+                        .map_err(&mut note)
+                        .ok();
                 }
             });
-            others().for_each(|peer| note(self.recv(&between(peer, peer)).error));
+            others().for_each(|peer| note(receive::blocking(self, &between(peer, peer)).error));
             for send in sends[..size].iter_mut().flatten() {
-                self.wait(*send);
+                wait::for_request(self, send);
                 note(request::finish_wait(send, std::ptr::null_mut()));
             }
         }

@@ -1,99 +1,126 @@
-//! Buffered sends, and their room in the buffer that the program has attached.
+//! The copies that buffered sends leave from, in the buffer that the program has attached.
 
+use std::collections::HashSet;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 
-use rucx::raw::{Block, Buffer, Message, Pending, SendState};
-use rucx_ompi::pml::{AttachedBlock, Call, ERR_BUFFER, Mode, SUCCESS};
-use rucx_ompi::request::Outcome;
+use parking_lot::Mutex;
+use rucx::raw::{Block, Buffer, Completion, Pending, SendState, Status, Token, Worker};
+use rucx_ompi::CommHold;
+use rucx_ompi::pml::AttachedBlock;
+use rucx_runtime::mpi::{Awaited, Needs};
+use rucx_runtime::{Failures, Runtime};
 
-use crate::Pml;
-use crate::blocking::Needs;
-use crate::comm::CommState;
-use crate::completion::{BufferedCopy, Waiter, blank, described};
-use crate::stall::Awaited;
+pub struct BufferedSends {
+    ledger: Mutex<Ledger>,
+    failures: Arc<Failures>,
+}
 
-impl Pml {
-    /// Copies the message into the attached buffer, and sends it from there.
-    ///
+#[derive(Default)]
+struct Ledger {
+    under_way: HashSet<Token>,
+    /// How many have given their room back.
+    ended: usize,
+}
+
+/// A send's copy. It outlives the request, which may be started again meanwhile.
+#[repr(C)]
+struct Copy {
+    completion: Completion,
+    sends: Arc<BufferedSends>,
+    /// Absent for an empty message.
+    block: Option<AttachedBlock>,
+    comm: Option<CommHold>,
+}
+
+impl Copy {
     /// # Safety
-    /// The call's buffer is valid.
-    #[inline(never)]
-    pub unsafe fn send_buffered(&self, call: &Call, state: &CommState) -> Outcome {
-        // SAFETY: as the caller promises; the buffer is gone when this call returns.
-        let mut original = unsafe { self.buffer(call, true) };
-        let len = original.len();
-        let (mut block, mut copy) = (None, Buffer::empty());
-        if len > 0 {
-            let Some(room) = self.attached_block(len) else {
-                return blank(ERR_BUFFER, false);
-            };
-            // SAFETY: the block has `len` bytes, and its waiter keeps it until the send ends.
-            unsafe {
-                original.pack_all(std::slice::from_raw_parts_mut(room.as_ptr(), len));
-                copy = Block::new(room.as_ptr(), len).into();
-            }
-            block = Some(room);
-        }
-        let keeper = Box::new(BufferedCopy {
-            _block: block,
-            _comm: state.hold(),
-        });
-        let keeper = NonNull::from(Box::leak(keeper));
-        let token = Waiter::Buffered(keeper).token();
-        let sent = described(
-            Message {
-                envelope: state.envelope(call.tag),
-                len,
-            },
-            SUCCESS,
-        );
-        let started = self.start_send(call, state, Mode::BUFFERED, copy, token);
-        let Some(outcome) = self.outcome_if_ended(started) else {
-            // The link may be gathering sends, and the program has no request to wait for.
-            self.worker.advance();
-            self.worker.leave();
-            return sent;
+    /// The completion is that of a leaked box, whose send has ended.
+    unsafe fn end(completion: NonNull<Completion>, status: Status) {
+        // SAFETY: as the caller promises, and no operation takes this token.
+        let (mut copy, token) = unsafe {
+            let copy = Box::from_raw(completion.cast::<Self>().as_ptr());
+            (copy, Token::new(completion))
         };
-        // SAFETY: the engine has not kept the token.
-        drop(unsafe { Box::from_raw(keeper.as_ptr()) });
-        outcome
+        if let Status::Failed(error) = status {
+            // That prints the cause.
+            copy.sends.failures.error_code(&error);
+        }
+        (copy.block, copy.comm) = (None, None);
+        let mut ledger = copy.sends.ledger.lock();
+        ledger.under_way.remove(&token);
+        ledger.ended += 1;
+    }
+}
+
+impl BufferedSends {
+    pub fn new(failures: Arc<Failures>) -> Self {
+        let ledger = Mutex::default();
+        Self { ledger, failures }
+    }
+
+    /// Copies `original` and has `start` send the copy with the token. The result is that of `start`:
+    /// the send's status if it has ended at once. `None` if there is no room.
+    pub fn send(
+        self: &Arc<Self>,
+        runtime: &Runtime,
+        mut original: Buffer,
+        comm: Option<CommHold>,
+        start: impl FnOnce(Buffer, Token) -> Option<Status>,
+    ) -> Option<Option<Status>> {
+        let (len, mut block, mut bytes) = (original.len(), None, Buffer::empty());
+        if len > 0 {
+            let room = block.insert(self.allocate(runtime, len)?).as_ptr();
+            // SAFETY: the block has `len` bytes, and the copy keeps it until the send ends.
+            unsafe {
+                original.pack_all(std::slice::from_raw_parts_mut(room, len));
+                bytes = Block::new(room, len).into();
+            }
+        }
+        let copy = Box::leak(Box::new(Copy {
+            completion: Completion::new(Copy::end),
+            sends: self.clone(),
+            block,
+            comm,
+        }));
+        let completion = NonNull::from(copy).cast();
+        // SAFETY: the completion comes first in the copy, which only its function frees.
+        let token = unsafe { Token::new(completion) };
+        self.ledger.lock().under_way.insert(token);
+        let at_once = start(bytes, token);
+        if let Some(status) = &at_once {
+            // SAFETY: the engine has not kept the token.
+            unsafe { Copy::end(completion, status.clone()) };
+        }
+        Some(at_once)
     }
 
     /// A program may know by any means that its earlier messages have been received, and count on
     /// their room. So this fails only once every send that has matched has given its room back.
-    fn attached_block(&self, len: usize) -> Option<AttachedBlock> {
+    fn allocate(&self, runtime: &Runtime, len: usize) -> Option<AttachedBlock> {
         // A failure makes progress, which usually frees enough.
         let attempt = || AttachedBlock::new(len);
         attempt().or_else(attempt).or_else(|| {
-            self.worker.read_all_links();
+            runtime.worker().read_all_links();
             loop {
-                let (freed, has_matched) =
-                    (self.freed_copies.load(Relaxed), self.has_matched_copy());
+                let ended = self.ledger.lock().ended;
+                let has_matched = self.has_matched(runtime.worker());
                 let room = attempt().or_else(attempt);
                 if room.is_some() || !has_matched {
                     return room;
                 }
-                let is_freed = || (self.freed_copies.load(Relaxed) != freed).then_some(());
-                self.block_on(Needs::Engine, || Awaited::Drain, is_freed);
+                let has_ended = || (self.ledger.lock().ended != ended).then_some(());
+                runtime.wait_in_mpi((), Needs::Engine, || Awaited::Drain, has_ended);
             }
         })
     }
 
-    fn has_matched_copy(&self) -> bool {
-        self.worker
-            .snapshot()
-            .pending
-            .iter()
-            .any(|&(pending, token)| {
-                let is_matched = matches!(
-                    pending,
-                    Pending::Send {
-                        state: SendState::Matched,
-                        ..
-                    }
-                );
-                is_matched && token.is_some_and(Waiter::is_buffered)
-            })
+    fn has_matched(&self, worker: &Worker) -> bool {
+        // While it is locked, no copy that the snapshot shows can leave the ledger.
+        let ledger = self.ledger.lock();
+        worker.snapshot().pending.iter().any(|(pending, token)| {
+            matches!(pending, Pending::Send { state, .. } if *state == SendState::Matched)
+                && token.is_some_and(|token| ledger.under_way.contains(&token))
+        })
     }
 }

@@ -5,224 +5,70 @@
 
 use std::ffi::c_int;
 
-use rucx::raw::{BlockMut, Endpoint, Error, Matched, Message, Pattern, Status, Token, Worker};
+use rucx::raw::{
+    BlockMut, Endpoint, Error, Matched, Message, Pattern, Status, Token, Waiter, Worker,
+};
 use rucx_ompi::pml::{ANY_SOURCE, ANY_TAG, Call, SUCCESS};
 use rucx_ompi::request::{Outcome, Request};
 use rucx_ompi::{Comm, CommHold, Datatype, process};
+use rucx_runtime::Group;
+use rucx_runtime::mpi::{Awaited, Needs, buffer};
 
-use crate::blocking::Needs;
-use crate::comm::CommState;
-use crate::completion::{Mailbox, described};
+use crate::instance::{Pml, pml};
 use crate::request::PmlRequest;
-use crate::stall::Awaited;
-use crate::{Pml, buffer, pml};
+use crate::status::{blank, described, outcome};
+use crate::{faults, wait};
 
-/// What an `MPI_Message` carries.
-pub struct Reservation {
-    matched: Matched,
-    comm: CommHold,
+/// What a receive or probe accepts, and the peer that it names.
+type Wanted = (Pattern, Option<Endpoint>);
+
+/// `None` if the peer is new.
+#[inline(always)]
+fn wanted_if_known(group: &Group, source: c_int, tag: c_int) -> Option<Wanted> {
+    let from = match source {
+        ANY_SOURCE => None,
+        rank => Some(group.known_endpoint(rank as usize)?),
+    };
+    let (source, tag) = (from.map(|_| source as u32), (tag != ANY_TAG).then_some(tag));
+    Some((Pattern::new(group.context(), source, tag), from))
 }
 
-impl Reservation {
-    pub fn new(matched: Matched, comm: Comm) -> Self {
-        let comm = comm.hold();
-        Self { matched, comm }
+#[inline(always)]
+fn wanted(pml: &Pml, group: &Group, source: c_int, tag: c_int) -> Result<Wanted, Box<Error>> {
+    if source != ANY_SOURCE {
+        group.endpoint(&pml.runtime, source as usize)?;
     }
-
-    fn call<'a>(&'a self, buffer: *mut u8, count: usize, datatype: Datatype<'a>) -> Call<'a> {
-        let Message { envelope, .. } = self.matched.message;
-        let (peer, tag) = (envelope.source as c_int, envelope.tag);
-        Call::new(buffer, count, datatype, peer, tag, self.comm.comm())
-    }
+    Ok(wanted_if_known(group, source, tag).expect("the peer is known"))
 }
 
-/// One of the engine's two probes.
-pub type Look<T> = fn(&Worker, Pattern, Option<Endpoint>) -> Result<Option<T>, Error>;
-
-impl Pml {
-    /// Starts a receive into a block of bytes by the shortest path, if everything is ready for that.
-    /// `handle` gets the request first, so that nothing remains to be done after a call.
-    #[inline(always)]
-    pub unsafe fn try_irecv(
-        &self,
-        call: &Call,
-        handle: impl FnOnce(Request<'static>),
-    ) -> Option<c_int> {
-        // Wildcards are left out only to keep this path short.
-        if call.peer == ANY_SOURCE || call.tag == ANY_TAG {
-            return None;
-        }
-        let state = CommState::of(call.comm);
-        // SAFETY: the module's condition.
-        let block = unsafe { buffer::basic_mut(call) }?;
-        let (pattern, from) = state.known_pattern(call.peer, call.tag)?;
-        let request = self.spare_request(call, state)?;
-        handle(request.host());
-        if self.worker.try_post(pattern, from, block, request.token()) {
-            return Some(SUCCESS);
-        }
-        let from = from.expect("the source is named");
-        let source_and_tag = [call.peer, call.tag];
-        Some(receive_exactly(
-            request,
-            pattern.context(),
-            source_and_tag,
-            from,
-            block,
-        ))
+/// Starts a receive into a block of bytes by the shortest path, if everything is ready for that.
+/// `handle` gets the request first, so that nothing remains to be done after a call.
+#[inline(always)]
+pub unsafe fn try_post(
+    pml: &Pml,
+    call: &Call,
+    handle: impl FnOnce(Request<'static>),
+) -> Option<c_int> {
+    // Wildcards are left out only to keep this path short.
+    if call.peer == ANY_SOURCE || call.tag == ANY_TAG {
+        return None;
     }
-
-    /// Calls `ended` if the receive ends at once. An outcome that was returned from two places
-    /// would be copied through memory, at a cost that shows.
-    #[inline(always)]
-    unsafe fn start_receive<R>(
-        &self,
-        call: &Call,
-        state: &CommState,
-        token: Token,
-        ended: impl Fn(Outcome) -> R,
-    ) -> Option<R> {
-        // SAFETY: the module's condition.
-        unsafe {
-            if let Some((pattern, from)) = state.known_pattern(call.peer, call.tag)
-                && let Some(block) = buffer::basic_mut(call)
-            {
-                let message = self.worker.receive_block(pattern, from, block, token)?;
-                return Some(ended(described(message, SUCCESS)));
-            }
-            self.start_any_receive(*call, state, token).map(ended)
-        }
+    let group = Group::of(call.comm);
+    // SAFETY: the module's condition.
+    let block = unsafe { buffer::basic_mut(call) }?;
+    let (pattern, from) = wanted_if_known(group, call.peer, call.tag)?;
+    let request = pml.requests.spare_for_receive(call, group)?;
+    handle(request.handle());
+    if pml.worker.try_post(pattern, from, block, request.token()) {
+        return Some(SUCCESS);
     }
-
-    #[inline(never)]
-    unsafe fn start_any_receive(
-        &self,
-        call: Call,
-        state: &CommState,
-        token: Token,
-    ) -> Option<Outcome> {
-        let (pattern, from) = match self.pattern(state, call.peer, call.tag) {
-            Ok(wanted) => wanted,
-            Err(error) => return Some(self.outcome(Status::Failed(error))),
-        };
-        // SAFETY: the module's condition.
-        let buffer = unsafe { self.buffer(&call, false) };
-        self.outcome_if_ended(self.worker.receive(pattern, from, buffer, Some(token)))
-    }
-
-    #[inline(always)]
-    pub unsafe fn recv(&self, call: &Call) -> Outcome {
-        let state = CommState::of(call.comm);
-        let _holds = self.holds_while_blocked(call, state);
-        let mailbox = Mailbox::new();
-        let token = mailbox.token();
-        // SAFETY: the module's condition.
-        match unsafe { self.start_receive(call, state, token, |outcome| outcome) } {
-            Some(outcome) => outcome,
-            None if self.tolerance.is_some() => {
-                self.await_verdict(call.comm, call.peer, call.tag, &mailbox)
-            }
-            None => self.await_mail(&mailbox),
-        }
-    }
-
-    #[inline(always)]
-    pub unsafe fn irecv(&self, call: &Call) -> Request<'static> {
-        let state = CommState::of(call.comm);
-        let request = self.new_request(call, state, false);
-        // SAFETY: the module's condition; the request holds the datatype.
-        unsafe { self.restart_receive(request, call, state) };
-        request.host()
-    }
-
-    /// Starts the receive of an active request.
-    #[inline(always)]
-    pub unsafe fn restart_receive(&self, request: PmlRequest, call: &Call, state: &CommState) {
-        // SAFETY: the module's condition.
-        unsafe {
-            self.start_receive(
-                call,
-                state,
-                request.token(),
-                #[inline(always)]
-                |outcome| self.complete(request, outcome),
-            )
-        };
-    }
-
-    pub unsafe fn mrecv(
-        &self,
-        reserved: Reservation,
-        buffer: *mut u8,
-        count: usize,
-        datatype: Datatype,
-    ) -> Outcome {
-        let call = reserved.call(buffer, count, datatype);
-        let _holds = self.holds_while_blocked(&call, CommState::of(call.comm));
-        // SAFETY: the module's condition.
-        let buffer = unsafe { self.buffer(&call, false) };
-        self.run(|token| {
-            self.outcome_if_ended(self.worker.receive_matched(
-                reserved.matched,
-                buffer,
-                Some(token),
-            ))
-        })
-    }
-
-    pub unsafe fn imrecv(
-        &self,
-        reserved: Reservation,
-        buffer: *mut u8,
-        count: usize,
-        datatype: Datatype,
-    ) -> Request<'static> {
-        let call = reserved.call(buffer, count, datatype);
-        let request = self.new_request(&call, CommState::of(call.comm), false);
-        // SAFETY: the module's condition; the request holds the datatype.
-        let buffer = unsafe { self.buffer(&call, false) };
-        let token = Some(request.token());
-        let started = self.worker.receive_matched(reserved.matched, buffer, token);
-        if let Some(outcome) = self.outcome_if_ended(started) {
-            self.complete(request, outcome);
-        }
-        request.host()
-    }
-
-    /// Probes, and if `blocks`, until there is a message. The error is MPI's code.
-    pub fn probe<T>(
-        &self,
-        look: Look<T>,
-        source: c_int,
-        tag: c_int,
-        comm: Comm,
-        blocks: bool,
-    ) -> Result<Option<T>, c_int> {
-        let state = CommState::of(comm);
-        let _hold = state.hold();
-        let (pattern, from) = self
-            .pattern(state, source, tag)
-            .map_err(|error| self.explain(&error))?;
-        let attempt = || match look(&self.worker, pattern, from) {
-            Ok(None) => self.verdict(comm, source, tag).map(Err),
-            Ok(Some(found)) => Some(Ok(found)),
-            Err(error) => Some(Err(self.explain(&error))),
-        };
-        let found = attempt().or_else(|| {
-            if blocks {
-                let awaited = || Awaited::Message(comm, pattern);
-                return Some(self.block_on(Needs::Engine, awaited, attempt));
-            }
-            process::progress();
-            attempt()
-        });
-        found.transpose()
-    }
+    let (context, from) = (pattern.context(), from.expect("the source is named"));
+    Some(post(request, context, [call.peer, call.tag], from, block))
 }
 
-/// The rest of [`Pml::try_irecv`], mostly for a message that waits. Its arguments fit the registers.
+/// The rest of [`try_post`], mostly for a message that waits. Its arguments fit the registers.
 #[inline(never)]
-fn receive_exactly(
+fn post(
     request: PmlRequest,
     context: u64,
     [source, tag]: [c_int; 2],
@@ -234,8 +80,204 @@ fn receive_exactly(
         // Nobody has seen the request, so no other thread can be waiting for it.
         // SAFETY: the engine has not kept the token.
         let is_complete =
-            unsafe { (request.host()).complete_quietly(source, tag, message.len, false) };
+            unsafe { (request.handle()).complete_quietly(source, tag, message.len, false) };
         debug_assert!(is_complete, "a new request has no callback or waiter");
     }
     SUCCESS
+}
+
+/// Calls `ended` if the receive ends at once. An outcome that was returned from two places
+/// would be copied through memory, at a cost that shows.
+#[inline(always)]
+unsafe fn start<R>(
+    pml: &Pml,
+    call: &Call,
+    group: &Group,
+    token: Token,
+    ended: impl Fn(Outcome) -> R,
+) -> Option<R> {
+    // SAFETY: the module's condition.
+    unsafe {
+        if let Some((pattern, from)) = wanted_if_known(group, call.peer, call.tag)
+            && let Some(block) = buffer::basic_mut(call)
+        {
+            let message = pml.worker.receive_block(pattern, from, block, token)?;
+            return Some(ended(described(message, SUCCESS)));
+        }
+        start_any(pml, *call, group, token).map(ended)
+    }
+}
+
+#[inline(never)]
+unsafe fn start_any(pml: &Pml, call: Call, group: &Group, token: Token) -> Option<Outcome> {
+    let status = match wanted(pml, group, call.peer, call.tag) {
+        Ok((pattern, from)) => {
+            // SAFETY: the module's condition.
+            let buffer = unsafe { pml.buffers.of(&call, false) };
+            (pml.worker.receive(pattern, from, buffer, Some(token))).finished()?
+        }
+        Err(error) => Status::Failed(error),
+    };
+    Some(outcome(status, pml.runtime.failures()))
+}
+
+#[inline(always)]
+pub unsafe fn blocking(pml: &Pml, call: &Call) -> Outcome {
+    let group = Group::of(call.comm);
+    let _holds = pml.requests.holds_while_blocked(call, group);
+    let waiter = Waiter::new();
+    // SAFETY: this returns only once the receive has ended.
+    let token = unsafe { waiter.token() };
+    // SAFETY: the module's condition.
+    match unsafe { start(pml, call, group, token, |outcome| outcome) } {
+        Some(outcome) => outcome,
+        None if pml.tolerance.is_some() => {
+            wait_for_verdict(pml, call.comm, [call.peer, call.tag], &waiter, token)
+        }
+        None => wait::for_waiter(pml, &waiter, token),
+    }
+}
+
+/// Waits for a blocking receive, and cancels it once Open MPI finds that it cannot succeed.
+#[cold]
+#[inline(never)]
+fn wait_for_verdict(
+    pml: &Pml,
+    comm: Comm,
+    [source, tag]: [c_int; 2],
+    waiter: &Waiter,
+    token: Token,
+) -> Outcome {
+    let mut verdict = None;
+    let result = || {
+        if verdict.is_none() && !waiter.is_done() {
+            verdict = faults::verdict(pml, comm, source, tag);
+            if verdict.is_some() {
+                pml.worker.cancel_receive(token);
+            }
+        }
+        waiter.take()
+    };
+    let status = wait::until(pml, Needs::Engine, || Awaited::Operation(token), result);
+    match (status, verdict) {
+        (Status::Cancelled, Some(error)) => blank(error, false),
+        (status, _) => outcome(status, pml.runtime.failures()),
+    }
+}
+
+#[inline(always)]
+pub unsafe fn nonblocking(pml: &Pml, call: &Call) -> Request<'static> {
+    let group = Group::of(call.comm);
+    let request = pml.requests.active(call, group, false);
+    // SAFETY: the module's condition; the request holds the datatype.
+    unsafe { start_request(pml, request, call, group) };
+    request.handle()
+}
+
+/// Starts the receive of an active request.
+#[inline(always)]
+pub unsafe fn start_request(pml: &Pml, request: PmlRequest, call: &Call, group: &Group) {
+    // SAFETY: the module's condition.
+    unsafe {
+        start(
+            pml,
+            call,
+            group,
+            request.token(),
+            #[inline(always)]
+            |outcome| pml.requests.complete(request, outcome),
+        )
+    };
+}
+
+/// What an `MPI_Message` carries.
+pub struct MatchedMessage {
+    matched: Matched,
+    comm: CommHold,
+}
+
+impl MatchedMessage {
+    pub fn new(matched: Matched, comm: Comm) -> Self {
+        let comm = comm.hold();
+        Self { matched, comm }
+    }
+
+    /// Receives it, and waits for the end.
+    pub unsafe fn receive(
+        self,
+        pml: &Pml,
+        buffer: *mut u8,
+        count: usize,
+        datatype: Datatype,
+    ) -> Outcome {
+        let call = call_for(self.matched.message, &self.comm, buffer, count, datatype);
+        let _holds = (pml.requests).holds_while_blocked(&call, Group::of(call.comm));
+        // SAFETY: the module's condition.
+        let buffer = unsafe { pml.buffers.of(&call, false) };
+        wait::for_operation(pml, |token| {
+            (pml.worker
+                .receive_matched(self.matched, buffer, Some(token)))
+            .finished()
+        })
+    }
+
+    pub unsafe fn start_receive(
+        self,
+        pml: &Pml,
+        buffer: *mut u8,
+        count: usize,
+        datatype: Datatype,
+    ) -> Request<'static> {
+        let call = call_for(self.matched.message, &self.comm, buffer, count, datatype);
+        let request = pml.requests.active(&call, Group::of(call.comm), false);
+        // SAFETY: the module's condition; the request holds the datatype.
+        let buffer = unsafe { pml.buffers.of(&call, false) };
+        let started = (pml.worker).receive_matched(self.matched, buffer, Some(request.token()));
+        if let Some(status) = started.finished() {
+            pml.requests.end(request, status);
+        }
+        request.handle()
+    }
+}
+
+fn call_for<'a>(
+    Message { envelope, .. }: Message,
+    comm: &'a CommHold,
+    buffer: *mut u8,
+    count: usize,
+    datatype: Datatype<'a>,
+) -> Call<'a> {
+    let source = envelope.source as c_int;
+    Call::new(buffer, count, datatype, source, envelope.tag, comm.comm())
+}
+
+/// One of the engine's two probes.
+pub type Probe<T> = fn(&Worker, Pattern, Option<Endpoint>) -> Result<Option<T>, Error>;
+
+/// Probes, and if `blocks`, until there is a message. The error is MPI's code.
+pub fn probe<T>(
+    pml: &Pml,
+    probe: Probe<T>,
+    [source, tag]: [c_int; 2],
+    comm: Comm,
+    blocks: bool,
+) -> Result<Option<T>, c_int> {
+    let (group, failures) = (Group::of(comm), pml.runtime.failures());
+    let _hold = group.hold();
+    let (pattern, from) =
+        wanted(pml, group, source, tag).map_err(|error| failures.error_code(&error))?;
+    let attempt = || match probe(&pml.worker, pattern, from) {
+        Ok(None) => faults::verdict(pml, comm, source, tag).map(Err),
+        Ok(Some(found)) => Some(Ok(found)),
+        Err(error) => Some(Err(failures.error_code(&error))),
+    };
+    if blocks {
+        let awaited = || Awaited::Message(comm, pattern);
+        return wait::until(pml, Needs::Engine, awaited, attempt).map(Some);
+    }
+    let found = attempt().or_else(|| {
+        process::progress();
+        attempt()
+    });
+    found.transpose()
 }

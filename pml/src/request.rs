@@ -1,27 +1,32 @@
 //! The PML's requests: their pool, and their life between the program and the engine.
 //!
-//! Most requests complete quietly, by one change of the host's completion word, and are then the
-//! program's alone. The other ways (a callback, a waiter of the host's, an error, a request freed
+//! Most requests complete quietly, by one change of Open MPI's completion word, and are then the
+//! program's alone. The other ways (a callback, a waiter of Open MPI's, an error, a request freed
 //! while it runs) meet under the pool's lock.
 
 use std::cell::Cell;
+use std::mem::offset_of;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rucx::raw::{self, Error, Message, ModeLock, Threading, Token};
-use rucx_ompi::pml::{Call, ERR_OTHER, Mode, SUCCESS};
+use rucx::raw::{
+    self, Completion, CompletionHandler, Error, Message, ModeLock, Status, Threading, Token, Worker,
+};
+use rucx_ompi::pml::{Call, ERR_OTHER, Mode, PmlCalls, SUCCESS};
 use rucx_ompi::request::{Outcome, RawStatus, Request, RequestBase};
-use rucx_ompi::{CommHold, DatatypeHold, process};
+use rucx_ompi::{CommHold, DatatypeHold};
+use rucx_runtime::{Failures, Group};
 
-use crate::comm::CommState;
-use crate::completion::{Waiter, blank};
-use crate::{Pml, ffi};
+use crate::status::{blank, outcome};
 
 #[derive(Clone, Copy)]
 pub enum Kind {
     Send(Mode),
     Receive,
 }
+
+type OnEnd = unsafe fn(NonNull<Completion>, Status);
 
 /// What the program may free while its operation runs.
 #[derive(Default)]
@@ -31,9 +36,9 @@ pub struct Holds {
 }
 
 impl Holds {
-    fn new(call: &Call, state: &CommState) -> Self {
+    fn new(call: &Call, group: &Group) -> Self {
         Self {
-            _comm: state.hold(),
+            _comm: group.hold(),
             _datatype: call.datatype.hold(),
         }
     }
@@ -42,8 +47,9 @@ impl Holds {
 /// The cells belong to whoever makes or starts the request until the engine has its token, and
 /// are then used only under the pool's lock. `kind` no longer changes by then.
 #[repr(C, align(64))]
-pub struct Body {
+struct Body {
     base: RequestBase,
+    completion: Completion,
     /// The next in the pool.
     next: Cell<Option<PmlRequest>>,
     /// Whether the fields below are as in [`Body::reset`], and the request is not persistent: then,
@@ -76,7 +82,7 @@ const _: () = assert!(size_of::<Body>() <= (size_of::<RequestBase>() + 64).next_
 
 /// One of the PML's requests, which must be live.
 #[derive(Clone, Copy)]
-pub struct PmlRequest(pub NonNull<Body>);
+pub struct PmlRequest(NonNull<Body>);
 
 // SAFETY: a body's cells follow the rule stated on it, and the base follows Open MPI's.
 unsafe impl Send for PmlRequest {}
@@ -85,12 +91,12 @@ impl PmlRequest {
     /// # Safety
     /// The request is one of this PML's.
     #[inline(always)]
-    pub unsafe fn from_host(request: Request) -> Self {
+    pub unsafe fn from_handle(request: Request) -> Self {
         Self(request.base().cast())
     }
 
     #[inline(always)]
-    pub fn host(self) -> Request<'static> {
+    pub fn handle(self) -> Request<'static> {
         // SAFETY: the base comes first in the body, and `allocate` has constructed it.
         unsafe { Request::from_base(self.0.cast()) }
     }
@@ -103,7 +109,17 @@ impl PmlRequest {
 
     #[inline(always)]
     pub fn token(self) -> Token {
-        Waiter::Request(self).token()
+        // SAFETY: the field lies within the body. A request has one operation at a time, and stays out
+        // of the pool until that has ended; the pool is the only handler that takes a completion.
+        unsafe { Token::for_handler(self.0.byte_add(offset_of!(Body, completion)).cast()) }
+    }
+
+    /// # Safety
+    /// The completion is that of a request's token.
+    #[inline(always)]
+    pub unsafe fn of_completion(completion: NonNull<Completion>) -> Self {
+        // SAFETY: as the caller promises.
+        Self(unsafe { completion.byte_sub(offset_of!(Body, completion)) }.cast())
     }
 
     pub fn note_send(self, send: raw::Request) {
@@ -111,9 +127,10 @@ impl PmlRequest {
     }
 
     #[cold]
-    fn allocate() -> Self {
+    fn allocate(calls: &PmlCalls, on_end: OnEnd) -> Self {
         let body = NonNull::from(Box::leak(Box::new(Body {
             base: RequestBase::unconstructed(),
+            completion: Completion::new(on_end),
             next: Cell::new(None),
             is_plain: Cell::new(true),
             is_running: Cell::new(true),
@@ -124,27 +141,27 @@ impl PmlRequest {
             refusal: Cell::default(),
         })));
         // SAFETY: the box stays in place until the pool is dropped.
-        unsafe { Request::construct(body.cast(), &ffi::CALLS) };
+        unsafe { Request::construct(body.cast(), calls) };
         Self(body)
     }
 
     #[inline(never)]
-    fn hold(self, call: Call, state: &CommState) {
+    fn hold(self, call: Call, group: &Group) {
         self.body().is_plain.set(false);
-        self.body().holds.set(Holds::new(&call, state));
+        self.body().holds.set(Holds::new(&call, group));
     }
 
     /// Needs the pool's lock.
     #[inline(always)]
     fn is_plain_and_complete(self) -> bool {
-        self.host().is_complete() && self.body().is_plain.get()
+        self.handle().is_complete() && self.body().is_plain.get()
     }
 }
 
 /// Requests that are ready for another call, the latest first.
-struct Spares(Option<PmlRequest>);
+struct FreeList(Option<PmlRequest>);
 
-impl Spares {
+impl FreeList {
     #[inline(always)]
     fn pop(&mut self) -> Option<PmlRequest> {
         let request = self.0?;
@@ -157,101 +174,118 @@ impl Spares {
     #[inline(always)]
     unsafe fn recycle(&mut self, request: PmlRequest) {
         // SAFETY: as the caller promises.
-        unsafe { request.host().retire() };
+        unsafe { request.handle().retire() };
         request.body().next.set(self.0.replace(request));
     }
 }
 
-impl Drop for Spares {
+impl Drop for FreeList {
     fn drop(&mut self) {
         while let Some(request) = self.pop() {
             // SAFETY: nobody uses a request in the pool, and `allocate` made its box.
             unsafe {
-                request.host().destruct();
+                request.handle().destruct();
                 drop(Box::from_raw(request.0.as_ptr()));
             }
         }
     }
 }
 
-pub struct Pool(ModeLock<Spares>);
+pub struct Pool {
+    free: ModeLock<FreeList>,
+    calls: &'static PmlCalls,
+    on_end: OnEnd,
+    failures: Arc<Failures>,
+}
 
-impl Pool {
-    pub fn new(threading: Threading) -> Self {
-        Self(ModeLock::new(threading, Spares(None)))
+/// Completes a request quietly, inside the poll.
+impl CompletionHandler for &Pool {
+    #[inline(always)]
+    unsafe fn try_complete(self, completion: NonNull<Completion>, message: Message) -> bool {
+        let (source, tag) = (message.envelope.source as i32, message.envelope.tag);
+        // SAFETY: only requests have tokens for a handler, the caller runs the operation, and the
+        // threading is Open MPI's.
+        unsafe {
+            let handle = PmlRequest::of_completion(completion).handle();
+            handle.complete_quietly(source, tag, message.len, self.has_threads())
+        }
     }
 }
 
-impl Pml {
-    #[inline(always)]
-    pub fn has_threads(&self) -> bool {
-        self.requests.0.is_concurrent()
+impl Pool {
+    /// `on_end` is the function of every request's completion, and leads to [`Pool::end`].
+    pub fn new(
+        threading: Threading,
+        calls: &'static PmlCalls,
+        on_end: OnEnd,
+        failures: Arc<Failures>,
+    ) -> Self {
+        Self {
+            free: ModeLock::new(threading, FreeList(None)),
+            calls,
+            on_end,
+            failures,
+        }
     }
 
-    /// A session may ask for threads after the PML has started without. Each of its threads makes a
-    /// communicator, or is handed one, before any other call.
-    pub fn follow_thread_level(&self) {
-        if process::has_threads() {
-            self.worker.allow_threads();
-            self.requests.0.make_concurrent();
-        }
+    #[inline(always)]
+    fn has_threads(&self) -> bool {
+        self.free.is_concurrent()
+    }
+
+    /// From here on calls may overlap.
+    pub fn allow_threads(&self) {
+        self.free.make_concurrent();
     }
 
     /// Only another thread can free a blocking call's handles.
     #[inline(always)]
-    pub fn holds_while_blocked(&self, call: &Call, state: &CommState) -> Option<Holds> {
-        (self.has_threads() && needs_holds(call, state)).then(|| Holds::new(call, state))
+    pub fn holds_while_blocked(&self, call: &Call, group: &Group) -> Option<Holds> {
+        (self.has_threads() && needs_holds(call, group)).then(|| Holds::new(call, group))
     }
 
     /// An active request for `call`.
     #[inline(always)]
-    pub fn new_request(&self, call: &Call, state: &CommState, sends: bool) -> PmlRequest {
-        let spare = self.requests.0.lock().pop();
-        let request = spare.unwrap_or_else(PmlRequest::allocate);
+    pub fn active(&self, call: &Call, group: &Group, sends: bool) -> PmlRequest {
+        let spare = self.free.lock().pop();
+        let request = spare.unwrap_or_else(|| PmlRequest::allocate(self.calls, self.on_end));
         // SAFETY: nobody else has the request yet.
-        unsafe { request.host().prepare(call, sends) };
-        if needs_holds(call, state) {
-            request.hold(*call, state);
+        unsafe { request.handle().prepare(call, sends) };
+        if needs_holds(call, group) {
+            request.hold(*call, group);
         }
         request
     }
 
-    /// As [`Pml::new_request`] for a receive with a predefined type, if that needs no call to
+    /// As [`Pool::active`] for a receive with a predefined type, if that needs no call to
     /// anything.
     #[inline(always)]
-    pub fn spare_request(&self, call: &Call, state: &CommState) -> Option<PmlRequest> {
-        if !state.is_permanent {
+    pub fn spare_for_receive(&self, call: &Call, group: &Group) -> Option<PmlRequest> {
+        if !group.is_permanent() {
             return None;
         }
-        let request = self.requests.0.try_lock()?.pop()?;
+        let request = self.free.try_lock()?.pop()?;
         // SAFETY: nobody else has the request yet.
-        unsafe { request.host().prepare(call, false) };
+        unsafe { request.handle().prepare(call, false) };
         Some(request)
     }
 
-    pub fn new_persistent_request(&self, call: &Call, kind: Kind) -> Request<'static> {
-        let request = self.new_request(
-            call,
-            CommState::of(call.comm),
-            matches!(kind, Kind::Send(_)),
-        );
+    pub fn persistent(&self, call: &Call, kind: Kind) -> Request<'static> {
+        let request = self.active(call, Group::of(call.comm), matches!(kind, Kind::Send(_)));
         request.body().is_plain.set(false);
         request.body().kind.set(kind);
         // SAFETY: nobody else has the request yet.
-        unsafe { request.host().make_persistent(call.buffer) };
-        request.host()
+        unsafe { request.handle().make_persistent(call.buffer) };
+        request.handle()
     }
 
-    /// Ends the request's operation successfully, if that calls nothing. A lock may be held.
-    #[inline(always)]
-    pub fn complete_quietly(&self, request: PmlRequest, message: Message) -> bool {
-        let (source, tag) = (message.envelope.source as i32, message.envelope.tag);
-        let concurrent = self.has_threads();
-        // SAFETY: the caller runs the operation, and the threading is the host's.
-        unsafe {
-            request
-                .host()
-                .complete_quietly(source, tag, message.len, concurrent)
+    /// Completes the request with its operation's status. No lock may be held.
+    pub fn end(&self, request: PmlRequest, status: Status) {
+        match status {
+            Status::Failed(error) if matches!(*error, Error::Declined { .. }) => {
+                self.complete_declined(request, error)
+            }
+            status => self.complete(request, outcome(status, &self.failures)),
         }
     }
 
@@ -261,22 +295,22 @@ impl Pml {
         let Outcome {
             source, tag, bytes, ..
         } = outcome;
-        let (host, concurrent) = (request.host(), self.has_threads());
+        let (handle, concurrent) = (request.handle(), self.has_threads());
         let is_done = outcome.error == SUCCESS && !outcome.cancelled;
-        // SAFETY: the caller runs the operation, and the threading is the host's.
-        if !(is_done && unsafe { host.complete_quietly(source, tag, bytes, concurrent) }) {
-            self.complete_through_host(request, &outcome);
+        // SAFETY: the caller runs the operation, and the threading is Open MPI's.
+        if !(is_done && unsafe { handle.complete_quietly(source, tag, bytes, concurrent) }) {
+            self.complete_through_open_mpi(request, &outcome);
         }
     }
 
     /// Ends a send that its receiver has declined. That is no mistake if the program goes on to cancel
     /// it, so the cause is printed when the request is freed, which comes before any error handler.
-    pub fn complete_declined(&self, request: PmlRequest, error: Box<Error>) {
+    fn complete_declined(&self, request: PmlRequest, error: Box<Error>) {
         // SAFETY: the caller runs the request's operation.
-        if unsafe { request.host().is_persistent() } {
+        if unsafe { request.handle().is_persistent() } {
             self.failures.print_once(&error);
         }
-        let pool = self.requests.0.lock();
+        let pool = self.free.lock();
         request.body().refusal.set(Some(error));
         drop(pool);
         self.complete(request, blank(ERR_OTHER, false));
@@ -285,25 +319,25 @@ impl Pml {
     /// A callback may free the request or start it again, so this keeps a reference of its own:
     /// the program's, if the program has let go already.
     #[inline(never)]
-    fn complete_through_host(&self, request: PmlRequest, outcome: &Outcome) {
+    fn complete_through_open_mpi(&self, request: PmlRequest, outcome: &Outcome) {
         {
-            let (_pool, body) = (self.requests.0.lock(), request.body());
+            let (_pool, body) = (self.free.lock(), request.body());
             body.is_plain.set(false);
             body.is_running.set(false);
-            if !request.host().adopt() {
+            if !request.handle().adopt() {
                 body.references.set(body.references.get() + 1);
             }
         }
         // SAFETY: an operation ends once, no lock is held, a request that is not running cannot
         // be abandoned, and the reference keeps it out of the pool.
-        unsafe { request.host().complete(outcome) };
+        unsafe { request.handle().complete(outcome) };
         self.release(request, false);
     }
 
     /// Gives up the program's handle. An operation that is still running goes on.
     #[inline(always)]
     pub fn free(&self, request: PmlRequest) {
-        let mut pool = self.requests.0.lock();
+        let mut pool = self.free.lock();
         if request.is_plain_and_complete() {
             // SAFETY: the handle was the only reference.
             return unsafe { pool.recycle(request) };
@@ -314,8 +348,8 @@ impl Pml {
 
     #[inline(never)]
     fn release(&self, request: PmlRequest, is_handle: bool) {
-        let (mut pool, body) = (self.requests.0.lock(), request.body());
-        if is_handle && body.is_running.get() && request.host().abandon(self.has_threads()) {
+        let (mut pool, body) = (self.free.lock(), request.body());
+        if is_handle && body.is_running.get() && request.handle().abandon(self.has_threads()) {
             return;
         }
         body.references.set(body.references.get() - 1);
@@ -323,7 +357,7 @@ impl Pml {
             let (holds, refusal) = (body.reset(), body.refusal.take());
             // SAFETY: that was the last reference.
             unsafe {
-                request.host().unmake_persistent();
+                request.handle().unmake_persistent();
                 pool.recycle(request);
             }
             drop(pool);
@@ -344,74 +378,65 @@ impl Pml {
         statuses: *mut RawStatus,
         first: usize,
     ) -> usize {
-        let mut pool = self.requests.0.lock();
-        for (index, handle) in requests.iter_mut().enumerate().skip(first) {
-            let host = *handle;
+        let mut pool = self.free.lock();
+        for (index, place) in requests.iter_mut().enumerate().skip(first) {
+            let handle = *place;
             // SAFETY: `ours` is used only if the request is; one that is plain and complete has no
             // reference but this handle; and the caller vouches for the statuses.
             unsafe {
-                let ours = PmlRequest::from_host(host);
-                if host.is_from(&ffi::CALLS) && ours.is_plain_and_complete() {
-                    host.copy_status(statuses, index);
+                let ours = PmlRequest::from_handle(handle);
+                if handle.is_from(self.calls) && ours.is_plain_and_complete() {
+                    handle.copy_status(statuses, index);
                     pool.recycle(ours);
-                } else if host == Request::empty() {
-                    host.copy_status(statuses, index);
+                } else if handle == Request::empty() {
+                    handle.copy_status(statuses, index);
                 } else {
                     return index;
                 }
             }
-            *handle = Request::null();
+            *place = Request::null();
         }
         requests.len()
     }
 
-    /// Starts a persistent request. A failure is in its status too, since `MPI_Startall` ignores
-    /// the result.
+    /// Makes a persistent request active, and returns what starting it does.
     ///
     /// # Safety
-    /// The request is not running, and the program keeps MPI's rules for its buffer.
-    pub unsafe fn start(&self, request: PmlRequest) -> i32 {
-        let pool = self.requests.0.lock();
+    /// The request is not running.
+    pub unsafe fn activate(&self, request: PmlRequest) -> (Kind, Call<'static>) {
+        let pool = self.free.lock();
         request.body().is_running.set(true);
         request.body().refusal.set(None);
         drop(pool);
         // SAFETY: as the caller promises; the request holds its call's handles.
         unsafe {
-            request.host().activate();
-            let call = request.host().call();
-            let state = CommState::of(call.comm);
-            match request.body().kind.get() {
-                Kind::Send(mode) => self.restart_send(request, &call, state, mode),
-                Kind::Receive => {
-                    self.restart_receive(request, &call, state);
-                    SUCCESS
-                }
-            }
+            request.handle().activate();
+            (request.body().kind.get(), request.handle().call())
         }
     }
 
     /// Only an operation that has not matched can be cancelled.
-    pub fn cancel(&self, request: PmlRequest) {
-        if request.host().is_pending() {
+    pub fn cancel(&self, worker: &Worker, request: PmlRequest) {
+        if request.handle().is_pending() {
             // SAFETY: a pending request has been prepared.
-            if unsafe { request.host().is_send() } {
+            if unsafe { request.handle().is_send() } {
                 let send = request.body().send.load(Relaxed);
-                self.worker.cancel(raw::Request::from_bits(send));
+                worker.cancel(raw::Request::from_bits(send));
             } else {
-                self.worker.cancel_receive(request.token());
+                worker.cancel_receive(request.token());
             }
-            self.progress();
-            self.worker.leave();
+            worker.progress(self);
+            worker.leave();
         }
-        let _pool = self.requests.0.lock();
-        if request.host().is_complete() && request.body().refusal.take().is_some() {
+        let _pool = self.free.lock();
+        if request.handle().is_complete() && request.body().refusal.take().is_some() {
             // SAFETY: it is complete, and the program does not wait for it during this call.
-            unsafe { request.host().mark_cancelled() };
+            unsafe { request.handle().mark_cancelled() };
         }
     }
 }
 
 #[inline(always)]
-fn needs_holds(call: &Call, state: &CommState) -> bool {
-    !state.is_permanent || call.datatype.basic_size().is_none()
+fn needs_holds(call: &Call, group: &Group) -> bool {
+    !group.is_permanent() || call.datatype.basic_size().is_none()
 }

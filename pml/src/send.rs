@@ -5,143 +5,143 @@
 
 use std::ffi::c_int;
 
-use rucx::raw::{Block, Buffer, Endpoint, Envelope, SendMode, Started, Status, Token, Worker};
-use rucx_ompi::pml::{Call, Mode, SUCCESS};
-use rucx_ompi::request::Request;
+use rucx::raw::{
+    Block, Buffer, Endpoint, Envelope, Message, SendMode, Started, Status, Token, Worker,
+};
+use rucx_ompi::pml::{Call, ERR_BUFFER, Mode, SUCCESS};
+use rucx_ompi::request::{Outcome, Request};
+use rucx_runtime::Group;
+use rucx_runtime::mpi::buffer;
 
-use crate::comm::CommState;
+use crate::instance::Pml;
 use crate::request::PmlRequest;
-use crate::{Pml, buffer};
+use crate::status::{blank, described, outcome};
+use crate::wait;
 
 /// One of the engine's two ways to send with no request.
 type Attempt = fn(&Worker, Endpoint, Envelope, Block) -> bool;
 
-impl Pml {
-    /// Sends a block of bytes in standard mode with `attempt`, which may decline.
-    #[inline(always)]
-    pub unsafe fn send_at_once(&self, call: &Call, mode: Mode, attempt: Attempt) -> bool {
-        let state = CommState::of(call.comm);
-        if mode != Mode::SYNCHRONOUS
-            && mode != Mode::BUFFERED
-            && let Some(to) = state.known_endpoint(call.peer)
-            // SAFETY: the module's condition.
-            && let Some(block) = unsafe { buffer::basic(call) }
-        {
-            return attempt(&self.worker, to, state.envelope(call.tag), block);
-        }
-        false
-    }
-
-    #[inline(never)]
-    pub fn start_send(
-        &self,
-        call: &Call,
-        state: &CommState,
-        mode: Mode,
-        buffer: Buffer,
-        token: Token,
-    ) -> Started {
-        let to = match self.endpoint(state, call.peer) {
-            Ok(to) => to,
-            Err(error) => return Started::Finished(Status::Failed(error)),
-        };
-        let envelope = state.envelope(call.tag);
-        let mode = if mode == Mode::SYNCHRONOUS {
-            SendMode::Synchronous
-        } else {
-            SendMode::Standard
-        };
-        self.worker.send(to, envelope, buffer, mode, Some(token))
-    }
-
-    #[inline(always)]
-    pub unsafe fn send(&self, call: &Call, mode: Mode) -> c_int {
-        let state = CommState::of(call.comm);
+/// Sends a block of bytes in standard mode with `attempt`, which may decline.
+#[inline(always)]
+pub unsafe fn at_once(pml: &Pml, call: &Call, mode: Mode, attempt: Attempt) -> bool {
+    let group = Group::of(call.comm);
+    if mode != Mode::SYNCHRONOUS
+        && mode != Mode::BUFFERED
+        && let Some(to) = group.known_endpoint(call.peer as usize)
         // SAFETY: the module's condition.
-        unsafe {
-            if self.send_at_once(call, mode, Worker::try_send) {
-                SUCCESS
-            } else {
-                self.send_and_block(*call, state, mode)
-            }
+        && let Some(block) = unsafe { buffer::basic(call) }
+    {
+        return attempt(&pml.worker, to, group.envelope(call.tag), block);
+    }
+    false
+}
+
+#[inline(never)]
+fn start(pml: &Pml, call: &Call, mode: Mode, buffer: Buffer, token: Token) -> Started {
+    let group = Group::of(call.comm);
+    let to = match group.endpoint(&pml.runtime, call.peer as usize) {
+        Ok(to) => to,
+        Err(error) => return Started::Finished(Status::Failed(error)),
+    };
+    let mode = match mode == Mode::SYNCHRONOUS {
+        true => SendMode::Synchronous,
+        false => SendMode::Standard,
+    };
+    (pml.worker).send(to, group.envelope(call.tag), buffer, mode, Some(token))
+}
+
+/// Returns MPI's code.
+#[inline(always)]
+pub unsafe fn blocking(pml: &Pml, call: &Call, mode: Mode) -> c_int {
+    // SAFETY: the module's condition.
+    unsafe {
+        match at_once(pml, call, mode, Worker::try_send) {
+            true => SUCCESS,
+            false => start_and_wait(pml, *call, mode),
         }
     }
+}
 
-    #[inline(never)]
-    unsafe fn send_and_block(&self, call: Call, state: &CommState, mode: Mode) -> c_int {
-        let _holds = self.holds_while_blocked(&call, state);
-        // SAFETY: the module's condition.
-        unsafe {
-            if mode == Mode::BUFFERED {
-                return self.send_buffered(&call, state).error;
-            }
-            let buffer = self.buffer(&call, true);
-            self.run(|token| {
-                self.outcome_if_ended(self.start_send(&call, state, mode, buffer, token))
-            })
-            .error
-        }
-    }
-
-    /// The error is MPI's code, for a send that never started.
-    #[inline(always)]
-    pub unsafe fn isend(&self, call: &Call, mode: Mode) -> Result<Request<'static>, c_int> {
-        let state = CommState::of(call.comm);
-        // SAFETY: the module's condition.
-        unsafe {
-            if self.send_at_once(call, mode, Worker::try_send) {
-                return Ok(Request::empty());
-            }
-            self.isend_with_request(*call, state, mode)
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn isend_with_request(
-        &self,
-        call: Call,
-        state: &CommState,
-        mode: Mode,
-    ) -> Result<Request<'static>, c_int> {
+#[inline(never)]
+unsafe fn start_and_wait(pml: &Pml, call: Call, mode: Mode) -> c_int {
+    let _holds = (pml.requests).holds_while_blocked(&call, Group::of(call.comm));
+    // SAFETY: the module's condition.
+    unsafe {
         if mode == Mode::BUFFERED {
-            // SAFETY: the module's condition.
-            let error = unsafe { self.send_buffered(&call, state) }.error;
-            return if error == SUCCESS {
-                Ok(Request::empty())
-            } else {
-                Err(error)
-            };
+            return buffered(pml, &call).error;
         }
-        let request = self.new_request(&call, state, true);
-        // SAFETY: the module's condition.
-        unsafe { self.restart_send(request, &call, state, mode) };
-        Ok(request.host())
+        let buffer = pml.buffers.of(&call, true);
+        wait::for_operation(pml, |token| {
+            start(pml, &call, mode, buffer, token).finished()
+        })
+        .error
     }
+}
 
-    /// Starts the send of an active request, which holds the datatype. Returns MPI's code.
-    pub unsafe fn restart_send(
-        &self,
-        request: PmlRequest,
-        call: &Call,
-        state: &CommState,
-        mode: Mode,
-    ) -> c_int {
+/// Copies the message into the attached buffer, and sends it from there.
+#[inline(never)]
+unsafe fn buffered(pml: &Pml, call: &Call) -> Outcome {
+    // SAFETY: the module's condition; the buffer is gone when this call returns.
+    let (group, original) = (Group::of(call.comm), unsafe { pml.buffers.of(call, true) });
+    let (envelope, len) = (group.envelope(call.tag), original.len());
+    let start = |copy, token| start(pml, call, Mode::BUFFERED, copy, token).finished();
+    match (pml.buffered).send(&pml.runtime, original, group.hold(), start) {
+        None => blank(ERR_BUFFER, false),
+        Some(Some(status)) => outcome(status, pml.runtime.failures()),
+        Some(None) => {
+            // The link may be gathering sends, and the program has no request to wait for.
+            pml.worker.progress(());
+            pml.worker.leave();
+            described(Message { envelope, len }, SUCCESS)
+        }
+    }
+}
+
+/// The error is MPI's code, for a send that never started.
+#[inline(always)]
+pub unsafe fn nonblocking(pml: &Pml, call: &Call, mode: Mode) -> Result<Request<'static>, c_int> {
+    // SAFETY: the module's condition.
+    unsafe {
+        match at_once(pml, call, mode, Worker::try_send) {
+            true => Ok(Request::empty()),
+            false => with_request(pml, *call, mode),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn with_request(pml: &Pml, call: Call, mode: Mode) -> Result<Request<'static>, c_int> {
+    if mode == Mode::BUFFERED {
         // SAFETY: the module's condition.
-        unsafe {
-            if mode == Mode::BUFFERED {
-                let outcome = self.send_buffered(call, state);
-                self.complete(request, outcome);
-                return outcome.error;
+        return match unsafe { buffered(pml, &call) }.error {
+            SUCCESS => Ok(Request::empty()),
+            error => Err(error),
+        };
+    }
+    let request = pml.requests.active(&call, Group::of(call.comm), true);
+    // SAFETY: the module's condition.
+    unsafe { start_request(pml, request, &call, mode) };
+    Ok(request.handle())
+}
+
+/// Starts the send of an active request, which holds the datatype. Returns MPI's code.
+pub unsafe fn start_request(pml: &Pml, request: PmlRequest, call: &Call, mode: Mode) -> c_int {
+    // SAFETY: the module's condition.
+    unsafe {
+        if mode == Mode::BUFFERED {
+            let outcome = buffered(pml, call);
+            pml.requests.complete(request, outcome);
+            return outcome.error;
+        }
+        match start(pml, call, mode, pml.buffers.of(call, true), request.token()) {
+            Started::Finished(status) => {
+                (pml.requests).complete(request, outcome(status, pml.runtime.failures()))
             }
-            let buffer = self.buffer(call, true);
-            match self.start_send(call, state, mode, buffer, request.token()) {
-                Started::Finished(status) => self.complete(request, self.outcome(status)),
-                Started::Pending(send) => {
-                    request.note_send(send);
-                    self.worker.leave();
-                }
+            Started::Pending(send) => {
+                request.note_send(send);
+                pml.worker.leave();
             }
         }
-        SUCCESS
     }
+    SUCCESS
 }

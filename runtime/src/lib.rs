@@ -1,5 +1,29 @@
-//! What rucx's adapters to Open MPI share.
+//! What rucx's adapters to Open MPI share: the process's one engine, groups, waits and stall reports.
+//!
+//! A component [attaches](Attachment::new) to the [`Runtime`] when it starts, and leaves it when it ends.
 
+mod addresses;
+mod attachment;
+mod config;
 mod context;
+mod engine;
+mod failures;
+mod group;
+pub mod mpi;
+pub mod report;
+mod sampling;
+mod stack;
+mod stall;
+mod turns;
+mod wait;
 
+pub use addresses::Addresses;
+pub use attachment::{Attachment, Client, runtime_of_pml};
+pub use config::{configure, environment, threading};
 pub use context::Context;
+pub use engine::Runtime;
+pub use failures::Failures;
+pub use group::Group;
+pub use stall::{Explain, Stall, report as report_stall};
+pub use turns::DEBT_PER_TURN;
+pub use wait::{Wait, Weights};

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use rucx::raw::{Backoff, Pending, Snapshot, UnexpectedInfo, Worker};
 use rucx_ompi::process;
-use rucx_ompi::report::{Report, Shortlist, StallReport, counted};
-use rucx_runtime::Context;
+use rucx_runtime::report::{Report, Shortlist, counted};
+use rucx_runtime::{Context, Explain, Stall};
 
 use crate::sleep::Trigger;
 
@@ -135,29 +135,24 @@ impl StallTimer {
             *backoff = Backoff::default();
         } else if backoff.has_lasted(timeout) {
             self.has_reported = true;
-            report_stall(worker, timeout, awaited);
+            rucx_runtime::report_stall(worker, timeout, &Explained(awaited));
         }
     }
 }
 
-fn report_stall(worker: &Worker, timeout: Duration, awaited: impl Awaited) {
-    let Some(StallReport {
-        mut report,
-        is_first,
-    }) = Report::of_stall(timeout, awaited.routine())
-    else {
-        return;
-    };
-    let mut engine = worker.snapshot();
-    (engine.unreceived).retain(|held| is_ours(held.message.envelope.context));
-    let peers = awaited.report(&mut report, &engine);
-    if is_first {
-        report.list(
-            "unmatched",
-            &engine.unreceived.into_iter().collect(),
-            arrived,
-        );
+struct Explained<A>(A);
+
+impl<A: Awaited> Explain for Explained<A> {
+    fn routine(&self) -> &str {
+        self.0.routine()
     }
-    report.list_peers(peers, |name| worker.label_of(name));
-    report.print();
+
+    fn explain(&self, stall: &mut Stall) {
+        (stall.snapshot.unreceived).retain(|held| is_ours(held.message.envelope.context));
+        stall.peers = self.0.report(&mut stall.report, &stall.snapshot);
+        if stall.is_first {
+            let unmatched = stall.snapshot.unreceived.iter().copied().collect();
+            stall.report.list("unmatched", &unmatched, arrived);
+        }
+    }
 }

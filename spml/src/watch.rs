@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicI16, AtomicI32, AtomicI64, Ordering::Acquire};
 
 use rucx::raw::Snapshot;
 use rucx_ompi::process;
-use rucx_ompi::report::{Report, Shortlist};
 use rucx_ompi::shmem::{Element, Kind, Quantity, Watch};
+use rucx_runtime::report::{Report, Shortlist};
 
 use crate::memory::segments::Segments;
 use crate::pes::Pes;

@@ -73,7 +73,7 @@ pub mod raw {
     pub use crate::sys::limits::describe;
     pub use crate::sys::lock::{ModeLock, Threading};
     pub use crate::types::completion::{
-        CompletionHandler, Matched, Request, SendMode, Started, Status, Token,
+        Completion, CompletionHandler, Matched, Request, SendMode, Started, Status, Token, Waiter,
     };
     pub use crate::types::endpoint::Endpoint;
     pub use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
@@ -81,5 +81,5 @@ pub mod raw {
     pub use crate::types::statistics::Stats;
     pub use crate::worker::survey::Survey;
     pub use crate::worker::wait::{Backoff, Pause};
-    pub use crate::worker::{Identity, ProgressThread, Worker};
+    pub use crate::worker::{Identity, IdleHook, ProgressThread, Worker};
 }

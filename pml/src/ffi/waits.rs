@@ -6,7 +6,8 @@ use rucx_ompi::faults::ERR_PROC_FAILED_PENDING;
 use rucx_ompi::pml::{ERR_IN_STATUS, SUCCESS};
 use rucx_ompi::request::{self, RawStatus, Request, WaitCalls};
 
-use crate::pml;
+use crate::instance::pml;
+use crate::wait;
 
 /// The progress callback cannot tell a wait from a test, so only these can sleep in a wait.
 pub static WAITS: WaitCalls = WaitCalls {
@@ -16,24 +17,24 @@ pub static WAITS: WaitCalls = WaitCalls {
     wait_some,
 };
 
-/// The slice must be gone before the host's function changes the array.
+/// The slice must be gone before Open MPI's function changes the array.
 unsafe fn listed<'a>(count: usize, requests: *mut Request<'a>) -> &'a mut [Request<'a>] {
     if count == 0 {
         return &mut [];
     }
-    // SAFETY: the host's contract. Only an empty array may be null.
+    // SAFETY: Open MPI's contract. Only an empty array may be null.
     unsafe { std::slice::from_raw_parts_mut(requests, count) }
 }
 
 unsafe extern "C" fn wait(request: *mut Request, status: *mut RawStatus) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
-        pml().wait(request.read());
+        wait::for_request(pml(), &*request);
         request::finish_wait(request, status)
     }
 }
 
-/// The host's own waits for several requests get no list with an active one. They would leave the address
+/// Open MPI's own waits for several requests get no list with an active one. They would leave the address
 /// of their stack in an interrupted request, and read without an Acquire one that has only just ended.
 fn has_ended(request: &Request) -> bool {
     request.is_active() && request.is_complete()
@@ -45,10 +46,10 @@ unsafe extern "C" fn wait_any(
     index: *mut c_int,
     status: *mut RawStatus,
 ) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         let listed = listed(count, requests);
-        if let Some(interrupted) = pml().wait_any(listed) {
+        if let Some(interrupted) = wait::for_any(pml(), listed) {
             index.write(interrupted as c_int);
             return ERR_PROC_FAILED_PENDING;
         }
@@ -69,10 +70,10 @@ unsafe extern "C" fn wait_some(
     indices: *mut c_int,
     statuses: *mut RawStatus,
 ) -> c_int {
-    // SAFETY: the host's contract.
+    // SAFETY: Open MPI's contract.
     unsafe {
         let listed = listed(count, requests);
-        if let Some(interrupted) = pml().wait_any(listed) {
+        if let Some(interrupted) = wait::for_any(pml(), listed) {
             done.write(1);
             indices.write(interrupted as c_int);
             request::set_error(statuses, ERR_PROC_FAILED_PENDING);
@@ -101,6 +102,6 @@ unsafe extern "C" fn wait_all(
     requests: *mut Request,
     statuses: *mut RawStatus,
 ) -> c_int {
-    // SAFETY: the host's contract.
-    unsafe { pml().wait_all(listed(count, requests), statuses) }
+    // SAFETY: Open MPI's contract.
+    unsafe { wait::for_all(pml(), listed(count, requests), statuses) }
 }

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, compiler_fence};
 
 use rucx::raw::Snapshot;
 use rucx_ompi::process;
-use rucx_ompi::report::Report;
 use rucx_runtime::Context;
+use rucx_runtime::report::Report;
 
 use super::{Group, distances};
 use crate::pes::{Pe, Pes};

@@ -1,6 +1,7 @@
 //! What all handles to one worker share, and the two ways of running an operation on it: to its
 //! end with a borrowed buffer, or as a request with an owned one.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,14 +10,13 @@ use std::time::{Duration, Instant};
 use rucx_params::Config;
 
 use super::buffer::Loan;
-use super::report::{Mailbox, Reports, Slot};
 use super::request::{Queue, result_of};
+use super::slot::Slot;
 use super::{Error, Outcome, Request, Sink, Source};
 use crate::datatype::BlockMut;
-use crate::types::completion::{Started, Status, Token};
+use crate::types::completion::{Started, Status, Token, Waiter};
 use crate::types::error::Error as Cause;
-use crate::worker::wait::{Backoff, Pause};
-use crate::worker::{Worker, WorkerFd};
+use crate::worker::{IdleHook, Worker, WorkerFd};
 
 /// The context of all tagged messages.
 pub(super) const TAGGED: u64 = 1;
@@ -40,6 +40,25 @@ impl Drop for Borrowing {
     fn drop(&mut self) {
         eprintln!("rucx: a panic reached a blocking call whose buffer is still in use");
         std::process::abort();
+    }
+}
+
+/// Notes that a wait has done more than spin, and whether its last poll found anything.
+struct NoteRound<'a>(&'a Cell<Option<bool>>);
+
+impl IdleHook for NoteRound<'_> {
+    type Announcement = ();
+
+    fn after_poll(&mut self, events: usize) {
+        self.0.set((events > 0).then_some(true));
+    }
+
+    fn after_rest(&mut self, _: bool) {
+        self.0.set(Some(false));
+    }
+
+    fn before_sleep(&mut self, _: Duration) -> Option<()> {
+        Some(())
     }
 }
 
@@ -78,26 +97,11 @@ impl Driver {
         self.doorbell.ring_if_armed();
     }
 
-    pub fn progress(&self) -> usize {
-        self.core.poll(Reports)
-    }
-
-    /// Makes progress. If nothing happens it passes a little time, and returns how.
-    #[inline(always)]
-    pub fn step(&self, backoff: &mut Backoff) -> Option<Pause> {
-        if self.core.progress(Reports) > 0 {
-            *backoff = Backoff::default();
-            return None;
-        }
-        Some(self.core.idle(backoff, || true))
-    }
-
-    #[inline]
-    pub fn block_until(&self, mut is_over: impl FnMut() -> bool) {
-        let mut backoff = Backoff::default();
-        while !is_over() {
-            self.step(&mut backoff);
-        }
+    /// Waits for a `result` that is too slow to ask for between spins. It is told whether anything
+    /// has just happened.
+    pub fn wait_at_leisure<R>(&self, mut result: impl FnMut(bool) -> Option<R>) -> R {
+        let round = Cell::new(None);
+        (self.core).wait_until(NoteRound(&round), || result(round.take()?))
     }
 
     /// Runs an operation to its end. `start` gives it the token, and returns its status if it has
@@ -107,15 +111,13 @@ impl Driver {
         if !self.is_open() {
             return result_of(closed());
         }
-        let (mailbox, borrowing) = (Mailbox::new(), Borrowing);
-        // SAFETY: this returns only once the mailbox is filled, and `borrowing` stops any unwinding.
-        let at_once = start(unsafe { mailbox.token() });
+        let (waiter, borrowing) = (Waiter::new(), Borrowing);
+        // SAFETY: this returns only once the operation has ended, and `borrowing` stops any unwinding.
+        let at_once = start(unsafe { waiter.token() });
         self.after_call();
-        if at_once.is_none() {
-            self.block_until(|| mailbox.is_filled());
-        }
+        let status = at_once.unwrap_or_else(|| self.core.wait_until((), || waiter.take()));
         std::mem::forget(borrowing);
-        result_of(at_once.unwrap_or_else(|| mailbox.into_status()))
+        result_of(status)
     }
 
     /// `start` gives the loan to an operation that only reads it, and to nothing else.
@@ -175,20 +177,9 @@ impl Driver {
         queue: Option<Queue>,
         start: impl FnOnce(&mut B, Token) -> Option<Status>,
     ) -> Request<B> {
-        let slot = Slot::new(Status::InProgress, Some(Box::new(buffer)));
-        let (token, mut contents) = (slot.owning_token(), slot.contents());
-        let buffer = contents
-            .buffer
-            .as_mut()
-            .and_then(|held| held.downcast_mut());
-        let at_once = start(buffer.expect("it was just put there"), token);
-        drop(contents);
-        if let Some(status) = at_once {
-            // SAFETY: the engine never reports the token of an operation that has ended at once.
-            unsafe { Slot::end(token, status) };
-        }
+        let (slot, token) = Slot::start(buffer, start);
         self.after_call();
-        Request::lent(slot, self.clone(), queue)
+        Request::lent(slot, self.clone(), queue.map(|queue| (queue, token)))
     }
 
     /// As [`Driver::run_from`], as a request.
@@ -247,14 +238,15 @@ impl Drop for Driver {
             self.begin_closing(None);
         }
         let deadline = Instant::now() + LINGER;
-        self.block_until(|| {
-            self.core.act(|engine| engine.has_closed()) || Instant::now() >= deadline
+        self.core.wait_until((), || {
+            (self.core.act(|engine| engine.has_closed()) || Instant::now() >= deadline)
+                .then_some(())
         });
         if self.config.verbose > 0 {
             (self.core.describe_routes().iter()).for_each(|route| super::worker::warn(route));
         }
         self.core.act(|engine| engine.abandon());
-        self.progress();
+        self.core.poll(());
         if self.config.stats {
             (self.core.stats().lines().iter()).for_each(|line| eprintln!("rucx stats: {line}"));
         }

@@ -17,7 +17,6 @@ use super::{Endpoint, Error, ErrorKind, Worker, secret};
 use crate::sys::limits::{describe, is_shortage};
 use crate::sys::proof::{self, Secret};
 use crate::sys::{Socket, descriptors, ready_events};
-use crate::worker::wait::{Backoff, Pause};
 
 /// So many connections may stay open unproved for as long as they like. Further ones get `GRACE`.
 const PATIENT_CALLERS: usize = 64;
@@ -136,13 +135,9 @@ impl Listener {
 
     /// Waits for the next peer, and makes progress meanwhile.
     pub fn accept(&mut self) -> Result<Endpoint, Error> {
-        let mut backoff = Backoff::default();
-        loop {
-            if let Some(endpoint) = self.try_accept()? {
-                return Ok(endpoint);
-            }
-            while self.worker.0.step(&mut backoff) == Some(Pause::Spun) {}
-        }
+        let driver = self.worker.0.clone();
+        let mut attempt = || self.try_accept().transpose();
+        attempt().unwrap_or_else(|| driver.wait_at_leisure(|_| attempt()))
     }
 
     /// The next peer that has dialled, if there is one. A caller needs an answer on the way, so one call

@@ -10,9 +10,9 @@ mod handshake;
 mod link;
 mod listener;
 mod region;
-mod report;
 mod request;
 mod secret;
+mod slot;
 mod stream;
 mod worker;
 

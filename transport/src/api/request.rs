@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::driver::{Driver, TAGGED, UNNUMBERED};
-use super::report::{Held, Slot};
+use super::slot::Slot;
 use super::{Error, ErrorKind, PeerId, callbacks};
+use crate::types::completion::Token;
 use crate::types::envelope::Message;
 use crate::types::{address, completion as raw};
 
@@ -94,7 +95,8 @@ enum Stage<B> {
     Lent {
         slot: Arc<Slot>,
         driver: Arc<Driver>,
-        queue: Option<Queue>,
+        /// Present if it can be cancelled.
+        queued: Option<(Queue, Token)>,
     },
 }
 
@@ -105,20 +107,20 @@ enum Stage<B> {
 #[must_use = "it tells whether the operation succeeded, and gives the buffer back"]
 pub struct Request<B>(Stage<B>);
 
-fn unpack<B: 'static>(buffer: Held) -> B {
-    *buffer.downcast().expect("a request has its buffer's type")
-}
-
 impl<B: Send + 'static> Request<B> {
     pub(super) fn ended(status: raw::Status, buffer: B) -> Self {
         Self(Stage::Ended(status, buffer))
     }
 
-    pub(super) fn lent(slot: Arc<Slot>, driver: Arc<Driver>, queue: Option<Queue>) -> Self {
+    pub(super) fn lent(
+        slot: Arc<Slot>,
+        driver: Arc<Driver>,
+        queued: Option<(Queue, Token)>,
+    ) -> Self {
         Self(Stage::Lent {
             slot,
             driver,
-            queue,
+            queued,
         })
     }
 
@@ -126,7 +128,7 @@ impl<B: Send + 'static> Request<B> {
     pub fn status(&self) -> Status {
         match &self.0 {
             Stage::Ended(status, _) => Status::of(status.clone()),
-            Stage::Lent { slot, .. } => status_of(slot),
+            Stage::Lent { slot, .. } => Status::of(slot.status()),
         }
     }
 
@@ -142,12 +144,12 @@ impl<B: Send + 'static> Request<B> {
     /// latter is done, and not cancelled, if it holds bytes already. Anything else goes on.
     pub fn cancel(&self) {
         if let Stage::Lent {
-            slot,
             driver,
-            queue: Some(queue),
+            queued: Some((queue, token)),
+            ..
         } = &self.0
         {
-            driver.cancel(*queue, slot.token());
+            driver.cancel(*queue, *token);
         }
     }
 
@@ -157,10 +159,8 @@ impl<B: Send + 'static> Request<B> {
         match self.0 {
             Stage::Ended(status, buffer) => (result_of(status), buffer),
             Stage::Lent { slot, driver, .. } => {
-                driver.block_until(|| slot.has_ended());
-                let mut contents = slot.contents();
-                let buffer = contents.buffer.take().expect("this is the only taker");
-                (result_of(contents.status.clone()), unpack(buffer))
+                let (status, buffer) = driver.core.wait_until((), || slot.take());
+                (result_of(status), buffer)
             }
         }
     }
@@ -171,24 +171,11 @@ impl<B: Send + 'static> Request<B> {
     /// A callback may call the worker. Any others that become due on its thread wait until it has
     /// returned. If it panics inside a blocking call that has borrowed a buffer, the process aborts.
     pub fn on_end(self, callback: impl FnOnce(Result<Outcome, Error>, B) + Send + 'static) {
-        if let Stage::Lent { slot, .. } = &self.0
-            && let mut contents = slot.contents()
-            && contents.status == raw::Status::InProgress
-        {
-            contents.callback = Some(Box::new(|status, buffer| {
-                callback(result_of(status), unpack(buffer));
-            }));
-            return;
+        let callback = |status, buffer| callback(result_of(status), buffer);
+        match self.0 {
+            Stage::Ended(status, buffer) => callbacks::run(|| callback(status, buffer)),
+            Stage::Lent { slot, .. } => slot.on_end(callback),
         }
-        let (result, buffer) = self.wait();
-        callbacks::run(|| callback(result, buffer));
-    }
-}
-
-fn status_of(slot: &Slot) -> Status {
-    match slot.has_ended() {
-        true => Status::of(slot.contents().status.clone()),
-        false => Status::InProgress,
     }
 }
 
@@ -199,7 +186,7 @@ pub struct Watch(Arc<Slot>);
 impl Watch {
     /// As [`Request::status`].
     pub fn status(&self) -> Status {
-        status_of(&self.0)
+        Status::of(self.0.status())
     }
 }
 

@@ -17,7 +17,6 @@ use crate::types::address::{self, Address};
 use crate::types::completion::{Status, Token};
 use crate::types::envelope::Pattern;
 use crate::types::error::Error as Cause;
-use crate::worker::wait::{Backoff, Pause};
 use crate::worker::{self as raw, Identity};
 
 /// One end of any number of connections. Its clones are handles to the same worker, and any thread
@@ -214,20 +213,17 @@ impl Worker {
 
     /// Moves data and runs callbacks without waiting. Returns whether anything happened.
     pub fn progress(&self) -> bool {
-        self.0.progress() > 0
+        self.0.core.poll(()) > 0
     }
 
     /// The same, but waits up to about `timeout` for something to happen. It spins for 2 ms, and
     /// then sleeps. A progress thread is a loop around this.
     pub fn wait(&self, timeout: Duration) -> bool {
-        let (mut backoff, mut since) = (Backoff::default(), None);
-        while let Some(pause) = self.0.step(&mut backoff) {
-            // The spins are few, and a look at the clock would slow each.
-            if pause != Pause::Spun && since.get_or_insert_with(Instant::now).elapsed() >= timeout {
-                return false;
-            }
-        }
-        true
+        let mut since = None;
+        self.0.wait_at_leisure(|has_events| {
+            (has_events || since.get_or_insert_with(Instant::now).elapsed() >= timeout)
+                .then_some(has_events)
+        })
     }
 
     /// Prepares an event loop's sleep on the worker's [descriptor](AsFd). Returns false if there is

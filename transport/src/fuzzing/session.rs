@@ -115,7 +115,7 @@ impl Session {
     /// Takes back the memory of whatever has ended, as a program may after any call.
     pub fn collect(&mut self) {
         while let Some((token, status)) = self.engine.next_report() {
-            self.operations[token.get() as usize - 1].end(status);
+            self.operations[token.number()].end(status);
         }
         let mut is_flushed = false;
         for tracked in self.operations.iter_mut().rev() {
@@ -165,7 +165,7 @@ impl Session {
 
     pub fn receive_block(&mut self, tag: i32, len: usize) -> usize {
         let mut memory = Memory::new(Form::Contiguous, len);
-        let token = Token::MIN.saturating_add(self.operations.len() as u64);
+        let token = Token::numbered(self.operations.len());
         let pattern = Pattern::new(CONTEXT, Some(0), Some(tag));
         let message = (self.engine).receive_block(pattern, Some(PEER), memory.block(), token);
         let started = message.map(|message| Started::Finished(Status::Done(message)));

@@ -1,6 +1,10 @@
 //! Handles to operations, and how they end.
 
-use std::num::NonZeroU64;
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::types::envelope::Message;
 use crate::types::error::Error;
@@ -21,18 +25,177 @@ impl Request {
     }
 }
 
-/// The caller's name for a request. A request with a token reports its end to a
-/// [`CompletionHandler`] and is then gone; one without keeps its status until it is released.
-pub type Token = NonZeroU64;
+/// The header that an operation's owner embeds in its own state, to learn of the operation's end.
+#[repr(align(4))]
+pub struct Completion {
+    on_end: unsafe fn(NonNull<Completion>, Status),
+}
 
-/// Learns of the end of each request that has a token, by one of two calls.
+impl Completion {
+    /// Whichever thread polls the worker calls `on_end`, with no lock held. The progress thread never does.
+    pub const fn new(on_end: unsafe fn(NonNull<Completion>, Status)) -> Self {
+        Self { on_end }
+    }
+}
+
+/// Where a blocking call waits for an operation, on its own stack.
+pub struct Waiter {
+    is_done: AtomicBool,
+    status: UnsafeCell<MaybeUninit<Status>>,
+}
+
+impl Waiter {
+    #[inline(always)]
+    #[expect(clippy::new_without_default, reason = "arrays of waiters need `const`")]
+    pub const fn new() -> Self {
+        Self {
+            is_done: AtomicBool::new(false),
+            status: UnsafeCell::new(MaybeUninit::uninit()),
+        }
+    }
+
+    /// # Safety
+    /// The waiter is not done, and at most one operation takes the token. If that one does not end at
+    /// once, the waiter must stay in place until it is done.
+    #[inline(always)]
+    pub unsafe fn token(&self) -> Token {
+        Token::marked(NonNull::from(self).cast(), WAITER)
+    }
+
+    #[inline(always)]
+    pub fn is_done(&self) -> bool {
+        // Pairs with the Release store in `fill`: whoever sees it also sees the status and the bytes.
+        self.is_done.load(Acquire)
+    }
+
+    /// How the operation has ended, if it has. The waiter is then as new.
+    #[inline(always)]
+    pub fn take(&self) -> Option<Status> {
+        if !self.is_done() {
+            return None;
+        }
+        self.is_done.store(false, Relaxed);
+        // SAFETY: the status was written before the flag, and only this thread has the waiter.
+        Some(unsafe { (*self.status.get()).assume_init_read() })
+    }
+
+    /// # Safety
+    /// Once for each token. The waiter may be gone as soon as this returns.
+    #[inline(always)]
+    unsafe fn fill(waiter: *const Self, status: Status) {
+        // SAFETY: the owner reads the status, and leaves, only once the flag is set. No reference to
+        // the waiter as a whole outlives that store.
+        unsafe {
+            (*waiter).status.get().write(MaybeUninit::new(status));
+            (*waiter).is_done.store(true, Release);
+        }
+    }
+}
+
+/// Names who learns of an operation's end: a [`Completion`] or a [`Waiter`]. The operation is gone
+/// after that. One without a token keeps its status until it is released.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Token(NonNull<u8>);
+
+// SAFETY: whoever makes a token lets any thread complete it.
+unsafe impl Send for Token {}
+
+// A token's low bits tell its kind, so that a short receive ends with no indirect call.
+const KIND_BITS: usize = 3;
+const HANDLED: usize = 0;
+const WAITER: usize = 1;
+const CALLED: usize = 2;
+
+impl Token {
+    /// # Safety
+    /// At most one operation takes the token. If that one does not end at once, the completion must
+    /// stay in place until its function is called, and that call must be sound on any thread.
+    #[inline(always)]
+    pub unsafe fn new(completion: NonNull<Completion>) -> Self {
+        Self::marked(completion.cast(), CALLED)
+    }
+
+    /// A token that is first offered to the poller's [`CompletionHandler`].
+    ///
+    /// # Safety
+    /// As for [`Token::new`], and each handler that polls the worker either knows this kind of
+    /// completion or declines all.
+    #[inline(always)]
+    pub unsafe fn for_handler(completion: NonNull<Completion>) -> Self {
+        Self::marked(completion.cast(), HANDLED)
+    }
+
+    #[inline(always)]
+    fn marked(place: NonNull<u8>, kind: usize) -> Self {
+        Self(place.map_addr(|address| address | kind))
+    }
+
+    #[inline(always)]
+    fn kind(self) -> usize {
+        self.0.addr().get() & KIND_BITS
+    }
+
+    /// Completes it with success, if that takes no call. The worker may be locked.
+    ///
+    /// # Safety
+    /// The engine has given up the token, which is used again only if this returns false.
+    #[inline(always)]
+    pub(crate) unsafe fn try_complete(
+        self,
+        message: Message,
+        handler: impl CompletionHandler,
+    ) -> bool {
+        // SAFETY: the kind tells what the token's maker has vouched for.
+        unsafe {
+            match self.kind() {
+                HANDLED => return handler.try_complete(self.0.cast(), message),
+                WAITER => Waiter::fill(self.0.sub(WAITER).cast().as_ptr(), Status::Done(message)),
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    /// # Safety
+    /// The engine has given up the token, which is not used again, and the worker is not locked.
+    pub(crate) unsafe fn complete(self, status: Status) {
+        // SAFETY: the kind tells what the token's maker has vouched for.
+        unsafe {
+            let place = self.0.sub(self.kind());
+            match self.kind() {
+                WAITER => Waiter::fill(place.cast().as_ptr(), status),
+                _ => (place.cast::<Completion>().as_ref().on_end)(place.cast(), status),
+            }
+        }
+    }
+
+    /// A token for an engine without a worker, which never completes one.
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn numbered(number: usize) -> Self {
+        Self(NonNull::new(std::ptr::without_provenance_mut(number + 1)).expect("it is not 0"))
+    }
+
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn number(self) -> usize {
+        self.0.addr().get() - 1
+    }
+}
+
+/// A poller's shortcut for its own kind of completion, which is compiled into the poll. `()` has none.
 pub trait CompletionHandler: Copy {
-    /// Offered first for a request that is done. The worker is locked, so this must be quick and
-    /// must not call it. Returns whether it has taken the report.
-    fn try_report(self, token: Token, message: Message) -> bool;
+    /// Ends an operation that is done, in place of the completion's function, or returns false. The
+    /// worker is locked, so this must be quick and must not call it.
+    ///
+    /// # Safety
+    /// The completion is that of a token from [`Token::for_handler`], whose operation has just ended.
+    unsafe fn try_complete(self, completion: NonNull<Completion>, message: Message) -> bool;
+}
 
-    /// No lock is held, so this may call the worker.
-    fn report(self, token: Token, status: Status);
+impl CompletionHandler for () {
+    #[inline(always)]
+    unsafe fn try_complete(self, _: NonNull<Completion>, _: Message) -> bool {
+        false
+    }
 }
 
 /// Where a request stands.
@@ -58,7 +221,7 @@ impl Status {
 /// What starting an operation gave.
 #[derive(Debug)]
 pub enum Started {
-    /// It ended at once. Its token, if any, will not be reported.
+    /// It ended at once. Its token, if any, is not completed.
     Finished(Status),
     Pending(Request),
 }

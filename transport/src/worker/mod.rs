@@ -1,12 +1,15 @@
 //! The engine with its real links, a lock and a clock.
 
 mod flush;
+mod idle_hook;
 mod listening;
 mod polling;
 mod progress_thread;
 mod rma;
 mod snapshot;
 pub(crate) mod survey;
+#[cfg(test)]
+mod tests;
 pub(crate) mod wait;
 pub(crate) mod wakeup;
 mod worker_fd;
@@ -18,6 +21,7 @@ use std::time::Instant;
 use rucx_params::{Config, LinkKind};
 
 use self::flush::Observers;
+pub use self::idle_hook::IdleHook;
 pub use self::progress_thread::ProgressThread;
 use self::progress_thread::{Duty, Thread};
 pub(crate) use self::worker_fd::WorkerFd;
@@ -183,6 +187,12 @@ impl Worker {
     pub fn allow_threads(&self) {
         self.core.make_concurrent();
         self.has_threads.store(true, Relaxed);
+    }
+
+    /// Whether the program's own calls may overlap.
+    #[inline(always)]
+    pub fn has_threads(&self) -> bool {
+        self.has_threads.load(Relaxed)
     }
 
     /// What peers need to reach this worker. It holds a secret key.

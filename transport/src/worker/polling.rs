@@ -3,13 +3,14 @@
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
+use super::idle_hook::IdleHook;
 use super::{Core, Worker};
 use crate::sys::lock::Guard;
-use crate::types::completion::{CompletionHandler, Status};
+use crate::types::completion::{CompletionHandler, Status, Token};
 use crate::worker::wait::{Backoff, Pause, Rest};
 
 /// Fruitless polls by a caller that cannot block, between two tests for a shared core.
@@ -38,18 +39,19 @@ impl Worker {
         events
     }
 
-    /// Moves messages, for a caller that loops, and returns how much happened.
+    /// Moves messages and runs the completions of all owners, for a caller that loops. Returns how
+    /// much happened.
     #[inline(always)]
-    pub fn progress(&self, reporter: impl CompletionHandler) -> usize {
+    pub fn progress(&self, handler: impl CompletionHandler) -> usize {
         let Some(mut core) = self.core.lock_if_idle() else {
             return 0;
         };
         core.count_poll();
-        let mut events = core
-            .engine
-            .progress(move |token, message| reporter.try_report(token, message));
+        // SAFETY: the engine gives up a token that the shortcut takes, and queues any other.
+        let shortcut = move |token: Token, message| unsafe { token.try_complete(message, handler) };
+        let mut events = core.engine.progress(shortcut);
         if core.engine.has_reports() {
-            events += self.deliver_reports(core, reporter);
+            events += self.run_completions(core, handler);
         } else {
             drop(core);
         }
@@ -60,18 +62,22 @@ impl Worker {
     }
 
     #[inline(never)]
-    fn deliver_reports<'a>(
+    fn run_completions<'a>(
         &'a self,
         mut core: Guard<'a, Core, true>,
-        reporter: impl CompletionHandler,
+        handler: impl CompletionHandler,
     ) -> usize {
         let mut count = 0;
         while let Some((token, status)) = core.engine.next_report() {
             count += 1;
-            if !matches!(status, Status::Done(message) if reporter.try_report(token, message)) {
-                drop(core);
-                reporter.report(token, status);
-                core = self.core.lock();
+            // SAFETY: the engine gives up each token once.
+            unsafe {
+                if !matches!(status, Status::Done(message) if token.try_complete(message, handler))
+                {
+                    drop(core);
+                    token.complete(status);
+                    core = self.core.lock();
+                }
             }
         }
         count
@@ -79,10 +85,10 @@ impl Worker {
 
     /// As [`Worker::progress`], for a caller that may have been away for long, or may be
     /// polling in a loop of its own. It never sleeps, but yields a core that others need.
-    pub fn poll(&self, reporter: impl CompletionHandler) -> usize {
+    pub fn poll(&self, handler: impl CompletionHandler) -> usize {
         self.poll_with(
             #[inline(always)]
-            move || self.progress(reporter),
+            move || self.progress(handler),
         )
     }
 
@@ -147,6 +153,88 @@ impl Worker {
         }
         self.leave();
         total
+    }
+
+    /// Makes progress until `result` has one: it spins, then yields, then takes short sleeps.
+    ///
+    /// It is inlined so that the hook stays in registers. The poll and all that is slow are not.
+    #[inline(always)]
+    pub fn wait_until<R>(
+        &self,
+        mut hook: impl IdleHook,
+        mut result: impl FnMut() -> Option<R>,
+    ) -> R {
+        let mut backoff = Backoff::default();
+        loop {
+            if let Some(result) = result() {
+                return result;
+            }
+            let has_moved = loop {
+                if let Some(has_moved) = hook.take_turn(|| backoff.idle_time()) {
+                    break has_moved;
+                }
+                let events = self.progress_in_wait(hook.handler());
+                hook.after_poll(events);
+                if events > 0 {
+                    break true;
+                }
+                if backoff.spin(&self.load) {
+                    // A tighter loop would snatch a line back from its writer, and hog the lock.
+                    std::hint::spin_loop();
+                } else if let Some(nap) = self.yield_unless_sleepy(&mut backoff) {
+                    if let Some(_announcement) = hook.before_sleep(backoff.idle_time()) {
+                        if let Some(result) = result() {
+                            return result;
+                        }
+                        let is_woken = self.sleep(nap);
+                        hook.after_rest(true);
+                        // Someone is then at work, and waking this thread each time would be slow.
+                        break is_woken;
+                    }
+                    self.load.yield_now(Instant::now());
+                    hook.after_rest(false);
+                } else {
+                    hook.after_rest(false);
+                }
+                if hook.is_watchful() {
+                    break false;
+                }
+            };
+            if has_moved {
+                backoff = Backoff::default();
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn progress_in_wait(&self, handler: impl CompletionHandler) -> usize {
+        self.progress(handler)
+    }
+
+    /// Yields the core, or returns for how long the thread should sleep instead.
+    #[inline(never)]
+    fn yield_unless_sleepy(&self, backoff: &mut Backoff) -> Option<Duration> {
+        if let Some(bell) = self.helper_bell.get().filter(|bell| bell.is_on_duty()) {
+            backoff.relieve(bell);
+        }
+        if self.load.yield_untimed() {
+            return None;
+        }
+        let now = Instant::now();
+        if let Some(mut core) = self.core.lock_if_idle() {
+            core.run_timers(now);
+        }
+        match backoff.choose(now, &self.load) {
+            Rest::Sleep(nap) if self.may_sleep => return Some(nap),
+            _ => self.load.yield_now(Instant::now()),
+        }
+        None
+    }
+
+    /// Returns whether another thread or a datagram has cut the sleep short.
+    #[inline(never)]
+    fn sleep(&self, nap: Duration) -> bool {
+        self.dormitory.sleep(nap, |sleep| self.watch_links(sleep))
     }
 
     /// Passes a little time for a blocked caller whose [`Worker::progress`] found nothing. The

@@ -80,6 +80,12 @@ impl Backoff {
         self.relief.get_or_insert_with(|| PollingGuard::new(helper));
     }
 
+    /// For how long nothing had happened at the last look at the clock, in whole milliseconds.
+    #[inline(always)]
+    pub(crate) fn idle_time(&self) -> Duration {
+        Duration::from_millis(self.idle_millis.into())
+    }
+
     /// Whether nothing has happened for `time`, which is at least a millisecond. It reads no clock.
     #[inline(always)]
     pub fn has_lasted(&self, time: Duration) -> bool {

@@ -1,9 +1,9 @@
 //! Looking up peers' addresses: on first use, and to learn whether any is on another host.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rucx::raw::{Error, Worker};
 use rucx_ompi::address::{self, Missing};
 use rucx_ompi::{Comm, launcher, process};
@@ -46,7 +46,7 @@ fn is_in_sample(name: u64) -> bool {
 }
 
 impl Addresses {
-    pub fn new(peer_timeout: Duration) -> Self {
+    pub(crate) fn new(peer_timeout: Duration) -> Self {
         Self {
             peer_timeout,
             unanswered: Mutex::default(),
@@ -58,7 +58,7 @@ impl Addresses {
     /// Lets every peer in a new communicator connect. Any of them may be the first to send, so this
     /// cannot wait until a call names one.
     pub fn expect_calls(&self, worker: &Worker, comm: Comm) {
-        let mut near = self.near.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut near = self.near.lock();
         if !worker.has_closed_ports() {
             return;
         }
@@ -105,13 +105,13 @@ impl Addresses {
         }
     }
 
-    /// `failure` is what the host knows against the process.
+    /// `failure` is what Open MPI knows against the process.
     pub fn look_up(&self, name: u64, failure: Option<&str>) -> Result<Vec<u8>, Error> {
         let unreachable = |cause: &str| Error::Unreachable {
             peer: format!("rank {}", process::rank_of(name)),
             cause: failure.unwrap_or(cause).into(),
         };
-        let mut unanswered = (self.unanswered.lock()).unwrap_or_else(PoisonError::into_inner);
+        let mut unanswered = self.unanswered.lock();
         if let Some(cause) = unanswered.get(&name) {
             return Err(unreachable(cause));
         }

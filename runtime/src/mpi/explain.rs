@@ -1,64 +1,67 @@
-//! The report of a call that has waited for `stall_timeout` with nothing moving.
+//! Why an MPI call has not ended, for the report of a stall.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
-use rucx::raw::{Envelope, Message, Pattern, Pending, SendState, Snapshot, Token, UnexpectedInfo};
-use rucx_ompi::report::{Report, Shortlist, StallReport, counted};
+use rucx::raw::{
+    Envelope, Message, Pattern, Pending, SendState, Snapshot, Token, UnexpectedInfo, Worker,
+};
 use rucx_ompi::request::Request;
 use rucx_ompi::{Comm, process};
 
-use crate::Pml;
-use crate::directory::{self, Names, is_mpis};
-use crate::request::PmlRequest;
+use super::directory::{self, Directory, Names};
+use crate::context::Context;
+use crate::report::{Report, Shortlist, WAITS_FOR, counted};
+use crate::stall::{Explain, Stall};
 
-const WAITS_FOR: &str = "waits for";
-
-/// What ends a blocked call.
+/// What ends a blocked MPI call.
 #[derive(Clone, Copy)]
 pub enum Awaited<'a> {
     Operation(Token),
-    Request(Request<'a>),
-    /// Those of them that are pending.
-    Requests(&'a [Request<'a>]),
+    /// Those of them that are pending. The function gives the token of each that is the PML's.
+    Requests(&'a [Request<'a>], fn(Request) -> Option<Token>),
+    /// The sends and receives of one collective.
+    Collective {
+        context: u64,
+        tag: i32,
+    },
     /// A message for a probe.
     Message(Comm<'a>, Pattern),
     /// The end of every send and matched receive.
     Drain,
-    /// Whatever one of the host's own loops waits for.
-    Host,
+    /// Whatever one of Open MPI's own loops waits for.
+    OpenMpi,
 }
 
 impl Awaited<'_> {
-    fn pending_requests(&self) -> impl Iterator<Item = Request<'_>> {
-        let requests = match self {
-            Self::Request(request) => std::slice::from_ref(request),
-            Self::Requests(requests) => requests,
-            Self::Operation(_) | Self::Message(..) | Self::Drain | Self::Host => &[],
-        };
-        requests
-            .iter()
-            .copied()
-            .filter(|request| request.is_pending())
-    }
-
-    /// Whether its end may come without waking a sleeper.
-    pub fn bypasses_pml(&self) -> bool {
-        self.pending_requests()
-            .any(|request| !request.is_pml() && request.bypasses_pml())
-    }
-
     /// The tokens of its operations, and how many requests of other components it has besides.
-    fn operations(&self) -> (HashSet<Token>, usize) {
-        if let Self::Operation(token) = self {
-            return ([*token].into(), 0);
+    fn tokens(self) -> (HashSet<Token>, usize) {
+        match self {
+            Self::Operation(token) => ([token].into(), 0),
+            Self::Requests(requests, token_of) => {
+                let pending = requests.iter().filter(|request| request.is_pending());
+                let tokens: Vec<_> = pending.map(|&request| token_of(request)).collect();
+                let foreign = tokens.iter().filter(|token| token.is_none()).count();
+                (tokens.into_iter().flatten().collect(), foreign)
+            }
+            _ => Default::default(),
         }
-        let pending = self.pending_requests();
-        let (ours, others): (Vec<Request>, _) = pending.partition(|request| request.is_pml());
-        // SAFETY: every PML request in the process is ours.
-        let token = |request| unsafe { PmlRequest::from_host(request) }.token();
-        (ours.into_iter().map(token).collect(), others.len())
     }
+}
+
+fn tag_of(pending: &Pending) -> Option<i32> {
+    match pending {
+        Pending::Send { message, .. } | Pending::Receiving { message, .. } => {
+            Some(message.envelope.tag)
+        }
+        Pending::Posted { pattern, .. } => pattern.tag(),
+    }
+}
+
+/// The SPML reports on its own contexts.
+fn keep_mpi_only(snapshot: &mut Snapshot) {
+    let is_mpi = |context| Context::decode(context).is_mpi();
+    (snapshot.pending).retain(|(pending, _)| is_mpi(pending.context()));
+    (snapshot.unreceived).retain(|unexpected| is_mpi(unexpected.message.envelope.context));
 }
 
 /// How a message that has arrived differs from what a receive accepts, if in only one way.
@@ -80,12 +83,12 @@ impl NearMiss {
     ];
 
     /// Peers are compared by name, since a process may have another rank in each communicator.
-    fn of(held: &UnexpectedInfo, pattern: Pattern, from: Option<u64>) -> Option<Self> {
-        let Envelope { context, tag, .. } = held.message.envelope;
-        let has_peer = from.is_none_or(|from| from == held.from);
+    fn of(unexpected: &UnexpectedInfo, pattern: Pattern, from: Option<u64>) -> Option<Self> {
+        let Envelope { context, tag, .. } = unexpected.message.envelope;
+        let has_peer = from.is_none_or(|from| from == unexpected.from);
         let has_tag = pattern.tag().map_or(tag >= 0, |wanted| wanted == tag);
         match (context == pattern.context(), has_peer, has_tag) {
-            _ if held.is_reserved => None,
+            _ if unexpected.is_reserved => None,
             (true, true, false) => Some(Self::Tag),
             // In a collective, that is only a member which has come sooner.
             (true, false, true) if tag >= 0 => Some(Self::Peer),
@@ -130,7 +133,8 @@ impl Explainer<'_> {
             }
         };
         let mut text = format!("send of {}; {cause}", self.names.outgoing(message, to));
-        let is_opposed = |held: &&UnexpectedInfo| held.from == to && held.holds_up_sender;
+        let is_opposed =
+            |unexpected: &&UnexpectedInfo| unexpected.from == to && unexpected.holds_up_sender;
         if matches!(state, SendState::Unmatched | SendState::OverBudget)
             && to != process::name()
             && let Some(opposed) = self.unreceived.iter().find(is_opposed)
@@ -147,63 +151,79 @@ impl Explainer<'_> {
     fn search(&self, pattern: Pattern, from: Option<u64>) -> String {
         let mut text = self.names.wanted(pattern, from);
         for (kind, words) in NearMiss::ALL {
-            let is_one = |held: &&UnexpectedInfo| NearMiss::of(held, pattern, from) == Some(kind);
-            if let Some(held) = self.unreceived.iter().find(is_one) {
-                text += &format!("; near miss, {words}: {}", self.names.unreceived(held));
+            let is_one = |unexpected: &&UnexpectedInfo| {
+                NearMiss::of(unexpected, pattern, from) == Some(kind)
+            };
+            if let Some(unexpected) = self.unreceived.iter().find(is_one) {
+                text += &format!(
+                    "; near miss, {words}: {}",
+                    self.names.unreceived(unexpected)
+                );
             }
         }
         text
     }
 
-    fn arrived(&self, held: &UnexpectedInfo) -> String {
-        let remark = match (held.is_reserved, held.holds_up_sender) {
+    fn arrived(&self, unexpected: &UnexpectedInfo) -> String {
+        let remark = match (unexpected.is_reserved, unexpected.holds_up_sender) {
             (true, _) => "; a matching probe has taken it, and no MPI_Mrecv has followed",
             (false, true) => "; its send waits for a receive",
             (false, false) => "",
         };
-        self.names.unreceived(held) + remark
+        self.names.unreceived(unexpected) + remark
     }
 
     fn list_arrived(&self, report: &mut Report, shows: impl Fn(u64) -> bool) {
         let all = self.unreceived.iter().copied();
         let arrived: Shortlist<_> =
-            (all.filter(|held| shows(held.message.envelope.context))).collect();
-        report.list("unmatched", &arrived, |held| self.arrived(held));
+            (all.filter(|unexpected| shows(unexpected.message.envelope.context))).collect();
+        report.list("unmatched", &arrived, |unexpected| self.arrived(unexpected));
         if arrived.total() == 0 {
             report.line("unmatched", "none");
         }
     }
 }
 
-impl Pml {
-    fn snapshot(&self) -> Snapshot {
-        let mut snapshot = self.worker.snapshot();
-        (snapshot.pending).retain(|(pending, _)| is_mpis(pending.context()));
-        (snapshot.unreceived).retain(|held| is_mpis(held.message.envelope.context));
-        snapshot
+/// What a call awaits, with the names to tell it by.
+pub(crate) struct Explanation<'a> {
+    awaited: Awaited<'a>,
+    directory: &'a Directory,
+}
+
+impl<'a> Explanation<'a> {
+    #[inline(always)]
+    pub fn new(awaited: Awaited<'a>, directory: &'a Directory) -> Self {
+        Self { awaited, directory }
     }
 
-    #[cold]
-    #[inline(never)]
-    pub fn report_stall(&self, timeout: Duration, awaited: Awaited) {
-        let Some(StallReport {
-            mut report,
-            is_first,
-        }) = Report::of_stall(timeout, "an MPI call")
-        else {
-            return;
-        };
-        let (tokens, foreign_requests) = awaited.operations();
-        let (snapshot, names) = (self.snapshot(), self.directory.lock());
+    /// Whether its end may come without waking a sleeper.
+    pub fn bypasses_pml(&self) -> bool {
+        let bypasses = |one: &Request| one.is_pending() && !one.is_pml() && one.bypasses_pml();
+        matches!(self.awaited, Awaited::Requests(requests, _) if requests.iter().any(bypasses))
+    }
+}
+
+impl Explain for Explanation<'_> {
+    fn routine(&self) -> &str {
+        "an MPI call"
+    }
+
+    fn explain(&self, stall: &mut Stall) {
+        keep_mpi_only(&mut stall.snapshot);
+        let (report, snapshot, peers) = (&mut stall.report, &stall.snapshot, &mut stall.peers);
+        let (awaited, names) = (self.awaited, self.directory.lock());
+        let (tokens, foreign_requests) = awaited.tokens();
         let explainer = Explainer {
             names: &names,
             unreceived: &snapshot.unreceived,
         };
         let (mut own, mut others) = (Shortlist::default(), Shortlist::default());
-        let mut peers = Vec::new();
         for &(pending, token) in &snapshot.pending {
             let is_own = match awaited {
                 Awaited::Drain => !matches!(pending, Pending::Posted { .. }),
+                Awaited::Collective { context, tag } => {
+                    pending.context() == context && tag_of(&pending) == Some(tag)
+                }
                 _ => token.is_some_and(|token| tokens.contains(&token)),
             };
             if is_own { &mut own } else { &mut others }.add(pending);
@@ -230,34 +250,33 @@ impl Pml {
                 report.line(WAITS_FOR, "its peers to take what it has sent");
                 peers.extend(&snapshot.lagging);
             }
-            Awaited::Host => report.line(WAITS_FOR, "other ranks, in a loop of Open MPI's own"),
+            Awaited::OpenMpi => report.line(WAITS_FOR, "other ranks, in a loop of Open MPI's own"),
             _ => {}
         }
-        if is_first {
+        if stall.is_first {
             report.list("also pending", &others, |pending| {
                 explainer.pending(pending)
             });
             peers.extend(others.shown().filter_map(Pending::peer));
-            explainer.list_arrived(&mut report, |_| true);
+            explainer.list_arrived(report, |_| true);
         }
-        report.list_peers(peers, |name| self.worker.label_of(name));
-        report.print();
     }
+}
 
-    /// Prints what a stall's report would say of one communicator.
-    pub fn dump(&self, context: u64) {
-        let (snapshot, names) = (self.snapshot(), self.directory.lock());
-        let explainer = Explainer {
-            names: &names,
-            unreceived: &snapshot.unreceived,
-        };
-        let pending = snapshot.pending.iter().map(|&(pending, _)| pending);
-        let pending: Shortlist<_> = (pending.filter(|one| one.context() == context)).collect();
-        let mut report = Report::new(format_args!("queues of {}", names.comm(context)));
-        report.list("pending", &pending, |pending| explainer.pending(pending));
-        explainer.list_arrived(&mut report, |other| other == context);
-        let peers = pending.shown().filter_map(Pending::peer).collect();
-        report.list_peers(peers, |name| self.worker.label_of(name));
-        report.print();
-    }
+/// Prints what a stall's report would say of one communicator.
+pub fn dump(worker: &Worker, directory: &Directory, context: u64) {
+    let (mut snapshot, names) = (worker.snapshot(), directory.lock());
+    keep_mpi_only(&mut snapshot);
+    let explainer = Explainer {
+        names: &names,
+        unreceived: &snapshot.unreceived,
+    };
+    let pending = snapshot.pending.iter().map(|&(pending, _)| pending);
+    let pending: Shortlist<_> = (pending.filter(|one| one.context() == context)).collect();
+    let mut report = Report::new(format_args!("queues of {}", names.comm(context)));
+    report.list("pending", &pending, |pending| explainer.pending(pending));
+    explainer.list_arrived(&mut report, |other| other == context);
+    let peers = pending.shown().filter_map(Pending::peer).collect();
+    report.list_peers(peers, worker);
+    report.print();
 }

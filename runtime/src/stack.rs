@@ -1,11 +1,11 @@
-//! Which call of the program this thread is in. The host tells a component nothing of that, so it
+//! Which call of the program this thread is in. Open MPI tells a component nothing of that, so it
 //! is read from the stack, and calls that do not stall pay nothing for it.
 
 use std::ffi::{CStr, c_char, c_void};
 
 const MAX_FRAMES: usize = 64;
 /// How the file names of Open MPI's libraries and components begin, and those of rucx's.
-const HOST_FILES: [&str; 6] = [
+const OPEN_MPI_FILES: [&str; 6] = [
     "libmpi",
     "liboshmem",
     "libopen-",
@@ -13,14 +13,14 @@ const HOST_FILES: [&str; 6] = [
     "mca_",
     "librucx",
 ];
-/// The host's functions that a routine jumps to, so that it leaves no frame of its own.
+/// Open MPI's functions that a routine jumps to, so that it leaves no frame of its own.
 const STAND_INS: [(&str, &str); 3] = [
     ("ompi_mpi_finalize", "MPI_Finalize"),
     ("mca_pml_base_bsend_detach", "MPI_Buffer_detach"),
     ("oshmem_shmem_finalize", "shmem_finalize"),
 ];
-/// The host's functions that wait for other processes in a progress loop of their own.
-const HOST_WAITS: [&str; 4] = [
+/// Open MPI's functions that wait for other processes in a progress loop of their own.
+const OPEN_MPI_WAITS: [&str; 4] = [
     "ompi_mpi_finalize",
     "ompi_comm_nextcid",
     "ompi_comm_activate",
@@ -60,9 +60,9 @@ impl Frame {
         })
     }
 
-    fn is_hosts(&self) -> bool {
+    fn is_open_mpi(&self) -> bool {
         let name = self.file.rsplit('/').next().unwrap_or_default();
-        name.contains(".so") && HOST_FILES.iter().any(|start| name.starts_with(start))
+        name.contains(".so") && OPEN_MPI_FILES.iter().any(|start| name.starts_with(start))
     }
 
     /// The function's name as a program would call it, if it is one of a standard's.
@@ -70,7 +70,7 @@ impl Frame {
         if let Some((_, routine)) = STAND_INS.iter().find(|(name, _)| *name == self.function) {
             return Some(routine);
         }
-        // rucx exports under that prefix the routines that take the place of the host's.
+        // rucx exports under that prefix the routines that take the place of Open MPI's.
         let name = (self.function.strip_prefix(['P', 'p']))
             .or_else(|| self.function.strip_prefix("rucx_"))
             .unwrap_or(&self.function);
@@ -104,8 +104,8 @@ fn frames() -> impl Iterator<Item = Frame> {
 pub struct CallSite {
     routine: Option<String>,
     caller: Option<String>,
-    /// Whether it waits in a loop of the host's, with none of rucx's around or within that.
-    pub is_host_wait: bool,
+    /// Whether it waits in a loop of Open MPI's, with none of rucx's around or within that.
+    pub is_open_mpi_wait: bool,
 }
 
 impl CallSite {
@@ -116,17 +116,17 @@ impl CallSite {
         };
         let (mut site, mut has_left, mut is_nested) = (Self::default(), false, false);
         for frame in frames {
-            if frame.file_start == own || frame.is_hosts() {
+            if frame.file_start == own || frame.is_open_mpi() {
                 is_nested |= has_left && frame.file_start == own;
                 has_left |= frame.file_start != own;
-                site.is_host_wait |= HOST_WAITS.contains(&&*frame.function);
+                site.is_open_mpi_wait |= OPEN_MPI_WAITS.contains(&&*frame.function);
                 site.routine = frame.routine().map(str::to_owned).or(site.routine);
             } else {
                 site.caller = Some(frame.place());
                 break;
             }
         }
-        site.is_host_wait &= !is_nested;
+        site.is_open_mpi_wait &= !is_nested;
         site
     }
 

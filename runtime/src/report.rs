@@ -1,16 +1,14 @@
 //! Messages of several lines, whose length does not grow with what they list.
 
 use std::fmt::Display;
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
-use crate::process;
-use crate::stack::CallSite;
+use rucx::raw::Worker;
+use rucx_ompi::process;
 
+/// The heading of what a blocked call needs.
+pub const WAITS_FOR: &str = "waits for";
 /// The entries that a list shows before it only counts.
 const SHOWN: usize = 6;
-/// The threads that may report one stall of a process.
-const THREADS_PER_STALL: usize = 6;
 
 /// The first few different items, each with how often it came, and a count of the rest.
 pub struct Shortlist<T> {
@@ -74,35 +72,10 @@ pub struct Report {
     lines: Vec<String>,
 }
 
-/// A thread's report of a stall.
-pub struct StallReport {
-    pub report: Report,
-    /// Otherwise another thread has listed what concerns the whole process.
-    pub is_first: bool,
-}
-
 impl Report {
     pub fn new(headline: impl Display) -> Self {
         let lines = vec![headline.to_string()];
         Self { lines }
-    }
-
-    /// Begins the report of this thread, for which nothing has moved for `timeout`. `None` if enough
-    /// others have reported within that time. `routine` serves if the stack names none.
-    pub fn of_stall(timeout: Duration, routine: &str) -> Option<StallReport> {
-        static LATEST: Mutex<Option<(Instant, usize)>> = Mutex::new(None);
-        let mut latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
-        latest.take_if(|(began, _)| began.elapsed() >= timeout);
-        let (_, threads) = latest.get_or_insert((Instant::now(), 0));
-        *threads += 1;
-        (*threads <= THREADS_PER_STALL).then(|| StallReport {
-            report: Self::new(format_args!(
-                "stalled in {}: nothing has moved for {} s (stall_timeout); still waiting",
-                CallSite::of_this_thread().describe(routine),
-                timeout.as_secs_f64()
-            )),
-            is_first: *threads == 1,
-        })
     }
 
     pub fn line(&mut self, heading: &str, text: impl Display) {
@@ -123,9 +96,10 @@ impl Report {
     }
 
     /// Says where the processes with these names run, for whoever wants to attach a debugger.
-    pub fn list_peers(&mut self, mut names: Vec<u64>, label: impl Fn(u64) -> Option<String>) {
+    pub fn list_peers(&mut self, mut names: Vec<u64>, worker: &Worker) {
         names.sort_unstable();
         names.dedup();
+        let label = |name| worker.label_of(name);
         let labels: Shortlist<_> = names.into_iter().filter_map(label).collect();
         if labels.total() > 0 {
             self.line("peers", labels.joined(String::clone));
@@ -134,18 +108,5 @@ impl Report {
 
     pub fn print(&self) {
         process::warn_in_lines(&self.lines);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_crowd_of_stalled_threads_gives_a_few_reports_and_one_of_the_whole_process() {
-        let reports = (0..100).filter_map(|_| Report::of_stall(Duration::from_secs(3600), ""));
-        let firsts: Vec<_> = reports.map(|stall| stall.is_first).collect();
-        assert_eq!(firsts, [true, false, false, false, false, false]);
-        assert!(Report::of_stall(Duration::ZERO, "").is_some_and(|later| later.is_first));
     }
 }

@@ -1,20 +1,23 @@
 //! Whether rucx serves a job. Where the job could run on another PML, rucx steps aside; where it has
 //! been given no other, rucx says what it lacks.
 
-use std::sync::Arc;
-
 use rucx::Link;
 use rucx::raw::{DeviceKind, Survey, Threading};
 use rucx_ompi::{component, launcher, process};
 use rucx_params::Config;
+use rucx_runtime::{Attachment, Client};
 
-use crate::engine::{self, Engine};
+use crate::faults;
 
 /// The PMLs that carry nothing themselves, and only watch another.
 const WRAPPERS: [&str; 2] = ["monitoring", "v"];
 /// pml/monitoring wins a tie with 0, and then has nothing to wrap.
 const LEAST_PRIORITY: i32 = 1;
 const PRIORITY_OF_OB1: i32 = 20;
+const CLIENT: Client = Client {
+    is_pml: true,
+    on_peer_lost: Some(faults::on_peer_lost),
+};
 
 /// Whether the job has named rucx. Open MPI gives no chance to those that follow it in a list.
 pub fn is_named() -> bool {
@@ -67,7 +70,7 @@ fn conflict_with_vprotocol() -> Option<String> {
 }
 
 /// This rank's engine, if it can serve.
-fn offer(config: &Config, threading: Threading) -> Option<Arc<Engine>> {
+fn offer(config: &Config, threading: Threading) -> Option<Attachment> {
     if let Some(reason) = conflict_with_vprotocol().or_else(|| missing_link(config)) {
         if config.verbose > 0 {
             process::warn(format_args!("leaving the job to another PML: {reason}"));
@@ -76,21 +79,21 @@ fn offer(config: &Config, threading: Threading) -> Option<Arc<Engine>> {
     }
     // Unlike a link that the parameters leave out, this is a surprise.
     let failed = |error: &_| process::warn(format_args!("leaving the job to another PML: {error}"));
-    (Engine::try_acquire(|| config.clone(), threading).inspect_err(failed)).ok()
+    (Attachment::new(|| config.clone(), threading, CLIENT).inspect_err(failed)).ok()
 }
 
-/// The engine, unless the job is left to another PML.
+/// Attaches to the engine, unless the job is left to another PML.
 ///
 /// # Safety
 /// Only from the component's `init`.
-pub unsafe fn engine(threading: Threading) -> Option<Arc<Engine>> {
-    let (config, is_named) = (engine::configure(), is_named());
+pub unsafe fn attach(threading: Threading) -> Option<Attachment> {
+    let (config, is_named) = (rucx_runtime::configure(), is_named());
     // The protocol then fails to start, or declines by itself.
     if is_named && process::rank_of(process::name()) == 0 {
         conflict_with_vprotocol().iter().for_each(process::warn);
     }
     let engine = match is_named {
-        true => Engine::try_acquire(|| config.clone(), threading)
+        true => Attachment::new(|| config.clone(), threading, CLIENT)
             .map_or_else(|error| process::refuse(error), Some),
         false => offer(&config, threading),
     };

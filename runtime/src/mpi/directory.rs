@@ -1,18 +1,13 @@
 //! How reports name what the engine knows only by number: communicators, ranks and tags.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use rucx::raw::{Message, Pattern, UnexpectedInfo};
-use rucx_ompi::report::counted;
 use rucx_ompi::{Comm, pml, process};
 
-use crate::contexts;
-
-/// The SPML's contexts have the top bit, and it reports on them itself.
-pub fn is_mpis(context: u64) -> bool {
-    context < 1 << 63
-}
+use crate::context::Context;
+use crate::report::counted;
 
 enum Entry {
     Live(Comm<'static>),
@@ -21,7 +16,7 @@ enum Entry {
 }
 
 // SAFETY: a communicator is used only under the directory's lock, and leaves the directory before
-// it is destroyed. The host locks its name, and its group never changes.
+// it is destroyed. Open MPI locks its name, and its group never changes.
 unsafe impl Send for Entry {}
 
 #[derive(Default)]
@@ -36,12 +31,12 @@ pub struct Directory(Mutex<Names>);
 
 impl Directory {
     pub fn lock(&self) -> MutexGuard<'_, Names> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 
 /// `None` stands for any.
-pub fn tag(tag: Option<i32>) -> String {
+pub(super) fn tag(tag: Option<i32>) -> String {
     match tag {
         None => "any tag".to_owned(),
         Some(tag @ 0..) => format!("tag {tag}"),
@@ -53,7 +48,7 @@ pub fn tag(tag: Option<i32>) -> String {
 }
 
 /// The process called `name`, which has `rank` in some communicator.
-pub fn rank(rank: u32, name: u64) -> String {
+fn rank(rank: u32, name: u64) -> String {
     match (process::rank_of(name), process::shares_job(name)) {
         (own, true) if own == rank => format!("rank {rank}"),
         (own, true) => format!("rank {rank} (world rank {own})"),
@@ -77,29 +72,29 @@ impl Names {
         self.is_finalizing
     }
 
-    pub fn comm(&self, context: u64) -> String {
-        let number = contexts::number(context);
+    pub(super) fn comm(&self, context: u64) -> String {
+        let unnamed = Context::decode(context);
         match self.by_context.get(&context) {
             Some(Entry::Live(comm)) => match comm.name() {
-                name if name.is_empty() => format!("communicator {number}"),
+                name if name.is_empty() => unnamed.to_string(),
                 name if comm.is_permanent() && name.starts_with("MPI_COMM_") => name,
                 name => format!("{name:?}"),
             },
             Some(Entry::Finalized(name)) => name.clone(),
-            None => format!("communicator {number}, which is freed or not yet made"),
+            None => format!("{unnamed}, which is freed or not yet made"),
         }
     }
 
     /// The engine keeps only the name of a send's destination.
-    pub fn destination(&self, context: u64, name: u64) -> String {
-        let place = match self.by_context.get(&context) {
+    fn destination(&self, context: u64, name: u64) -> String {
+        let index = match self.by_context.get(&context) {
             Some(Entry::Live(comm)) => {
                 (0..comm.peer_count()).find(|&at| comm.peer_name(at) == name)
             }
             _ => None,
         };
-        match place {
-            Some(place) => rank(place as u32, name),
+        match index {
+            Some(index) => rank(index as u32, name),
             None => format!("world rank {}", process::rank_of(name)),
         }
     }
@@ -108,7 +103,7 @@ impl Names {
         format!("with {} on {}", tag(wanted), self.comm(context))
     }
 
-    pub fn outgoing(&self, Message { envelope, len }: Message, to: u64) -> String {
+    pub(super) fn outgoing(&self, Message { envelope, len }: Message, to: u64) -> String {
         format!(
             "{} to {} {}",
             counted(len, "byte"),
@@ -117,7 +112,7 @@ impl Names {
         )
     }
 
-    pub fn incoming(&self, Message { envelope, len }: Message, from: u64) -> String {
+    pub(super) fn incoming(&self, Message { envelope, len }: Message, from: u64) -> String {
         format!(
             "{} from {} {}",
             counted(len, "byte"),
@@ -131,7 +126,7 @@ impl Names {
     }
 
     /// `from` is the process that the pattern names, if it names one.
-    pub fn wanted(&self, pattern: Pattern, from: Option<u64>) -> String {
+    pub(super) fn wanted(&self, pattern: Pattern, from: Option<u64>) -> String {
         let source = pattern.source().zip(from);
         format!(
             "from {} {}",

@@ -1,16 +1,16 @@
 //! A call's buffer as the engine wants it: one block, a plan, or Open MPI's convertor.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Mutex, PoisonError};
 
-use rucx::raw::{Block, BlockMut, Buffer, Plan, Shape};
+use parking_lot::Mutex;
+use rucx::raw::{Block, BlockMut, Buffer, CustomLayout, Plan, Shape};
 use rucx_ompi::pml::Call;
-use rucx_ompi::{Convertor, Datatype, Step};
+use rucx_ompi::{Convertor, Datatype, Step, process};
+use rucx_params::Config;
 
-use crate::Pml;
-use crate::convertor::InOrder;
-use crate::scrutiny::Watched;
+use super::convertor::InOrder;
 
 /// Plans recurse, so deeper types are left to the convertor.
 const MAX_DEPTH: usize = 64;
@@ -39,12 +39,52 @@ pub unsafe fn basic_mut(call: &Call) -> Option<BlockMut> {
     Some(unsafe { BlockMut::new(call.buffer, call.datatype.basic_size()? * call.count) })
 }
 
-impl Pml {
+/// Makes the buffers of calls. Not every one may simply be copied in a process with a GPU, or under
+/// AddressSanitizer.
+pub struct Buffers {
+    use_plans: bool,
+    /// The kind of accelerator, if there is one.
+    device: Option<String>,
+    /// The sanitizer sees only copies that call `memcpy`, as those of [`MemcpyLayout`] and Open MPI's
+    /// convertor do.
+    is_sanitized: bool,
+}
+
+impl Buffers {
+    /// Turns off the shortcuts for plain buffers if they need a look.
+    pub fn of_process(config: &Config) -> Self {
+        // SAFETY: the name is a C string, and the result is not called.
+        let is_sanitized =
+            !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__asan_init".as_ptr()) }.is_null();
+        let device = Datatype::device_kind();
+        Datatype::allow_basic(device.is_none() && !is_sanitized);
+        Self {
+            use_plans: config.datatype_plans && !is_sanitized,
+            device,
+            is_sanitized,
+        }
+    }
+
+    /// Ends the job if the buffer is a GPU's. An error would leave the other ranks of a collective waiting.
+    fn refuse_device_memory(&self, call: &Call, sends: bool) {
+        if let Some(kind) = &self.device
+            && call.count > 0
+            && call.datatype.size() > 0
+            && call.datatype.is_on_device(call.buffer)
+        {
+            let role = if sends { "send" } else { "receive" };
+            process::abort_job(format_args!(
+                "the {role} buffer at {:p} is GPU memory ({kind}), which rucx does not support: copy the data through host memory, or use `--mca pml ucx` or `ob1`",
+                call.buffer
+            ));
+        }
+    }
+
     /// # Safety
     /// The program must keep MPI's rules for the call's buffer until the operation ends, and the
     /// datatype must live as long.
     #[inline]
-    pub unsafe fn buffer(&self, call: &Call, sends: bool) -> Buffer {
+    pub unsafe fn of(&self, call: &Call, sends: bool) -> Buffer {
         // SAFETY: as the caller promises.
         unsafe {
             let block = match sends {
@@ -56,25 +96,23 @@ impl Pml {
     }
 
     /// # Safety
-    /// As for [`Pml::buffer`].
+    /// As for [`Buffers::of`].
     #[inline(never)]
     unsafe fn derived(&self, call: &Call, sends: bool) -> Buffer {
-        self.scrutiny.refuse_device_memory(call, sends);
-        let is_sanitized = self.scrutiny.is_sanitized;
+        self.refuse_device_memory(call, sends);
         if let Some((offset, len)) = call.datatype.block(call.count) {
             // The address may count from MPI_BOTTOM.
             let base = call.buffer.wrapping_offset(offset);
             // SAFETY: those are the buffer's bytes.
             return unsafe {
-                match is_sanitized {
-                    true => Buffer::custom(len, Box::new(Watched::new(base))),
+                match self.is_sanitized {
+                    true => Buffer::custom(len, Box::new(MemcpyLayout(base))),
                     false if sends => Block::new(base, len).into(),
                     false => BlockMut::new(base, len).into(),
                 }
             };
         }
         if self.use_plans
-            && !is_sanitized
             && let Some(plan) = plan_of(call.datatype)
         {
             // SAFETY: the plan covers the bytes that the datatype does.
@@ -86,6 +124,35 @@ impl Pml {
             call.datatype.size() * call.count,
             Box::new(InOrder::new(convertor)),
         )
+    }
+}
+
+/// Bytes in one block, which only `memcpy` touches. They are lent as those of a [`Block`] are.
+struct MemcpyLayout(*mut u8);
+
+// SAFETY: the call lends the memory, whichever thread holds the layout.
+unsafe impl Send for MemcpyLayout {}
+
+impl CustomLayout for MemcpyLayout {
+    fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize {
+        // SAFETY: the engine asks only for bytes within the buffer.
+        unsafe {
+            libc::memcpy(
+                into.as_mut_ptr().cast(),
+                self.0.add(offset).cast(),
+                into.len(),
+            )
+        };
+        into.len()
+    }
+
+    fn unpack(&mut self, offset: usize, from: &[u8]) {
+        // SAFETY: as above.
+        unsafe { libc::memcpy(self.0.add(offset).cast(), from.as_ptr().cast(), from.len()) };
+    }
+
+    fn suits_helper(&self) -> bool {
+        true
     }
 }
 
@@ -106,7 +173,7 @@ fn plan_of(datatype: Datatype) -> Option<Arc<Plan>> {
 
 #[cold]
 fn attach_plan(datatype: Datatype) -> u64 {
-    let _alone = PLANNING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _alone = PLANNING.lock();
     let mut word = datatype.slot().load(Acquire);
     if word == 0 {
         word = compile(datatype).map_or(UNPLANNABLE, |plan| {

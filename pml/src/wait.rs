@@ -1,0 +1,155 @@
+//! Waiting: for the operation of a blocking call, and for requests.
+
+use std::ffi::c_int;
+
+use rucx::raw::{Status, Token, Waiter};
+use rucx_ompi::faults::{ERR_PROC_FAILED, ERR_REVOKED};
+use rucx_ompi::pml::{ERR_IN_STATUS, SUCCESS};
+use rucx_ompi::request::{self, Outcome, RawStatus, Request};
+use rucx_runtime::mpi::{Awaited, Needs};
+
+use crate::faults::is_interrupted;
+use crate::instance::Pml;
+use crate::request::PmlRequest;
+use crate::status::outcome;
+
+const ROUNDS_PER_FAILURE_SCAN: usize = 64;
+
+/// Makes progress until `result` has one, and completes requests by the pool's shortcut.
+#[inline(always)]
+pub fn until<'a, R>(
+    pml: &'a Pml,
+    needs: Needs,
+    awaited: impl Fn() -> Awaited<'a>,
+    result: impl FnMut() -> Option<R>,
+) -> R {
+    (pml.runtime).wait_in_mpi(&pml.requests, needs, awaited, result)
+}
+
+/// Waits for the operation that has the waiter's token.
+#[inline(always)]
+pub fn for_waiter(pml: &Pml, waiter: &Waiter, token: Token) -> Outcome {
+    let awaited = move || Awaited::Operation(token);
+    let status = until(pml, Needs::Engine, awaited, || waiter.take());
+    outcome(status, pml.runtime.failures())
+}
+
+/// Runs an operation to its end. `start` gives it the token, and returns its status if it has
+/// ended at once.
+#[inline(always)]
+pub fn for_operation(pml: &Pml, start: impl FnOnce(Token) -> Option<Status>) -> Outcome {
+    let waiter = Waiter::new();
+    // SAFETY: this returns only once the operation has ended.
+    let token = unsafe { waiter.token() };
+    match start(token) {
+        Some(status) => outcome(status, pml.runtime.failures()),
+        None => for_waiter(pml, &waiter, token),
+    }
+}
+
+#[inline(always)]
+fn needs_of(request: Request) -> Needs {
+    match request.is_pml() {
+        true => Needs::Engine,
+        false => Needs::OpenMpi,
+    }
+}
+
+#[inline(always)]
+fn awaited<'a>(requests: &'a [Request]) -> Awaited<'a> {
+    Awaited::Requests(requests, |request| {
+        // SAFETY: every PML request in the process is ours.
+        (request.is_pml()).then(|| unsafe { PmlRequest::from_handle(request) }.token())
+    })
+}
+
+#[inline(always)]
+pub fn for_request(pml: &Pml, request: &Request) {
+    let (listed, request) = (std::slice::from_ref(request), *request);
+    if request.is_pending() {
+        let has_ended = || (is_interrupted(pml, request) || !request.is_pending()).then_some(());
+        until(pml, needs_of(request), || awaited(listed), has_ended);
+    }
+}
+
+/// Returns when one of the active requests has ended, or if none is active. The result is the
+/// index of a request for which a failure has interrupted the wait.
+pub fn for_any(pml: &Pml, requests: &[Request]) -> Option<usize> {
+    let interrupted = || {
+        pml.tolerance?;
+        (requests.iter()).position(|&request| is_interrupted(pml, request))
+    };
+    let must_wait = || {
+        let mut active = requests
+            .iter()
+            .filter(|request| request.is_active())
+            .peekable();
+        active.peek().is_some() && !active.any(|request| request.is_complete())
+    };
+    if must_wait() {
+        let is_foreign = |request: &Request| request.is_pending() && !request.is_pml();
+        let needs = match requests.iter().any(is_foreign) {
+            true => Needs::OpenMpi,
+            false => Needs::Engine,
+        };
+        let is_over = || (interrupted().is_some() || !must_wait()).then_some(());
+        until(pml, needs, || awaited(requests), is_over);
+    }
+    interrupted()
+}
+
+/// The whole of a wait for all. It stops waiting when one fails, since the others may then
+/// never end. Open MPI's own function is not used: given a request that has already failed,
+/// it spins for ever under MPI_THREAD_MULTIPLE, and it overlooks a failed persistent request.
+///
+/// # Safety
+/// `statuses` is null or has an element for each request.
+pub unsafe fn for_all(pml: &Pml, requests: &mut [Request], statuses: *mut RawStatus) -> c_int {
+    let (mut index, mut result) = (0, SUCCESS);
+    loop {
+        // SAFETY: as the caller promises.
+        index = unsafe { pml.requests.reap(requests, statuses, index) };
+        let Some(&next) = requests.get(index) else {
+            return result;
+        };
+        let is_interrupted = is_interrupted(pml, next);
+        let is_pending = next.is_pending();
+        if is_pending && !is_interrupted && result == SUCCESS && for_first(pml, &requests[index..])
+        {
+            continue;
+        }
+        // SAFETY: as the caller promises.
+        let code =
+            unsafe { request::finish_listed(&mut requests[index], statuses, index, is_pending) };
+        result = match (code, result) {
+            // Open MPI's collectives pass this on, and have no statuses to look into.
+            (ERR_PROC_FAILED | ERR_REVOKED, _) if statuses.is_null() => code,
+            (SUCCESS, _) | (_, ERR_PROC_FAILED | ERR_REVOKED) => result,
+            _ => ERR_IN_STATUS,
+        };
+        index += 1;
+    }
+}
+
+/// Returns true when the first request has ended or is interrupted, or false when another has failed. Failures
+/// are rare and need no haste, so the others are looked at only now and then.
+#[inline(always)]
+fn for_first(pml: &Pml, requests: &[Request]) -> bool {
+    let has_failed = |request: &Request| {
+        is_interrupted(pml, *request)
+            || request.is_active() && request.error().is_some_and(|code| code != SUCCESS)
+    };
+    let (first, mut rounds) = (requests[0], 0);
+    let result = || {
+        if is_interrupted(pml, first) || first.is_complete() {
+            return Some(true);
+        }
+        rounds += 1;
+        if rounds < ROUNDS_PER_FAILURE_SCAN.max(requests.len() / ROUNDS_PER_FAILURE_SCAN) {
+            return None;
+        }
+        rounds = 0;
+        requests.iter().any(has_failed).then_some(false)
+    };
+    until(pml, needs_of(first), || awaited(requests), result)
+}

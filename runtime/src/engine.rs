@@ -1,0 +1,178 @@
+//! The process's one engine, with what every adapter needs around it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rucx::raw::{CompletionHandler, Error, Identity, Threading, Waiter, Worker};
+use rucx_ompi::{launcher, process};
+use rucx_params::Config;
+
+use crate::addresses::Addresses;
+use crate::failures::Failures;
+use crate::mpi::{Awaited, Directory, Explanation, MpiWait, Needs, OtherTraffic};
+use crate::sampling::StackSampler;
+use crate::stall::{self, StallTimer};
+use crate::turns::Turns;
+use crate::wait::{Hook, Wait};
+
+pub struct Runtime {
+    worker: Arc<Worker>,
+    config: Config,
+    /// `None` if stalls are not reported.
+    stall_timeout: Option<Duration>,
+    addresses: Addresses,
+    failures: Arc<Failures>,
+    directory: Directory,
+    turns: Turns,
+    other_traffic: OtherTraffic,
+    sampler: StackSampler,
+}
+
+impl Runtime {
+    pub(crate) fn start(config: Config, threading: Threading) -> Result<Self, Error> {
+        let name = process::name();
+        let identity = Identity {
+            name,
+            label: format!(
+                "rank {} on {} (pid {})",
+                process::rank_of(name),
+                process::host_name(),
+                std::process::id()
+            ),
+            local_peers: process::local_peers(),
+            warn: |warning| process::warn(warning),
+        };
+        if config.verbose > 0 {
+            let version = env!("CARGO_PKG_VERSION");
+            process::warn(format_args!(
+                "version {version}, {}, tls={}",
+                identity.label, config.tls
+            ));
+        }
+        if config.verbose > 1 {
+            process::warn(format_args!("{config:?}"));
+        }
+        let worker = Arc::new(Worker::new(&config, identity, threading)?);
+        // A peer may call as soon as the address is published.
+        if launcher::spans_hosts() {
+            worker.listen_everywhere()?;
+        }
+        let failures = Arc::new(Failures::new(worker.clone()));
+        Ok(Self {
+            stall_timeout: Some(config.stall_timeout).filter(|timeout| !timeout.is_zero()),
+            addresses: Addresses::new(config.peer_timeout),
+            turns: Turns::new(failures.clone()),
+            failures,
+            directory: Directory::default(),
+            other_traffic: OtherTraffic::default(),
+            sampler: StackSampler::default(),
+            worker,
+            config,
+        })
+    }
+
+    #[inline(always)]
+    pub fn worker(&self) -> &Arc<Worker> {
+        &self.worker
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub fn addresses(&self) -> &Addresses {
+        &self.addresses
+    }
+
+    #[inline(always)]
+    pub fn failures(&self) -> &Arc<Failures> {
+        &self.failures
+    }
+
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    /// Makes progress until `result` has one. Open MPI's other components get their turns, and a stall
+    /// is reported.
+    #[inline(always)]
+    pub fn wait<R>(&self, wait: impl Wait, result: impl FnMut() -> Option<R>) -> R {
+        let timer = StallTimer::new(&self.worker, &self.stall_timeout);
+        (self.worker).wait_until(Hook::new(&self.turns, timer, wait), result)
+    }
+
+    /// The wait of an MPI call. `result` is asked after anything has happened, and at least once a
+    /// turn. `awaited` is asked only in a long wait.
+    #[inline(always)]
+    pub fn wait_in_mpi<'a, R>(
+        &'a self,
+        handler: impl CompletionHandler,
+        needs: Needs,
+        awaited: impl Fn() -> Awaited<'a>,
+        result: impl FnMut() -> Option<R>,
+    ) -> R {
+        let explanation = move || Explanation::new(awaited(), &self.directory);
+        let (worker, traffic) = (&self.worker, &self.other_traffic);
+        self.wait(
+            MpiWait::new(worker, traffic, handler, needs, explanation),
+            result,
+        )
+    }
+
+    /// Progress for a call that does not block, and stands for `weight` polls of a wait.
+    pub fn poll(&self, weight: u32) {
+        self.worker.poll(());
+        self.turns.owe(weight);
+        if self.turns.is_due() {
+            self.turns.take();
+        }
+    }
+
+    /// The PML's part in Open MPI's progress loop. Returns how much happened.
+    #[inline(always)]
+    pub fn poll_for_open_mpi(&self, handler: impl CompletionHandler) -> usize {
+        let events = self.worker.poll(handler);
+        if events > 0 {
+            self.turns.note_events();
+        }
+        if self.sampler.count_poll(events) {
+            self.sample_stack();
+        }
+        events
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn sample_stack(&self) {
+        if let Some(timeout) = self.stall_timeout
+            && self.sampler.has_stalled(timeout)
+        {
+            let explanation = Explanation::new(Awaited::OpenMpi, &self.directory);
+            stall::report(&self.worker, timeout, &explanation);
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        let waiter = Waiter::new();
+        // SAFETY: this returns only once the operation has ended.
+        let started = self.worker.close(Some(unsafe { waiter.token() }));
+        if started.finished().is_none() {
+            self.wait_in_mpi((), Needs::Engine, || Awaited::Drain, || waiter.take());
+        }
+        // Operations that had ended already may still await their completions, which release them.
+        self.worker.progress(());
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        if self.config.verbose > 0 {
+            self.worker.describe_routes().iter().for_each(process::warn);
+        }
+        if self.config.stats {
+            for line in self.worker.stats().lines() {
+                process::print(format_args!(" stats: {line}"));
+            }
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! What the adapters that serve MPI calls share: buffers, the names of communicators, and the wait.
+
+pub mod buffer;
+mod convertor;
+mod directory;
+mod explain;
+mod wait;
+
+pub use directory::{Directory, Names};
+pub(crate) use explain::Explanation;
+pub use explain::{Awaited, dump};
+pub use wait::Needs;
+pub(crate) use wait::{MpiWait, OtherTraffic};

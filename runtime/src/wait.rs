@@ -1,0 +1,101 @@
+//! The runtime's hook in the engine's wait loop, and what an adapter adds to it.
+
+use std::time::Duration;
+
+use rucx::raw::{CompletionHandler, IdleHook};
+use rucx_ompi::process;
+
+use crate::stall::{Explain, StallTimer};
+use crate::turns::{DEBT_PER_TURN, Turns};
+
+/// What a blocked call adds to the debt for Open MPI's next turn. A sleep always earns one.
+#[derive(Clone, Copy)]
+pub struct Weights {
+    pub poll: u32,
+    pub yielding: u32,
+}
+
+/// A blocked call, as its adapter knows it.
+pub trait Wait {
+    /// Tells others that this thread may be asleep, for as long as it lives.
+    type Announcement;
+
+    #[inline(always)]
+    fn handler(&self) -> impl CompletionHandler {}
+
+    fn weights(&self) -> Weights;
+
+    /// Whether a store that this thread's polls do not see may end the wait. The result is then asked
+    /// for after every poll.
+    fn watches_memory(&self) -> bool;
+
+    /// With `None` the thread only yields. Otherwise the result is asked for once more before the sleep.
+    /// Nothing has moved for `idle`.
+    fn before_sleep(&mut self, idle: Duration) -> Option<Self::Announcement>;
+
+    /// Follows each of Open MPI's turns.
+    #[inline(always)]
+    fn after_turn(&self) {}
+
+    /// Asked only in a long wait.
+    fn awaited(&self) -> impl Explain;
+}
+
+pub(crate) struct Hook<'a, W> {
+    turns: &'a Turns,
+    timer: StallTimer<'a>,
+    wait: W,
+}
+
+impl<'a, W> Hook<'a, W> {
+    #[inline(always)]
+    pub fn new(turns: &'a Turns, timer: StallTimer<'a>, wait: W) -> Self {
+        Self { turns, timer, wait }
+    }
+}
+
+impl<W: Wait> IdleHook for Hook<'_, W> {
+    type Announcement = W::Announcement;
+
+    #[inline(always)]
+    fn handler(&self) -> impl CompletionHandler {
+        self.wait.handler()
+    }
+
+    #[inline(always)]
+    fn is_watchful(&self) -> bool {
+        self.wait.watches_memory()
+    }
+
+    #[inline(always)]
+    fn take_turn(&mut self, idle: impl FnOnce() -> Duration) -> Option<bool> {
+        if !self.turns.is_due() {
+            return None;
+        }
+        let has_events = self.turns.take();
+        self.wait.after_turn();
+        Some(has_events || self.timer.look(idle(), || self.wait.awaited()))
+    }
+
+    #[inline(always)]
+    fn after_poll(&mut self, _: usize) {
+        self.turns.owe(self.wait.weights().poll);
+    }
+
+    #[inline(always)]
+    fn after_rest(&mut self, has_slept: bool) {
+        self.turns.owe(match has_slept {
+            true => DEBT_PER_TURN,
+            false => self.wait.weights().yielding,
+        });
+    }
+
+    #[inline(always)]
+    fn before_sleep(&mut self, idle: Duration) -> Option<W::Announcement> {
+        // A window's traffic wakes no sleeper, and may wait for a turn here.
+        match process::has_windows() {
+            true => None,
+            false => self.wait.before_sleep(idle),
+        }
+    }
+}
