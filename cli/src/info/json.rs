@@ -4,7 +4,7 @@ use rucx::Link;
 use rucx::raw::Survey;
 use serde_json::{Value, json};
 
-use super::{Facts, capabilities};
+use super::facts::{Facts, capabilities};
 use crate::parameters::{Origin, Setting};
 
 pub(super) fn render(facts: &Facts) -> String {

@@ -3,7 +3,7 @@
 use rucx::Link;
 use rucx::raw::Survey;
 
-use super::{Facts, Host, capabilities};
+use super::facts::{Facts, Host, capabilities};
 use crate::parameters::{Origin, Setting};
 
 pub(super) fn render(facts: &Facts) -> String {

@@ -68,6 +68,13 @@ impl Link {
     }
 }
 
+#[doc(hidden)]
+impl From<Link> for LinkKind {
+    fn from(link: Link) -> Self {
+        link.kind()
+    }
+}
+
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.kind().fmt(f)

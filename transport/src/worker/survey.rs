@@ -1,8 +1,7 @@
 //! What a worker would use on this host, found without opening a socket or a queue.
 
-use rucx_params::Config;
+use rucx_params::{Config, LinkKind};
 
-use crate::Link;
 use crate::link::{Device, query};
 use crate::proto::{ProtocolTable, Tuning};
 use crate::types::error::Error;
@@ -21,8 +20,12 @@ pub struct Survey {
 
 impl Survey {
     /// `local_peers` counts the other workers on this host.
-    pub fn of(link: Link, config: &Config, local_peers: usize) -> Result<Self, Error> {
-        Ok(match query(link.kind(), config, local_peers)? {
+    pub fn of(
+        link: impl Into<LinkKind>,
+        config: &Config,
+        local_peers: usize,
+    ) -> Result<Self, Error> {
+        Ok(match query(link.into(), config, local_peers)? {
             Ok((route, devices)) => Self {
                 absence: None,
                 devices,
@@ -45,7 +48,7 @@ impl Survey {
 mod tests {
     use super::*;
 
-    fn survey(link: Link, local_peers: usize, settings: &[(&str, &str)]) -> Survey {
+    fn survey(link: LinkKind, local_peers: usize, settings: &[(&str, &str)]) -> Survey {
         let lookup = |name: &str| {
             let (_, value) = settings.iter().find(|(set, _)| *set == name)?;
             Some(value.to_string())
@@ -59,23 +62,23 @@ mod tests {
         let protocols = |link, settings| survey(link, 1, settings).protocols;
         let early = [("rndv_thresh", "0"), ("single_copy_thresh", "4k")];
         assert_eq!(
-            protocols(Link::Shm, &early),
+            protocols(LinkKind::Shm, &early),
             [("rendezvous", 0), ("single-copy", 4096)]
         );
-        assert_eq!(protocols(Link::Tcp, &early), [("rendezvous", 0)]);
+        assert_eq!(protocols(LinkKind::Tcp, &early), [("rendezvous", 0)]);
         assert_eq!(
-            protocols(Link::Loopback, &[("rndv_thresh", "1k")]),
+            protocols(LinkKind::Loopback, &[("rndv_thresh", "1k")]),
             [("eager", 0), ("single-copy", 1024)]
         );
         assert_eq!(
-            protocols(Link::Loopback, &[("rndv_thresh", "inf")]),
+            protocols(LinkKind::Loopback, &[("rndv_thresh", "inf")]),
             [("eager", 0)]
         );
     }
 
     #[test]
     fn a_crowded_host_uses_single_copies_unless_they_are_off() {
-        let count = |peers, settings| survey(Link::Shm, peers, settings).protocols.len();
+        let count = |peers, settings| survey(LinkKind::Shm, peers, settings).protocols.len();
         assert_eq!(count(1, &[]), 2);
         assert_eq!(count(63, &[]), 3);
         assert_eq!(count(63, &[("single_copy", "off")]), 2);
@@ -83,7 +86,7 @@ mod tests {
 
     #[test]
     fn devices_follow_the_parameters_and_an_absence_names_them() {
-        let tcp = |settings| survey(Link::Tcp, 1, settings);
+        let tcp = |settings| survey(LinkKind::Tcp, 1, settings);
         let chosen = tcp(&[("devices", "127.0.0.1")]).devices;
         assert!(
             matches!(&chosen[..], [only] if only.name == "lo" && only.address == "127.0.0.1/8")
