@@ -40,7 +40,7 @@ stage: build
 	INSTALL_PREFIX=target/stage INSTALL_DESTDIR= scripts/install
 
 build: setup-build
-	scripts/check-host
+	scripts/check-ompi
 	scripts/cargo build --release --locked --target-dir target -p rucx-component -p rucx-preload -p rucx-probe -p rucx-cli
 
 demo: stage

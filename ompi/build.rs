@@ -25,7 +25,7 @@ fn ask_mpicc(question: &str) -> String {
 
 /// The script has said why if it fails.
 fn header_directories() -> Vec<PathBuf> {
-    let output = Command::new("../scripts/host-headers")
+    let output = Command::new("../scripts/ompi-headers")
         .stderr(Stdio::inherit())
         .output();
     match output {
@@ -34,7 +34,7 @@ fn header_directories() -> Vec<PathBuf> {
             .map(PathBuf::from)
             .collect(),
         Ok(_) => exit(1),
-        Err(cause) => stop(&format!("cannot run scripts/host-headers: {cause}")),
+        Err(cause) => stop(&format!("cannot run scripts/ompi-headers: {cause}")),
     }
 }
 

@@ -81,20 +81,20 @@ fn assert_directories(host: &Host, command: &mut Command, expected: &[&str]) {
 #[test]
 fn an_unsupported_series_is_named() {
     let pieces = ["supports Open MPI 4.1 and 5.0", "6.0.0a1"];
-    fails_saying(&mut Host::new("6.0.0a1").script("check-host"), &pieces);
+    fails_saying(&mut Host::new("6.0.0a1").script("check-ompi"), &pieces);
 }
 
 #[test]
 fn a_host_that_cannot_load_components_is_refused() {
     let host = Host::new("5.0.11");
-    let mut check = host.script("check-host");
+    let mut check = host.script("check-ompi");
     fails_saying(check.env("MOCK_DLOPEN", "no"), &["dl support: no"]);
 }
 
 #[test]
 fn a_host_without_openshmem_gets_a_notice() {
     let host = Host::new("4.1.4").with("mpi/include", &[GENERATED, SOURCES]);
-    let output = succeeds(&mut host.script("check-host"));
+    let output = succeeds(&mut host.script("check-ompi"));
     assert!(String::from_utf8_lossy(&output.stderr).contains("has no OpenSHMEM"));
     fails_saying(host.script("setup").arg("test"), &["has no OpenSHMEM"]);
 }
@@ -102,7 +102,7 @@ fn a_host_without_openshmem_gets_a_notice() {
 #[test]
 fn complete_headers_are_used_alone() {
     let host = Host::new("5.0.7").with("mpi/include", &[GENERATED, SOURCES, THREADS]);
-    let mut headers = host.script("host-headers");
+    let mut headers = host.script("ompi-headers");
     assert_directories(&host, headers.env("OMPI_SOURCE", "/"), &["mpi/include"]);
 }
 
@@ -112,21 +112,21 @@ fn only_the_missing_headers_come_from_the_cache() {
         .with("mpi/include", &[GENERATED, SOURCES])
         .with(".cache/rucx/trixie-threads", &[THREADS]);
     let expected = ["mpi/include", ".cache/rucx/trixie-threads"];
-    assert_directories(&host, &mut host.script("host-headers"), &expected);
+    assert_directories(&host, &mut host.script("ompi-headers"), &expected);
 }
 
 #[test]
 fn with_no_way_to_get_headers_a_source_tree_is_asked_for() {
     let host = Host::new("5.0.11");
     let pieces = ["opal_config.h", "OMPI_SOURCE=DIR"];
-    fails_saying(&mut host.script("check-host"), &pieces);
+    fails_saying(&mut host.script("check-ompi"), &pieces);
     assert_eq!(fs::read_dir(host.path(".cache/rucx")).unwrap().count(), 0);
 }
 
 #[test]
 fn a_source_tree_must_be_configured_unless_the_host_has_what_that_makes() {
     let host = Host::new("5.0.7").with_source_tree("major=5\nminor=0\n");
-    let mut headers = host.script("host-headers");
+    let mut headers = host.script("ompi-headers");
     headers.env("OMPI_SOURCE", "~/source");
     fails_saying(&mut headers, &["opal_config.h", "./configure"]);
     let host = host.with("mpi/include", &[GENERATED]);
@@ -136,7 +136,7 @@ fn a_source_tree_must_be_configured_unless_the_host_has_what_that_makes() {
 #[test]
 fn a_source_tree_of_another_series_or_project_is_refused() {
     let host = Host::new("5.0.7").with_source_tree("major=4\nminor=1\n");
-    let mut headers = host.script("host-headers");
+    let mut headers = host.script("ompi-headers");
     fails_saying(headers.env("OMPI_SOURCE", "~/source"), &["4.1", "5.0"]);
     fails_saying(headers.env("OMPI_SOURCE", "~"), &["not a source tree"]);
 }

@@ -54,7 +54,7 @@ pub fn identity() -> &'static str {
 pub fn header_directories() -> &'static str {
     static LISTING: LazyLock<String> = LazyLock::new(|| {
         answer(&mut Command::new(
-            stage::workspace().join("scripts/host-headers"),
+            stage::workspace().join("scripts/ompi-headers"),
         ))
     });
     &LISTING
