@@ -1,57 +1,101 @@
-//! Compiles the shim for the Open MPI whose `mpicc` is on PATH: the files of `shim/`, and those of
-//! its series.
+//! Compiles the shim for the Open MPI whose `mpicc` is on PATH, and generates what `src/sys` includes.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio, exit};
+
+use bindgen::callbacks::{
+    DeriveInfo, EnumVariantValue, FieldInfo, ItemInfo, ItemKind, ParseCallbacks,
+};
+use bindgen::{FieldVisibilityKind, Formatter, MacroTypeVariation};
+use heck::ToUpperCamelCase;
 
 fn stop(reason: &str) -> ! {
     eprintln!("error: {reason}");
     exit(1)
 }
 
-fn ask_mpicc(question: &str) -> String {
-    let output = match Command::new("mpicc")
-        .arg(format!("--showme:{question}"))
-        .output()
-    {
-        Ok(output) if output.status.success() => output,
-        Ok(_) => stop("the mpicc on PATH is not Open MPI's"),
-        Err(cause) => stop(&format!(
-            "cannot run mpicc (Debian: libopenmpi-dev): {cause}"
-        )),
-    };
-    String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
-}
-
-/// The script has said why if it fails.
-fn header_directories() -> Vec<PathBuf> {
-    let output = Command::new("../scripts/ompi-headers")
-        .stderr(Stdio::inherit())
-        .output();
-    match output {
-        Ok(output) if output.status.success() => String::from_utf8_lossy(&output.stdout)
-            .lines()
-            .map(PathBuf::from)
-            .collect(),
+/// What the command prints. It has said why if it fails.
+fn output_of(command: &mut Command) -> String {
+    match command.stderr(Stdio::inherit()).output() {
+        Ok(output) if output.status.success() => String::from_utf8_lossy(&output.stdout).into(),
         Ok(_) => exit(1),
-        Err(cause) => stop(&format!("cannot run scripts/ompi-headers: {cause}")),
+        Err(cause) => stop(&format!("cannot run {command:?}: {cause}")),
     }
 }
 
-/// Runs the program that prints the places of fields, for `src/fields.rs` to include.
-fn generate_fields(build: &cc::Build, source: &Path) {
-    let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let program = out.join("offsets");
-    let mut compiler = build.get_compiler().to_command();
-    let compiled = compiler.arg(source).arg("-o").arg(&program).status();
-    let printed = compiled.ok().filter(|status| status.success());
-    let printed = printed.and_then(|_| Command::new(&program).output().ok());
-    match printed.filter(|output| output.status.success()) {
-        Some(output) => {
-            std::fs::write(out.join("fields.rs"), output.stdout).expect("OUT_DIR is writable")
+/// Gives the types and constants of the shim's headers names in Rust's style.
+#[derive(Debug)]
+struct Names;
+
+impl ParseCallbacks for Names {
+    fn item_name(&self, item: ItemInfo) -> Option<String> {
+        match item.kind {
+            ItemKind::Type => Some(item.name.strip_prefix("rucx_")?.to_upper_camel_case()),
+            _ => Some(item.name.strip_prefix("RUCX_")?.to_owned()),
         }
-        None => stop("this Open MPI's headers do not have the fields that rucx expects"),
     }
+
+    fn enum_variant_name(
+        &self,
+        _: Option<&str>,
+        name: &str,
+        _: EnumVariantValue,
+    ) -> Option<String> {
+        Some(name.strip_prefix("RUCX_")?.to_upper_camel_case())
+    }
+
+    fn add_derives(&self, info: &DeriveInfo) -> Vec<String> {
+        let traits: &[&str] = match info.name {
+            "Mode" => &["PartialEq", "Eq"],
+            "shmem_team_config_t" => &["Default"],
+            _ => &[],
+        };
+        traits.iter().map(|&name| name.to_owned()).collect()
+    }
+
+    /// Its safe methods follow its pointers.
+    fn field_visibility(&self, field: FieldInfo) -> Option<FieldVisibilityKind> {
+        (field.type_name == "ActiveSet").then_some(FieldVisibilityKind::PublicCrate)
+    }
+}
+
+/// The Rust form of all that the headers in `shim/rucx` declare.
+fn declarations(flags: &[&str]) -> String {
+    let headers = Path::new("shim/rucx")
+        .read_dir()
+        .expect("the shim has headers");
+    let mut headers: Vec<_> = (headers.flatten())
+        .map(|entry| entry.path().display().to_string())
+        .collect();
+    headers.sort();
+    let generated = bindgen::builder()
+        .headers(headers)
+        .clang_args(flags)
+        .allowlist_file(".*shim/rucx/.*")
+        .blocklist_type("rucx_(byte|comm|datatype|request|team_handle)")
+        .new_type_alias("Mode")
+        .rustified_enum("rucx_.*")
+        .default_macro_constant_type(MacroTypeVariation::Signed)
+        .parse_callbacks(Box::new(Names))
+        .formatter(Formatter::Prettyplease)
+        .generate()
+        .unwrap_or_else(|cause| stop(&format!("cannot read the shim's headers: {cause}")));
+    // bindgen allows for null in every pointer to a function, but no slot of the shim may be empty.
+    (generated.to_string()).replace("::std::option::Option<", "Filled<")
+}
+
+/// What `shim/offsets.c` prints.
+fn fields(build: &cc::Build, out: &Path) -> String {
+    let (mut compiler, program) = (build.get_compiler().to_command(), out.join("offsets"));
+    let compiled = compiler
+        .arg("shim/offsets.c")
+        .arg("-o")
+        .arg(&program)
+        .status();
+    if !compiled.is_ok_and(|status| status.success()) {
+        stop("this Open MPI's headers do not have the fields that rucx expects");
+    }
+    output_of(&mut Command::new(program))
 }
 
 /// Names the library by its full version, since the linker may first look where another Open MPI is.
@@ -73,57 +117,41 @@ fn link(library: &str, directories: &str) {
 
 fn main() {
     println!("cargo::rerun-if-changed=shim");
+    println!("cargo::rerun-if-changed=../scripts/shim-arguments");
     // `scripts/cargo` sets it, so that another Open MPI on PATH gets a build of its own.
     println!("cargo::rerun-if-env-changed=OPEN_MPI_ON_PATH");
     println!("cargo::rerun-if-env-changed=OMPI_SOURCE");
-    let banner = ask_mpicc("version");
-    let version = banner
-        .split_whitespace()
-        .skip_while(|word| *word != "MPI")
-        .nth(1);
-    let version = version.unwrap_or_else(|| stop(&format!("mpicc names no version: {banner}")));
-    let series = version.split('.').take(2).collect::<Vec<_>>().join(".");
-    let shim = Path::new("shim").join(&series);
-    let includes = header_directories();
-    for configuration in includes
+    let arguments = output_of(&mut Command::new("../scripts/shim-arguments"));
+    let (options, sources): (Vec<_>, Vec<_>) =
+        arguments.lines().partition(|it| it.starts_with('-'));
+    let (libraries, flags): (Vec<_>, Vec<_>) =
+        options.into_iter().partition(|it| it.starts_with("-l"));
+    for directory in flags
         .iter()
-        .map(|directory| directory.join("opal_config.h"))
-        .filter(|path| path.exists())
+        .filter_map(|flag| flag.strip_prefix("-isystem"))
     {
-        println!("cargo::rerun-if-changed={}", configuration.display());
+        let configuration = Path::new(directory).join("opal_config.h");
+        if configuration.exists() {
+            println!("cargo::rerun-if-changed={}", configuration.display());
+        }
     }
 
     let mut build = cc::Build::new();
     build
-        .std("gnu11")
-        .includes([Path::new("shim"), &shim])
+        .flags(&flags)
         .flag("-fvisibility=hidden")
         .flag("-fno-plt");
     // Open MPI's inline functions use a 16-byte compare-and-swap.
     build.flag_if_supported("-mcx16");
-    for directory in includes {
-        build.flag("-isystem").flag(directory);
-    }
-    // The OpenSHMEM headers name two others by their places in Open MPI's source tree.
-    build.include("shim/forward");
-    let offsets = Path::new("shim/offsets.c");
-    generate_fields(&build, offsets);
-    let entries = [Path::new("shim"), &shim]
-        .into_iter()
-        .flat_map(|directory| directory.read_dir().expect("the series has a shim"));
-    let mut sources: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    sources.retain(|source| {
-        source.extension().is_some_and(|suffix| suffix == "c") && source != offsets
-    });
-    sources.sort();
+    let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let write = |name, text| std::fs::write(out.join(name), text).expect("OUT_DIR is writable");
+    write("fields.rs", fields(&build, &out));
+    write("shim.rs", declarations(&flags));
     build.files(sources).compile("rucx_shim");
 
     // A program may have opened libmpi privately, so the component names what it needs.
-    let directories = ask_mpicc("libdirs");
-    for library in ["mpi", "open-pal"]
-        .into_iter()
-        .chain((series != "4.1").then_some("pmix"))
-    {
-        link(library, &directories);
+    let directories = output_of(Command::new("mpicc").arg("--showme:libdirs"));
+    for library in libraries {
+        link(&library["-l".len()..], &directories);
     }
 }

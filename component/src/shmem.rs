@@ -26,10 +26,10 @@ static ENGINE: Mutex<Option<Attachment>> = Mutex::new(None);
 /// Only while the library is being loaded.
 pub unsafe fn fill(version: [c_int; 3]) {
     let components = ShmemComponents {
-        spml: &mca_spml_rucx_component,
-        atomic: &mca_atomic_rucx_component,
-        sshmem: &mca_sshmem_rucx_component,
-        scoll: &mca_scoll_rucx_component,
+        spml: mca_spml_rucx_component.as_ptr(),
+        atomic: mca_atomic_rucx_component.as_ptr(),
+        sshmem: mca_sshmem_rucx_component.as_ptr(),
+        scoll: mca_scoll_rucx_component.as_ptr(),
         register_params,
         init,
         finalize,
@@ -38,7 +38,7 @@ pub unsafe fn fill(version: [c_int; 3]) {
     unsafe { components.fill(version) };
 }
 
-unsafe extern "C" fn init(threads: bool) -> &'static ShmemCalls {
+unsafe extern "C" fn init(threads: bool) -> *const ShmemCalls {
     static HAS_STARTED: AtomicBool = AtomicBool::new(false);
     // The host's allocator would hand out blocks of the first heap.
     if HAS_STARTED.swap(true, Relaxed) {

@@ -1,4 +1,4 @@
-/* The coll component: an allreduce for pairs, and for ranks that share cores. All else falls to the host's components. */
+/* The coll component: an allreduce for pairs, and for ranks that share cores. All else falls to Open MPI's components. */
 #include "ompi_config.h"
 
 #include "ompi/communicator/communicator.h"
@@ -6,15 +6,15 @@
 #include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/coll/coll.h"
 
-#include "series.h"
-#include "shim.h"
+#include "coll.h"
+#include "rucx/process.h"
 
 _Static_assert(sizeof(mca_coll_base_component_t) <= RUCX_COMPONENT_BYTES, "component size");
 
 /* Above coll/tuned, and below the components that wrap others or that a site adds for its hardware. */
 enum { PRIORITY = 40 };
 
-/* The host's module is longer in 5.0.11 than in 5.0.7, so only the first fields of that and of a
+/* Open MPI's module is longer in 5.0.11 than in 5.0.7, so only the first fields of that and of a
  * communicator's table are used. */
 typedef struct {
     mca_coll_base_module_t super;
@@ -65,7 +65,7 @@ void rucx_reduction_combine(const struct rucx_reduction *reduction, void *left, 
     mca_coll_base_reduce_local(left, right, call->count, call->datatype, reduction->op, NULL);
 }
 
-/* The host enables modules by rising priority, so the table holds the best of the others. */
+/* Open MPI enables modules by rising priority, so the table holds the best of the others. */
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 {
     rucx_coll_module_t *module = (rucx_coll_module_t *)base;
@@ -81,10 +81,10 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
  * `serves` takes only members of one job. */
 static mca_coll_base_module_t *query(ompi_communicator_t *comm, int *priority)
 {
-    bool pays = ompi_comm_size(comm) == 2 || rucx_series_is_oversubscribed();
+    bool pays = ompi_comm_size(comm) == 2 || rucx_launcher_is_oversubscribed();
     if (!pays || OMPI_COMM_IS_INTER(comm) || !calls->serves(comm) ||
         ompi_group_have_remote_peers(comm->c_local_group) ||
-        rucx_host_flag("coll_tuned_use_dynamic_rules"))
+        rucx_ompi_flag("coll_tuned_use_dynamic_rules"))
         return NULL;
     rucx_coll_module_t *module = OBJ_NEW(rucx_coll_module_t);
     if (module == NULL)
@@ -97,16 +97,14 @@ static mca_coll_base_module_t *query(ompi_communicator_t *comm, int *priority)
 
 static int start(bool progress_threads, bool threads)
 {
-    (void)progress_threads, (void)threads;
     bool fits = OBJ_CLASS(mca_coll_base_module_t)->cls_sizeof <= offsetof(rucx_coll_module_t, fallback);
     return fits && calls->is_wanted() ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
 }
 
-void rucx_coll_fill(mca_coll_base_component_t *component, const struct rucx_coll_calls *given,
-                    const int version[3])
+void rucx_coll_fill(void *component, const struct rucx_coll_calls *given, const int version[3])
 {
     calls = given;
-    *component = (mca_coll_base_component_t){
+    *(mca_coll_base_component_t *)component = (mca_coll_base_component_t){
         .collm_version = {
             RUCX_COLL_VERSION,
             .mca_component_name = "rucx",

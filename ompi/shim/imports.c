@@ -1,6 +1,6 @@
 /* Rewrites the slots that the dynamic loader has filled, and the symbols from which it fills them. */
 #define _GNU_SOURCE
-#include "imports.h"
+#include "rucx/imports.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -16,7 +16,7 @@ typedef struct dl_phdr_info object_t;
 /* The slots for `name` in `library` that hold `old`. */
 struct change {
     const char *library, *name;
-    void *old, *new;
+    const void *old, *new;
     /* Also the slots that only the loader writes, whatever they hold. The others are variables, in
      * which the program may have stored a routine of its own. */
     bool takes_all_calls;
@@ -31,7 +31,6 @@ static bool is_named(const object_t *object, const char *library)
 
 static int copy_if_named(object_t *object, size_t size, void *wanted)
 {
-    (void)size;
     object_t *found = wanted;
     if (!is_named(object, found->dlpi_name))
         return false;
@@ -111,7 +110,6 @@ static bool is_address_slot(const Elf64_Rela *relocation)
 static int change_slots(object_t *object, size_t size, void *wanted)
 {
     static const Elf64_Sxword TABLES[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
-    (void)size;
     struct change *change = wanted;
     if (change->loads != object->dlpi_adds) {
         change->loads = object->dlpi_adds;
@@ -172,12 +170,12 @@ void *rucx_definition(const char *name)
     return NULL;
 }
 
-void rucx_rebind(const char *library, const char *name, void *replacement)
+void rucx_rebind(const char *library, const char *name, const void *replacement)
 {
     apply((struct change){library, name, rucx_definition(name), replacement, .takes_all_calls = true});
 }
 
-void *rucx_redirect(const char *library, const char *name, void *replacement)
+void *rucx_redirect(const char *library, const char *name, const void *replacement)
 {
     object_t object;
     void *handle = rucx_loaded_library(library, 0), *routine = handle ? dlsym(handle, name) : NULL;
@@ -197,7 +195,7 @@ void *rucx_redirect(const char *library, const char *name, void *replacement)
     return routine;
 }
 
-void rucx_supply(const char *name, void *routine)
+void rucx_supply(const char *name, const void *routine)
 {
     apply((struct change){"", name, NULL, routine, .takes_all_calls = false});
 }

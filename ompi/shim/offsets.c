@@ -1,5 +1,6 @@
 /* Run at build time: prints, as Rust constants, where the few fields lie that a short message
- * touches. A call into the shim for each would cost as much as the message itself. */
+ * touches. A call into the shim for each would cost as much as the message itself. It also
+ * prints the values of Open MPI's constants. */
 #include "ompi_config.h"
 
 #include <stdio.h>
@@ -7,6 +8,7 @@
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/pml/base/pml_base_request.h"
+#include "ompi/mca/pml/pml.h"
 
 /* Rust reads the field as `rust`, which has `bytes` bytes. */
 #define FIELD(name, type, member, rust, bytes)                                                    \
@@ -16,6 +18,7 @@
     } while (0)
 #define REQUEST(name, member, rust, bytes) FIELD(name, mca_pml_base_request_t, member, rust, bytes)
 #define VALUE(name, rust, value) printf("pub const " #name ": " rust " = %ld;\n", (long)(value))
+#define MPI(name) VALUE(name, "i32", MPI_##name)
 
 int main(void)
 {
@@ -24,6 +27,7 @@ int main(void)
     FIELD(DATATYPE_FLAGS, ompi_datatype_t, super.flags, "u16", 2);
     FIELD(DATATYPE_SIZE, ompi_datatype_t, super.size, "usize", 8);
     FIELD(DATATYPE_TRUE_LB, ompi_datatype_t, super.true_lb, "isize", 8);
+    FIELD(DATATYPE_SLOT, ompi_datatype_t, pml_data, "u64", 8);
     VALUE(BASIC_FLAGS, "u16", OMPI_DATATYPE_FLAG_PREDEFINED | OPAL_DATATYPE_FLAG_NO_GAPS);
 
     VALUE(REQUEST_BYTES, "usize", sizeof(mca_pml_base_request_t));
@@ -56,5 +60,12 @@ int main(void)
     VALUE(NO_FORTRAN_HANDLE, "i32", MPI_UNDEFINED);
     VALUE(DIRECTION_SEND, "i32", MCA_PML_REQUEST_SEND);
     VALUE(DIRECTION_RECEIVE, "i32", MCA_PML_REQUEST_RECV);
+
+    VALUE(SEND_SYNCHRONOUS, "u32", MCA_PML_BASE_SEND_SYNCHRONOUS);
+    VALUE(SEND_BUFFERED, "u32", MCA_PML_BASE_SEND_BUFFERED);
+    VALUE(SEND_STANDARD, "u32", MCA_PML_BASE_SEND_STANDARD);
+    VALUE(TIMED_OUT, "i32", OPAL_ERR_TIMEOUT);
+    MPI(ANY_SOURCE), MPI(ANY_TAG), MPI(SUCCESS);
+    MPI(ERR_BUFFER), MPI(ERR_TRUNCATE), MPI(ERR_OTHER), MPI(ERR_IN_STATUS);
     return 0;
 }

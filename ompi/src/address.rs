@@ -4,10 +4,8 @@ use std::ffi::{CString, c_int};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::{ffi, process};
-
-/// The shim asserts this value.
-const TIMED_OUT: c_int = -15;
+use crate::sys::fields::TIMED_OUT;
+use crate::{process, sys};
 
 /// How often this process has started the PML. The processes of a job do that together.
 static LIVES: AtomicU32 = AtomicU32::new(0);
@@ -33,7 +31,7 @@ pub fn publish(address: &[u8]) -> Result<(), i32> {
     for life in std::iter::once(0).chain((life > 0).then_some(life)) {
         // SAFETY: the key and the bytes are only read, and copied before the call returns.
         match unsafe {
-            ffi::rucx_address_publish(key(life).as_ptr(), address.as_ptr(), address.len())
+            sys::rucx_address_publish(key(life).as_ptr(), address.as_ptr(), address.len())
         } {
             0 => {}
             code => return Err(code),
@@ -53,7 +51,7 @@ pub fn fetch(name: u64, patience: Duration) -> Result<Vec<u8>, Missing> {
     let (mut bytes, mut len) = (std::ptr::null_mut(), 0);
     // SAFETY: the key is a C string. A success gives `len` bytes from malloc, which are ours.
     unsafe {
-        match ffi::rucx_address_fetch(name, key.as_ptr(), seconds, &mut bytes, &mut len) {
+        match sys::rucx_address_fetch(name, key.as_ptr(), seconds, &mut bytes, &mut len) {
             0 if !bytes.is_null() => {
                 let address = std::slice::from_raw_parts(bytes, len).to_vec();
                 libc::free(bytes.cast());

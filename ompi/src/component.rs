@@ -1,50 +1,45 @@
 //! The structs that Open MPI looks up by name, and their parameters.
 
 use std::cell::UnsafeCell;
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CString, c_char, c_int, c_void};
 use std::sync::atomic::AtomicPtr;
-use std::sync::{Mutex, PoisonError};
 
-use crate::coll::CollCalls;
-use crate::ffi;
-use crate::pml::Module;
+use parking_lot::Mutex;
+
+use crate::coll::{CollCalls, rucx_coll_fill};
+use crate::sys;
+pub use crate::sys::ComponentCalls;
+
+const WORDS: usize = sys::COMPONENT_BYTES as usize / size_of::<u64>();
 
 /// Room for a component struct, which is filled in when the library is loaded.
 #[repr(C)]
-pub struct Component(UnsafeCell<[u64; 320 / 8]>);
+pub struct Component(UnsafeCell<[u64; WORDS]>);
 
 // SAFETY: it is written once, before any other code can reach it.
 unsafe impl Sync for Component {}
 
-#[repr(C)]
-pub struct ComponentCalls {
-    pub open: unsafe extern "C" fn() -> c_int,
-    pub register_params: unsafe extern "C" fn() -> c_int,
-    pub init: unsafe extern "C" fn(
-        priority: *mut c_int,
-        progress_threads: bool,
-        threads: bool,
-    ) -> *mut Module,
-    pub finalize: unsafe extern "C" fn() -> c_int,
-}
-
 impl Component {
     pub const fn unfilled() -> Self {
-        Self(UnsafeCell::new([0; 320 / 8]))
+        Self(UnsafeCell::new([0; WORDS]))
+    }
+
+    pub fn as_ptr(&self) -> *mut c_void {
+        self.0.get().cast()
     }
 
     /// # Safety
     /// Nothing else may be using the component.
     pub unsafe fn fill_as_pml(&self, calls: &ComponentCalls, version: [c_int; 3]) {
         // SAFETY: the shim has checked the size, and the caller promises exclusive access.
-        unsafe { ffi::rucx_component_fill(self.0.get().cast(), calls, &version) }
+        unsafe { sys::rucx_pml_fill(self.as_ptr(), calls, version.as_ptr()) }
     }
 
     /// # Safety
     /// Nothing else may be using the component.
     pub unsafe fn fill_as_coll(&self, calls: &'static CollCalls, version: [c_int; 3]) {
         // SAFETY: the shim has checked the size, and the caller promises exclusive access.
-        unsafe { ffi::rucx_coll_fill(self.0.get().cast(), calls, &version) }
+        unsafe { rucx_coll_fill(self.as_ptr(), calls, version.as_ptr()) }
     }
 
     /// Registers `pml_rucx_NAME` as text, with the synonym `spml_rucx_NAME`.
@@ -56,7 +51,9 @@ impl Component {
             [name, default, help].map(|s| CString::new(s).expect("no zero byte"));
         let storage = lasting_word(default.as_ptr().cast_mut());
         // SAFETY: the strings outlive the call, and the storage is never freed.
-        match unsafe { ffi::rucx_param_register(self, name.as_ptr(), help.as_ptr(), storage) } {
+        match unsafe {
+            sys::rucx_param_register(self.as_ptr(), name.as_ptr(), help.as_ptr(), storage)
+        } {
             code if code < 0 => Err(code),
             _ => Ok(()),
         }
@@ -66,26 +63,23 @@ impl Component {
 /// Storage for a parameter. Open MPI replaces the text with a copy, but uses the word for as long as
 /// it likes, and then forgets it. The list keeps leak checkers from reporting that.
 fn lasting_word(text: *mut c_char) -> *mut *mut c_char {
-    static WORDS: Mutex<Vec<&AtomicPtr<c_char>>> = Mutex::new(Vec::new());
+    static LEAKED: Mutex<Vec<&AtomicPtr<c_char>>> = Mutex::new(Vec::new());
     let word = &*Box::leak(Box::new(AtomicPtr::new(text)));
-    (WORDS.lock().unwrap_or_else(PoisonError::into_inner)).push(word);
+    LEAKED.lock().push(word);
     word.as_ptr()
 }
 
 /// Whether `pml_rucx_NAME` is registered. It is withdrawn when another PML is chosen.
 pub fn has_parameter(name: &str) -> bool {
     // SAFETY: the name is a C string.
-    CString::new(name).is_ok_and(|name| unsafe { ffi::rucx_param_exists(name.as_ptr()) })
+    CString::new(name).is_ok_and(|name| unsafe { sys::rucx_param_exists(name.as_ptr()) })
 }
 
 /// The text of `pml_rucx_NAME`, if the user has set it.
 pub fn parameter(name: &str) -> Option<String> {
     let name = CString::new(name).ok()?;
     // SAFETY: the name is a C string, and so is a result that is not null.
-    unsafe {
-        let value = ffi::rucx_param_value(name.as_ptr());
-        (!value.is_null()).then(|| CStr::from_ptr(value).to_string_lossy().into_owned())
-    }
+    unsafe { sys::string(sys::rucx_param_value(name.as_ptr())) }
 }
 
 /// The text of one of Open MPI's own variables, by its full name.
@@ -95,10 +89,16 @@ pub fn parameter(name: &str) -> Option<String> {
 pub unsafe fn ompi_parameter(name: &str) -> Option<String> {
     let name = CString::new(name).ok()?;
     // SAFETY: the name is a C string, and so is a string variable that is not null.
-    unsafe {
-        let value = ffi::rucx_host_param_value(name.as_ptr());
-        (!value.is_null()).then(|| CStr::from_ptr(value).to_string_lossy().into_owned())
-    }
+    unsafe { sys::string(sys::rucx_ompi_text(name.as_ptr())) }
+}
+
+/// One of Open MPI's own variables, by its full name, or false if there is none.
+///
+/// # Safety
+/// If there is such a variable, it must be a boolean.
+pub unsafe fn ompi_flag(name: &str) -> bool {
+    // SAFETY: the name is a C string, and the caller vouches for the type.
+    CString::new(name).is_ok_and(|name| unsafe { sys::rucx_ompi_flag(name.as_ptr()) })
 }
 
 /// The text of a string variable whose name starts with `btl_tcp_`, if the user or the site has set it.
@@ -109,8 +109,8 @@ pub unsafe fn btl_tcp_setting(name: &str) -> Option<String> {
     let name = CString::new(name).ok()?;
     // SAFETY: the name is a C string. A result that is not null is one too, from malloc, and is ours.
     unsafe {
-        let value = ffi::rucx_btl_tcp_setting(name.as_ptr());
-        let text = (!value.is_null()).then(|| CStr::from_ptr(value).to_string_lossy().into_owned());
+        let value = sys::rucx_btl_tcp_setting(name.as_ptr());
+        let text = sys::string(value);
         libc::free(value.cast());
         text
     }
@@ -122,5 +122,5 @@ pub unsafe fn btl_tcp_setting(name: &str) -> Option<String> {
 /// Only from the component's `open`.
 pub unsafe fn enter_selection() {
     // SAFETY: the list of candidates exists by then.
-    unsafe { ffi::rucx_enter_selection() }
+    unsafe { sys::rucx_enter_selection() }
 }

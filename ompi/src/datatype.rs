@@ -1,30 +1,15 @@
 //! Datatypes and the convertor.
 
-use std::ffi::{CStr, c_char, c_void};
-use std::marker::PhantomData;
+use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering::Relaxed};
 
 use crate::pml::Call;
-use crate::{ffi, fields};
-
-// SAFETY: the declarations match those of each series' `device.c`, which touches no memory at the address.
-unsafe extern "C" {
-    safe fn rucx_device_kind() -> *const c_char;
-    safe fn rucx_is_on_device(address: *const u8) -> bool;
-}
+use crate::sys::{self, Datatype, StepKind, fields};
 
 /// The offset of a basic type's bytes. It is a variable so that [`Datatype::allow_basic`] costs the short
 /// paths no test of their own.
 static BASIC_OFFSET: AtomicIsize = AtomicIsize::new(0);
-
-/// A datatype that is live for `'call`. A [`DatatypeHold`] keeps it for longer.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Datatype<'call>(
-    pub(crate) NonNull<c_void>,
-    pub(crate) PhantomData<&'call ()>,
-);
 
 /// One entry of a datatype's description. Offsets count from the element's address, in the first
 /// round of every enclosing loop.
@@ -62,63 +47,57 @@ impl<'call> Datatype<'call> {
 
     /// The kind of accelerator whose memory the program may pass, such as `cuda`.
     pub fn device_kind() -> Option<String> {
-        let kind = NonNull::new(rucx_device_kind().cast_mut())?;
-        // SAFETY: the shim returns a C string that is never freed.
-        Some(
-            unsafe { CStr::from_ptr(kind.as_ptr()) }
-                .to_string_lossy()
-                .into_owned(),
-        )
+        // SAFETY: the shim returns null, or a C string that is never freed.
+        unsafe { sys::string(sys::rucx_device_kind()) }
     }
 
     /// Whether an element at `buffer` starts in memory that only an accelerator can reach.
     pub fn is_on_device(self, buffer: *const u8) -> bool {
-        // SAFETY: the type is live, and the field no longer changes.
-        let first_byte = unsafe { *fields::DATATYPE_TRUE_LB.of(self.0) };
-        rucx_is_on_device(buffer.wrapping_offset(first_byte))
+        // SAFETY: the type is live, its field no longer changes, and nothing is read at the address.
+        unsafe {
+            sys::rucx_is_on_device(buffer.wrapping_offset(*fields::DATATYPE_TRUE_LB.of(self.0)))
+        }
     }
 
     /// The offset and length of `count` elements, if they lie in one block.
     #[inline]
     pub fn block(self, count: usize) -> Option<(isize, usize)> {
-        let ffi::Block { offset, len } = ffi::rucx_datatype_block(self, count);
+        // SAFETY: the type is live.
+        let sys::Block { offset, len } = unsafe { sys::rucx_datatype_block(self, count) };
         (len != usize::MAX).then_some((offset, len))
     }
 
     pub fn size(self) -> usize {
-        ffi::rucx_datatype_size(self)
+        // SAFETY: the type is live.
+        unsafe { *fields::DATATYPE_SIZE.of(self.0) }
     }
 
     pub fn extent(self) -> isize {
-        ffi::rucx_datatype_extent(self)
+        // SAFETY: the type is live.
+        unsafe { sys::rucx_datatype_extent(self) }
     }
 
     /// Open MPI's own components may send a type that they can still change.
     pub fn is_committed(self) -> bool {
-        ffi::rucx_datatype_is_committed(self)
+        // SAFETY: the type is live.
+        unsafe { sys::rucx_datatype_is_committed(self) }
     }
 
     pub fn steps(self) -> impl Iterator<Item = Step> {
         (0..).map_while(move |index| {
-            let mut step = ffi::Step::default();
-            ffi::rucx_datatype_step(self, index, &mut step);
-            let ffi::Step {
-                offset,
-                stride,
-                len,
-                count,
-                kind,
-            } = step;
-            match kind {
-                ffi::STEP_BLOCKS => Some(Step::Blocks {
-                    offset,
-                    len,
+            // SAFETY: the type is live, and any index will do.
+            let step = unsafe { sys::rucx_datatype_step(self, index) };
+            let (count, stride) = (step.count, step.stride);
+            match step.kind {
+                StepKind::Blocks => Some(Step::Blocks {
+                    offset: step.offset,
+                    len: step.len,
                     count,
                     stride,
                 }),
-                ffi::STEP_LOOP => Some(Step::Loop { count, stride }),
-                ffi::STEP_END_LOOP => Some(Step::EndLoop),
-                _ => None,
+                StepKind::Loop => Some(Step::Loop { count, stride }),
+                StepKind::EndLoop => Some(Step::EndLoop),
+                StepKind::End => None,
             }
         })
     }
@@ -127,7 +106,7 @@ impl<'call> Datatype<'call> {
     #[inline]
     pub fn slot(self) -> &'call AtomicU64 {
         // SAFETY: the word is aligned, lives with the type, and only the PML touches it.
-        unsafe { AtomicU64::from_ptr(ffi::rucx_datatype_slot(self)) }
+        unsafe { AtomicU64::from_ptr(fields::DATATYPE_SLOT.of(self.0)) }
     }
 
     /// Has `destructor(value)` called when the type dies. Returns false if that cannot be arranged.
@@ -140,7 +119,7 @@ impl<'call> Datatype<'call> {
         value: *mut c_void,
     ) -> bool {
         // SAFETY: the caller's promises are the shim's conditions.
-        unsafe { ffi::rucx_datatype_on_destroy(self, destructor, value) }
+        unsafe { sys::rucx_datatype_on_destroy(self, destructor, value) }
     }
 
     /// Frees what [`Datatype::on_destroy`] has set up.
@@ -149,13 +128,14 @@ impl<'call> Datatype<'call> {
     /// It must not overlap a call of that function.
     pub unsafe fn finalize() {
         // SAFETY: as the caller promises.
-        unsafe { ffi::rucx_datatype_finalize() }
+        unsafe { sys::rucx_datatype_finalize() }
     }
 
     /// `None` for a predefined type, which needs no hold.
     #[inline]
     pub fn hold(self) -> Option<DatatypeHold> {
-        ffi::rucx_datatype_retain(self).then(|| DatatypeHold(Datatype(self.0, PhantomData)))
+        // SAFETY: the type is live, and stays so while the hold has its reference.
+        unsafe { sys::rucx_datatype_retain(self).then(|| DatatypeHold(Datatype::from_raw(self.0))) }
     }
 }
 
@@ -166,13 +146,13 @@ pub struct DatatypeHold(Datatype<'static>);
 impl Drop for DatatypeHold {
     fn drop(&mut self) {
         // SAFETY: this gives back the reference that `hold` took.
-        unsafe { ffi::rucx_datatype_release(self.0) }
+        unsafe { sys::rucx_datatype_release(self.0) }
     }
 }
 
 /// Open MPI's own packer or unpacker for one buffer.
 pub struct Convertor {
-    raw: NonNull<c_void>,
+    raw: NonNull<sys::Convertor>,
     sends: bool,
 }
 
@@ -184,7 +164,7 @@ impl Convertor {
     /// The call's buffer and datatype must stay valid while the convertor packs or unpacks.
     pub unsafe fn new(call: &Call, sends: bool) -> Self {
         // SAFETY: as the caller promises.
-        let raw = unsafe { ffi::rucx_convertor_new(call, sends) };
+        let raw = unsafe { sys::rucx_convertor_new(call.buffer, call.count, call.datatype, sends) };
         let raw = NonNull::new(raw).expect("memory for a convertor");
         Self { raw, sends }
     }
@@ -193,7 +173,7 @@ impl Convertor {
     pub fn pack(&mut self, into: &mut [u8]) -> usize {
         assert!(self.sends);
         // SAFETY: `into` is writable, and the maker vouched for the buffer.
-        unsafe { ffi::rucx_convertor_move(self.raw.as_ptr(), into.as_mut_ptr(), into.len()) }
+        unsafe { sys::rucx_convertor_move(self.raw.as_ptr(), into.as_mut_ptr(), into.len()) }
     }
 
     /// Unpacks the next bytes, which may split elements. Returns how many.
@@ -201,18 +181,18 @@ impl Convertor {
         assert!(!self.sends);
         let bytes = from.as_ptr().cast_mut();
         // SAFETY: a receiving convertor only reads `from`, and the maker vouched for the buffer.
-        unsafe { ffi::rucx_convertor_move(self.raw.as_ptr(), bytes, from.len()) }
+        unsafe { sys::rucx_convertor_move(self.raw.as_ptr(), bytes, from.len()) }
     }
 
     pub fn rewind(&mut self) {
         // SAFETY: the convertor is live, and this touches no buffer.
-        unsafe { ffi::rucx_convertor_rewind(self.raw.as_ptr()) }
+        unsafe { sys::rucx_convertor_rewind(self.raw.as_ptr()) }
     }
 }
 
 impl Drop for Convertor {
     fn drop(&mut self) {
         // SAFETY: this is the only reference.
-        unsafe { ffi::rucx_convertor_free(self.raw.as_ptr()) }
+        unsafe { sys::rucx_convertor_free(self.raw.as_ptr()) }
     }
 }

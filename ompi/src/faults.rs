@@ -1,29 +1,10 @@
-//! User-level failure mitigation (ULFM): what the host knows of failed processes and revoked
+//! User-level failure mitigation (ULFM): what Open MPI knows of failed processes and revoked
 //! communicators.
 
 use std::ffi::c_int;
 
-use crate::pml::Proc;
-use crate::request::Request;
-use crate::{Comm, ffi};
-
-// The shim asserts these values.
-pub const ERR_PROC_FAILED: c_int = 75;
-pub const ERR_PROC_FAILED_PENDING: c_int = 76;
-pub const ERR_REVOKED: c_int = 77;
-
-#[repr(C)]
-pub(crate) struct FaultCalls {
-    add_procs: unsafe extern "C" fn(*mut *mut Proc, usize) -> c_int,
-    report_failure: unsafe extern "C" fn(u64),
-    revoke: unsafe extern "C" fn(Comm, bool) -> Option<Comm>,
-    is_revoked: unsafe extern "C" fn(Comm) -> bool,
-    has_failed: unsafe extern "C" fn(Comm, c_int) -> bool,
-    verdict: unsafe extern "C" fn(Comm, c_int, c_int) -> c_int,
-    is_interrupted: unsafe extern "C" fn(Request) -> bool,
-    is_revocable: unsafe extern "C" fn(c_int) -> bool,
-    is_collective: unsafe extern "C" fn(c_int) -> bool,
-}
+use crate::sys::{self, Comm, FaultCalls, Proc, Request};
+pub use crate::sys::{ERR_PROC_FAILED, ERR_PROC_FAILED_PENDING, ERR_REVOKED};
 
 /// Open MPI's fault tolerance. Several methods call the PML, so no lock may be held.
 #[derive(Clone, Copy)]
@@ -32,7 +13,8 @@ pub struct Faults(&'static FaultCalls);
 impl Faults {
     /// `None` unless the job runs with fault tolerance.
     pub fn of_job() -> Option<Self> {
-        ffi::rucx_fault_calls().map(Self)
+        // SAFETY: the shim returns null or a constant.
+        unsafe { sys::rucx_faults().as_ref() }.map(Self)
     }
 
     /// Connects Open MPI's own transports, over which it revokes and agrees.
@@ -52,8 +34,9 @@ impl Faults {
 
     /// Marks the communicator, or only its collectives. Returns an intercommunicator's local one.
     pub fn revoke(self, comm: Comm<'_>, collectives_only: bool) -> Option<Comm<'_>> {
+        let mut local = comm;
         // SAFETY: the communicator is live, and holds its local one.
-        unsafe { (self.0.revoke)(comm, collectives_only) }
+        unsafe { (self.0.revoke)(comm, collectives_only, &mut local) }.then_some(local)
     }
 
     pub fn is_revoked(self, comm: Comm) -> bool {

@@ -3,13 +3,17 @@
 //! Open MPI asks its launcher for each, and that call can hang if the same processes make another at
 //! the same time, whatever the tags. rucx needs only an id that the members share, so each works it
 //! out alone: from the tag, the members, and how often they have used both before.
+//!
+//! Releases: 5.0. Test: tests/ompi5, `threads_make_communicators_of_one_group`.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::transmute;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
 
 use crate::imports::{self, LIBPMIX, Routine};
 
@@ -84,7 +88,7 @@ fn next_id(tag: &CStr, mut members: Vec<(&CStr, u32)>) -> u64 {
     members.sort_unstable();
     let mut hasher = DefaultHasher::new();
     (tag, members).hash(&mut hasher);
-    let mut uses = USES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut uses = USES.lock();
     let count = uses.entry(hasher.finish()).or_default();
     *count += 1;
     count.hash(&mut hasher);

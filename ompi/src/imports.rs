@@ -1,10 +1,12 @@
-//! Sends calls between loaded libraries elsewhere, for faults of the host that lie outside every
+//! Sends calls between loaded libraries elsewhere, for faults of Open MPI that lie outside every
 //! component's slots. Only the dynamic loader's tables change, and no code.
 //!
 //! The unsafe functions share one safety condition: the replacement has the signature of the routine that it
 //! stands for, and may be called until the process ends. They do nothing if the name is absent.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_void};
+
+use crate::sys::{rucx_definition, rucx_rebind, rucx_redirect, rucx_supply};
 
 /// The program and all its libraries, but not this one.
 pub const EVERY_FILE: &CStr = c"";
@@ -14,14 +16,6 @@ pub const LIBOSHMEM: &CStr = c"liboshmem.so";
 
 /// The address of a function.
 pub type Routine = *const c_void;
-
-// SAFETY: the declarations match those of `shim/imports.h`.
-unsafe extern "C" {
-    fn rucx_definition(name: *const c_char) -> Routine;
-    fn rucx_rebind(library: *const c_char, name: *const c_char, replacement: Routine);
-    fn rucx_redirect(library: *const c_char, name: *const c_char, replacement: Routine) -> Routine;
-    fn rucx_supply(name: *const c_char, routine: Routine);
-}
 
 /// The routine that a call of `name` ends in, or null. Unlike a call by that name, even from this
 /// library, a call of it passes through no slot that [`rebind`] changes.

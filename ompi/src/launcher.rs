@@ -3,11 +3,18 @@
 use std::ffi::CString;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::{address, ffi, process};
+use crate::{address, process, sys};
 
 /// The processes that were launched together with this one, itself included.
 pub fn job_size() -> usize {
-    ffi::rucx_launcher_job_size() as usize
+    // SAFETY: it only reads a variable.
+    unsafe { sys::rucx_launcher_job_size() as usize }
+}
+
+/// Whether the launcher has put more of those on this host than it has slots.
+pub fn is_oversubscribed() -> bool {
+    // SAFETY: it only reads a variable.
+    unsafe { sys::rucx_launcher_is_oversubscribed() }
 }
 
 /// Whether some of those run on another host.
@@ -26,20 +33,20 @@ pub unsafe fn is_true_anywhere(is_true: bool) -> bool {
     // SAFETY: the key is a C string, and Open MPI is connected and has no fence of its own open.
     unsafe {
         if is_true {
-            ffi::rucx_launcher_publish(key.as_ptr());
+            sys::rucx_launcher_publish(key.as_ptr());
         }
-        ffi::rucx_launcher_barrier();
-        is_true || ffi::rucx_launcher_is_published(key.as_ptr())
+        sys::rucx_launcher_barrier();
+        is_true || sys::rucx_launcher_is_published(key.as_ptr())
     }
 }
 
-/// Keeps this finalization from closing the connection. `shim/5.0/reconnect.c` says why and how.
+/// Keeps this finalization from closing the connection. `shim/quirks/reconnect.c` says why and how.
 ///
 /// # Safety
 /// Only from the component's `finalize`.
 pub unsafe fn keep() {
     // SAFETY: Open MPI holds its lock for starting and ending, and is still connected.
-    unsafe { ffi::rucx_launcher_keep() }
+    unsafe { sys::rucx_launcher_keep() }
 }
 
 /// Leaves a kept connection to Open MPI, which has started again.
@@ -48,7 +55,7 @@ pub unsafe fn keep() {
 /// Only from the component's `init`.
 pub unsafe fn hand_back() {
     // SAFETY: Open MPI holds its lock for starting and ending.
-    unsafe { ffi::rucx_launcher_hand_back() }
+    unsafe { sys::rucx_launcher_hand_back() }
 }
 
 /// Renews what a kept connection remembers of the other processes on this host.
@@ -57,5 +64,5 @@ pub unsafe fn hand_back() {
 /// Only from the PML's `enable`, when they have all published.
 pub unsafe fn refresh() {
     // SAFETY: the key is a C string, and no other thread is in MPI.
-    unsafe { ffi::rucx_launcher_refresh(address::key_of_this_life().as_ptr()) }
+    unsafe { sys::rucx_launcher_refresh(address::key_of_this_life().as_ptr()) }
 }

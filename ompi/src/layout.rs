@@ -1,53 +1,31 @@
 //! Whether the Open MPI that loaded this library is laid out like the one it was compiled for.
 
-use std::ffi::{CStr, c_char};
-
-use crate::ffi;
+use crate::sys;
 
 const ADVICE: &str = "build and install rucx again with this Open MPI's mpicc on PATH";
 
-/// # Safety
-/// `text` is one of the shim's string literals.
-unsafe fn literal(text: *const c_char) -> String {
-    // SAFETY: a literal ends with a zero and lives for ever.
-    unsafe { CStr::from_ptr(text) }
-        .to_string_lossy()
-        .into_owned()
-}
-
 /// Compares the release series and the sizes of the structs that the shim uses. It touches none
-/// of those structs, so it is safe on any host. The error is a message for the user.
+/// of those structs, so it is safe with any release. The error is a message for the user.
 pub fn check_sizes() -> Result<(), String> {
-    let (mut series, mut banner) = ([0; 2], [0; 256]);
-    ffi::rucx_compiled_series(&mut series);
-    ffi::rucx_host_banner(&mut banner);
-    let banner = String::from_utf8_lossy(&banner);
-    let host = banner.split([',', '\0']).next().unwrap_or_default();
-    let [major, minor] = series;
-    if !host.starts_with(&format!("Open MPI v{major}.{minor}.")) {
+    // SAFETY: MPI gives its version at any time.
+    let release = unsafe { sys::rucx_releases() };
+    // SAFETY: the banner ends with a zero.
+    let banner = unsafe { sys::string(release.loaded_banner.as_ptr()) }.unwrap_or_default();
+    let loaded = banner.split(',').next().unwrap_or_default();
+    let (major, minor) = (release.compiled_major, release.compiled_minor);
+    if !loaded.starts_with(&format!("Open MPI v{major}.{minor}.")) {
         return Err(format!(
-            "built for Open MPI {major}.{minor}, but loaded by {host}: {ADVICE}"
+            "built for Open MPI {major}.{minor}, but loaded by {loaded}: {ADVICE}"
         ));
     }
-    let mut differences = Vec::new();
-    let mut size = ffi::ClassSize {
-        name: std::ptr::null(),
-        compiled: 0,
-        loaded: 0,
-    };
-    for index in 0.. {
-        if !ffi::rucx_class_size(index, &mut size) {
-            break;
-        }
-        if size.compiled != size.loaded {
-            // SAFETY: the shim has just stored a literal there.
-            let name = unsafe { literal(size.name) };
-            differences.push(format!(
-                "{name} has {} bytes, not {}",
-                size.loaded, size.compiled
-            ));
-        }
-    }
+    // SAFETY: any index will do, and a name is null or a literal.
+    let classes = (0..).map_while(|index| unsafe {
+        let class = sys::rucx_class_at(index);
+        Some((sys::string(class.name)?, class.loaded, class.compiled))
+    });
+    let differences: Vec<_> = (classes.filter(|(_, loaded, compiled)| loaded != compiled))
+        .map(|(name, loaded, compiled)| format!("{name} has {loaded} bytes, not {compiled}"))
+        .collect();
     if differences.is_empty() {
         return Ok(());
     }
@@ -57,18 +35,13 @@ pub fn check_sizes() -> Result<(), String> {
     ))
 }
 
-/// Reads known values back from the host's structs. The error is a message for the user.
+/// Reads known values back from Open MPI's structs. The error is a message for the user.
 ///
 /// # Safety
-/// The host must have set up its predefined objects, and not yet added a communicator to the PML.
+/// Open MPI must have set up its predefined objects, and not yet added a communicator to the PML.
 pub unsafe fn check_fields() -> Result<(), String> {
     // SAFETY: the objects exist, as the caller promises, and the result is null or a literal.
-    let misread = unsafe {
-        ffi::rucx_misread_struct()
-            .as_ref()
-            .map(|name| literal(name))
-    };
-    match misread {
+    match unsafe { sys::string(sys::rucx_misread_struct()) } {
         Some(name) => Err(format!(
             "this Open MPI's struct layout differs (in {name}): {ADVICE}"
         )),

@@ -1,7 +1,7 @@
 //! The only crate that knows Open MPI's structs.
 //!
-//! A C shim for each release series (`shim/`) reads and writes them, or says where their
-//! hottest fields lie. The modules here wrap both in handles that are unsafe to make and safe to use.
+//! A C shim (`shim/`) reads and writes them, or says where their hottest fields lie. `sys` is generated
+//! from its headers, and the other modules wrap that in handles that are unsafe to make and safe to use.
 
 pub mod address;
 pub mod coll;
@@ -9,8 +9,6 @@ mod comm;
 pub mod component;
 mod datatype;
 pub mod faults;
-mod ffi;
-mod fields;
 pub mod groups;
 pub mod imports;
 pub mod launcher;
@@ -19,6 +17,8 @@ pub mod pml;
 pub mod process;
 pub mod request;
 pub mod shmem;
+mod sys;
 
-pub use comm::{Comm, CommHold};
-pub use datatype::{Convertor, Datatype, DatatypeHold, Step};
+pub use comm::CommHold;
+pub use datatype::{Convertor, DatatypeHold, Step};
+pub use sys::{Comm, Datatype};

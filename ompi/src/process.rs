@@ -1,11 +1,10 @@
 //! This process within its job.
 
-use std::ffi::CStr;
 use std::fmt::Display;
 use std::io::Write;
 use std::time::Duration;
 
-use crate::ffi;
+use crate::sys;
 
 /// How long the other ranks leave the first on their host to report a mistake that all share.
 const REFUSAL_DELAY: Duration = Duration::from_secs(3);
@@ -13,9 +12,14 @@ const REFUSAL_DELAY: Duration = Duration::from_secs(3);
 /// the ranks that started with this one get past that.
 const START_UP_GRACE: Duration = Duration::from_millis(400);
 
+fn this() -> sys::Process {
+    // SAFETY: it only reads variables.
+    unsafe { sys::rucx_this_process() }
+}
+
 /// The job's number in the upper half and the rank in the lower: unique among all that may meet.
 pub fn name() -> u64 {
-    ffi::rucx_own_name()
+    this().name
 }
 
 /// The rank in its own job of the process called `name`.
@@ -34,29 +38,25 @@ pub fn shares_job(other: u64) -> bool {
 }
 
 pub fn host_name() -> String {
-    match ffi::rucx_host_name() {
-        name if name.is_null() => "an unnamed host".to_owned(),
-        // SAFETY: Open MPI keeps this string until it is finalized.
-        name => unsafe { CStr::from_ptr(name) }
-            .to_string_lossy()
-            .into_owned(),
-    }
+    // SAFETY: Open MPI keeps this string until it is finalized.
+    unsafe { sys::string(this().host_name) }.unwrap_or_else(|| "an unnamed host".to_owned())
 }
 
 /// The other processes of this job on this host.
 pub fn local_peers() -> usize {
-    ffi::rucx_local_peers().max(0) as usize
+    this().local_peers.max(0) as usize
 }
 
 /// Whether several threads may be in MPI at once. A later session can turn that on.
 pub fn has_threads() -> bool {
-    ffi::rucx_has_threads()
+    this().has_threads
 }
 
 /// Gives every component's progress function a turn, the PML's included.
 #[inline]
 pub fn progress() {
-    ffi::rucx_host_progress();
+    // SAFETY: any thread that is in MPI may call it.
+    unsafe { sys::rucx_progress() }
 }
 
 /// Has [`progress`] call `poll`, until this is dropped.
@@ -64,21 +64,24 @@ pub struct ProgressHook(extern "C" fn() -> i32);
 
 impl ProgressHook {
     pub fn new(poll: extern "C" fn() -> i32) -> Self {
-        ffi::rucx_progress_register(poll);
+        // SAFETY: the function is safe to call, and this library stays loaded.
+        unsafe { sys::rucx_progress_register(poll) };
         Self(poll)
     }
 }
 
 impl Drop for ProgressHook {
     fn drop(&mut self) {
-        ffi::rucx_progress_unregister(self.0);
+        // SAFETY: it only removes the function from a list.
+        unsafe { sys::rucx_progress_unregister(self.0) }
     }
 }
 
 /// Whether an MPI window exists. Its traffic may need this process to call [`progress`].
 #[inline]
 pub fn has_windows() -> bool {
-    ffi::rucx_has_windows()
+    // SAFETY: it only reads variables.
+    unsafe { sys::rucx_has_windows() }
 }
 
 /// Writes `rucx[RANK]` and `text` to standard error, in one piece so that ranks' lines never mix.
@@ -93,7 +96,7 @@ pub fn warn(message: impl Display) {
     print(format_args!(": {message}"));
 }
 
-/// The same in several lines, which stay together.
+/// Tells the user of something that went wrong, in several lines that stay together.
 pub fn warn_in_lines(lines: &[String]) {
     warn(lines.join(&format!("\nrucx[{}]: ", rank_of(name()))));
 }
@@ -101,13 +104,14 @@ pub fn warn_in_lines(lines: &[String]) {
 /// Ends the whole job.
 pub fn abort_job(reason: impl Display) -> ! {
     warn(reason);
-    ffi::rucx_abort_job();
+    // SAFETY: the launcher takes this request at any time.
+    unsafe { sys::rucx_abort_job() };
     std::process::abort()
 }
 
 /// Ends the job for a reason that other ranks probably have too, with one message a host.
 pub fn refuse(reason: impl Display) -> ! {
-    std::thread::sleep(match ffi::rucx_local_rank() {
+    std::thread::sleep(match this().local_rank {
         0 => START_UP_GRACE,
         _ => REFUSAL_DELAY,
     });

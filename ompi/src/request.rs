@@ -1,44 +1,24 @@
-//! Requests and statuses, and the host's table of wait functions.
+//! Requests and statuses, and Open MPI's table of wait functions.
 
 use std::cell::UnsafeCell;
-use std::ffi::{c_int, c_void};
-use std::marker::PhantomData;
+use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
-
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use crate::pml::{Call, PmlCalls};
-use crate::{Comm, Datatype, ffi, fields};
-
-pub use crate::ffi::{
-    rucx_finish_listed as finish_listed, rucx_finish_wait as finish_wait,
-    rucx_finish_wait_any as finish_wait_any, rucx_finish_wait_some as finish_wait_some,
-    rucx_status_set_error as set_error,
+use crate::pml::Call;
+use crate::sys::{self, Comm, Datatype, PmlCalls, fields};
+pub use crate::sys::{
+    Outcome, RawStatus, Request, WaitCalls, rucx_finish_listed as finish_listed,
+    rucx_finish_wait as finish_wait, rucx_finish_wait_any as finish_wait_any,
+    rucx_finish_wait_some as finish_wait_some, rucx_status_set_error as set_error,
 };
 
-// SAFETY: the declarations match those of `shim/foreign.c`.
-unsafe extern "C" {
-    safe fn rucx_request_bypasses_pml(request: Request) -> bool;
-    /// Whether collectives may run on a library that has transports of its own.
-    #[link_name = "rucx_collectives_bypass_pml"]
-    pub safe fn collectives_bypass_pml() -> bool;
-}
-
-/// An `MPI_Status`.
-#[repr(transparent)]
-pub struct RawStatus(c_void);
-
-/// How an operation ended, in MPI's terms.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Outcome {
-    pub bytes: usize,
-    pub source: c_int,
-    pub tag: c_int,
-    pub error: c_int,
-    pub cancelled: bool,
+/// Whether collectives may run on a library that has transports of its own.
+pub fn collectives_bypass_pml() -> bool {
+    // SAFETY: it only reads parameters.
+    unsafe { sys::rucx_collectives_bypass_pml() }
 }
 
 impl Outcome {
@@ -50,7 +30,7 @@ impl Outcome {
     pub unsafe fn report(&self, status: *mut RawStatus) -> c_int {
         if !status.is_null() {
             // SAFETY: as the caller promises.
-            unsafe { ffi::rucx_status_fill(status, self) };
+            unsafe { sys::rucx_status_fill(status, self) };
         }
         self.error
     }
@@ -66,62 +46,53 @@ impl RequestBase {
     }
 }
 
-/// An `MPI_Request` of any component, which is live for `'call` unless an unsafe function frees it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(transparent)]
-pub struct Request<'call>(NonNull<RequestBase>, PhantomData<&'call ()>);
-
-/// In the completion word, beside the host's values and its waiters' addresses: the program has
+/// In the completion word, beside Open MPI's values and its waiters' addresses: the program has
 /// freed the request while its operation runs.
 const ABANDONED: usize = 2;
 
 impl<'call> Request<'call> {
     #[inline(always)]
     pub fn null() -> Self {
-        Self(
-            NonNull::new(&raw mut ffi::ompi_request_null)
-                .expect("a static")
-                .cast(),
-            PhantomData,
-        )
+        // SAFETY: a static is not at null, and lives for ever.
+        unsafe { Self::from_raw(NonNull::new_unchecked(&raw mut sys::ompi_request_null).cast()) }
     }
 
     /// The shared request that is always complete.
     #[inline(always)]
     pub fn empty() -> Self {
-        Self(
-            NonNull::new(&raw mut ffi::ompi_request_empty)
-                .expect("a static")
-                .cast(),
-            PhantomData,
-        )
+        // SAFETY: a static is not at null, and lives for ever.
+        unsafe { Self::from_raw(NonNull::new_unchecked(&raw mut sys::ompi_request_empty).cast()) }
     }
 
     /// # Safety
     /// `base` is writable and stays in place until [`Request::destruct`].
     pub unsafe fn construct(base: NonNull<RequestBase>, calls: &PmlCalls) -> Self {
         // SAFETY: as the caller promises; the shim has checked the size.
-        unsafe { ffi::rucx_request_construct(base.as_ptr(), calls) };
-        Self(base, PhantomData)
+        unsafe {
+            let request = Self::from_base(base);
+            sys::rucx_request_construct(request, calls);
+            request
+        }
     }
 
     /// # Safety
     /// `base` has been through [`Request::construct`], and the result is not used once it is freed.
     #[inline]
     pub unsafe fn from_base(base: NonNull<RequestBase>) -> Self {
-        Self(base, PhantomData)
+        // SAFETY: as the caller promises.
+        unsafe { Self::from_raw(base.cast()) }
     }
 
     #[inline]
     pub fn base(self) -> NonNull<RequestBase> {
-        self.0
+        self.0.cast()
     }
 
     /// # Safety
     /// It came from [`Request::construct`], is not in use, and is not used again.
     pub unsafe fn destruct(self) {
         // SAFETY: as the caller promises.
-        unsafe { ffi::rucx_request_destruct(self) }
+        unsafe { sys::rucx_request_destruct(self) }
     }
 
     /// Sets it up, active, for one call. Other components read these fields unchecked.
@@ -205,8 +176,8 @@ impl<'call> Request<'call> {
             Call {
                 buffer: *fields::BUFFER.of(self.0),
                 count: *fields::COUNT.of(self.0),
-                datatype: Datatype(*fields::DATATYPE.of(self.0), PhantomData),
-                comm: Comm(*fields::COMM.of(self.0), PhantomData),
+                datatype: Datatype::from_raw(*fields::DATATYPE.of(self.0)),
+                comm: Comm::from_raw(*fields::COMM.of(self.0)),
                 peer: *fields::PEER.of(self.0),
                 tag: *fields::TAG.of(self.0),
             }
@@ -230,7 +201,7 @@ impl<'call> Request<'call> {
 
     #[inline(always)]
     fn completion(&self) -> &AtomicUsize {
-        // SAFETY: the request is live, and the host too changes this word atomically wherever
+        // SAFETY: the request is live, and Open MPI too changes this word atomically wherever
         // threads may meet.
         unsafe { AtomicUsize::from_ptr(fields::COMPLETION.of(self.0)) }
     }
@@ -252,7 +223,7 @@ impl<'call> Request<'call> {
         is_pending
     }
 
-    /// Completes it successfully if that involves nobody else: no callback, none of the host's
+    /// Completes it successfully if that involves nobody else: no callback, none of Open MPI's
     /// waiters, and no [`Request::abandon`]. It calls nothing, so a lock may be held. On success
     /// the request may be freed at once.
     ///
@@ -284,7 +255,7 @@ impl<'call> Request<'call> {
     /// neither abandoned nor recycled.
     pub unsafe fn complete(self, outcome: &Outcome) {
         // SAFETY: as the caller promises.
-        unsafe { ffi::rucx_request_complete(self, outcome) }
+        unsafe { sys::rucx_request_complete(self, outcome) }
     }
 
     /// Makes [`Request::complete_quietly`] fail from now on. False if that has already succeeded.
@@ -309,7 +280,7 @@ impl<'call> Request<'call> {
         unsafe {
             match *fields::FORTRAN_HANDLE.of(self.0) {
                 fields::NO_FORTRAN_HANDLE => *fields::STATE.of(self.0) = fields::STATE_INVALID,
-                _ => ffi::rucx_request_retire(self),
+                _ => sys::rucx_request_retire(self),
             }
         }
     }
@@ -322,7 +293,8 @@ impl<'call> Request<'call> {
 
     /// Whether something other than the PML's messages ends it: a file, a window or the program.
     pub fn bypasses_pml(self) -> bool {
-        rucx_request_bypasses_pml(self)
+        // SAFETY: the request is live.
+        unsafe { sys::rucx_request_bypasses_pml(self) }
     }
 
     /// As [`Request::is_pml`] for the PML that has `calls`, from a cache line that is needed anyway.
@@ -363,20 +335,9 @@ impl<'call> Request<'call> {
     pub unsafe fn copy_status(self, statuses: *mut RawStatus, index: usize) {
         if !statuses.is_null() {
             // SAFETY: as the caller promises.
-            unsafe { ffi::rucx_request_copy_status(self, statuses, index) }
+            unsafe { sys::rucx_request_copy_status(self, statuses, index) }
         }
     }
-}
-
-/// Replacements for the host's wait functions. Each blocks in its own way, then leaves the
-/// rest to a `finish_` function.
-#[repr(C)]
-pub struct WaitCalls {
-    pub wait: unsafe extern "C" fn(*mut Request, *mut RawStatus) -> c_int,
-    pub wait_any: unsafe extern "C" fn(usize, *mut Request, *mut c_int, *mut RawStatus) -> c_int,
-    pub wait_all: unsafe extern "C" fn(usize, *mut Request, *mut RawStatus) -> c_int,
-    pub wait_some:
-        unsafe extern "C" fn(usize, *mut Request, *mut c_int, *mut c_int, *mut RawStatus) -> c_int,
 }
 
 impl WaitCalls {
@@ -384,15 +345,15 @@ impl WaitCalls {
     /// No other thread is in MPI, and no replacements are installed.
     pub unsafe fn install(&self) {
         // SAFETY: as the caller promises.
-        unsafe { ffi::rucx_waits_install(self) }
+        unsafe { sys::rucx_waits_install(self) }
     }
 
-    /// Puts the host's functions back, if they were replaced.
+    /// Puts Open MPI's functions back, if they were replaced.
     ///
     /// # Safety
     /// No other thread is in MPI.
     pub unsafe fn restore() {
         // SAFETY: as the caller promises.
-        unsafe { ffi::rucx_waits_restore() }
+        unsafe { sys::rucx_waits_restore() }
     }
 }

@@ -1,7 +1,7 @@
 //! Puts, gets and atomics. They try the direct path, which calls nothing, and otherwise jump to a
 //! general function.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::Release};
 
 use rucx::raw::{Atomic, AtomicOp, Block, BlockMut, MappedRange, Width};
@@ -101,6 +101,7 @@ const fn completion(blocks: bool) -> Completion {
     }
 }
 
+#[inline(always)]
 pub unsafe extern "C" fn put<const BLOCKS: bool>(
     context: Context,
     address: *mut u8,
@@ -115,6 +116,18 @@ pub unsafe extern "C" fn put<const BLOCKS: bool>(
             _ => put_other::<BLOCKS>(context, address, len, from, pe),
         }
     }
+}
+
+pub unsafe extern "C" fn put_nb(
+    context: Context,
+    address: *mut u8,
+    len: usize,
+    from: *mut u8,
+    pe: c_int,
+    _handle: *mut *mut c_void,
+) -> c_int {
+    // SAFETY: Open MPI's contract.
+    unsafe { put::<false>(context, address, len, from, pe) }
 }
 
 /// In one function the compiler would merge the two widths, and choose between them by a table.
@@ -185,6 +198,7 @@ unsafe extern "C" fn put_any<const BLOCKS: bool>(
     opaque_success()
 }
 
+#[inline(always)]
 pub unsafe extern "C" fn get<const BLOCKS: bool>(
     context: Context,
     address: *mut u8,
@@ -199,6 +213,18 @@ pub unsafe extern "C" fn get<const BLOCKS: bool>(
             _ => get_other::<BLOCKS>(context, address, len, into, pe),
         }
     }
+}
+
+pub unsafe extern "C" fn get_nb(
+    context: Context,
+    address: *mut u8,
+    len: usize,
+    into: *mut u8,
+    pe: c_int,
+    _handle: *mut *mut c_void,
+) -> c_int {
+    // SAFETY: Open MPI's contract.
+    unsafe { get::<false>(context, address, len, into, pe) }
 }
 
 #[inline(never)]
@@ -397,12 +423,13 @@ unsafe extern "C" fn atomic_any<const OP: usize, const BLOCKS: bool>(
 pub unsafe extern "C" fn compare_swap<const BLOCKS: bool>(
     context: Context,
     address: *mut u8,
-    previous: *mut u8,
+    previous: *mut u64,
     expected: u64,
     operand: u64,
     len: usize,
     pe: c_int,
 ) -> c_int {
+    let previous = previous.cast();
     check_result::<BLOCKS>(previous);
     // SAFETY: Open MPI's contract.
     unsafe {
@@ -445,7 +472,7 @@ pub unsafe extern "C" fn put_signal<const BLOCKS: bool>(
     address: *mut u8,
     len: usize,
     from: *mut u8,
-    signal: *mut u8,
+    signal: *mut u64,
     value: u64,
     operation: c_int,
     pe: c_int,
@@ -457,7 +484,10 @@ pub unsafe extern "C" fn put_signal<const BLOCKS: bool>(
             "{operation} is neither SHMEM_SIGNAL_SET nor SHMEM_SIGNAL_ADD"
         )),
     };
-    let update = atomic(op as usize, value, 0, size_of::<u64>());
+    let (signal, update) = (
+        signal.cast(),
+        atomic(op as usize, value, 0, size_of::<u64>()),
+    );
     // SAFETY: Open MPI's contract.
     unsafe {
         if !try_put_signal(context, (address, len, from), (signal, update), pe) {

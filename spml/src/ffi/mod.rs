@@ -7,7 +7,7 @@
 mod access;
 mod teams;
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_long};
 
 use rucx::raw::{AtomicOp, Block, BlockMut};
 use rucx_ompi::pml::SUCCESS;
@@ -20,7 +20,7 @@ use crate::memory::{executable, heap};
 use crate::setup::Setup;
 use crate::watch::{Comparison, wait_for_word};
 use crate::{collectives, context};
-use access::{compare_swap, fetch, get, put, put_signal, update};
+use access::{compare_swap, fetch, get, get_nb, put, put_nb, put_signal, update};
 
 pub static CALLS: ShmemCalls = ShmemCalls {
     create_heap,
@@ -41,11 +41,11 @@ pub static CALLS: ShmemCalls = ShmemCalls {
     destroy_context,
     allocated,
     put: put::<true>,
-    put_nb: put::<false>,
+    put_nb,
     put_signal: put_signal::<true>,
     put_signal_nb: put_signal::<false>,
     get: get::<true>,
-    get_nb: get::<false>,
+    get_nb,
     fence,
     quiet,
     put_all_nb,
@@ -106,7 +106,7 @@ extern "C" fn allocated(start: *mut u8, len: usize) {
     heap::note_allocation(start.addr(), len).unwrap_or_else(|reason| process::refuse(reason));
 }
 
-extern "C" fn pointer(address: *mut u8, pe: c_int) -> *mut u8 {
+extern "C" fn pointer(address: *const u8, pe: c_int) -> *mut u8 {
     (job().pointer(address.addr(), pe)).unwrap_or(std::ptr::null_mut())
 }
 
@@ -148,9 +148,9 @@ unsafe extern "C" fn test(
     unsafe { comparison.holds(word, value) }
 }
 
-unsafe extern "C" fn watch(watch: &Watch) -> usize {
+unsafe extern "C" fn watch(watch: *const Watch) -> usize {
     // SAFETY: Open MPI's contract.
-    unsafe { crate::watch::watch(job().pes(), job().progress(), watch) }
+    unsafe { crate::watch::watch(job().pes(), job().progress(), &*watch) }
 }
 
 unsafe extern "C" fn send(from: *mut u8, len: usize, pe: c_int) {
@@ -163,29 +163,30 @@ unsafe extern "C" fn receive(into: *mut u8, len: usize, pe: c_int) {
     collectives::receive(job().rma(), unsafe { BlockMut::new(into, len) }, pe);
 }
 
-extern "C" fn barrier(set: &ActiveSet) {
-    job().active_set(set).barrier();
+unsafe extern "C" fn barrier(set: *const ActiveSet) {
+    // SAFETY: Open MPI's contract.
+    job().active_set(unsafe { &*set }).barrier();
 }
 
 unsafe extern "C" fn collect(
-    set: &ActiveSet,
+    set: *const ActiveSet,
     target: *mut u8,
-    source: *mut u8,
+    source: *const u8,
     len: usize,
     is_fixed: bool,
 ) {
     // SAFETY: Open MPI's contract.
     unsafe {
         job()
-            .active_set(set)
-            .collect([target, source], len, is_fixed)
+            .active_set(&*set)
+            .collect([target, source.cast_mut()], len, is_fixed)
     }
 }
 
 unsafe extern "C" fn all_to_all(
-    set: &ActiveSet,
+    set: *const ActiveSet,
     target: *mut u8,
-    source: *mut u8,
+    source: *const u8,
     target_stride: isize,
     source_stride: isize,
     count: usize,
@@ -193,8 +194,8 @@ unsafe extern "C" fn all_to_all(
 ) {
     // SAFETY: Open MPI's contract.
     unsafe {
-        job().active_set(set).all_to_all(
-            [target, source],
+        job().active_set(&*set).all_to_all(
+            [target, source.cast_mut()],
             [target_stride, source_stride],
             count,
             width,
@@ -204,11 +205,15 @@ unsafe extern "C" fn all_to_all(
 
 unsafe extern "C" fn put_all_nb(
     target: *mut u8,
-    source: *mut u8,
+    source: *const u8,
     len: usize,
-    counter: *mut u8,
+    counter: *mut c_long,
 ) -> c_int {
     // SAFETY: Open MPI's contract.
-    unsafe { job().rma().put_to_all(target, source, len, counter) };
+    unsafe {
+        job()
+            .rma()
+            .put_to_all(target, source.cast_mut(), len, counter.cast())
+    };
     SUCCESS
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rucx_ompi::pml::SUCCESS;
 use rucx_ompi::process;
 use rucx_ompi::shmem::{
-    Context, Element, Operation, Out, TEAM_NUM_CONTEXTS, TeamCalls, TeamConfig, TeamHandle,
+    Context, Element, Operation, TEAM_NUM_CONTEXTS, TeamCalls, TeamConfig, TeamHandle,
 };
 
 use crate::context;
@@ -47,7 +47,13 @@ fn required(what: &str, team: TeamHandle) -> Arc<Team> {
     })
 }
 
-fn output<'a, T>(routine: &str, name: &str, out: Out<'a, T>) -> &'a mut MaybeUninit<T> {
+/// Where a routine stores a result. A program may pass null by mistake.
+///
+/// # Safety
+/// Otherwise `out` must be writable for `'a`.
+unsafe fn output<'a, T>(routine: &str, name: &str, out: *mut T) -> &'a mut MaybeUninit<T> {
+    // SAFETY: as the caller promises.
+    let out = unsafe { out.cast::<MaybeUninit<T>>().as_mut() };
     out.unwrap_or_else(|| process::abort_job(format_args!("{routine} has NULL for {name}")))
 }
 
@@ -95,13 +101,14 @@ extern "C" fn n_pes(team: TeamHandle) -> c_int {
     find(team).map_or(FAILURE, |team| team.members().len() as c_int)
 }
 
-extern "C" fn get_config(team: TeamHandle, mask: c_long, config: Out<TeamConfig>) -> c_int {
+unsafe extern "C" fn get_config(team: TeamHandle, mask: c_long, config: *mut TeamConfig) -> c_int {
     const ROUTINE: &str = "shmem_team_get_config";
     let Some(team) = find(team) else {
         return FAILURE;
     };
     if names_contexts(ROUTINE, mask) {
-        output(ROUTINE, "config", config).write(team.config);
+        // SAFETY: Open MPI's contract.
+        unsafe { output(ROUTINE, "config", config) }.write(team.config);
     }
     SUCCESS
 }
@@ -120,10 +127,11 @@ unsafe extern "C" fn split_strided(
     size: c_int,
     config: *const TeamConfig,
     mask: c_long,
-    team: Out<TeamHandle>,
+    team: *mut TeamHandle,
 ) -> c_int {
     const ROUTINE: &str = "shmem_team_split_strided";
-    let out = output(ROUTINE, "new_team", team);
+    // SAFETY: Open MPI's contract.
+    let out = unsafe { output(ROUTINE, "new_team", team) };
     // SAFETY: Open MPI's contract.
     let config = unsafe { read_config(ROUTINE, config, mask) };
     let team = find(parent).and_then(|parent| {
@@ -140,16 +148,19 @@ unsafe extern "C" fn split_2d(
     width: c_int,
     row_config: *const TeamConfig,
     row_mask: c_long,
-    row: Out<TeamHandle>,
+    row: *mut TeamHandle,
     column_config: *const TeamConfig,
     column_mask: c_long,
-    column: Out<TeamHandle>,
+    column: *mut TeamHandle,
 ) -> c_int {
     const ROUTINE: &str = "shmem_team_split_2d";
-    let (row, column) = (
-        output(ROUTINE, "xaxis_team", row),
-        output(ROUTINE, "yaxis_team", column),
-    );
+    // SAFETY: Open MPI's contract.
+    let (row, column) = unsafe {
+        (
+            output(ROUTINE, "xaxis_team", row),
+            output(ROUTINE, "yaxis_team", column),
+        )
+    };
     let configs = [(row_config, row_mask), (column_config, column_mask)];
     // SAFETY: Open MPI's contract.
     let configs = configs.map(|(config, mask)| unsafe { read_config(ROUTINE, config, mask) });
@@ -163,18 +174,25 @@ unsafe extern "C" fn split_2d(
 }
 
 /// The options only make promises, of which nothing is made.
-extern "C" fn create_context(team: TeamHandle, _options: c_long, context: Out<Context>) -> c_int {
-    let out = output("the creation of a context", "ctx", context);
+unsafe extern "C" fn create_context(
+    team: TeamHandle,
+    _options: c_long,
+    context: *mut Context,
+) -> c_int {
+    // SAFETY: Open MPI's contract.
+    let out = unsafe { output("the creation of a context", "ctx", context) };
     let context = find(team).map(|team| context::create(team.id(), team.members(), job().pes()));
     deliver(out, context, std::ptr::null_mut())
 }
 
-pub extern "C" fn create_world_context(options: c_long, context: Out<Context>) -> c_int {
-    create_context(WORLD, options, context)
+pub unsafe extern "C" fn create_world_context(options: c_long, context: *mut Context) -> c_int {
+    // SAFETY: Open MPI's contract.
+    unsafe { create_context(WORLD, options, context) }
 }
 
-unsafe extern "C" fn of_context(context: Context, team: Out<TeamHandle>) -> c_int {
-    let out = output("shmem_ctx_get_team", "team", team);
+unsafe extern "C" fn of_context(context: Context, team: *mut TeamHandle) -> c_int {
+    // SAFETY: Open MPI's contract.
+    let out = unsafe { output("shmem_ctx_get_team", "team", team) };
     // SAFETY: Open MPI's contract.
     let context = unsafe { context::Context::from_handle(context) };
     deliver(out, context.map(|context| context.team()), INVALID)
@@ -193,7 +211,7 @@ extern "C" fn sync(team: TeamHandle) -> c_int {
 unsafe extern "C" fn all_to_all(
     team: TeamHandle,
     target: *mut u8,
-    source: *mut u8,
+    source: *const u8,
     target_stride: isize,
     source_stride: isize,
     count: usize,
@@ -205,42 +223,53 @@ unsafe extern "C" fn all_to_all(
     );
     // SAFETY: Open MPI's contract.
     unsafe {
-        job()
-            .group(&team)
-            .all_to_all([target, source], strides, count, element.width.into())
+        job().group(&team).all_to_all(
+            [target, source.cast_mut()],
+            strides,
+            count,
+            element.width.into(),
+        )
     }
 }
 
 unsafe extern "C" fn broadcast(
     team: TeamHandle,
     target: *mut u8,
-    source: *mut u8,
+    source: *const u8,
     count: usize,
     element: Element,
     root: c_int,
 ) {
     let (team, len) = (required("a broadcast", team), element.len_of(count));
     // SAFETY: Open MPI's contract.
-    unsafe { job().group(&team).broadcast([target, source], len, root) }
+    unsafe {
+        job()
+            .group(&team)
+            .broadcast([target, source.cast_mut()], len, root)
+    }
 }
 
 unsafe extern "C" fn collect(
     team: TeamHandle,
     target: *mut u8,
-    source: *mut u8,
+    source: *const u8,
     count: usize,
     element: Element,
     is_fixed: bool,
 ) {
     let (team, len) = (required("a collect", team), element.len_of(count));
     // SAFETY: Open MPI's contract.
-    unsafe { job().group(&team).collect([target, source], len, is_fixed) }
+    unsafe {
+        job()
+            .group(&team)
+            .collect([target, source.cast_mut()], len, is_fixed)
+    }
 }
 
 unsafe extern "C" fn reduce(
     team: TeamHandle,
     target: *mut u8,
-    source: *mut u8,
+    source: *const u8,
     count: usize,
     element: Element,
     operation: Operation,
@@ -250,6 +279,6 @@ unsafe extern "C" fn reduce(
     unsafe {
         job()
             .group(&team)
-            .reduce([target, source], count, element, operation)
+            .reduce([target, source.cast_mut()], count, element, operation)
     }
 }
