@@ -10,8 +10,13 @@ cases! { "limits", crate::between_peers_and_to_self; every_tag_up_to_int_max_is_
 fn seventy_thousand_communicators_can_be_live() {
     if machine::has_free_gib(2) {
         let job = Job::new("limits", "live_communicators").arg(70_000);
-        job.slow().passes_under(&[Tuning::Default]);
+        job.ranks(2).slow().passes_under(&[Tuning::Default]);
     }
+}
+
+/// One message from the first rank to the last, which any others would only wait for.
+fn huge(case: &str) -> Job {
+    Job::new("huge", case).ranks(2)
 }
 
 fn carries_over_4_gib(job: Job, protocols: &[Protocol]) {
@@ -22,7 +27,7 @@ fn carries_over_4_gib(job: Job, protocols: &[Protocol]) {
 #[test]
 fn message_over_4_gib_arrives_by_single_copy() {
     if machine::has_cross_memory_attach() {
-        let job = Job::new("huge", "contiguous").on_shm();
+        let job = huge("contiguous").on_shm();
         let job = job.param("single_copy_thresh", "1m");
         carries_over_4_gib(job, &[Protocol::SingleCopy]);
     }
@@ -30,24 +35,24 @@ fn message_over_4_gib_arrives_by_single_copy() {
 
 #[test]
 fn message_over_4_gib_arrives_through_the_link() {
-    let job = Job::new("huge", "contiguous").tuned(Tuning::NeverSingleCopy);
+    let job = huge("contiguous").tuned(Tuning::NeverSingleCopy);
     carries_over_4_gib(job, &[Protocol::Rendezvous]);
 }
 
 #[test]
 fn message_over_4_gib_arrives_by_a_datatype_plan() {
-    carries_over_4_gib(Job::new("huge", "with_a_gap"), Protocol::ANY_RENDEZVOUS);
+    carries_over_4_gib(huge("with_a_gap"), Protocol::ANY_RENDEZVOUS);
 }
 
 #[test]
 fn message_over_4_gib_arrives_by_the_convertor() {
-    let job = Job::new("huge", "with_a_gap").param("datatype_plans", "0");
+    let job = huge("with_a_gap").param("datatype_plans", "0");
     carries_over_4_gib(job, Protocol::ANY_RENDEZVOUS);
 }
 
 #[test]
 fn message_over_4_gib_arrives_at_self() {
     for case in ["contiguous", "with_a_gap"] {
-        carries_over_4_gib(Job::new("huge", case).ranks(1), Protocol::ANY_RENDEZVOUS);
+        carries_over_4_gib(huge(case).ranks(1), Protocol::ANY_RENDEZVOUS);
     }
 }

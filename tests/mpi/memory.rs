@@ -6,7 +6,7 @@ use crate::link;
 
 #[test]
 fn a_million_persistent_starts_do_not_grow_memory() {
-    let job = Job::new("memory", "persistent_starts").slow();
+    let job = Job::new("memory", "persistent_starts").ranks(2).slow();
     for job in [
         job.clone(),
         job.clone().tuned(Tuning::AllRendezvous),
@@ -18,7 +18,7 @@ fn a_million_persistent_starts_do_not_grow_memory() {
 
 #[test]
 fn short_lived_tags_datatypes_and_requests_do_not_grow_memory() {
-    let job = Job::new("memory", "short_lived_objects").slow();
+    let job = Job::new("memory", "short_lived_objects").ranks(2).slow();
     job.passes();
     job.ranks(1).passes();
 }

@@ -1,7 +1,7 @@
 //! MPI_THREAD_MULTIPLE.
 
 cases! {
-    "threads", |job| crate::between_peers_and_to_self(job.thread_multiple());
+    "threads", |job| crate::between_peers_and_to_self(job.thread_multiple().alone());
     threads_sharing_a_communicator_keep_their_order,
     threads_on_separate_communicators_keep_their_order,
     threads_make_communicators_and_run_collectives_at_once,
@@ -14,7 +14,7 @@ cases! {
     "threads",
     |job| {
         for sleep in ["on", "off"] {
-            job.clone().thread_multiple().ranks(1).param("sleep", sleep).passes();
+            job.clone().thread_multiple().alone().ranks(1).param("sleep", sleep).passes();
         }
     };
     blocked_threads_are_woken_by_each_others_self_sends,

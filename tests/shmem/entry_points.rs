@@ -12,6 +12,8 @@ fn passes(program: &str, pes: usize, linking: Linking, route: Route) {
     let job = Job::shmem_linked(program, linking, "all").ranks(pes);
     let job = match program {
         "heap" => expecting_pointers(job, route),
+        // Their PEs must really race. One has no rival, and more keep the cores busy by themselves.
+        "atomics" | "ordering" if matches!(pes, 2 | 3) => job.alone(),
         _ => job,
     };
     job.passes_by(route);
@@ -74,6 +76,7 @@ fn waits_are_right_under_plain_oshrun() {
 #[test]
 fn locks_and_fences_hold_when_the_first_pe_goes_by_frames() {
     Job::shmem("ordering", "all")
+        .alone()
         .ranks(3)
         .passes_by(OnePeByFrames(0));
 }
@@ -86,7 +89,7 @@ fn transfers_squeeze_through_the_smallest_ring() {
 
 #[test]
 fn threads_call_at_the_same_time() {
-    let job = Job::shmem("threads", "all");
+    let job = Job::shmem("threads", "all").alone();
     job.clone().ranks(1).passes_by(Direct);
     for route in PLAIN_ROUTES {
         job.passes_by(route);

@@ -1,12 +1,12 @@
 //! Compiles the C programs in `programs/`.
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process;
-use std::sync::{Mutex, PoisonError};
 
-use crate::{emulation, open_mpi, stage};
+use rustix::fs::{FlockOperation, flock};
+
+use crate::{open_mpi, stage};
 
 const FLAGS: [&str; 7] = [
     "-std=gnu11",
@@ -63,7 +63,7 @@ pub fn mpi(name: &str) -> PathBuf {
     compile("mpicc", &[], name, &name.replace('/', "-"))
 }
 
-/// The same for a program that includes Open MPI's devel headers.
+/// Compiles `programs/NAME.c`, which includes Open MPI's devel headers.
 pub fn mpi_with_devel_headers(name: &str) -> PathBuf {
     let directories = open_mpi::header_directories();
     let flags = directories.lines().flat_map(|path| ["-isystem", path]);
@@ -83,14 +83,14 @@ pub fn shmem(name: &str, linking: Linking) -> PathBuf {
     compile("oshcc", linking.flags(), &source, &program)
 }
 
-/// The same as a shared library, with the macro `role` defined.
+/// Compiles `programs/shmem/NAME.c` as a shared library, with the macro `role` defined.
 pub fn shmem_library(name: &str, role: &str) -> PathBuf {
     let flags = ["-shared", "-fPIC", &format!("-D{role}")];
     let library = format!("libshmem-{name}-{role}");
     compile("oshcc", &flags, &format!("shmem/{name}"), &library)
 }
 
-/// The same with `$(rucx env --link)`, as docs/openshmem.md says.
+/// Compiles `programs/shmem/NAME.c` with `$(rucx env --link)`, as docs/openshmem.md says.
 pub fn shmem_by_recipe(name: &str) -> PathBuf {
     let mut command = process::Command::new(stage::rucx());
     let output = command.args(["env", "--link"]).output().unwrap();
@@ -100,41 +100,37 @@ pub fn shmem_by_recipe(name: &str) -> PathBuf {
     compile("oshcc", &flags, &format!("shmem/{name}"), name)
 }
 
-/// Whether the program was made after the last change to its source and to any header.
-fn is_fresh(program: &Path, source: &Path) -> bool {
+/// Whether the program was made from `source`, after the last change to any file that the compiler
+/// has listed for it, and to the flags in this one.
+fn is_fresh(program: &Path, source: &Path, listing: &Path) -> bool {
     let changed = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
-    let headers = (source.ancestors().skip(1).take(2))
-        .flat_map(|directory| fs::read_dir(directory).unwrap())
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|suffix| suffix == "h"));
-    let mut inputs = headers.chain([source.to_owned()]);
-    inputs.all(|input| changed(&input) < changed(program))
+    let listing = fs::read_to_string(listing).unwrap_or_default();
+    let words = listing.split_whitespace().skip(1);
+    let mut inputs: Vec<PathBuf> = words.filter(|&word| word != "\\").map(Into::into).collect();
+    inputs.push(stage::workspace().join(file!()));
+    let is_older = |input: &PathBuf| changed(input).is_some_and(|time| Some(time) < changed(program));
+    inputs[0] == source && inputs.iter().all(is_older)
 }
 
-/// Makes each program once per test run, so that it follows the compiler on `PATH`. An emulated
-/// machine would take long over that, and uses what `compile_programs` has made outside it.
+/// Each installation of Open MPI has a directory of programs, which all test binaries share.
 fn compile(compiler: &str, flags: &[&str], source: &str, name: &str) -> PathBuf {
-    static COMPILED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-
     let directory = stage::workspace().join("target/programs");
     let directory = directory.join(open_mpi::identity());
-    let program = directory.join(name);
-    let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
-    if compiled.contains(name) {
-        return program;
-    }
-
     fs::create_dir_all(&directory).unwrap();
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("programs/{source}.c"));
-    if emulation::is_on() && is_fresh(&program, &source) {
+    let program = directory.join(name);
+    let [lock, dependencies, draft] = ["lock", "d", "new"].map(|end| program.with_extension(end));
+
+    let lock = File::create(lock).unwrap();
+    flock(&lock, FlockOperation::LockExclusive).unwrap();
+    if is_fresh(&program, &source, &dependencies) {
         return program;
     }
-    // Another test run may be starting the program, and must not find it half written.
-    let draft = program.with_extension(process::id().to_string());
     let output = open_mpi::compiler(compiler)
         .args(FLAGS)
         .args(flags)
-        .arg(&source)
+        .args(["-MMD", "-MF"])
+        .args([&dependencies, &source])
         .arg("-o")
         .arg(&draft)
         .output()
@@ -145,7 +141,7 @@ fn compile(compiler: &str, flags: &[&str], source: &str, name: &str) -> PathBuf 
         source.display(),
         String::from_utf8_lossy(&output.stderr)
     );
+    // A job may be starting the program, and must not find it half written.
     fs::rename(draft, &program).unwrap();
-    compiled.insert(name.into());
     program
 }

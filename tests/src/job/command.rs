@@ -132,8 +132,6 @@ impl Job {
             command.envs(SAVINGS);
         }
         if emulation::is_on() {
-            // `rucx run` then need not ask ompi_info.
-            command.envs(stage::exports());
             command.envs([emulation::PLAIN_STORE]);
             let sizes_heap = self.env.keys().any(|name| name.contains("_SYMMETRIC_"));
             command

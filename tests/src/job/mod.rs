@@ -17,9 +17,6 @@ use crate::{
 pub use command::SAVINGS;
 pub use running::RunningJob;
 
-/// Their jobs get the machine to themselves, so that ranks and threads really race.
-const PROGRAMS_THAT_RUN_ALONE: [&str; 3] = ["threads", "atomics", "ordering"];
-
 /// The PML that `MPITEST_PML` puts in place of rucx. The SPML is then ucx.
 pub fn substitute_pml() -> Option<String> {
     env::var("MPITEST_PML").ok()
@@ -65,7 +62,7 @@ fn owned(words: &[&str]) -> Vec<String> {
 impl Job {
     /// Two ranks a host of one case of `programs/PROGRAM.c`.
     pub fn new(program: &str, case: &str) -> Self {
-        Self::of(programs::mpi(program)).case(program, case)
+        Self::of(programs::mpi(program)).arg(case)
     }
 
     /// Two PEs a host of one case of `programs/shmem/PROGRAM.c`, or of `all` its cases.
@@ -74,7 +71,7 @@ impl Job {
     }
 
     pub fn shmem_linked(program: &str, linking: Linking, case: &str) -> Self {
-        Self::of_shmem(programs::shmem(program, linking)).case(program, case)
+        Self::of_shmem(programs::shmem(program, linking)).arg(case)
     }
 
     /// Two PEs a host of any program.
@@ -110,13 +107,6 @@ impl Job {
             timeout: Duration::from_secs(60) * emulation::slowdown() * memcheck::slowdown(),
         };
         job.on(Topology::chosen()).param("stats", "1")
-    }
-
-    fn case(self, program: &str, case: &str) -> Self {
-        match PROGRAMS_THAT_RUN_ALONE.contains(&program) {
-            true => self.alone().arg(case),
-            false => self.arg(case),
-        }
     }
 
     pub fn arg(mut self, arg: impl ToString) -> Self {

@@ -30,9 +30,11 @@ impl Noise {
     }
 
     fn first(&mut self, len: usize) -> Vec<u8> {
-        let byte = |index: u64| (index.wrapping_mul(self.factor) >> 56) as u8;
-        let missing = self.bytes.len() as u64 + 1..=len as u64;
-        self.bytes.extend(missing.map(byte));
+        while self.bytes.len() < len {
+            let product = (self.bytes.len() as u64 / 8 + 1).wrapping_mul(self.factor);
+            let word = product ^ product >> 32;
+            self.bytes.extend_from_slice(&word.to_le_bytes());
+        }
         self.bytes[..len].to_vec()
     }
 }

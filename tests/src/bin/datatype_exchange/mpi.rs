@@ -249,12 +249,20 @@ impl<'a> Array<'a> {
 
     /// The bytes of each element that these offsets and lengths select.
     pub fn gather(&self, runs: &[(MPI_Aint, usize)]) -> Vec<u8> {
-        let extent = self.datatype.extent();
-        let mut gathered = Vec::new();
+        let (extent, size) = (self.datatype.extent(), self.memory.len());
+        let bytes: usize = runs.iter().map(|(_, len)| len).sum();
+        let mut gathered = vec![0_u8; self.count * bytes];
+        let (mut to, from) = (gathered.as_mut_ptr(), self.memory.as_ptr());
+        // Most runs have a few bytes, and the tests are built without optimisation. Iterators and
+        // subslices would then be calls, and take most of the program's time.
         for element in 0..self.count {
-            for &(offset, len) in runs {
-                let start = self.origin + (element * extent) as isize + offset;
-                gathered.extend_from_slice(&self.memory[start as usize..][..len]);
+            let (origin, mut rest) = (self.origin + (element * extent) as isize, runs);
+            while let [(offset, len), later @ ..] = rest {
+                let start = (origin + *offset) as usize;
+                assert!(start + *len <= size);
+                // SAFETY: the run lies in `memory`, and `gathered` has room for all runs.
+                unsafe { libc::memcpy(to as _, from.wrapping_add(start) as _, *len) };
+                (to, rest) = (to.wrapping_add(*len), later);
             }
         }
         gathered
