@@ -6,9 +6,9 @@
 #   make test-tcp      runs the MPI and OpenSHMEM suites over TCP alone
 #   make test-hosts    runs them on two hosts, which are network namespaces
 #   make test-ompi5    runs them, and the tests of what only Open MPI 5.0 has, on conda-forge's 5.0.11,
-#                      over shared memory and on two hosts
-#   make test-verbs    runs them and the tests of the verbs link in an emulated machine with Soft-RoCE;
-#                      PARTS="link verbs mpi shmem" picks some, and PARTS=short takes a few of each
+#                      over shared memory and on two hosts; PARTS=short runs fewer over shared memory
+#   make test-verbs    runs a selection of them and of the tests of the verbs link in an emulated machine with
+#                      Soft-RoCE; PARTS=all runs all, PARTS="link verbs mpi shmem" some, and PARTS=short a few
 #   make soak          runs 30 minutes of random traffic while rails fail and return, then 2,000 short jobs
 #   make memcheck      runs the MPI and OpenSHMEM suites under valgrind; TESTS="probe:: rma::" picks some
 #   make lint          runs the formatters' checks and the linters
@@ -32,31 +32,32 @@ install uninstall: export INSTALL_DESTDIR = $(DESTDIR)
 # Short jobs mostly wait, so the tests fill the cores only when there are more of them.
 export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) < 4 ? 4 : $$(nproc))))
 
-.PHONY: stage build demo test test-tcp test-hosts test-ompi5 test-verbs soak memcheck lint install uninstall dist test-dist bench conformance
+.PHONY: stage check-ompi build demo test test-tcp test-hosts test-ompi5 test-verbs soak memcheck lint install uninstall dist test-dist bench conformance
 # Package installs and timings must not overlap; cargo is parallel by itself.
 .NOTPARALLEL:
 
 stage: build
 	INSTALL_PREFIX=target/stage INSTALL_DESTDIR= scripts/install
 
-build: setup-build
+check-ompi: setup-build
 	scripts/check-ompi
+
+build: check-ompi
 	scripts/cargo build --release --locked --target-dir target -p rucx-component -p rucx-preload -p rucx-probe -p rucx-cli
 
 demo: stage
 	scripts/demo
 
-test: setup-test stage
-	scripts/cargo test --workspace --locked
-	RUSTFLAGS="--cfg loom" scripts/cargo test -p rucx --lib --locked --profile loom loom
-	scripts/suites --short tcp hosts
+test: setup-test check-ompi
+	scripts/test
 
 test-tcp test-hosts: test-%: setup-test stage
 	scripts/suites $*
 
 test-ompi5: setup-test
 	scripts/with-ompi5 $(MAKE) stage
-	scripts/with-ompi5 scripts/suites shm hosts
+	scripts/with-ompi5 scripts/suites $(if $(filter short,$(PARTS)),--short) shm
+	scripts/with-ompi5 scripts/suites hosts
 
 test-verbs: setup-verbs stage
 	scripts/verbs-suites $(PARTS)
