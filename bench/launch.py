@@ -1,15 +1,12 @@
 """How the benchmarks start each contestant."""
 
 import os
+import re
 import subprocess
+from pathlib import Path
 
-ENV = os.environ | {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_btl_tcp_if_include": "lo",
-    "OMPI_MCA_pml_rucx_devices": "lo",
-    "UCX_NET_DEVICES": "lo",
-    "FI_TCP_IFACE": "lo",
+SETTINGS = (Path(__file__).resolve().parent.parent / "scripts/lib/launch.env").read_text(encoding="ascii")
+ENV = os.environ | dict(re.findall(r"(?m)^(\w+)=(.*)", SETTINGS)) | {
     "OMPI_CC": "gcc",
     "OSHMEM_CC": "gcc",
     "MPICH_CC": "gcc",

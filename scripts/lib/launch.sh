@@ -5,9 +5,10 @@
 give_wrappers_a_compiler
 
 export PATH=$PWD/target/stage/bin:$PATH
-# These are our own jobs, and containers often have no user but root.
-export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-export OMPI_MCA_pml_rucx_devices=lo OMPI_MCA_btl_tcp_if_include=lo UCX_NET_DEVICES=lo
+set -a
+# shellcheck source=/dev/null
+. scripts/lib/launch.env
+set +a
 
 # Lets a plain mpirun find the staged components.
 use_staged_components() {

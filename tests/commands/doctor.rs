@@ -48,11 +48,8 @@ impl Findings {
     }
 }
 
-fn series_directory() -> &'static str {
-    match Series::on_path() {
-        Series::V4_1 => "lib/rucx/openmpi-4.1",
-        Series::V5_0 => "lib/rucx/openmpi-5.0",
-    }
+fn series_directory() -> String {
+    format!("lib/rucx/openmpi-{}", Series::on_path().name)
 }
 
 /// A user whose `mpirun` is the real one for `--version`, and otherwise runs this line of shell.

@@ -24,10 +24,9 @@ fn a_job_on_one_host_listens_only_on_loopback() {
 fn ranks_listen_further_when_they_spawn_on_another_host() {
     needs_labs!();
     let job = Job::new("hosts/exposure", "opens_for_a_child_elsewhere").arg("h1");
-    // 5.0.11 cannot spawn across hosts with any PML.
-    let (job, link) = match Series::on_path() {
-        Series::V4_1 => (job.arg("h2"), Link::Tcp),
-        Series::V5_0 => (job, Link::Shm),
+    let (job, link) = match Series::on_path().connects_across_hosts {
+        true => (job.arg("h2"), Link::Tcp),
+        false => (job, Link::Shm),
     };
     let job = placed(job, Topology::Hosts(Lab::of(2).unconfigured())).ranks(1);
     job.run().quiet_traffic().used(link, ANY);

@@ -43,7 +43,8 @@ fn the_sanitizer_sees_a_receive_overflow_by_every_kind_of_copy() {
 
 #[test]
 fn a_gpu_buffer_is_refused_by_name() {
-    let can_find_gpus = Series::on_path() == Series::V4_1
+    let has_accelerators = Series::on_path().has_accelerators;
+    let can_find_gpus = !has_accelerators
         || output_of(Command::new("ompi_info").arg("--parsable")).contains("mca:accelerator:cuda:");
     if !machine::require(can_find_gpus, "an Open MPI 5.0 with CUDA support") {
         return;
@@ -56,9 +57,9 @@ fn a_gpu_buffer_is_refused_by_name() {
     for role in ["send", "receive"] {
         let job = Job::new("foreign_memory", "buffer_is_on_a_gpu").arg(role);
         // conda-forge turns CUDA off, and the stand-in cannot share memory between processes.
-        let job = match Series::on_path() {
-            Series::V4_1 => job,
-            Series::V5_0 => job
+        let job = match has_accelerators {
+            false => job,
+            true => job
                 .mca("opal_cuda_support", "1")
                 .mca("rcache", "^gpusm,rgpusm")
                 .without_vader(),

@@ -4,11 +4,10 @@ use rucx_tests::{Job, NameServer, Protocol, Series, Tuning, machine};
 
 use crate::link;
 
-/// 5.0.11's launcher garbles what it passes on when processes on two hosts connect, with any PML.
 fn connecting(job: Job) -> Job {
-    match Series::on_path() {
-        Series::V4_1 => job,
-        Series::V5_0 => job.on_one_host(),
+    match Series::on_path().connects_across_hosts {
+        true => job,
+        false => job.on_one_host(),
     }
 }
 
@@ -36,7 +35,7 @@ cases! {
     connect_and_accept_join_jobs_that_have_never_met,
 }
 
-/// This is about Open MPI 4.1, which names a job after its launcher's process id, and its name server.
+/// This is about ORTE, which names a job after its launcher's process id, and its name server.
 #[test]
 fn a_client_may_have_the_name_of_an_earlier_one() {
     const NAMESPACE: &[&str] = &[
@@ -46,7 +45,7 @@ fn a_client_may_have_the_name_of_an_earlier_one() {
         "--fork",
         "--mount-proc",
     ];
-    if Series::on_path() != Series::V4_1 || !machine::can_run_under(&[NAMESPACE]) {
+    if !Series::on_path().has_orte || !machine::can_run_under(&[NAMESPACE]) {
         return;
     }
     let name_server = NameServer::start();

@@ -8,14 +8,14 @@ use crate::link;
 /// over the PML.
 fn beside_and_over_the_pml(job: Job) {
     let job = job.ranks(3);
-    if Series::on_path() == Series::V5_0 {
-        // 5.0 has no osc/pt2pt. Its osc/rdma works over btl/tcp instead.
+    if !Series::on_path().has_osc_pt2pt {
+        // Its osc/rdma works over btl/tcp instead.
         let job = job.mca("osc", "rdma");
         job.passes();
         job.mca("btl", "self,tcp").passes();
         return;
     }
-    // 4.1's cannot use btl/tcp.
+    // This osc/rdma cannot use btl/tcp.
     job.clone().on_one_host().mca("osc", "rdma").passes();
     let job = job.mca("osc", "pt2pt");
     job.passes().carried(link(), Protocol::ALL, 1 << 20);

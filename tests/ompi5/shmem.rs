@@ -5,7 +5,7 @@ use rucx_tests::{Job, Launcher, Link, Protocol, Route, programs};
 
 fn every_routine(pes: usize, route: Route) -> Job {
     let job = Job::shmem("v1_5", "all").ranks(pes);
-    let [heaps, _] = route.sharing(&job);
+    let [heaps, _] = job.sharing(route);
     job.arg(heaps)
 }
 

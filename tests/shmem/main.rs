@@ -33,6 +33,6 @@ fn beside(pml: &str, job: Job) -> Job {
 
 /// Tells the `heap` program where `shmem_ptr` must give a pointer.
 fn expecting_pointers(job: Job, route: Route) -> Job {
-    let [heap, data] = route.sharing(&job);
+    let [heap, data] = job.sharing(route);
     job.arg(heap).arg(data).with_default_heap()
 }

@@ -51,7 +51,7 @@ fn every_spelling_of_a_parameter_applies_beside_ob1() {
             .env("RUCX_STATS", "1")
             .env("RUCX_DIRECT_ACCESS", "off"),
     ] {
-        Route::Frames.check(&job, &job.run().quiet_traffic());
+        job.check_route(Route::Frames, &job.run().quiet_traffic());
     }
 }
 

@@ -5,41 +5,44 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use procfs::FromBufRead;
+use procfs::net::UnixNetEntries;
+use procfs::process::{FDTarget, MMapPath, Process};
+
 use crate::Job;
 use crate::session::wait_until;
 
 const RANKS: usize = 3;
 
 /// The names of what the processes have open or share by a mapping.
-fn resources(processes: &[u32]) -> BTreeSet<String> {
+fn resources(processes: &[i32]) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
-    for pid in processes {
-        let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
-        let targets = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
-        names.extend(targets.map(|target| target.display().to_string()));
-        for line in fs::read_to_string(format!("/proc/{pid}/maps"))
-            .unwrap()
-            .lines()
-        {
-            let fields: Vec<_> = line.split_whitespace().collect();
-            if fields[1] == "rw-s" {
-                names.insert(fields[5..].join(" "));
-            }
-        }
+    for &pid in processes {
+        let process = Process::new(pid).unwrap();
+        names.extend(process.fd().unwrap().flatten().map(|fd| match fd.target {
+            FDTarget::Path(path) => path.display().to_string(),
+            FDTarget::MemFD(name) => format!("/memfd:{name}"),
+            other => format!("{other:?}"),
+        }));
+        let maps = process.maps().unwrap().into_iter();
+        let shared = maps.filter(|map| map.perms.as_str() == "rw-s");
+        names.extend(shared.map(|map| match map.pathname {
+            MMapPath::Path(path) => path.display().to_string(),
+            MMapPath::Vsys(key) => format!("/SYSV{key:08x}"),
+            other => format!("{other:?}"),
+        }));
     }
     names
 }
 
-/// The Unix sockets that have a name, each as `socket:[INODE]` with that name.
+/// The Unix sockets that have a name: what [`resources`] calls each, and that name.
 fn named_sockets() -> Vec<(String, String)> {
+    // Another program's name need not be UTF-8, which `procfs::net::unix` would fail on.
     let table = fs::read("/proc/net/unix").unwrap();
-    let table = String::from_utf8_lossy(&table);
-    let sockets = table.lines().skip(1).filter_map(|line| {
-        let mut fields = line.split_whitespace().skip(6);
-        Some((
-            format!("socket:[{}]", fields.next()?),
-            fields.next()?.into(),
-        ))
+    let table = UnixNetEntries::from_buf_read(String::from_utf8_lossy(&table).as_bytes());
+    let sockets = table.unwrap().0.into_iter().filter_map(|entry| {
+        let socket = format!("{:?}", FDTarget::Socket(entry.inode));
+        Some((socket, entry.path?.display().to_string()))
     });
     sockets.collect()
 }
@@ -79,7 +82,7 @@ pub fn assert_none_after_sigkill(job: Job) -> BTreeSet<String> {
     );
 
     job.kill();
-    assert_eq!(job.processes(), [] as [u32; 0]);
+    assert_eq!(job.processes(), [] as [i32; 0]);
     // A process counts as gone once its first thread has, and its descriptors go with the last.
     wait_until(Instant::now() + Duration::from_secs(10), || {
         let remaining = named_sockets();

@@ -5,6 +5,9 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::{env, fs, process, ptr, thread};
 
+use procfs::process::Process;
+use procfs::{Current, Meminfo};
+
 use crate::Lab;
 
 /// The user keeps their id, which PMIx compares with mpirun's.
@@ -97,20 +100,14 @@ pub fn has_stock_spml() -> bool {
     require(listed, "Open MPI's ucx SPML")
 }
 
-fn meminfo_bytes(label: &str) -> u64 {
-    let info = fs::read_to_string("/proc/meminfo").unwrap();
-    let mut words = info.split_whitespace();
-    words.find(|&word| word == label);
-    words.next().unwrap().parse::<u64>().unwrap() << 10
-}
-
 pub fn memory_and_swap_bytes() -> u64 {
-    meminfo_bytes("MemTotal:") + meminfo_bytes("SwapTotal:")
+    let memory = Meminfo::current().unwrap();
+    memory.mem_total + memory.swap_total
 }
 
 #[must_use]
 pub fn has_free_gib(gib: u64) -> bool {
-    let host = meminfo_bytes("MemAvailable:");
+    let host = Meminfo::current().unwrap().mem_available.unwrap();
     let limit = fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
     let free = host.min(limit.trim().parse().unwrap_or(u64::MAX));
     require(free >= gib << 30, &format!("{gib} GiB of free memory"))
@@ -118,13 +115,9 @@ pub fn has_free_gib(gib: u64) -> bool {
 
 /// At most `count` of the processors that this process may use, as a list for `taskset`.
 pub fn first_processors(count: usize) -> String {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let mut words = status.split_whitespace();
-    words.find(|&word| word == "Cpus_allowed_list:");
-    let processors = words.next().unwrap().split(',').flat_map(|range| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        first.parse::<u32>().unwrap()..=last.parse().unwrap()
-    });
+    let status = Process::myself().unwrap().status().unwrap();
+    let ranges = status.cpus_allowed_list.unwrap().into_iter();
+    let processors = ranges.flat_map(|(first, last)| first..=last);
     let chosen: Vec<_> = processors.take(count).map(|id| id.to_string()).collect();
     chosen.join(",")
 }

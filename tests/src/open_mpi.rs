@@ -1,31 +1,24 @@
 //! The Open MPI on `PATH`.
 
+use std::env;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::stage;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Series {
-    V4_1,
-    V5_0,
+/// The PML that `MPITEST_PML` puts in place of rucx. The SPML is then ucx.
+pub fn substitute_pml() -> Option<String> {
+    env::var("MPITEST_PML").ok()
 }
 
-static VERSION: LazyLock<String> = LazyLock::new(|| {
-    let banner = ask("version");
-    let (_, rest) = banner.split_once("Open MPI ").expect("mpicc is Open MPI's");
-    rest.split(' ').next().unwrap().into()
-});
-
-impl Series {
-    pub fn on_path() -> Self {
-        match VERSION.split('.').collect::<Vec<_>>()[..] {
-            ["4", "1", ..] => Self::V4_1,
-            ["5", "0", ..] => Self::V5_0,
-            _ => panic!("the Open MPI on PATH is {}, not 4.1 or 5.0", *VERSION),
-        }
-    }
+pub fn version() -> &'static str {
+    static VERSION: LazyLock<String> = LazyLock::new(|| {
+        let banner = ask("version");
+        let (_, rest) = banner.split_once("Open MPI ").expect("mpicc is Open MPI's");
+        rest.split(' ').next().unwrap().into()
+    });
+    &VERSION
 }
 
 fn answer(command: &mut Command) -> String {
@@ -45,7 +38,7 @@ pub fn identity() -> &'static str {
     static NAME: LazyLock<String> = LazyLock::new(|| {
         let mut hasher = DefaultHasher::new();
         ask("libdirs").hash(&mut hasher);
-        format!("openmpi-{}-{:08x}", *VERSION, hasher.finish() as u32)
+        format!("openmpi-{}-{:08x}", version(), hasher.finish() as u32)
     });
     &NAME
 }

@@ -108,7 +108,8 @@ fn is_fresh(program: &Path, source: &Path, listing: &Path) -> bool {
     let words = listing.split_whitespace().skip(1);
     let mut inputs: Vec<PathBuf> = words.filter(|&word| word != "\\").map(Into::into).collect();
     inputs.push(stage::workspace().join(file!()));
-    let is_older = |input: &PathBuf| changed(input).is_some_and(|time| Some(time) < changed(program));
+    let is_older =
+        |input: &PathBuf| changed(input).is_some_and(|time| Some(time) < changed(program));
     inputs[0] == source && inputs.iter().all(is_older)
 }
 

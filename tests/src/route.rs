@@ -1,6 +1,6 @@
 //! The ways in which one PE's puts, gets and atomics reach another.
 
-use crate::{Job, Protocol, Traffic};
+use crate::{Link, Protocol, Traffic};
 
 /// Stands for a PE that maps no other's memory.
 const UNSHARED: char = '-';
@@ -18,11 +18,10 @@ pub enum Route {
 }
 
 impl Route {
-    /// Who maps whose heap, and whose static data. Each has a character for each PE: the same
-    /// letter for PEs that map each other, or `-`.
-    pub fn sharing(self, job: &Job) -> [String; 2] {
+    /// For the heap and for static data, the host of each PE that shares them.
+    pub(crate) fn sharing(self, hosts: &[char]) -> [String; 2] {
         let describe = |shares: &dyn Fn(usize) -> bool| {
-            let hosts = job.hosts().into_iter().enumerate();
+            let hosts = hosts.iter().copied().enumerate();
             let labels = hosts.map(|(pe, host)| if shares(pe) { host } else { UNSHARED });
             labels.collect()
         };
@@ -33,21 +32,21 @@ impl Route {
 
     /// Checks the traffic of a job whose PEs accessed each other's heap and static data.
     #[track_caller]
-    pub fn check(self, job: &Job, traffic: &Traffic) {
-        let [heap, data] = self.sharing(job).map(Vec::from);
+    pub(crate) fn check(self, hosts: &[char], link: Link, is_rdma: bool, traffic: &Traffic) {
+        let [heap, data] = self.sharing(hosts).map(Vec::from);
         let share = |pair: &[u8]| pair[0] == pair[1] && char::from(pair[0]) != UNSHARED;
         if heap.len() == 1 || heap.windows(2).any(share) {
             traffic.accessed_directly();
         }
         if data.windows(2).all(share) {
             // A page of static data goes by frames until it is shared. `pages` counts those.
-            traffic.avoided(job.link(), &[Protocol::Rdma]);
-        } else if job.clone().routed(self).pins_symmetric_memory() {
+            traffic.avoided(link, &[Protocol::Rdma]);
+        } else if is_rdma {
             traffic.accessed_by_rdma(1);
         } else {
             traffic
-                .used(job.link(), &[Protocol::Rma])
-                .avoided(job.link(), &[Protocol::Rdma]);
+                .used(link, &[Protocol::Rma])
+                .avoided(link, &[Protocol::Rdma]);
         }
     }
 }

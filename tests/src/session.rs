@@ -5,7 +5,11 @@
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::{io, thread};
+
+use procfs::ProcResult;
+use procfs::process::{Process, Stat, all_processes};
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal, setsid};
 
 /// How long mpirun gets to remove its files, once it has been asked to stop.
 const GRACE: Duration = Duration::from_secs(3);
@@ -25,18 +29,14 @@ pub fn wait_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> boo
     true
 }
 
-fn signal(pid: u32, signal: libc::c_int) {
-    // SAFETY: `kill` takes no pointers.
-    unsafe { libc::kill(pid as libc::pid_t, signal) };
+fn signal(pid: i32, signal: Signal) {
+    // It may have exited by now.
+    kill_process(Pid::from_raw(pid).unwrap(), signal).ok();
 }
 
-/// The session of a process that has not exited.
-fn session_of(pid: u32) -> Option<u32> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    // After the name, which may hold anything, come the state, parent, group and session.
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    fields.next().filter(|&state| state != "Z")?;
-    fields.nth(2)?.parse().ok()
+/// The status of a process that has not exited.
+fn live(process: ProcResult<Process>) -> Option<Stat> {
+    process.ok()?.stat().ok().filter(|stat| stat.state != 'Z')
 }
 
 impl Session {
@@ -44,30 +44,31 @@ impl Session {
         // SAFETY: the closure makes only system calls, which is safe between fork and exec.
         unsafe {
             command.pre_exec(|| {
-                libc::setsid();
+                setsid()?;
                 // Ctrl-C does not reach a new session, so the job follows the test's thread.
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong);
-                Ok(())
+                Ok(set_parent_process_death_signal(Some(Signal::TERM))?)
             });
         }
         command.spawn().map(|leader| Self { leader })
     }
 
-    pub fn members(&self) -> Vec<u32> {
-        let entries = fs::read_dir("/proc").unwrap().flatten();
-        entries
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-            .filter(|&pid| session_of(pid) == Some(self.leader.id()))
-            .collect()
+    fn id(&self) -> i32 {
+        self.leader.id() as i32
+    }
+
+    pub fn members(&self) -> Vec<i32> {
+        let everyone = all_processes().unwrap().filter_map(live);
+        let members = everyone.filter(|stat| stat.session == self.id());
+        members.map(|stat| stat.pid).collect()
     }
 
     /// The leader stays unreaped until the end, so that no stranger can get the session's id.
     pub fn is_over(&self) -> bool {
-        session_of(self.leader.id()).is_none()
+        live(Process::new(self.id())).is_none()
     }
 
     pub fn ask_to_stop(&self) {
-        signal(self.leader.id(), libc::SIGTERM);
+        signal(self.id(), Signal::TERM);
         wait_until(Instant::now() + GRACE, || self.is_over());
     }
 
@@ -75,7 +76,7 @@ impl Session {
     pub fn kill(&self) {
         wait_until(Instant::now() + GRACE, || {
             let members = self.members();
-            members.iter().for_each(|&pid| signal(pid, libc::SIGKILL));
+            members.iter().for_each(|&pid| signal(pid, Signal::KILL));
             members.is_empty()
         });
     }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use crate::{Link, stage};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Topology {
     /// One host, with the default links.
+    #[default]
     Shm,
     /// One host, with TCP on loopback as the only link between ranks.
     Tcp,

@@ -28,9 +28,11 @@ pub fn reporting(
         format!("echo \"{words}\""),
     )
     .unwrap();
+    // `rucx run` would forward UCX's variables, and the tests choose which there are to forward.
+    let lines = include_str!("../../../scripts/lib/launch.env").lines();
+    let lines = lines.filter(|line| !line.starts_with('#') && !line.starts_with("UCX_"));
+    let settings: Vec<_> = lines.filter_map(|line| line.split_once('=')).collect();
     let rig = [
-        ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-        ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
         ("OMPI_MCA_plm_rsh_agent", "remote-shell"),
         ("OMPI_MCA_oob_tcp_if_include", "lo"),
         ("OMPI_MCA_hwloc_base_binding_policy", "none"),
@@ -39,7 +41,7 @@ pub fn reporting(
             &format!("{MOCKS}/remote:{}", env::var("PATH").unwrap()),
         ),
     ];
-    let mut command = install.command(&[&rig, variables].concat(), &install.rucx);
+    let mut command = install.command(&[&settings, &rig[..], variables].concat(), &install.rucx);
     command.arg("run").args(args.split(' '));
     command
 }

@@ -79,10 +79,10 @@ fn shape(may_overlap: bool) -> impl Strategy<Value = Shape> {
 
 pub fn exchange() -> impl Strategy<Value = Exchange> {
     use Primitive::{ComplexF64, F64, I16, I32, U8};
-    let primitives: &[_] = match Series::on_path() {
-        Series::V4_1 => &[U8, I16, I32, F64, ComplexF64],
-        // Its MPI_Pack, the oracle, rounds a stride between complex numbers down to their size.
-        Series::V5_0 => &[U8, I16, I32, F64],
+    // MPI_Pack is the oracle.
+    let primitives: &[_] = match Series::on_path().packs_strided_complex_numbers {
+        true => &[U8, I16, I32, F64, ComplexF64],
+        false => &[U8, I16, I32, F64],
     };
     let primitive = || select(primitives);
     let record = prop_oneof![2 => vec(primitive(), 1), 1 => vec(primitive(), 2..=3)];

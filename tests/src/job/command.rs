@@ -1,18 +1,21 @@
 //! The command that starts a job.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 use std::{env, iter, thread};
 
-use super::{Job, Launcher, owned, substitute_pml};
-use crate::{Lab, Series, Topology, emulation, memcheck, stage};
+use crate::{Lab, Series, Topology, emulation, memcheck, stage, substitute_pml};
+
+pub const MCA_PREFIX: &str = "OMPI_MCA_";
 
 /// Settings of the caller's that would change what is tested. `rucx run` takes them to other hosts.
 const FOREIGN_VARIABLES: [&str; 7] = [
     "RUCX_",
     "UCX_",
-    "OMPI_MCA_",
+    MCA_PREFIX,
     "PMIX_MCA_",
     "PRTE_MCA_",
     "SHMEM_",
@@ -35,7 +38,63 @@ fn is_foreign(variable: &str) -> bool {
         .any(|start| variable.starts_with(start))
 }
 
-impl Job {
+/// Those of the variables that all our jobs have whose names start so.
+pub fn settings_named(start: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let lines = include_str!("../../../scripts/lib/launch.env").lines();
+    lines
+        .filter(move |line| line.starts_with(start) && !line.starts_with('#'))
+        .filter_map(|line| line.split_once('='))
+}
+
+pub fn owned(words: &[&str]) -> Vec<String> {
+    words.iter().map(|&word| word.into()).collect()
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Launcher {
+    /// `rucx run`.
+    #[default]
+    RucxRun,
+    /// Plain `mpirun` after `eval "$(rucx env)"`: rucx is installed, and not yet asked for.
+    Mpirun,
+    /// Plain `oshrun` after `eval "$(rucx env)"`.
+    Oshrun,
+}
+
+/// What goes into the command line and the environment.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub is_shmem: bool,
+    /// `None` stands for two on each host.
+    pub ranks: Option<usize>,
+    pub topology: Topology,
+    pub launcher: Launcher,
+    /// Keeps from Open MPI that there are more ranks than cores, so that it never yields.
+    pub unaware: bool,
+    pub starts_quickly: bool,
+    pub launcher_options: Vec<String>,
+    pub needs_default_heap: bool,
+    pub mca: BTreeMap<String, String>,
+    pub env: BTreeMap<String, String>,
+    pub job_wrapper: Vec<String>,
+    pub rank_wrapper: Vec<String>,
+}
+
+impl Launch {
+    pub fn size(&self) -> usize {
+        self.ranks.unwrap_or(self.topology.default_ranks())
+    }
+
+    /// A letter for each rank. Ranks with the same letter can share memory.
+    pub fn hosts(&self) -> Vec<char> {
+        let blocks = ('a'..).zip(self.topology.blocks(self.size()));
+        blocks
+            .flat_map(|(host, ranks)| iter::repeat_n(host, ranks))
+            .collect()
+    }
+
     fn launcher_words(&self) -> Vec<OsString> {
         match (substitute_pml(), self.launcher) {
             // A wrapper hides from `rucx run` what the program is linked with.
@@ -86,10 +145,10 @@ impl Job {
         }
         options.extend(self.launcher_options.iter().cloned());
         let mut mca = self.mca.clone();
-        if Series::on_path() == Series::V4_1 {
+        if Series::on_path().has_orte {
             // mpirun would wait a second or two before it ends a job that has failed.
             mca.insert("odls_base_sigkill_timeout".into(), "0".into());
-            // 5.0 does not start with this; on one host it has no daemons to talk to.
+            // PRRTE does not start with this; on one host it has no daemons to talk to.
             if !matches!(self.topology, Topology::Hosts(_)) {
                 mca.insert("oob_tcp_if_include".into(), "lo".into());
             }
@@ -106,7 +165,7 @@ impl Job {
         options
     }
 
-    pub(super) fn command(&self, timeout: Duration) -> Command {
+    pub fn command(&self, timeout: Duration) -> Command {
         let lab = match &self.topology {
             Topology::Hosts(lab) => lab.wrapper(2 * timeout.as_secs()),
             _ => Vec::new(),
@@ -137,10 +196,9 @@ impl Job {
             command
                 .envs((!sizes_heap && !self.needs_default_heap).then_some(emulation::SMALL_HEAP));
         }
-        command
-            .env("OMPI_ALLOW_RUN_AS_ROOT", "1")
-            .env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
-            .envs(&self.env);
+        // The others are for some jobs only, which have them in `mca` or `env`.
+        command.envs(settings_named("").filter(|(name, _)| !is_foreign(name)));
+        command.envs(&self.env);
         command
     }
 }

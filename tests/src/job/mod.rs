@@ -1,62 +1,28 @@
-//! The description of a launch.
+//! The description of a job, and the checks of its statistics.
 
-mod checks;
 mod command;
 mod running;
 
-use std::collections::BTreeMap;
+use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, iter};
 
+use self::command::{Launch, MCA_PREFIX, owned, settings_named};
 use crate::turn::Company;
 use crate::{
-    Link, Linking, Route, Series, Topology, Tuning, emulation, machine, memcheck, programs,
+    Link, Linking, Outcome, Protocol, Route, Series, Topology, Traffic, Tuning, emulation, machine,
+    memcheck, programs, substitute_pml,
 };
 
-pub use command::SAVINGS;
+pub use command::{Launcher, SAVINGS};
 pub use running::RunningJob;
-
-/// The PML that `MPITEST_PML` puts in place of rucx. The SPML is then ucx.
-pub fn substitute_pml() -> Option<String> {
-    env::var("MPITEST_PML").ok()
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Launcher {
-    /// `rucx run`.
-    RucxRun,
-    /// Plain `mpirun` after `eval "$(rucx env)"`: rucx is installed, and not yet asked for.
-    Mpirun,
-    /// The same with `oshrun`.
-    Oshrun,
-}
 
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Job {
-    program: PathBuf,
-    args: Vec<String>,
-    is_shmem: bool,
-    /// `None` stands for two on each host.
-    ranks: Option<usize>,
-    topology: Topology,
-    launcher: Launcher,
-    /// Keeps from Open MPI that there are more ranks than cores, so that it never yields.
-    unaware: bool,
+    launch: Launch,
     company: Company,
-    starts_quickly: bool,
-    launcher_options: Vec<String>,
-    needs_default_heap: bool,
-    mca: BTreeMap<String, String>,
-    env: BTreeMap<String, String>,
-    job_wrapper: Vec<String>,
-    rank_wrapper: Vec<String>,
     timeout: Duration,
-}
-
-fn owned(words: &[&str]) -> Vec<String> {
-    words.iter().map(|&word| word.into()).collect()
 }
 
 impl Job {
@@ -76,10 +42,8 @@ impl Job {
 
     /// Two PEs a host of any program.
     pub fn of_shmem(program: impl Into<PathBuf>) -> Self {
-        let job = Self {
-            is_shmem: true,
-            ..Self::of(program)
-        };
+        let mut job = Self::of(program);
+        job.launch.is_shmem = true;
         match substitute_pml() {
             Some(_) => job.on_stock_spml(),
             None => job,
@@ -89,48 +53,39 @@ impl Job {
     /// Two ranks a host of any program.
     pub fn of(program: impl Into<PathBuf>) -> Self {
         let job = Self {
-            program: program.into(),
-            args: Vec::new(),
-            is_shmem: false,
-            ranks: None,
-            topology: Topology::Shm,
-            launcher: Launcher::RucxRun,
-            unaware: false,
+            launch: Launch {
+                program: program.into(),
+                starts_quickly: true,
+                ..Launch::default()
+            },
             company: Company::Few,
-            starts_quickly: true,
-            launcher_options: Vec::new(),
-            needs_default_heap: false,
-            mca: BTreeMap::new(),
-            env: BTreeMap::new(),
-            job_wrapper: Vec::new(),
-            rank_wrapper: Vec::new(),
             timeout: Duration::from_secs(60) * emulation::slowdown() * memcheck::slowdown(),
         };
         job.on(Topology::chosen()).param("stats", "1")
     }
 
     pub fn arg(mut self, arg: impl ToString) -> Self {
-        self.args.push(arg.to_string());
+        self.launch.args.push(arg.to_string());
         self
     }
 
-    pub fn ranks(self, ranks: usize) -> Self {
-        let ranks = Some(ranks);
-        Self { ranks, ..self }
+    pub fn ranks(mut self, ranks: usize) -> Self {
+        self.launch.ranks = Some(ranks);
+        self
     }
 
     /// Fixes the topology, whatever `MPITEST_TOPOLOGY` says. It resets `tls` and `devices`.
     pub fn on(mut self, topology: Topology) -> Self {
-        // These keep the traffic of a job on one host on loopback.
-        for name in ["pml_rucx_devices", "btl_tcp_if_include"] {
+        for (name, value) in settings_named(MCA_PREFIX) {
+            let name = &name[MCA_PREFIX.len()..];
             match topology {
                 // The lab names its own interfaces, in the environment.
-                Topology::Hosts(_) => self.mca.remove(name),
-                _ => self.mca.insert(name.into(), "lo".into()),
+                Topology::Hosts(_) => self.launch.mca.remove(name),
+                _ => self.launch.mca.insert(name.into(), value.into()),
             };
         }
-        self.topology = topology;
-        match self.topology {
+        self.launch.topology = topology;
+        match self.launch.topology {
             Topology::Tcp => self.param("tls", "tcp,self"),
             Topology::Verbs => self.param("tls", "verbs,self").param("devices", "rxe0"),
             _ => self.without_param("tls"),
@@ -144,7 +99,7 @@ impl Job {
 
     /// For a job that cannot span hosts. It keeps its link.
     pub fn on_one_host(self) -> Self {
-        match self.topology {
+        match self.launch.topology {
             Topology::Hosts(_) => self.on(Topology::Tcp),
             _ => self,
         }
@@ -164,22 +119,23 @@ impl Job {
 
     /// Lets Open MPI load and probe all that it does for a user, which takes several times as long.
     pub fn with_full_start_up(mut self) -> Self {
-        self.starts_quickly = false;
+        self.launch.starts_quickly = false;
         self
     }
 
     /// Gives the launcher an option such as `--map-by node`.
     pub fn option(mut self, words: &[&str]) -> Self {
-        self.launcher_options.extend(owned(words));
+        self.launch.launcher_options.extend(owned(words));
         self
     }
 
-    pub fn launcher(self, launcher: Launcher) -> Self {
-        Self { launcher, ..self }
+    pub fn launcher(mut self, launcher: Launcher) -> Self {
+        self.launch.launcher = launcher;
+        self
     }
 
     pub fn mca(mut self, name: &str, value: &str) -> Self {
-        self.mca.insert(name.into(), value.into());
+        self.launch.mca.insert(name.into(), value.into());
         self
     }
 
@@ -189,12 +145,12 @@ impl Job {
     }
 
     pub fn without_param(mut self, name: &str) -> Self {
-        self.mca.remove(&format!("pml_rucx_{name}"));
+        self.launch.mca.remove(&format!("pml_rucx_{name}"));
         self
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.env.insert(name.into(), value.into());
+        self.launch.env.insert(name.into(), value.into());
         self
     }
 
@@ -210,7 +166,9 @@ impl Job {
     pub fn routed(self, route: Route) -> Self {
         match route {
             Route::Direct => self,
-            Route::Frames if self.topology == Topology::Verbs => self.param("single_copy", "off"),
+            Route::Frames if self.launch.topology == Topology::Verbs => {
+                self.param("single_copy", "off")
+            }
             Route::Frames => self.param("direct_access", "off"),
             Route::StaticByFrames => self.param("share_static", "off"),
             Route::OnePeByFrames(pe) => self.env_of_rank(pe, "RUCX_DIRECT_ACCESS", "off"),
@@ -219,14 +177,8 @@ impl Job {
 
     /// For a job that the small heap of an emulated machine will not do for.
     pub fn with_default_heap(mut self) -> Self {
-        self.needs_default_heap = true;
+        self.launch.needs_default_heap = true;
         self
-    }
-
-    /// Whether puts and gets between its PEs are RDMA.
-    pub(crate) fn pins_symmetric_memory(&self) -> bool {
-        let single_copy = self.mca.get("pml_rucx_single_copy");
-        self.link() == Link::Verbs && single_copy.is_none_or(|value| value == "on")
     }
 
     /// Sets a variable for one rank alone.
@@ -238,10 +190,10 @@ impl Job {
 
     /// Asks for Open MPI's own SPML, without the hooks that crash 4.1.4 at exit.
     pub fn on_stock_spml(self) -> Self {
-        self.launcher(Launcher::Oshrun)
+        let job = settings_named("UCX_").fold(self, |job, (name, value)| job.env(name, value));
+        job.launcher(Launcher::Oshrun)
             .mca("spml", "ucx")
             .mca("opal_common_ucx_opal_mem_hooks", "0")
-            .env("UCX_NET_DEVICES", "lo")
     }
 
     /// Makes `MPI_Init` provide `MPI_THREAD_MULTIPLE`.
@@ -257,10 +209,7 @@ impl Job {
 
     /// Keeps the other ranks running when one dies.
     pub fn surviving_deaths(self) -> Self {
-        match Series::on_path() {
-            Series::V4_1 => self.mca("orte_enable_recovery", "1"),
-            Series::V5_0 => self.option(&["--runtime-options", "recoverable"]),
-        }
+        self.option(Series::on_path().recovery_options)
     }
 
     /// Turns on Open MPI 5.0's fault tolerance: ranks outlive a dead one, and are told of it.
@@ -270,20 +219,20 @@ impl Job {
 
     /// Confines the job to this many cores without telling Open MPI.
     pub fn crowded_onto(mut self, cores: usize) -> Self {
-        self.unaware = true;
+        self.launch.unaware = true;
         let processors = machine::first_processors(cores);
         self.alone().inside(&["taskset", "-c", &processors])
     }
 
     /// Starts the launcher through a command such as `unshare --mount`.
     pub fn inside(mut self, wrapper: &[&str]) -> Self {
-        self.job_wrapper.extend(owned(wrapper));
+        self.launch.job_wrapper.extend(owned(wrapper));
         self
     }
 
     /// Starts each rank through a command.
     pub fn each_rank_inside(mut self, wrapper: &[&str]) -> Self {
-        self.rank_wrapper.extend(owned(wrapper));
+        self.launch.rank_wrapper.extend(owned(wrapper));
         self
     }
 
@@ -299,35 +248,92 @@ impl Job {
         self
     }
 
-    fn size(&self) -> usize {
-        self.ranks.unwrap_or(self.topology.default_ranks())
-    }
-
     /// The link on which the last rank reaches the first.
     pub fn link(&self) -> Link {
-        match self.size() {
+        match self.launch.size() {
             1 => Link::Loopback,
-            _ => self.topology.link(),
+            _ => self.launch.topology.link(),
         }
     }
 
     /// How many of several ranks reach the next one over each link.
     pub fn hops_round_a_ring(&self) -> [(Link, u64); 2] {
-        let hosts = self.hosts();
+        let hosts = self.launch.hosts();
         let pairs = hosts.iter().zip(hosts.iter().cycle().skip(1));
         let local = pairs.filter(|(from, to)| from == to).count() as u64;
-        let network = match self.topology {
+        let network = match self.launch.topology {
             Topology::Verbs => Link::Verbs,
             _ => Link::Tcp,
         };
         [(Link::Shm, local), (network, hosts.len() as u64 - local)]
     }
 
-    /// A letter for each rank. Ranks with the same letter can share memory.
-    pub(crate) fn hosts(&self) -> Vec<char> {
-        let blocks = ('a'..).zip(self.topology.blocks(self.size()));
-        blocks
-            .flat_map(|(host, ranks)| iter::repeat_n(host, ranks))
-            .collect()
+    /// Who maps whose heap on this route, and whose static data. Each has a character for each PE:
+    /// the same letter for PEs that map each other, or `-`.
+    pub fn sharing(&self, route: Route) -> [String; 2] {
+        route.sharing(&self.launch.hosts())
+    }
+
+    pub fn start(&self) -> RunningJob {
+        let timeout = env::var("MPITEST_TIMEOUT").map_or(self.timeout, |seconds| {
+            Duration::from_secs(seconds.parse().expect("MPITEST_TIMEOUT is in seconds"))
+        });
+        RunningJob::start(self.launch.command(timeout), self.company, timeout)
+    }
+
+    pub fn run(&self) -> Outcome {
+        self.start().finish()
+    }
+
+    /// Asserts that the job succeeds quietly and that rucx carries payload on the job's link.
+    #[track_caller]
+    pub fn passes(&self) -> Traffic {
+        let traffic = self.run().quiet_traffic();
+        traffic.used(self.link(), Protocol::ALL);
+        self.check_links(&traffic);
+        traffic
+    }
+
+    /// Asserts that the job passes under each tuning, by the protocols that the tuning selects.
+    /// The program must send both short and long messages.
+    #[track_caller]
+    pub fn passes_under(&self, tunings: &[Tuning]) {
+        for &tuning in tunings {
+            if tuning.is_possible_on(self.link()) {
+                tuning.check(self.link(), &self.clone().tuned(tuning).passes());
+            }
+        }
+    }
+
+    /// Asserts that an OpenSHMEM job passes quietly, and by this route. Its PEs must access each
+    /// other's heap and static data.
+    #[track_caller]
+    pub fn passes_by(&self, route: Route) -> Traffic {
+        let job = self.clone().routed(route);
+        let traffic = job.run().quiet_traffic();
+        job.check_route(route, &traffic);
+        self.check_links(&traffic);
+        traffic
+    }
+
+    /// Asserts that the accesses of this job, which is [routed](Self::routed), took the route.
+    #[track_caller]
+    pub fn check_route(&self, route: Route, traffic: &Traffic) {
+        let single_copy = self.launch.mca.get("pml_rucx_single_copy");
+        let is_rdma = self.link() == Link::Verbs && single_copy.is_none_or(|value| value == "on");
+        route.check(&self.launch.hosts(), self.link(), is_rdma, traffic);
+    }
+
+    /// Asserts that nothing took a path that the topology lacks.
+    #[track_caller]
+    fn check_links(&self, traffic: &Traffic) {
+        let any = [Protocol::ALL, &[Protocol::Rma, Protocol::Rdma]].concat();
+        traffic.avoided(Link::Tcp, &[Protocol::SingleCopy]);
+        match self.launch.topology {
+            Topology::Shm => traffic.avoided(Link::Tcp, &any),
+            Topology::Tcp => traffic.avoided(Link::Shm, &any),
+            Topology::Verbs => traffic.avoided(Link::Shm, &any).avoided(Link::Tcp, &any),
+            Topology::Hosts(_) => traffic,
+        };
     }
 }

@@ -1,51 +1,15 @@
 //! A job from its start to its outcome.
 
-use std::env;
 use std::fs::File;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use super::Job;
 use crate::Outcome;
 use crate::session::{Session, wait_until};
-use crate::turn::Turn;
-
-impl Job {
-    pub fn start(&self) -> RunningJob {
-        let timeout = env::var("MPITEST_TIMEOUT").map_or(self.timeout, |seconds| {
-            Duration::from_secs(seconds.parse().expect("MPITEST_TIMEOUT is in seconds"))
-        });
-        let mut command = self.command(timeout);
-        let description = format!("{command:?}").replace('"', "");
-
-        let turn = Turn::take(self.company);
-        let directory = TempDir::with_prefix("mpitest-").unwrap();
-        let output = |name| File::create(directory.path().join(name)).unwrap();
-        command
-            .current_dir(&directory)
-            // Open MPI's session files go with the directory, even if the job is killed.
-            .env("TMPDIR", directory.path())
-            .stdin(Stdio::null())
-            .stdout(output("stdout"))
-            .stderr(output("stderr"));
-        let session = Session::start(&mut command)
-            .unwrap_or_else(|error| panic!("cannot start {description}: {error}"));
-        RunningJob {
-            session,
-            directory,
-            description,
-            deadline: Instant::now() + timeout,
-            _turn: turn,
-        }
-    }
-
-    pub fn run(&self) -> Outcome {
-        self.start().finish()
-    }
-}
+use crate::turn::{Company, Turn};
 
 /// Dropping it ends the job. The fields drop in order: processes, files, the turn.
 pub struct RunningJob {
@@ -57,12 +21,37 @@ pub struct RunningJob {
 }
 
 impl RunningJob {
+    /// The time limit counts from when the job has its turn.
+    pub(super) fn start(mut command: Command, company: Company, timeout: Duration) -> Self {
+        let description = format!("{command:?}").replace('"', "");
+
+        let turn = Turn::take(company);
+        let directory = TempDir::with_prefix("mpitest-").unwrap();
+        let output = |name| File::create(directory.path().join(name)).unwrap();
+        command
+            .current_dir(&directory)
+            // Open MPI's session files go with the directory, even if the job is killed.
+            .env("TMPDIR", directory.path())
+            .stdin(Stdio::null())
+            .stdout(output("stdout"))
+            .stderr(output("stderr"));
+        let session = Session::start(&mut command)
+            .unwrap_or_else(|error| panic!("cannot start {description}: {error}"));
+        Self {
+            session,
+            directory,
+            description,
+            deadline: Instant::now() + timeout,
+            _turn: turn,
+        }
+    }
+
     /// The job's working and temporary directory.
     pub fn directory(&self) -> &Path {
         self.directory.path()
     }
 
-    pub fn processes(&self) -> Vec<u32> {
+    pub fn processes(&self) -> Vec<i32> {
         self.session.members()
     }
 
