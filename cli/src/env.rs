@@ -9,12 +9,12 @@ use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN, OpenMpi};
 use crate::{install, output, preload, search_path};
 
 pub fn print_exports(with_preload: bool) -> Result<(), Error> {
-    let host = OpenMpi::of(if with_preload { OSHRUN } else { MPIRUN })?;
-    let ours = install::components(host.series)?;
-    let configured = host.configured(COMPONENT_PATH)?.unwrap_or_default();
+    let ompi = OpenMpi::of(if with_preload { OSHRUN } else { MPIRUN })?;
+    let ours = install::components(ompi.series)?;
+    let configured = ompi.configured(COMPONENT_PATH)?.unwrap_or_default();
     let path = search_path::including(&ours, &configured)?;
     let mut script = export(&open_mpi::variable(COMPONENT_PATH), &path);
-    if let Some((name, value)) = search_path::for_pmix(host.series) {
+    if let Some((name, value)) = search_path::for_pmix(ompi.series) {
         script.extend(export(name, value.as_ref()));
     }
     if with_preload {

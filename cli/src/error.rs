@@ -2,11 +2,10 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rucx_params::ParamError;
-
-use crate::open_mpi;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -130,8 +129,13 @@ impl Error {
     }
 }
 
+/// Whether `PATH` decides which file this program is.
+pub fn is_bare(program: &Path) -> bool {
+    !program.as_os_str().as_bytes().contains(&b'/')
+}
+
 fn located(program: &Path) -> String {
-    match open_mpi::is_bare(program) {
+    match is_bare(program) {
         true => format!("the {} on PATH", program.display()),
         false => program.display().to_string(),
     }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::error::Error;
-use crate::open_mpi::{Listing, MPIRUN, OpenMpi, Series};
+use crate::open_mpi::{Listing, MPIRUN, OpenMpi};
 use crate::preload;
+use crate::series::Series;
 
 pub const COMPONENT: &str = "mca_pml_rucx.so";
 pub const PROBE: &str = "rucx-probe";
@@ -56,7 +57,7 @@ pub fn check_complete(components: &Path) -> Result<(), Error> {
 
 /// The directory of the components that were built for this series.
 pub fn components(series: Series) -> Result<PathBuf, Error> {
-    let series = series.name();
+    let series = series.name;
     let mut prefix = env::current_exe()
         .and_then(fs::canonicalize)
         .map_err(Error::OwnPath)?;

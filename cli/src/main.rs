@@ -20,6 +20,7 @@ mod perf;
 mod preload;
 mod run;
 mod search_path;
+mod series;
 mod translate;
 
 use std::ffi::OsString;

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, io};
 
-use crate::error::Error;
+use crate::error::{Error, is_bare};
+use crate::series::Series;
 
 pub const MPIRUN: &str = "mpirun";
 pub const OSHRUN: &str = "oshrun";
@@ -21,22 +22,6 @@ pub const MCA_PREFIX: &str = "OMPI_MCA_";
 /// The environment variable that sets an MCA variable.
 pub fn variable(mca_name: &str) -> String {
     format!("{MCA_PREFIX}{mca_name}")
-}
-
-/// The first two numbers of a version, within which components are compatible.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Series {
-    V4_1,
-    V5_0,
-}
-
-impl Series {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::V4_1 => "4.1",
-            Self::V5_0 => "5.0",
-        }
-    }
 }
 
 /// An Open MPI of a series that rucx supports.
@@ -65,10 +50,7 @@ impl OpenMpi {
                 first_line(&[output.stdout, output.stderr].concat()),
             ));
         };
-        let Some(series) = [Series::V4_1, Series::V5_0]
-            .into_iter()
-            .find(|series| version.split('.').take(2).eq(series.name().split('.')))
-        else {
+        let Some(series) = Series::of(version) else {
             return Err(Error::OtherSeries(launcher, version.into()));
         };
         Ok(Self {
@@ -194,11 +176,6 @@ impl Listing {
         let about_rucx = text.lines().find(|line| line.contains("rucx"));
         first_line(about_rucx.unwrap_or(&text).as_bytes())
     }
-}
-
-/// Whether `PATH` decides which file this program is.
-pub fn is_bare(program: &Path) -> bool {
-    !program.as_os_str().as_bytes().contains(&b'/')
 }
 
 pub fn launch_error(program: &Path, error: io::Error) -> Error {

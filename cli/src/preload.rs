@@ -1,9 +1,11 @@
 //! What makes the loader preload the library with the OpenSHMEM routines that Open MPI lacks.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use crate::command_line::assigned;
 use crate::error::Error;
 
 pub const LIBRARY: &str = "librucx_preload.so";
@@ -27,6 +29,18 @@ impl Addition {
         } else {
             [existing, &self.entry].join(OsStr::new(":"))
         }
+    }
+
+    /// The `NAME=VALUE` that makes the addition, given the user's items of the form `NAME[=VALUE]`.
+    pub fn assignment<'a>(&self, items: impl Iterator<Item = &'a OsStr>) -> OsString {
+        let name = self.variable;
+        let last = items
+            .filter(|&item| item == name || assigned(item, name).is_some())
+            .last();
+        let inherited = env::var_os(name);
+        let existing = last.and_then(|item| assigned(item, name));
+        let value = self.after(existing.or(inherited.as_deref()));
+        [name.as_ref(), value.as_os_str()].join(OsStr::new("="))
     }
 }
 

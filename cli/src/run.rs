@@ -14,7 +14,7 @@ use rucx_params::PARAMS;
 
 use crate::command_line::CommandLine;
 use crate::error::Error;
-use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN, OpenMpi, Series};
+use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN, OpenMpi};
 use crate::{detect, forward, install, preload, search_path, translate};
 
 const MPI_LAUNCHERS: [&str; 3] = [MPIRUN, "mpiexec", "orterun"];
@@ -32,23 +32,23 @@ pub fn exec_launcher(args: &[OsString], shmem: bool) -> Result<Infallible, Error
         || typed.is_some_and(|typed| is_among(typed, &OPENSHMEM_LAUNCHERS))
         || translate::names_spml(&mut line)
         || detect::is_openshmem(&line);
-    let host = OpenMpi::of(typed.unwrap_or(Path::new(if shmem { OSHRUN } else { MPIRUN })))?;
-    let ours = install::components(host.series)?;
+    let ompi = OpenMpi::of(typed.unwrap_or(Path::new(if shmem { OSHRUN } else { MPIRUN })))?;
+    let ours = install::components(ompi.series)?;
 
-    let mut command = Command::new(&host.launcher);
-    match host.series {
-        Series::V4_1 => add_components(&host, &mut line, &ours)?,
-        Series::V5_0 => export_components(&host, &mut line, &mut command, &ours)?,
+    let mut command = Command::new(&ompi.launcher);
+    match ompi.series.shares_path_with_pmix {
+        false => add_components(&ompi, &mut line, &ours)?,
+        true => export_components(&ompi, &mut line, &mut command, &ours)?,
     }
-    command.envs(search_path::for_pmix(host.series));
-    translate::for_rucx(&host, &mut line, &mut command, shmem);
+    command.envs(search_path::for_pmix(ompi.series));
+    translate::for_rucx(&ompi, &mut line, &mut command, shmem);
     let additions = match shmem {
         true => preload::additions(&ours)?,
         false => Vec::new(),
     };
-    forward::to_ranks(&host, &mut line, &mut command, &settings(shmem), &additions)?;
+    forward::to_ranks(&ompi, &mut line, &mut command, &settings(shmem), &additions)?;
     let error = command.args(line.into_args()).exec();
-    Err(open_mpi::launch_error(&host.launcher, error))
+    Err(open_mpi::launch_error(&ompi.launcher, error))
 }
 
 /// Debian's names for Open MPI's launchers end in `.openmpi`.
@@ -72,9 +72,9 @@ fn split_launcher(args: &[OsString]) -> Result<(Option<&Path>, &[OsString]), Err
     }
 }
 
-fn add_components(host: &OpenMpi, line: &mut CommandLine, ours: &Path) -> Result<(), Error> {
+fn add_components(ompi: &OpenMpi, line: &mut CommandLine, ours: &Path) -> Result<(), Error> {
     if !line.sets_for_job(COMPONENT_PATH) {
-        let configured = host.configured(COMPONENT_PATH)?;
+        let configured = ompi.configured(COMPONENT_PATH)?;
         line.set_default(COMPONENT_PATH, configured.unwrap_or_default());
     }
     for path in line.mca_values(COMPONENT_PATH) {
@@ -83,16 +83,16 @@ fn add_components(host: &OpenMpi, line: &mut CommandLine, ours: &Path) -> Result
     Ok(())
 }
 
-/// On 5.0 a path on the command line would be PMIx's too. One in the environment reaches every host.
+/// A path on the command line would be PMIx's too. One in the environment reaches every host.
 fn export_components(
-    host: &OpenMpi,
+    ompi: &OpenMpi,
     line: &mut CommandLine,
     launcher: &mut Command,
     ours: &Path,
 ) -> Result<(), Error> {
     let existing = match line.remove_mca(COMPONENT_PATH) {
         Some(typed) => typed,
-        None => host.configured(COMPONENT_PATH)?.unwrap_or_default(),
+        None => ompi.configured(COMPONENT_PATH)?.unwrap_or_default(),
     };
     let path = search_path::including(ours, &existing)?;
     launcher.env(open_mpi::variable(COMPONENT_PATH), path);

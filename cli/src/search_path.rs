@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use crate::error::Error;
-use crate::open_mpi::Series;
+use crate::series::Series;
 
 // Open MPI expands these on each host, to its own directory and to `~/.openmpi/components`.
 pub const SYSTEM: &str = "SYSTEM_DEFAULT";
@@ -16,12 +16,12 @@ pub const USER: &str = "USER_DEFAULT";
 
 /// The variable of PMIx's own search path, and a value for it, if the user has given none.
 ///
-/// 5.0's mpirun would copy Open MPI's path there, and PMIx would warn of every file in it. PMIx
+/// Where mpirun copies Open MPI's path there, PMIx would warn of every file in it. PMIx
 /// searches its own directories whatever this says, so it names none. An empty value would not
 /// survive the command line of the launcher's daemons.
 pub fn for_pmix(series: Series) -> Option<(&'static str, &'static str)> {
     const VARIABLE: &str = "PMIX_MCA_mca_base_component_path";
-    (series == Series::V5_0 && env::var_os(VARIABLE).is_none()).then_some((VARIABLE, ":"))
+    (series.shares_path_with_pmix && env::var_os(VARIABLE).is_none()).then_some((VARIABLE, ":"))
 }
 
 /// `existing` with `ours` and the default directories added; applying it twice changes nothing.

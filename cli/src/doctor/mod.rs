@@ -1,6 +1,6 @@
 //! `rucx doctor`.
 
-mod host;
+mod installation;
 mod jobs;
 mod launch;
 mod network;
@@ -16,7 +16,7 @@ use crate::error::Error;
 /// Fails if anything is broken. `timeout` applies to each job.
 pub fn examine(timeout: Duration) -> Result<(), Error> {
     let mut report = Report::default();
-    let installation = host::check(&mut report);
+    let installation = installation::check(&mut report);
     let config = settings::check(&mut report, installation.as_ref());
     if let Some(installation) = &installation {
         let has_priority = config.as_ref().is_some_and(|config| config.priority > 0);

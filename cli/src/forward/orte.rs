@@ -5,20 +5,19 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
-use super::assignment;
 use crate::command_line::CommandLine;
 use crate::error::Error;
 use crate::open_mpi::{ENV_LIST, ENV_LIST_DELIMITER, OpenMpi};
 use crate::preload::Addition;
 
 pub fn to_ranks(
-    host: &OpenMpi,
+    ompi: &OpenMpi,
     line: &mut CommandLine,
     launcher: &mut Command,
     names: &[String],
     additions: &[Addition],
 ) -> Result<(), Error> {
-    if let Some(list) = host.configured(ENV_LIST).ok().flatten() {
+    if let Some(list) = ompi.configured(ENV_LIST).ok().flatten() {
         line.set_default(ENV_LIST, list);
     }
     // A `-x` on the command line does not reach the programs of an application file.
@@ -31,12 +30,12 @@ pub fn to_ranks(
         line.set_default(ENV_LIST, "");
     }
     if line.sets_for_job(ENV_LIST) {
-        return extend_list(host, line, names, additions);
+        return extend_list(ompi, line, names, additions);
     }
     for context in line.contexts_mut() {
         names.iter().for_each(|name| context.export_first(name));
         for addition in additions {
-            let assignment = assignment(addition, context.values("x"));
+            let assignment = addition.assignment(context.values("x"));
             context.export_last(assignment);
         }
     }
@@ -58,14 +57,14 @@ fn leave_to_file(launcher: &mut Command, names: &[String], additions: &[Addition
 }
 
 fn extend_list(
-    host: &OpenMpi,
+    ompi: &OpenMpi,
     line: &mut CommandLine,
     names: &[String],
     additions: &[Addition],
 ) -> Result<(), Error> {
     let typed = line.mca_values(ENV_LIST_DELIMITER).next().cloned();
     let delimiter = typed
-        .or_else(|| host.configured(ENV_LIST_DELIMITER).ok().flatten())
+        .or_else(|| ompi.configured(ENV_LIST_DELIMITER).ok().flatten())
         .unwrap_or_else(|| ";".into());
     let is_delimiter = |byte: &u8| delimiter.as_bytes() == [*byte];
     for list in line.mca_values(ENV_LIST) {
@@ -74,7 +73,7 @@ fn extend_list(
         items.push(list.clone());
         for addition in additions {
             let given = list.as_bytes().split(is_delimiter).map(OsStr::from_bytes);
-            let item = assignment(addition, given);
+            let item = addition.assignment(given);
             if item.as_bytes().iter().any(is_delimiter) {
                 return Err(Error::DelimiterInValue(item));
             }

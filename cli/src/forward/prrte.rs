@@ -6,7 +6,6 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
-use super::assignment;
 use crate::command_line::{CommandLine, assigned};
 use crate::open_mpi::{self, ENV_LIST};
 use crate::preload::Addition;
@@ -50,7 +49,7 @@ pub fn to_ranks(
         let name = addition.variable;
         for context in line.contexts_mut() {
             let items = listed.iter().map(AsRef::as_ref).chain(context.values("x"));
-            let assignment = assignment(addition, items);
+            let assignment = addition.assignment(items);
             context.remove_export(name);
             context.export_first(assignment);
         }

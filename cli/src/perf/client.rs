@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use rucx::{Atomic, Endpoint, Fill, Link, RemoteRegion, Worker};
 
 use super::case::{CONTROL, Case, DATA, Order, Test};
-use super::{Error, window};
+use super::error::Error;
+use super::window;
 
 /// A figure is the median of this many batches.
 const BATCHES: u32 = 5;

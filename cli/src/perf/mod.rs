@@ -2,6 +2,7 @@
 
 mod case;
 mod client;
+mod error;
 mod plot;
 mod server;
 mod table;
@@ -15,24 +16,7 @@ use std::time::Duration;
 use rucx::{Endpoint, Worker};
 
 use self::case::{Case, Test};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Engine(#[from] rucx::Error),
-    #[error("cannot run the partner process: {0}")]
-    Partner(io::Error),
-    #[error("the peer is not a `rucx perf` of this release")]
-    Stranger,
-    #[error("the {0} test has delivered wrong bytes")]
-    WrongBytes(Test),
-    #[error("{0} exists; name another file for the plot, or remove it")]
-    PlotExists(PathBuf),
-    #[error("cannot write the plot to {0}: {1}")]
-    Plot(PathBuf, io::Error),
-    #[error("cannot write to standard output: {0}")]
-    Output(io::Error),
-}
+pub use self::error::Error;
 
 #[derive(clap::Args)]
 pub struct Options {

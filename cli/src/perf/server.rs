@@ -3,7 +3,8 @@
 use rucx::{Endpoint, Fill, Region, Worker};
 
 use super::case::{CONTROL, Case, DATA, Order, Test};
-use super::{Error, window};
+use super::error::Error;
+use super::window;
 
 /// What lasts from one batch of a case to the next, so that only the first meets cold memory.
 struct Fixture {

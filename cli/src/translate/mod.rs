@@ -13,8 +13,8 @@ use crate::open_mpi::OpenMpi;
 pub use self::selection::names_spml;
 
 /// Selects rucx, and says on standard error what the line asks for that rucx will not do.
-pub fn for_rucx(host: &OpenMpi, line: &mut CommandLine, launcher: &mut Command, shmem: bool) {
-    let pmls = match monitoring::is_wanted(host, line) {
+pub fn for_rucx(ompi: &OpenMpi, line: &mut CommandLine, launcher: &mut Command, shmem: bool) {
+    let pmls = match monitoring::is_wanted(ompi, line) {
         true => selection::MONITORED,
         false => selection::OURS,
     };

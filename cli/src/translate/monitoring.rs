@@ -15,10 +15,10 @@ const ENABLE: &str = "pml_monitoring_enable";
 /// The launcher's options that name parameter files.
 const FILE_OPTIONS: [&str; 2] = ["tune", "am"];
 
-pub fn is_wanted(host: &OpenMpi, line: &mut CommandLine) -> bool {
+pub fn is_wanted(ompi: &OpenMpi, line: &mut CommandLine) -> bool {
     let (enable, pml) = (open_mpi::variable(ENABLE), open_mpi::variable("pml"));
     let (mut is_mentioned, mut is_excluded) = (env::var_os(&enable).is_some(), false);
-    let mut lists = Vec::from_iter(FILE_LISTS.iter().filter_map(|list| host.value(list).ok()));
+    let mut lists = Vec::from_iter(FILE_LISTS.iter().filter_map(|list| ompi.value(list).ok()));
     let mut note = |name: &str, value: Option<&str>| {
         let value = value.unwrap_or_default().trim();
         let mut names = value.trim_start_matches('^').split(',').map(str::trim);
