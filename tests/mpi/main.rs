@@ -30,7 +30,7 @@ mod limits;
 mod matching;
 mod memory;
 mod neighbours;
-mod other_host;
+mod other_open_mpi;
 mod parameter_files;
 mod parameters;
 mod probe;

@@ -15,7 +15,7 @@ fn passes(pes: usize, route: Route) {
     let job = every_routine(pes, route);
     let traffic = job.passes_by(route);
     if pes > 1 {
-        // More than the job's start-up and the host's own barriers could account for.
+        // More than the job's start-up and Open MPI's own barriers could account for.
         traffic.carried(job.link(), Protocol::ALL, 1 << 20);
     }
 }

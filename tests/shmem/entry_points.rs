@@ -51,7 +51,7 @@ macro_rules! programs {
 
 programs!(rma, atomics, waits, ordering, heap, collectives);
 
-/// Without scoll/mpi the host builds its collectives from our puts, gets and atomics.
+/// Without scoll/mpi Open MPI builds its collectives from our puts, gets and atomics.
 #[test]
 fn collectives_run_without_mpi() {
     let job = Job::shmem("collectives", "all").mca("scoll", "^mpi");

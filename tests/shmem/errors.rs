@@ -4,7 +4,7 @@ use rucx_tests::{Job, Outcome, Route, machine};
 
 use crate::{PLAIN_ROUTES, ring};
 
-/// What the host's handler, its launcher and the C library call the fatal signals.
+/// What Open MPI's handler, its launcher and the C library call the fatal signals.
 const FAULTS: [&str; 5] = [
     "Segmentation fault",
     "Bus error",
@@ -31,7 +31,7 @@ fn stopped(job: Job) -> Outcome {
 fn is_named(case: &str, routes: &[Route], phrases: &[&str]) {
     for &route in routes {
         let outcome = stopped(Job::shmem("errors", case).routed(route));
-        // 5.0's launcher may put a half line from standard error, the host's prefix, before it.
+        // 5.0's launcher may put a half line from standard error, Open MPI's prefix, before it.
         let line = outcome.stdout.lines().next();
         let culprit = line.and_then(|line| line.rsplit(' ').next());
         let culprit = culprit.unwrap_or("what it printed");
@@ -74,7 +74,7 @@ mistakes! {
     lock_in_private_memory,
 }
 
-// The host finds these first, unless it was built without its checks.
+// Open MPI finds these first, unless it was built without its checks.
 mistakes! {
     [Route::Direct], ["not symmetric", "not in symmetric space"];
     put_to_the_stack,
@@ -87,7 +87,7 @@ mistakes! {
     atomic_on_a_negative_pe,
 }
 
-/// The host adds 2 MiB for itself, and the message may count them.
+/// Open MPI adds 2 MiB for itself, and the message may count them.
 #[track_caller]
 fn heap_is_refused(job: Job, bytes: u64) {
     let outcome = stopped(job);

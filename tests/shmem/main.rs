@@ -1,9 +1,9 @@
 //! rucx as its users see it: unchanged OpenSHMEM programs under stock oshrun.
 
+mod corrections;
 mod entry_points;
 mod errors;
 mod heap_size;
-mod host_routines;
 mod isolation;
 mod launch;
 mod model;

@@ -22,7 +22,7 @@ fn messages_and_accesses_share_one_engine() {
     shares_the_engine(mixed().ranks(3), Route::OnePeByFrames(1));
 }
 
-/// What serves frames must leave the host's convertor to the program's thread.
+/// What serves frames must leave Open MPI's convertor to the program's thread.
 #[test]
 fn frames_are_served_between_the_convertors_fragments() {
     shares_the_engine(mixed().tuned(Tuning::Convertor), Route::Frames);

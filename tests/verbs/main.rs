@@ -41,7 +41,7 @@ fn over_verbs(job: Job) -> Job {
     job.without_vader()
 }
 
-/// The same, with TCP on loopback beside it.
+/// One lane between each pair of ranks, and TCP on loopback beside it.
 fn beside_tcp(job: Job) -> Job {
     over_verbs(job)
         .param("tls", "^shm")

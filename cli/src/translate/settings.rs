@@ -20,7 +20,7 @@ pub fn rewrite(line: &mut CommandLine, mut visitor: impl Visitor) {
     }
 }
 
-/// The same for the lines of an application file, which stays as it is.
+/// Shows each setting in the lines of an application file, which stays as it is.
 pub fn read_application_file(line: &mut CommandLine, mut reader: impl FnMut(&str, Option<&str>)) {
     let delimiter = delimiter(line);
     for mut context in line.application_file().unwrap_or_default() {

@@ -141,7 +141,7 @@ static void all_call_with_few_descriptors(void)
     MPI_Barrier(WORLD);
 }
 
-/* The same with every descriptor free. The argument bounds the sockets that connecting may add. */
+/* All ranks call each other with every descriptor free. The argument bounds the sockets that connecting may add. */
 static void all_call_with_few_sockets(void)
 {
     MPI_Request requests[2 * size];

@@ -1,4 +1,4 @@
-/* Partitioned transfers, which the host builds on the PML's persistent requests. */
+/* Partitioned transfers, which Open MPI builds on the PML's persistent requests. */
 #include "../common.h"
 
 enum { PARTITIONS = 8, ROUNDS = 3 };

@@ -109,7 +109,7 @@ static void groups_form_an_intercommunicator(void)
     close_session();
 }
 
-/* Each life uses a datatype's plan, which keeps state in the host. */
+/* Each life uses a datatype's plan, which keeps state in Open MPI. */
 static void live_once(int life)
 {
     STEP("life %d", life);
@@ -298,11 +298,11 @@ static void duplications_overlap_a_creation(void)
     close_session();
 }
 
-/* Rank 0 is held up just before the host gives it the new communicator, while a second thread polls.
+/* Rank 0 is held up just before Open MPI gives it the new communicator, while a second thread polls.
  * The others have theirs, and their first messages on it arrive meanwhile. */
 static volatile bool holds_up_creation, must_stop;
 
-/* rucx hands the host the communicator's id through this routine. */
+/* rucx hands Open MPI the communicator's id through this routine. */
 int PMIx_Info_load(void *info, const char *key, const void *value, uint16_t type)
 {
     int (*real)(void *, const char *, const void *, uint16_t) = dlsym(RTLD_NEXT, "PMIx_Info_load");

@@ -1,10 +1,10 @@
-/* The standard's rules for allocation, which the host's own routines break. */
+/* The standard's rules for allocation, which Open MPI's own routines break. */
 #include "common.h"
 
 /* Taken before shmem_init, as a binding for another language may do. */
 static void *(*volatile early_calloc)(size_t, size_t), *(*volatile early_realloc)(void *, size_t);
 
-/* The host clears the block after its barrier. The put goes to the end, which is cleared last. */
+/* Open MPI clears the block after its barrier. The put goes to the end, which is cleared last. */
 static void calloc_keeps_an_early_put(void)
 {
     enum { WORDS = 128 * KIB };
@@ -19,7 +19,7 @@ static void calloc_keeps_an_early_put(void)
     }
 }
 
-/* The host moves the block before its barrier. */
+/* Open MPI moves the block before its barrier. */
 static void realloc_keeps_a_late_put(void)
 {
     for (int late = 0; late < size; late++) {

@@ -127,7 +127,7 @@ static void every_routine(void)
     on_each_place_and_context(every_sequence);
 }
 
-/* The host keeps the result in four bytes of its stack, next to its stack protector's canary. */
+/* Open MPI keeps the result in four bytes of its stack, next to its stack protector's canary. */
 static void narrow_compare_swap_spares_the_stack(void)
 {
     FOR_EACH_PLACE(place) {

@@ -1,4 +1,4 @@
-/* Every way of reaching a routine gets rucx's. The host's shmem_calloc would let this product wrap
+/* Every way of reaching a routine gets rucx's. Open MPI's shmem_calloc would let this product wrap
  * round to 2. The arguments are two builds of `library`: one is loaded before shmem_init, one after. */
 #include "common.h"
 

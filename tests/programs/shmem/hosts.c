@@ -38,7 +38,7 @@ static void wait_for_a_killed_pe(void)
     FAIL("the job went on");
 }
 
-/* A stopped PE's helper thread is stopped too, so its socket fills. */
+/* A stopped PE's progress thread is stopped too, so its socket fills. */
 static void silent_pe_is_alive(void)
 {
     enum { PUTS = 32 };
@@ -94,7 +94,7 @@ static void atomics_across_a_fault(void)
     CHECK_EQ(word, total);
 }
 
-/* PE 0 computes meanwhile, so it is the helper thread that meets the visitors. */
+/* PE 0 computes meanwhile, so it is the progress thread that meets the visitors. */
 static void visitors_change_nothing(void)
 {
     static Socket listener;

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-/* What the host's Fortran routines call, with the size of an INTEGER. */
+/* What Open MPI's Fortran routines call, with the size of an INTEGER. */
 void _shmem_set_lock(void *lock, int width), _shmem_clear_lock(void *lock, int width);
 
 enum { THREADS = 4, ROUNDS = 150 };
@@ -138,7 +138,7 @@ static void many_locks_are_held_at_once(void)
     }
 }
 
-/* Only with the host's parameter for that. */
+/* Only with Open MPI's parameter for that. */
 static void recursive_locks_count(void)
 {
     static long lock;

@@ -36,7 +36,7 @@ static void check_snapshot(uint8_t *const *blocks, int count, void (*change)(uin
             CHECK_PAYLOAD(blocks[i], LONG, 77);
         if (grandchild != 0)
             wait_for(grandchild);
-        /* `exit` would run the host's shmem_finalize. */
+        /* `exit` would run Open MPI's shmem_finalize. */
         _exit(0);
     }
     for (int i = 0; i < count; i++)

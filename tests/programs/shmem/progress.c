@@ -259,8 +259,8 @@ static void lock_is_handed_over_by_a_computing_pe(void)
         }
 }
 
-/* How often the helper thread has gone to sleep; 0 if there is none. */
-static long helper_sleeps(void)
+/* How often the progress thread has gone to sleep; 0 if there is none. */
+static long progress_thread_sleeps(void)
 {
     long sleeps = 0;
     glob_t threads;
@@ -292,9 +292,9 @@ static void helper_sleeps_through_a_wait_and_serves_after_it(void)
         CHECK_EQ(shmem_long_g(flag, 1), 1);
         announce("read", event);
     } else if (rank == 1) {
-        long before = helper_sleeps();
+        long before = progress_thread_sleeps();
         shmem_long_wait_until(flag, SHMEM_CMP_EQ, 1);
-        CHECK(helper_sleeps() - before < 50);
+        CHECK(progress_thread_sleeps() - before < 50);
         announce("woken", event);
     }
     await("read", event);

@@ -43,7 +43,7 @@ static double seconds_for_teams(int count)
     return cpu_seconds() - start;
 }
 
-/* The same number of teams in both runs. A scan of all for each would make one 200 times the other. */
+/* Both runs have as many teams. A scan of all for each would make one 200 times the other. */
 static void time_grows_with_the_teams(void)
 {
     enum { FEW = 100, BATCHES = 200 };

@@ -1,4 +1,4 @@
-/* The host's own locks take a lock's address, modulo the number of PEs, for its home. A PIE has
+/* Open MPI's own locks take a lock's address, modulo the number of PEs, for its home. A PIE has
  * other addresses on each PE, though in the same place of a page: so with 3 PEs they disagree. */
 #include "common.h"
 

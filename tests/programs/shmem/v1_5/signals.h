@@ -1,7 +1,7 @@
 /* Puts with signals. */
 #include "common.h"
 
-/* The host lacks this one, and rucx fills in a weak reference when it starts. */
+/* Open MPI lacks this one, and rucx fills in a weak reference when it starts. */
 extern uint64_t shmem_signal_wait_until(uint64_t *, int, uint64_t) __attribute__((weak));
 
 typedef struct {

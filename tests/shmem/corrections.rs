@@ -66,7 +66,7 @@ fn a_profiler_still_sees_the_calls() {
 #[test]
 fn a_plug_in_may_load_openshmem_privately() {
     let library = programs::shmem_library("library", "LATE");
-    let job = Job::of_shmem(programs::mpi("shmem/plug_in_host"));
+    let job = Job::of_shmem(programs::mpi("shmem/plug_in_loader"));
     let job = job.env("SHMEM_SYMMETRIC_SIZE", "0.25G");
     let outcome = beside("rucx", job.arg(library.display())).run();
     assert_ne!(outcome.quiet_traffic().flows(), [], "{outcome}");

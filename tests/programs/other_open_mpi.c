@@ -19,7 +19,7 @@ int PMPI_Get_library_version(char *version, int *length)
 
 int main(int argc, char **argv)
 {
-    /* The host only allocates a little more for this, so it still works. */
+    /* Open MPI only allocates a little more for this, so it still works. */
     if (strcmp(argv[1], "larger_communicator") == 0)
         ompi_communicator_t_class.cls_sizeof += 32;
     if (strcmp(argv[1], "other_series") == 0)

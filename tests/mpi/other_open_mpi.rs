@@ -2,12 +2,12 @@
 
 use rucx_tests::{Job, programs};
 
-fn host_with(case: &str) -> Job {
-    Job::of(programs::mpi_with_devel_headers("other_host")).arg(case)
+fn open_mpi_with(case: &str) -> Job {
+    Job::of(programs::mpi_with_devel_headers("other_open_mpi")).arg(case)
 }
 
 fn is_refused(case: &str, pieces: &[&str]) {
-    let outcome = host_with(case).run();
+    let outcome = open_mpi_with(case).run();
     assert!(outcome.failed(), "{outcome}");
     outcome.assert_says(pieces);
 }
@@ -30,5 +30,5 @@ fn a_host_of_another_series_is_refused() {
 
 #[test]
 fn the_same_program_runs_when_nothing_differs() {
-    host_with("unchanged").passes();
+    open_mpi_with("unchanged").passes();
 }
