@@ -5,8 +5,9 @@ import statistics
 import subprocess
 import sys
 from collections import Counter
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from launch import ENV, RunFailed, mca, output_of, pml_options, spml_options
 
@@ -14,6 +15,29 @@ HERE = Path(__file__).resolve().parent
 ENOUGH_BATCHES = 7
 FLOOR = "floor"
 BEFORE = "before"
+
+Contestant = TypeVar("Contestant")
+Figures = dict[str, float]
+
+
+def compiled(name: str, scratch: str | Path) -> str:
+    """NAME.c as a program for the Open MPI on PATH."""
+    subprocess.run(["mpicc", "-O3", HERE / f"{name}.c", "-o", f"{scratch}/{name}"], env=ENV, check=True)
+    return f"{scratch}/{name}"
+
+
+def figure_in(output: str) -> float:
+    (figure,) = (float(row.split()[1]) for row in output.splitlines() if row.startswith("figure "))
+    return figure
+
+
+def play_rounds(field: Collection[Contestant], rounds: int, run: Callable[[Contestant], Figures]) -> list[dict[Contestant, Figures]]:
+    """Each contestant runs once in each round, so that a drift of the machine reaches all alike."""
+    return [{contestant: run(contestant) for contestant in field} for _ in range(rounds)]
+
+
+def medians_of(figure: str, rounds: list[dict[Contestant, Figures]]) -> dict[Contestant, float]:
+    return {contestant: statistics.median(each[contestant][figure] for each in rounds) for contestant in rounds[0]}
 
 
 def ranks_of(suite: str) -> int:
