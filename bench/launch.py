@@ -6,12 +6,16 @@ import subprocess
 from pathlib import Path
 
 SETTINGS = (Path(__file__).resolve().parent.parent / "scripts/lib/launch.env").read_text(encoding="ascii")
-ENV = os.environ | dict(re.findall(r"(?m)^(\w+)=(.*)", SETTINGS)) | {
-    "OMPI_CC": "gcc",
-    "OSHMEM_CC": "gcc",
-    "MPICH_CC": "gcc",
-    "I_MPI_FABRICS": "shm",
-}
+ENV = (
+    os.environ
+    | dict(re.findall(r"(?m)^(\w+)=(.*)", SETTINGS))
+    | {
+        "OMPI_CC": "gcc",
+        "OSHMEM_CC": "gcc",
+        "MPICH_CC": "gcc",
+        "I_MPI_FABRICS": "shm",
+    }
+)
 
 
 def mca(**values: str) -> list[str]:

@@ -67,4 +67,6 @@ def draw(panels: list[Panel], caption: str) -> str:
         left = LEFT + index * (width - LEFT) / len(pens)
         parts += [line([(left, HEIGHT + 12), (left + 20, HEIGHT + 12)], *pen), text(left + 26, HEIGHT + 16, name, "start")]
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {HEIGHT + 50}" font-family="sans-serif" font-size="12">'
-    return "\n".join([opening, '<rect width="100%" height="100%" fill="white"/>', *parts, text(width / 2, HEIGHT + 40, caption, "middle"), "</svg>\n"])
+    return "\n".join(
+        [opening, '<rect width="100%" height="100%" fill="white"/>', *parts, text(width / 2, HEIGHT + 40, caption, "middle"), "</svg>\n"]
+    )
