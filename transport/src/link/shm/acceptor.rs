@@ -8,18 +8,19 @@ use std::collections::VecDeque;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, epoll, poll};
 use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown};
 use rustix::process::{Resource, getrlimit};
 
 use super::segment::Segment;
-use super::wireup::Watched;
+use super::watched::Watched;
 use super::{greeting, socket};
 use crate::memory::stillness;
 use crate::sys::{self, Socket, descriptors, ready_events, unix};
@@ -114,7 +115,7 @@ impl Acceptor {
 
     /// The arrivals, which the engine's poller holds, and what keeps others waiting in the kernel.
     pub fn take_arrivals(&self) -> (Vec<Arrival>, Result<(), Errno>) {
-        let mut connections = self.shared.connections();
+        let mut connections = self.shared.connections.lock();
         let outcome = self.shared.gather(&mut connections);
         (std::mem::take(&mut connections.arrivals), outcome)
     }
@@ -134,10 +135,6 @@ impl Drop for Acceptor {
 }
 
 impl Shared {
-    fn connections(&self) -> MutexGuard<'_, Connections> {
-        (self.connections.lock()).unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn watch(&self, socket: &Socket) -> Result<(), Errno> {
         let number = epoll::EventData::new_u64(socket.number() as u64);
         epoll::add(&self.poller, socket, number, epoll::EventFlags::IN)
@@ -151,7 +148,7 @@ impl Shared {
             }
             let outcome = {
                 let _pages = stillness::lock();
-                self.gather(&mut self.connections())
+                self.gather(&mut self.connections.lock())
             };
             if outcome.is_err() {
                 std::thread::sleep(RETRY_AFTER);

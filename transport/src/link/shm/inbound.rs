@@ -1,12 +1,15 @@
 //! The rings that a worker reads, polled so that the cost follows the active ones.
 
+use rucx_params::LinkKind;
+
 use super::ring::{Popped, Reader};
 use super::segment::Segment;
-use super::{LANE, socket};
-use crate::link::{Burst, Flow, Inbox};
+use super::socket;
+use crate::link::{Burst, Flow, Inbox, Lane};
 use crate::sys::Socket;
 use crate::types::endpoint::Endpoint;
 
+pub(super) const LANE: Lane = Lane::immediate(LinkKind::Shm);
 /// Once a ring has given this many frames, the others get their turn.
 const BURST: usize = 64;
 /// This few rings cost less to poll than to sort.

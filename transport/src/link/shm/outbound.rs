@@ -1,0 +1,199 @@
+//! The rings that a worker writes, and its access to their readers' memory.
+
+use super::bulk::BulkWriter;
+use super::inbound::Moment;
+use super::ring::{Memory, Writer};
+use super::segment::Segment;
+use super::{cma, socket};
+use crate::link::{Class, Denied, Full};
+use crate::sys::Socket;
+use crate::types::endpoint::Endpoint;
+
+/// How many lines ahead of a stream of short frames the writer takes ownership.
+const WRITE_AHEAD: usize = 16;
+
+pub(super) struct Outgoing {
+    writer: Writer<Segment>,
+    /// Lines that data frames leave free.
+    control_reserve: usize,
+    pub socket: Socket,
+    /// A send has found no room since the last sleep.
+    was_full: bool,
+    /// Where the writer stood when the peer was last heard.
+    turn_start: u64,
+    /// Whether few lines were written between the last two times.
+    turn_was_short: bool,
+    bulk: BulkWriter,
+}
+
+impl Outgoing {
+    /// A message is often answered as the last one was. Taking its lines from the peer's cache
+    /// while the message is handled keeps that wait out of the answer. The head's line comes
+    /// last, because the peer polls it and soon takes it back. A long answer is left alone: its
+    /// copy writes whole lines without reading them, which is quicker still.
+    #[inline(always)]
+    pub fn prepare_reply(&mut self, moment: Moment) {
+        match moment {
+            Moment::Arrived => {
+                let position = self.writer.position();
+                let turn = position - std::mem::replace(&mut self.turn_start, position);
+                self.turn_was_short = turn <= WRITE_AHEAD as u64;
+                if self.turn_was_short {
+                    (1..turn as usize).for_each(|ahead| self.writer.prepare(ahead));
+                }
+            }
+            Moment::Awaited if self.turn_was_short => self.writer.prepare(0),
+            Moment::Awaited => {}
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        class: Class,
+        len: usize,
+        fill: impl FnOnce(&mut [u8], &mut BulkWriter) -> usize,
+    ) -> Result<(), Full> {
+        if !self.writer.push(
+            len,
+            self.reserve(class),
+            #[inline(always)]
+            |room| fill(room, &mut self.bulk),
+        ) {
+            self.was_full = true;
+            return Err(Full);
+        }
+        if self.writer.memory().reader_asleep().take() {
+            socket::nudge(&self.socket);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn push_line(&mut self, fill: impl FnOnce(&mut [u8]) -> usize) -> bool {
+        if self.segment().reader_asleep().is_set()
+            || !self.writer.push_line(self.control_reserve, fill)
+        {
+            return false;
+        }
+        self.writer.prepare(WRITE_AHEAD);
+        true
+    }
+
+    #[inline]
+    pub fn has_room(&mut self, class: Class, len: usize) -> bool {
+        let fits = self.writer.has_room(len, self.reserve(class));
+        self.was_full |= !fits;
+        fits
+    }
+
+    #[inline(always)]
+    pub fn segment(&self) -> &Segment {
+        self.writer.memory()
+    }
+
+    #[inline(always)]
+    fn reserve(&self, class: Class) -> usize {
+        if class != Class::Control {
+            self.control_reserve
+        } else {
+            0
+        }
+    }
+}
+
+#[derive(Default)]
+struct Peer {
+    ring: Option<Outgoing>,
+    memory: cma::Access,
+}
+
+#[derive(Default)]
+pub(super) struct Outbound {
+    peers: Vec<Peer>,
+    /// Those with a ring. Most peers of a large job have none.
+    readers: Vec<Endpoint>,
+}
+
+impl Outbound {
+    pub fn insert(&mut self, peer: Endpoint, segment: Segment, socket: Socket) {
+        self.readers.push(peer);
+        self.peer(peer).ring = Some(Outgoing {
+            control_reserve: segment.lines() / 16,
+            writer: Writer::new(segment),
+            socket,
+            was_full: false,
+            turn_start: 0,
+            turn_was_short: true,
+            bulk: BulkWriter::default(),
+        });
+    }
+
+    pub fn remove(&mut self, peer: Endpoint) -> Option<Outgoing> {
+        self.readers.retain(|&reader| reader != peer);
+        self.peer(peer).ring.take()
+    }
+
+    pub fn ring_count(&self) -> usize {
+        self.readers.len()
+    }
+
+    pub fn get(&self, peer: Endpoint) -> Option<&Outgoing> {
+        self.peers.get(peer.index())?.ring.as_ref()
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, peer: Endpoint) -> Option<&mut Outgoing> {
+        self.peers.get_mut(peer.index())?.ring.as_mut()
+    }
+
+    pub fn memory(&mut self, peer: Endpoint) -> &mut cma::Access {
+        &mut self.peer(peer).memory
+    }
+
+    pub fn write_memory(
+        &mut self,
+        peer: Endpoint,
+        address: u64,
+        from: &[u8],
+    ) -> Result<(), Denied> {
+        let Peer { ring, memory } = self.peer(peer);
+        // Once the peer has ended, its process id may be another's.
+        let ring = (ring.as_ref()).filter(|ring| !socket::has_hung_up(&ring.socket));
+        ring.ok_or(Denied)?
+            .segment()
+            .gate()
+            .pass(|| memory.write(address, from))
+    }
+
+    /// Asks the readers of full rings for a wake-up when they make room, or takes that back.
+    pub fn set_asleep(&mut self, asleep: bool) {
+        self.for_full_rings(|ring| {
+            ring.segment().writer_asleep().set(asleep);
+            ring.was_full = asleep;
+        });
+    }
+
+    /// Whether a ring that was full has been given room.
+    pub fn has_new_room(&mut self) -> bool {
+        let mut has_room = false;
+        self.for_full_rings(|ring| has_room |= ring.writer.look_for_room());
+        has_room
+    }
+
+    fn peer(&mut self, peer: Endpoint) -> &mut Peer {
+        if self.peers.len() <= peer.index() {
+            self.peers.resize_with(peer.index() + 1, Peer::default);
+        }
+        &mut self.peers[peer.index()]
+    }
+
+    fn for_full_rings(&mut self, mut visit: impl FnMut(&mut Outgoing)) {
+        for peer in &self.readers {
+            match &mut self.peers[peer.index()].ring {
+                Some(ring) if ring.was_full => visit(ring),
+                _ => {}
+            }
+        }
+    }
+}
