@@ -4,6 +4,7 @@
 //! that is [immediate](Lane::is_immediate) passes straight through; all others form a bond.
 
 mod bond;
+mod rail;
 mod receipts;
 mod speed;
 mod wire;

@@ -3,14 +3,12 @@
 //! With a single lane a frame goes as it is. With several, each frame is wrapped and kept until it
 //! is acknowledged, and what a failed lane held is sent again on the others.
 
-mod changes;
-
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use rucx_params::LinkKind;
 
-pub(super) use self::changes::Verdict;
+use super::rail::{self, Rail};
 use super::receipts::Receipts;
 use super::speed::Speed;
 use super::wire::{self, WRAPPER, Wrapper};
@@ -75,32 +73,11 @@ struct Entry {
     cost: usize,
 }
 
-struct Rail {
-    status: LaneStatus,
-    was_up: bool,
-    /// It is up, and no rail of a better link is up or first opening.
-    is_in_use: bool,
-    /// Its last frame of which there is no copy, until a later one is acknowledged.
-    last_plain: Option<u64>,
-    /// The numbers of the entries that it holds unacknowledged. The first has `first_ticket`.
-    held: VecDeque<u64>,
-    first_ticket: u64,
-    held_bytes: usize,
-    held_striped: usize,
-    /// Striped bytes acknowledged since the last tick.
-    delivered: usize,
-    speed: Speed,
-    /// How long it has held frames since the last acknowledgement or ping.
-    waited: Duration,
-    sent_bytes: u64,
-    /// The ticket to acknowledge, and the bytes that it covers.
-    owed: Option<(u64, usize)>,
-}
-
-impl Rail {
-    fn is_up(&self) -> bool {
-        matches!(self.status.state, LaneState::Up(_))
-    }
+/// What a change of the lanes means.
+pub(super) enum Verdict {
+    /// The lanes that have just failed, with the causes.
+    Usable(Vec<(LaneStatus, String)>),
+    Lost(String),
 }
 
 #[derive(Default)]
@@ -135,6 +112,81 @@ impl Bond {
     pub fn has_hung_up(&self) -> bool {
         let is_in = |state| self.rails.iter().any(|rail| rail.status.state == state);
         is_in(LaneState::Ending) && !self.rails.iter().any(Rail::is_up)
+    }
+
+    /// Follows the lanes as they open, fail and return.
+    pub fn update(&mut self, lanes: Vec<LaneStatus>) -> Verdict {
+        let (mut failed, mut is_broken) = (Vec::new(), false);
+        let best = self
+            .rails
+            .iter()
+            .filter(|rail| rail.is_up())
+            .map(|rail| rail.speed.rate())
+            .reduce(f64::max);
+        for (index, status) in lanes.into_iter().enumerate() {
+            if index == self.rails.len() {
+                self.rails.push(Rail::opening(&status));
+            }
+            let before = std::mem::replace(&mut self.rails[index].status, status).state;
+            if before != self.rails[index].status.state {
+                if matches!(before, LaneState::Up(_)) {
+                    self.evacuate(index);
+                }
+                let rail = &mut self.rails[index];
+                rail.was_up |= rail.is_up();
+                rail.speed = Speed::guess(best);
+                if let (LaneState::Up(_) | LaneState::Ending, LaneState::Absent(cause)) =
+                    (&before, &rail.status.state)
+                {
+                    failed.push((rail.status.clone(), cause.clone()));
+                }
+                // A hang-up is given its time, so that the launcher can name the cause first.
+                is_broken |= rail.last_plain.is_some() && rail.status.state != LaneState::Ending;
+            }
+        }
+        self.keeps_copies = self.rails.iter().filter(|rail| rail.may_carry()).count() > 1;
+        rail::choose_link(&mut self.rails);
+        if !self
+            .rails
+            .get(self.preferred)
+            .is_some_and(|rail| rail.is_in_use)
+        {
+            self.preferred = self
+                .rails
+                .iter()
+                .position(|rail| rail.is_in_use)
+                .unwrap_or(0);
+        }
+        if is_broken
+            || self
+                .rails
+                .iter()
+                .all(|rail| matches!(rail.status.state, LaneState::Absent(_)))
+        {
+            return Verdict::Lost(rail::describe_loss(&self.rails));
+        }
+        if !self.rails.iter().any(Rail::is_up) {
+            failed.clear();
+        }
+        Verdict::Usable(failed)
+    }
+
+    /// The link has dropped all that the rail held.
+    fn evacuate(&mut self, index: usize) {
+        let rail = &mut self.rails[index];
+        rail.first_ticket += rail.held.len() as u64;
+        self.orphans.extend(rail.held.drain(..));
+        self.orphans.make_contiguous().sort_unstable();
+        (rail.held_bytes, rail.held_striped, rail.owed) = (0, 0, None);
+        for entry in self
+            .ledger
+            .iter_mut()
+            .filter(|entry| entry.queued.is_some_and(|(rail, _)| rail == index))
+        {
+            // The mark belongs to a connection that is gone. The frame leaves only if it is sent again.
+            let was_acknowledged = entry.cost > 0 && entry.kept.is_none();
+            entry.queued = (!was_acknowledged).then_some((index, u64::MAX));
+        }
     }
 
     /// The rail on which a frame would arrive soonest, if that has room. Waiting for it is better
@@ -443,23 +495,8 @@ impl Bond {
 
     /// Updates the lanes' speeds for the `time` since the last call.
     pub fn observe(&mut self, time: Duration) {
-        let is_busy = |rail: &Rail| rail.held_striped > 0 || rail.delivered > 0;
-        let Some(best) = self
-            .rails
-            .iter()
-            .filter(|rail| is_busy(rail))
-            .map(|rail| rail.speed.rate())
-            .reduce(f64::max)
-        else {
+        if !rail::observe_speeds(&mut self.rails, time) {
             return;
-        };
-        for rail in self.rails.iter_mut().filter(|rail| rail.is_up()) {
-            if is_busy(rail) {
-                rail.speed
-                    .observe(std::mem::take(&mut rail.delivered), time);
-            } else if rail.speed.rate() < best {
-                rail.speed.doubt(time);
-            }
         }
         let rate = self.rails[self.preferred].speed.rate();
         if let Some(faster) = self
@@ -474,16 +511,6 @@ impl Bond {
     /// Each lane that has worked, and what it was given.
     pub fn describe(&self) -> Vec<String> {
         let used = self.rails.iter().filter(|rail| rail.was_up);
-        used.map(
-            |Rail {
-                 status, sent_bytes, ..
-             }| {
-                format!(
-                    "{} {}: {sent_bytes} bytes sent",
-                    status.lane.kind, status.name
-                )
-            },
-        )
-        .collect()
+        used.map(Rail::describe).collect()
     }
 }
