@@ -2,211 +2,80 @@
 
 mod admission;
 mod call;
+mod choice;
 mod connection;
+mod dialler;
 mod dialling;
 pub(crate) mod handshake;
 mod interfaces;
 mod listeners;
+mod peers;
 mod plan;
 mod poller;
 mod rail;
 mod reading;
+mod route;
 mod shortage;
 mod socket;
 mod target;
 #[cfg(test)]
 mod tests;
-mod wireup;
+mod unauthenticated;
 
-use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
-use rucx_params::{Config, LinkKind};
+use rucx_params::Config;
+use rustix::io::Errno;
 
-use self::admission::Unauthenticated;
-use self::connection::Connection;
-use self::dialling::Dialler;
-use self::interfaces::Local;
+use self::admission::Admission;
+pub(super) use self::choice::query;
+use self::connection::{Connection, Failure};
 use self::listeners::Listeners;
+use self::peers::{Peer, Peers};
 use self::poller::{Poller, RailId, Source};
 use self::rail::Rail;
-use self::shortage::Shortage;
+use self::reading::Receiver;
+pub(crate) use self::route::ROUTE;
+use self::route::lane;
 use super::bootstrap::{Bootstrap, Contact, Events};
-use super::clock::Clock;
-use super::device::Resources;
-use super::stream::MAX_FRAME;
 use super::{
-    Attributes, Buffered, Class, ConnectError, Full, Inbox, Lane, LaneState, LaneStatus, Link,
-    Marks, Route, SingleCopy,
+    Buffered, Class, ConnectError, Full, Inbox, Lane, LaneState, LaneStatus, Link, Marks, Route,
 };
 use crate::datatype::Block;
 use crate::types::address::{Address, TcpAddress};
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
-/// A socket is idle once it has carried nothing for between one and two of these.
-const IDLE_AFTER: Duration = Duration::from_millis(2);
-
-struct Peer {
-    address: Address,
-    /// Empty once the peer has been dropped.
-    rails: Vec<Rail>,
-    /// Its process has closed its connections for good.
-    has_ended: bool,
-    /// Some of its calls are due, and wait for others to end.
-    waits_to_dial: bool,
-}
-
-impl Peer {
-    fn contact(&self) -> Contact {
-        let is_in = |state| self.rails.iter().any(|rail| rail.state == state);
-        if self.has_ended {
-            Contact::Ended {
-                is_due: !is_in(LaneState::Ending),
-            }
-        } else if self.rails.iter().any(Rail::is_up) {
-            Contact::Up
-        } else if is_in(LaneState::Opening) || is_in(LaneState::Ending) {
-            Contact::Opening
-        } else {
-            let causes = self.rails.iter().filter_map(|rail| match &rail.state {
-                LaneState::Absent(cause) if !cause.is_empty() => Some(cause.as_str()),
-                _ => None,
-            });
-            Contact::Absent(Vec::from_iter(causes).join("; "))
-        }
-    }
-}
+/// How often the lanes' timers are looked at.
+const TICK: Duration = Duration::from_millis(100);
 
 pub(super) struct Tcp {
-    own: Address,
-    timeout: Duration,
-    allows_bbr: bool,
-    listeners: Listeners,
+    peers: Peers,
+    receiver: Receiver,
+    admission: Admission,
     /// The setting that chooses the devices, if it leaves only loopback.
     confinement: Option<String>,
     /// Why the link carries no frames, if so.
     absence: Option<String>,
-    poller: Option<Poller>,
-    peers: Vec<Option<Box<Peer>>>,
-    known: Vec<Endpoint>,
-    strangers: Vec<Unauthenticated>,
-    /// What has kept connections in the backlog.
-    backlog_shortage: Option<Shortage>,
-    has_warned: bool,
-    warning: Option<String>,
-    dialler: Dialler,
-    open_lanes: usize,
-    opening_lanes: usize,
-    /// Lanes that may have bytes to read.
-    ready: VecDeque<RailId>,
-    /// Lanes that have carried frames lately, each with its traffic at the last review.
-    recent: Vec<(RailId, u64)>,
-    /// Events that wait for `run_timers`.
-    news: Vec<Source>,
-    changed: Vec<Endpoint>,
-    polls_until_look: u32,
-    polls_to_skip: u32,
-    /// Present if it is the bootstrap of another link.
-    bootstrap: Option<Events>,
-    /// See [`call::Line`].
-    waits_until: Option<Instant>,
-    clock: Clock,
     next_tick: Duration,
-    next_review: Duration,
-    /// Busy lanes that are out of the poller, since its bookkeeping delays every arrival.
-    unreported: Vec<RailId>,
-}
-
-const fn lane(rail: u8) -> Lane {
-    Lane::buffered(LinkKind::Tcp, rail)
-}
-
-pub(crate) const ROUTE: Route = Route {
-    lane: lane(0),
-    max_frame: MAX_FRAME,
-    attributes: Attributes {
-        single_copy: SingleCopy::None,
-        preference: 0,
-        has_own_keepalive: false,
-        reaches_other_hosts: true,
-    },
-};
-
-/// Why the link carries no frames, if so.
-fn absence(config: &Config, has_devices: bool) -> Option<String> {
-    match (config.tls.contains(LinkKind::Tcp), has_devices) {
-        (false, _) => Some(format!("tls={} leaves out tcp", config.tls)),
-        (true, false) => Some(format!(
-            "{} matches no network device with an address on this host",
-            config.devices.tcp_setting()
-        )),
-        (true, true) => None,
-    }
-}
-
-fn allowed(config: &Config, all: &[Local]) -> Vec<Local> {
-    let host = Vec::from_iter(all.iter().map(|local| (&*local.device, local.ip)));
-    interfaces::choose(all, |local| {
-        config.devices.allows_tcp(&local.device, local.ip, &host)
-    })
-}
-
-fn has_only_loopback(chosen: &[Local]) -> bool {
-    chosen.iter().all(|local| local.ip.is_loopback())
-}
-
-/// The addresses to listen on, and whether those may carry frames. See [`Tcp::listen`].
-fn choose_addresses(
-    config: &Config,
-    for_set_up: Option<&[String]>,
-) -> Result<(Vec<Local>, bool), Error> {
-    if !config.tls.contains(LinkKind::Tcp) && for_set_up.is_none() {
-        return Ok((Vec::new(), false));
-    }
-    let all = interfaces::list()?;
-    let mut chosen = allowed(config, &all);
-    // Open MPI's lists are about TCP, and must not cut verbs off.
-    let is_useless =
-        chosen.is_empty() || (config.devices.follows_btl_tcp() && has_only_loopback(&chosen));
-    let carriers = for_set_up.filter(|_| is_useless);
-    if let Some(carriers) = carriers {
-        chosen = interfaces::choose(&all, |local| carriers.contains(&local.device));
-        if chosen.is_empty() {
-            chosen = interfaces::choose(&all, |_| true);
-        }
-    }
-    // Without shm the peers of this host call too, and should need nothing that other hosts reach.
-    if !config.tls.contains(LinkKind::Shm) && !chosen.is_empty() {
-        chosen.extend(all.into_iter().filter(|local| local.ip.is_loopback()));
-    }
-    Ok((chosen, carriers.is_none()))
-}
-
-pub(super) fn query(config: &Config) -> Result<Resources, Error> {
-    let chosen = allowed(config, &interfaces::list()?);
-    let devices = Vec::from_iter(chosen.into_iter().map(Local::describe));
-    Ok(absence(config, !devices.is_empty()).map_or(Ok((ROUTE, devices)), Err))
 }
 
 impl Tcp {
     /// Reserves ports if `config` allows it, and says in `address` which. [`Tcp::publish`] must follow.
-    ///
-    /// With `for_set_up`, the network devices of some verbs ports, it listens in any case: on the
-    /// chosen devices, or else on those, or else on all.
+    /// With `bootstrap_devices`, it is the bootstrap of a link whose ports are on those.
     pub fn listen(
         config: &Config,
         address: &mut Address,
         outer_poller: &OwnedFd,
-        for_set_up: Option<&[String]>,
+        bootstrap_devices: Option<&[String]>,
     ) -> Result<Self, Error> {
-        let (chosen, may_carry) = choose_addresses(config, for_set_up)?;
-        let confinement = has_only_loopback(&chosen).then(|| config.devices.tcp_setting());
+        let (chosen, may_carry) = choice::choose_addresses(config, bootstrap_devices)?;
+        let confinement = choice::has_only_loopback(&chosen).then(|| config.devices.tcp_setting());
         let mut listeners = Listeners::reserve(chosen, &config.tcp_port_range)?;
         let interfaces: std::sync::Arc<[_]> = listeners.interfaces().collect();
-        let absence = absence(config, may_carry && !interfaces.is_empty());
+        let absence = choice::absence(config, may_carry && !interfaces.is_empty());
         let mut poller = None;
         if !interfaces.is_empty() {
             let failed = |cause| Error::system("watch the TCP listeners", cause);
@@ -218,56 +87,38 @@ impl Tcp {
                 interfaces,
             });
         }
+        let mut receiver = Receiver::default();
+        receiver.bootstrap = bootstrap_devices.map(|_| Events::default());
         Ok(Self {
-            own: address.clone(),
-            timeout: config.peer_timeout,
-            allows_bbr: config.tcp_bbr,
-            listeners,
+            peers: Peers::new(config, address.clone(), poller),
+            receiver,
+            admission: Admission::new(listeners),
             confinement,
             absence,
-            poller,
-            peers: Vec::new(),
-            known: Vec::new(),
-            strangers: Vec::new(),
-            backlog_shortage: None,
-            has_warned: false,
-            warning: None,
-            dialler: Dialler::default(),
-            open_lanes: 0,
-            opening_lanes: 0,
-            ready: VecDeque::new(),
-            recent: Vec::new(),
-            news: Vec::new(),
-            changed: Vec::new(),
-            polls_until_look: 0,
-            polls_to_skip: 0,
-            bootstrap: for_set_up.map(|_| Events::default()),
-            waits_until: None,
-            clock: Clock::default(),
             next_tick: Duration::ZERO,
-            next_review: Duration::ZERO,
-            unreported: Vec::new(),
         })
     }
 
     /// The worker's whole address, once every link has added its part.
     pub fn publish(&mut self, address: &Address) {
-        self.own = address.clone();
+        self.peers.set_own(address.clone());
     }
 
     pub fn listen_everywhere(&mut self) -> Result<(), Error> {
-        (self.poller.as_ref()).map_or(Ok(()), |poller| self.listeners.listen(poller, |_| true))
+        self.peers.poller().map_or(Ok(()), |poller| {
+            self.admission.listeners.listen(poller, |_| true)
+        })
     }
 
     /// Listens everywhere, unless the worker at `address` reaches this one within the host.
     pub fn expect_calls_from(&mut self, address: &Address) -> Result<(), Error> {
         let (Some(own), Some(theirs), true) =
-            (&self.own.tcp, &address.tcp, self.has_closed_ports())
+            (&self.peers.own().tcp, &address.tcp, self.has_closed_ports())
         else {
             return Ok(());
         };
-        let has_shm = self.own.shm.is_some() && address.shm.is_some();
-        let is_near = address.identity() == self.own.identity()
+        let has_shm = self.peers.own().shm.is_some() && address.shm.is_some();
+        let is_near = address.identity() == self.peers.own().identity()
             || (has_shm && own.shares_host_with(theirs))
             || plan::share_loopback(own, theirs);
         match is_near {
@@ -277,7 +128,7 @@ impl Tcp {
     }
 
     pub fn has_closed_ports(&self) -> bool {
-        self.listeners.has_closed_ports()
+        self.admission.listeners.has_closed_ports()
     }
 
     /// Why it carries no frames to anybody, if so.
@@ -297,7 +148,7 @@ impl Tcp {
     pub fn dial(&mut self, peer: Endpoint, address: &Address) -> Result<(), String> {
         // It may be the only end that can connect.
         (self.expect_calls_from(address)).map_err(|error| error.to_string())?;
-        self.plan(peer, address, Duration::ZERO)?;
+        self.peers.plan(peer, address, Duration::ZERO)?;
         // A lane that is up has its own turn in `run_timers`, where its frames can be delivered.
         self.tick_peer(peer, |_, _, _| {});
         Ok(())
@@ -305,26 +156,98 @@ impl Tcp {
 
     #[inline(always)]
     pub fn has_open_lanes(&self) -> bool {
-        self.open_lanes > 0
+        self.peers.open_lanes() > 0
     }
 
+    /// Reads what is ready, but only now and then if a faster link is polled too.
     #[inline]
-    fn rail(&mut self, id: RailId) -> Option<&mut Rail> {
-        self.peers
-            .get_mut(id.peer.index())?
-            .as_mut()?
-            .rails
-            .get_mut(usize::from(id.rail))
+    pub fn poll_beside(&mut self, inbox: &mut impl Inbox, has_faster_link: bool) -> usize {
+        self.receiver
+            .poll_beside(&mut self.peers, inbox, has_faster_link)
     }
 
-    fn connection(&self, peer: Endpoint, lane: Lane) -> Option<&Connection> {
-        self.peers
-            .get(peer.index())?
-            .as_ref()?
-            .rails
-            .get(usize::from(lane.rail))?
-            .connection
-            .as_deref()
+    /// Gives each lane its events. Returns the shortage that has left connections in a backlog, if any.
+    fn handle_news(&mut self, inbox: &mut impl Inbox) -> Option<Errno> {
+        let (now, mut shortage, mut waiting) = (self.peers.now(), None, Vec::new());
+        while let Some(source) = self.peers.news.pop() {
+            match source {
+                Source::Listener(index) => {
+                    shortage = self
+                        .admission
+                        .accept(&mut self.peers, index, inbox)
+                        .err()
+                        .or(shortage)
+                }
+                Source::Unauthenticated(descriptor) => {
+                    if let Some(accepted) = self.peers.unauthenticated.take(descriptor) {
+                        admission::hear(&mut self.peers, accepted, inbox);
+                    }
+                }
+                Source::Rail(id, _) => {
+                    let watched = self.peers.with_rail(id, |rail, line, siblings| {
+                        rail.advance_calls(line, siblings, now);
+                        rail.check(line.timeout, now)
+                    });
+                    match watched {
+                        Some(Ok(true)) => self.end_peer(id.peer, inbox),
+                        Some(Err(failure)) => self.fail(id, failure, inbox),
+                        _ => {}
+                    }
+                    let peer = self.peers.get(id.peer);
+                    if peer.is_some_and(|peer| peer.waits_to_dial) && !waiting.contains(&id.peer) {
+                        waiting.push(id.peer);
+                    }
+                }
+            }
+        }
+        // Only now, or a call whose answer is among the news could lose its turn.
+        waiting
+            .into_iter()
+            .for_each(|peer| dialling::dial(&mut self.peers, peer));
+        shortage
+    }
+
+    fn tick_peer(&mut self, peer: Endpoint, mut fail: impl FnMut(&mut Self, RailId, Failure)) {
+        let now = self.peers.now();
+        for id in self.peers.rails_of(peer) {
+            let ticked = self
+                .peers
+                .with_rail(id, |rail, line, siblings| rail.tick(line, siblings, now));
+            if let Some(Err(cause)) = ticked {
+                fail(self, id, cause);
+            }
+        }
+        dialling::dial(&mut self.peers, peer);
+    }
+
+    /// Delivers what had arrived on a lane that has failed, and closes it.
+    fn fail(&mut self, id: RailId, failure: Failure, inbox: &mut impl Inbox) {
+        while self.receiver.read(&mut self.peers, id, inbox).has_more {}
+        let now = self.peers.now();
+        match failure {
+            Failure::Lane(cause) => {
+                _ = self.peers.with_rail(id, |rail, _, _| rail.fail(cause, now))
+            }
+            Failure::Peer(cause) => {
+                for id in self.peers.rails_of(id.peer) {
+                    self.peers
+                        .with_rail(id, |rail, _, _| rail.retire(cause.clone(), now));
+                }
+            }
+        }
+    }
+
+    /// One lane has shown that the peer has ended. Another, if it is cut, would never tell.
+    fn end_peer(&mut self, peer: Endpoint, inbox: &mut impl Inbox) {
+        let Some(state) = self.peers.get_mut(peer).filter(|state| !state.has_ended) else {
+            return;
+        };
+        state.has_ended = true;
+        let now = self.peers.now();
+        for id in self.peers.rails_of(peer) {
+            while self.receiver.read(&mut self.peers, id, inbox).has_more {}
+            self.peers.with_rail(id, |rail, _, _| rail.see_off(now));
+        }
     }
 
     /// The connection, if it has room. A send is often answered, so it counts as traffic.
@@ -339,25 +262,11 @@ impl Tcp {
             peer,
             rail: lane.rail,
         };
-        self.mark_recent(id);
-        let connection = self
-            .rail(id)
-            .and_then(|rail| rail.connection.as_deref_mut());
-        connection
+        self.receiver.mark_recent(&mut self.peers, id);
+        self.peers
+            .connection_mut(id)
             .filter(|connection| connection.outbound.has_room(class))
             .ok_or(Full)
-    }
-
-    fn peer(&self, peer: Endpoint) -> Option<&Peer> {
-        self.peers
-            .get(peer.index())?
-            .as_deref()
-            .filter(|peer| !peer.rails.is_empty())
-    }
-
-    fn first_up_lane(&self, peer: Endpoint) -> Option<Lane> {
-        let index = self.peer(peer)?.rails.iter().position(Rail::is_up)?;
-        Some(lane(index as u8))
     }
 }
 
@@ -371,25 +280,17 @@ impl Link for Tcp {
     }
 
     fn watches(&self, peer: Endpoint) -> bool {
-        self.peers.get(peer.index()).is_some_and(Option::is_some)
+        self.peers.get(peer).is_some()
     }
 
     fn disconnect(&mut self, peer: Endpoint) {
-        let Some(Some(state)) = self.peers.get_mut(peer.index()) else {
-            return;
-        };
-        for mut rail in state.rails.drain(..) {
-            self.open_lanes -= usize::from(rail.connection.is_some());
-            self.opening_lanes -= usize::from(rail.is_opening());
-            self.dialler.tentative -= rail.tentative_calls();
-            rail.close();
-        }
-        self.known.retain(|&known| known != peer);
+        self.peers.disconnect(peer);
     }
 
     #[inline]
     fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, _: usize) -> bool {
-        self.connection(peer, lane)
+        self.peers
+            .connection(peer, lane)
             .is_some_and(|connection| connection.outbound.has_room(class))
     }
 
@@ -421,52 +322,64 @@ impl Link for Tcp {
 
     #[inline]
     fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
-        self.read_ready(inbox)
+        self.receiver.read_ready(&mut self.peers, inbox)
     }
 
     fn next_warning(&mut self) -> Option<String> {
-        self.warning.take()
+        self.admission.warning.take()
     }
 
     fn run_timers(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
-        if self.poller.is_none() {
+        if self.peers.poller().is_none() {
             return Ok(());
         }
-        let result = self.tend_sockets(now, inbox);
-        if self.clock.now() >= self.next_review {
-            self.next_review = self.clock.now() + IDLE_AFTER;
-            self.review_recent();
+        self.peers.begin_turn(now);
+        let (shortage, now) = (self.handle_news(inbox), self.peers.now());
+        if now >= self.next_tick {
+            self.next_tick = now + TICK;
+            self.peers.unauthenticated.expire(now);
+            self.admission.listeners.restore_spare();
+            self.admission.listeners.restore_probe_listeners();
+            for index in 0..self.peers.known().len() {
+                self.tick_peer(self.peers.known()[index], |tcp, id, cause| {
+                    tcp.fail(id, cause, inbox)
+                });
+            }
         }
-        result
+        self.peers.stop_waiting();
+        let outcome = self.admission.review_backlog(&mut self.peers, shortage);
+        for peer in self.peers.take_changed() {
+            if let Some(events) = &mut self.receiver.bootstrap {
+                events.changed.push(peer);
+            }
+            inbox.lanes_changed(peer);
+        }
+        self.receiver.review_recent(&mut self.peers);
+        outcome
     }
 
     fn request_wakeup(&mut self) -> bool {
-        let has_messages = |events: &Events| !events.messages.is_empty();
-        if self.bootstrap.as_ref().is_some_and(has_messages) || !self.report_all() {
-            return false;
-        }
-        self.collect_events();
-        // With no lane open, nothing polls, and what is listed as ready has no connection.
-        (self.ready.is_empty() || !self.has_open_lanes()) && self.news.is_empty()
+        self.receiver.request_wakeup(&mut self.peers)
     }
 
     fn cancel_wakeup(&mut self) {
-        (self.polls_until_look, self.polls_to_skip) = (0, 0);
+        self.receiver.cancel_wakeup();
     }
 }
 
 impl Buffered for Tcp {
     fn lanes(&self, peer: Endpoint) -> Vec<LaneStatus> {
         let Some(peer) = self
-            .peer(peer)
+            .peers
+            .get(peer)
             .filter(|peer| self.refusal(&peer.address).is_none())
         else {
             return Vec::new();
         };
-        let device = |ip| self.listeners.device(ip).unwrap_or_default();
+        let device = |ip| self.admission.listeners.device(ip).unwrap_or_default();
         let host = |address: &Address| address.tcp.as_ref().map(|tcp| tcp.host);
         let confinement =
-            (self.confinement.as_ref()).filter(|_| host(&self.own) != host(&peer.address));
+            (self.confinement.as_ref()).filter(|_| host(self.peers.own()) != host(&peer.address));
         let status = |(rail, index): (&Rail, u8)| LaneStatus {
             lane: lane(index),
             attributes: ROUTE.attributes,
@@ -490,16 +403,12 @@ impl Buffered for Tcp {
 
     #[inline]
     fn is_connecting(&self) -> bool {
-        self.opening_lanes > 0
+        self.peers.opening_lanes() > 0
     }
 
     fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
-        let connection = self
-            .rail(RailId {
-                peer,
-                rail: lane.rail,
-            })
-            .and_then(|rail| rail.connection.as_deref_mut());
+        let rail = lane.rail;
+        let connection = self.peers.connection_mut(RailId { peer, rail });
         connection.is_some_and(|Connection { data, outbound, .. }| {
             !outbound.is_empty() && outbound.write(|pieces| socket::send(data, pieces))
         })
@@ -507,12 +416,13 @@ impl Buffered for Tcp {
 
     #[inline]
     fn marks(&self, peer: Endpoint, lane: Lane) -> Marks {
-        self.connection(peer, lane)
+        self.peers
+            .connection(peer, lane)
             .map_or(Marks::default(), |connection| connection.outbound.marks())
     }
 
     fn is_delivered(&self, peer: Endpoint, lane: Lane) -> bool {
-        self.connection(peer, lane).is_none_or(|connection| {
+        self.peers.connection(peer, lane).is_none_or(|connection| {
             connection.outbound.is_empty() && socket::is_acknowledged(&connection.data)
         })
     }
@@ -521,18 +431,21 @@ impl Buffered for Tcp {
 /// Unlike a datagram, a connection lets a peer that computes be told from a dead one.
 impl Bootstrap for Tcp {
     fn take_events(&mut self) -> Events {
-        self.bootstrap
+        self.receiver
+            .bootstrap
             .as_mut()
             .map(std::mem::take)
             .unwrap_or_default()
     }
 
     fn address_of(&self, peer: Endpoint) -> Option<&Address> {
-        Some(&self.peer(peer)?.address)
+        let peer = self.peers.get(peer)?;
+        (!peer.rails.is_empty()).then_some(&peer.address)
     }
 
     fn contact(&self, peer: Endpoint) -> Contact {
-        self.peer(peer)
+        self.peers
+            .get(peer)
             .map_or(Contact::Absent(String::new()), Peer::contact)
     }
 
@@ -541,14 +454,17 @@ impl Bootstrap for Tcp {
             room.copy_from_slice(message);
             message.len()
         };
-        self.first_up_lane(peer).is_some_and(|lane| {
-            self.send(peer, lane, Class::Control, message.len(), fill)
-                .is_ok()
-        })
+        self.peers
+            .get(peer)
+            .and_then(Peer::first_up_lane)
+            .is_some_and(|lane| {
+                self.send(peer, lane, Class::Control, message.len(), fill)
+                    .is_ok()
+            })
     }
 
     fn transmit_messages(&mut self, peer: Endpoint) {
-        if let Some(lane) = self.first_up_lane(peer) {
+        if let Some(lane) = self.peers.get(peer).and_then(Peer::first_up_lane) {
             self.transmit(peer, lane);
         }
     }

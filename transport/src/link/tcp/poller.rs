@@ -88,7 +88,7 @@ impl Poller {
     }
 
     /// Leaves a socket that is watched already as it is, since a fresh report would come for ever.
-    pub fn watch_stranger(&self, socket: &Socket) -> Result<()> {
+    pub fn watch_unauthenticated(&self, socket: &Socket) -> Result<()> {
         let source = Source::Unauthenticated(socket.number());
         match epoll::add(&self.0, socket, source.encode(), source.flags()) {
             Err(Errno::EXIST) => Ok(()),

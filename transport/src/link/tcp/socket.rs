@@ -269,8 +269,16 @@ pub(super) fn receive_in_place(
         iov_base: part.cast(),
         iov_len: part.len(),
     });
+    // The C library's `readv` is a point of thread cancellation.
     // SAFETY: both parts are writable, and the kernel stays within them.
-    let len = unsafe { libc::readv(socket.number(), parts.as_ptr(), 2) };
+    let len = unsafe {
+        libc::syscall(
+            libc::SYS_readv,
+            socket.number() as usize,
+            parts.as_ptr(),
+            parts.len(),
+        )
+    };
     let failure = |_| Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO);
     usize::try_from(len).map_err(failure)
 }

@@ -3,10 +3,10 @@
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rucx_params::LinkKind;
+use rustix::event::epoll;
 use rustix::io::Errno;
 
 use super::Tcp;
@@ -15,7 +15,6 @@ use crate::link::{Buffered, Flow, Inbox, Lane, LaneState, Link};
 use crate::sys::random;
 use crate::types::address::{Address, Interface, MAX_INTERFACES};
 use crate::types::endpoint::Endpoint;
-use crate::worker::wait::WaitQueue;
 
 const PEER: Endpoint = Endpoint(0);
 const NONCE: [u8; 16] = [9; 16];
@@ -41,7 +40,7 @@ struct End {
     address: Address,
     inbox: Introductions,
     now: Instant,
-    _poller: Arc<OwnedFd>,
+    _poller: OwnedFd,
 }
 
 impl End {
@@ -49,7 +48,10 @@ impl End {
         let settings = [("TLS", "tcp"), ("DEVICES", "lo"), ("PEER_TIMEOUT", "3")];
         let environment = settings.map(|(name, value)| (format!("RUCX_{name}"), value.to_owned()));
         let config = rucx_params::resolve(&|_| None, &environment).unwrap();
-        let (mut address, poller) = (Address::of_rank(name), WaitQueue::new().unwrap().poller());
+        let (mut address, poller) = (
+            Address::of_rank(name),
+            epoll::create(epoll::CreateFlags::CLOEXEC).unwrap(),
+        );
         address.key = random().unwrap();
         let mut link = Tcp::listen(&config.config, &mut address, &poller, None).unwrap();
         link.publish(&address);
@@ -100,7 +102,7 @@ impl End {
         matches!(self.state(), Some(LaneState::Up(_)))
     }
 
-    /// Tends until `poll` has an outcome.
+    /// Runs its timers until `poll` has an outcome.
     fn until<T>(&mut self, mut poll: impl FnMut(&Self) -> Option<T>) -> T {
         let outcome = (0..20_000).find_map(|_| {
             self.run_timers(1, Duration::ZERO);
@@ -242,13 +244,13 @@ fn strangers_make_way_before_a_peer_and_are_told_so() {
         callee.is_told(&[0])
     }));
     assert_eq!(callee.reply_on(&slower), Ok(Reply::Busy));
-    assert!(callee.link.strangers.len() < 64);
+    assert!(callee.link.peers.unauthenticated.count() < 64);
     slow.write_all(end).unwrap();
     callee.challenge_on(&slow);
 
     callee.run_timers(25, Duration::from_millis(500));
     assert_eq!(callee.reply_on(&crowd[99]), Ok(Reply::Busy));
-    assert!(callee.link.strangers.is_empty());
+    assert_eq!(callee.link.peers.unauthenticated.count(), 0);
 }
 
 #[test]
