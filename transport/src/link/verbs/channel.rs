@@ -10,14 +10,11 @@ use rustix::io::Errno;
 
 use super::objects::{Completion, Span};
 use super::pool::{BUFFER, Buffer};
-use super::port::Port;
+use super::port::{CREDITS, Port};
 use super::queue_pair::{Action, QueuePair, Work};
 use super::transfer::Piece;
 use crate::datatype::Destination;
 
-const CREDITS: usize = 16;
-/// Beside its chunks, a peer can have its greeting and two returns of credit under way.
-pub(super) const RECEIVES_PER_CHANNEL: usize = CREDITS + 3;
 pub(super) const SEND_QUEUE: usize = 64;
 /// Entries of the send queue that only credits, probes and the reads behind writes may take.
 const RESERVE: usize = 4;

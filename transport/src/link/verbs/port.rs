@@ -6,12 +6,15 @@ use std::sync::Arc;
 
 use rustix::event::epoll::{self, EventData, EventFlags};
 
-use super::channel::RECEIVES_PER_CHANNEL;
 use super::discovery::Found;
 use super::objects::{Domain, Queues, Span};
 use super::pinning::explain;
 use super::pool::{BUFFER, Buffer, Pool, SLAB};
 
+/// The chunks that a channel may have under way.
+pub(super) const CREDITS: usize = 16;
+/// Beside its chunks, a peer can have its greeting and two returns of credit under way.
+const RECEIVES_PER_CHANNEL: usize = CREDITS + 3;
 /// With more connections than these serve, a sender may have to wait for a buffer.
 const MAX_RECEIVES: usize = 4096;
 const MAX_COMPLETIONS: usize = 16 << 10;

@@ -4,15 +4,15 @@ use std::io::{self, ErrorKind};
 use std::net::IpAddr;
 use std::time::Duration;
 
+use super::adapter::ports;
 use super::channel::{Channel, SEND_QUEUE};
-use super::failure::{Backoff, STALL};
-use super::library::{Fork, loaded};
+use super::failure::{self, STALL};
 use super::message::{Says, WireupMessage};
 use super::pairing::pair_up;
+use super::peer::{Backoff, Connection, Peer, Rail};
 use super::pinning::explain;
-use super::port::Port;
 use super::queue_pair::{QpInfo, QueuePair};
-use super::{BURST, Connection, Peer, Rail, Verbs, ports};
+use super::table::Table;
 use crate::link::bootstrap::{self, Bootstrap, Contact, Events};
 use crate::link::stream::{Inbound, Outbound};
 use crate::link::{Inbox, LaneState};
@@ -20,48 +20,58 @@ use crate::sys::random;
 use crate::types::address::{Address, PortAddress};
 use crate::types::endpoint::Endpoint;
 
+/// Posting is cheap, so only frames that follow each other at once are gathered.
+const BURST: Duration = Duration::from_micros(1);
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 /// The kernel gives a RoCE neighbour a second to answer, and the caller waits meanwhile. So a sole lane
 /// asks this often, and others do not ask again for a while.
 const RESOLUTIONS: usize = 3;
 const UNRESOLVED_FOR: Duration = Duration::from_secs(10);
-const UNSAFE_FORK: &str = "a fork would stop verbs in this process, which registered memory before rucx started: set RDMAV_FORK_SAFE=1";
 const ENDED: &str = "its process ended or shut down";
 
-impl Verbs {
-    /// Opens, probes and closes lanes, by what `bootstrap` has heard and [`Link::run_timers`] has
-    /// made due.
-    ///
-    /// [`Link::run_timers`]: crate::link::Link::run_timers
-    pub fn wire_up(&mut self, bootstrap: &mut impl Bootstrap, inbox: &mut impl Inbox) {
+pub(super) struct Wireup {
+    pub own: Address,
+    pub timeout: Duration,
+    /// Why there are no adapters, if so.
+    pub absence: Option<String>,
+}
+
+impl Wireup {
+    /// Acts on what `bootstrap` has heard, and attends to the peers that are due.
+    pub fn run(&self, table: &mut Table, bootstrap: &mut impl Bootstrap, inbox: &mut impl Inbox) {
         let Events { messages, changed } = bootstrap.take_events();
-        let mut due = std::mem::take(&mut self.due);
+        let mut due = std::mem::take(&mut table.due);
         for &peer in &changed {
             if let Some(address) = bootstrap.address_of(peer) {
                 // A peer without a fitting port has TCP, or would not have called.
-                let _ = self.plan(peer, address);
+                let _ = self.plan(table, peer, address);
             }
-            self.repeat_notes(peer);
+            repeat_messages(table, peer);
         }
         for (peer, message) in &messages {
-            self.hear(*peer, message, inbox);
+            self.hear(table, *peer, message, inbox);
             due.push(*peer);
         }
         for peer in due.into_iter().chain(changed) {
-            if self.peer(peer).is_some() {
-                self.attend(peer, &bootstrap.contact(peer), inbox);
-                self.send_notes(peer, |message| bootstrap.send_message(peer, message));
+            if table.peer(peer).is_some() {
+                self.attend(table, peer, &bootstrap.contact(peer), inbox);
+                send_messages(table, peer, |message| bootstrap.send_message(peer, message));
                 bootstrap.transmit_messages(peer);
             }
         }
     }
 
     /// Sets up the lanes to a peer, unless they exist.
-    pub(super) fn plan(&mut self, endpoint: Endpoint, address: &Address) -> Result<(), String> {
-        if self.peer(endpoint).is_some() {
+    pub fn plan(
+        &self,
+        table: &mut Table,
+        endpoint: Endpoint,
+        address: &Address,
+    ) -> Result<(), String> {
+        if table.peer(endpoint).is_some() {
             return Ok(());
         }
-        let (own, leads) = (ports(&self.adapters), self.own.leads(address));
+        let (own, leads) = (ports(&table.adapters), self.own.leads(address));
         let pairs: Vec<_> = match leads {
             true => pair_up(&own, &address.verbs),
             false => pair_up(&address.verbs, &own)
@@ -82,7 +92,7 @@ impl Verbs {
                 their_port,
                 name: format!(
                     "{} ({} to {})",
-                    self.adapters[port].found.name(),
+                    table.adapters[port].found.name(),
                     ip(own[port]),
                     ip(address.verbs[their_port])
                 ),
@@ -93,7 +103,7 @@ impl Verbs {
                 backoff: Backoff::default(),
                 late_writes_until: Duration::ZERO,
                 unsent: None,
-                last_note: None,
+                last_message: None,
             }
         };
         let peer = Peer {
@@ -106,87 +116,29 @@ impl Verbs {
             next_probe: Duration::ZERO,
             is_active: false,
         };
-        if self.peers.len() <= endpoint.index() {
-            self.peers.resize_with(endpoint.index() + 1, || None);
+        if table.peers.len() <= endpoint.index() {
+            table.peers.resize_with(endpoint.index() + 1, || None);
         }
-        self.peers[endpoint.index()] = Some(Box::new(peer));
-        self.known.push(endpoint);
-        self.review(endpoint, &Contact::Opening);
+        table.peers[endpoint.index()] = Some(Box::new(peer));
+        table.known.push(endpoint);
+        self.review(table, endpoint, &Contact::Opening);
         Ok(())
     }
 
-    pub(super) fn open_port(&mut self, index: usize) -> Result<(), String> {
-        let adapter = &mut self.adapters[index];
-        if adapter.port.is_none() {
-            let opened = Port::open(&adapter.found, &self.poller);
-            adapter.port =
-                Some(opened.inspect_err(|cause| self.warnings.note("a port", cause.clone()))?);
-            if loaded().fork == Fork::Unsafe {
-                self.warnings.note("fork", UNSAFE_FORK.to_owned());
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn rail(&mut self, endpoint: Endpoint, index: usize) -> &mut Rail {
-        &mut self.peers[endpoint.index()]
-            .as_mut()
-            .expect("the peer is planned")
-            .rails[index]
-    }
-
-    /// Makes this end's queue pair, and queues the note that describes it.
-    fn create(&mut self, endpoint: Endpoint, index: usize) -> Result<(), String> {
-        let at = self.rail(endpoint, index).port;
-        self.open_port(at)?;
-        let adapter = &mut self.adapters[at];
-        let (found, port) = (
-            &mut adapter.found,
-            adapter.port.as_mut().expect("it was just opened"),
-        );
-        if port.has_failed {
-            return Err(format!("adapter {} has failed", found.device));
-        }
-        found.attachment = found.query()?;
-        let depth = SEND_QUEUE.min(found.limits.send_queue);
-        let pair = QueuePair::new(&port.queues, (found.number, &found.attachment), depth)
-            .map_err(|cause| explain("make a queue pair", &cause, 32 << 10))?;
-        let own = QpInfo {
-            number: pair.number,
-            first_packet: random().map_or(0, u32::from_ne_bytes) >> 8,
-            gid: found.attachment.address.gid,
-            lid: found.attachment.lid,
-            is_global: found.attachment.is_global,
-            mtu: found.attachment.mtu,
-            reads: found.limits.reads,
-            max_message: found.attachment.max_message as u32,
-        };
-        adapter.owners.insert(pair.number, (endpoint, index));
-        let channel = Channel::new(pair, depth, port);
-        self.channels += 1;
-        let rail = self.rail(endpoint, index);
-        let (outbound, inbound) = (Outbound::new(BURST), Inbound::default());
-        rail.connection = Some(Box::new(Connection {
-            channel,
-            outbound,
-            inbound,
-            own,
-            is_connected: false,
-            max_message: 0,
-            has_more: false,
-        }));
-        rail.tell(index, Says::QueuePair(own));
-        Ok(())
-    }
-
-    fn join(&mut self, endpoint: Endpoint, index: usize, theirs: &QpInfo) -> Result<(), String> {
-        let peer = self.peers[endpoint.index()]
+    fn join(
+        &self,
+        table: &mut Table,
+        endpoint: Endpoint,
+        index: usize,
+        theirs: &QpInfo,
+    ) -> Result<(), String> {
+        let peer = table.peers[endpoint.index()]
             .as_mut()
             .expect("the peer is planned");
         let has_spare = peer.has_spare_lane();
         let patience = if has_spare { STALL } else { self.timeout };
         let rail = &mut peer.rails[index];
-        let adapter = &mut self.adapters[rail.port];
+        let adapter = &mut table.adapters[rail.port];
         let (Some(connection), Some(port)) = (
             rail.connection
                 .as_mut()
@@ -197,7 +149,7 @@ impl Verbs {
         };
         adapter
             .unresolved
-            .retain(|_, until| self.clock.now() < *until);
+            .retain(|_, until| table.clock.now() < *until);
         let (mut tries, mut connected) = (
             if has_spare { 1 } else { RESOLUTIONS },
             Err(ErrorKind::TimedOut.into()),
@@ -223,7 +175,7 @@ impl Verbs {
             adapter
                 .unresolved
                 .entry(theirs.gid)
-                .or_insert(self.clock.now() + UNRESOLVED_FOR);
+                .or_insert(table.clock.now() + UNRESOLVED_FOR);
         }
         connected.map_err(|cause| format!("cannot connect to its port: {cause}"))?;
         connection.channel.greeting = Some(128 << connection.own.mtu.min(theirs.mtu));
@@ -238,8 +190,8 @@ impl Verbs {
         Ok(())
     }
 
-    /// Acts on a note of a peer that is planned. One that makes no sense is dropped.
-    fn hear(&mut self, endpoint: Endpoint, frame: &[u8], inbox: &mut impl Inbox) {
+    /// Acts on a message of a peer that is planned. One that makes no sense is dropped.
+    fn hear(&self, table: &mut Table, endpoint: Endpoint, frame: &[u8], inbox: &mut impl Inbox) {
         let (
             Some(peer),
             Some(WireupMessage {
@@ -247,7 +199,7 @@ impl Verbs {
                 generation,
                 says,
             }),
-        ) = (self.peer(endpoint), WireupMessage::decode(frame))
+        ) = (table.peer(endpoint), WireupMessage::decode(frame))
         else {
             return;
         };
@@ -265,66 +217,48 @@ impl Verbs {
             Says::Withdrawn => Ok(()),
             Says::QueuePair(theirs) if is_new => {
                 if has_connection {
-                    self.fail(
+                    failure::fail(
+                        table,
                         endpoint,
                         index,
                         "it has given up the lane".to_owned(),
                         inbox,
                     );
                 }
-                self.rail(endpoint, index).generation = generation;
-                self.create(endpoint, index)
-                    .and_then(|()| self.join(endpoint, index, &theirs))
+                table.rail(endpoint, index).generation = generation;
+                create(table, endpoint, index)
+                    .and_then(|()| self.join(table, endpoint, index, &theirs))
             }
-            Says::QueuePair(theirs) => self.join(endpoint, index, &theirs),
+            Says::QueuePair(theirs) => self.join(table, endpoint, index, &theirs),
         };
         if let Err(cause) = outcome {
-            self.rail(endpoint, index).generation = generation;
-            self.fail(endpoint, index, cause, inbox);
+            table.rail(endpoint, index).generation = generation;
+            failure::fail(table, endpoint, index, cause, inbox);
         }
-        // Either note shows that the peer's end of any earlier connection is gone.
+        // Either message shows that the peer's end of any earlier connection is gone.
         if is_new || says == Says::Withdrawn {
-            self.rail(endpoint, index).late_writes_until = Duration::ZERO;
+            table.rail(endpoint, index).late_writes_until = Duration::ZERO;
         }
-    }
-
-    /// A note may have been lost with a TCP lane.
-    fn repeat_notes(&mut self, endpoint: Endpoint) {
-        let rails = self
-            .peers
-            .get_mut(endpoint.index())
-            .and_then(Option::as_mut)
-            .map_or(&mut [][..], |peer| &mut peer.rails);
-        rails
-            .iter_mut()
-            .filter(|rail| !rail.is_up())
-            .for_each(|rail| rail.unsent = rail.last_note);
-    }
-
-    /// Offers each waiting note to `send`, which says whether it has taken it.
-    fn send_notes(&mut self, endpoint: Endpoint, mut send: impl FnMut(&[u8]) -> bool) {
-        let rails = self
-            .peers
-            .get_mut(endpoint.index())
-            .and_then(Option::as_mut)
-            .map_or(&mut [][..], |peer| &mut peer.rails);
-        rails
-            .iter_mut()
-            .for_each(|rail| _ = rail.unsent.take_if(|note| send(&note.encode())));
     }
 
     /// Does what events and time have made due for a peer.
-    fn attend(&mut self, endpoint: Endpoint, contact: &Contact, inbox: &mut impl Inbox) {
-        let Some(peer) = self.peer(endpoint) else {
+    fn attend(
+        &self,
+        table: &mut Table,
+        endpoint: Endpoint,
+        contact: &Contact,
+        inbox: &mut impl Inbox,
+    ) {
+        let Some(peer) = table.peer(endpoint) else {
             return;
         };
-        let (now, leads, count) = (self.clock.now(), peer.leads, peer.rails.len());
+        let (now, leads, count) = (table.clock.now(), peer.leads, peer.rails.len());
         for index in 0..count {
-            let rail = self.rail(endpoint, index);
+            let rail = table.rail(endpoint, index);
             let failure = rail.channel().and_then(|channel| channel.failure.clone());
             if let Contact::Ended { is_due } = *contact {
-                self.close(endpoint, index, inbox);
-                let rail = self.rail(endpoint, index);
+                failure::close(table, endpoint, index, inbox);
+                let rail = table.rail(endpoint, index);
                 if !matches!(rail.state, LaneState::Absent(_)) {
                     rail.state = if is_due {
                         LaneState::Absent(ENDED.to_owned())
@@ -333,7 +267,7 @@ impl Verbs {
                     };
                 }
             } else if let Some(cause) = failure {
-                self.fail(endpoint, index, cause, inbox);
+                failure::fail(table, endpoint, index, cause, inbox);
             } else if rail.channel().is_some_and(|channel| channel.is_proved) {
                 (rail.state, rail.was_up) = (LaneState::Up(rail.generation), true);
                 rail.backoff.note_up(now);
@@ -343,12 +277,12 @@ impl Verbs {
                 && matches!(contact, Contact::Up)
             {
                 rail.generation += 1;
-                if let Err(cause) = self.create(endpoint, index) {
-                    self.fail(endpoint, index, cause, inbox);
+                if let Err(cause) = create(table, endpoint, index) {
+                    failure::fail(table, endpoint, index, cause, inbox);
                 }
             }
         }
-        let peer = self.peers[endpoint.index()]
+        let peer = table.peers[endpoint.index()]
             .as_mut()
             .expect("the peer is planned");
         if now >= peer.next_probe {
@@ -356,7 +290,7 @@ impl Verbs {
             let heeds_silence = !self.timeout.is_zero() || peer.has_spare_lane();
             for rail in peer.rails.iter_mut().filter(|rail| rail.is_up()) {
                 if let (Some(connection), Some(port)) =
-                    (&mut rail.connection, &mut self.adapters[rail.port].port)
+                    (&mut rail.connection, &mut table.adapters[rail.port].port)
                 {
                     // A connection with a probe under way is not idle.
                     connection.shrink();
@@ -366,23 +300,23 @@ impl Verbs {
                 }
             }
         }
-        if self.review(endpoint, contact) {
+        if self.review(table, endpoint, contact) {
             inbox.lanes_changed(endpoint);
         }
     }
 
-    /// Brings up to date what [`Verbs::lanes`] says, and returns whether that has changed.
-    fn review(&mut self, endpoint: Endpoint, contact: &Contact) -> bool {
-        let peer = self.peers[endpoint.index()]
+    /// Brings the states up to date that the link reports, and returns whether they have changed.
+    fn review(&self, table: &mut Table, endpoint: Endpoint, contact: &Contact) -> bool {
+        let peer = table.peers[endpoint.index()]
             .as_mut()
             .expect("the peer is planned");
         let is_reached = peer.rails.iter().any(Rail::is_up);
         if is_reached {
-            peer.last_up = Some(self.clock.now());
+            peer.last_up = Some(table.clock.now());
         }
         // Lanes that may replace each other give up early, but the peer has its whole timeout.
         let is_in_time =
-            |since| self.timeout.is_zero() || self.clock.now() + STALL < since + self.timeout;
+            |since| self.timeout.is_zero() || table.clock.now() + STALL < since + self.timeout;
         let has_hope = !is_reached
             && !peer.has_tcp
             && peer.rails.len() > 1
@@ -403,13 +337,71 @@ impl Verbs {
     }
 }
 
-impl Rail {
-    pub(super) fn tell(&mut self, index: usize, says: Says) {
-        self.last_note = Some(WireupMessage {
-            rail: index as u8,
-            generation: self.generation,
-            says,
-        });
-        self.unsent = self.last_note;
+/// Makes this end's queue pair, and queues the message that describes it.
+fn create(table: &mut Table, endpoint: Endpoint, index: usize) -> Result<(), String> {
+    let at = table.rail(endpoint, index).port;
+    table.open_port(at)?;
+    let adapter = &mut table.adapters[at];
+    let (found, port) = (
+        &mut adapter.found,
+        adapter.port.as_mut().expect("it was just opened"),
+    );
+    if port.has_failed {
+        return Err(format!("adapter {} has failed", found.device));
     }
+    found.attachment = found.query()?;
+    let depth = SEND_QUEUE.min(found.limits.send_queue);
+    let pair = QueuePair::new(&port.queues, (found.number, &found.attachment), depth)
+        .map_err(|cause| explain("make a queue pair", &cause, 32 << 10))?;
+    let own = QpInfo {
+        number: pair.number,
+        first_packet: random().map_or(0, u32::from_ne_bytes) >> 8,
+        gid: found.attachment.address.gid,
+        lid: found.attachment.lid,
+        is_global: found.attachment.is_global,
+        mtu: found.attachment.mtu,
+        reads: found.limits.reads,
+        max_message: found.attachment.max_message as u32,
+    };
+    adapter.owners.insert(pair.number, (endpoint, index));
+    let channel = Channel::new(pair, depth, port);
+    table.channels += 1;
+    let rail = table.rail(endpoint, index);
+    let (outbound, inbound) = (Outbound::new(BURST), Inbound::default());
+    rail.connection = Some(Box::new(Connection {
+        channel,
+        outbound,
+        inbound,
+        own,
+        is_connected: false,
+        max_message: 0,
+        has_more: false,
+    }));
+    rail.tell(index, Says::QueuePair(own));
+    Ok(())
+}
+
+/// A message may have been lost with a lane of the bootstrap.
+fn repeat_messages(table: &mut Table, endpoint: Endpoint) {
+    let rails = table
+        .peers
+        .get_mut(endpoint.index())
+        .and_then(Option::as_mut)
+        .map_or(&mut [][..], |peer| &mut peer.rails);
+    rails
+        .iter_mut()
+        .filter(|rail| !rail.is_up())
+        .for_each(|rail| rail.unsent = rail.last_message);
+}
+
+/// Offers each waiting message to `send`, which says whether it has taken it.
+fn send_messages(table: &mut Table, endpoint: Endpoint, mut send: impl FnMut(&[u8]) -> bool) {
+    let rails = table
+        .peers
+        .get_mut(endpoint.index())
+        .and_then(Option::as_mut)
+        .map_or(&mut [][..], |peer| &mut peer.rails);
+    rails
+        .iter_mut()
+        .for_each(|rail| _ = rail.unsent.take_if(|message| send(&message.encode())));
 }

@@ -1,0 +1,253 @@
+//! The link's peers and adapters, and the completions that pass from these to those.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use rustix::event::epoll::{self, EventData, EventFlags};
+
+use super::adapter::Adapter;
+use super::channel;
+use super::discovery::Found;
+use super::library::{Fork, loaded};
+use super::peer::{Connection, Peer, Rail};
+use super::port::Port;
+use super::route::lane;
+use crate::link::clock::Clock;
+use crate::link::stream::Turn;
+use crate::link::{Class, Full, Inbox, Lane};
+use crate::types::endpoint::Endpoint;
+
+const UNSAFE_FORK: &str = "a fork would stop verbs in this process, which registered memory before rucx started: set RDMAV_FORK_SAFE=1";
+
+/// Each subject is reported once.
+#[derive(Default)]
+pub(super) struct Warnings {
+    subjects: Vec<&'static str>,
+    waiting: Vec<String>,
+}
+
+impl Warnings {
+    pub fn note(&mut self, subject: &'static str, warning: String) {
+        if !self.subjects.contains(&subject) {
+            self.subjects.push(subject);
+            self.waiting.push(warning);
+        }
+    }
+
+    pub fn next(&mut self) -> Option<String> {
+        self.waiting.pop()
+    }
+}
+
+pub(super) struct Table {
+    /// Before the adapters, so that queue pairs go before the buffers that they use.
+    pub peers: Vec<Option<Box<Peer>>>,
+    pub adapters: Vec<Adapter>,
+    pub poller: Arc<OwnedFd>,
+    pub known: Vec<Endpoint>,
+    pub channels: usize,
+    /// Counts all completions.
+    pub completions: u64,
+    /// Peers with bytes to read, pieces to post, or requests that have not completed.
+    pub active: Vec<Endpoint>,
+    /// Peers that wire-up has something to do for.
+    pub due: Vec<Endpoint>,
+    /// Transfers that have ended, and whether each was whole.
+    pub finished: Vec<(Endpoint, u64, bool)>,
+    pub warnings: Warnings,
+    pub clock: Clock,
+}
+
+impl Table {
+    /// An event of one of the ports makes `poller` readable.
+    pub fn new(ports: Vec<Found>, poller: Arc<OwnedFd>) -> Self {
+        let mut adapters = Vec::new();
+        for found in ports {
+            if let Ok(events) = found.context.events() {
+                // The ports of one adapter share the descriptor, which can be added only once.
+                let _ = epoll::add(&*poller, events, EventData::new_u64(0), EventFlags::IN);
+                adapters.push(Adapter {
+                    port: None,
+                    found,
+                    owners: FxHashMap::default(),
+                    unresolved: FxHashMap::default(),
+                });
+            }
+        }
+        Self {
+            peers: Vec::new(),
+            adapters,
+            poller,
+            known: Vec::new(),
+            channels: 0,
+            completions: 0,
+            active: Vec::new(),
+            due: Vec::new(),
+            finished: Vec::new(),
+            warnings: Warnings::default(),
+            clock: Clock::default(),
+        }
+    }
+
+    pub fn peer(&self, peer: Endpoint) -> Option<&Peer> {
+        self.peers.get(peer.index())?.as_deref()
+    }
+
+    pub fn rail(&mut self, endpoint: Endpoint, index: usize) -> &mut Rail {
+        &mut self.peers[endpoint.index()]
+            .as_mut()
+            .expect("the peer is planned")
+            .rails[index]
+    }
+
+    pub fn connection(&self, peer: Endpoint, lane: Lane) -> Option<&Connection> {
+        self.peer(peer)?
+            .rails
+            .get(usize::from(lane.rail))?
+            .connection
+            .as_deref()
+            .filter(|connection| connection.is_connected)
+    }
+
+    pub fn connection_and_port(
+        &mut self,
+        peer: Endpoint,
+        rail: usize,
+    ) -> Option<(&mut Connection, &mut Port)> {
+        let rail = self
+            .peers
+            .get_mut(peer.index())?
+            .as_mut()?
+            .rails
+            .get_mut(rail)?;
+        Some((
+            rail.connection
+                .as_deref_mut()
+                .filter(|connection| connection.is_connected)?,
+            self.adapters[rail.port].port.as_mut()?,
+        ))
+    }
+
+    pub fn open_port(&mut self, index: usize) -> Result<(), String> {
+        let adapter = &mut self.adapters[index];
+        if adapter.port.is_none() {
+            let opened = Port::open(&adapter.found, &self.poller);
+            adapter.port =
+                Some(opened.inspect_err(|cause| self.warnings.note("a port", cause.clone()))?);
+            if loaded().fork == Fork::Unsafe {
+                self.warnings.note("fork", UNSAFE_FORK.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn activate(&mut self, endpoint: Endpoint) {
+        if let Some(Some(peer)) = self.peers.get_mut(endpoint.index())
+            && !std::mem::replace(&mut peer.is_active, true)
+        {
+            self.active.push(endpoint);
+        }
+    }
+
+    pub fn sender(
+        &mut self,
+        peer: Endpoint,
+        lane: Lane,
+        class: Class,
+    ) -> Result<(&mut Connection, &mut Port), Full> {
+        self.activate(peer);
+        self.connection_and_port(peer, lane.rail.into())
+            .filter(|(connection, _)| connection.outbound.has_room(class))
+            .ok_or(Full)
+    }
+
+    /// Takes a batch of completions from each port. Returns whether there may be more.
+    pub fn collect(&mut self) -> bool {
+        let mut has_more = false;
+        for Adapter { port, owners, .. } in &mut self.adapters {
+            let Some(port) = port else { continue };
+            let polled = port.queues.clone().poll(|completion| {
+                self.completions += 1;
+                let owner = owners
+                    .get(&completion.queue_pair)
+                    .and_then(|&(endpoint, index)| {
+                        Some((
+                            endpoint,
+                            index,
+                            self.peers[endpoint.index()].as_deref_mut()?,
+                        ))
+                    });
+                let Some((endpoint, index, peer)) = owner else {
+                    return channel::discard(port, completion);
+                };
+                let rail = &mut peer.rails[index];
+                let channel = &mut rail
+                    .connection
+                    .as_mut()
+                    .expect("it owns a queue pair")
+                    .channel;
+                channel.complete(port, completion, |piece, buffer| {
+                    self.finished.extend(
+                        peer.transfers
+                            .moved(piece, buffer)
+                            .map(|id| (endpoint, id, true)),
+                    );
+                });
+                if (channel.failure.is_some() || !rail.is_up()) && !self.due.contains(&endpoint) {
+                    self.due.push(endpoint);
+                }
+                if !std::mem::replace(&mut peer.is_active, true) {
+                    self.active.push(endpoint);
+                }
+            });
+            port.has_failed |= polled.is_none();
+            has_more |= polled == Some(true);
+        }
+        has_more
+    }
+
+    pub fn read(&mut self, peer: Endpoint, rail: usize, inbox: &mut impl Inbox) -> Turn {
+        let Some((connection, port)) = self.connection_and_port(peer, rail) else {
+            return Turn::default();
+        };
+        let Connection {
+            channel,
+            outbound,
+            inbound,
+            has_more,
+            ..
+        } = connection;
+        outbound.end_burst();
+        let mut turn = Turn::default();
+        if *has_more || channel.has_arrivals() {
+            match inbound.read(
+                (peer, lane(rail as u8)),
+                inbox,
+                |_| false,
+                |first, second| channel.read(port, first, second),
+            ) {
+                Ok(read) => {
+                    turn = Turn {
+                        has_more: read.has_more || channel.has_arrivals(),
+                        ..read
+                    }
+                }
+                Err(_) => channel.failure = Some("it sent a frame beyond the limit".to_owned()),
+            }
+            *has_more = turn.has_more;
+        }
+        port.refill();
+        channel.return_credits(port);
+        turn
+    }
+
+    pub fn has_unread(&self, peer: Endpoint) -> bool {
+        let mut connections = self
+            .peer(peer)
+            .into_iter()
+            .flat_map(|peer| &peer.rails)
+            .filter_map(|rail| rail.connection.as_ref());
+        connections.any(|connection| connection.has_more || connection.channel.has_arrivals())
+    }
+}
