@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use rucx_params::LinkKind;
 
-use self::adapter::Underway;
+use self::adapter::Adapter;
 pub(crate) use self::network::{Conditions, DETECTION, Network};
 use self::network::{Connection, pair};
 use super::loopback::Loopback;
@@ -62,7 +62,7 @@ pub(crate) struct SimLink {
     network: Rc<RefCell<Network>>,
     claims: Rc<[Vec<ClaimTable>]>,
     peers: BTreeMap<u32, Peer>,
-    transfers: Vec<Underway>,
+    adapter: Adapter,
     /// All simulated ranks share one address space, as a worker does with itself.
     memory: Loopback,
 }
@@ -90,7 +90,7 @@ impl SimLink {
             network: network.clone(),
             claims: network.borrow().claims.clone(),
             peers: BTreeMap::new(),
-            transfers: Vec::new(),
+            adapter: Adapter::default(),
             memory: Loopback::default(),
         }
     }
@@ -250,7 +250,7 @@ impl Link for SimLink {
     }
 
     fn disconnect(&mut self, peer: Endpoint) {
-        self.transfers.retain(|underway| underway.peer != peer);
+        self.adapter.disconnect(peer);
         if let Some(Peer { rank, ends }) = self.peers.get_mut(&peer.0) {
             ends.clear();
             let network = &mut *self.network.borrow_mut();
@@ -304,7 +304,7 @@ impl Link for SimLink {
             (0..state.ends.len() as u8).map(move |rail| (Endpoint(peer), rail))
         };
         let mut lanes: Vec<_> = self.peers.iter().flat_map(rails).collect();
-        let mut frames = self.end_transfers(inbox);
+        let mut frames = self.adapter.poll(&self.network, inbox);
         while !lanes.is_empty() {
             let choice = self.network.borrow_mut().random.usize(..lanes.len());
             match self.deliver(lanes[choice].0, lanes[choice].1, inbox) {
@@ -438,10 +438,11 @@ impl DirectCopy for SimLink {
 
 impl Rdma for SimLink {
     fn pin(&mut self, purpose: Purpose) -> Option<MemoryHandle> {
-        self.register(match purpose {
+        let start = match purpose {
             Purpose::Rts(_, bytes) => bytes.base(),
             Purpose::Region { memory, .. } => memory.base(),
-        })
+        };
+        adapter::register(&mut self.network.borrow_mut(), start)
     }
 
     fn can_transfer(&self, peer: Endpoint, _: RemoteKey) -> bool {
@@ -450,7 +451,9 @@ impl Rdma for SimLink {
     }
 
     fn transfer(&mut self, peer: Endpoint, transfer: Transfer) {
-        self.start_transfer(peer, transfer);
+        let between = pair(self.rank, self.rank_of(peer));
+        self.adapter
+            .start(&mut self.network.borrow_mut(), peer, between, transfer);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rustix::io::Errno;
 
-use super::{MAX_FRAME, PREFIX};
+use super::format::{MAX_FRAME, PREFIX};
 use crate::datatype::Destination;
 use crate::link::{FRAME_HEAD, Flow, Inbox, Lane};
 use crate::types::endpoint::Endpoint;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use smallvec::SmallVec;
 
-use super::PREFIX;
+use super::format::PREFIX;
 use crate::datatype::Block;
 use crate::link::{Class, Marks};
 
