@@ -1,6 +1,6 @@
 //! What the property tests share.
 
-/// The same cases on every run, and no files left in the source tree.
+/// Gives every run the same cases, and leaves no files in the source tree.
 pub fn seeded() -> proptest::test_runner::Config {
     proptest::test_runner::Config {
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),

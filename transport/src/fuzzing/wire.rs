@@ -34,7 +34,7 @@ pub(super) struct Rail {
     is_down: bool,
     generation: u32,
     inbound: Inbound,
-    loans: Vec<Block>,
+    payloads: Vec<Block>,
     marks: Marks,
 }
 
@@ -126,7 +126,7 @@ impl Link for Wire {
         })?;
         let rail = &mut self.rails[usize::from(lane.rail)];
         rail.marks.accepted += payload.len() as u64;
-        rail.loans.push(payload);
+        rail.payloads.push(payload);
         Ok(())
     }
 
@@ -193,11 +193,14 @@ impl Buffered for Wire {
 
     fn transmit(&mut self, _: Endpoint, lane: Lane) -> bool {
         let rail = self.rails.get_mut(usize::from(lane.rail));
-        let Some(Rail { loans, marks, .. }) = rail.filter(|_| !self.is_blocked) else {
+        let Some(Rail {
+            payloads, marks, ..
+        }) = rail.filter(|_| !self.is_blocked)
+        else {
             return false;
         };
-        for loan in loans.drain(..) {
-            assert!(is_all::<LENT>(loan.bytes()), "a stray or late read");
+        for payload in payloads.drain(..) {
+            assert!(is_all::<LENT>(payload.bytes()), "a stray or late read");
         }
         std::mem::replace(&mut marks.departed, marks.accepted) < marks.accepted
     }

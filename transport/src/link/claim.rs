@@ -2,7 +2,7 @@
 //!
 //! The sender takes ranges from the front and the receiver from the back, so either finishes
 //! alone while the other computes. A claim only divides the work: frames report that bytes have
-//! landed, which is why no ordering is needed here.
+//! arrived, which is why no ordering is needed here.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub(crate) const CLAIM_SLOTS: usize = 64;
 
 /// A word is `ticket:20 front:22 back:22`. A ticket comes round again only after 2^20 transfers,
-/// more than the notices of which fit in any ring, so a sender has heard that its transfer is
+/// more than the control frames of which fit in any ring, so a sender has heard that its transfer is
 /// over by then.
 const INDEX_BITS: u32 = 22;
 const INDEX_MASK: u64 = (1 << INDEX_BITS) - 1;

@@ -58,7 +58,7 @@ pub struct Rig<L> {
     network: Option<Rc<RefCell<Network>>>,
     pub inbox: Recorder,
     /// Frames that the sender may still read.
-    lent: Vec<Vec<u8>>,
+    payloads: Vec<Vec<u8>>,
 }
 
 pub fn end_with(rank: usize, tls: &str) -> (LinkSet, Address) {
@@ -143,7 +143,7 @@ impl<L: Links> Rig<L> {
             now: Instant::now(),
             network,
             inbox: Recorder::default(),
-            lent: Vec::new(),
+            payloads: Vec::new(),
         }
     }
 
@@ -159,8 +159,8 @@ impl<L: Links> Rig<L> {
             (Class::Data, ..=TINY_FRAME) if link.send_tiny(PEER, lane, fill) => Ok(()),
             (Class::Data, len) if len % 2 == 1 => {
                 let (header, payload) = frame.split_at(len.min(24));
-                self.lent.push(payload.to_vec());
-                let copy = self.lent.last_mut().unwrap();
+                self.payloads.push(payload.to_vec());
+                let copy = self.payloads.last_mut().unwrap();
                 // SAFETY: the rig keeps the copy for as long as the link.
                 link.send_zero_copy(PEER, lane, header, unsafe {
                     Block::new(copy.as_mut_ptr(), copy.len())

@@ -1,4 +1,4 @@
-//! A simulated link. It gathers and delays frames, reorders them across lanes, lands payloads in
+//! A simulated link. It gathers and delays frames, reorders them across lanes, places payloads in
 //! pieces, denies access to memory and loses lanes, all as one seed dictates.
 
 mod adapter;
@@ -32,11 +32,11 @@ const CAUSE: &str = "the link was cut";
 /// This end of a lane.
 struct End {
     state: LaneState,
-    /// Frames that have not left. A lent payload is read only when its frame leaves.
+    /// Frames that have not left. A zero-copy payload is read only when its frame leaves.
     gathered: VecDeque<(Vec<u8>, Option<Block>)>,
     marks: Marks,
-    /// A frame of which the first half has landed.
-    landing: Option<Vec<u8>>,
+    /// A frame of which the first half is at its destination.
+    half_placed: Option<Vec<u8>>,
 }
 
 impl End {
@@ -45,7 +45,7 @@ impl End {
             state,
             gathered: VecDeque::new(),
             marks: Marks::default(),
-            landing: None,
+            half_placed: None,
         }
     }
 }
@@ -157,10 +157,10 @@ impl SimLink {
         lane: Lane,
         class: Class,
         header: Vec<u8>,
-        loan: Option<Block>,
+        payload: Option<Block>,
     ) -> Result<(), Full> {
         let (len, outgoing) = (
-            header.len() + loan.map_or(0, Block::len),
+            header.len() + payload.map_or(0, Block::len),
             self.outgoing(peer),
         );
         if !self.has_room(peer, lane, class, len) {
@@ -168,7 +168,7 @@ impl SimLink {
         }
         self.on_lane(peer, lane.rail, |end, connection, _, _| {
             connection.wires[outgoing].bytes += len;
-            end.gathered.push_back((header, loan));
+            end.gathered.push_back((header, payload));
             end.marks.accepted += 1;
         });
         self.transmit(peer, lane);
@@ -179,8 +179,8 @@ impl SimLink {
     fn deliver(&mut self, peer: Endpoint, rail: u8, inbox: &mut impl Inbox) -> Option<Flow> {
         let (lane, now) = (self.lane(rail), self.network.borrow().now);
         self.on_lane(peer, rail, |end, connection, own, random| {
-            if let Some(frame) = end.landing.take() {
-                land(inbox, peer, lane, &frame, true);
+            if let Some(frame) = end.half_placed.take() {
+                place_half(inbox, peer, lane, &frame, true);
                 return Some(inbox.received_in_place(
                     peer,
                     lane,
@@ -198,9 +198,9 @@ impl SimLink {
             if !lane.is_immediate()
                 && frame.len() > 4 * FRAME_HEAD
                 && random.bool()
-                && land(inbox, peer, lane, &frame, false)
+                && place_half(inbox, peer, lane, &frame, false)
             {
-                end.landing = Some(frame);
+                end.half_placed = Some(frame);
                 return Some(Flow::Stop);
             }
             Some(inbox.frame(peer, lane, &frame))
@@ -225,7 +225,13 @@ impl SimLink {
 }
 
 /// Writes one half of a frame's payload to its place, if it has one.
-fn land(inbox: &mut impl Inbox, peer: Endpoint, lane: Lane, frame: &[u8], is_second: bool) -> bool {
+fn place_half(
+    inbox: &mut impl Inbox,
+    peer: Endpoint,
+    lane: Lane,
+    frame: &[u8],
+    is_second: bool,
+) -> bool {
     let Some(place) = inbox.destination(peer, lane, &frame[..FRAME_HEAD], frame.len()) else {
         return false;
     };
@@ -335,7 +341,7 @@ impl Link for SimLink {
             for rail in 0..self.peers[&peer.0].ends.len() {
                 let state = self.state_now(rank, rail);
                 if state != self.peers[&peer.0].ends[rail].state {
-                    // A lane that is replaced may leave a landing half done.
+                    // A lane that is replaced may leave an in-place receive half done.
                     while matches!(state, LaneState::Absent(_))
                         && self.deliver(peer, rail as u8, inbox).is_some()
                     {}
@@ -380,12 +386,12 @@ impl Buffered for SimLink {
             network.rates.get(usize::from(lane.rail)).copied(),
         );
         drop(network);
-        let flushed = self.on_lane(peer, lane.rail, |end, connection, _, random| {
+        let has_sent = self.on_lane(peer, lane.rail, |end, connection, _, random| {
             let (before, wire) = (end.marks.departed, &mut connection.wires[outgoing]);
             while random.f64() >= conditions.gathering
-                && let Some((mut frame, loan)) = end.gathered.pop_front()
+                && let Some((mut frame, payload)) = end.gathered.pop_front()
             {
-                frame.extend(loan.iter().flat_map(Block::bytes));
+                frame.extend(payload.iter().flat_map(Block::bytes));
                 let took = rate.map_or(Duration::ZERO, |rate| {
                     Duration::from_secs_f64(frame.len() as f64 / rate)
                 });
@@ -398,7 +404,7 @@ impl Buffered for SimLink {
             }
             end.marks.departed > before
         });
-        flushed == Some(true)
+        has_sent == Some(true)
     }
 
     fn marks(&self, peer: Endpoint, lane: Lane) -> Marks {

@@ -19,7 +19,7 @@ pub(crate) struct Conditions {
     /// The bytes that one lane holds, gathered, in flight or unread.
     pub capacity: usize,
     pub max_delay: Duration,
-    /// The chance that a frame is gathered, or that a flush leaves it so.
+    /// The chance that a frame is gathered, or that `transmit` leaves it so.
     pub gathering: f64,
     /// With the chance that a direct copy is denied, the link passes for shared memory, and has one
     /// lane that never gathers. Without, it passes for TCP.

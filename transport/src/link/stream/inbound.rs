@@ -8,17 +8,17 @@ use crate::link::{FRAME_HEAD, Flow, Inbox, Lane};
 use crate::types::endpoint::Endpoint;
 
 const FIRST_BUFFER: usize = 8 << 10;
-/// The buffer doubles up to this while reads fill it. Only a frame that cannot land needs more.
+/// The buffer doubles up to this while reads fill it. Only a frame with no destination needs more.
 const ROOMY_BUFFER: usize = 128 << 10;
 /// With less of a frame to come, copying costs less than a further system call.
-const LEAST_LANDING: usize = 32 << 10;
-/// What is read beyond a payload that lands: enough for the next header, which may land too.
+const LEAST_IN_PLACE: usize = 32 << 10;
+/// What is read beyond a payload that is received in place: enough for the next header.
 const LOOKAHEAD: usize = 1024;
 /// Reads before the other connections get their turn.
 const BURST: usize = 16;
 
 /// A frame whose payload is being received in place.
-struct Landing {
+struct InPlaceReceive {
     head: [u8; FRAME_HEAD],
     len: usize,
     missing: usize,
@@ -46,7 +46,7 @@ pub(crate) struct Inbound {
     bytes: Vec<u8>,
     start: usize,
     end: usize,
-    landing: Option<Landing>,
+    in_place: Option<InPlaceReceive>,
 }
 
 impl Inbound {
@@ -68,10 +68,10 @@ impl Inbound {
                 turn.has_more = !is_drained || (turn.is_stopped && self.start < self.end);
                 return Ok(turn);
             }
-            let place = self.landing.as_ref().map(|landing| {
+            let place = self.in_place.as_ref().map(|partial| {
                 (
-                    landing.missing,
-                    inbox.destination(peer, lane, &landing.head, landing.len),
+                    partial.missing,
+                    inbox.destination(peer, lane, &partial.head, partial.len),
                 )
             });
             let (first, room) = match place {
@@ -81,7 +81,7 @@ impl Inbound {
                 }
                 _ => (Destination::default(), usize::MAX),
             };
-            let (landable, room) = (first.len(), self.room().min(room));
+            let (direct, room) = (first.len(), self.room().min(room));
             let len = match receive(first, &mut self.bytes[self.end..][..room]) {
                 Ok(0) => return Err(Stop::End),
                 Ok(len) => len,
@@ -89,12 +89,12 @@ impl Inbound {
                 Err(Errno::INTR) => continue,
                 Err(cause) => return Err(Stop::Error(cause)),
             };
-            is_drained = len < landable + room;
-            turn.events += usize::from(self.landing.is_some());
-            if let Some(landing) = &mut self.landing {
-                landing.missing -= len.min(landable);
+            is_drained = len < direct + room;
+            turn.events += usize::from(self.in_place.is_some());
+            if let Some(partial) = &mut self.in_place {
+                partial.missing -= len.min(direct);
             }
-            self.end += len.saturating_sub(landable);
+            self.end += len.saturating_sub(direct);
             if self.end == self.bytes.len() && self.end < ROOMY_BUFFER {
                 self.bytes.resize(2 * self.end, 0);
             }
@@ -127,7 +127,7 @@ impl Inbound {
         }
     }
 
-    /// Hands over the frames that are whole, and starts a landing if the next one can.
+    /// Hands over the frames that are whole, and starts to receive the next in place if it can.
     #[inline]
     fn deliver(
         &mut self,
@@ -137,15 +137,15 @@ impl Inbound {
         mut intercept: impl FnMut(&[u8]) -> bool,
         events: &mut usize,
     ) -> Result<Flow, Stop> {
-        if let Some(landing) = &mut self.landing {
-            // Bytes of a landing are in the buffer only if their place has gone.
-            let dropped = landing.missing.min(self.end - self.start);
-            (self.start, landing.missing) = (self.start + dropped, landing.missing - dropped);
-            if landing.missing > 0 {
+        if let Some(partial) = &mut self.in_place {
+            // Its bytes are in the buffer only if their destination has gone.
+            let dropped = partial.missing.min(self.end - self.start);
+            (self.start, partial.missing) = (self.start + dropped, partial.missing - dropped);
+            if partial.missing > 0 {
                 return Ok(Flow::Continue);
             }
-            let flow = inbox.received_in_place(peer, lane, &landing.head, landing.len);
-            self.landing = None;
+            let flow = inbox.received_in_place(peer, lane, &partial.head, partial.len);
+            self.in_place = None;
             if flow == Flow::Stop {
                 return Ok(flow);
             }
@@ -157,13 +157,14 @@ impl Inbound {
             }
             let Some(frame) = rest.get(..len) else {
                 let missing = len - rest.len();
-                if missing >= LEAST_LANDING
+                if missing >= LEAST_IN_PLACE
                     && let Some(&head) = rest.first_chunk()
                     && let Some(payload) = inbox.destination(peer, lane, &head, len)
                 {
                     let arrived = payload.len() - missing;
                     payload.write(&rest[rest.len() - arrived..]);
-                    (self.landing, self.start) = (Some(Landing { head, len, missing }), self.end);
+                    (self.in_place, self.start) =
+                        (Some(InPlaceReceive { head, len, missing }), self.end);
                 }
                 break;
             };

@@ -16,13 +16,13 @@ const FULL: usize = 256 << 10;
 /// Room for control frames beyond what data may take.
 const CONTROL_RESERVE: usize = 512 << 10;
 /// A shorter payload costs less to copy than to give the kernel as a piece of its own.
-const LEAST_LOAN: usize = 4096;
+const LEAST_ZERO_COPY: usize = 4096;
 const MAX_PIECES: usize = 128;
 /// Deep in a burst, reading the clock would cost as much as the frames do.
 const FRAMES_PER_LOOK: u64 = 16;
 
 /// A payload that leaves from its owner's buffer, after the gathered bytes before `at`.
-struct Loan {
+struct ZeroCopy {
     at: usize,
     rest: Block,
 }
@@ -34,7 +34,7 @@ pub(crate) struct Outbound {
     bytes: Vec<u8>,
     start: usize,
     end: usize,
-    loans: VecDeque<Loan>,
+    payloads: VecDeque<ZeroCopy>,
     /// Bytes taken since the connection opened, and those of them that have been written.
     pub accepted: u64,
     pub departed: u64,
@@ -84,7 +84,9 @@ impl Outbound {
     #[cold]
     fn make_room(&mut self, len: usize) {
         self.bytes.copy_within(self.start..self.end, 0);
-        self.loans.iter_mut().for_each(|loan| loan.at -= self.start);
+        self.payloads
+            .iter_mut()
+            .for_each(|payload| payload.at -= self.start);
         (self.start, self.end) = (0, self.end - self.start);
         // Twice what is needed keeps these moves rare.
         self.bytes
@@ -121,19 +123,19 @@ impl Outbound {
         header: &[u8],
         payload: Block,
     ) {
-        let (copied, lent) = if payload.len() < LEAST_LOAN {
+        let (copied, in_place) = if payload.len() < LEAST_ZERO_COPY {
             (payload.len(), 0)
         } else {
             (0, payload.len())
         };
-        self.append(header.len() + copied, lent, |room| {
+        self.append(header.len() + copied, in_place, |room| {
             let (front, back) = room.split_at_mut(header.len());
             front.copy_from_slice(header);
             back.copy_from_slice(&payload.bytes()[..copied]);
             room.len()
         });
-        if lent > 0 {
-            self.loans.push_back(Loan {
+        if in_place > 0 {
+            self.payloads.push_back(ZeroCopy {
                 at: self.end,
                 rest: payload,
             });
@@ -179,12 +181,12 @@ impl Outbound {
 
     fn pieces(&self) -> SmallVec<[IoSlice<'_>; 8]> {
         let (mut pieces, mut from) = (SmallVec::new(), self.start);
-        for loan in &self.loans {
+        for payload in &self.payloads {
             if pieces.len() >= MAX_PIECES {
                 return pieces;
             }
-            pieces.extend([&self.bytes[from..loan.at], loan.rest.bytes()].map(IoSlice::new));
-            from = loan.at;
+            pieces.extend([&self.bytes[from..payload.at], payload.rest.bytes()].map(IoSlice::new));
+            from = payload.at;
         }
         if from < self.end {
             pieces.push(IoSlice::new(&self.bytes[from..self.end]));
@@ -194,15 +196,15 @@ impl Outbound {
 
     fn consume(&mut self, mut written: usize) {
         self.departed += written as u64;
-        while let Some(loan) = self.loans.front_mut()
-            && written >= loan.at - self.start
+        while let Some(payload) = self.payloads.front_mut()
+            && written >= payload.at - self.start
         {
-            written -= loan.at - std::mem::replace(&mut self.start, loan.at);
-            if written < loan.rest.len() {
-                return loan.rest = loan.rest.after(written);
+            written -= payload.at - std::mem::replace(&mut self.start, payload.at);
+            if written < payload.rest.len() {
+                return payload.rest = payload.rest.after(written);
             }
-            written -= loan.rest.len();
-            self.loans.pop_front();
+            written -= payload.rest.len();
+            self.payloads.pop_front();
         }
         self.start += written;
         if self.is_empty() {

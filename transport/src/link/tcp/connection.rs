@@ -19,7 +19,7 @@ const IDLE: Duration = Duration::from_secs(2);
 /// What has failed, and why.
 pub(super) enum Failure {
     Lane(String),
-    /// The same would happen on every other lane.
+    /// Every other lane would fail in this way too.
     Peer(String),
 }
 

@@ -65,7 +65,7 @@ pub(super) fn choose(all: &[Local], is_chosen: impl Fn(&Local) -> bool) -> Vec<L
     chosen.take(MAX_INTERFACES - 1).cloned().collect()
 }
 
-/// The same for all processes that share a loopback device and a host's name. Without `/proc` it is
+/// A number common to all processes that share a loopback device and a host's name. Without `/proc` it is
 /// random, and every peer counts as being elsewhere.
 pub(super) fn host() -> Result<u64, Error> {
     let known = || {

@@ -40,8 +40,8 @@ pub(super) struct Listeners {
     sockets: Vec<Listener>,
     /// Each with its device's name. Loopback comes first, if at all.
     published: Vec<(Interface, String)>,
-    /// Gives its descriptor to a connection when there is no other. Otherwise a stranger's, or one that
-    /// its caller has given up, would stay in the backlog and pass for a peer that cannot be served.
+    /// Gives its descriptor to a connection when there is no other. Otherwise a caller without the key,
+    /// or one that has given up, would stay in the backlog and pass for a peer that cannot be served.
     spare: Option<Socket>,
 }
 

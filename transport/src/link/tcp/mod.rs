@@ -52,9 +52,9 @@ use crate::types::error::Error;
 const TICK: Duration = Duration::from_millis(100);
 
 pub(super) struct Tcp {
+    admission: Admission,
     peers: Peers,
     receiver: Receiver,
-    admission: Admission,
     /// The setting that chooses the devices, if it leaves only loopback.
     confinement: Option<String>,
     /// Why the link carries no frames, if so.

@@ -47,7 +47,7 @@ pub(super) enum Kind {
     Paired,
     /// To whichever of the peer's other addresses answers.
     Routed,
-    /// The same, but used only if no other lane opens.
+    /// Routed, and used only if no other lane opens.
     Fallback,
 }
 

@@ -162,7 +162,7 @@ pub(super) fn dial(from: Option<IpAddr>, to: SocketAddr) -> Result<Socket> {
     connect(open(to.ip())?, from, to)
 }
 
-/// The same for a connection that is only to show whether a worker listens there.
+/// Starts a connection that is only to show whether a worker listens there.
 pub(super) fn probe(from: Option<IpAddr>, to: SocketAddr) -> Result<Socket> {
     let socket = open(to.ip())?;
     set_number(

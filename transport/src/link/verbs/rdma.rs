@@ -63,8 +63,8 @@ impl Regions {
         let mut warn = |warning| table.warnings.note(what, warning);
         let register = |index: usize| {
             let adapter = table.adapters.get(index).filter(|_| ports[index])?;
-            // SAFETY: a block stays valid while its operation or region has the handle, and no transfer that
-            // shares its registrations goes on without the memory.
+            // SAFETY: a block stays valid while its operation or region has the handle, and no
+            // transfer that shares its registrations goes on without the memory.
             unsafe { adapter.register(memory, rights, what, &mut warn) }
         };
         let start = memory.expose_provenance();

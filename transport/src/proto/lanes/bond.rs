@@ -35,13 +35,13 @@ const PING_AFTER: Duration = Duration::from_millis(500);
 struct Kept {
     serial: u64,
     bytes: Vec<u8>,
-    loan: Option<Block>,
+    payload: Option<Block>,
     class: Class,
 }
 
 impl Kept {
     fn len(&self) -> usize {
-        self.bytes.len() + self.loan.map_or(0, Block::len)
+        self.bytes.len() + self.payload.map_or(0, Block::len)
     }
 
     fn is_striped(&self) -> bool {
@@ -305,13 +305,13 @@ impl Bond {
         to: Endpoint,
         index: usize,
         bytes: Vec<u8>,
-        loan: Option<Block>,
+        payload: Option<Block>,
         class: Class,
     ) {
         let kept = Kept {
             serial: self.next_serial,
             bytes,
-            loan,
+            payload,
             class,
         };
         let cost = kept.len() + ENTRY_COST;
@@ -348,12 +348,12 @@ impl Bond {
             room[WRAPPER..len].copy_from_slice(&kept.bytes);
             len
         };
-        let sent = match kept.loan {
+        let sent = match kept.payload {
             None => link.send(to, lane, kept.class, len, fill),
-            Some(loan) => {
+            Some(payload) => {
                 let mut header = [0; FRAME_HEAD];
                 fill(&mut header);
-                link.send_zero_copy(to, lane, &header[..len], loan)
+                link.send_zero_copy(to, lane, &header[..len], payload)
             }
         };
         sent.expect("the lane has room");
@@ -456,7 +456,10 @@ impl Bond {
     #[inline]
     pub fn released(&mut self, link: &impl Buffered, to: Endpoint) -> u64 {
         while let Some(entry) = self.ledger.get((self.released - self.first_entry) as usize)
-            && entry.kept.as_ref().is_none_or(|kept| kept.loan.is_none())
+            && entry
+                .kept
+                .as_ref()
+                .is_none_or(|kept| kept.payload.is_none())
             && entry.queued.is_none_or(|(rail, mark)| {
                 link.marks(to, self.rails[rail].status.lane).departed >= mark
             })

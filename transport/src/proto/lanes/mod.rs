@@ -227,7 +227,7 @@ impl<L: Buffered> Lanes<L> {
         Ok(route)
     }
 
-    /// The link lets go of every buffer that it was lent for the peer.
+    /// The link lets go of every payload for the peer that it has yet to read.
     pub fn disconnect(&mut self, peer: Endpoint) {
         self.link.disconnect(peer);
         if let Some(bond) = self.bonds.by_peer.get_mut(peer.index()) {
