@@ -5,7 +5,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 
 use super::{Buffer, Plan, Shape};
-use crate::simulation::seeded;
+use crate::types::seeded;
 
 fn addresses(shapes: &[Shape], base: isize, into: &mut Vec<isize>) {
     for shape in shapes {

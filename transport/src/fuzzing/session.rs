@@ -8,7 +8,7 @@ use super::heap;
 use super::memory::{Form, Memory};
 use super::peer::{CONTEXT, Draft, Peer};
 use super::wire::{PEER, Wire};
-use crate::proto::{Access, Engine};
+use crate::proto::{Access, Engine, Options, Tuning};
 use crate::types::address::Address;
 use crate::types::completion::{Request, SendMode, Started, Status, Token};
 use crate::types::envelope::{Envelope, Pattern};
@@ -56,7 +56,12 @@ impl Session {
         let mut config = Config::default();
         (config.rndv_thresh, config.unexpected_budget) = (rndv_thresh, BUDGET);
         let mut session = Self {
-            engine: Engine::new(Wire::new(lanes), &config),
+            engine: Engine::new(
+                Wire::new(lanes),
+                &config,
+                Tuning::new(&config),
+                Options::default(),
+            ),
             peer: Peer::default(),
             operations: Vec::new(),
             regions: Vec::new(),

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use rucx_params::Config;
 
+use super::harness::{Sim, TICK};
 use super::memory::{Form, Memory};
-use super::{Sim, TICK, rma};
+use super::rma;
 use crate::link::sim::{Conditions, DETECTION};
 use crate::types::completion::SendMode::Standard;
 use crate::types::completion::Status;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use rucx_params::Config;
 
+use super::harness::{Op, Sim, TICK};
 use super::memory::{Form, Memory};
-use super::{Op, Sim, TICK};
 use crate::datatype::BlockMut;
 use crate::link::sim::{Conditions, DETECTION};
 use crate::link::{Purpose, Rdma};

@@ -2,8 +2,8 @@
 
 use rucx_params::Config;
 
+use super::harness::{Sim, TICK};
 use super::memory::Memory;
-use super::{Sim, TICK};
 use crate::fuzzing::heap;
 use crate::link::sim::Conditions;
 use crate::types::completion::SendMode::Standard;

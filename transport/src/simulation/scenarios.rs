@@ -2,8 +2,8 @@
 
 use rucx_params::{Config, LinkKind};
 
+use super::harness::{CONTEXT, Sim, TICK};
 use super::memory::{Form, Memory};
-use super::{CONTEXT, Sim, TICK};
 use crate::link::sim::{Conditions, DETECTION};
 use crate::link::{Class, Lane, Link};
 use crate::proto::snapshot::{Pending, SendState};
@@ -98,7 +98,7 @@ fn floods_stop_at_the_budget_and_every_sender_keeps_its_minimum() {
         .map(|n| sim.send(1, 0, 7, Standard, Memory::holding(&[n as u8; 4000])))
         .collect();
     sim.settle(BOTH);
-    let held = sim.engines[0].held_bytes();
+    let held = sim.engines[0].unexpected_bytes();
     assert!(
         (BUDGET * 9 / 10..=BUDGET + MINIMUM).contains(&held),
         "{held} bytes wait"
@@ -253,7 +253,7 @@ fn idle_senders_leave_half_the_budget_to_a_flood() {
     sim.settle(&[0]);
     (0..140).for_each(|_| _ = sim.send(1, 0, 7, Standard, Memory::blank(30_000)));
     sim.settle(BOTH);
-    assert_eq!(sim.engines[0].held_bytes(), 140 * 30_000);
+    assert_eq!(sim.engines[0].unexpected_bytes(), 140 * 30_000);
 }
 
 #[test]
@@ -337,5 +337,5 @@ fn a_bar_declines_the_messages_that_it_covers_until_it_is_lifted() {
     }
     sim.settle(BOTH);
     assert!(sim.is_done(spared) && sim.is_done(later));
-    assert_eq!(sim.engines[1].held_bytes(), 0);
+    assert_eq!(sim.engines[1].unexpected_bytes(), 0);
 }

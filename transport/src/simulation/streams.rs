@@ -5,10 +5,11 @@ use std::time::Duration;
 use proptest::prelude::*;
 use rucx_params::Config;
 
+use super::harness::{Op, Sim, TICK};
 use super::memory::{BLANK, Form, Memory};
-use super::{Op, Sim, TICK, seeded};
 use crate::link::sim::{Conditions, DETECTION};
 use crate::types::completion::{SendMode, Started, Status};
+use crate::types::seeded;
 
 const BOTH: &[usize] = &[0, 1];
 const BUFFER: usize = 64 << 10;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use rucx_params::Config;
 
+use super::harness::{Op, Sim, TICK};
 use super::memory::{BLANK, Form, Memory};
-use super::{Op, Sim, TICK};
 use crate::link::sim::{Conditions, DETECTION};
 use crate::types::completion::{SendMode, Status};
 
@@ -170,7 +170,12 @@ fn run(seed: u64, faults: Faults) {
             seed,
         );
     }
-    assert!(cuts || sim.engines.iter().all(|engine| engine.held_bytes() == 0));
+    assert!(
+        cuts || sim
+            .engines
+            .iter()
+            .all(|engine| engine.unexpected_bytes() == 0)
+    );
 }
 
 fn check(sim: &Sim, transfer: &Transfer, may_fail: bool, seed: u64) {

@@ -27,7 +27,7 @@ use self::progress_thread::{Duty, Thread};
 pub(crate) use self::worker_fd::WorkerFd;
 use crate::datatype::{Block, BlockMut, Buffer};
 use crate::link::LinkSet;
-use crate::proto::Engine;
+use crate::proto::{Engine, Options, Tuning};
 use crate::sys::lock::{ModeLock, Threading};
 use crate::types::address::{self, Address, Endpoint};
 use crate::types::completion::{Matched, Request, SendMode, Started, Status, Token};
@@ -125,21 +125,23 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(config: &Config, identity: Identity, threading: Threading) -> Result<Self, Error> {
-        Self::open(config, identity, threading, config.single_copy)
+        Self::open(config, identity, threading, Options::default())
     }
 
-    /// See [`Engine::serve_library`].
+    /// A worker for the safe interface, whose callers have no ranks and get their buffers back on failure.
     pub(crate) fn for_library(config: &Config, identity: Identity) -> Result<Self, Error> {
-        let worker = Self::open(config, identity, Threading::CONCURRENT, false)?;
-        worker.core.lock().engine.serve_library();
-        Ok(worker)
+        let options = Options {
+            source_from_endpoint: true,
+            forbids_cross_memory_attach: true,
+        };
+        Self::open(config, identity, Threading::CONCURRENT, options)
     }
 
     fn open(
         config: &Config,
         identity: Identity,
         threading: Threading,
-        admits_attach: bool,
+        options: Options,
     ) -> Result<Self, Error> {
         let mut address = Address {
             name: identity.name,
@@ -154,11 +156,11 @@ impl Worker {
             config,
             &mut address,
             identity.local_peers,
-            admits_attach,
+            config.single_copy && !options.forbids_cross_memory_attach,
             dormitory.poller(),
         )?;
         let core = Core {
-            engine: Engine::new(links, config),
+            engine: Engine::new(links, config, Tuning::new(config), options),
             polls_until_tend: 1,
             tends: 0,
             warn: identity.warn,

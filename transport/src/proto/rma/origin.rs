@@ -1,62 +1,75 @@
-//! Starting accesses, and taking their answers.
+//! Sending accesses, and taking their replies.
 
 use std::collections::VecDeque;
 
 use rucx_params::LinkKind;
 use rustc_hash::FxHashMap;
 
-use super::{Access, MAX_UNANSWERED, Place};
-use crate::datatype::{Block, Buffer, Destination};
+use super::flush::Flushes;
+use super::frame::{Access, Frame, MAX_UNANSWERED, Place};
+use crate::datatype::Block;
 use crate::link::{Class, Links, Local, Transfer};
 use crate::memory::RemoteKey;
-use crate::proto::arrival::Handled;
-use crate::proto::frame::{self, Frame, SHORT_HEADER};
-use crate::proto::landing::Payload;
-use crate::proto::operation::{Operation, Stage};
-use crate::proto::outbox::Step;
-use crate::proto::select::{Data, LONGEST_COPIED_PUT, Op};
-use crate::proto::{Engine, State};
-use crate::types::completion::{Started, Status, Token};
-use crate::types::endpoint::Endpoint;
-use crate::types::envelope::Message;
+use crate::proto::frame::{Handled, Payload, kind};
+use crate::proto::peer::{Outbox, Step, Writer};
+use crate::proto::select::{Data, Op};
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;
 use crate::types::statistics::{Direction, Protocol};
 
-const MAX_COPIES: usize = 1024;
-
-/// An access that has left, and awaits its answer.
+/// An access that has left, and awaits its reply.
 struct PendingReply {
     operation: SlabKey,
-    /// The bytes still to come; for a flush, one until its answer.
+    /// The bytes still to come; for a flush, one until its reply.
     missing: usize,
     is_flush: bool,
-    /// The answer to a flush has told of a refusal.
+    /// The reply to a flush has told of a refusal.
     is_refused: bool,
 }
 
 /// This worker's accesses to one peer.
 #[derive(Default)]
-pub(in crate::proto) struct Origin {
-    next_sent: u32,
+pub(super) struct Origin {
     /// With the way to the same bytes by RDMA, if there is one.
     queue: VecDeque<(SlabKey, Access, Option<RemoteKey>)>,
     /// Accesses that the link is moving by RDMA, by the bits of their operations.
     transfers: FxHashMap<u64, Access>,
     /// The bytes of the first queued put that have left.
     sent_bytes: usize,
-    questions: VecDeque<PendingReply>,
-    first_question: u64,
-    /// An access without an answer has left since the last flush did.
+    pending: VecDeque<PendingReply>,
+    first_pending: u64,
+    /// An access without a reply has left since the last flush did.
     has_written: bool,
     /// An access was refused that nobody may be waiting for, and no flush has been told.
     was_refused: bool,
-    /// Whether the peer is in `State::accessed`.
-    pub(super) is_listed: bool,
+}
+
+#[inline]
+pub(super) fn may_transfer(
+    out: &mut Writer<impl Links>,
+    access: Access,
+    data: Data,
+    remote: Option<RemoteKey>,
+) -> bool {
+    remote.is_some_and(|remote| {
+        let op = match access {
+            Access::Put(_) => Op::Put {
+                stripes: out.lanes.stripes(out.to),
+            },
+            _ => Op::Get,
+        };
+        out.peer.protocols().select(op, data) == Protocol::Rdma
+            && out.lanes.link.can_transfer(out.to, remote)
+    })
+}
+
+fn refusal(out: &Outbox) -> Error {
+    let peer = out.peer.label();
+    Error::Refused { peer }
 }
 
 impl Origin {
-    pub fn has_queue(&self) -> bool {
+    pub fn has_queued(&self) -> bool {
         !self.queue.is_empty()
     }
 
@@ -64,394 +77,200 @@ impl Origin {
         !self.transfers.is_empty()
     }
 
-    /// Whether an access cannot end until the target, or its adapter, has done its part.
+    pub fn backlog(&self) -> usize {
+        self.transfers.len() + self.queue.len()
+    }
+
     pub fn awaits_target(&self) -> bool {
-        self.has_queue() || self.has_transfers() || !self.questions.is_empty()
+        self.backlog() > 0 || !self.pending.is_empty()
     }
 
     /// Whether only the target can tell that the accesses which have left are complete.
-    fn needs_answer(&self) -> bool {
-        self.has_written || self.was_refused || !self.questions.is_empty()
+    fn needs_reply(&self) -> bool {
+        self.has_written || self.was_refused || !self.pending.is_empty()
     }
 
-    pub(super) fn needs_flush(&self) -> bool {
-        self.needs_answer() || self.has_queue() || self.has_transfers()
+    pub fn needs_flush(&self) -> bool {
+        self.needs_reply() || self.backlog() > 0
     }
 
     /// The flushes that wait for this peer.
-    pub(super) fn flushes(&self) -> impl Iterator<Item = SlabKey> {
+    fn flushes(&self) -> impl Iterator<Item = SlabKey> {
         let queued = self.queue.iter().filter(|queued| queued.1 == Access::Flush);
-        let asked = self.questions.iter().filter(|question| question.is_flush);
-        (asked.map(|question| question.operation)).chain(queued.map(|queued| queued.0))
+        let asked = self.pending.iter().filter(|pending| pending.is_flush);
+        (asked.map(|pending| pending.operation)).chain(queued.map(|queued| queued.0))
     }
 
-    fn question_at(&mut self, number: u64) -> &mut PendingReply {
-        &mut self.questions[number.wrapping_sub(self.first_question) as usize]
+    fn pending(&mut self, number: u64) -> Handled<&mut PendingReply> {
+        let pending = (self.pending).get_mut(number.wrapping_sub(self.first_pending) as usize);
+        (pending.filter(|pending| pending.missing > 0)).ok_or("an answer to no question")
     }
 
-    fn question(&mut self, number: u64) -> Handled<&mut PendingReply> {
-        let index = number.wrapping_sub(self.first_question) as usize;
-        (self
-            .questions
-            .get_mut(index)
-            .filter(|question| question.missing > 0))
-        .ok_or("an answer to no question")
-    }
-}
-
-impl State {
-    #[inline(always)]
-    fn list_accessed(&mut self, to: Endpoint) {
-        if !std::mem::replace(&mut self.peers[to.index()].origin.is_listed, true) {
-            self.accessed.push(to);
-        }
+    /// The operation that awaits reply `number`.
+    pub fn awaiting(&mut self, number: u64) -> Option<SlabKey> {
+        Some(self.pending(number).ok()?.operation)
     }
 
-    pub(super) fn queue_access(
-        &mut self,
-        to: Endpoint,
-        operation: SlabKey,
-        access: Access,
-        remote: Option<RemoteKey>,
-    ) {
-        let peer = &mut self.peers[to.index()];
-        peer.origin.queue.push_back((operation, access, remote));
-        peer.short_limit = 0;
-        self.mark_busy(to);
+    pub fn enqueue(&mut self, operation: SlabKey, access: Access, remote: Option<RemoteKey>) {
+        self.queue.push_back((operation, access, remote));
     }
 
-    pub(in crate::proto) fn access_transferred(
-        &mut self,
-        to: Endpoint,
-        operation: SlabKey,
-        is_whole: bool,
-    ) {
-        let origin = &mut self.peers[to.index()].origin;
-        let access = origin
-            .transfers
-            .remove(&operation.to_bits())
-            .expect("it was transferred");
+    pub fn on_transfer(&mut self, out: &mut Outbox, operation: SlabKey, is_whole: bool) {
+        let access = (self.transfers.remove(&operation.to_bits())).expect("it was transferred");
         if is_whole {
-            let len = self.operations.table[operation].message.len;
-            self.operations
-                .stats
-                .count(LinkKind::Verbs, Protocol::Rdma, Direction::Sent, len);
-            self.operations.settle(operation, len + 1);
+            let len = out.operations[operation].message.len;
+            (out.operations.stats).count(LinkKind::Verbs, Protocol::Rdma, Direction::Sent, len);
+            out.operations.settle(operation, len + 1);
         } else {
             // It goes before any flush, and after a put that has begun to leave.
-            origin.queue.insert(
-                usize::from(origin.sent_bytes > 0),
-                (operation, access, None),
-            );
-            self.mark_busy(to);
+            (self.queue).insert(usize::from(self.sent_bytes > 0), (operation, access, None));
+            out.mark_queued();
         }
     }
 
-    /// Where `len` fetched bytes belong, if in one block.
-    pub(in crate::proto) fn room_for_fetched(
+    pub fn on_fetched(
         &mut self,
-        from: Endpoint,
-        number: u64,
-        offset: usize,
-        len: usize,
-    ) -> Option<Destination<'_>> {
-        let operation = self.peers[from.index()]
-            .origin
-            .question(number)
-            .ok()?
-            .operation;
-        self.operations.active(operation)?.room(offset, len)
-    }
-
-    pub(in crate::proto) fn fetched(
-        &mut self,
-        from: Endpoint,
+        out: &mut Outbox,
         number: u64,
         offset: usize,
         bytes: Payload,
     ) -> Handled {
-        let question = self.peers[from.index()].origin.question(number)?;
-        let missing = question
-            .missing
-            .checked_sub(bytes.len())
-            .filter(|_| !question.is_flush);
-        question.missing = missing.ok_or("more bytes than were asked for")?;
-        if let Some(operation) = self.operations.active(question.operation) {
+        let pending = self.pending(number)?;
+        let missing = (pending.missing.checked_sub(bytes.len())).filter(|_| !pending.is_flush);
+        pending.missing = missing.ok_or("more bytes than were asked for")?;
+        if let Some(operation) = out.operations.active(pending.operation) {
             operation.place(offset, bytes)?;
-            self.operations.settle(question.operation, bytes.len());
+            out.operations.settle(pending.operation, bytes.len());
         }
-        self.retire_questions(from);
         Ok(())
     }
 
-    /// The answer to a flush, or the refusal of the `withheld` bytes of any other question.
-    pub(in crate::proto) fn concluded(
-        &mut self,
-        from: Endpoint,
-        number: u64,
-        withheld: usize,
-    ) -> Handled {
-        let peer = &mut self.peers[from.index()];
-        let question = peer.origin.question(number)?;
-        let (operation, is_flush) = (question.operation, question.is_flush);
-        let missing = question
-            .missing
-            .checked_sub(if is_flush { 1 } else { withheld });
-        question.missing = missing.ok_or("more bytes than were asked for")?;
-        if withheld > 0 {
-            let is_detached = self
-                .operations
-                .active(operation)
-                .is_some_and(|active| active.is_detached);
-            if is_flush {
-                peer.origin.question_at(number).is_refused = true;
-            } else {
-                peer.origin.was_refused |= is_detached;
-                let error = self.refusal_by(from);
-                if let Some(active) = self.operations.active(operation) {
-                    active.failure = Some(Box::new(error));
-                }
-                self.operations.settle(operation, withheld);
+    /// The reply to a flush, or the refusal of the `withheld` bytes of any other access.
+    pub fn on_ack(&mut self, out: &mut Outbox, number: u64, withheld: usize) -> Handled {
+        let pending = self.pending(number)?;
+        let (operation, is_flush) = (pending.operation, pending.is_flush);
+        let missing = (pending.missing).checked_sub(if is_flush { 1 } else { withheld });
+        pending.missing = missing.ok_or("more bytes than were asked for")?;
+        pending.is_refused = is_flush && withheld > 0;
+        if !is_flush && withheld > 0 {
+            let error = refusal(out);
+            if let Some(active) = out.operations.active(operation) {
+                self.was_refused |= active.is_detached;
+                active.failure = Some(Box::new(error));
             }
+            out.operations.settle(operation, withheld);
         }
-        self.retire_questions(from);
         Ok(())
     }
 
-    fn refusal_by(&self, peer: Endpoint) -> Error {
-        let peer = self.peers[peer.index()].address.label.clone();
-        Error::Refused { peer }
-    }
-
-    /// Lanes may reorder answers, and a flush also covers the gets before it.
-    fn retire_questions(&mut self, from: Endpoint) {
-        while let origin = &mut self.peers[from.index()].origin
-            && let Some(&PendingReply {
-                operation,
-                missing: 0,
-                is_flush,
-                is_refused,
-            }) = origin.questions.front()
+    /// Lanes may reorder replies, and a flush also covers the gets before it.
+    pub fn retire_replies(&mut self, out: &mut Outbox, flushes: &mut Flushes) {
+        while let Some(&PendingReply {
+            operation,
+            missing: 0,
+            is_flush,
+            is_refused,
+        }) = self.pending.front()
         {
-            if is_flush && std::mem::take(&mut origin.was_refused) | is_refused {
-                self.fail_flushes(from, self.refusal_by(from));
+            if is_flush && std::mem::take(&mut self.was_refused) | is_refused {
+                let error = refusal(out);
+                flushes.fail(out.operations, self.flushes(), error);
             }
-            let origin = &mut self.peers[from.index()].origin;
-            origin.questions.pop_front();
-            origin.first_question += 1;
+            self.pending.pop_front();
+            self.first_pending += 1;
             if is_flush {
-                self.operations.settle(operation, 1);
+                out.operations.settle(operation, 1);
             }
         }
     }
 
-    /// Gives up the accesses to a peer whose path has closed. Their operations are left to the caller.
-    pub(in crate::proto) fn abandon_accesses(&mut self, to: Endpoint, error: &Error) {
-        if self.peers[to.index()].origin.needs_flush() {
-            self.fail_flushes(to, error.clone());
+    /// Gives up the flushes' wait for a peer whose path has closed.
+    pub fn abandon(self, out: &mut Outbox, flushes: &mut Flushes, error: &Error) {
+        if self.needs_flush() {
+            flushes.fail(out.operations, self.flushes(), error.clone());
         }
-        let origin = std::mem::take(&mut self.peers[to.index()].origin);
-        self.peers[to.index()].origin.is_listed = origin.is_listed;
-        for flush in origin.flushes() {
-            self.operations.settle(flush, 1);
-        }
-    }
-}
-
-impl<L: Links> Engine<L> {
-    fn may_transfer(
-        &mut self,
-        to: Endpoint,
-        access: Access,
-        data: Data,
-        remote: RemoteKey,
-    ) -> bool {
-        let op = match access {
-            Access::Put(_) => Op::Put {
-                stripes: self.lanes.stripes(to),
-            },
-            _ => Op::Get,
-        };
-        self.state.peers[to.index()].table.select(op, data) == Protocol::Rdma
-            && self.lanes.link.can_transfer(to, remote)
-    }
-
-    /// As [`Engine::access`] for a put, which often needs no request.
-    #[inline]
-    pub fn put(
-        &mut self,
-        to: Endpoint,
-        place: Place,
-        remote: Option<RemoteKey>,
-        from: Block,
-        token: Option<Token>,
-    ) -> Started {
-        let (access, done) = (
-            Access::Put(place),
-            Started::Finished(Status::Done(Message::default())),
-        );
-        if !remote
-            .is_some_and(|remote| self.may_transfer(to, access, Data::of(&from.into()), remote))
-        {
-            return if self.try_put(to, place, from) {
-                done
-            } else {
-                self.access(to, access, remote, from.into(), token)
-            };
-        }
-        let origin = &self.state.peers[to.index()].origin;
-        if from.len() > LONGEST_COPIED_PUT
-            || origin.transfers.len() + origin.queue.len() >= MAX_COPIES
-        {
-            return self.access(to, access, remote, from.into(), token);
-        }
-        match self.access(to, access, remote, Buffer::from(from).packed(), None) {
-            Started::Pending(request) => {
-                self.detach(request);
-                done
-            }
-            finished => finished,
+        for flush in self.flushes() {
+            out.operations.settle(flush, 1);
         }
     }
 
     /// Sends a short put if that can be done at once.
     #[inline]
-    fn try_put(&mut self, to: Endpoint, place: Place, from: Block) -> bool {
-        let (peer, len) = (&mut self.state.peers[to.index()], from.len());
-        if peer.has_data_to_send() || peer.failure().is_some() || len >= peer.table.fragment() {
-            return false;
+    pub fn try_put(&mut self, out: &mut Writer<impl Links>, place: Place, from: Block) -> bool {
+        let len = from.len();
+        let is_sent = out.peer.is_clear()
+            && len < out.peer.protocols().fragment()
+            && out.send_with(Class::Data, place.header(kind::PUT), len, |room| {
+                from.read(room)
+            });
+        if is_sent {
+            self.has_written = true;
+            (out.operations.stats).count(out.peer.lane().kind, Protocol::Rma, Direction::Sent, len);
+            if !out.peer.is_busy() && out.is_gathering() {
+                out.mark_busy();
+            }
         }
-        let fill = |room: &mut [u8]| {
-            let (header, payload) = room.split_at_mut(SHORT_HEADER);
-            from.read(payload);
-            frame::write_put(peer.origin.next_sent, place, header);
-            SHORT_HEADER + len
-        };
-        if self
-            .lanes
-            .send(to, peer.lane, Class::Data, SHORT_HEADER + len, fill)
-            .is_err()
-        {
-            return false;
-        }
-        peer.origin.next_sent = peer.origin.next_sent.wrapping_add(1);
-        peer.origin.has_written = true;
-        self.state
-            .operations
-            .stats
-            .count(peer.lane.kind, Protocol::Rma, Direction::Sent, len);
-        self.state.list_accessed(to);
-        if !self.state.peers[to.index()].is_busy && self.is_gathering(to) {
-            self.state.mark_busy(to);
-        }
-        true
-    }
-
-    /// `local` holds a put's bytes, or takes what is fetched. An access that fetches nothing ends
-    /// once it has left. With `remote` a put or get may go by RDMA, which keeps no order.
-    pub fn access(
-        &mut self,
-        to: Endpoint,
-        access: Access,
-        remote: Option<RemoteKey>,
-        local: Buffer,
-        token: Option<Token>,
-    ) -> Started {
-        if let Some(error) = self.state.peers[to.index()].failure() {
-            return Started::Finished(Status::failed(error));
-        }
-        let len = local.len();
-        let operation = self.state.operations.insert(Operation {
-            message: Message {
-                len,
-                ..Message::default()
-            },
-            outstanding: len + 1,
-            ..Operation::new(Stage::Accessing, local, Some(to))
-        });
-        self.state.list_accessed(to);
-        self.state.queue_access(to, operation, access, remote);
-        self.lanes.link.expect(to);
-        // Another PE may be waiting for an atomic, as for a lock.
-        if matches!(access, Access::Atomic { .. }) {
-            self.send_queued(to);
-        } else {
-            self.feed(to);
-        }
-        self.state.operations.hand_over(operation, token)
+        is_sent
     }
 
     /// Does without a frame for the oldest queued access, if that is possible.
-    fn bypass_frames(
-        &mut self,
-        to: Endpoint,
-        operation: SlabKey,
-        access: Access,
-        remote: Option<RemoteKey>,
-    ) -> Option<Step> {
-        let origin = &mut self.state.peers[to.index()].origin;
+    fn bypass_frames(&mut self, out: &mut Writer<impl Links>) -> Option<Step> {
+        let (operation, access, remote) = self.queue[0];
         if access == Access::Flush {
-            if origin.has_transfers() || origin.needs_answer() {
-                return origin.has_transfers().then_some(Step::Idle);
+            if self.has_transfers() || self.needs_reply() {
+                return self.has_transfers().then_some(Step::Idle);
             }
-            origin.queue.pop_front();
-            self.hold_until_departure(to, operation);
-            self.state.operations.settle(operation, 1);
+            self.queue.pop_front();
+            out.hold_until_departure(operation);
+            out.operations.settle(operation, 1);
             return Some(Step::Moved);
         }
-        let remote = remote.filter(|_| origin.sent_bytes == 0)?;
-        let buffer = &self.state.operations.table[operation].buffer;
+        let remote = remote.filter(|_| self.sent_bytes == 0)?;
+        let buffer = &out.operations[operation].buffer;
         let local = match access {
             Access::Put(_) => buffer.block(0..buffer.len()).map(Local::Source),
             _ => buffer.block_mut(buffer.len()).map(Local::Destination),
         };
-        let data = Data::of(buffer);
-        let local = local.filter(|_| self.may_transfer(to, access, data, remote))?;
-        let (origin, id) = (
-            &mut self.state.peers[to.index()].origin,
-            operation.to_bits(),
-        );
-        origin.queue.pop_front();
-        origin.transfers.insert(id, access);
-        self.lanes.link.transfer(to, Transfer { id, local, remote });
+        let (data, id) = (Data::of(buffer), operation.to_bits());
+        let local = local.filter(|_| may_transfer(out, access, data, Some(remote)))?;
+        self.queue.pop_front();
+        self.transfers.insert(id, access);
+        out.lanes
+            .link
+            .transfer(out.to, Transfer { id, local, remote });
         Some(Step::Moved)
     }
 
     /// Sends one frame of the oldest queued access.
-    pub(in crate::proto) fn send_access(&mut self, to: Endpoint) -> Step {
-        let Some(&(operation, access, remote)) = self.state.peers[to.index()].origin.queue.front()
-        else {
+    pub fn poll_send(&mut self, out: &mut Writer<impl Links>) -> Step {
+        let Some(&(operation, access, _)) = self.queue.front() else {
             return Step::Idle;
         };
-        if let Some(step) = self.bypass_frames(to, operation, access, remote) {
+        if let Some(step) = self.bypass_frames(out) {
             return step;
         }
-        let peer = &self.state.peers[to.index()];
-        let origin = &peer.origin;
-        if access.is_answered() && origin.questions.len() == MAX_UNANSWERED {
+        if access.is_answered() && self.pending.len() == MAX_UNANSWERED {
             return Step::Idle;
         }
-        let (sequence, done) = (origin.next_sent, origin.sent_bytes);
-        let (mut is_last, mut sent) = (true, 0);
+        let (done, mut is_last, mut sent) = (self.sent_bytes, true, 0);
         let moved = match access {
             Access::Put(mut place) => {
-                let len = self.state.operations.table[operation].message.len;
-                let class = if len > peer.table.fragment() {
-                    Class::Bulk
-                } else {
-                    Class::Data
+                let len = out.operations[operation].message.len;
+                let class = match len > out.peer.protocols().fragment() {
+                    true => Class::Bulk,
+                    false => Class::Data,
                 };
-                let room = self.bulk_fragment(to, operation).min(len - done);
+                let room = out.bulk_fragment(operation).min(len - done);
                 place.offset += done;
-                let header = Frame::Access(Access::Put(place)).header(sequence);
-                if !self.has_room(to, class, header.len() + room) {
+                let header = place.header(kind::PUT);
+                if !out.has_room(class, header.len() + room) {
                     return Step::NoRoom;
                 }
-                sent = self.send_payload(to, class, &header, operation, done..len, room);
+                sent = out.send_payload(class, header, operation, done..len, room);
                 is_last = done + sent == len;
                 sent
             }
-            _ if !self.send_bare(to, Class::Data, &Frame::Access(access), sequence) => {
+            _ if !out.send_bare(Class::Data, Frame::Access(access).header()) => {
                 return Step::NoRoom;
             }
             Access::Get { len, .. } => len,
@@ -459,19 +278,17 @@ impl<L: Links> Engine<L> {
             Access::Flush => 0,
         };
 
-        // The answer to a flush may come while a lane still holds the buffer of an earlier put.
+        // The reply to a flush may come while a lane still holds the buffer of an earlier put.
         if let Access::Atomic { fetches: false, .. } | Access::Flush = access {
-            self.hold_until_departure(to, operation);
+            out.hold_until_departure(operation);
         }
 
-        let peer = &mut self.state.peers[to.index()];
-        let (origin, is_flush) = (&mut peer.origin, access == Access::Flush);
-        origin.next_sent = sequence.wrapping_add(1);
-        origin.sent_bytes = if is_last { 0 } else { done + sent };
-        origin.has_written = !is_flush && (origin.has_written || !access.is_answered());
+        let is_flush = access == Access::Flush;
+        self.sent_bytes = if is_last { 0 } else { done + sent };
+        self.has_written = !is_flush && (self.has_written || !access.is_answered());
         if access.is_answered() {
             let missing = if is_flush { 1 } else { moved };
-            origin.questions.push_back(PendingReply {
+            self.pending.push_back(PendingReply {
                 operation,
                 missing,
                 is_flush,
@@ -479,14 +296,17 @@ impl<L: Links> Engine<L> {
             });
         }
         if is_last {
-            origin.queue.pop_front();
+            self.queue.pop_front();
         }
         if !is_flush {
-            let operations = &mut self.state.operations;
-            operations
-                .stats
-                .count(peer.lane.kind, Protocol::Rma, Direction::Sent, moved);
-            operations.settle(operation, sent + usize::from(is_last));
+            (out.operations.stats).count(
+                out.peer.lane().kind,
+                Protocol::Rma,
+                Direction::Sent,
+                moved,
+            );
+            out.operations
+                .settle(operation, sent + usize::from(is_last));
         }
         Step::Moved
     }

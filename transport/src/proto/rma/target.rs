@@ -4,17 +4,12 @@ use std::collections::VecDeque;
 
 use rucx_params::LinkKind;
 
-use super::{Access, MAX_UNANSWERED, Place};
-use crate::datatype::Destination;
+use super::frame::{Access, Frame, MAX_UNANSWERED, Place};
 use crate::link::{Class, Links};
 use crate::memory::MappedRange;
-use crate::proto::arrival::Handled;
-use crate::proto::frame::Frame;
-use crate::proto::landing::Payload;
-use crate::proto::outbox::Step;
-use crate::proto::{Engine, State};
-use crate::types::endpoint::Endpoint;
-use crate::types::slab::SlabKey;
+use crate::proto::frame::{Handled, Payload};
+use crate::proto::peer::{Outbox, Step, Writer};
+use crate::types::slab::Slab;
 use crate::types::statistics::{Direction, Protocol};
 
 #[derive(Clone, Copy)]
@@ -29,84 +24,58 @@ enum Reply {
         value: u64,
         len: usize,
     },
-    Conclusion {
+    Ack {
         withheld: usize,
     },
 }
 
 /// One peer's accesses to this worker.
 #[derive(Default)]
-pub(in crate::proto) struct Target {
-    answers: VecDeque<Reply>,
-    /// The number of the question that the first answer is for.
-    first_answer: u64,
-    /// An access without an answer was refused since the last flush.
+pub(super) struct Target {
+    replies: VecDeque<Reply>,
+    /// The number of the first of them.
+    first_reply: u64,
+    /// An access without a reply was refused since the last flush.
     has_refused: bool,
 }
 
-impl Target {
-    pub fn has_answers(&self) -> bool {
-        !self.answers.is_empty()
-    }
+/// A region that is gone holds no bytes.
+fn range_of(regions: &Slab<MappedRange>, place: Place) -> MappedRange {
+    (regions.get(place.region).copied()).unwrap_or(MappedRange::EMPTY)
 }
 
-impl State {
-    /// A region that is gone holds no bytes.
-    fn window(&self, place: Place) -> MappedRange {
-        self.regions
-            .get(place.region)
-            .copied()
-            .unwrap_or(MappedRange::EMPTY)
+impl Target {
+    pub fn has_queued(&self) -> bool {
+        !self.replies.is_empty()
     }
 
-    pub(in crate::proto) fn room_for_put(
+    pub fn serve(
         &mut self,
-        place: Place,
-        len: usize,
-    ) -> Option<Destination<'_>> {
-        self.regions.get(place.region)?.room(place.offset, len)
-    }
-
-    pub(in crate::proto) fn serve(
-        &mut self,
-        from: Endpoint,
+        out: &mut Outbox,
+        regions: &Slab<MappedRange>,
         link: LinkKind,
         access: Access,
         payload: Payload,
     ) -> Handled {
-        let (moved, is_done, answer) = match access {
+        let (moved, is_done, reply) = match access {
             Access::Put(place) => {
-                let window = self.window(place);
-                let fits = window.locate(place.offset, payload.len()).is_some();
-                (
-                    payload.len(),
-                    fits && window.write(place.offset, payload.unplaced()),
-                    None,
-                )
+                let range = range_of(regions, place);
+                let is_done = range.locate(place.offset, payload.len()).is_some()
+                    && range.write(place.offset, payload.unplaced());
+                (payload.len(), is_done, None)
             }
             Access::Get { len: 0, .. } => return Err("a get of nothing"),
             Access::Get { place, len } => {
-                let fits = self.window(place).locate(place.offset, len).is_some();
-                (
-                    len,
-                    fits,
-                    Some(Reply::Bytes {
-                        place,
-                        len,
-                        sent: 0,
-                    }),
-                )
+                let (fits, sent) = (range_of(regions, place).locate(place.offset, len), 0);
+                (len, fits.is_some(), Some(Reply::Bytes { place, len, sent }))
             }
             Access::Atomic {
                 place,
                 atomic,
                 fetches,
             } => {
-                let (found, len) = (
-                    self.window(place).atomic(place.offset, atomic),
-                    atomic.width as usize,
-                );
-                let value = found.unwrap_or(0);
+                let found = range_of(regions, place).atomic(place.offset, atomic);
+                let (value, len) = (found.unwrap_or(0), atomic.width as usize);
                 (
                     len,
                     found.is_some(),
@@ -114,127 +83,72 @@ impl State {
                 )
             }
             Access::Flush => {
-                let withheld =
-                    std::mem::take(&mut self.peers[from.index()].target.has_refused).into();
-                return self.answer(from, Reply::Conclusion { withheld });
+                let withheld = std::mem::take(&mut self.has_refused).into();
+                return self.reply(out, Reply::Ack { withheld });
             }
         };
         if is_done {
-            self.operations
-                .stats
-                .count(link, Protocol::Rma, Direction::Received, moved);
+            (out.operations.stats).count(link, Protocol::Rma, Direction::Received, moved);
         }
-        match answer {
-            Some(answer) if is_done => return self.answer(from, answer),
-            Some(_) => return self.answer(from, Reply::Conclusion { withheld: moved }),
-            None => self.peers[from.index()].target.has_refused |= !is_done,
+        match reply {
+            Some(reply) if is_done => return self.reply(out, reply),
+            Some(_) => return self.reply(out, Reply::Ack { withheld: moved }),
+            None => self.has_refused |= !is_done,
         }
         Ok(())
     }
 
-    fn answer(&mut self, to: Endpoint, answer: Reply) -> Handled {
-        let peer = &mut self.peers[to.index()];
-        if peer.target.answers.len() == MAX_UNANSWERED {
+    fn reply(&mut self, out: &mut Outbox, reply: Reply) -> Handled {
+        if self.replies.len() == MAX_UNANSWERED {
             return Err("too many unanswered accesses");
         }
-        if peer.failure().is_none() {
-            peer.target.answers.push_back(answer);
-            peer.short_limit = 0;
-            self.mark_busy(to);
+        if out.peer.failure().is_none() {
+            self.replies.push_back(reply);
+            out.mark_queued();
         }
         Ok(())
     }
-}
 
-impl<L: Links> Engine<L> {
-    pub fn register(&mut self, window: MappedRange) -> SlabKey {
-        self.state.regions.insert(window)
-    }
-
-    /// The engine touches the region's memory no more.
-    pub fn deregister(&mut self, region: SlabKey) {
-        self.state.regions.remove(region);
-    }
-
-    pub fn own_window(&self, region: SlabKey) -> Option<MappedRange> {
-        self.state.regions.get(region).copied()
-    }
-
-    /// Sends one frame of the oldest answer.
-    pub(in crate::proto) fn send_answer(&mut self, to: Endpoint) -> Step {
-        let peer = &self.state.peers[to.index()];
-        let (number, fragment) = (peer.target.first_answer, peer.table.fragment());
-        let Some(&answer) = peer.target.answers.front() else {
+    /// Sends one frame of the oldest reply.
+    pub fn poll_send(&mut self, out: &mut Writer<impl Links>, regions: &Slab<MappedRange>) -> Step {
+        let (number, Some(&reply)) = (self.first_reply, self.replies.front()) else {
             return Step::Idle;
         };
-        let mut rest = None;
-        let is_sent = match answer {
-            Reply::Conclusion { withheld } => {
-                self.send_bare(to, Class::Data, &Frame::Ack { number, withheld }, 0)
+        let (fetched, mut rest) = (|offset| Frame::Fetched { number, offset }.header(), None);
+        let is_sent = match reply {
+            Reply::Ack { withheld } => {
+                out.send_bare(Class::Data, Frame::Ack { number, withheld }.header())
             }
-            Reply::Word { value, len } => self.send_fetched(to, number, 0, len, |room| {
+            Reply::Word { value, len } => out.send_with(Class::Data, fetched(0), len, |room| {
                 room.copy_from_slice(&value.to_le_bytes()[..len]);
             }),
-            Reply::Bytes { place, len, sent } => {
-                let (window, piece) = (self.state.window(place), fragment.min(len - sent));
-                if window.is_empty() {
-                    rest = Some(Reply::Conclusion {
-                        withheld: len - sent,
-                    });
-                    true
-                } else {
-                    rest = (sent + piece < len).then_some(Reply::Bytes {
-                        place,
-                        len,
-                        sent: sent + piece,
-                    });
-                    self.send_fetched(to, number, sent, piece, |room| {
-                        assert!(
-                            window.get(place.offset + sent, room.into()),
-                            "`serve` checked the range"
-                        );
-                    })
-                }
+            Reply::Bytes { place, len, sent } if range_of(regions, place).is_empty() => {
+                let withheld = len - sent;
+                rest = Some(Reply::Ack { withheld });
+                true
+            }
+            Reply::Bytes {
+                place,
+                len,
+                sent: offset,
+            } => {
+                let piece = out.peer.protocols().fragment().min(len - offset);
+                let sent = offset + piece;
+                rest = (sent < len).then_some(Reply::Bytes { place, len, sent });
+                out.send_with(Class::Data, fetched(offset), piece, |room| {
+                    let fits = range_of(regions, place).get(place.offset + offset, room.into());
+                    assert!(fits, "`serve` checked the range");
+                })
             }
         };
-        if !is_sent {
-            return Step::NoRoom;
-        }
-        let target = &mut self.state.peers[to.index()].target;
         match rest {
-            Some(rest) => target.answers[0] = rest,
+            _ if !is_sent => return Step::NoRoom,
+            Some(rest) => self.replies[0] = rest,
             None => {
-                target.answers.pop_front();
-                target.first_answer += 1;
+                self.replies.pop_front();
+                self.first_reply += 1;
             }
         }
         Step::Moved
-    }
-
-    fn send_fetched(
-        &mut self,
-        to: Endpoint,
-        number: u64,
-        offset: usize,
-        len: usize,
-        read: impl FnOnce(&mut [u8]),
-    ) -> bool {
-        let header = Frame::Fetched { number, offset }.header(0);
-        let total = header.len() + len;
-        let fill = |room: &mut [u8]| {
-            let (front, back) = room.split_at_mut(header.len());
-            read(back);
-            front.copy_from_slice(&header);
-            total
-        };
-        self.lanes
-            .send(
-                to,
-                self.state.peers[to.index()].lane,
-                Class::Data,
-                total,
-                fill,
-            )
-            .is_ok()
     }
 }

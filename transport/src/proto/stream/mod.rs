@@ -5,33 +5,12 @@
 //! writer may still send, together stay within `stream_buffer`.
 
 mod backlog;
+mod frame;
+mod protocol;
 mod reading;
 mod writing;
 
 pub(crate) use self::backlog::Chunk;
-use super::peer::Peer;
-
-/// What a writer may send before it has heard from its reader. No `stream_buffer` is smaller.
-const FIRST_CREDIT: usize = 64 << 10;
-
-#[derive(Default)]
-pub(super) struct Stream {
-    reader: reading::Reader,
-    writer: writing::Writer,
-}
-
-impl Stream {
-    pub fn has_writes(&self) -> bool {
-        !self.writer.queue.is_empty()
-    }
-
-    pub fn abandon_writes(&mut self) {
-        self.writer.queue.clear();
-    }
-}
-
-impl Peer {
-    fn stream(&mut self) -> &mut Stream {
-        self.stream.get_or_insert_default()
-    }
-}
+pub(super) use self::frame::Frame;
+pub(super) use self::protocol::Stream;
+pub(super) use self::reading::ReadEnd;

@@ -7,16 +7,12 @@ use std::collections::VecDeque;
 
 use rucx_params::LinkKind;
 
-use super::FIRST_CREDIT;
 use super::backlog::{Backlog, Chunk};
+use super::frame::{FIRST_CREDIT, Frame};
 use crate::datatype::Buffer;
-use crate::link::Links;
-use crate::proto::arrival::Handled;
-use crate::proto::frame::Frame;
-use crate::proto::operation::{Operation, Stage};
-use crate::proto::{Engine, State};
-use crate::types::completion::{Started, Status, Token};
-use crate::types::endpoint::Endpoint;
+use crate::proto::frame::Handled;
+use crate::proto::peer::{Operation, Outbox, Peer, Settles, Stage};
+use crate::types::completion::{Status, Token};
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;
 use crate::types::statistics::{Direction, Protocol};
@@ -53,7 +49,7 @@ fn append(operation: &mut Operation, bytes: &[u8]) {
     operation.message.len += bytes.len();
 }
 
-pub(super) struct Reader {
+pub(in crate::proto) struct ReadEnd {
     backlog: Backlog,
     /// Credit that the writer has, or that is on its way there or back.
     granted: usize,
@@ -61,13 +57,9 @@ pub(super) struct Reader {
     is_ended: bool,
     /// The caller has been told that nothing more will come.
     is_exhausted: bool,
-    /// As of the last review.
-    had_news: bool,
-    /// Whether the peer is in `State::readable`.
-    is_listed: bool,
 }
 
-impl Default for Reader {
+impl Default for ReadEnd {
     fn default() -> Self {
         Self {
             backlog: Backlog::default(),
@@ -75,37 +67,72 @@ impl Default for Reader {
             reads: VecDeque::new(),
             is_ended: false,
             is_exhausted: false,
-            had_news: false,
-            is_listed: false,
         }
     }
 }
 
-impl Reader {
-    /// Whether a read of bytes would end at once, and with something that the caller does not know.
-    fn has_news(&self, is_lost: bool) -> bool {
-        self.reads.is_empty()
-            && (!self.backlog.is_empty() || ((self.is_ended || is_lost) && !self.is_exhausted))
-    }
-}
-
-impl State {
-    pub(in crate::proto) fn stream_arrived(
+impl ReadEnd {
+    /// Queues a read of whole elements of `element` bytes, which must divide the buffer's length.
+    pub fn start(
         &mut self,
-        from: Endpoint,
+        out: &mut Outbox,
+        buffer: Buffer,
+        element: usize,
+        waits_for_all: bool,
+    ) -> SlabKey {
+        assert!(element > 0);
+        let operation =
+            (out.operations).insert(Operation::new(Stage::Reading, buffer, Some(out.to)));
+        self.reads.push_back(Read {
+            operation,
+            element,
+            waits_for_all,
+        });
+        operation
+    }
+
+    /// The oldest unread bytes, as they lie; none at the stream's end. While a read waits there is
+    /// nothing to take, since the bytes are that one's.
+    pub fn take_chunk(&mut self, out: &mut Outbox) -> Result<Option<Chunk>, Error> {
+        if !self.reads.is_empty() {
+            return Ok(None);
+        }
+        let (chunk, loss) = (self.backlog.pop(), out.peer.loss());
+        if chunk.is_some() || !self.is_ended && loss.is_none() {
+            return Ok(chunk);
+        }
+        self.is_exhausted = true;
+        let loss = loss.filter(|_| !self.is_ended).cloned();
+        loss.map_or(Ok(Some(Chunk::default())), Err)
+    }
+
+    /// Ends the read that was started with `token`. One that holds bytes is done with those.
+    pub fn cancel(&mut self, out: &mut Outbox, token: Token) {
+        let is_it = |read: &Read| out.operations[read.operation].token == Some(token);
+        if let Some(read) = (self.reads.iter().position(is_it)).and_then(|at| self.reads.remove(at))
+        {
+            let status = match out.operations[read.operation].message {
+                message if message.len > 0 => Status::Done(message),
+                _ => Status::Cancelled,
+            };
+            out.operations.end(read.operation, status);
+        }
+    }
+
+    pub(super) fn on_bytes(
+        &mut self,
+        out: &mut Outbox,
         link: LinkKind,
         mut bytes: &[u8],
     ) -> Handled {
-        let reader = &mut self.peers[from.index()].stream().reader;
-        let left = reader.granted.checked_sub(bytes.len());
-        reader.granted = (left.filter(|_| !reader.is_ended))
+        let left = self.granted.checked_sub(bytes.len());
+        self.granted = (left.filter(|_| !self.is_ended))
             .ok_or("stream bytes without credit, or after the end")?;
-        let stats = &mut self.operations.stats;
-        stats.count(link, Protocol::Stream, Direction::Received, bytes.len());
-        while reader.backlog.is_empty()
-            && let Some(&read) = reader.reads.front()
+        (out.operations.stats).count(link, Protocol::Stream, Direction::Received, bytes.len());
+        while self.backlog.is_empty()
+            && let Some(&read) = self.reads.front()
         {
-            let operation = &mut self.operations.table[read.operation];
+            let operation = &mut out.operations[read.operation];
             let taken;
             (taken, bytes) = bytes.split_at(read.share(operation, bytes.len()));
             append(operation, taken);
@@ -113,183 +140,76 @@ impl State {
                 break;
             }
             let status = Status::Done(operation.message);
-            self.operations.end(read.operation, status);
-            reader.reads.pop_front();
+            out.operations.end(read.operation, status);
+            self.reads.pop_front();
         }
         if !bytes.is_empty() {
-            reader.backlog.push(bytes);
+            self.backlog.push(bytes);
         }
-        self.review_stream(from);
         Ok(())
     }
 
-    pub(in crate::proto) fn stream_ended(&mut self, from: Endpoint) {
-        self.peers[from.index()].stream().reader.is_ended = true;
-        self.review_stream(from);
+    pub(super) fn on_end(&mut self) {
+        self.is_ended = true;
     }
 
-    /// A loss is news even on a stream that nobody has used yet.
-    pub(in crate::proto) fn stream_lost(&mut self, from: Endpoint) {
-        if self.serves_library {
-            self.peers[from.index()].stream();
-        }
-        self.review_stream(from);
-    }
-
-    /// Draws the consequences of any change to the reading end, if there is one.
-    pub(in crate::proto) fn review_stream(&mut self, from: Endpoint) {
-        if self.peers[from.index()].stream.is_none() {
-            return;
-        }
-        self.serve_reads(from);
-        let peer = &mut self.peers[from.index()];
-        let is_lost = peer.is_lost;
-        let reader = &mut peer.stream().reader;
-        if self.closing.is_some() {
-            // The writer may be closing too, and waiting for its writes to leave.
-            (reader.backlog, reader.is_exhausted) = (Backlog::default(), true);
-        }
-        let has_news = reader.has_news(is_lost);
-        self.has_newly_readable |= has_news & !std::mem::replace(&mut reader.had_news, has_news);
-        if has_news && !std::mem::replace(&mut reader.is_listed, true) {
-            self.readable.push(from);
-        }
-        // An element that is longer than the buffer must still come together.
-        let awaited = reader.reads.front().map(|read| read.element);
-        let allowed = self.config.stream_buffer.max(awaited.unwrap_or(0));
-        let bytes = allowed.saturating_sub(reader.backlog.len() + reader.granted);
-        let is_starved = reader.granted == 0 && awaited.is_some();
-        if !reader.is_ended && (bytes >= allowed / GRANT_SHARE || is_starved) {
-            reader.granted += bytes;
-            self.notify(from, Frame::StreamGrant { bytes }, None);
-        }
-    }
-
-    fn serve_reads(&mut self, from: Endpoint) {
-        while let peer = &mut self.peers[from.index()]
-            && let Some(&read) = peer.stream().reader.reads.front()
-        {
-            let loss = peer.is_lost.then(|| peer.failure().cloned()).flatten();
-            let reader = &mut peer.stream().reader;
-            let operation = &mut self.operations.table[read.operation];
-            let share = read.share(operation, reader.backlog.len());
-            reader
-                .backlog
-                .drain(share, |bytes| append(operation, bytes));
-            let is_over = reader.is_ended || loss.is_some() || self.closing.is_some();
+    /// Fills the waiting reads from the backlog, and ends those that will get no more.
+    pub(super) fn serve(&mut self, out: &mut Outbox, is_closing: bool) {
+        let loss = out.peer.loss();
+        while let Some(&read) = self.reads.front() {
+            let operation = &mut out.operations[read.operation];
+            let share = read.share(operation, self.backlog.len());
+            self.backlog.drain(share, |bytes| append(operation, bytes));
+            let is_over = self.is_ended || loss.is_some() || is_closing;
             let status = match loss {
                 _ if read.is_satisfied(operation) => Status::Done(operation.message),
                 _ if !is_over => break,
                 // The next read learns why this one is short.
                 _ if operation.message.len > 0 => Status::Done(operation.message),
-                _ if reader.is_ended && reader.backlog.is_empty() => {
-                    reader.is_exhausted = true;
+                _ if self.is_ended && self.backlog.is_empty() => {
+                    self.is_exhausted = true;
                     Status::Done(operation.message)
                 }
-                _ if reader.is_ended => Status::failed(&Error::PartialElement {
-                    len: reader.backlog.len(),
+                _ if self.is_ended => Status::failed(&Error::PartialElement {
+                    len: self.backlog.len(),
                     element: read.element,
                 }),
                 Some(error) => {
-                    reader.is_exhausted = true;
-                    Status::failed(&error)
+                    self.is_exhausted = true;
+                    Status::failed(error)
                 }
                 None => Status::Cancelled,
             };
-            reader.reads.pop_front();
-            self.operations.end(read.operation, status);
+            self.reads.pop_front();
+            out.operations.end(read.operation, status);
         }
-    }
-}
-
-impl<L: Links> Engine<L> {
-    /// Reads whole elements of `element` bytes, which must divide the buffer's length. A read that
-    /// is done with no bytes has found the end, unless it had no room.
-    pub fn read(
-        &mut self,
-        from: Endpoint,
-        buffer: Buffer,
-        element: usize,
-        waits_for_all: bool,
-        token: Option<Token>,
-    ) -> Started {
-        assert!(element > 0);
-        let operation = Operation::new(Stage::Reading, buffer, Some(from));
-        let operation = self.state.operations.insert(operation);
-        let reads = &mut self.state.peers[from.index()].stream().reader.reads;
-        reads.push_back(Read {
-            operation,
-            element,
-            waits_for_all,
-        });
-        self.after_reading(from);
-        self.state.operations.hand_over(operation, token)
-    }
-
-    /// The oldest unread bytes, as they lie; none at the stream's end. While a read waits there is
-    /// nothing to take, since the bytes are that one's.
-    pub fn take_chunk(&mut self, from: Endpoint) -> Result<Option<Chunk>, Error> {
-        let peer = &mut self.state.peers[from.index()];
-        let loss = peer.is_lost.then(|| peer.failure().cloned()).flatten();
-        let reader = &mut peer.stream().reader;
-        if !reader.reads.is_empty() {
-            return Ok(None);
-        }
-        let chunk = reader.backlog.pop();
-        if chunk.is_none() && (reader.is_ended || loss.is_some()) {
-            reader.is_exhausted = true;
-            let loss = loss.filter(|_| !reader.is_ended);
-            return loss.map_or(Ok(Some(Chunk::default())), Err);
-        }
-        self.after_reading(from);
-        Ok(chunk)
-    }
-
-    /// Ends the read that was started with `token`. One that holds bytes is done with those.
-    pub fn cancel_read(&mut self, from: Endpoint, token: Token) {
-        let operations = &mut self.state.operations;
-        let reads = &mut self.state.peers[from.index()].stream().reader.reads;
-        let is_it = |read: &Read| operations.table[read.operation].token == Some(token);
-        if let Some(read) = reads.iter().position(is_it).and_then(|at| reads.remove(at)) {
-            let status = match operations.table[read.operation].message {
-                message if message.len > 0 => Status::Done(message),
-                _ => Status::Cancelled,
-            };
-            operations.end(read.operation, status);
-            self.after_reading(from);
+        if is_closing {
+            // The writer may be closing too, and waiting for its writes to leave.
+            (self.backlog, self.is_exhausted) = (Backlog::default(), true);
         }
     }
 
-    fn after_reading(&mut self, from: Endpoint) {
-        self.state.review_stream(from);
-        self.lanes.link.expect(from);
-        if !self.state.peers[from.index()].notices.is_empty() {
-            self.send_queued(from);
+    /// Gives the writer credit for what is free of `buffer` bytes, if that is worth a frame.
+    pub(super) fn grant(&mut self, out: &mut Outbox, buffer: usize) {
+        // An element that is longer than the buffer must still come together.
+        let awaited = self.reads.front().map(|read| read.element);
+        let allowed = buffer.max(awaited.unwrap_or(0));
+        let bytes = allowed.saturating_sub(self.backlog.len() + self.granted);
+        let is_starved = self.granted == 0 && awaited.is_some();
+        if !self.is_ended && (bytes >= allowed / GRANT_SHARE || is_starved) {
+            self.granted += bytes;
+            out.queue_control(Frame::Grant { bytes }.header(), Settles::Nothing);
         }
     }
 
-    /// The peers whose streams have unread bytes, or an end or failure that no read has met.
-    pub fn readable(&mut self) -> &[Endpoint] {
-        let State {
-            readable, peers, ..
-        } = &mut self.state;
-        readable.retain(|from| {
-            let peer = &mut peers[from.index()];
-            let is_lost = peer.is_lost;
-            let reader = &mut peer.stream().reader;
-            reader.is_listed = reader.has_news(is_lost);
-            reader.is_listed
-        });
-        readable
-    }
-
-    /// Whether a stream has become readable since the last such call.
-    pub fn take_newly_readable(&mut self) -> bool {
-        std::mem::take(&mut self.state.has_newly_readable)
+    /// Whether a read of bytes would end at once, and with something that the caller does not know.
+    pub(super) fn has_news(&self, peer: &Peer) -> bool {
+        let is_over = self.is_ended || peer.is_lost();
+        self.reads.is_empty() && (!self.backlog.is_empty() || is_over && !self.is_exhausted)
     }
 
     #[cfg(test)]
-    pub fn backlog(&mut self, from: Endpoint) -> usize {
-        self.state.peers[from.index()].stream().reader.backlog.len()
+    pub(super) fn backlog(&self) -> usize {
+        self.backlog.len()
     }
 }

@@ -2,41 +2,34 @@
 
 use std::collections::VecDeque;
 
-use super::FIRST_CREDIT;
+use super::frame::{FIRST_CREDIT, Frame};
 use crate::datatype::{Block, Buffer};
-use crate::link::{Class, Links};
-use crate::proto::frame::{self, Frame, STREAM_HEADER};
-use crate::proto::operation::{Operation, Stage};
-use crate::proto::outbox::Step;
+use crate::link::{Class, Links, TINY_FRAME};
+use crate::proto::frame::{Series, WORD, first_word, kind, write_words};
+use crate::proto::peer::{Operation, Outbox, Stage, Step, Writer};
 use crate::proto::select::INLINE_COPY;
-use crate::proto::{Engine, State};
-use crate::types::completion::{Started, Status, Token};
-use crate::types::endpoint::Endpoint;
-use crate::types::envelope::Message;
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;
 use crate::types::statistics::{Direction, Protocol};
 
-pub(super) struct Write {
+struct Write {
     operation: SlabKey,
     /// It stands for the end of the stream, and has no bytes.
     is_end: bool,
 }
 
-pub(super) struct Writer {
+pub(in crate::proto) struct WriteEnd {
     credit: usize,
-    next_sent: u32,
-    pub queue: VecDeque<Write>,
+    queue: VecDeque<Write>,
     /// The bytes of the first queued write that have left.
     sent_bytes: usize,
     is_finished: bool,
 }
 
-impl Default for Writer {
+impl Default for WriteEnd {
     fn default() -> Self {
         Self {
             credit: FIRST_CREDIT,
-            next_sent: 0,
             queue: VecDeque::new(),
             sent_bytes: 0,
             is_finished: false,
@@ -44,138 +37,106 @@ impl Default for Writer {
     }
 }
 
-impl Writer {
-    fn count_frame(&mut self, payload: usize) {
-        self.credit -= payload;
-        self.next_sent = self.next_sent.wrapping_add(1);
-    }
-}
-
-impl State {
-    pub(in crate::proto) fn stream_granted(&mut self, from: Endpoint, bytes: usize) {
-        let credit = &mut self.peers[from.index()].stream().writer.credit;
-        *credit = credit.saturating_add(bytes);
-    }
-}
-
-impl<L: Links> Engine<L> {
+impl WriteEnd {
     /// Writes a few bytes if that can be done at once, with no request.
     #[inline]
-    pub fn try_write(&mut self, to: Endpoint, block: Block) -> bool {
-        let (peer, len) = (&mut self.state.peers[to.index()], block.len());
-        let (lane, is_short) = (
-            peer.lane,
-            0 < len && len < peer.short_limit.min(INLINE_COPY),
-        );
-        let writer = &mut peer.stream().writer;
-        if !is_short || writer.is_finished || writer.credit < len {
-            return false;
-        }
-        let fill = |room: &mut [u8]| {
-            let (header, payload) = room.split_at_mut(STREAM_HEADER);
-            block.read(&mut payload[..len]);
-            frame::write_stream(writer.next_sent, header);
-            STREAM_HEADER + len
-        };
-        let (link, total) = (&mut self.lanes.link, STREAM_HEADER + len);
-        let is_sent = (total <= crate::link::TINY_FRAME && link.send_tiny(to, lane, fill))
-            || link.send(to, lane, Class::Data, total, fill).is_ok();
+    pub fn try_write(&mut self, out: &mut Writer<impl Links>, block: Block) -> bool {
+        let (to, link, len) = (out.to, &mut out.lanes.link, block.len());
+        let is_short = (1..INLINE_COPY).contains(&len) && len <= self.credit && !self.is_finished;
+        let is_sent = is_short
+            && out.peer.send_short(Series::Stream, len, |lane, sequence| {
+                let total = WORD + len;
+                let fill = |room: &mut [u8]| {
+                    let (header, payload) = room.split_at_mut(WORD);
+                    block.read(&mut payload[..len]);
+                    write_words(&[first_word(kind::STREAM, sequence)], header);
+                    total
+                };
+                (total <= TINY_FRAME && link.send_tiny(to, lane, fill))
+                    || link.send(to, lane, Class::Data, total, fill).is_ok()
+            });
         if is_sent {
-            writer.count_frame(len);
-            let stats = &mut self.state.operations.stats;
-            stats.count(lane.kind, Protocol::Stream, Direction::Sent, len);
+            self.count_sent(out, len);
         }
         is_sent
     }
 
-    /// Ends once the buffer may be reused. Credit may cut a frame at any byte, which a custom
-    /// layout does not allow.
-    pub fn write(&mut self, to: Endpoint, buffer: Buffer, token: Option<Token>) -> Started {
+    /// Queues a write. Credit may cut a frame at any byte, which a custom layout does not allow.
+    pub fn start(&mut self, out: &mut Outbox, buffer: Buffer) -> Result<SlabKey, Error> {
         assert!(!buffer.is_custom());
-        if self.state.peers[to.index()].stream().writer.is_finished {
-            return Started::Finished(Status::failed(&Error::StreamFinished));
+        match self.is_finished {
+            true => Err(Error::StreamFinished),
+            false => self.enqueue(out, buffer, false),
         }
-        self.queue_write(to, buffer, false, token)
     }
 
-    /// Ends the stream after the earlier writes.
-    pub fn finish_stream(&mut self, to: Endpoint, token: Option<Token>) -> Started {
-        let writer = &mut self.state.peers[to.index()].stream().writer;
-        let is_first = !std::mem::replace(&mut writer.is_finished, true);
-        self.queue_write(to, Buffer::empty(), is_first, token)
+    /// Queues the end of the stream.
+    pub fn finish(&mut self, out: &mut Outbox) -> Result<SlabKey, Error> {
+        let is_first = !std::mem::replace(&mut self.is_finished, true);
+        self.enqueue(out, Buffer::empty(), is_first)
     }
 
-    fn queue_write(
+    fn enqueue(
         &mut self,
-        to: Endpoint,
+        out: &mut Outbox,
         buffer: Buffer,
         is_end: bool,
-        token: Option<Token>,
-    ) -> Started {
-        let (peer, len) = (&mut self.state.peers[to.index()], buffer.len());
-        if let Some(error) = peer.failure() {
-            return Started::Finished(Status::failed(error));
-        }
-        let operation = self.state.operations.insert(Operation {
-            message: Message {
-                len,
-                ..Message::default()
-            },
-            outstanding: len + 1,
-            ..Operation::new(Stage::Writing, buffer, Some(to))
-        });
-        let queue = &mut peer.stream().writer.queue;
-        queue.push_back(Write { operation, is_end });
-        peer.short_limit = 0;
-        self.state.mark_busy(to);
-        self.lanes.link.expect(to);
-        self.feed(to);
-        self.state.operations.hand_over(operation, token)
+    ) -> Result<SlabKey, Error> {
+        let operation = out.start(Operation::moving(Stage::Writing, buffer, out.to))?;
+        self.queue.push_back(Write { operation, is_end });
+        Ok(operation)
     }
 
     /// Sends one frame of the oldest queued write.
-    pub(in crate::proto) fn write_next(&mut self, to: Endpoint) -> Step {
-        let peer = &self.state.peers[to.index()];
-        let Some(writer) = peer.stream.as_ref().map(|stream| &stream.writer) else {
+    pub(super) fn poll_send(&mut self, out: &mut Writer<impl Links>) -> Step {
+        let Some(&Write { operation, is_end }) = self.queue.front() else {
             return Step::Idle;
         };
-        let Some(&Write { operation, is_end }) = writer.queue.front() else {
-            return Step::Idle;
-        };
-        let len = self.state.operations.table[operation].message.len;
-        let (done, sequence) = (writer.sent_bytes, writer.next_sent);
-        let room = (len - done).min(peer.table.fragment()).min(writer.credit);
+        let (len, done) = (out.operations[operation].message.len, self.sent_bytes);
+        let room = (len - done)
+            .min(out.peer.protocols().fragment())
+            .min(self.credit);
         if done < len && room == 0 {
             return Step::Idle;
         }
         if room > 0 {
             let is_padded = room >= INLINE_COPY;
-            let header = Frame::Stream { is_padded }.header(sequence);
-            if !self.has_room(to, Class::Data, header.len() + room) {
+            let header = Frame::Bytes { is_padded }.header();
+            if !out.has_room(Class::Data, header.len() + room) {
                 return Step::NoRoom;
             }
-            self.send_payload(to, Class::Data, &header, operation, done..len, room);
-        } else if is_end && !self.send_bare(to, Class::Data, &Frame::StreamEnd, sequence) {
+            out.send_payload(Class::Data, header, operation, done..len, room);
+            self.count_sent(out, room);
+        } else if is_end && !out.send_bare(Class::Data, Frame::End.header()) {
             return Step::NoRoom;
         } else {
-            self.hold_until_departure(to, operation);
+            out.hold_until_departure(operation);
         }
-
-        let peer = &mut self.state.peers[to.index()];
-        let (link, is_last) = (peer.lane.kind, done + room == len);
-        let writer = &mut peer.stream().writer;
-        if room > 0 || is_end {
-            writer.count_frame(room);
-        }
-        writer.sent_bytes = if is_last { 0 } else { done + room };
+        let is_last = done + room == len;
+        self.sent_bytes = if is_last { 0 } else { done + room };
         if is_last {
-            writer.queue.pop_front();
+            self.queue.pop_front();
         }
-        let operations = &mut self.state.operations;
-        if room > 0 {
-            (operations.stats).count(link, Protocol::Stream, Direction::Sent, room);
-        }
-        operations.settle(operation, room + usize::from(is_last));
+        out.operations
+            .settle(operation, room + usize::from(is_last));
         Step::Moved
+    }
+
+    #[inline]
+    fn count_sent(&mut self, out: &mut Writer<impl Links>, len: usize) {
+        self.credit -= len;
+        (out.operations.stats).count(out.peer.lane().kind, Protocol::Stream, Direction::Sent, len);
+    }
+
+    pub(super) fn grant(&mut self, bytes: usize) {
+        self.credit = self.credit.saturating_add(bytes);
+    }
+
+    pub(super) fn has_queued(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    pub(super) fn abandon(&mut self) {
+        self.queue.clear();
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A receiver lends its budget to senders as credit, and an eager message spends some. A sender
 //! that has too little asks and waits; only once it is refused does it send headers alone, each
-//! of which makes the receiver look at its account again.
+//! of which makes the receiver review its credit.
 
 /// What every sender starts with, and what no other sender can take from it.
 const GUARANTEED: usize = cost(64 << 10);
@@ -11,19 +11,19 @@ const MAX_WINDOW: usize = 2 << 20;
 /// An idle sender keeps its credit, so unasked credit comes from half the budget only, and each
 /// sender gets this fraction of what is left of that.
 const WINDOW_SHARE: usize = 16;
-/// Spending or freeing this much makes the receiver look at an account.
+/// Spending or freeing this much makes the receiver review a sender's credit.
 const REVIEW_EVERY: usize = 16 << 10;
 /// About what the bookkeeping of one waiting message takes.
 const MESSAGE_OVERHEAD: usize = 160;
 
 #[inline(always)]
-pub(super) const fn cost(len: usize) -> usize {
+pub(in crate::proto) const fn cost(len: usize) -> usize {
     len + MESSAGE_OVERHEAD
 }
 
 /// What a sender should do with an eager message.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(in crate::proto) enum Verdict {
     Affordable,
     Ask,
     AwaitAnswer,
@@ -31,7 +31,7 @@ pub(super) enum Verdict {
 }
 
 /// The sender's side.
-pub(super) struct SendCredit {
+pub(in crate::proto) struct SendCredit {
     credit: usize,
     asked: Option<usize>,
     /// The least cost refused since the last grant.
@@ -59,7 +59,7 @@ impl SendCredit {
         self.credit -= cost;
     }
 
-    /// After [`Verdict::Ask`] the caller must send the question.
+    /// After [`Verdict::Ask`] the caller must send the request.
     pub fn consider(&mut self, cost: usize) -> Verdict {
         if self.covers(cost) {
             Verdict::Affordable
@@ -88,7 +88,7 @@ impl SendCredit {
 }
 
 /// The receiver's side, for one sender.
-pub(super) struct ReceiveCredit {
+pub(in crate::proto) struct ReceiveCredit {
     /// Credit that the sender has, or that is on its way there or back.
     granted: usize,
     /// The cost of its messages that wait here.
@@ -142,10 +142,12 @@ impl ReceiveCredit {
         self.held += cost;
     }
 
+    /// Undoes [`ReceiveCredit::hold`], and returns whether a review is due.
     #[inline(always)]
-    pub fn release(&mut self, cost: usize) {
+    pub fn release(&mut self, cost: usize) -> bool {
         self.held -= cost;
         self.review_at += cost;
+        self.needs_review()
     }
 
     #[inline(always)]
@@ -159,7 +161,7 @@ impl ReceiveCredit {
 }
 
 /// What a receiver may lend beyond the guarantees.
-pub(super) struct Budget {
+pub(in crate::proto) struct Budget {
     limit: usize,
     lent: usize,
 }
@@ -169,34 +171,34 @@ impl Budget {
         Self { limit, lent: 0 }
     }
 
-    /// Brings an account's loan up to date, and returns the credit to grant. `wanted` is the
+    /// Brings a sender's loan up to date, and returns the credit to grant. `wanted` is the
     /// cost that its sender waits for, or 0.
-    pub fn review(&mut self, account: &mut ReceiveCredit, wanted: usize) -> usize {
-        self.lent -= account.loan;
+    pub fn review(&mut self, credit: &mut ReceiveCredit, wanted: usize) -> usize {
+        self.lent -= credit.loan;
         let free = self.limit.saturating_sub(self.lent);
-        let allowed = free.saturating_add(GUARANTEED).saturating_sub(account.held);
+        let allowed = free.saturating_add(GUARANTEED).saturating_sub(credit.held);
         let window = (free.saturating_sub(self.limit / 2) / WINDOW_SHARE)
             .clamp(GUARANTEED, MAX_WINDOW)
             .min(allowed);
-        let target = if account.granted < wanted && wanted <= allowed {
+        let target = if credit.granted < wanted && wanted <= allowed {
             window.max(wanted)
-        } else if account.granted <= window / 2 {
+        } else if credit.granted <= window / 2 {
             window
         } else {
-            account.granted
+            credit.granted
         };
-        let grant = target - std::mem::replace(&mut account.granted, target);
-        account.loan = (account.granted + account.held).saturating_sub(GUARANTEED);
-        account.review_at = target.saturating_sub(REVIEW_EVERY);
-        self.lent += account.loan;
+        let grant = target - std::mem::replace(&mut credit.granted, target);
+        credit.loan = (credit.granted + credit.held).saturating_sub(GUARANTEED);
+        credit.review_at = target.saturating_sub(REVIEW_EVERY);
+        self.lent += credit.loan;
         grant
     }
 
     /// Takes back what a lost sender did not spend.
-    pub fn close(&mut self, account: &mut ReceiveCredit) {
-        (account.granted, account.review_at) = (0, 0);
-        self.lent -= account.loan;
-        account.loan = account.held.saturating_sub(GUARANTEED);
-        self.lent += account.loan;
+    pub fn close(&mut self, credit: &mut ReceiveCredit) {
+        (credit.granted, credit.review_at) = (0, 0);
+        self.lent -= credit.loan;
+        credit.loan = credit.held.saturating_sub(GUARANTEED);
+        self.lent += credit.loan;
     }
 }

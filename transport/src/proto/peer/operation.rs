@@ -1,15 +1,14 @@
-//! The table of sends and receives under way.
+//! The table of operations under way, and the queue of their completions.
 
 use std::collections::VecDeque;
+use std::ops::{Index, IndexMut};
 
 use rucx_params::LinkKind;
 
-use super::arrival::Handled;
-use super::landing::Payload;
-use super::select::LARGER_THAN_CACHE;
 use crate::datatype::{Buffer, Destination, copy_past_cache};
 use crate::memory::MemoryHandle;
-
+use crate::proto::frame::{Handled, Payload};
+use crate::proto::select::LARGER_THAN_CACHE;
 use crate::types::completion::{Request, SendMode, Started, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message};
@@ -17,21 +16,21 @@ use crate::types::error::Error;
 use crate::types::slab::{Slab, SlabKey};
 use crate::types::statistics::{Direction, Protocol, Stats};
 
-/// A receiver can read this many offers while their sender is away: it has as many claim slots, and
+/// A receiver can read this many messages while their sender is away: it has as many claim slots, and
 /// the least ring has room for all that it says about them.
-const UNAIDED_OFFERS: usize = 16;
+const UNAIDED_READS: usize = 16;
 
-pub(super) enum Stage {
+pub(in crate::proto) enum Stage {
     /// A receive that waits for its match.
     Posted,
     /// A receive that has matched an eager message.
     Filling,
-    /// A receive that has matched an offer.
+    /// A receive that has matched an RTS.
     Pulling(LinkKind, Protocol),
     /// A send that is queued or leaving eagerly.
     Sending(SendMode),
-    /// A send whose offer has left.
-    Offered(LinkKind, Protocol),
+    /// A send whose RTS has left.
+    Pushing(LinkKind, Protocol),
     /// A put, get, atomic or flush by frames.
     Accessing,
     /// A stream's send, or its end.
@@ -44,17 +43,40 @@ pub(super) enum Stage {
     Ended(Status),
 }
 
-pub(super) struct Operation {
+impl Stage {
+    /// Whether it cannot end well unless a further frame reaches the peer.
+    pub(super) fn needs_path(&self) -> bool {
+        matches!(
+            self,
+            Self::Sending(_)
+                | Self::Pushing(..)
+                | Self::Pulling(..)
+                | Self::Accessing
+                | Self::Writing
+                | Self::Watching
+        )
+    }
+
+    /// Whether a worker that closes must wait for it.
+    pub fn is_moving(&self) -> bool {
+        !matches!(
+            self,
+            Self::Posted | Self::Watching | Self::Closing | Self::Ended(_)
+        )
+    }
+}
+
+pub(in crate::proto) struct Operation {
     pub stage: Stage,
     pub buffer: Buffer,
     pub message: Message,
     /// The peer whose loss ends the operation.
     pub peer: Option<Endpoint>,
     /// The bytes still to move, plus one until the frame that announces the match has left or
-    /// arrived, where there is such a frame. Sums commute, so lanes may reorder the reports.
+    /// arrived, where there is such a frame. Sums commute, so lanes may reorder the frames.
     pub outstanding: usize,
     /// Lets the receiver read a send's buffer.
-    pub exposure: Option<Box<MemoryHandle>>,
+    pub pinned: Option<Box<MemoryHandle>>,
     /// How many queues still need it or its buffer. No word of a peer ends it before they let go.
     pub holds: u32,
     /// Why it fails once nothing is outstanding.
@@ -82,13 +104,24 @@ impl Operation {
             peer,
             outstanding: 0,
             holds: 0,
-            exposure: None,
+            pinned: None,
             failure: None,
             token: None,
             is_detached: false,
             is_answered: false,
             is_announced: false,
             is_retracted: false,
+        }
+    }
+
+    /// One that moves all of `buffer`, and is outstanding by one more until its last frame has left.
+    #[inline(always)]
+    pub fn moving(stage: Stage, buffer: Buffer, peer: Endpoint) -> Self {
+        let (envelope, len) = (Envelope::default(), buffer.len());
+        Self {
+            message: Message { envelope, len },
+            outstanding: len + 1,
+            ..Self::new(stage, buffer, Some(peer))
         }
     }
 
@@ -115,7 +148,7 @@ impl Operation {
         Ok(())
     }
 
-    /// Where such bytes may land.
+    /// Where such bytes may be received in place.
     pub fn room(&mut self, offset: usize, len: usize) -> Option<Destination<'_>> {
         let fits = offset.saturating_add(len) <= self.message.len;
         Some(self.buffer.room(offset, len).filter(|_| fits)?.into())
@@ -123,21 +156,15 @@ impl Operation {
 
     /// Notes for the statistics that bytes went straight between the user buffers.
     pub fn note_single_copy(&mut self) {
-        if let Stage::Pulling(_, protocol) | Stage::Offered(_, protocol) = &mut self.stage {
+        if let Stage::Pulling(_, protocol) | Stage::Pushing(_, protocol) = &mut self.stage {
             *protocol = Protocol::SingleCopy;
         }
-    }
-
-    /// The same for a part that the sender wrote. It does not say which, but the rest will follow.
-    pub fn note_placed(&mut self) {
-        self.note_single_copy();
-        self.buffer.mark_written(self.message.len);
     }
 }
 
 /// The status of an operation that has moved all that `buffer` can take of `message`.
 #[inline(always)]
-pub(super) fn outcome(message: Message, buffer: &Buffer) -> Status {
+pub(in crate::proto) fn outcome(message: Message, buffer: &Buffer) -> Status {
     if message.len <= buffer.len() {
         Status::Done(message)
     } else {
@@ -146,17 +173,16 @@ pub(super) fn outcome(message: Message, buffer: &Buffer) -> Status {
 }
 
 #[derive(Default)]
-pub(super) struct Operations {
-    /// Operations enter by [`Operations::insert`].
-    pub table: Slab<Operation>,
+pub(in crate::proto) struct Operations {
+    table: Slab<Operation>,
     /// Those that have not ended, watches aside.
     under_way: usize,
-    /// Those of them that are [`Stage::Offered`].
-    offers: usize,
-    /// Whether, since there were none, an offer was made that its receiver cannot read itself.
-    has_unreadable_offer: bool,
+    /// Those of them that are [`Stage::Pushing`].
+    pushing: usize,
+    /// Whether, since there were none, an RTS has left whose receiver cannot read the bytes itself.
+    has_unreadable: bool,
     /// Requests with tokens that have ended, oldest first.
-    pub reports: VecDeque<(Token, Status)>,
+    completions: VecDeque<(Token, Status)>,
     pub stats: Stats,
 }
 
@@ -172,20 +198,40 @@ impl Operations {
         self.under_way
     }
 
-    /// Notes that a send's offer has left. `is_readable` says that the receiver can fetch the bytes.
-    pub fn note_offered(&mut self, send: SlabKey, link: LinkKind, is_readable: bool) {
+    /// Notes that a send's RTS has left. `is_readable` says that the receiver can fetch the bytes.
+    pub fn note_rts(&mut self, send: SlabKey, link: LinkKind, is_readable: bool) {
         let operation = &mut self.table[send];
-        operation.stage = Stage::Offered(link, Protocol::Rendezvous);
+        operation.stage = Stage::Pushing(link, Protocol::Rendezvous);
         operation.is_announced = true;
         (operation.outstanding, operation.holds) = (operation.message.len + 1, 0);
-        self.has_unreadable_offer = !is_readable || self.has_unreadable_offer && self.offers > 0;
-        self.offers += 1;
+        self.has_unreadable = !is_readable || self.has_unreadable && self.pushing > 0;
+        self.pushing += 1;
     }
 
-    /// Whether a receiver may be unable to finish an offer by itself.
+    /// Whether a receiver may be unable to finish a rendezvous by itself.
     #[inline(always)]
-    pub fn offers_need_sender(&self) -> bool {
-        self.offers > UNAIDED_OFFERS || self.offers > 0 && self.has_unreadable_offer
+    pub fn rendezvous_needs_sender(&self) -> bool {
+        self.pushing > UNAIDED_READS || self.pushing > 0 && self.has_unreadable
+    }
+
+    pub fn get(&self, key: SlabKey) -> Option<&Operation> {
+        self.table.get(key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Operation> {
+        self.table.iter().map(|(_, operation)| operation)
+    }
+
+    /// The operation that a frame names, which must be its sender's and at a fitting stage.
+    pub fn named(
+        &mut self,
+        from: Endpoint,
+        key: SlabKey,
+        fits: impl FnOnce(&Stage) -> bool,
+    ) -> Handled<&mut Operation> {
+        (self.table.get_mut(key))
+            .filter(|operation| operation.peer == Some(from) && fits(&operation.stage))
+            .ok_or("a frame for no transfer of its own")
     }
 
     /// The operation, unless it has ended.
@@ -194,13 +240,28 @@ impl Operations {
         (self.table.get_mut(key)).filter(|operation| !matches!(operation.stage, Stage::Ended(_)))
     }
 
-    /// Ends a receive that never had an operation. The envelope comes as two words, since as a
+    #[inline(always)]
+    pub fn completion_count(&self) -> usize {
+        self.completions.len()
+    }
+
+    #[inline(always)]
+    pub fn next_completion(&mut self) -> Option<(Token, Status)> {
+        self.completions.pop_front()
+    }
+
+    /// Ends a request that has no operation.
+    #[inline(always)]
+    pub fn complete(&mut self, token: Token, status: Status) {
+        self.completions.push_back((token, status));
+    }
+
+    /// Ends a receive that has no operation as done. The envelope comes as two words, since as a
     /// struct it would go through memory.
     #[inline(never)]
-    pub fn report_done(&mut self, token: Token, context: u64, source_and_tag: u64, len: usize) {
+    pub fn complete_done(&mut self, token: Token, context: u64, source_and_tag: u64, len: usize) {
         let envelope = Envelope::from_words(context, source_and_tag);
-        self.reports
-            .push_back((token, Status::Done(Message { envelope, len })));
+        self.complete(token, Status::Done(Message { envelope, len }));
     }
 
     #[inline(always)]
@@ -210,16 +271,28 @@ impl Operations {
             operation.stage,
             Stage::Watching | Stage::Ended(_)
         ));
-        self.offers -= usize::from(matches!(operation.stage, Stage::Offered(..)));
+        self.pushing -= usize::from(matches!(operation.stage, Stage::Pushing(..)));
         if let Some(token) = operation.token {
             self.table.discard(key);
-            self.reports.push_back((token, status));
+            self.completions.push_back((token, status));
         } else if operation.is_detached {
             self.table.discard(key);
         } else {
             operation.stage = Stage::Ended(status);
-            (operation.exposure, operation.buffer) = (None, Buffer::empty());
+            (operation.pinned, operation.buffer) = (None, Buffer::empty());
         }
+    }
+
+    pub fn end_where(&mut self, status: &Status, affected: impl Fn(&Operation) -> bool) {
+        let found = (self.table.iter()).filter(|(_, operation)| affected(operation));
+        for key in found.map(|(key, _)| key).collect::<Vec<_>>() {
+            self.end(key, status.clone());
+        }
+    }
+
+    /// As [`Operations::settle`], for an amount that a peer has named.
+    pub fn settle_reported(&mut self, key: SlabKey, amount: usize) -> Handled {
+        (self.settle(key, amount).then_some(())).ok_or("more bytes than were agreed")
     }
 
     /// Counts `amount` as done, and ends the operation if that was all. False if it is more than
@@ -247,7 +320,7 @@ impl Operations {
             );
             match operation.stage {
                 Stage::Pulling(link, how) => self.stats.count(link, how, Direction::Received, len),
-                Stage::Offered(link, how) => self.stats.count(link, how, Direction::Sent, len),
+                Stage::Pushing(link, how) => self.stats.count(link, how, Direction::Sent, len),
                 _ => {}
             }
             self.end(key, status);
@@ -264,7 +337,7 @@ impl Operations {
     }
 
     /// Gives a new operation to its caller. It gets its token only now, so that an end within
-    /// the starting call is returned and not reported.
+    /// the starting call is returned, and has no completion.
     pub fn hand_over(&mut self, key: SlabKey, token: Option<Token>) -> Started {
         if let Some(status) = self.release(key) {
             return Started::Finished(status);
@@ -294,5 +367,21 @@ impl Operations {
         let status = std::mem::replace(status, Status::Cancelled);
         self.table.discard(key);
         Some(status)
+    }
+}
+
+impl Index<SlabKey> for Operations {
+    type Output = Operation;
+
+    #[inline(always)]
+    fn index(&self, key: SlabKey) -> &Operation {
+        &self.table[key]
+    }
+}
+
+impl IndexMut<SlabKey> for Operations {
+    #[inline(always)]
+    fn index_mut(&mut self, key: SlabKey) -> &mut Operation {
+        &mut self.table[key]
     }
 }

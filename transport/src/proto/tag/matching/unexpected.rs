@@ -6,7 +6,7 @@ use crate::types::envelope::{Envelope, Pattern, Wildcards};
 use crate::types::slab::SlabKey;
 
 #[derive(Default)]
-pub(in crate::proto) struct UnexpectedQueue {
+pub(in crate::proto::tag) struct UnexpectedQueue {
     listed: List<(Envelope, SlabKey)>,
     hashed: Hashed,
 }

@@ -15,6 +15,3 @@ mod unexpected;
 
 pub(super) use posted::PostedQueue;
 pub(super) use unexpected::UnexpectedQueue;
-
-/// Listed entries that a search compares before it gives up on the list.
-const SCAN_LIMIT: usize = 8;

@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 
 use super::{PostedQueue, UnexpectedQueue};
-use crate::simulation::seeded;
 use crate::types::envelope::{Envelope, Pattern};
+use crate::types::seeded;
 use crate::types::slab::{Slab, SlabKey};
 
 type Wanted = (u64, Option<u32>, Option<i32>);

@@ -10,7 +10,7 @@ use crate::types::envelope::{Envelope, Pattern, Wildcards};
 use crate::types::slab::{Slab, SlabKey};
 
 /// `I` tells one receive from all others.
-pub(in crate::proto) struct PostedQueue<R, I> {
+pub(in crate::proto::tag) struct PostedQueue<R, I> {
     listed: List<(Pattern, R)>,
     hashed: Slab<(Wildcards, R)>,
     hashed_count: usize,
@@ -76,7 +76,7 @@ impl<R: Copy, I: Eq + Hash> PostedQueue<R, I> {
         (self.hashed_count == 0).then(|| self.listed.items())
     }
 
-    /// The same, if comparing each costs no more than a search.
+    /// As [`PostedQueue::in_order`], if comparing each costs no more than a search.
     #[inline(always)]
     pub fn if_few(&self) -> Option<&[(Pattern, R)]> {
         self.in_order().filter(|_| !self.listed.is_long())

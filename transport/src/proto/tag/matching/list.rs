@@ -1,7 +1,8 @@
 //! The plain list in which new entries wait. It starts over whenever it runs empty, so a program
 //! that keeps up reuses the same few cache lines.
 
-use super::SCAN_LIMIT;
+/// Entries that a search compares before it gives up on the list.
+const SCAN_LIMIT: usize = 8;
 
 pub(super) struct List<T> {
     items: Vec<T>,

@@ -1,0 +1,368 @@
+//! Handing what a link delivers to the protocol that it is for: frames, each series in order, the
+//! ends of transfers, and lost peers.
+
+use std::collections::VecDeque;
+
+use rucx_params::{Config, LinkKind};
+
+use super::frame::{self, Handled, Payload, Series, kind};
+use super::peer::{Shared, Stage};
+use super::rma::{self, Rma};
+use super::stream::{self, Stream};
+use super::tag::{self, Options, Tag};
+use crate::datatype::Destination;
+use crate::link::{Burst, Flow, Inbox, Lane};
+use crate::types::address::Address;
+use crate::types::completion::Token;
+use crate::types::endpoint::Endpoint;
+use crate::types::envelope::Message;
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
+
+#[derive(Debug, PartialEq)]
+enum Frame {
+    Tag(tag::Frame),
+    Rma(rma::Frame),
+    Stream(stream::Frame),
+}
+
+/// A frame with its place in a series, if it is in one, and its payload.
+type Decoded<'a> = (Frame, Option<(Series, u32)>, &'a [u8]);
+
+/// `None` if the frame is malformed.
+fn decode(mut bytes: &[u8]) -> Option<Decoded<'_>> {
+    let (kind, sequence) = frame::take_first_word(&mut bytes)?;
+    let frame = if kind::OF_RMA.contains(&kind) {
+        Frame::Rma(rma::Frame::decode(kind, &mut bytes)?)
+    } else if kind::OF_STREAM.contains(&kind) {
+        Frame::Stream(stream::Frame::decode(kind, &mut bytes)?)
+    } else {
+        Frame::Tag(tag::Frame::decode(kind, &mut bytes)?)
+    };
+    Some((frame, Series::of(kind).zip(Some(sequence)), bytes))
+}
+
+/// News that waits for the program.
+enum Deferred {
+    Frame(Endpoint, Lane, Box<[u8]>),
+    Lost(Endpoint, LinkKind, String),
+}
+
+/// The protocols and what they borrow: all of an engine that a link's poll may touch.
+pub(super) struct Dispatcher {
+    pub shared: Shared,
+    pub tag: Tag,
+    pub rma: Rma,
+    pub stream: Stream,
+    /// What [`RmaArrivals`] has left alone.
+    deferred: VecDeque<Deferred>,
+}
+
+impl Dispatcher {
+    pub fn new(config: &Config, options: Options) -> Self {
+        Self {
+            shared: Shared::default(),
+            tag: Tag::new(config, options),
+            rma: Rma::default(),
+            stream: Stream::new(config.stream_buffer),
+            deferred: VecDeque::new(),
+        }
+    }
+
+    /// Ends whatever needs a frame to reach the peer.
+    pub fn close_path(&mut self, to: Endpoint, error: &Error) {
+        self.shared.close_path(to, error);
+        let out = &mut self.shared.outbox(to);
+        self.tag.on_peer_lost(out);
+        self.rma.on_peer_lost(out, error);
+        self.stream.on_peer_lost(out);
+    }
+
+    /// Ends whatever involves the peer, so that no request is left to hang.
+    pub fn lose(&mut self, peer: Endpoint, error: &Error) {
+        if self.shared.peers.mark_lost(peer) {
+            self.close_path(peer, error);
+        }
+    }
+
+    /// Handles what [`RmaArrivals`] has left alone.
+    pub fn catch_up(&mut self) {
+        while let Some(news) = self.deferred.pop_front() {
+            let mut inbox = Arrivals(self, |_, _| false);
+            match news {
+                Deferred::Frame(from, lane, frame) => _ = inbox.frame(from, lane, &frame),
+                Deferred::Lost(from, link, cause) => inbox.lost(from, link, cause),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn other_frame(&mut self, from: Endpoint, link: LinkKind, frame: &[u8]) -> Flow {
+        self.attend(from, |this| this.handle_in_order(from, link, frame))
+    }
+
+    /// Has `handle` take a frame of a peer that is not lost, and drops a peer that breaks a rule.
+    #[inline(always)]
+    fn attend(&mut self, from: Endpoint, handle: impl FnOnce(&mut Self) -> Handled) -> Flow {
+        if self.shared.peers[from].is_lost() {
+            return Flow::Continue;
+        }
+        let completions = self.shared.operations.completion_count();
+        if let Err(cause) = handle(self) {
+            let peer = self.shared.peers[from].label();
+            self.lose(from, &Error::Protocol { peer, cause });
+        }
+        match self.shared.operations.completion_count() > completions {
+            true => self.tag.receiver.flow(&self.shared.operations),
+            false => Flow::Continue,
+        }
+    }
+
+    /// Handles a frame and any that waited for it, or keeps it until its turn.
+    fn handle_in_order(&mut self, from: Endpoint, link: LinkKind, bytes: &[u8]) -> Handled {
+        let (frame, place, payload) = decode(bytes).ok_or("a malformed frame")?;
+        if let Some((series, sequence)) = place
+            && let order = &mut self.shared.peers[from].orders[series as usize]
+            && sequence != order.due()
+        {
+            return order.keep(sequence, bytes);
+        }
+        self.handle_due(from, link, frame, place.unzip().0, Payload::Bytes(payload))
+    }
+
+    fn handle_due(
+        &mut self,
+        from: Endpoint,
+        link: LinkKind,
+        frame: Frame,
+        series: Option<Series>,
+        payload: Payload,
+    ) -> Handled {
+        self.handle(from, link, frame, series, payload)?;
+        while let Some(early) =
+            series.and_then(|series| self.shared.peers[from].orders[series as usize].take_due())
+        {
+            let (frame, _, payload) = decode(&early).expect("it was decoded when it came");
+            self.handle(from, link, frame, series, Payload::Bytes(payload))?;
+        }
+        Ok(())
+    }
+
+    fn handle(
+        &mut self,
+        from: Endpoint,
+        link: LinkKind,
+        frame: Frame,
+        series: Option<Series>,
+        payload: Payload,
+    ) -> Handled {
+        let out = &mut self.shared.outbox(from);
+        if let Some(series) = series {
+            out.peer.orders[series as usize].advance(1);
+        }
+        match frame {
+            Frame::Tag(frame) => self.tag.on_frame(out, link, frame, payload),
+            Frame::Rma(frame) => self.rma.on_frame(out, link, frame, payload),
+            Frame::Stream(frame) => self.stream.on_frame(out, link, frame, payload.unplaced()),
+        }
+    }
+
+    /// The frame of `len` bytes that starts with `head`, its series and its payload's length, if the
+    /// frame is due. One that has overtaken another of its series must wait in a copy.
+    fn decode_head(
+        &self,
+        from: Endpoint,
+        head: &[u8],
+        len: usize,
+    ) -> Option<(Frame, Option<Series>, usize)> {
+        let (frame, place, start) = decode(head)?;
+        let orders = &self.shared.peers[from].orders;
+        let is_due =
+            place.is_none_or(|(series, sequence)| orders[series as usize].due() == sequence);
+        is_due.then_some((frame, place.unzip().0, len - (head.len() - start.len())))
+    }
+
+    /// Where a link may receive a long payload in place.
+    fn destination(&mut self, from: Endpoint, head: &[u8], len: usize) -> Option<Destination<'_>> {
+        let (frame, _, len) = self.decode_head(from, head, len)?;
+        let operations = &mut self.shared.operations;
+        match frame {
+            _ if self.shared.peers[from].is_lost() => None,
+            Frame::Tag(frame) => Tag::destination(operations, from, &frame, len),
+            Frame::Rma(frame) => self.rma.destination(operations, from, &frame, len),
+            Frame::Stream(_) => None,
+        }
+    }
+
+    fn received_in_place(
+        &mut self,
+        from: Endpoint,
+        link: LinkKind,
+        head: &[u8],
+        len: usize,
+    ) -> Handled {
+        let (frame, series, len) = self
+            .decode_head(from, head, len)
+            .ok_or("a repeated frame")?;
+        self.handle_due(from, link, frame, series, Payload::InPlace(len))
+    }
+
+    fn transferred(&mut self, peer: Endpoint, id: u64, is_whole: bool) {
+        let (out, key) = (&mut self.shared.outbox(peer), SlabKey::from_bits(id));
+        match out.operations.active(key).map(|operation| &operation.stage) {
+            Some(Stage::Accessing) => self.rma.on_transfer(out, key, is_whole),
+            Some(_) => self.tag.receiver.pulls.on_transfer(out, key, is_whole),
+            None => {}
+        }
+    }
+}
+
+/// The engine's side of one poll. The function may take the completion of a receive that is done,
+/// and returns whether it did.
+pub(super) struct Arrivals<'a, S: FnMut(Token, Message) -> bool>(pub &'a mut Dispatcher, pub S);
+
+impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
+    fn introduce(&mut self, address: Address) -> Endpoint {
+        self.0.shared.peers.add(address)
+    }
+
+    #[inline(always)]
+    fn frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
+        let Dispatcher { shared, tag, .. } = self.0;
+        match (tag.receiver).try_short(shared, from, lane.kind, frame, &mut self.1) {
+            Some(flow) => flow,
+            None => self.0.other_frame(from, lane.kind, frame),
+        }
+    }
+
+    #[inline(always)]
+    fn burst(&mut self, from: Endpoint, lane: Lane, frames: &mut impl Burst) -> (usize, Flow) {
+        let Dispatcher { shared, tag, .. } = self.0;
+        (tag.receiver).take_burst(shared, from, lane.kind, frames, &mut self.1)
+    }
+
+    fn destination(
+        &mut self,
+        from: Endpoint,
+        _: Lane,
+        head: &[u8],
+        len: usize,
+    ) -> Option<Destination<'_>> {
+        self.0.destination(from, head, len)
+    }
+
+    fn received_in_place(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
+        (self.0).attend(from, |this| {
+            this.received_in_place(from, lane.kind, head, len)
+        })
+    }
+
+    fn transferred(&mut self, peer: Endpoint, id: u64, is_whole: bool) {
+        self.0.transferred(peer, id, is_whole);
+    }
+
+    fn lost(&mut self, from: Endpoint, link: LinkKind, cause: String) {
+        let (peer, link) = (self.0.shared.peers[from].label(), link.name());
+        self.0.lose(from, &Error::PeerLost { peer, link, cause });
+    }
+}
+
+/// The engine's side of a poll that must call no custom layout. It serves remote memory access, and
+/// defers other frames and losses. In-place receives and transfers have no layout.
+pub(super) struct RmaArrivals<'a>(pub &'a mut Dispatcher);
+
+impl RmaArrivals<'_> {
+    fn attend(
+        &mut self,
+        from: Endpoint,
+        lane: Lane,
+        handle: impl FnOnce(&mut Dispatcher) -> Handled,
+    ) -> Flow {
+        if !self.0.shared.peers[from].is_lost()
+            && let Err(cause) = handle(self.0)
+        {
+            let cause = format!("it broke the wire protocol: {cause}");
+            self.lost(from, lane.kind, cause);
+        }
+        Flow::Continue
+    }
+}
+
+impl Inbox for RmaArrivals<'_> {
+    fn introduce(&mut self, address: Address) -> Endpoint {
+        self.0.shared.peers.add(address)
+    }
+
+    fn frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
+        if frame
+            .first()
+            .is_some_and(|first| kind::OF_RMA.contains(first))
+        {
+            return self.attend(from, lane, |this| {
+                this.handle_in_order(from, lane.kind, frame)
+            });
+        }
+        (self.0.deferred).push_back(Deferred::Frame(from, lane, frame.into()));
+        Flow::Continue
+    }
+
+    fn destination(
+        &mut self,
+        from: Endpoint,
+        _: Lane,
+        head: &[u8],
+        len: usize,
+    ) -> Option<Destination<'_>> {
+        self.0.destination(from, head, len)
+    }
+
+    fn received_in_place(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
+        self.attend(from, lane, |this| {
+            this.received_in_place(from, lane.kind, head, len)
+        })
+    }
+
+    fn transferred(&mut self, peer: Endpoint, id: u64, is_whole: bool) {
+        self.0.transferred(peer, id, is_whole);
+    }
+
+    fn lost(&mut self, from: Endpoint, link: LinkKind, cause: String) {
+        self.0.deferred.push_back(Deferred::Lost(from, link, cause));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::types::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(4000))]
+
+        #[test]
+        fn whatever_decodes_encodes_to_the_same_frame(
+            kind in 0u8..28,
+            sequence: u32,
+            words in prop::collection::vec(prop_oneof![Just(0), 0..1u64 << 43, any::<u64>()], 0..13),
+        ) {
+            let all = std::iter::once(frame::first_word(kind, sequence)).chain(words.iter().copied());
+            let bytes: Vec<u8> = all.flat_map(u64::to_le_bytes).collect();
+            let Some((frame, _, payload)) = decode(&bytes) else {
+                let valid = (kind::SHORT..=kind::RETRACT).contains(&kind)
+                    && (kind != kind::ATOMIC || words.get(2).is_some_and(|&code| (code as u8) < 6));
+                prop_assert!(!valid || words.len() < 6 || words.iter().any(|word| word >> 63 == 1));
+                return Ok(());
+            };
+            let mut header = match &frame {
+                Frame::Tag(frame) => frame.header(),
+                Frame::Rma(frame) => frame.header(),
+                Frame::Stream(frame) => frame.header(),
+            };
+            header.set_sequence(sequence);
+            let (again, place) = ([&header, payload].concat(), Series::of(kind).zip(Some(sequence)));
+            prop_assert_eq!(decode(&again), Some((frame, place, payload)));
+        }
+    }
+}

@@ -1,0 +1,911 @@
+//! The worker's calls. Each goes to its protocol, and the protocols then take turns on the link.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rucx_params::{Config, LinkKind};
+
+use super::dispatch::{Arrivals, Dispatcher, RmaArrivals};
+use super::lanes::{Failover, Lanes};
+use super::peer::{Operation, Outbox, Shared, Stage, Step, outcome};
+use super::rma::{Access, Observer, Place};
+use super::select::{ProtocolTable, Tuning};
+use super::snapshot::{Snapshot, UnexpectedInfo};
+use super::stream::{Chunk, ReadEnd};
+use super::tag::{self, Options};
+use crate::datatype::{Block, BlockMut, Buffer};
+use crate::link::{Links, Purpose};
+use crate::memory::{MappedRange, MemoryHandle, RemoteKey};
+use crate::types::address::Address;
+use crate::types::completion::{Matched, Request, SendMode, Started, Status, Token};
+use crate::types::endpoint::Endpoint;
+use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
+use crate::types::statistics::Stats;
+
+/// How often the link's slow work is done. It bounds how late a new peer is noticed.
+const LINK_INTERVAL: Duration = Duration::from_micros(250);
+/// A peer that leaves a transfer untouched this long is taken to be computing.
+const PATIENCE: Duration = Duration::from_micros(50);
+/// Data frames for one peer before the other peers, and arriving frames, get their turn.
+const BURST: usize = 64;
+
+/// Which protocols get a turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turns {
+    All,
+    /// No operation of another protocol is touched, so no custom layout is called or dropped.
+    RmaOnly,
+}
+
+pub(crate) struct Engine<L> {
+    lanes: Lanes<L>,
+    inner: Dispatcher,
+    tuning: Tuning,
+    may_pin: bool,
+    /// The request to close, once made.
+    closing: Option<SlabKey>,
+    link_timers_run: Option<Instant>,
+    stalls_checked: Option<Instant>,
+}
+
+/// Whether `interval` has passed since `last`, which then becomes `now`.
+fn is_due(last: &mut Option<Instant>, now: Instant, interval: Duration) -> bool {
+    let due = last.is_none_or(|last| now >= last + interval);
+    if due {
+        *last = Some(now);
+    }
+    due
+}
+
+// Progress.
+impl<L: Links> Engine<L> {
+    pub fn new(link: L, config: &Config, tuning: Tuning, options: Options) -> Self {
+        Self {
+            lanes: Lanes::new(link),
+            inner: Dispatcher::new(config, options),
+            tuning,
+            may_pin: config.single_copy,
+            closing: None,
+            link_timers_run: None,
+            stalls_checked: None,
+        }
+    }
+
+    pub fn link(&mut self) -> &mut L {
+        &mut self.lanes.link
+    }
+
+    /// Handles what has arrived and sends what can leave. Returns how much happened. `shortcut`
+    /// may take the completion of a receive that is done, and returns whether it did.
+    #[inline(always)]
+    pub fn progress(&mut self, shortcut: impl FnMut(Token, Message) -> bool) -> usize {
+        let frames = if self.lanes.link.has_only_rings() {
+            (self.lanes.link).poll_rings(&mut Arrivals(&mut self.inner, shortcut))
+        } else {
+            self.poll_all_links(shortcut)
+        };
+        if self.inner.shared.peers.busy().is_empty() {
+            return frames;
+        }
+        frames + self.serve_busy_peers()
+    }
+
+    /// Out of line, so that a job on one host keeps its poll in registers.
+    #[inline(never)]
+    fn poll_all_links(&mut self, shortcut: impl FnMut(Token, Message) -> bool) -> usize {
+        self.lanes.poll(&mut Arrivals(&mut self.inner, shortcut))
+    }
+
+    /// Does whatever is due at `now`. Call it every few microseconds while waiting.
+    pub fn run_timers(&mut self, now: Instant) {
+        self.inner.catch_up();
+        if is_due(&mut self.link_timers_run, now, LINK_INTERVAL) {
+            let fault = (self.lanes).run_timers(now, &mut Arrivals(&mut self.inner, |_, _| false));
+            (self.inner.tag.receiver).set_fault(&mut self.inner.shared, fault.err());
+            while let Some(peer) = self.inner.shared.peers.next_unwatched(now) {
+                if !self.lanes.link.watches(peer) && self.closing.is_none() {
+                    self.open_path(peer, Turns::All);
+                }
+            }
+        }
+        if is_due(&mut self.stalls_checked, now, PATIENCE) {
+            for &busy in self.inner.shared.peers.busy() {
+                self.inner.tag.check_for_stalls(busy);
+            }
+        }
+        self.sever();
+        self.finish_closing();
+    }
+
+    /// Makes the next [`Engine::run_timers`] reach the link, which has reported work.
+    pub fn hasten_link(&mut self) {
+        self.link_timers_run = None;
+    }
+
+    /// Runs the timers and makes progress on the progress thread, which must not call the program's
+    /// code. While a custom layout might, it serves remote memory access alone.
+    pub fn progress_in_background(&mut self, now: Instant) -> usize {
+        let operations = &self.inner.shared.operations;
+        let suits = |operation: &Operation| operation.buffer.suits_helper();
+        if !Buffer::any_is_custom() || operations.iter().all(suits) {
+            self.run_timers(now);
+            return self.progress(|_, _| false);
+        }
+        // The program's own next call meets a fault again, and reports it.
+        let _ = (self.lanes).run_timers(now, &mut RmaArrivals(&mut self.inner));
+        let mut events = self.lanes.poll(&mut RmaArrivals(&mut self.inner));
+        for index in 0..self.inner.shared.peers.busy().len() {
+            let to = self.inner.shared.peers.busy()[index];
+            events += self.take_turns(to, Turns::RmaOnly);
+            events += usize::from(self.inner.shared.writer(to, &mut self.lanes).transmit());
+        }
+        events
+    }
+
+    #[inline(never)]
+    fn serve_busy_peers(&mut self) -> usize {
+        self.sever();
+        let (mut steps, mut index) = (0, 0);
+        while let Some(&to) = self.inner.shared.peers.busy().get(index) {
+            steps += self.send_queued(to);
+            let out = &mut self.inner.shared.writer(to, &mut self.lanes);
+            if self.inner.tag.receiver.pulls.poll_read(out) {
+                steps += 1 + out.send_control();
+            }
+            match self.has_work_for(to) {
+                true => index += 1,
+                false => self.inner.shared.peers.retire_busy(index),
+            }
+        }
+        steps
+    }
+
+    /// Sends what is queued for a peer, as far as the link has room. Returns how much happened.
+    fn send_queued(&mut self, to: Endpoint) -> usize {
+        let steps = self.take_turns(to, Turns::All);
+        let out = &mut self.inner.shared.writer(to, &mut self.lanes);
+        steps + usize::from(out.transmit()) + out.let_departed_go()
+    }
+
+    /// As [`Engine::send_queued`], but lets the link gather the frames with those of the next calls.
+    fn gather_queued(&mut self, to: Endpoint) {
+        self.take_turns(to, Turns::All);
+        (self.inner.shared.writer(to, &mut self.lanes)).let_departed_go();
+    }
+
+    /// Sends the credit that a receive or read may have freed.
+    #[inline(always)]
+    fn send_credit(&mut self, to: Endpoint) {
+        if self.inner.shared.peers[to].has_control() {
+            self.send_queued(to);
+        }
+    }
+
+    fn take_turns(&mut self, to: Endpoint, turns: Turns) -> usize {
+        if !self.open_path(to, turns) {
+            return 0;
+        }
+        let Dispatcher {
+            shared,
+            tag,
+            rma,
+            stream,
+            ..
+        } = &mut self.inner;
+        let out = &mut shared.writer(to, &mut self.lanes);
+        out.follow_failover();
+        if turns == Turns::RmaOnly {
+            return (0..BURST)
+                .take_while(|_| rma.poll_send(out) == Step::Moved)
+                .count();
+        }
+        tag.receiver.pulls.queue_cts(out);
+        let (control, mut data) = (out.send_control(), 0);
+        loop {
+            if !(tag.sender.has_queued(to) || rma.has_queued(to) || stream.has_queued(to)) {
+                out.mark_drained();
+                break;
+            }
+            let mut turn = out.peer.turn;
+            let step = (data < BURST).then(|| {
+                turn.take(3, |protocol| match protocol {
+                    0 => tag.poll_send(out),
+                    1 => rma.poll_send(out),
+                    _ => stream.poll_send(out),
+                })
+            });
+            out.peer.turn = turn;
+            if step != Some(Step::Moved) {
+                data += usize::from(
+                    step == Some(Step::NoRoom) && tag.sender.pushes.bypass_full_lane(out),
+                );
+                break;
+            }
+            data += 1;
+        }
+        control + data + out.send_control()
+    }
+
+    fn open_path(&mut self, to: Endpoint, turns: Turns) -> bool {
+        let peer = &mut self.inner.shared.peers[to];
+        if peer.is_unopened() {
+            match self.lanes.connect(to, peer.address()) {
+                Ok(route) => peer.open(route.lane, ProtocolTable::new(&self.tuning, &route)),
+                // Closing would end messages too. The program's next call gets the same answer.
+                Err(_) if turns == Turns::RmaOnly => {}
+                Err(cause) => {
+                    let peer = peer.label();
+                    self.inner
+                        .close_path(to, &Error::Unreachable { peer, cause });
+                }
+            }
+        }
+        self.inner.shared.peers[to].is_open()
+    }
+
+    /// Takes back from the link the buffers of operations that have failed. It must come before the
+    /// link's next write after the caller has learnt of the failure.
+    #[inline]
+    fn sever(&mut self) {
+        while let Some(peer) = self.inner.shared.peers.next_severed() {
+            self.lanes.disconnect(peer);
+        }
+    }
+
+    /// Lets the first frames of a new operation leave, and gives it to its caller.
+    fn launch(
+        &mut self,
+        to: Endpoint,
+        queued: Result<SlabKey, Error>,
+        token: Option<Token>,
+    ) -> Started {
+        let operation = match queued {
+            Ok(operation) => operation,
+            Err(error) => return Started::Finished(Status::Failed(Box::new(error))),
+        };
+        self.lanes.link.expect(to);
+        self.gather_queued(to);
+        self.inner.shared.operations.hand_over(operation, token)
+    }
+
+    fn has_work_for(&mut self, to: Endpoint) -> bool {
+        let Dispatcher {
+            shared,
+            tag,
+            rma,
+            stream,
+            ..
+        } = &mut self.inner;
+        let mut out = shared.writer(to, &mut self.lanes);
+        out.peer.has_control()
+            || tag.has_work(to)
+            || rma.has_work(to)
+            || stream.has_queued(to)
+            || out.is_gathering()
+    }
+
+    /// Whether something waits for a later call to send it.
+    #[inline]
+    pub fn has_work(&mut self) -> bool {
+        (0..self.inner.shared.peers.busy().len())
+            .any(|index| self.has_work_for(self.inner.shared.peers.busy()[index]))
+    }
+
+    /// Whether something that has been started would wait for a later call here.
+    #[inline]
+    pub fn needs_progress(&mut self) -> bool {
+        self.inner.shared.operations.rendezvous_needs_sender()
+            || self.has_work()
+            || self.lanes.link.is_connecting()
+    }
+
+    /// How many requests have yet to end, watches aside.
+    pub fn awaited(&self) -> usize {
+        self.inner.tag.receiver.posted_count() + self.inner.shared.operations.under_way()
+    }
+}
+
+// Tagged messages. `from` is the peer that a pattern names, if it names one.
+impl<L: Links> Engine<L> {
+    /// As [`Engine::try_send`], for a payload that shares a cache line with its header.
+    #[inline(always)]
+    pub fn try_send_tiny(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
+        tag::try_send_tiny(
+            &mut self.inner.shared,
+            &mut self.lanes.link,
+            to,
+            envelope,
+            block,
+        )
+    }
+
+    /// Sends a short message if that can be done at once, with no request.
+    #[inline(always)]
+    pub fn try_send(&mut self, to: Endpoint, envelope: Envelope, buffer: &mut Buffer) -> bool {
+        tag::try_send(
+            &mut self.inner.shared,
+            &mut self.lanes.link,
+            to,
+            envelope,
+            buffer,
+        )
+    }
+
+    pub fn send(
+        &mut self,
+        to: Endpoint,
+        envelope: Envelope,
+        mut buffer: Buffer,
+        mode: SendMode,
+        token: Option<Token>,
+    ) -> Started {
+        let len = buffer.len();
+        if mode == SendMode::Standard && self.try_send(to, envelope, &mut buffer) {
+            return Started::Finished(Status::Done(Message { envelope, len }));
+        }
+        let out = &mut self.inner.shared.outbox(to);
+        let send = self.inner.tag.sender.start(out, envelope, buffer, mode);
+        self.launch(to, send, token)
+    }
+
+    /// Posts a receive, if no message waits and that needs no call to anything.
+    #[inline(always)]
+    pub fn try_post(
+        &mut self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+        block: BlockMut,
+        token: Token,
+    ) -> bool {
+        let (peers, link) = (&self.inner.shared.peers, &self.lanes.link);
+        (self.inner.tag.receiver).try_post(peers, link, pattern, from, block, token)
+    }
+
+    /// As [`Engine::receive`] for a block of bytes. Returns the message if the receive is done at
+    /// once; any other end comes as a completion.
+    #[inline(always)]
+    pub fn receive_block(
+        &mut self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+        block: BlockMut,
+        token: Token,
+    ) -> Option<Message> {
+        let (receiver, shared) = (&mut self.inner.tag.receiver, &mut self.inner.shared);
+        let Some(key) = receiver.unexpected.take(pattern) else {
+            receiver.post_block(shared, pattern, from, block, token);
+            self.expect(from);
+            return None;
+        };
+        if let Some((message, sender)) = receiver.unexpected.take_whole(
+            shared,
+            key,
+            block.len(),
+            #[inline(always)]
+            |bytes| block.write(bytes),
+        ) {
+            self.send_credit(sender);
+            return Some(message);
+        }
+        let status = self
+            .receive_unexpected(key, block.into(), Some(token))
+            .finished()?;
+        self.inner.shared.operations.complete(token, status);
+        None
+    }
+
+    pub fn receive(
+        &mut self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+        buffer: Buffer,
+        token: Option<Token>,
+    ) -> Started {
+        if let Some(key) = self.inner.tag.receiver.unexpected.take(pattern) {
+            return self.receive_unexpected(key, buffer, token);
+        }
+        self.expect(from);
+        (self.inner.tag.receiver).post(&mut self.inner.shared, pattern, from, buffer, token)
+    }
+
+    pub fn receive_matched(
+        &mut self,
+        matched: Matched,
+        buffer: Buffer,
+        token: Option<Token>,
+    ) -> Started {
+        self.receive_unexpected(matched.held, buffer, token)
+    }
+
+    #[inline(never)]
+    fn receive_unexpected(
+        &mut self,
+        key: SlabKey,
+        mut buffer: Buffer,
+        token: Option<Token>,
+    ) -> Started {
+        let (receiver, shared) = (&mut self.inner.tag.receiver, &mut self.inner.shared);
+        let unpack = |bytes: &[u8]| buffer.unpack(0, bytes);
+        if let Some((message, sender)) =
+            receiver
+                .unexpected
+                .take_whole(shared, key, usize::MAX, unpack)
+        {
+            self.send_credit(sender);
+            return Started::Finished(outcome(message, &buffer));
+        }
+        let (receive, sender) = receiver.join(shared, key, buffer);
+        self.send_queued(sender);
+        self.inner.shared.operations.hand_over(receive, token)
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, from: Option<Endpoint>) {
+        if let Some(from) = from {
+            self.lanes.link.expect(from);
+        }
+    }
+
+    /// The oldest waiting message that `pattern` accepts.
+    pub fn probe(
+        &mut self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+    ) -> Result<Option<Message>, Error> {
+        let found = self.inner.tag.receiver.unexpected.peek(pattern);
+        self.probed(found, from)
+    }
+
+    /// As [`Engine::probe`], but takes the message out of matching.
+    pub fn probe_and_match(
+        &mut self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+    ) -> Result<Option<Matched>, Error> {
+        let found = self.inner.tag.receiver.unexpected.reserve(pattern);
+        self.probed(found, from)
+    }
+
+    fn probed<T>(&mut self, found: Option<T>, from: Option<Endpoint>) -> Result<Option<T>, Error> {
+        if found.is_some() {
+            return Ok(found);
+        }
+        self.expect(from);
+        let obstacle = (self.inner.tag.receiver).obstacle(&self.inner.shared.peers, from);
+        obstacle.cloned().map_or(Ok(None), Err)
+    }
+
+    /// Ends a receive or a send that has not matched. Anything else goes on.
+    pub fn cancel(&mut self, Request(key): Request) {
+        let Dispatcher { shared, tag, .. } = &mut self.inner;
+        tag.receiver.cancel(&mut shared.operations, key);
+        if let Some(to) = tag.sender.retract(shared, key) {
+            self.gather_queued(to);
+        }
+    }
+
+    /// Cancels the receive that was started with `token`, unless it has matched.
+    pub fn cancel_receive(&mut self, token: Token) {
+        (self.inner.tag.receiver).cancel_by_token(&mut self.inner.shared.operations, token);
+    }
+
+    /// Drops the waiting messages of a context that is gone.
+    pub fn drop_context(&mut self, context: u64) {
+        if (self.inner.tag.receiver.unexpected).drop_context(&mut self.inner.shared, context) {
+            self.serve_busy_peers();
+        }
+    }
+
+    /// Replaces the context's revocation. It applies to the messages that wait already, too.
+    pub fn set_bar(&mut self, context: u64, revocation: Option<Revocation>) {
+        if (self.inner.tag.receiver.unexpected).revoke(&mut self.inner.shared, context, revocation)
+        {
+            self.serve_busy_peers();
+        }
+    }
+
+    /// The messages of one context that wait for a receive, the oldest first.
+    pub fn unmatched_in(&mut self, context: u64) -> Vec<UnexpectedInfo> {
+        (self.inner.tag.receiver.unexpected).describe_context(&self.inner.shared.peers, context)
+    }
+
+    /// The payload that waits for receives.
+    #[cfg(test)]
+    pub fn unexpected_bytes(&self) -> usize {
+        self.inner.tag.receiver.unexpected.bytes()
+    }
+}
+
+// Streams.
+impl<L: Links> Engine<L> {
+    /// Writes a few bytes if that can be done at once, with no request.
+    #[inline]
+    pub fn try_write(&mut self, to: Endpoint, block: Block) -> bool {
+        let out = &mut self.inner.shared.writer(to, &mut self.lanes);
+        self.inner.stream.write_end(to).try_write(out, block)
+    }
+
+    /// Ends once the buffer may be reused.
+    pub fn write(&mut self, to: Endpoint, buffer: Buffer, token: Option<Token>) -> Started {
+        let write =
+            (self.inner.stream.write_end(to)).start(&mut self.inner.shared.outbox(to), buffer);
+        self.launch(to, write, token)
+    }
+
+    /// Ends the stream after the earlier writes.
+    pub fn finish_stream(&mut self, to: Endpoint, token: Option<Token>) -> Started {
+        let end = (self.inner.stream.write_end(to)).finish(&mut self.inner.shared.outbox(to));
+        self.launch(to, end, token)
+    }
+
+    /// Reads whole elements of `element` bytes. A read that is done with no bytes has found the
+    /// end, unless it had no room.
+    pub fn read(
+        &mut self,
+        from: Endpoint,
+        buffer: Buffer,
+        element: usize,
+        waits_for_all: bool,
+        token: Option<Token>,
+    ) -> Started {
+        let read = self.with_read_end(from, |end, out| {
+            end.start(out, buffer, element, waits_for_all)
+        });
+        self.inner.shared.operations.hand_over(read, token)
+    }
+
+    /// The oldest unread bytes, as they lie; none at the stream's end.
+    pub fn take_chunk(&mut self, from: Endpoint) -> Result<Option<Chunk>, Error> {
+        self.with_read_end(from, ReadEnd::take_chunk)
+    }
+
+    /// Ends the read that was started with `token`. One that holds bytes is done with those.
+    pub fn cancel_read(&mut self, from: Endpoint, token: Token) {
+        self.with_read_end(from, |end, out| end.cancel(out, token));
+    }
+
+    fn with_read_end<R>(
+        &mut self,
+        from: Endpoint,
+        call: impl FnOnce(&mut ReadEnd, &mut Outbox) -> R,
+    ) -> R {
+        let result = (self.inner.stream).read(&mut self.inner.shared.outbox(from), call);
+        self.lanes.link.expect(from);
+        self.send_credit(from);
+        result
+    }
+
+    /// The peers whose streams have unread bytes, or an end or failure that no read has met.
+    pub fn readable(&mut self) -> &[Endpoint] {
+        self.inner.stream.readable(&self.inner.shared.peers)
+    }
+
+    /// Whether a stream has become readable since the last such call.
+    pub fn take_newly_readable(&mut self) -> bool {
+        self.inner.stream.take_newly_readable()
+    }
+
+    #[cfg(test)]
+    pub fn backlog(&mut self, from: Endpoint) -> usize {
+        self.inner.stream.backlog(from)
+    }
+}
+
+// Remote memory access.
+impl<L: Links> Engine<L> {
+    pub fn register(&mut self, range: MappedRange) -> SlabKey {
+        self.inner.rma.regions.insert(range)
+    }
+
+    /// The engine touches the region's memory no more.
+    pub fn deregister(&mut self, region: SlabKey) {
+        self.inner.rma.regions.remove(region);
+    }
+
+    pub fn own_window(&self, region: SlabKey) -> Option<MappedRange> {
+        self.inner.rma.regions.get(region).copied()
+    }
+
+    /// Lets peers' adapters read and write the memory, if the link can.
+    pub fn expose_region(
+        &mut self,
+        memory: BlockMut,
+        is_shared: bool,
+        on_host: usize,
+    ) -> Option<MemoryHandle> {
+        let purpose = Purpose::Region {
+            memory,
+            is_shared,
+            on_host,
+        };
+        self.may_pin.then(|| self.lanes.link.pin(purpose))?
+    }
+
+    /// Notes how one of a peer's regions is reached. Returns whether another is reached otherwise.
+    pub fn note_path(&mut self, owner: Endpoint, is_mapped: bool) -> bool {
+        self.inner.rma.note_path(owner, is_mapped)
+    }
+
+    /// As [`Engine::access`] for a put, which often needs no request.
+    #[inline]
+    pub fn put(
+        &mut self,
+        to: Endpoint,
+        place: Place,
+        remote: Option<RemoteKey>,
+        from: Block,
+        token: Option<Token>,
+    ) -> Started {
+        let (access, done) = (Access::Put(place), Status::Done(Message::default()));
+        let out = &mut self.inner.shared.writer(to, &mut self.lanes);
+        if self.inner.rma.try_put(out, place, remote, from) {
+            return Started::Finished(done);
+        }
+        if !self.inner.rma.copies_put(out, place, remote, from) {
+            return self.access(to, access, remote, from.into(), token);
+        }
+        match self.access(to, access, remote, Buffer::from(from).packed(), None) {
+            Started::Pending(request) => {
+                self.detach(request);
+                Started::Finished(done)
+            }
+            finished => finished,
+        }
+    }
+
+    /// `local` holds a put's bytes, or takes what is fetched. An access that fetches nothing ends
+    /// once it has left. With `remote` a put or get may go by RDMA, which keeps no order.
+    pub fn access(
+        &mut self,
+        to: Endpoint,
+        access: Access,
+        remote: Option<RemoteKey>,
+        local: Buffer,
+        token: Option<Token>,
+    ) -> Started {
+        let queued =
+            (self.inner.rma).start(&mut self.inner.shared.outbox(to), access, remote, local);
+        // Another PE may be waiting for an atomic, as for a lock.
+        if matches!(access, Access::Atomic { .. }) {
+            self.send_queued(to);
+        }
+        self.launch(to, queued, token)
+    }
+
+    /// How many failures some flush has told of.
+    pub fn reported_access_failures(&self) -> u64 {
+        self.inner.rma.reported_failures()
+    }
+
+    /// Ends when every access that was started before it is complete at both ends, or has failed. It
+    /// fails if one did, unless that had a request to say so or `observer` has heard of it.
+    pub fn flush_for(&mut self, observer: &Arc<Observer>, token: Option<Token>) -> Started {
+        let flush = match self.inner.rma.start_flush(&mut self.inner.shared, observer) {
+            Ok(flush) => flush,
+            Err(status) => return Started::Finished(status),
+        };
+        for index in 0..self.inner.rma.accessed().len() {
+            let to = self.inner.rma.accessed()[index];
+            self.lanes.link.expect(to);
+            self.send_queued(to);
+        }
+        self.inner.shared.operations.hand_over(flush, token)
+    }
+}
+
+// Requests.
+impl<L: Links> Engine<L> {
+    /// `None` once the request has been released or its completion queued.
+    pub fn status(&self, request: Request) -> Option<Status> {
+        self.inner.shared.operations.status(request.0)
+    }
+
+    /// Forgets a request that has ended, and returns how it ended.
+    pub fn release(&mut self, request: Request) -> Option<Status> {
+        self.inner.shared.operations.release(request.0)
+    }
+
+    pub fn detach(&mut self, request: Request) {
+        self.inner.shared.operations.detach(request.0);
+    }
+
+    #[inline(always)]
+    pub fn has_reports(&self) -> bool {
+        self.inner.shared.operations.completion_count() > 0
+    }
+
+    /// The next request with a token that has ended.
+    #[inline(always)]
+    pub fn next_report(&mut self) -> Option<(Token, Status)> {
+        self.inner.shared.operations.next_completion()
+    }
+
+    pub fn stats(&self) -> &Stats {
+        &self.inner.shared.operations.stats
+    }
+
+    pub fn snapshot(&mut self) -> Snapshot {
+        let Dispatcher {
+            shared, tag, rma, ..
+        } = &mut self.inner;
+        let mut snapshot = Snapshot::default();
+        tag.snapshot(shared, &mut snapshot);
+        for to in shared.peers.endpoints() {
+            let peer = &shared.peers[to];
+            let is_owed =
+                peer.is_busy() || rma.awaits_target(to) || !self.lanes.is_delivered_to(to);
+            if is_owed && peer.failure().is_none() {
+                snapshot.lagging.push(peer.address().name);
+            }
+        }
+        snapshot
+    }
+}
+
+// Peers.
+impl<L: Links> Engine<L> {
+    /// Makes a peer known. Nothing is opened until the first frame.
+    pub fn add_endpoint(&mut self, address: Address) -> Endpoint {
+        self.inner.shared.peers.add(address)
+    }
+
+    pub fn find_endpoint(&self, name: u64) -> Option<Endpoint> {
+        self.inner.shared.peers.find(name)
+    }
+
+    pub fn name_of(&self, peer: Endpoint) -> Option<u64> {
+        Some(self.inner.shared.peers.get(peer)?.address().name)
+    }
+
+    /// What the worker called `name` is to the user, if it is known here.
+    pub fn label_of(&self, name: u64) -> Option<&str> {
+        Some(
+            &self.inner.shared.peers[self.find_endpoint(name)?]
+                .address()
+                .label,
+        )
+    }
+
+    pub fn peer_count(&self) -> usize {
+        self.inner.shared.peers.endpoints().len()
+    }
+
+    /// The link of the open path to a peer.
+    pub fn link_to(&self, to: Endpoint) -> Option<LinkKind> {
+        let peer = &self.inner.shared.peers[to];
+        peer.is_open().then_some(peer.lane().kind)
+    }
+
+    /// One line for each peer that a path was opened to.
+    pub fn describe_routes(&self) -> Vec<String> {
+        let peers = &self.inner.shared.peers;
+        let describe = |to| {
+            let lanes = (self.lanes.describe(to))
+                .map_or(peers[to].lane().kind.to_string(), |lanes| lanes.join(", "));
+            format!("reached {} over {lanes}", peers[to].label())
+        };
+        peers
+            .endpoints()
+            .filter(|&to| peers[to].is_open())
+            .map(describe)
+            .collect()
+    }
+
+    /// Something that the user should know, although nothing has failed.
+    pub fn next_warning(&mut self) -> Option<String> {
+        let Some(Failover { peer, lane, cause }) = self.lanes.next_failover() else {
+            return self.lanes.link.next_warning();
+        };
+        let peer = self.inner.shared.peers[peer].label();
+        Some(format!(
+            "lane {lane} to {peer} failed: {cause}; going on over the other lanes"
+        ))
+    }
+
+    /// Makes sure that the peer's loss is noticed, even if no frame passes.
+    pub fn watch(&mut self, peer: Endpoint) {
+        self.inner.shared.peers.watch(peer);
+    }
+
+    /// An operation that fails when the peer can no longer be reached, and otherwise never ends.
+    pub fn await_failure(&mut self, peer: Endpoint, token: Token) -> Started {
+        let Shared { peers, operations } = &mut self.inner.shared;
+        if let Some(error) = peers[peer].failure() {
+            return Started::Finished(Status::failed(error));
+        }
+        let watch = operations.insert(Operation::new(Stage::Watching, Buffer::empty(), Some(peer)));
+        operations.hand_over(watch, Some(token))
+    }
+
+    /// Why the first peer was lost whose name `matters`.
+    pub fn first_loss(&self, matters: impl Fn(u64) -> bool) -> Option<&Error> {
+        let peers = &self.inner.shared.peers;
+        let mut lost = peers.lost().iter().map(|&peer| &peers[peer]);
+        lost.find(|peer| matters(peer.address().name))?.failure()
+    }
+
+    /// The name of a peer that can no longer be reached, and why. Each is given once.
+    pub fn next_failed_peer(&mut self) -> Option<(u64, Error)> {
+        self.inner.shared.peers.next_failed()
+    }
+
+    /// Takes the peer for lost, on someone else's word.
+    pub fn give_up(&mut self, endpoint: Endpoint, cause: &str) {
+        let known = &self.inner.shared.peers[endpoint];
+        let (peer, cause) = (known.label(), cause.to_owned());
+        let error = (known.failure().cloned()).unwrap_or(Error::Unreachable { peer, cause });
+        self.inner.lose(endpoint, &error);
+        self.sever();
+    }
+}
+
+// The end of a worker: in order, or at once.
+impl<L: Links> Engine<L> {
+    /// Declines every message that has no receive, now or later. The request ends when all sends
+    /// and matched receives have; since a peer that closes declines too, two cannot deadlock.
+    pub fn close(&mut self, token: Option<Token>) -> Started {
+        let Dispatcher {
+            shared,
+            tag,
+            stream,
+            ..
+        } = &mut self.inner;
+        let close =
+            (shared.operations).insert(Operation::new(Stage::Closing, Buffer::empty(), None));
+        assert!(
+            self.closing.replace(close).is_none(),
+            "a worker closes once"
+        );
+        tag.receiver.unexpected.close(shared);
+        stream.close(shared);
+        self.serve_busy_peers();
+        self.finish_closing();
+        self.inner.shared.operations.hand_over(close, token)
+    }
+
+    fn finish_closing(&mut self) {
+        let Shared { peers, operations } = &mut self.inner.shared;
+        if let Some(close) = self.closing
+            && operations.active(close).is_some()
+            && peers
+                .busy()
+                .iter()
+                .all(|&peer| self.lanes.has_hung_up(peer))
+            && !operations
+                .iter()
+                .any(|operation| operation.stage.is_moving())
+            && self.lanes.is_delivered()
+        {
+            operations.end(close, Status::Done(Message::default()));
+        }
+    }
+
+    /// Whether the request to close has ended.
+    pub fn has_closed(&mut self) -> bool {
+        (self.closing).is_some_and(|close| self.inner.shared.operations.active(close).is_none())
+    }
+
+    /// Cancels the watches on peers, and all receives that have no message.
+    pub fn cancel_waiting(&mut self) {
+        let operations = &mut self.inner.shared.operations;
+        (self.inner.tag.receiver).end_posted(operations, &Status::Cancelled, |_| true);
+        operations.end_where(&Status::Cancelled, |operation| {
+            matches!(operation.stage, Stage::Watching)
+        });
+    }
+
+    /// Fails whatever is left, and takes its buffers back from the links.
+    pub fn abandon(&mut self) {
+        let is_left = |operation: &Operation| !matches!(operation.stage, Stage::Ended(_));
+        if self.inner.shared.operations.iter().any(is_left) {
+            for peer in self.inner.shared.peers.endpoints() {
+                self.inner.lose(peer, &Error::WorkerClosed);
+            }
+            (self.inner.shared.operations)
+                .end_where(&Status::failed(&Error::WorkerClosed), is_left);
+            self.sever();
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Tagged messages: matching, and the eager and rendezvous protocols.
+
+mod burst;
+mod frame;
+mod matching;
+mod posted;
+mod protocol;
+mod receiver;
+mod rendezvous;
+mod sender;
+mod unexpected;
+
+pub(super) use self::frame::Frame;
+pub(crate) use self::protocol::Options;
+pub(super) use self::protocol::Tag;
+pub(super) use self::sender::{try_send, try_send_tiny};

@@ -1,0 +1,334 @@
+//! The receiver's half of a rendezvous, from the match to the last byte.
+//!
+//! Where the sender's memory is in reach the two sides share the message. For a long one the
+//! receiver starts reading at once; for a shorter one it reads only if the sender stops sending.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::direct::{self, BOUNCE_LEN, Direct, Pace};
+use crate::datatype::{Buffer, Destination};
+use crate::link::{CLAIM_SLOTS, End, Links, Local, Share, Side, Transfer};
+use crate::proto::frame::{Handled, Payload};
+use crate::proto::peer::{Operation, Operations, Outbox, PerPeer, Settles, Stage, Writer};
+use crate::proto::select::{Data, Op};
+use crate::proto::tag::frame::{Cts, Frame, Rts};
+use crate::types::completion::Status;
+use crate::types::endpoint::Endpoint;
+use crate::types::envelope::Message;
+use crate::types::slab::SlabKey;
+use crate::types::statistics::Protocol;
+
+/// A message that the two sides share.
+struct Pull {
+    receive: SlabKey,
+    send: SlabKey,
+    address: u64,
+    len: usize,
+    share: Share,
+}
+
+impl Pull {
+    fn slot_bit(&self) -> u64 {
+        1 << self.share.slot
+    }
+}
+
+#[derive(Default)]
+struct PullQueues {
+    /// Receives that have matched, and have yet to send their CTS.
+    unanswered: VecDeque<(SlabKey, Rts)>,
+    /// Messages that this side is reading.
+    reading: VecDeque<Pull>,
+    /// Messages that are left to the sender for now.
+    standing_by: VecDeque<Pull>,
+    /// Messages that this side could not read. The sender still claims from their slots.
+    denied: Vec<Pull>,
+    /// The sends that the link is reading, by the bits of their receives.
+    by_rdma: FxHashMap<u64, SlabKey>,
+    /// A bit for each claim slot in use.
+    slots: u64,
+    pace: Pace,
+}
+
+const _: () = assert!(CLAIM_SLOTS == u64::BITS as usize);
+
+pub(in crate::proto) struct Pulls {
+    peers: PerPeer<PullQueues>,
+    direct: Direct,
+}
+
+/// How many of its message's bytes a receive takes.
+fn wanted(receive: &Operation) -> usize {
+    receive.message.len.min(receive.buffer.len())
+}
+
+/// The receive that a frame names, whose CTS must have been queued.
+fn cleared(
+    operations: &mut Operations,
+    from: Endpoint,
+    receive: SlabKey,
+) -> Handled<&mut Operation> {
+    let operation = operations.named(from, receive, |stage| matches!(stage, Stage::Pulling(..)))?;
+    match operation.is_answered {
+        true => Ok(operation),
+        false => Err("bytes for an offer that was not accepted"),
+    }
+}
+
+impl Pulls {
+    pub(in crate::proto::tag) fn new(direct: Direct) -> Self {
+        let peers = PerPeer::default();
+        Self { peers, direct }
+    }
+
+    /// Makes a receive the destination of the message that `rts` has announced.
+    pub fn start(&mut self, out: &mut Outbox, receive: SlabKey, message: Message, rts: Rts) {
+        if let Some(error) = out.peer.failure() {
+            return out.operations.end(receive, Status::failed(error));
+        }
+        let operation = &mut out.operations[receive];
+        operation.stage = Stage::Pulling(out.peer.lane().kind, Protocol::Rendezvous);
+        (operation.peer, operation.message) = (Some(out.to), message);
+        operation.outstanding = wanted(operation) + 1;
+        self.peers.at(out.to).unanswered.push_back((receive, rts));
+        out.mark_busy();
+    }
+
+    /// Queues a CTS for each receive that has matched, as far as claim slots are free.
+    pub fn queue_cts(&mut self, out: &mut Writer<impl Links>) {
+        let Some(queues) = self.peers.get_mut(out.to) else {
+            return;
+        };
+        let may_attach = self.direct.may_attach(out.peer);
+        while let Some(&(receive, ref rts @ Rts { send, .. })) = queues.unanswered.front() {
+            let reads_all = self.direct.by_rdma && read_by_rdma(out, receive, rts);
+            if reads_all {
+                queues.by_rdma.insert(receive.to_bits(), send);
+            }
+            let operation = &mut out.operations[receive];
+            let len = wanted(operation);
+            let mut cts = Cts {
+                send,
+                receive,
+                len,
+                address: operation.buffer.writable_address().filter(|_| may_attach),
+                share: None,
+                single_copy: false,
+                reads_all,
+            };
+            if len > 0
+                && !reads_all
+                && may_attach
+                && let Some(address) = rts.address
+                && out.lanes.link.reaches_memory(out.to)
+                && let Some(claims) = out.lanes.link.claims(out.to, Side::Receiving)
+            {
+                if queues.slots == u64::MAX {
+                    return;
+                }
+                let share = claims.open(queues.slots.trailing_ones() as u8, len);
+                (queues.slots, queues.pace) = (queues.slots | 1 << share.slot, Pace::Moving);
+                let data = Data {
+                    len,
+                    ..Data::of(&operation.buffer)
+                };
+                let protocol = out.peer.protocols().select(Op::Rendezvous, data);
+                (cts.share, cts.single_copy) = (Some(share), protocol == Protocol::SingleCopy);
+                let queue = match cts.single_copy {
+                    true => &mut queues.reading,
+                    false => &mut queues.standing_by,
+                };
+                queue.push_back(Pull {
+                    receive,
+                    send,
+                    address,
+                    len,
+                    share,
+                });
+            }
+            queues.unanswered.pop_front();
+            operation.is_answered = true;
+            operation.stage = Stage::Pulling(out.peer.lane().kind, Protocol::Rendezvous);
+            out.queue_control(Frame::Cts(cts).header(), Settles::OnDeparture(receive, 1));
+        }
+    }
+
+    /// Where the payload of a [`Frame::Data`] belongs, if in one block.
+    pub fn destination(
+        operations: &mut Operations,
+        from: Endpoint,
+        receive: SlabKey,
+        offset: usize,
+        len: usize,
+    ) -> Option<Destination<'_>> {
+        cleared(operations, from, receive).ok()?.room(offset, len)
+    }
+
+    pub fn on_data(
+        &mut self,
+        out: &mut Outbox,
+        receive: SlabKey,
+        offset: usize,
+        payload: Payload,
+    ) -> Handled {
+        self.peers.at(out.to).pace = Pace::Moving;
+        cleared(out.operations, out.to, receive)?.place(offset, payload)?;
+        out.operations.settle_reported(receive, payload.len())
+    }
+
+    pub fn on_write_done(&self, out: &mut Outbox, receive: SlabKey, bytes: usize) -> Handled {
+        self.direct.check_attach(out, receive)?;
+        let operation = cleared(out.operations, out.to, receive)?;
+        operation.note_single_copy();
+        // The sender does not say which part it wrote, but the rest will follow.
+        operation.buffer.mark_written(operation.message.len);
+        out.operations.settle_reported(receive, bytes)
+    }
+
+    /// Takes the end of an RDMA read.
+    pub fn on_transfer(&mut self, out: &mut Outbox, receive: SlabKey, is_whole: bool) {
+        let send = self.peers.at(out.to).by_rdma.remove(&receive.to_bits());
+        let send = send.expect("only accesses and receives have transfers");
+        let len = wanted(&out.operations[receive]);
+        report_read(out, send, receive, 0..len, if is_whole { len } else { 0 });
+        out.operations.let_go(receive);
+    }
+
+    /// Reads one portion from the sender's buffer, if that is due. Returns whether anything changed.
+    pub fn poll_read(&mut self, out: &mut Writer<impl Links>) -> bool {
+        let Some(queues) = self.peers.get_mut(out.to) else {
+            return false;
+        };
+        let mut has_moved = false;
+        let mut has_ended = |pull: &mut Pull| out.operations.active(pull.receive).is_none();
+        for pull in queues.denied.extract_if(.., &mut has_ended) {
+            queues.slots &= !pull.slot_bit();
+            has_moved = true;
+        }
+        while let Some(mut pull) = queues.standing_by.pop_front() {
+            if has_ended(&mut pull) {
+                queues.slots &= !pull.slot_bit();
+            } else if queues.pace == Pace::Stalled {
+                queues.reading.push_back(pull);
+            } else {
+                queues.standing_by.push_front(pull);
+                break;
+            }
+            has_moved = true;
+        }
+        while let Some(pull) = queues.reading.pop_front() {
+            has_moved = true;
+            let Some((range, bytes)) = read_portion(out, &pull) else {
+                queues.slots &= !pull.slot_bit();
+                continue;
+            };
+            report_read(out, pull.send, pull.receive, range.clone(), bytes);
+            match bytes == range.len() {
+                true => queues.reading.push_front(pull),
+                false => queues.denied.push(pull),
+            }
+            break;
+        }
+        has_moved
+    }
+
+    pub fn has_work(&self, from: Endpoint) -> bool {
+        (self.peers.get(from))
+            .is_some_and(|queues| queues.slots != 0 || !queues.unanswered.is_empty())
+    }
+
+    pub fn check_for_stall(&mut self, peer: Endpoint) {
+        if let Some(queues) = self.peers.get_mut(peer) {
+            queues.pace.check();
+        }
+    }
+
+    pub fn forget(&mut self, peer: Endpoint) {
+        self.peers.remove(peer);
+    }
+}
+
+/// Starts to read all that a receive wants. Returns whether the link can.
+fn read_by_rdma(out: &mut Writer<impl Links>, receive: SlabKey, rts: &Rts) -> bool {
+    let (link, operation) = (&mut out.lanes.link, &mut out.operations[receive]);
+    let len = wanted(operation);
+    let remote = (rts.key.as_deref()).filter(|&&key| len > 0 && link.can_transfer(out.to, key));
+    let (Some(&remote), Some(local)) = (remote, operation.buffer.block_mut(len)) else {
+        return false;
+    };
+    operation.holds += 1;
+    let transfer = Transfer {
+        id: receive.to_bits(),
+        local: Local::Destination(local),
+        remote,
+    };
+    link.transfer(out.to, transfer);
+    true
+}
+
+/// Tells the sender that the first `bytes` of `range` were read, and asks for the rest as frames.
+fn report_read(
+    out: &mut Outbox<impl Sized>,
+    send: SlabKey,
+    receive: SlabKey,
+    range: Range<usize>,
+    bytes: usize,
+) {
+    if bytes > 0 {
+        out.operations[receive].note_single_copy();
+        let header = Frame::ReadDone { send, bytes }.header();
+        out.queue_control(header, Settles::InAnyCase(receive, bytes));
+    }
+    if bytes < range.len() {
+        let range = range.start + bytes..range.end;
+        let resend = Frame::Resend {
+            send,
+            receive,
+            range,
+        };
+        out.queue_control(resend.header(), Settles::Nothing);
+    }
+}
+
+/// Claims a range and reads it. Returns it with how many bytes at its start were not denied, or
+/// `None` if nothing is left to claim.
+fn read_portion(out: &mut Writer<impl Links>, pull: &Pull) -> Option<(Range<usize>, usize)> {
+    let (link, buffer) = (
+        &mut out.lanes.link,
+        &mut out.operations.active(pull.receive)?.buffer,
+    );
+    let end = if buffer.is_custom() {
+        End::Front
+    } else {
+        End::Back
+    };
+    let claims = link.claims(out.to, Side::Receiving)?;
+    let range = claims.claim(pull.share, pull.len, end, direct::portion(pull.len))?;
+    let bytes = read_range(link, out.to, pull.address, buffer, range.clone());
+    Some((range, bytes))
+}
+
+fn read_range(
+    link: &mut impl Links,
+    from: Endpoint,
+    address: u64,
+    buffer: &mut Buffer,
+    range: Range<usize>,
+) -> usize {
+    let remote = |offset: usize| address.wrapping_add(offset as u64);
+    if let Some(block) = buffer.room(range.start, range.len()) {
+        return (link.read(from, remote(range.start), block)).map_or(0, |()| range.len());
+    }
+    let mut bounce = vec![0; range.len().min(BOUNCE_LEN)];
+    for offset in range.clone().step_by(BOUNCE_LEN) {
+        let piece = &mut bounce[..(range.end - offset).min(BOUNCE_LEN)];
+        if link.read(from, remote(offset), piece).is_err() {
+            return offset - range.start;
+        }
+        buffer.unpack(offset, piece);
+    }
+    range.len()
+}

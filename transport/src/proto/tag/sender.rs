@@ -1,0 +1,308 @@
+//! Starting sends, and putting each peer's on the wire in order: eagerly, or as an RTS.
+//!
+//! Only its receiver knows whether a message has a receive. So to cancel a send, a retraction follows
+//! it in the series, and the receiver declines the message if that is still in matching.
+
+use std::collections::VecDeque;
+
+use super::frame::{self, Frame, SHORT_HEADER};
+use super::rendezvous::{Direct, Pushes};
+use crate::datatype::{Block, Buffer};
+use crate::link::{Class, Lane, Links, TINY_FRAME};
+use crate::proto::frame::{Handled, Series};
+use crate::proto::peer::credit::{self, Verdict};
+use crate::proto::peer::{
+    Operation, Outbox, Peer, PerPeer, Settles, Shared, Stage, Step, Turn, Writer,
+};
+use crate::proto::select::{Data, INLINE_COPY, Op};
+use crate::proto::snapshot::{Pending, SendState};
+use crate::types::completion::SendMode;
+use crate::types::endpoint::Endpoint;
+use crate::types::envelope::{Envelope, Message};
+use crate::types::error::Error;
+use crate::types::slab::SlabKey;
+use crate::types::statistics::{Direction, Protocol};
+
+/// The payload that shares a cache line with its header.
+const TINY_PAYLOAD: usize = TINY_FRAME - SHORT_HEADER;
+
+/// Has `write` send a whole message by the short path, if that is open and the credit is there.
+#[inline(always)]
+fn send_short(
+    shared: &mut Shared,
+    to: Endpoint,
+    len: usize,
+    write: impl FnOnce(Lane, u32) -> bool,
+) -> bool {
+    let (peer, cost) = (&mut shared.peers[to], credit::cost(len));
+    let is_sent = peer.send_credit.covers(cost) && peer.send_short(Series::Messages, len, write);
+    if is_sent {
+        peer.send_credit.spend(cost);
+        (shared.operations.stats).count(peer.lane().kind, Protocol::Eager, Direction::Sent, len);
+    }
+    is_sent
+}
+
+/// As [`try_send`], for at most [`TINY_PAYLOAD`] bytes and with no call to anything.
+#[inline(always)]
+pub(in crate::proto) fn try_send_tiny(
+    shared: &mut Shared,
+    link: &mut impl Links,
+    to: Endpoint,
+    envelope: Envelope,
+    block: Block,
+) -> bool {
+    let len = block.len();
+    len <= TINY_PAYLOAD
+        && send_short(
+            shared,
+            to,
+            len,
+            #[inline(always)]
+            |lane, sequence| {
+                link.send_tiny(
+                    to,
+                    lane,
+                    #[inline(always)]
+                    |room| {
+                        let (header, payload) = room.split_at_mut(SHORT_HEADER);
+                        block.read(&mut payload[..len]);
+                        frame::write_short(sequence, envelope, header);
+                        SHORT_HEADER + len
+                    },
+                )
+            },
+        )
+}
+
+/// Sends a short message if that can be done at once, with no request.
+#[inline(always)]
+pub(in crate::proto) fn try_send(
+    shared: &mut Shared,
+    link: &mut impl Links,
+    to: Endpoint,
+    envelope: Envelope,
+    buffer: &mut Buffer,
+) -> bool {
+    let len = buffer.len();
+    send_short(
+        shared,
+        to,
+        len,
+        #[inline(always)]
+        |lane, sequence| {
+            if len > INLINE_COPY
+                && let Some(payload) = buffer.block(0..len)
+            {
+                let mut header = [0; SHORT_HEADER];
+                frame::write_short(sequence, envelope, &mut header);
+                return link.send_zero_copy(to, lane, &header, payload).is_ok();
+            }
+            let sent = link.send(
+                to,
+                lane,
+                Class::Data,
+                SHORT_HEADER + len,
+                #[inline(always)]
+                |room| {
+                    let (header, payload) = room.split_at_mut(SHORT_HEADER);
+                    buffer.pack_all(payload);
+                    frame::write_short(sequence, envelope, header);
+                    SHORT_HEADER + len
+                },
+            );
+            sent.is_ok()
+        },
+    )
+}
+
+pub(in crate::proto) struct Sender {
+    /// The turn is between the queue and `pushes`.
+    peers: PerPeer<(SendQueue, Turn)>,
+    pub pushes: Pushes,
+}
+
+impl Sender {
+    pub(super) fn new(direct: Direct) -> Self {
+        Self {
+            peers: PerPeer::default(),
+            pushes: Pushes::new(direct),
+        }
+    }
+
+    pub fn start(
+        &mut self,
+        out: &mut Outbox,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: SendMode,
+    ) -> Result<SlabKey, Error> {
+        let len = buffer.len();
+        let send = out.start(Operation {
+            message: Message { envelope, len },
+            outstanding: len + usize::from(mode == SendMode::Synchronous),
+            holds: 1,
+            ..Operation::new(Stage::Sending(mode), buffer, Some(out.to))
+        })?;
+        self.peers.at(out.to).0.sends.push_back(send);
+        Ok(send)
+    }
+
+    /// Queues the retraction of a send that may not have matched, and returns its peer.
+    pub fn retract(&mut self, shared: &mut Shared, send: SlabKey) -> Option<Endpoint> {
+        let operation = shared.operations.active(send)?;
+        let is_send = matches!(operation.stage, Stage::Sending(_) | Stage::Pushing(..));
+        if !is_send || operation.is_answered || operation.is_retracted {
+            return None;
+        }
+        operation.is_retracted = true;
+        let to = operation.peer.expect("a send has a peer");
+        self.peers.at(to).0.sends.push_back(send);
+        shared.outbox(to).mark_queued();
+        Some(to)
+    }
+
+    pub(super) fn poll_send(&mut self, out: &mut Writer<impl Links>) -> Step {
+        let Some((queue, turn)) = self.peers.get_mut(out.to) else {
+            return Step::Idle;
+        };
+        turn.take(2, |index| match index {
+            0 => queue.poll_send(out, &self.pushes),
+            _ => self.pushes.poll_send(out),
+        })
+    }
+
+    pub fn has_queued(&self, to: Endpoint) -> bool {
+        (self.peers.get(to)).is_some_and(|(queue, _)| !queue.sends.is_empty())
+            || self.pushes.has_queued(to)
+    }
+
+    pub(super) fn forget(&mut self, peer: Endpoint) {
+        self.peers.remove(peer);
+        self.pushes.forget(peer);
+    }
+}
+
+/// One peer's sends that have not wholly left, in order.
+#[derive(Default)]
+struct SendQueue {
+    sends: VecDeque<SlabKey>,
+    /// The bytes of the first of them that have left.
+    sent_bytes: usize,
+}
+
+impl SendQueue {
+    /// Sends one frame of the oldest.
+    fn poll_send(&mut self, out: &mut Writer<impl Links>, pushes: &Pushes) -> Step {
+        let Some(&send) = self.sends.front() else {
+            return Step::Idle;
+        };
+        if self.sent_bytes > 0 {
+            return self.send_eagerly(out, send);
+        }
+        let is_sent = match out.operations.active(send) {
+            Some(operation) if !operation.is_announced => {
+                let cost = credit::cost(operation.message.len);
+                let is_eager = is_eager(operation, out.peer);
+                match is_eager.then(|| out.peer.send_credit.consider(cost)) {
+                    Some(Verdict::Affordable) => return self.send_eagerly(out, send),
+                    Some(Verdict::AwaitAnswer) => return Step::Idle,
+                    Some(Verdict::Ask) => {
+                        out.queue_control(Frame::Ask { cost }.header(), Settles::Nothing);
+                        return Step::Idle;
+                    }
+                    Some(Verdict::Refused) | None => pushes.send_rts(out, send),
+                }
+            }
+            // It has left already, and is queued again for its retraction.
+            Some(operation) if !operation.is_answered => {
+                out.send_bare(Class::Data, Frame::Retract { send }.header())
+            }
+            _ => true,
+        };
+        if !is_sent {
+            return Step::NoRoom;
+        }
+        self.sends.pop_front();
+        Step::Moved
+    }
+
+    fn send_eagerly(&mut self, out: &mut Writer<impl Links>, send: SlabKey) -> Step {
+        let (operation, fragment) = (&out.operations[send], out.peer.protocols().fragment());
+        let (message @ Message { len, .. }, offset) = (operation.message, self.sent_bytes);
+        let is_synchronous = is_synchronous(&operation.stage);
+        let frame = match offset {
+            0 if len <= fragment && !is_synchronous => Frame::Short(message.envelope),
+            0 => Frame::First(message, is_synchronous.then_some(send)),
+            _ => Frame::More,
+        };
+        let (header, room) = (frame.header(), fragment.min(len - offset));
+        if !out.has_room(Class::Data, header.len() + room) {
+            return Step::NoRoom;
+        }
+        self.sent_bytes += out.send_payload(Class::Data, header, send, offset..len, room);
+        if offset == 0 {
+            out.operations[send].is_announced = true;
+            out.peer.send_credit.spend(credit::cost(len));
+            (out.operations.stats).count(
+                out.peer.lane().kind,
+                Protocol::Eager,
+                Direction::Sent,
+                len,
+            );
+        }
+        if self.sent_bytes == len {
+            self.sent_bytes = 0;
+            self.sends.pop_front();
+            out.operations.settle(send, len);
+            out.operations.let_go(send);
+        }
+        Step::Moved
+    }
+}
+
+/// Whether the send leaves eagerly, given the credit.
+fn is_eager(send: &Operation, peer: &Peer) -> bool {
+    peer.protocols().select(Op::Send, Data::of(&send.buffer)) == Protocol::Eager
+}
+
+fn is_synchronous(stage: &Stage) -> bool {
+    matches!(stage, Stage::Sending(SendMode::Synchronous))
+}
+
+pub(super) fn on_matched(out: &mut Outbox, send: SlabKey) -> Handled {
+    out.operation(send, is_synchronous)?.take_answer()?;
+    out.operations.settle_reported(send, 1)
+}
+
+pub(super) fn on_declined(out: &mut Outbox, send: SlabKey, code: i32) -> Handled {
+    let is_pushing = |stage: &Stage| matches!(stage, Stage::Pushing(..));
+    let peer = out.peer.label();
+    let operation = out.operation(send, |stage| is_pushing(stage) || is_synchronous(stage))?;
+    operation.take_answer()?;
+    operation.failure = Some(Box::new(match code {
+        0 => Error::Declined { peer },
+        code => Error::Revoked { code },
+    }));
+    // An eager message's remaining frames must still leave, to keep the series whole.
+    let amount = match is_pushing(&operation.stage) {
+        true => operation.outstanding,
+        false => 1,
+    };
+    out.operations.settle_reported(send, amount)
+}
+
+/// `None` unless it is a send.
+pub(super) fn describe(operation: &Operation, peer: &Peer) -> Option<Pending> {
+    let state = match operation.stage {
+        Stage::Sending(_) | Stage::Pushing(..) if operation.is_answered => SendState::Matched,
+        // Only a synchronous send outlasts the holds of the queues that it passes.
+        Stage::Sending(_) if operation.holds == 0 => SendState::Unmatched,
+        Stage::Sending(_) => SendState::Queued,
+        Stage::Pushing(..) if is_eager(operation, peer) => SendState::OverBudget,
+        Stage::Pushing(..) => SendState::Unmatched,
+        _ => return None,
+    };
+    let (message, to) = (operation.message, peer.address().name);
+    Some(Pending::Send { message, to, state })
+}
