@@ -6,23 +6,23 @@ use crate::types::slab::SlabKey;
 pub(super) const SHORT: u64 = 1;
 pub(super) const FIRST: u64 = 2;
 pub(super) const MORE: u64 = 3;
-pub(super) const OFFER: u64 = 4;
+pub(super) const RTS: u64 = 4;
 pub(super) const MATCHED: u64 = 5;
 pub(super) const DECLINED: u64 = 6;
-pub(super) const ACCEPT: u64 = 7;
+pub(super) const CTS: u64 = 7;
 pub(super) const RESEND: u64 = 8;
 pub(super) const DATA: u64 = 9;
-pub(super) const TAKEN: u64 = 10;
-pub(super) const PLACED: u64 = 11;
+pub(super) const READ_DONE: u64 = 10;
+pub(super) const WRITE_DONE: u64 = 11;
 pub(super) const ASK: u64 = 12;
 pub(super) const GRANT: u64 = 13;
-pub(super) const ANSWER: u64 = 14;
+pub(super) const REPLY: u64 = 14;
 pub(super) const PUT: u64 = 15;
 pub(super) const GET: u64 = 16;
 pub(super) const ATOMIC: u64 = 17;
 pub(super) const FLUSH: u64 = 18;
 pub(super) const FETCHED: u64 = 19;
-pub(super) const CONCLUDED: u64 = 20;
+pub(super) const ACK: u64 = 20;
 pub(super) const STREAM: u64 = 21;
 pub(super) const STREAM_END: u64 = 23;
 pub(super) const STREAM_GRANT: u64 = 24;
@@ -77,7 +77,7 @@ pub(super) struct Peer {
     messages: u64,
     accesses: u64,
     stream_frames: u64,
-    questions: u64,
+    replies: u64,
     serials: u64,
     tickets: [u64; 2],
 }
@@ -144,22 +144,22 @@ impl Peer {
         }
         match (words[0] & 0xFF, &words[1..]) {
             (FIRST, &[_, _, _, send, ..]) if send != 0 => self.owe(&[MATCHED, send]),
-            (OFFER, &[_, _, len, send, ..]) => self.owe(&[ACCEPT, send, 1, len, 0, 0]),
-            (ACCEPT, &[_, receive, len, ..]) => {
+            (RTS, &[_, _, len, send, ..]) => self.owe(&[CTS, send, 1, len, 0, 0]),
+            (CTS, &[_, receive, len, ..]) => {
                 let data = |(offset, len)| Draft::data(receive, offset, len);
                 self.owed.extend(parts(len).map(data));
             }
             (ASK, &[cost]) => {
                 self.owe(&[GRANT, cost]);
-                self.owe(&[ANSWER, 0]);
+                self.owe(&[REPLY, 0]);
             }
             (GET, &[_, _, len]) => self.owe_bytes(len),
             (ATOMIC, &[_, _, code, ..]) if code & FETCHES != 0 => {
                 self.owe_bytes(if code & IS_WIDE == 0 { 4 } else { 8 });
             }
             (FLUSH, _) => {
-                self.owe(&[CONCLUDED, self.questions, 0]);
-                self.questions += 1;
+                self.owe(&[ACK, self.replies, 0]);
+                self.replies += 1;
             }
             _ => {}
         }
@@ -170,8 +170,8 @@ impl Peer {
     }
 
     fn owe_bytes(&mut self, len: u64) {
-        let fetched = |(offset, len)| Draft::new(&[FETCHED, self.questions, offset], len);
+        let fetched = |(offset, len)| Draft::new(&[FETCHED, self.replies, offset], len);
         self.owed.extend(parts(len).map(fetched));
-        self.questions += 1;
+        self.replies += 1;
     }
 }

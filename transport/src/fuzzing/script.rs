@@ -10,7 +10,7 @@ use crate::types::completion::{SendMode, Status};
 use crate::types::slab::SlabKey;
 
 const MAX_STEPS: usize = 300;
-/// Long enough to land, and to take two fragments.
+/// Long enough to be received in place, and to take two fragments.
 const LONG: usize = 70_000;
 const FORMS: [Form; 3] = [Form::Contiguous, Form::Strided, Form::Custom];
 const MODES: [SendMode; 2] = [SendMode::Standard, SendMode::Synchronous];
@@ -220,7 +220,7 @@ impl Script<'_> {
         match choice {
             0..8 => peer.message(SHORT, small, len.min(40_000), 0),
             8..18 => peer.message(FIRST, small, len.min(40_000), choice as u64 & 1),
-            18..32 => peer.message(OFFER, small, len, 1),
+            18..32 => peer.message(RTS, small, len, 1),
             32..42 => peer.access(PUT, region, &[small], len),
             42..49 => peer.access(GET, region, &[small, len as u64 + 1], 0),
             49..57 => {
@@ -231,12 +231,12 @@ impl Script<'_> {
             59 => Draft::new(&[PINGS], 0),
             60 => Draft::new(&[ASK, 16 * len as u64], 0),
             61 => Draft::new(&[GRANT, len as u64], 0),
-            62 => Draft::new(&[ANSWER, small], 0),
+            62 => Draft::new(&[REPLY, small], 0),
             64..68 => peer.stream(STREAM, len.min(30_000)),
             68 => peer.stream(STREAM_END, 0),
             69 => Draft::new(&[STREAM_GRANT, len as u64], 0),
             _ => {
-                let kind = self.pick(&[MATCHED, DECLINED, RESEND, DATA, TAKEN, PLACED]);
+                let kind = self.pick(&[MATCHED, DECLINED, RESEND, DATA, READ_DONE, WRITE_DONE]);
                 let (key, len) = (self.key(), len as u64);
                 match kind {
                     DATA => Draft::data(key, small, len as usize),

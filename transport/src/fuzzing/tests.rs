@@ -54,11 +54,11 @@ impl Session {
         self.operations[operation].request.unwrap().0.to_bits()
     }
 
-    /// Writes an offer of `len` bytes that a receive of `room` matches. Returns the receive's key.
-    fn offer(&mut self, form: Form, len: usize, room: usize) -> u64 {
+    /// Writes an RTS of `len` bytes that a receive of `room` matches. Returns the receive's key.
+    fn announce(&mut self, form: Form, len: usize, room: usize) -> u64 {
         let receive = self.receive(Some(0), form, room);
-        let offer = self.peer.message(OFFER, 0, len, 1);
-        self.write_frame(0, &offer);
+        let rts = self.peer.message(RTS, 0, len, 1);
+        self.write_frame(0, &rts);
         self.key(receive)
     }
 
@@ -93,7 +93,7 @@ fn lengths_past_the_limits_are_refused_before_any_allocation() {
 fn bytes_for_an_offer_that_is_not_yet_accepted_are_refused() {
     let mut session = Session::new(1, None);
     session.receive(Some(1), Form::Contiguous, 1);
-    let receive = session.offer(Form::Contiguous, 10, 10);
+    let receive = session.announce(Form::Contiguous, 10, 10);
     session.write_frame(0, &Draft::data(receive, 0, 10));
     session.write_frame(0, &Draft::data(receive, 0, 1));
     session.expect_drop("bytes for an offer that was not accepted");
@@ -103,7 +103,7 @@ fn bytes_for_an_offer_that_is_not_yet_accepted_are_refused() {
 fn bytes_past_the_end_of_a_message_are_refused() {
     for (offset, len) in [(1, LONG), (u64::MAX >> 1, 1)] {
         let mut session = Session::new(1, None);
-        let receive = session.offer(Form::Contiguous, LONG, 2 * LONG);
+        let receive = session.announce(Form::Contiguous, LONG, 2 * LONG);
         session.settle();
         session.write_frame(0, &Draft::data(receive, offset, len));
         session.expect_drop("bytes that were not asked for");
@@ -120,7 +120,7 @@ fn bytes_past_the_end_of_a_message_are_refused() {
 fn a_custom_layout_gets_no_byte_twice() {
     for (offset, len) in [(10, 10), (5, 6), (19, 5), (0, 30)] {
         let mut session = Session::new(1, None);
-        let receive = session.offer(Form::Custom, 100, 100);
+        let receive = session.announce(Form::Custom, 100, 100);
         session.settle();
         session.write_frame(0, &Draft::data(receive, 10, 10));
         session.write_frame(0, &Draft::data(receive, offset, len));
@@ -134,13 +134,13 @@ fn direct_copies_are_refused_where_no_address_was_given() {
     for case in 0..4 {
         let mut session = Session::new(1, None);
         let send = session.send(SendMode::Standard, Form::Custom, LONG);
-        let (send, receive) = (session.key(send), session.offer(Form::Contiguous, 9, 9));
+        let (send, receive) = (session.key(send), session.announce(Form::Contiguous, 9, 9));
         session.settle();
         let frames: [&[u64]; 4] = [
             &[RESEND, send, 1, 3, 5000],
-            &[TAKEN, send, 1],
-            &[ACCEPT, send, 1, 9, 0, HAS_SHARE],
-            &[PLACED, receive, 9],
+            &[READ_DONE, send, 1],
+            &[CTS, send, 1, 9, 0, HAS_SHARE],
+            &[WRITE_DONE, receive, 9],
         ];
         session.deliver(frames[case], 0);
         session.expect_drop("a direct copy that was not offered");
@@ -149,13 +149,10 @@ fn direct_copies_are_refused_where_no_address_was_given() {
 
 #[test]
 fn a_send_is_answered_once() {
-    for (len, kind) in [(LONG, ACCEPT), (100, MATCHED), (100, DECLINED)] {
+    for (len, kind) in [(LONG, CTS), (100, MATCHED), (100, DECLINED)] {
         let mut session = Session::new(1, None);
         session.engine.link().is_blocked = true;
-        session.access(
-            Access::Put(PLACE),
-            if kind == ACCEPT { 1 } else { 4 * LONG },
-        );
+        session.access(Access::Put(PLACE), if kind == CTS { 1 } else { 4 * LONG });
         let send = session.send(SendMode::Synchronous, Form::Contiguous, len);
         let answer = [kind, session.key(send), 1, len as u64, 0, 0];
         session.deliver(&answer, 0);
@@ -187,7 +184,7 @@ fn a_refused_flush_waits_for_the_buffers_of_earlier_puts() {
     let put = session.access(Access::Put(PLACE), LONG);
     session.detach(put);
     let flush = session.flush();
-    session.deliver(&[CONCLUDED, 0, 1], 0);
+    session.deliver(&[ACK, 0, 1], 0);
     assert_eq!(session.operations[flush].status, Status::InProgress);
     session.engine.link().is_blocked = false;
     session.settle();
@@ -204,7 +201,7 @@ fn a_second_flush_does_not_overtake_the_first() {
     session.engine.link().is_blocked = true;
     session.access(Access::Put(PLACE), LONG);
     session.flush();
-    session.deliver(&[CONCLUDED, 0, 0], 0);
+    session.deliver(&[ACK, 0, 0], 0);
     let second = session.flush();
     assert_eq!(session.operations[second].status, Status::InProgress);
     session.finish();
@@ -237,7 +234,7 @@ fn an_address_with_an_overlong_label_is_malformed() {
 fn huge_offers_do_not_overflow_the_statistics() {
     let mut session = Session::new(1, None);
     for _ in 0..3 {
-        session.offer(Form::Contiguous, usize::MAX >> 1, 0);
+        session.announce(Form::Contiguous, usize::MAX >> 1, 0);
         session.settle();
     }
     assert_eq!(session.loss(), None);

@@ -14,7 +14,7 @@ pub(super) enum Form {
     Contiguous,
     /// Every other byte.
     Strided,
-    /// The same through callbacks, which pack only whole elements of seven bytes.
+    /// Every other byte, through callbacks, which pack only whole elements of seven bytes.
     Custom,
 }
 

@@ -316,14 +316,14 @@ fn a_bar_declines_the_messages_that_it_covers_until_it_is_lifted() {
     }
     let mut sim = Sim::new(2, &Config::default(), Conditions::default(), 1);
     let send = |sim: &mut Sim, tag, mode, len| sim.send(0, 1, tag, mode, Memory::blank(len));
-    let mut barred = vec![send(&mut sim, 1, Standard, LONG)];
+    let mut revoked = vec![send(&mut sim, 1, Standard, LONG)];
     let spared = send(&mut sim, 2, Standard, LONG);
     sim.settle(BOTH);
     sim.engines[1].set_bar(CONTEXT, Some(Revocation::new(is_odd, 77)));
-    barred.push(send(&mut sim, 3, Synchronous, 9000));
+    revoked.push(send(&mut sim, 3, Synchronous, 9000));
     send(&mut sim, 5, Standard, 8);
     sim.settle(BOTH);
-    for op in barred {
+    for op in revoked {
         assert_eq!(
             sim.status(op),
             &Status::failed(&Error::Revoked { code: 77 })

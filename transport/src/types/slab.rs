@@ -98,7 +98,7 @@ impl<T> Slab<T> {
         *self.vacate(key) = None;
     }
 
-    /// The same for an entry that owns nothing, with no call to its destructor.
+    /// Drops a live entry that owns nothing, with no call to its destructor.
     #[inline(always)]
     pub fn forget(&mut self, key: SlabKey) {
         debug_assert!(self.get(key).is_some(), "the key is live");

@@ -131,7 +131,7 @@ impl Chains {
         self.pop_with(key, Some)
     }
 
-    /// The same, unless `take` refuses it.
+    /// Takes out the first entry under `key`, unless `take` refuses it.
     #[inline(always)]
     pub fn pop_with<R>(&mut self, key: Key, take: impl FnOnce(SlabKey) -> Option<R>) -> Option<R> {
         let (first, hook) = self.find(key)?;
