@@ -109,9 +109,15 @@ impl Comm<'_> {
         unsafe { Comm::from_raw(self.0) }
     }
 
-    /// Whether holds still mean anything: not once Open MPI has begun to finalize.
-    pub fn honour_holds(are_honoured: bool) {
-        TEARING_DOWN.store(!are_honoured, Relaxed);
+    /// Has holds give nothing back from now on, since Open MPI has begun to finalize.
+    pub fn void_holds() {
+        TEARING_DOWN.store(true, Relaxed);
+    }
+
+    /// # Safety
+    /// No hold from before [`Comm::void_holds`] may be used or dropped from now on.
+    pub unsafe fn honour_holds() {
+        TEARING_DOWN.store(false, Relaxed);
     }
 }
 

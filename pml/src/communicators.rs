@@ -46,7 +46,7 @@ impl Communicators {
     pub unsafe fn remove(&self, runtime: &Runtime, comm: Comm) {
         // The permanent ones go first.
         if comm.is_permanent() {
-            Comm::honour_holds(false);
+            Comm::void_holds();
         }
         // SAFETY: as the caller promises.
         let Some(group) = (unsafe { Group::detach(comm) }) else {
@@ -66,7 +66,7 @@ impl Communicators {
 
     /// For the moment when all are gone.
     pub fn finish(&self, runtime: &Runtime) {
-        Comm::honour_holds(false);
+        Comm::void_holds();
         if let Some(unreceived) = &self.unreceived {
             unreceived.summarize(runtime);
         }

@@ -125,7 +125,8 @@ void rucx_launcher_refresh(const char *key_of_this_life)
             continue;
         void *bytes = NULL;
         size_t len;
-        rucx_address_fetch(rucx_pack_name(procs[at]->super.proc_name), key_of_this_life, PATIENCE_SECONDS, &bytes, &len);
+        uint64_t name = rucx_pack_name(procs[at]->super.proc_name);
+        rucx_address_fetch(name, key_of_this_life, PATIENCE_SECONDS, &bytes, &len);
         free(bytes);
     }
     free(procs);

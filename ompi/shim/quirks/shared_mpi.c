@@ -124,8 +124,8 @@ void rucx_shmem_disown(void)
 static int finalize_for_shmem(void)
 {
     shmem_uses_mpi = is_put_off = false;
-    /* While MPI runs, each further shmem_finalize, as by Open MPI's exit handler, would free Open
-     * MPI's communicator once more. */
+    /* While MPI runs, each further shmem_finalize, as by Open MPI's exit handler, would free
+     * Open MPI's communicator once more. */
     rucx_shmem_disown();
     return program_uses_mpi ? MPI_SUCCESS : ompi_mpi_finalize();
 }

@@ -62,7 +62,8 @@ extern "C" fn del_procs(_: *mut *mut Proc, _: usize) -> c_int {
 
 /// Called once, during initialization, before the first communicator is added.
 unsafe extern "C" fn enable(_: bool) -> c_int {
-    // SAFETY: the predefined objects exist by now, and no other thread is in MPI.
+    // SAFETY: the predefined objects exist by now, no other thread is in MPI, and the requests of an
+    // earlier life have ended with it.
     unsafe {
         if let Err(difference) = layout::check_fields() {
             process::abort_job(difference);
@@ -70,8 +71,8 @@ unsafe extern "C" fn enable(_: bool) -> c_int {
         WAITS.install();
         rucx_ompi::launcher::refresh();
         rucx_ompi::groups::number_without_launcher();
+        Comm::honour_holds();
     }
-    Comm::honour_holds(true);
     SUCCESS
 }
 
