@@ -25,9 +25,6 @@ pub use shim::*;
 /// `text` is null or a C string.
 pub unsafe fn string(text: *const c_char) -> Option<String> {
     // SAFETY: as the caller promises.
-    (!text.is_null()).then(|| {
-        unsafe { CStr::from_ptr(text) }
-            .to_string_lossy()
-            .into_owned()
-    })
+    let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })?;
+    Some(text.to_string_lossy().into_owned())
 }
