@@ -186,14 +186,6 @@ impl LinkSet {
         self.tcp.has_closed_ports()
     }
 
-    pub fn request_wakeup(&mut self) -> bool {
-        Link::request_wakeup(self)
-    }
-
-    pub fn cancel_wakeup(&mut self) {
-        Link::cancel_wakeup(self)
-    }
-
     /// Between two sleeps. The rings keep the request, since making it anew could miss a frame.
     pub fn interrupt_sleep(&mut self) {
         self.tcp.cancel_wakeup();

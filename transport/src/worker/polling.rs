@@ -9,6 +9,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::idle_hook::IdleHook;
 use super::{Core, Worker};
+use crate::link::Link;
 use crate::sys::lock::Guard;
 use crate::types::completion::{CompletionHandler, Status, Token};
 use crate::worker::wait::{Backoff, Pause, Rest};

@@ -14,6 +14,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::{Core, Worker};
+use crate::link::Link;
 use crate::sys::{self, lock};
 use crate::types::error::Error;
 use crate::worker::wakeup::{ALARM_AFTER, Wakeup};

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::Worker;
+use crate::link::Link;
 use crate::proto::snapshot::{Snapshot, UnexpectedInfo};
 
 /// A new peer takes one round to be let in, and another to be heard.
