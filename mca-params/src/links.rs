@@ -18,7 +18,8 @@ pub enum LinkKind {
 }
 
 impl LinkKind {
-    const ALL: [Self; 4] = [Self::Loopback, Self::Shm, Self::Tcp, Self::Verbs];
+    /// In the order of their discriminants.
+    pub const ALL: [Self; 4] = [Self::Loopback, Self::Shm, Self::Tcp, Self::Verbs];
 
     /// The name in parameters and reports.
     pub fn name(self) -> &'static str {

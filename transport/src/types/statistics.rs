@@ -2,13 +2,6 @@
 
 use rucx_params::LinkKind;
 
-const LINKS: [LinkKind; 4] = [
-    LinkKind::Loopback,
-    LinkKind::Shm,
-    LinkKind::Tcp,
-    LinkKind::Verbs,
-];
-
 /// How a message's bytes travelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Protocol {
@@ -54,7 +47,7 @@ pub(crate) struct Tally {
 
 /// Completed messages and their bytes.
 #[derive(Clone, Debug, Default)]
-pub struct Stats([[[Tally; 2]; PROTOCOLS.len()]; LINKS.len()]);
+pub struct Stats([[[Tally; 2]; PROTOCOLS.len()]; LinkKind::ALL.len()]);
 
 impl Stats {
     #[inline]
@@ -84,7 +77,7 @@ impl Stats {
     /// One line of `name=value` words for each link and protocol that carried anything.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for link in LINKS {
+        for link in LinkKind::ALL {
             for (protocol, name) in PROTOCOLS {
                 let [sent, received] = self.tallies(link, protocol);
                 if sent.messages + received.messages > 0 {
