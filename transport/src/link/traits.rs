@@ -152,6 +152,7 @@ pub(crate) enum Purpose {
 
 /// This worker's end of a [`Transfer`].
 #[derive(Clone, Copy)]
+#[cfg_attr(not(any(test, feature = "verbs")), allow(dead_code))]
 pub(crate) enum Local {
     /// Of an RDMA write.
     Source(Block),
@@ -159,6 +160,7 @@ pub(crate) enum Local {
     Destination(BlockMut),
 }
 
+#[cfg_attr(not(any(test, feature = "verbs")), allow(dead_code))]
 impl Local {
     /// Where it lies, for an adapter.
     pub fn span(self) -> *mut [u8] {

@@ -1,5 +1,7 @@
 //! How a worker names its peers.
 
+use std::ops::{Index, IndexMut};
+
 /// A peer, as one worker numbers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Endpoint(pub(crate) u32);
@@ -16,5 +18,51 @@ impl Endpoint {
 
     pub fn from_bits(bits: u32) -> Self {
         Self(bits)
+    }
+}
+
+/// State that only some peers have. It costs a word for each of the others.
+pub(crate) struct EndpointMap<T>(Vec<Option<Box<T>>>);
+
+impl<T> Default for EndpointMap<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> EndpointMap<T> {
+    #[inline]
+    pub fn get(&self, peer: Endpoint) -> Option<&T> {
+        self.0.get(peer.index())?.as_deref()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, peer: Endpoint) -> Option<&mut T> {
+        self.0.get_mut(peer.index())?.as_deref_mut()
+    }
+
+    pub fn slot(&mut self, peer: Endpoint) -> &mut Option<Box<T>> {
+        (self.0).resize_with(self.0.len().max(peer.index() + 1), || None);
+        &mut self.0[peer.index()]
+    }
+
+    pub fn endpoints(&self) -> impl Iterator<Item = Endpoint> {
+        (0..self.0.len() as u32)
+            .map(Endpoint)
+            .filter(|&peer| self.get(peer).is_some())
+    }
+}
+
+impl<T> Index<Endpoint> for EndpointMap<T> {
+    type Output = T;
+
+    fn index(&self, peer: Endpoint) -> &T {
+        self.get(peer).expect("the peer is in the map")
+    }
+}
+
+impl<T> IndexMut<Endpoint> for EndpointMap<T> {
+    fn index_mut(&mut self, peer: Endpoint) -> &mut T {
+        self.get_mut(peer).expect("the peer is in the map")
     }
 }

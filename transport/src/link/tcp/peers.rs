@@ -20,7 +20,7 @@ use crate::link::bootstrap::Contact;
 use crate::link::clock::Clock;
 use crate::link::{Lane, LaneState};
 use crate::types::address::{Address, Interface};
-use crate::types::endpoint::Endpoint;
+use crate::types::endpoint::{Endpoint, EndpointMap};
 
 /// After an absence of this length a turn may wait for connections, for this long at most.
 const LONG_ABSENCE: Duration = Duration::from_secs(1);
@@ -68,7 +68,7 @@ pub(super) struct Peers {
     allows_bbr: bool,
     /// Absent if the link has no address.
     poller: Option<Poller>,
-    peers: Vec<Option<Box<Peer>>>,
+    peers: EndpointMap<Peer>,
     known: Vec<Endpoint>,
     pub unauthenticated: UnauthenticatedList,
     pub dialler: Dialler,
@@ -91,7 +91,7 @@ impl Peers {
             timeout: config.peer_timeout,
             allows_bbr: config.tcp_bbr,
             poller,
-            peers: Vec::new(),
+            peers: EndpointMap::default(),
             known: Vec::new(),
             unauthenticated: UnauthenticatedList::default(),
             dialler: Dialler::default(),
@@ -142,12 +142,12 @@ impl Peers {
 
     #[inline]
     pub fn get(&self, peer: Endpoint) -> Option<&Peer> {
-        self.peers.get(peer.index())?.as_deref()
+        self.peers.get(peer)
     }
 
     #[inline]
     pub fn get_mut(&mut self, peer: Endpoint) -> Option<&mut Peer> {
-        self.peers.get_mut(peer.index())?.as_deref_mut()
+        self.peers.get_mut(peer)
     }
 
     pub fn rails(&self, peer: Endpoint) -> &[Rail] {
@@ -206,10 +206,7 @@ impl Peers {
             (self.own.tcp.as_ref()).ok_or("this host has no network device with an address")?;
         let theirs = (address.tcp.as_ref())
             .ok_or("its tls or devices parameter leaves it no TCP address")?;
-        if self.peers.len() <= peer.index() {
-            self.peers.resize_with(peer.index() + 1, || None);
-        }
-        if self.peers[peer.index()].is_some() {
+        if self.peers.get(peer).is_some() {
             return Ok(());
         }
         let Plan { pairs, routed } = Plan::new(own, theirs, self.own.leads(address));
@@ -232,7 +229,7 @@ impl Peers {
             },
         ));
         self.opening_lanes += rails.iter().filter(|rail| rail.is_opening()).count();
-        self.peers[peer.index()] = Some(Box::new(Peer {
+        *self.peers.slot(peer) = Some(Box::new(Peer {
             address: address.clone(),
             rails,
             has_ended: false,
@@ -249,7 +246,7 @@ impl Peers {
         id: RailId,
         act: impl FnOnce(&mut Rail, &Line, Siblings) -> R,
     ) -> Option<R> {
-        let Peer { address, rails, .. } = &mut **self.peers.get_mut(id.peer.index())?.as_mut()?;
+        let Peer { address, rails, .. } = self.peers.get_mut(id.peer)?;
         let index = usize::from(id.rail);
         let others = || {
             rails
@@ -301,7 +298,7 @@ impl Peers {
     }
 
     pub fn disconnect(&mut self, peer: Endpoint) {
-        let Some(Some(state)) = self.peers.get_mut(peer.index()) else {
+        let Some(state) = self.peers.get_mut(peer) else {
             return;
         };
         for mut rail in state.rails.drain(..) {

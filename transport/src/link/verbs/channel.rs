@@ -189,7 +189,7 @@ impl Channel {
         {
             let len = BUFFER.min(total - written);
             let mut room = &mut port.pool.bytes(&mut buffer)[..len];
-            while room.len() > 0 {
+            while !room.is_empty() {
                 while rest.is_empty() {
                     rest = pieces.next().expect("the pieces hold that much");
                 }

@@ -50,9 +50,7 @@ pub(super) fn close(table: &mut Table, endpoint: Endpoint, index: usize, inbox: 
 
 /// After [`drain`].
 pub(super) fn destroy(table: &mut Table, endpoint: Endpoint, index: usize) {
-    let peer = table.peers[endpoint.index()]
-        .as_mut()
-        .expect("the peer is planned");
+    let peer = &mut table.peers[endpoint];
     let rail = &mut peer.rails[index];
     let adapter = &mut table.adapters[rail.port];
     if let (Some(connection), Some(port)) = (rail.connection.take(), &mut adapter.port) {
@@ -72,9 +70,7 @@ pub(super) fn fail(
     inbox: &mut impl Inbox,
 ) {
     close(table, endpoint, index, inbox);
-    let peer = table.peers[endpoint.index()]
-        .as_mut()
-        .expect("the peer is planned");
+    let peer = &mut table.peers[endpoint];
     let is_needed = !peer.has_tcp && !peer.rails.iter().any(Rail::is_up);
     let rail = &mut peer.rails[index];
     let warning = format!(
@@ -165,9 +161,7 @@ pub(super) fn give_up_failed_ports(table: &mut Table) {
 /// Fails the lanes of a port that has gone down or moved, and retries those of one that is back.
 fn affect_port(table: &mut Table, port: usize, failure: Option<String>, is_for_good: bool) {
     for &endpoint in &table.known {
-        let peer = table.peers[endpoint.index()]
-            .as_mut()
-            .expect("the peer is planned");
+        let peer = &mut table.peers[endpoint];
         // A lane that nothing can replace is left to the adapter's retries: the port may return.
         let gives_up = is_for_good || peer.has_spare_lane();
         for rail in peer.rails.iter_mut().filter(|rail| rail.port == port) {

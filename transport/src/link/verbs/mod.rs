@@ -32,7 +32,7 @@ use std::time::{Duration, Instant};
 use rucx_params::Config;
 
 pub(super) use self::discovery::query;
-use self::peer::{Connection, Rail};
+use self::peer::Rail;
 use self::rdma::Regions;
 use self::route::{ROUTE, lane};
 use self::table::Table;
@@ -132,12 +132,12 @@ impl Link for Verbs {
     }
 
     fn watches(&self, peer: Endpoint) -> bool {
-        self.table.peer(peer).is_some()
+        self.table.peers.get(peer).is_some()
     }
 
     fn disconnect(&mut self, endpoint: Endpoint) {
         let table = &mut self.table;
-        let Some(Some(peer)) = table.peers.get_mut(endpoint.index()) else {
+        let Some(peer) = table.peers.get_mut(endpoint) else {
             return;
         };
         // The transfers have lost their buffers, so what completes from here on must not count.
@@ -148,7 +148,7 @@ impl Link for Verbs {
             failure::drain(table, endpoint, index);
             failure::destroy(table, endpoint, index);
         }
-        table.peers[endpoint.index()] = None;
+        *table.peers.slot(endpoint) = None;
         table.known.retain(|&known| known != endpoint);
         table.finished.retain(|&(peer, ..)| peer != endpoint);
     }
@@ -167,12 +167,8 @@ impl Link for Verbs {
         len: usize,
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Full> {
-        let (
-            Connection {
-                channel, outbound, ..
-            },
-            port,
-        ) = self.table.sender(peer, lane, class)?;
+        let (connection, port) = self.table.sender(peer, lane, class)?;
+        let (channel, outbound) = (&mut connection.channel, &mut connection.outbound);
         outbound.send(|pieces| channel.write(port, pieces), len, fill);
         Ok(())
     }
@@ -184,12 +180,8 @@ impl Link for Verbs {
         header: &[u8],
         payload: Block,
     ) -> Result<(), Full> {
-        let (
-            Connection {
-                channel, outbound, ..
-            },
-            port,
-        ) = self.table.sender(peer, lane, Class::Data)?;
+        let (connection, port) = self.table.sender(peer, lane, Class::Data)?;
+        let (channel, outbound) = (&mut connection.channel, &mut connection.outbound);
         outbound.send_zero_copy(|pieces| channel.write(port, pieces), header, payload);
         Ok(())
     }
@@ -199,7 +191,7 @@ impl Link for Verbs {
         table.collect();
         let (mut events, mut index) = (0, 0);
         while let Some(&endpoint) = table.active.get(index) {
-            let Some(peer) = table.peer(endpoint) else {
+            let Some(peer) = table.peers.get(endpoint) else {
                 table.active.swap_remove(index);
                 continue;
             };
@@ -256,7 +248,7 @@ impl Link for Verbs {
         let mut active = std::mem::take(&mut table.active);
         active.retain(|&endpoint| {
             let has_unread = table.has_unread(endpoint);
-            let Some(peer) = table.peers[endpoint.index()].as_deref_mut() else {
+            let Some(peer) = table.peers.get_mut(endpoint) else {
                 return false;
             };
             peer.is_active = has_unread || peer.transfers.has_unposted();
@@ -308,7 +300,7 @@ impl Link for Verbs {
 
 impl Buffered for Verbs {
     fn lanes(&self, endpoint: Endpoint) -> Vec<LaneStatus> {
-        let Some(peer) = self.table.peer(endpoint) else {
+        let Some(peer) = self.table.peers.get(endpoint) else {
             return Vec::new();
         };
         let status = |((rail, state), index): ((&Rail, &LaneState), u8)| LaneStatus {
@@ -328,15 +320,11 @@ impl Buffered for Verbs {
 
     fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
         self.table.activate(peer);
-        let Some((
-            Connection {
-                channel, outbound, ..
-            },
-            port,
-        )) = self.table.connection_and_port(peer, lane.rail.into())
+        let Some((connection, port)) = self.table.connection_and_port(peer, lane.rail.into())
         else {
             return false;
         };
+        let (channel, outbound) = (&mut connection.channel, &mut connection.outbound);
         !outbound.is_empty() && outbound.write(|pieces| channel.write(port, pieces))
     }
 
@@ -349,7 +337,8 @@ impl Buffered for Verbs {
     fn is_delivered(&self, peer: Endpoint, lane: Lane) -> bool {
         let is_up = self
             .table
-            .peer(peer)
+            .peers
+            .get(peer)
             .is_some_and(|peer| peer.rails[usize::from(lane.rail)].is_up());
         !is_up
             || self.table.connection(peer, lane).is_none_or(|connection| {
@@ -365,7 +354,8 @@ impl Rdma for Verbs {
 
     fn can_transfer(&self, peer: Endpoint, remote: RemoteKey) -> bool {
         self.table
-            .peer(peer)
+            .peers
+            .get(peer)
             .is_some_and(|peer| peer.ways(remote).next().is_some())
     }
 

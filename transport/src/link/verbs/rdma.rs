@@ -28,7 +28,8 @@ impl Regions {
         let (memory, rights, what) = match purpose {
             Purpose::Rts(peer, bytes) => {
                 table
-                    .peer(peer)?
+                    .peers
+                    .get(peer)?
                     .rails
                     .iter()
                     .filter(|rail| rail.is_up())
@@ -89,10 +90,7 @@ impl Regions {
         let holds =
             |region: &Arc<Pinned>| region.range.start <= start && start + len <= region.range.end;
         let region = self.0.iter().filter_map(Weak::upgrade).find(holds);
-        let transfers = &mut table.peers[peer.index()]
-            .as_mut()
-            .expect("`can_transfer` has found it")
-            .transfers;
+        let transfers = &mut table.peers[peer].transfers;
         transfers.add(transfer, region);
         post_pieces(table, peer);
     }
@@ -100,7 +98,7 @@ impl Regions {
 
 /// Gives waiting pieces to the lanes that hold the least, and fails those that have no lane.
 pub(super) fn post_pieces(table: &mut Table, endpoint: Endpoint) {
-    let Some(peer) = table.peers[endpoint.index()].as_deref_mut() else {
+    let Some(peer) = table.peers.get_mut(endpoint) else {
         return;
     };
     let may_be_overtaken = peer

@@ -16,7 +16,7 @@ use super::route::lane;
 use crate::link::clock::Clock;
 use crate::link::stream::Turn;
 use crate::link::{Class, Full, Inbox, Lane};
-use crate::types::endpoint::Endpoint;
+use crate::types::endpoint::{Endpoint, EndpointMap};
 
 const UNSAFE_FORK: &str = "a fork would stop verbs in this process, which registered memory before rucx started: set RDMAV_FORK_SAFE=1";
 
@@ -42,7 +42,7 @@ impl Warnings {
 
 pub(super) struct Table {
     /// Before the adapters, so that queue pairs go before the buffers that they use.
-    pub peers: Vec<Option<Box<Peer>>>,
+    pub peers: EndpointMap<Peer>,
     pub adapters: Vec<Adapter>,
     pub poller: Arc<OwnedFd>,
     pub known: Vec<Endpoint>,
@@ -76,7 +76,7 @@ impl Table {
             }
         }
         Self {
-            peers: Vec::new(),
+            peers: EndpointMap::default(),
             adapters,
             poller,
             known: Vec::new(),
@@ -90,19 +90,13 @@ impl Table {
         }
     }
 
-    pub fn peer(&self, peer: Endpoint) -> Option<&Peer> {
-        self.peers.get(peer.index())?.as_deref()
-    }
-
     pub fn rail(&mut self, endpoint: Endpoint, index: usize) -> &mut Rail {
-        &mut self.peers[endpoint.index()]
-            .as_mut()
-            .expect("the peer is planned")
-            .rails[index]
+        &mut self.peers[endpoint].rails[index]
     }
 
     pub fn connection(&self, peer: Endpoint, lane: Lane) -> Option<&Connection> {
-        self.peer(peer)?
+        self.peers
+            .get(peer)?
             .rails
             .get(usize::from(lane.rail))?
             .connection
@@ -115,12 +109,7 @@ impl Table {
         peer: Endpoint,
         rail: usize,
     ) -> Option<(&mut Connection, &mut Port)> {
-        let rail = self
-            .peers
-            .get_mut(peer.index())?
-            .as_mut()?
-            .rails
-            .get_mut(rail)?;
+        let rail = self.peers.get_mut(peer)?.rails.get_mut(rail)?;
         Some((
             rail.connection
                 .as_deref_mut()
@@ -143,7 +132,7 @@ impl Table {
     }
 
     pub fn activate(&mut self, endpoint: Endpoint) {
-        if let Some(Some(peer)) = self.peers.get_mut(endpoint.index())
+        if let Some(peer) = self.peers.get_mut(endpoint)
             && !std::mem::replace(&mut peer.is_active, true)
         {
             self.active.push(endpoint);
@@ -169,16 +158,10 @@ impl Table {
             let Some(port) = port else { continue };
             let polled = port.queues.clone().poll(|completion| {
                 self.completions += 1;
-                let owner = owners
-                    .get(&completion.queue_pair)
-                    .and_then(|&(endpoint, index)| {
-                        Some((
-                            endpoint,
-                            index,
-                            self.peers[endpoint.index()].as_deref_mut()?,
-                        ))
-                    });
-                let Some((endpoint, index, peer)) = owner else {
+                let owner = owners.get(&completion.queue_pair);
+                let Some((&(endpoint, index), peer)) =
+                    owner.and_then(|owner| Some((owner, self.peers.get_mut(owner.0)?)))
+                else {
                     return channel::discard(port, completion);
                 };
                 let rail = &mut peer.rails[index];
@@ -244,7 +227,8 @@ impl Table {
 
     pub fn has_unread(&self, peer: Endpoint) -> bool {
         let mut connections = self
-            .peer(peer)
+            .peers
+            .get(peer)
             .into_iter()
             .flat_map(|peer| &peer.rails)
             .filter_map(|rail| rail.connection.as_ref());

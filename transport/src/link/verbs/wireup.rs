@@ -46,16 +46,27 @@ impl Wireup {
                 // A peer without a fitting port has TCP, or would not have called.
                 let _ = self.plan(table, peer, address);
             }
-            repeat_messages(table, peer);
+            // A message may have been lost with a lane of the bootstrap.
+            let rails = table
+                .peers
+                .get_mut(peer)
+                .into_iter()
+                .flat_map(|peer| &mut peer.rails);
+            for rail in rails.filter(|rail| !rail.is_up()) {
+                rail.unsent = rail.last_message;
+            }
         }
         for (peer, message) in &messages {
             self.hear(table, *peer, message, inbox);
             due.push(*peer);
         }
         for peer in due.into_iter().chain(changed) {
-            if table.peer(peer).is_some() {
+            if table.peers.get(peer).is_some() {
                 self.attend(table, peer, &bootstrap.contact(peer), inbox);
-                send_messages(table, peer, |message| bootstrap.send_message(peer, message));
+                for rail in &mut table.peers[peer].rails {
+                    rail.unsent
+                        .take_if(|message| bootstrap.send_message(peer, &message.encode()));
+                }
                 bootstrap.transmit_messages(peer);
             }
         }
@@ -68,7 +79,7 @@ impl Wireup {
         endpoint: Endpoint,
         address: &Address,
     ) -> Result<(), String> {
-        if table.peer(endpoint).is_some() {
+        if table.peers.get(endpoint).is_some() {
             return Ok(());
         }
         let (own, leads) = (ports(&table.adapters), self.own.leads(address));
@@ -116,10 +127,7 @@ impl Wireup {
             next_probe: Duration::ZERO,
             is_active: false,
         };
-        if table.peers.len() <= endpoint.index() {
-            table.peers.resize_with(endpoint.index() + 1, || None);
-        }
-        table.peers[endpoint.index()] = Some(Box::new(peer));
+        *table.peers.slot(endpoint) = Some(Box::new(peer));
         table.known.push(endpoint);
         self.review(table, endpoint, &Contact::Opening);
         Ok(())
@@ -132,9 +140,7 @@ impl Wireup {
         index: usize,
         theirs: &QpInfo,
     ) -> Result<(), String> {
-        let peer = table.peers[endpoint.index()]
-            .as_mut()
-            .expect("the peer is planned");
+        let peer = &mut table.peers[endpoint];
         let has_spare = peer.has_spare_lane();
         let patience = if has_spare { STALL } else { self.timeout };
         let rail = &mut peer.rails[index];
@@ -192,18 +198,13 @@ impl Wireup {
 
     /// Acts on a message of a peer that is planned. One that makes no sense is dropped.
     fn hear(&self, table: &mut Table, endpoint: Endpoint, frame: &[u8], inbox: &mut impl Inbox) {
-        let (
-            Some(peer),
-            Some(WireupMessage {
-                rail,
-                generation,
-                says,
-            }),
-        ) = (table.peer(endpoint), WireupMessage::decode(frame))
+        let (Some(peer), Some(message)) = (table.peers.get(endpoint), WireupMessage::decode(frame))
         else {
             return;
         };
-        let (index, leads) = (usize::from(rail), peer.leads);
+        let (index, generation, says) =
+            (usize::from(message.rail), message.generation, message.says);
+        let leads = peer.leads;
         let Some(rail) = peer.rails.get(index).filter(|rail| {
             generation == rail.generation || (generation > rail.generation && !leads)
         }) else {
@@ -217,13 +218,8 @@ impl Wireup {
             Says::Withdrawn => Ok(()),
             Says::QueuePair(theirs) if is_new => {
                 if has_connection {
-                    failure::fail(
-                        table,
-                        endpoint,
-                        index,
-                        "it has given up the lane".to_owned(),
-                        inbox,
-                    );
+                    let cause = "it has given up the lane".to_owned();
+                    failure::fail(table, endpoint, index, cause, inbox);
                 }
                 table.rail(endpoint, index).generation = generation;
                 create(table, endpoint, index)
@@ -249,9 +245,7 @@ impl Wireup {
         contact: &Contact,
         inbox: &mut impl Inbox,
     ) {
-        let Some(peer) = table.peer(endpoint) else {
-            return;
-        };
+        let peer = &table.peers[endpoint];
         let (now, leads, count) = (table.clock.now(), peer.leads, peer.rails.len());
         for index in 0..count {
             let rail = table.rail(endpoint, index);
@@ -282,9 +276,7 @@ impl Wireup {
                 }
             }
         }
-        let peer = table.peers[endpoint.index()]
-            .as_mut()
-            .expect("the peer is planned");
+        let peer = &mut table.peers[endpoint];
         if now >= peer.next_probe {
             peer.next_probe = now + PROBE_EVERY;
             let heeds_silence = !self.timeout.is_zero() || peer.has_spare_lane();
@@ -307,9 +299,7 @@ impl Wireup {
 
     /// Brings the states up to date that the link reports, and returns whether they have changed.
     fn review(&self, table: &mut Table, endpoint: Endpoint, contact: &Contact) -> bool {
-        let peer = table.peers[endpoint.index()]
-            .as_mut()
-            .expect("the peer is planned");
+        let peer = &mut table.peers[endpoint];
         let is_reached = peer.rails.iter().any(Rail::is_up);
         if is_reached {
             peer.last_up = Some(table.clock.now());
@@ -379,29 +369,4 @@ fn create(table: &mut Table, endpoint: Endpoint, index: usize) -> Result<(), Str
     }));
     rail.tell(index, Says::QueuePair(own));
     Ok(())
-}
-
-/// A message may have been lost with a lane of the bootstrap.
-fn repeat_messages(table: &mut Table, endpoint: Endpoint) {
-    let rails = table
-        .peers
-        .get_mut(endpoint.index())
-        .and_then(Option::as_mut)
-        .map_or(&mut [][..], |peer| &mut peer.rails);
-    rails
-        .iter_mut()
-        .filter(|rail| !rail.is_up())
-        .for_each(|rail| rail.unsent = rail.last_message);
-}
-
-/// Offers each waiting message to `send`, which says whether it has taken it.
-fn send_messages(table: &mut Table, endpoint: Endpoint, mut send: impl FnMut(&[u8]) -> bool) {
-    let rails = table
-        .peers
-        .get_mut(endpoint.index())
-        .and_then(Option::as_mut)
-        .map_or(&mut [][..], |peer| &mut peer.rails);
-    rails
-        .iter_mut()
-        .for_each(|rail| _ = rail.unsent.take_if(|message| send(&message.encode())));
 }

@@ -20,7 +20,7 @@ use self::wire::{Arrival, WRAPPER, Wrapper};
 use crate::datatype::{Block, Destination};
 use crate::link::{Buffered, Burst, Class, Flow, Full, Inbox, Lane, Route};
 use crate::types::address::Address;
-use crate::types::endpoint::Endpoint;
+use crate::types::endpoint::{Endpoint, EndpointMap};
 use crate::types::error::Error;
 
 /// How long an acknowledgement that nobody waits for may wait for company.
@@ -37,7 +37,7 @@ pub(crate) struct Failover {
 
 #[derive(Default)]
 struct Bonds {
-    by_peer: Vec<Option<Box<Bond>>>,
+    by_peer: EndpointMap<Bond>,
     /// Bonds that hold a frame or owe an acknowledgement.
     active: Vec<Endpoint>,
     /// Bonds that owe one at once.
@@ -46,21 +46,14 @@ struct Bonds {
 }
 
 impl Bonds {
-    fn create(&mut self, peer: Endpoint) -> &mut Bond {
-        if self.by_peer.len() <= peer.index() {
-            self.by_peer.resize_with(peer.index() + 1, || None);
-        }
-        self.by_peer[peer.index()].get_or_insert_default()
-    }
-
     #[inline]
     fn get(&mut self, peer: Endpoint) -> Option<&mut Bond> {
-        self.by_peer.get_mut(peer.index())?.as_deref_mut()
+        self.by_peer.get_mut(peer)
     }
 
     #[inline]
     fn activate(&mut self, peer: Endpoint) -> Option<&mut Bond> {
-        let bond = self.by_peer.get_mut(peer.index())?.as_deref_mut()?;
+        let bond = self.by_peer.get_mut(peer)?;
         if !std::mem::replace(&mut bond.is_active, true) {
             self.active.push(peer);
         }
@@ -220,7 +213,11 @@ impl<L: Buffered> Lanes<L> {
             route.max_frame -= WRAPPER;
             // Frames may come before the next `run_timers`, which then judges the lanes.
             if self.bonds.get(peer).is_none() {
-                self.bonds.create(peer).update(self.link.lanes(peer));
+                self.bonds
+                    .by_peer
+                    .slot(peer)
+                    .get_or_insert_default()
+                    .update(self.link.lanes(peer));
                 self.bonds.changed.push(peer);
             }
         }
@@ -230,9 +227,7 @@ impl<L: Buffered> Lanes<L> {
     /// The link lets go of every payload for the peer that it has yet to read.
     pub fn disconnect(&mut self, peer: Endpoint) {
         self.link.disconnect(peer);
-        if let Some(bond) = self.bonds.by_peer.get_mut(peer.index()) {
-            *bond = None;
-        }
+        *self.bonds.by_peer.slot(peer) = None;
     }
 
     /// Whether the next frame of up to `len` bytes will be taken. `lane` is the route's.
@@ -324,15 +319,11 @@ impl<L: Buffered> Lanes<L> {
 
     /// Whether every frame has reached its peer's host, or that peer has closed.
     pub fn is_delivered(&self) -> bool {
-        (0..self.bonds.by_peer.len()).all(|peer| self.is_delivered_to(Endpoint(peer as u32)))
+        (self.bonds.by_peer.endpoints()).all(|peer| self.is_delivered_to(peer))
     }
 
     pub fn is_delivered_to(&self, peer: Endpoint) -> bool {
-        let bond = self
-            .bonds
-            .by_peer
-            .get(peer.index())
-            .and_then(Option::as_ref);
+        let bond = self.bonds.by_peer.get(peer);
         bond.is_none_or(|bond| bond.has_hung_up() || bond.is_delivered(&self.link, peer))
     }
 
@@ -341,7 +332,7 @@ impl<L: Buffered> Lanes<L> {
     }
 
     pub fn describe(&self, peer: Endpoint) -> Option<Vec<String>> {
-        Some(self.bonds.by_peer.get(peer.index())?.as_ref()?.describe())
+        Some(self.bonds.by_peer.get(peer)?.describe())
     }
 
     #[inline(always)]
@@ -388,7 +379,7 @@ impl<L: Buffered> Lanes<L> {
             by_peer, active, ..
         } = &mut self.bonds;
         active.retain(|&peer| {
-            let Some(bond) = &mut by_peer[peer.index()] else {
+            let Some(bond) = by_peer.get_mut(peer) else {
                 return false;
             };
             bond.observe(time);
@@ -409,7 +400,13 @@ impl<L: Buffered> Lanes<L> {
         let Some(kind) = lanes.first().map(|status| status.lane.kind) else {
             return;
         };
-        match self.bonds.create(peer).update(lanes) {
+        match self
+            .bonds
+            .by_peer
+            .slot(peer)
+            .get_or_insert_default()
+            .update(lanes)
+        {
             Verdict::Usable(failed) => {
                 let news = failed
                     .into_iter()
