@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use rucx::raw::{ProgressThread, WakeSocket};
+use rucx::raw::{ProgressThread, Scope, WakeSocket};
 use rucx_ompi::process::{self, ProgressHook};
 use rucx_ompi::shmem::ActiveSet;
 
@@ -109,10 +109,10 @@ pub unsafe fn connect(
     let (worker, config) = (setup.worker(), setup.config());
     let backing = setup.backing();
     let sharer = backing.and_then(|backing| Sharer::start(backing, worker, config.verbose > 0));
-    let socket = Arc::new(WakeSocket::new()?);
+    let (scope, socket) = (Scope::new(worker), Arc::new(WakeSocket::new()?));
     // SAFETY: as the caller promises.
     let (pes, regions, topology) =
-        unsafe { wireup::connect(setup, backing, segments, socket.name(), me, count) }?;
+        unsafe { wireup::connect(setup, &scope, backing, segments, socket.name(), me, count) }?;
     worker.wake_on(socket.clone());
     // Whichever PE is lost, another notices, even if all only wait for their own memory to change.
     worker.watch(pes.get(((me + 1) % count) as i32).endpoint());
@@ -128,7 +128,7 @@ pub unsafe fn connect(
         _progress_hook: (count > 1 && !setup.has_pml()).then(|| ProgressHook::new(poll_for_ompi)),
         _regions: regions,
         collectives: Collectives::new(&pes, topology.are_all_neighbors, topology.uses_frames),
-        rma: Rma::new(pes, progress),
+        rma: Rma::new(pes, scope, progress),
         pointers: Pointers::new(count),
         teams,
     });

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use rucx::raw::{Endpoint, FdKey, FdServer, MappedRange, Region, RegionKey, RemoteRegion, Worker};
+use rucx::raw::{Endpoint, FdKey, MappedRange, Region, RegionKey, RemoteRegion, Scope, SharedFd};
 use rucx_ompi::process;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -38,26 +38,19 @@ pub struct Member<I, M> {
 
 /// While it lives, the members can access this process's regions.
 pub struct Registered {
-    worker: Arc<Worker>,
     regions: Vec<Region>,
-    file: Option<FdServer>,
+    file: Option<SharedFd>,
 }
 
 impl Registered {
     /// Whether accesses can come by RDMA.
     pub fn has_rdma(&self) -> bool {
-        self.regions.iter().any(Region::is_exposed)
+        self.regions.iter().any(Region::is_pinned)
     }
 
     /// For when all members are known to have finished the exchange.
     pub fn withdraw_file(&mut self) {
         self.file = None;
-    }
-}
-
-impl Drop for Registered {
-    fn drop(&mut self) {
-        (self.regions.drain(..)).for_each(|region| self.worker.deregister(region));
     }
 }
 
@@ -68,46 +61,47 @@ struct Header {
     name: u64,
     regions: u64,
     file_len: u64,
-    file: [u8; FdKey::LEN],
+    file: FdKey,
 }
 
-/// Registers this process's regions, and opens those of all members, which call this together.
+/// Registers this process's regions, and opens in `scope` those of all members, which call this together.
 /// `allgather` gives each member's bytes, by rank.
 ///
 /// `map` gets one member's file at a time, so a large group takes few descriptors. It decides how
 /// much to map, and when.
 pub fn exchange_regions<I: FromBytes + IntoBytes + Immutable, M>(
-    worker: &Arc<Worker>,
+    scope: &Arc<Scope>,
     allgather: impl FnOnce(&[u8]) -> Result<Vec<Vec<u8>>, String>,
     own: Contribution<I>,
     map: impl Fn(OwnedFd, &I, &[RemoteRegion]) -> io::Result<M>,
 ) -> Result<(Registered, Vec<Member<I, M>>), Box<dyn Error>> {
+    let worker = scope.worker();
     let on_host = process::local_peers() + 1;
     let register = |local: &LocalRegion| {
-        let mut region = worker.register(local.range);
+        let mut region = Region::register(worker, local.range);
         if local.wants_rdma {
-            worker.expose(&mut region, local.is_shared, on_host);
+            region.pin(local.is_shared, on_host);
         }
         region
     };
     let file = own.file.filter(|_| on_host > 1 && worker.maps_regions());
     let registered = Registered {
-        file: file.map(|(file, _)| FdServer::new(file)).transpose()?,
-        worker: worker.clone(),
+        file: file.map(|(file, _)| worker.share(file)).transpose()?,
+
         regions: own.regions.iter().map(register).collect(),
     };
     let header = Header {
         name: process::name(),
         regions: own.regions.len() as u64,
         file_len: file.map_or(0, |(_, len)| len as u64),
-        file: FdKey::encode(registered.file.as_ref().map(|server| server.ticket)),
+        file: (registered.file.as_ref().map(SharedFd::key)).unwrap_or_default(),
     };
-    let keys = (registered.regions.iter()).flat_map(|region| region.key(None).encode());
+    let keys = (registered.regions.iter()).map(|region| region.key(None));
     let keys: Vec<_> = keys.collect();
     let record = [
         header.as_bytes(),
         own.info.as_bytes(),
-        &keys,
+        keys.as_bytes(),
         worker.address(),
     ]
     .concat();
@@ -116,10 +110,10 @@ pub fn exchange_regions<I: FromBytes + IntoBytes + Immutable, M>(
         let (header, info, keys, address) =
             parse::<I>(&record).ok_or("a process's keys are malformed: run one rucx release")?;
         let endpoint = worker.endpoint(header.name, || Ok(address.to_vec()))?;
-        let open = |key| worker.open_region(endpoint, key);
+        let open = |key| RemoteRegion::open(scope, endpoint, key);
         let regions: Box<[_]> = keys.iter().map(open).collect();
         let may_map = header.name != process::name() && worker.maps_regions();
-        let file = FdKey::decode(&header.file).filter(|_| may_map);
+        let file = Some(header.file).filter(|file| may_map && file.is_some());
         let mapping = match file.map(|file| file.claim(header.file_len as usize)) {
             Some(Err(cause)) if cause.kind() == io::ErrorKind::ConnectionRefused => None,
             file => file.map(|file| map(file?, &info, &regions)),
@@ -135,10 +129,10 @@ pub fn exchange_regions<I: FromBytes + IntoBytes + Immutable, M>(
     Ok((registered, members.collect::<Result<_, _>>()?))
 }
 
-fn parse<I: FromBytes>(record: &[u8]) -> Option<(Header, I, Vec<RegionKey>, &[u8])> {
+fn parse<I: FromBytes>(record: &[u8]) -> Option<(Header, I, &[RegionKey], &[u8])> {
     let (header, rest) = Header::read_from_prefix(record).ok()?;
     let (info, rest) = I::read_from_prefix(rest).ok()?;
-    let (keys, address) = rest.split_at_checked(header.regions as usize * RegionKey::LEN)?;
-    let keys = (keys.chunks(RegionKey::LEN)).map(|key| RegionKey::decode(key).ok());
-    Some((header, info, keys.collect::<Option<_>>()?, address))
+    let (keys, address) =
+        <[RegionKey]>::ref_from_prefix_with_elems(rest, header.regions as usize).ok()?;
+    Some((header, info, keys, address))
 }

@@ -1,10 +1,13 @@
 //! Puts, gets and atomics that `direct` cannot serve: by frames, to memory that has yet to be mapped,
 //! in a further range of static data, or wrong.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-use rucx::raw::{Atomic, AtomicOp, Block, BlockMut, MappedRange, RemoteRegion, Started, Width};
+use rucx::raw::{
+    Atomic, AtomicOp, Block, BlockMut, MappedRange, RemoteRegion, Scope, Started, Width,
+};
 
 use crate::counters;
 use crate::memory::segments::Place;
@@ -84,6 +87,8 @@ enum Path<'a> {
 
 pub struct Rma {
     pes: Pes,
+    /// A quiet on one context covers all, so they share it.
+    scope: Arc<Scope>,
     progress: Progress,
     unflushed: Unflushed,
     /// Nonblocking accesses that were left with the engine since the last quiet.
@@ -91,9 +96,10 @@ pub struct Rma {
 }
 
 impl Rma {
-    pub fn new(pes: Pes, progress: Progress) -> Self {
+    pub fn new(pes: Pes, scope: Arc<Scope>, progress: Progress) -> Self {
         Self {
             pes,
+            scope,
             progress,
             unflushed: Unflushed::default(),
             detached: AtomicU32::new(0),
@@ -175,11 +181,7 @@ impl Rma {
                 true
             }
             Path::Engine(region, offset) => {
-                self.complete(
-                    target,
-                    self.progress.worker().put(region, offset, from, None),
-                    completion,
-                );
+                self.complete(target, region.put(offset, from.into(), None), completion);
                 false
             }
         }
@@ -207,11 +209,7 @@ impl Rma {
                 self.progress.count_read(len);
             }
             Path::Engine(region, offset) => {
-                self.complete(
-                    target,
-                    self.progress.worker().get(region, offset, into, None),
-                    completion,
-                );
+                self.complete(target, region.get(offset, into.into(), None), completion);
             }
         }
     }
@@ -254,10 +252,7 @@ impl Rma {
             Path::Engine(region, offset) => {
                 // SAFETY: as the caller promises.
                 let block = previous.map(|previous| unsafe { BlockMut::new(previous, len) });
-                let started = self
-                    .progress
-                    .worker()
-                    .atomic(region, offset, atomic, block, None);
+                let started = region.atomic(offset, atomic, block, None);
                 self.complete(target, started, completion);
             }
         }
@@ -332,7 +327,7 @@ impl Rma {
             true => self.flush_for("shmem_fence"),
             false => self
                 .progress
-                .finish_for("shmem_fence", self.progress.worker().fence(None)),
+                .finish_for("shmem_fence", self.scope.fence(None)),
         }
     }
 
@@ -350,7 +345,7 @@ impl Rma {
         self.detached.store(0, Relaxed);
         (self.unflushed).clear_by(|| {
             self.progress
-                .finish_for(routine, self.progress.worker().flush(None))
+                .finish_for(routine, self.scope.flush_all(None))
         });
     }
 }

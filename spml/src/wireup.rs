@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use rucx::raw::{MappedRange, RemoteRegion};
+use rucx::raw::{MappedRange, RemoteRegion, Scope};
 use rucx_ompi::{process, shmem};
 use rucx_params::LinkKind;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -59,6 +59,7 @@ pub struct Topology {
 /// memory for as long as the results are used.
 pub unsafe fn connect(
     setup: &Setup,
+    scope: &Arc<Scope>,
     backing: Option<&Backing>,
     segments: Segments,
     socket: u64,
@@ -96,7 +97,7 @@ pub unsafe fn connect(
         let is_alike = theirs.eq(segments.statics().iter().map(Range::len));
         Neighbor::new(&file, info.layout, is_alike)
     };
-    let (mut registered, members) = exchange_regions(setup.worker(), allgather, own, map)?;
+    let (mut registered, members) = exchange_regions(scope, allgather, own, map)?;
     let has_rdma = registered.has_rdma();
     (backing.filter(|_| has_rdma)).inspect(|backing| backing.note_pinned_heap());
 

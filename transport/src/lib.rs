@@ -65,8 +65,7 @@ pub mod raw {
     pub use crate::datatype::{Block, BlockMut, Buffer, CustomLayout, Plan, Shape};
     pub use crate::link::{Device, DeviceKind};
     pub use crate::memory::{
-        Atomic, AtomicOp, FdKey, FdServer, MappedRange, Region, RegionKey, RemoteRegion,
-        SharedFile, WakeSocket, Width,
+        Atomic, AtomicOp, FdKey, MappedRange, RegionKey, SharedFd, SharedFile, WakeSocket, Width,
     };
     pub use crate::proto::snapshot::{Pending, SendState, Snapshot, UnexpectedInfo};
     pub use crate::sys::descriptors::open_briefly;
@@ -81,5 +80,7 @@ pub mod raw {
     pub use crate::types::statistics::Stats;
     pub use crate::worker::survey::Survey;
     pub use crate::worker::wait::{Backoff, Pause};
-    pub use crate::worker::{Identity, IdleHook, ProgressThread, Worker};
+    pub use crate::worker::{
+        Identity, IdleHook, ProgressThread, Region, RemoteRegion, Scope, Worker,
+    };
 }

@@ -16,7 +16,7 @@ use super::{Error, Outcome, Request, Sink, Source};
 use crate::datatype::BlockMut;
 use crate::types::completion::{Started, Status, Token, Waiter};
 use crate::types::error::Error as Cause;
-use crate::worker::{IdleHook, Worker, WorkerFd};
+use crate::worker::{IdleHook, Scope, Worker, WorkerFd};
 
 /// The context of all tagged messages.
 pub(super) const TAGGED: u64 = 1;
@@ -26,7 +26,9 @@ pub(super) const UNNUMBERED: u32 = u32::MAX;
 const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) struct Driver {
-    pub core: Worker,
+    pub core: Arc<Worker>,
+    /// Of all accesses to remote regions.
+    pub scope: Arc<Scope>,
     pub config: Config,
     pub doorbell: WorkerFd,
     /// It is set before a call that locks the engine, and read after one, which orders the two.
@@ -68,7 +70,9 @@ fn closed() -> Status {
 
 impl Driver {
     pub fn new(core: Worker, config: Config) -> Result<Arc<Self>, Error> {
+        let core = Arc::new(core);
         Ok(Arc::new(Self {
+            scope: Scope::new(&core),
             doorbell: core.doorbell().map_err(Error::of)?,
             core,
             config,

@@ -6,13 +6,16 @@
 use std::fmt;
 use std::sync::Arc;
 
+use zerocopy::{FromBytes, IntoBytes};
+
 use super::buffer::Loan;
 use super::driver::Driver;
 use super::{Endpoint, Error, Request, Worker};
 use crate::datatype::BlockMut;
-use crate::memory::{self, AtomicOp, FdServer, MappedRange, RegionKey, SharedMemory, Width};
+use crate::memory::{self, AtomicOp, MappedRange, RegionKey, SharedFd, SharedMemory, Width};
 use crate::types::completion::{Started, Status, Token};
 use crate::types::error::Error as Cause;
+use crate::worker;
 
 /// `u32` or `u64`.
 pub trait Word: sealed::Word {}
@@ -20,8 +23,9 @@ impl Word for u32 {}
 impl Word for u64 {}
 
 mod sealed {
-    /// Every pattern of its bytes is a value.
-    pub trait Word: Copy + Default + Into<u64> + Send + 'static {}
+    use zerocopy::{FromBytes, IntoBytes};
+
+    pub trait Word: Copy + Default + Into<u64> + FromBytes + IntoBytes + Send + 'static {}
     impl Word for u32 {}
     impl Word for u64 {}
 }
@@ -72,29 +76,24 @@ impl<W: Word> Atomic<W> {
     }
 }
 
-fn bytes_of<W: Word>(word: &mut W) -> &mut [u8] {
-    // SAFETY: a word has no padding, and any bytes make one.
-    unsafe { std::slice::from_raw_parts_mut(std::ptr::from_mut(word).cast(), size_of::<W>()) }
-}
-
 /// Memory that every peer with its [key](Self::key) can read and write. Once it is dropped, accesses
 /// by frames are refused, and those of a peer that has mapped it go nowhere. One by RDMA costs its
 /// peer the verbs lanes to this worker for a while, so peers should be done first.
 pub struct Region {
+    /// It goes first, so that the engine has let go of the memory when that does.
+    _registration: worker::Region,
     driver: Arc<Driver>,
-    /// Present until the drop.
-    registration: Option<memory::Region>,
     key: Vec<u8>,
     /// It lies in `_memory`.
-    window: MappedRange,
-    _handout: Option<FdServer>,
+    range: MappedRange,
+    _file: Option<SharedFd>,
     _memory: SharedMemory,
 }
 
 impl Worker {
     /// Makes a region of `len` zero bytes, which start at a page. A page takes memory once it is
-    /// touched, or at once where there is a verbs adapter. Each region has a sleeping thread, which
-    /// hands it to the peers on this host.
+    /// touched, or at once where there is a verbs adapter. While a worker has regions, one sleeping
+    /// thread hands them to the peers on this host.
     pub fn register(&self, len: usize) -> Result<Region, Error> {
         self.0.check_open()?;
         if len == 0 {
@@ -103,19 +102,19 @@ impl Worker {
         let core = &self.0.core;
         let memory = SharedMemory::create("rucx-region", len)
             .map_err(|cause| Error::of(Cause::system("make a region", cause)))?;
-        let handout = core.maps_regions().then(|| FdServer::new(&memory));
-        let handout = handout.transpose().map_err(Error::of)?;
-        // SAFETY: the region keeps the memory, and takes the window from the engine before dropping it.
-        let window = unsafe { memory.window() };
-        let mut registration = core.register(window);
-        core.expose(&mut registration, true, 1);
-        let key = registration.key(handout.as_ref()).encode();
+        let file = core.maps_regions().then(|| core.share(&memory));
+        let file = file.transpose().map_err(Error::of)?;
+        // SAFETY: the region keeps the memory, and takes the range from the engine before dropping it.
+        let range = unsafe { memory.range() };
+        let mut registration = worker::Region::register(core, range);
+        registration.pin(true, 1);
+        let key = registration.key(file.as_ref());
         Ok(Region {
+            _registration: registration,
             driver: self.0.clone(),
-            registration: Some(registration),
-            key: [&core.name().to_le_bytes()[..], &key].concat(),
-            window,
-            _handout: handout,
+            key: [&core.name().to_le_bytes(), key.as_bytes()].concat(),
+            range,
+            _file: file,
             _memory: memory,
         })
     }
@@ -128,7 +127,7 @@ impl Region {
     }
 
     fn access(&self, offset: usize, len: usize, copy: impl FnOnce() -> bool) -> Result<(), Error> {
-        let region = self.window.len();
+        let region = self.range.len();
         let fits = self.driver.core.act(|_| copy());
         fits.then_some(()).ok_or_else(|| {
             Error::of(Cause::OutOfBounds {
@@ -142,20 +141,12 @@ impl Region {
     /// Copies bytes out. Those that a peer is changing meanwhile may be old or new, but an aligned
     /// word that is put and read as a whole is never torn.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Error> {
-        self.access(offset, into.len(), || self.window.get(offset, into.into()))
+        self.access(offset, into.len(), || self.range.get(offset, into.into()))
     }
 
     /// Copies bytes in. For atomics, the worker opens its own region through its own endpoint.
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<(), Error> {
-        self.access(offset, from.len(), || self.window.write(offset, from))
-    }
-}
-
-impl Drop for Region {
-    fn drop(&mut self) {
-        if let Some(registration) = self.registration.take() {
-            self.driver.core.deregister(registration);
-        }
+        self.access(offset, from.len(), || self.range.write(offset, from))
     }
 }
 
@@ -165,23 +156,21 @@ impl Drop for Region {
 /// makes progress. They keep no order, unless [`Worker::flush`] is done between them.
 pub struct RemoteRegion {
     driver: Arc<Driver>,
-    region: memory::RemoteRegion,
+    region: worker::RemoteRegion,
 }
 
 impl Endpoint {
     /// Opens one of the peer's regions, by a key that came in a message or any other way.
     pub fn open(&self, key: &[u8]) -> Result<RemoteRegion, Error> {
-        let (owner, key) = key
-            .split_first_chunk()
-            .ok_or(Cause::BadKey)
-            .map_err(Error::of)?;
-        let key = RegionKey::decode(key).map_err(Error::of)?;
+        let (owner, key) = (key.split_first_chunk())
+            .and_then(|(owner, key)| Some((owner, RegionKey::read_from_bytes(key).ok()?)))
+            .ok_or_else(|| Error::of(Cause::BadKey))?;
         if u64::from_le_bytes(*owner) != self.name {
             return Err(Error::invalid("the key is that of another worker's region"));
         }
         Ok(RemoteRegion {
             driver: self.driver.clone(),
-            region: self.driver.core.open_region_apart(self.peer, &key),
+            region: worker::RemoteRegion::open(&self.driver.scope, self.peer, &key),
         })
     }
 }
@@ -214,23 +203,13 @@ impl RemoteRegion {
     }
 
     fn put_loan(&self, offset: usize, loan: Loan, token: Token) -> Option<Status> {
-        let (core, from) = (
-            &self.driver.core,
-            loan.block().expect("a slice has no datatype"),
-        );
-        self.access(from.len(), || {
-            core.put(&self.region, offset, from, Some(token))
-        })
+        let from = loan.into_buffer();
+        self.access(from.len(), || self.region.put(offset, from, Some(token)))
     }
 
     fn get_loan(&self, offset: usize, loan: Loan<BlockMut>, token: Token) -> Option<Status> {
-        let (core, into) = (
-            &self.driver.core,
-            loan.block().expect("a slice has no datatype"),
-        );
-        self.access(into.len(), || {
-            core.get(&self.region, offset, into, Some(token))
-        })
+        let into = loan.into_buffer();
+        self.access(into.len(), || self.region.get(offset, into, Some(token)))
     }
 
     fn apply(
@@ -243,9 +222,9 @@ impl RemoteRegion {
         if !offset.is_multiple_of(atomic.width as usize) {
             return Some(Status::failed(&Cause::Misaligned { offset }));
         }
-        let core = &self.driver.core;
         self.access(atomic.width as usize, || {
-            core.atomic(&self.region, offset, atomic, loan.block(), Some(token))
+            self.region
+                .atomic(offset, atomic, loan.block(), Some(token))
         })
     }
 
@@ -258,7 +237,7 @@ impl RemoteRegion {
         .map(drop)
     }
 
-    /// The same as a request.
+    /// Starts a [put](Self::put) as a request.
     pub fn start_put<B: AsRef<[u8]> + Send + 'static>(&self, offset: usize, data: B) -> Request<B> {
         (self.driver).start_from(data, |loan, token| self.put_loan(offset, loan, token))
     }
@@ -271,7 +250,7 @@ impl RemoteRegion {
         .map(drop)
     }
 
-    /// The same as a request.
+    /// Starts a [get](Self::get) as a request.
     pub fn start_get<B: AsMut<[u8]> + Send + 'static>(
         &self,
         offset: usize,
@@ -285,17 +264,17 @@ impl RemoteRegion {
     /// Changes the word at `offset`, and returns what it held before.
     pub fn atomic<W: Word>(&self, offset: usize, atomic: Atomic<W>) -> Result<W, Error> {
         let (mut previous, atomic) = (W::default(), atomic.for_engine());
-        (self.driver).run_into(bytes_of(&mut previous), |loan, token| {
+        (self.driver).run_into(previous.as_mut_bytes(), |loan, token| {
             self.apply(offset, atomic, loan, token)
         })?;
         Ok(previous)
     }
 
-    /// The same as a request, whose buffer is the word's previous value.
+    /// Starts an [atomic](Self::atomic) as a request, whose buffer is the word's previous value.
     pub fn start_atomic<W: Word>(&self, offset: usize, atomic: Atomic<W>) -> Request<W> {
         self.driver.start(W::default(), None, |previous, token| {
             // SAFETY: the request keeps the word untouched until the operation has ended.
-            let loan = unsafe { Loan::of_sink(bytes_of(previous)) };
+            let loan = unsafe { Loan::of_sink(previous.as_mut_bytes()) };
             self.apply(offset, atomic.for_engine(), loan, token)
         })
     }
@@ -304,7 +283,7 @@ impl RemoteRegion {
 impl fmt::Debug for Region {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Region")
-            .field("size", &self.window.len())
+            .field("size", &self.range.len())
             .finish()
     }
 }

@@ -200,7 +200,7 @@ impl Worker {
     /// Done when all earlier puts, gets and atomics are complete, here and at their targets.
     pub fn flush(&self) -> Request<()> {
         (self.0).start((), None, |(), token| {
-            self.0.core.flush(Some(token)).finished()
+            self.0.scope.flush_all(Some(token)).finished()
         })
     }
 

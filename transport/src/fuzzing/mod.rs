@@ -13,6 +13,8 @@ mod session;
 mod tests;
 mod wire;
 
+use zerocopy::{FromBytes, IntoBytes};
+
 use crate::memory::RegionKey;
 use crate::types::address::Address;
 
@@ -35,8 +37,8 @@ pub fn addresses(input: &[u8]) {
         let label = address.label.clone();
         assert_eq!(Address { label, ..again }, address);
     }
-    if let Ok(key) = RegionKey::decode(input) {
-        assert_eq!(input.len(), RegionKey::LEN);
-        assert_eq!(RegionKey::decode(&key.encode()), Ok(key));
+    if let Ok(key) = RegionKey::read_from_bytes(input) {
+        assert_eq!(input.len(), size_of::<RegionKey>());
+        assert_eq!(RegionKey::read_from_bytes(key.as_bytes()).ok(), Some(key));
     }
 }

@@ -1,59 +1,63 @@
 //! How a process on the same host gets a region's file.
 //!
-//! It sends a secret to an abstract Unix socket, and the file comes back. Unlike `/proc/PID/fd`
-//! that works across user and PID namespaces. A thread answers, so the owner may be anywhere.
+//! It sends a key to an abstract Unix socket, and the file comes back. Unlike `/proc/PID/fd` that
+//! works across user and PID namespaces. A thread answers, so the owner may be anywhere.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
+use parking_lot::Mutex;
 use rustix::fs::{self, SealFlags};
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::sys::{self, Socket, descriptors, random, unix};
 use crate::types::error::Error;
+use crate::types::slab::{Slab, SlabKey};
 
-/// An answer is lost if too many descriptors are in flight, so the question is repeated.
-const PATIENCE: Duration = Duration::from_millis(250);
+const ACTION: &str = "offer memory to the peers on this host";
+/// A reply is lost if too many descriptors are in flight, so the request is repeated.
+const RETRY_AFTER: Duration = Duration::from_millis(250);
 const ATTEMPTS: usize = 240;
 
-/// What it takes to claim a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What it takes to claim a file. The default, all zeros, stands for no file.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    KnownLayout,
+    Unaligned,
+)]
+#[repr(C)]
 pub struct FdKey {
-    pub(super) socket: u64,
-    pub(super) secret: [u8; 16],
+    socket: U64,
+    secret: [u8; 16],
+    file: U64,
 }
 
 impl FdKey {
-    pub const LEN: usize = 24;
-
-    pub fn encode(ticket: Option<Self>) -> [u8; Self::LEN] {
-        let mut bytes = [0; Self::LEN];
-        if let Some(Self { socket, secret }) = ticket {
-            bytes[..8].copy_from_slice(&socket.to_le_bytes());
-            bytes[8..].copy_from_slice(&secret);
-        }
-        bytes
-    }
-
-    pub fn decode(bytes: &[u8; Self::LEN]) -> Option<Self> {
-        let (socket, secret) = (bytes.first_chunk()?, bytes.last_chunk()?);
-        (*secret != [0; 16]).then_some(Self {
-            socket: u64::from_le_bytes(*socket),
-            secret: *secret,
-        })
+    pub fn is_some(&self) -> bool {
+        *self != Self::default()
     }
 
     /// A file of which `len` bytes are safe to map. `ConnectionRefused` means that its owner is
-    /// elsewhere.
+    /// elsewhere, or has withdrawn it.
     pub fn claim(&self, len: usize) -> io::Result<OwnedFd> {
-        let file = fetch(self)?;
+        let file = self.fetch()?;
         let is_sealed = fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK);
         match is_sealed && len as u64 <= fs::fstat(&file)?.st_size as u64 {
             true => Ok(file),
@@ -62,35 +66,136 @@ impl FdKey {
             )),
         }
     }
+
+    /// Claims the file and maps `len` bytes of it.
+    pub(crate) fn map(&self, len: usize) -> io::Result<MmapRaw> {
+        let map = MmapOptions::new().len(len).map_raw(&self.claim(len)?)?;
+        // A forked child has no business in the memory of its parent's peers.
+        map.advise(Advice::DontFork)?;
+        Ok(map)
+    }
+
+    fn fetch(&self) -> io::Result<OwnedFd> {
+        let name = u64::from_ne_bytes(random().map_err(io::Error::other)?);
+        let socket = bound_socket(name, SocketFlags::empty())?;
+        net::connect(&socket, &unix::address(self.socket.get())?)?;
+        for timeout in [Timeout::Send, Timeout::Recv] {
+            set_socket_timeout(&socket, timeout, Some(RETRY_AFTER))?;
+        }
+        for _ in 0..ATTEMPTS {
+            let asked = net::send(&socket, self.as_bytes(), SendFlags::NOSIGNAL);
+            match asked.and_then(|_| unix::receive_file(&socket, &mut [0])) {
+                Ok((_, file)) => return Ok(file.ok_or(Errno::CONNREFUSED)?),
+                Err(Errno::AGAIN | Errno::INTR) => {}
+                Err(cause) => return Err(cause.into()),
+            }
+        }
+        Err(io::ErrorKind::TimedOut.into())
+    }
 }
 
-/// While it lives, peers that have the region's key can map the memory.
-pub struct FdServer {
-    pub ticket: FdKey,
-    desk: Arc<Desk>,
-    thread: Option<JoinHandle<()>>,
+/// Hands out a worker's files. Its one socket and thread exist only while there is a file.
+#[derive(Default)]
+pub(crate) struct FdServer(Mutex<Weak<Thread>>);
+
+impl FdServer {
+    pub fn share(&self, file: impl AsFd) -> Result<SharedFd, Error> {
+        let file = descriptors::open(|| rustix::io::fcntl_dupfd_cloexec(&file, 0))
+            .map_err(|cause| Error::system(ACTION, cause))?;
+        let mut running = self.0.lock();
+        let thread = running.upgrade().map_or_else(Thread::start, Ok)?;
+        *running = Arc::downgrade(&thread);
+        let file = thread.service.files.lock().insert(file);
+        Ok(SharedFd { thread, file })
+    }
 }
 
-pub(super) fn bound_socket(name: u64, flags: SocketFlags) -> Result<Socket, Errno> {
-    let flags = flags | SocketFlags::CLOEXEC;
-    let socket =
-        Socket::open(|| net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None))?;
-    net::bind(&socket, &unix::address(name)?)?;
-    Ok(socket)
+/// While it lives, peers that have its key can claim the file.
+pub struct SharedFd {
+    thread: Arc<Thread>,
+    file: SlabKey,
 }
 
-struct Desk {
+impl SharedFd {
+    pub fn key(&self) -> FdKey {
+        FdKey {
+            socket: self.thread.service.name.into(),
+            secret: self.thread.service.secret,
+            file: self.file.to_bits().into(),
+        }
+    }
+}
+
+impl Drop for SharedFd {
+    fn drop(&mut self) {
+        self.thread.service.files.lock().remove(self.file);
+    }
+}
+
+struct Thread {
+    service: Arc<Service>,
+    handle: Option<JoinHandle<()>>,
+}
+
+impl Thread {
+    fn start() -> Result<Arc<Self>, Error> {
+        let name = u64::from_ne_bytes(random()?);
+        let service = Arc::new(Service {
+            name,
+            socket: bound_socket(name, SocketFlags::empty())
+                .map_err(|cause| Error::system(ACTION, cause))?,
+            secret: random()?,
+            files: Mutex::default(),
+            is_closed: AtomicBool::new(false),
+        });
+        let served = service.clone();
+        let handle = sys::spawn("rucx-fd-server", move || served.run());
+        let handle = Some(handle.map_err(|cause| Error::system(ACTION, cause))?);
+        Ok(Arc::new(Self { service, handle }))
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.service.is_closed.store(true, SeqCst);
+        // That ends the thread's receive.
+        if net::shutdown(&self.service.socket, Shutdown::Both).is_ok()
+            && let Some(handle) = self.handle.take()
+        {
+            let _ = handle.join();
+        }
+    }
+}
+
+struct Service {
+    name: u64,
     socket: Socket,
+    secret: [u8; 16],
+    files: Mutex<Slab<OwnedFd>>,
     is_closed: AtomicBool,
 }
 
-impl Desk {
-    fn answer(&self, secret: [u8; 16], file: &OwnedFd) {
+impl Service {
+    /// Whoever lacks the secret gets no reply, since unread replies take the socket's room.
+    fn run(&self) {
         while !self.is_closed.load(SeqCst) {
-            let mut question = [0; 16];
-            match net::recvfrom(&self.socket, &mut question, RecvFlags::empty()) {
-                Ok((16, _, Some(asker))) if question == secret => {
-                    let _ = unix::send_file(&self.socket, Some(&asker), &[1], file.as_fd());
+            let mut key = FdKey::default();
+            match net::recvfrom(&self.socket, key.as_mut_bytes(), RecvFlags::empty()) {
+                Ok((len, _, Some(client)))
+                    if len == size_of::<FdKey>() && key.secret == self.secret =>
+                {
+                    let _ = match self.files.lock().get(SlabKey::from_bits(key.file.get())) {
+                        Some(file) => {
+                            unix::send_file(&self.socket, Some(&client), &[1], file.as_fd())
+                        }
+                        None => net::sendto(
+                            &self.socket,
+                            &[0],
+                            SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+                            &client,
+                        )
+                        .map(drop),
+                    };
                 }
                 Ok(_) | Err(Errno::INTR) => {}
                 Err(_) => return,
@@ -99,66 +204,10 @@ impl Desk {
     }
 }
 
-impl FdServer {
-    pub fn new(memory: impl AsFd) -> Result<Self, Error> {
-        const ACTION: &str = "offer memory to the peers on this host";
-        let ticket = FdKey {
-            socket: u64::from_ne_bytes(random()?),
-            secret: random()?,
-        };
-        let file = descriptors::open(|| rustix::io::fcntl_dupfd_cloexec(&memory, 0))
-            .map_err(|cause| Error::system(ACTION, cause))?;
-        let socket = bound_socket(ticket.socket, SocketFlags::empty())
-            .map_err(|cause| Error::system(ACTION, cause))?;
-        let desk = Arc::new(Desk {
-            socket,
-            is_closed: AtomicBool::new(false),
-        });
-        let served = desk.clone();
-        let thread = sys::spawn("rucx-handout", move || served.answer(ticket.secret, &file));
-        let thread = Some(thread.map_err(|cause| Error::system(ACTION, cause))?);
-        Ok(Self {
-            ticket,
-            desk,
-            thread,
-        })
-    }
-}
-
-impl Drop for FdServer {
-    fn drop(&mut self) {
-        self.desk.is_closed.store(true, SeqCst);
-        // That ends the thread's receive.
-        if net::shutdown(&self.desk.socket, Shutdown::Both).is_ok()
-            && let Some(thread) = self.thread.take()
-        {
-            let _ = thread.join();
-        }
-    }
-}
-
-fn fetch(ticket: &FdKey) -> io::Result<OwnedFd> {
-    let name = u64::from_ne_bytes(random().map_err(io::Error::other)?);
-    let socket = bound_socket(name, SocketFlags::empty())?;
-    net::connect(&socket, &unix::address(ticket.socket)?)?;
-    for timeout in [Timeout::Send, Timeout::Recv] {
-        set_socket_timeout(&socket, timeout, Some(PATIENCE))?;
-    }
-    for _ in 0..ATTEMPTS {
-        let asked = net::send(&socket, &ticket.secret, SendFlags::NOSIGNAL);
-        match asked.and_then(|_| unix::receive_file(&socket, &mut [0])) {
-            Ok((_, file)) => return Ok(file.ok_or(Errno::MFILE)?),
-            Err(Errno::AGAIN | Errno::INTR) => {}
-            Err(cause) => return Err(cause.into()),
-        }
-    }
-    Err(io::ErrorKind::TimedOut.into())
-}
-
-/// Maps `len` bytes of a peer's memory.
-pub(crate) fn claim(ticket: &FdKey, len: usize) -> io::Result<MmapRaw> {
-    let map = MmapOptions::new().len(len).map_raw(&ticket.claim(len)?)?;
-    // A forked child has no business in the memory of its parent's peers.
-    map.advise(Advice::DontFork)?;
-    Ok(map)
+pub(super) fn bound_socket(name: u64, flags: SocketFlags) -> Result<Socket, Errno> {
+    let flags = flags | SocketFlags::CLOEXEC;
+    let socket =
+        Socket::open(|| net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None))?;
+    net::bind(&socket, &unix::address(name)?)?;
+    Ok(socket)
 }

@@ -4,7 +4,10 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
-use crate::datatype::{Block, BlockMut, Destination};
+use crate::datatype::{Block, BlockMut, Buffer, Destination};
+
+/// The piece in which a buffer with gaps is copied. No layout may get a reference to mapped bytes.
+const BOUNCE_LEN: usize = 8 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Width {
@@ -186,6 +189,49 @@ impl MappedRange {
         fence(Release);
         // SAFETY: the block lives only for this call, which only reads it.
         self.put(offset, unsafe { Block::new(from.as_ptr(), from.len()) })
+    }
+
+    /// As [`MappedRange::put`], from any layout.
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn put_buffer(self, offset: usize, from: &mut Buffer) -> bool {
+        match from.block(0..from.len()) {
+            Some(block) => self.put(offset, block),
+            None => self.bounce(offset, from.len(), |done, piece| {
+                let len = from.pack(done, piece);
+                self.write(offset + done, &piece[..len]).then_some(len)
+            }),
+        }
+    }
+
+    /// As [`MappedRange::get`], into any layout.
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn get_buffer(self, offset: usize, into: &mut Buffer) -> bool {
+        match into.block_mut(into.len()) {
+            Some(block) => self.get(offset, block),
+            None => self.bounce(offset, into.len(), |done, piece| {
+                self.get(offset + done, (&mut *piece).into())
+                    .then(|| into.unpack(done, piece))?;
+                Some(piece.len())
+            }),
+        }
+    }
+
+    /// If `len` bytes at `offset` lie within the range, calls `copy` until it has moved them all. It
+    /// gets how many are done and room for the next, and returns how many it has moved.
+    #[inline(never)]
+    fn bounce(
+        self,
+        offset: usize,
+        len: usize,
+        mut copy: impl FnMut(usize, &mut [u8]) -> Option<usize>,
+    ) -> bool {
+        let (fits, mut room, mut done) = (self.locate(offset, len).is_some(), [0; BOUNCE_LEN], 0);
+        while fits && done < len {
+            done += copy(done, &mut room[..BOUNCE_LEN.min(len - done)]).expect("the bytes fit");
+        }
+        fits
     }
 
     /// Where a put may be received in place.

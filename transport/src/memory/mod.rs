@@ -1,17 +1,17 @@
-//! Memory that peers may access: directly where they can map it, and otherwise by frames.
+//! Memory that peers may access: the keys that name it, and access to it where it can be mapped.
 
 mod fd_server;
 mod mapped_range;
-mod region;
+mod region_key;
 mod remote_key;
 mod shared;
 pub(crate) mod stillness;
 mod wake;
 
-pub(crate) use fd_server::claim;
-pub use fd_server::{FdKey, FdServer};
+pub(crate) use fd_server::FdServer;
+pub use fd_server::{FdKey, SharedFd};
 pub use mapped_range::{Atomic, AtomicOp, MappedRange, Width};
-pub use region::{Region, RegionKey, RemoteRegion};
+pub use region_key::RegionKey;
 pub(crate) use remote_key::{MemoryHandle, RemoteKey};
 pub use shared::SharedFile;
 pub(crate) use shared::SharedMemory;

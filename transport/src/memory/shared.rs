@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{self, FallocateFlags};
 
-use super::MappedRange;
+use super::mapped_range::MappedRange;
 use crate::sys::{descriptors, sealed_file};
 
 /// Where the kernel counts every page, it answers a shortage at the first touch with SIGBUS.
@@ -77,8 +77,8 @@ impl SharedMemory {
     }
 
     /// # Safety
-    /// The window must not be used after the memory is dropped.
-    pub unsafe fn window(&self) -> MappedRange {
+    /// The range must not be used after the memory is dropped.
+    pub unsafe fn range(&self) -> MappedRange {
         // SAFETY: the mapping covers these bytes, and lives as long as the caller promises.
         unsafe { MappedRange::new(self.map.as_mut_ptr(), self.map.len()) }
     }

@@ -3,6 +3,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// The standard library's, since `parking_lot` allocates when a thread first waits.
 static LOCK: Mutex<()> = Mutex::new(());
 
 /// Held while pages move, and by a thread of rucx's that may allocate without the engine's lock.

@@ -1,6 +1,5 @@
 //! The engine with its real links, a lock and a clock.
 
-mod flush;
 mod idle_hook;
 mod listening;
 mod polling;
@@ -14,19 +13,22 @@ pub(crate) mod wait;
 pub(crate) mod wakeup;
 mod worker_fd;
 
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
 use rucx_params::{Config, LinkKind};
 
-use self::flush::Observers;
 pub use self::idle_hook::IdleHook;
 pub use self::progress_thread::ProgressThread;
 use self::progress_thread::{Duty, Thread};
+pub use self::rma::{Region, RemoteRegion, Scope};
 pub(crate) use self::worker_fd::WorkerFd;
 use crate::datatype::{Block, BlockMut, Buffer};
 use crate::link::LinkSet;
+use crate::memory::{FdServer, SharedFd, stillness};
+use crate::proto::snapshot::Pending;
 use crate::proto::{Engine, Options, Tuning};
 use crate::sys::lock::{ModeLock, Threading};
 use crate::types::address::{self, Address, Endpoint};
@@ -110,7 +112,7 @@ pub struct Worker {
     dormitory: WaitQueue,
     helper: Mutex<Weak<Thread>>,
     helper_bell: OnceLock<Arc<Wakeup>>,
-    observers: Observers,
+    fd_server: FdServer,
     load: CoreLoad,
     may_sleep: bool,
     /// The coarse clock at the last [`Worker::poll`].
@@ -119,8 +121,6 @@ pub struct Worker {
     name: u64,
     address: Vec<u8>,
     maps_regions: bool,
-    /// Whether some peer is reached in several ways: by a mapping, by RDMA or by frames.
-    has_mixed_paths: AtomicBool,
 }
 
 impl Worker {
@@ -173,7 +173,7 @@ impl Worker {
             dormitory,
             helper: Mutex::default(),
             helper_bell: OnceLock::new(),
-            observers: Observers::default(),
+            fd_server: FdServer::default(),
             load: CoreLoad::default(),
             may_sleep: config.sleep,
             last_tick: AtomicU64::new(0),
@@ -181,7 +181,6 @@ impl Worker {
             name: address.name,
             address: address.encode(),
             maps_regions: config.direct_access && config.tls.contains(LinkKind::Shm),
-            has_mixed_paths: AtomicBool::new(false),
         })
     }
 
@@ -245,9 +244,7 @@ impl Worker {
     #[inline(always)]
     fn act_and_leave<R>(&self, call: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
         let mut core = self.core.lock();
-        if self.has_threads.load(Relaxed) {
-            self.observers.enrol(core.engine.reported_access_failures());
-        }
+
         let result = call(&mut core.engine);
         if core.sleeping_helper.is_some() && core.engine.has_work() {
             core.wake_helper();
@@ -420,9 +417,34 @@ impl Worker {
         self.core.lock().engine.release(request)
     }
 
-    /// Lets a request without a token go on unobserved. [`Worker::flush`] reports a failed access.
+    /// Lets a request without a token go on unobserved. A flush of its [`Scope`] reports a failed access.
     pub fn detach(&self, request: Request) {
         self.core.lock().engine.detach(request);
+    }
+
+    /// Whether the parameters allow mapping peers' regions.
+    pub fn maps_regions(&self) -> bool {
+        self.maps_regions
+    }
+
+    /// Lets the peers on this host that get its key claim a sealed file.
+    pub fn share(&self, file: impl AsFd) -> Result<SharedFd, Error> {
+        self.fd_server.share(file)
+    }
+
+    /// Whether [`Region::pin`] has anything to register with.
+    pub fn has_adapters(&self) -> bool {
+        Address::decode(&self.address).is_ok_and(|address| !address.verbs.is_empty())
+    }
+
+    /// Runs `work` while rucx's threads touch no memory of the program's, and no peer writes any by
+    /// cross-memory attach. `None` if a message that is arriving prevents that.
+    pub fn while_still<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
+        let mut core = self.core.lock();
+        let is_receiving = |(pending, _)| matches!(pending, Pending::Receiving { .. });
+        let is_still = !core.engine.snapshot().pending.into_iter().any(is_receiving);
+        let _others = stillness::lock();
+        is_still.then(work)
     }
 
     /// Why the first peer was lost whose name `matters`.

@@ -3,15 +3,13 @@
 //! A flush covers the accesses of all threads, so each thread's next flush must fail when one has.
 
 use std::cell::RefCell;
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::sync::{Arc, Weak};
 
-use super::Worker;
 use crate::proto::Observer;
-use crate::types::completion::{Started, Token};
 
 thread_local! {
-    /// This thread's observer of each worker, beside that worker's shared one.
+    /// This thread's observer of each scope, beside that scope's shared one.
     static OWN: RefCell<Vec<(Weak<Observer>, Arc<Observer>)>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -43,14 +41,12 @@ impl Observers {
     pub fn enrol(&self, reported: u64) {
         self.with_own(reported, |_| {});
     }
-}
 
-impl Worker {
-    pub(super) fn flush_accesses(&self, token: Option<Token>) -> Started {
-        let flush = |observer: &_| self.act(|engine| engine.flush_for(observer, token));
-        match self.has_threads.load(Relaxed) {
-            true => self.observers.with_own(0, flush),
-            false => flush(&self.observers.shared),
+    /// Gives `flush` the caller's observer. `has_threads` says that the program's calls may overlap.
+    pub fn with<R>(&self, has_threads: bool, flush: impl Fn(&Arc<Observer>) -> R) -> R {
+        match has_threads {
+            true => self.with_own(0, flush),
+            false => flush(&self.shared),
         }
     }
 }
