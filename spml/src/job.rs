@@ -1,13 +1,13 @@
 //! The parts of a running job, from the exchange of keys to finalization. Only entry points use this.
 
 use std::error::Error;
-use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use rucx::raw::{ProgressThread, Scope, WakeSocket};
-use rucx_ompi::process::{self, ProgressHook};
+use rucx::raw::{Scope, WakeSocket};
+use rucx_ompi::process;
 use rucx_ompi::shmem::ActiveSet;
+use rucx_runtime::regions::Registered;
 
 use crate::collectives::{Collectives, Group};
 use crate::context;
@@ -16,17 +16,13 @@ use crate::memory::sharing::Sharer;
 use crate::pes::Pes;
 use crate::pointers::Pointers;
 use crate::progress::Progress;
-use crate::regions::Registered;
 use crate::rma::Rma;
 use crate::setup::Setup;
 use crate::sleep::Sleepers;
 use crate::teams::{Team, Teams, WORLD};
 use crate::wireup;
 
-/// The fields are dropped in this order, so nothing serves a peer's access while the regions go.
 pub struct Job {
-    _progress_thread: Option<ProgressThread>,
-    _progress_hook: Option<ProgressHook>,
     _regions: Registered,
     rma: Rma,
     pointers: Pointers,
@@ -92,11 +88,6 @@ impl Job {
     }
 }
 
-/// Serves frames while the program blocks in another PML's calls.
-extern "C" fn poll_for_ompi() -> c_int {
-    running().map_or(0, |job| job.progress().worker().advance() as c_int)
-}
-
 /// # Safety
 /// Once, on all `count` PEs together. The segments are the heap, which must live until [`disconnect`],
 /// and the results of `executable::static_data`.
@@ -106,26 +97,26 @@ pub unsafe fn connect(
     me: usize,
     count: usize,
 ) -> Result<(), Box<dyn Error>> {
-    let (worker, config) = (setup.worker(), setup.config());
+    let runtime = setup.runtime();
+    let (worker, config) = (runtime.worker(), runtime.config());
     let backing = setup.backing();
     let sharer = backing.and_then(|backing| Sharer::start(backing, worker, config.verbose > 0));
     let (scope, socket) = (Scope::new(worker), Arc::new(WakeSocket::new()?));
     // SAFETY: as the caller promises.
     let (pes, regions, topology) =
-        unsafe { wireup::connect(setup, &scope, backing, segments, socket.name(), me, count) }?;
+        unsafe { wireup::connect(config, &scope, backing, segments, socket.name(), me, count) }?;
     worker.wake_on(socket.clone());
     // Whichever PE is lost, another notices, even if all only wait for their own memory to change.
     worker.watch(pes.get(((me + 1) % count) as i32).endpoint());
+    if count > 1 {
+        runtime.start_progress_thread(true)?;
+    }
 
     let sleepers = Sleepers::new(socket, &pes, topology.has_rdma);
-    let progress = Progress::new(worker.clone(), sharer, sleepers, config.stall_timeout);
+    let progress = Progress::new(runtime.clone(), sharer, sleepers);
     let teams = Teams::new(me, count, topology.shared_team);
     context::open_default(WORLD, teams.world().members(), &pes);
     let job = Box::new(Job {
-        _progress_thread: (count > 1)
-            .then(|| worker.start_progress_thread())
-            .transpose()?,
-        _progress_hook: (count > 1 && !setup.has_pml()).then(|| ProgressHook::new(poll_for_ompi)),
         _regions: regions,
         collectives: Collectives::new(&pes, topology.are_all_neighbors, topology.uses_frames),
         rma: Rma::new(pes, scope, progress),

@@ -16,7 +16,6 @@ mod neighbor;
 mod pes;
 mod pointers;
 mod progress;
-mod regions;
 mod rma;
 mod routines;
 mod setup;
@@ -26,36 +25,41 @@ mod teams;
 mod watch;
 mod wireup;
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use rucx::raw::Worker;
 use rucx_ompi::process;
 use rucx_ompi::shmem::{self, ShmemCalls};
-use rucx_params::Config;
 
 use setup::Setup;
 
-/// Starts the components on `worker`, and returns their entry points.
+/// Starts the components, and returns their entry points.
 ///
 /// # Safety
-/// Once, from the SPML's `init`.
-pub unsafe fn start(worker: Arc<Worker>, config: &Config, has_pml: bool) -> &'static ShmemCalls {
-    // SAFETY: as the caller promises.
+/// Only as the SPML's `init`.
+pub unsafe extern "C" fn init(threads: bool) -> *const ShmemCalls {
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    // Open MPI's allocator would hand out blocks of the first heap.
+    if HAS_STARTED.swap(true, Relaxed) {
+        process::refuse("Open MPI cannot start OpenSHMEM again after shmem_finalize");
+    }
+    // SAFETY: the shim has passed MPI's thread level, which also bounds OpenSHMEM's.
+    let threading = unsafe { rucx_runtime::threading(threads) };
+    Setup::start(threading).unwrap_or_else(|reason| process::refuse(reason));
+    // SAFETY: as the caller promises, and this is the first time.
     unsafe { routines::install() };
     let heap_len = memory::heap::requested_size().unwrap_or_else(|reason| process::refuse(reason));
     if let Some(len) = heap_len {
         // SAFETY: as the caller promises.
         unsafe { shmem::set_heap_size(len) };
     }
-    Setup::start(worker, config.clone(), has_pml);
     &ffi::CALLS
 }
 
-/// Lets go of the worker and the heap.
+/// Lets go of the runtime and the heap.
 ///
 /// # Safety
-/// Only from the SPML's `finalize`.
-pub unsafe fn stop() {
+/// Only as the SPML's `finalize`.
+pub unsafe extern "C" fn finalize() {
     // SAFETY: Open MPI has finished with the heap, and so has the job.
     unsafe { Setup::stop() }
 }

@@ -1,24 +1,25 @@
 //! Progress inside OpenSHMEM calls: in those that block, and in those that a program may poll.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use rucx::raw::{Backoff, Message, Pause, Started, Status, Worker};
+use rucx::raw::{Error, Message, Started, Status, Token, Waiter, Worker};
 use rucx_ompi::process;
+use rucx_runtime::{Attachment, Explain, Wait, Weights};
 
 use crate::counters::{self, Poller};
 use crate::memory::backing;
 use crate::memory::control::Control;
 use crate::memory::sharing::Sharer;
-use crate::sleep::Sleepers;
-use crate::stall::{ANY_ROUTINE, Awaited, LONG_WAIT, Operation, StallTimer};
+use crate::sleep::{Announcement, Sleepers};
+use crate::stall::{ANY_ROUTINE, Awaited, Explanation, Operation};
 
-/// MPI's requests advance, and end, only in Open MPI's progress loop, which costs several polls of
-/// the engine. It gets a turn whenever this many polls have been made.
-const POLLS_PER_TURN: u32 = 128;
-const POLLS_PER_YIELD: u32 = 8;
+const WEIGHTS: Weights = Weights {
+    poll: 1,
+    yielding: 7,
+};
 /// A store that takes longer comes from a distant core. Looking at its line less often then lets
 /// it through sooner.
 const EAGER_POLLS: u32 = 4;
@@ -33,37 +34,38 @@ fn refuse_length(message: Message) -> ! {
     ))
 }
 
+/// Why the first PE was lost.
+static LOSS: OnceLock<Error> = OnceLock::new();
+
+/// No PE may end before all have finalized, so the loss of any one ends the job. That waits for an
+/// OpenSHMEM call, since MPI has rules of its own.
+pub fn note_lost_peer(name: u64, cause: &Error) {
+    if process::shares_job(name) {
+        LOSS.get_or_init(|| cause.clone());
+    }
+}
+
 pub struct Progress {
-    worker: Arc<Worker>,
-    /// The polls since Open MPI's last turn.
-    debt: AtomicU32,
+    runtime: Arc<Attachment>,
     control: &'static Control,
     /// Present if this PE offers its static data.
     sharer: Option<Sharer>,
     sleepers: Sleepers,
-    stall_timeout: Duration,
 }
 
 impl Progress {
-    pub fn new(
-        worker: Arc<Worker>,
-        sharer: Option<Sharer>,
-        sleepers: Sleepers,
-        stall_timeout: Duration,
-    ) -> Self {
+    pub fn new(runtime: Arc<Attachment>, sharer: Option<Sharer>, sleepers: Sleepers) -> Self {
         Self {
-            worker,
-            debt: AtomicU32::new(0),
+            runtime,
             control: backing::own_control(),
             sharer,
             sleepers,
-            stall_timeout,
         }
     }
 
     #[inline(always)]
     pub fn worker(&self) -> &Worker {
-        &self.worker
+        self.runtime.worker()
     }
 
     pub fn sleepers(&self) -> &Sleepers {
@@ -84,32 +86,19 @@ impl Progress {
 
     /// Shares these addresses as soon as possible, in case peers come to want them.
     pub fn offer_static_data(&self, addresses: Range<usize>) {
-        (self.sharer.as_ref()).inspect(|sharer| sharer.offer(addresses, &self.worker));
+        (self.sharer.as_ref()).inspect(|sharer| sharer.offer(addresses, self.worker()));
     }
 
     /// Progress for a call that does not block, and stands for `polls` polls.
     pub fn poll(&self, polls: u32) {
-        self.worker.poll_without_reports();
-        self.owe_ompi(polls);
+        self.runtime.poll(polls);
+        self.after_turn();
     }
 
-    /// Threads may lose each other's updates, which only delays a turn.
     #[inline(always)]
-    fn owe_ompi(&self, polls: u32) {
-        let debt = self.debt.load(Relaxed) + polls;
-        self.debt.store(debt, Relaxed);
-        if debt >= POLLS_PER_TURN {
-            self.give_ompi_a_turn();
-        }
-    }
-
-    /// No PE may end before all have finalized, so the loss of any one ends the job.
-    #[inline(never)]
-    fn give_ompi_a_turn(&self) {
-        self.debt.store(0, Relaxed);
-        process::progress();
+    fn after_turn(&self) {
         self.serve_requests();
-        if let Some(loss) = self.worker.first_loss(process::shares_job) {
+        if let Some(loss) = LOSS.get() {
             process::abort_job(loss);
         }
     }
@@ -120,50 +109,51 @@ impl Progress {
         if self.control.has_requests.load(Relaxed)
             && let Some(sharer) = &self.sharer
         {
-            sharer.serve(&self.worker);
+            sharer.serve(self.worker());
         }
     }
 
     /// Makes progress until `is_over`.
     #[inline(always)]
     pub fn wait_until(&self, awaited: impl Awaited, mut is_over: impl FnMut() -> bool) {
-        let (mut backoff, mut timer) = (Backoff::default(), StallTimer::default());
-        let mut polls = 0u32;
+        let mut looks = 0u32;
         self.serve_requests();
-        while !is_over() {
-            polls = polls.saturating_add(1);
-            if self.worker.advance() > 0 {
-                backoff = Backoff::default();
-                self.owe_ompi(1);
-            } else {
-                if polls >= EAGER_POLLS {
-                    std::hint::spin_loop();
-                }
-                let is_long = backoff.has_lasted(self.sleepers.unnoticed_sleep_after());
-                let (mut announcement, mut has_ended) = (None, false);
-                let pause = self.worker.idle(&mut backoff, || {
-                    if process::has_windows()
-                        || !is_long && self.sleepers.can_end_unnoticed(&awaited.trigger())
-                    {
-                        return false;
-                    }
-                    announcement = self.sleepers.announce(awaited.trigger());
-                    has_ended = is_over();
-                    !has_ended
-                });
-                drop(announcement);
-                if has_ended {
-                    return;
-                }
-                if pause != Pause::Spun && backoff.has_lasted(LONG_WAIT) {
-                    timer.look(&self.worker, self.stall_timeout, &mut backoff, awaited);
-                }
-                self.owe_ompi(match pause {
-                    Pause::Spun => 1,
-                    Pause::Yielded => POLLS_PER_YIELD,
-                    Pause::Slept => POLLS_PER_TURN,
-                });
+        self.runtime.wait(Blocked(self, awaited), || {
+            if looks > EAGER_POLLS {
+                std::hint::spin_loop();
             }
+            looks = looks.saturating_add(1);
+            is_over().then_some(())
+        });
+    }
+
+    /// Starts an access or a flush, and waits for its end. A stall's report names `routine` if the
+    /// stack shows none.
+    ///
+    /// # Safety
+    /// `start` gives the token to at most one operation, and returns how that has started.
+    #[inline(always)]
+    pub unsafe fn complete(
+        &self,
+        routine: &'static str,
+        start: impl FnOnce(Option<Token>) -> Started,
+    ) {
+        let waiter = Waiter::new();
+        // SAFETY: as the caller promises, and this returns only once the operation has ended.
+        let started = start(Some(unsafe { waiter.token() }));
+        if !matches!(started, Started::Finished(Status::Done(_))) {
+            self.await_waiter(routine, started, &waiter);
+        }
+    }
+
+    #[inline(never)]
+    fn await_waiter(&self, routine: &'static str, started: Started, waiter: &Waiter) {
+        let status = started.finished().or_else(|| {
+            self.wait_until(Operation(routine), || waiter.is_done());
+            waiter.take()
+        });
+        if let Some(Status::Failed(error)) = status {
+            process::abort_job(error);
         }
     }
 
@@ -195,7 +185,7 @@ impl Progress {
         match started {
             Started::Finished(ended) => status = Some(ended),
             Started::Pending(request) => self.wait_until(Operation(routine), || {
-                status = status.take().or_else(|| self.worker.release(request));
+                status = status.take().or_else(|| self.worker().release(request));
                 status.is_some()
             }),
         }
@@ -205,5 +195,38 @@ impl Progress {
             Some(Status::Truncated(message)) => refuse_length(message),
             _ => unreachable!("nothing cancels an operation"),
         }
+    }
+}
+
+/// A call that is in [`Progress::wait_until`].
+struct Blocked<'a, A>(&'a Progress, A);
+
+impl<'a, A: Awaited> Wait for Blocked<'a, A> {
+    type Announcement = Option<Announcement<'a>>;
+
+    #[inline(always)]
+    fn weights(&self) -> Weights {
+        WEIGHTS
+    }
+
+    #[inline(always)]
+    fn watches_memory(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn before_sleep(&mut self, idle: Duration) -> Option<Self::Announcement> {
+        let (sleepers, trigger) = (&self.0.sleepers, self.1.trigger());
+        (sleepers.may_sleep(&trigger, idle)).then(|| sleepers.announce(trigger))
+    }
+
+    #[inline(always)]
+    fn after_turn(&self) {
+        self.0.after_turn();
+    }
+
+    #[inline(always)]
+    fn awaited(&self) -> impl Explain {
+        Explanation(self.1)
     }
 }

@@ -6,14 +6,17 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use rucx::raw::{
-    Atomic, AtomicOp, Block, BlockMut, MappedRange, RemoteRegion, Scope, Started, Width,
+    Atomic, AtomicOp, Block, BlockMut, MappedRange, RemoteRegion, Scope, Started, Status, Token,
+    Width,
 };
+use rucx_ompi::process;
 
 use crate::counters;
 use crate::memory::segments::Place;
 use crate::neighbor::Need;
 use crate::pes::{Pe, Pes};
 use crate::progress::Progress;
+use crate::stall::ANY_ROUTINE;
 
 /// Nonblocking accesses that may wait in the engine before a quiet makes room.
 const MAX_DETACHED: u32 = 16 << 10;
@@ -136,16 +139,39 @@ impl Rma {
         }
     }
 
-    fn complete(&self, target: &Pe, started: Started, completion: Completion) {
-        self.unflushed.note(target);
-        match (started, completion) {
-            (Started::Pending(request), Completion::Deferred) => {
+    /// Hands an access to the engine.
+    ///
+    /// # Safety
+    /// `start` starts one access, with the token that it is given.
+    #[inline(always)]
+    unsafe fn issue(
+        &self,
+        target: &Pe,
+        completion: Completion,
+        start: impl FnOnce(Option<Token>) -> Started,
+    ) {
+        let access = |token| {
+            let started = start(token);
+            self.unflushed.note(target);
+            started
+        };
+        match completion {
+            // SAFETY: as the caller promises.
+            Completion::Local => unsafe { self.progress.complete(ANY_ROUTINE, access) },
+            Completion::Deferred => self.leave_to_quiet(access(None)),
+        }
+    }
+
+    fn leave_to_quiet(&self, started: Started) {
+        match started {
+            Started::Finished(Status::Failed(error)) => process::abort_job(error),
+            Started::Finished(_) => {}
+            Started::Pending(request) => {
                 self.progress.worker().detach(request);
                 if self.detached.fetch_add(1, Relaxed) >= MAX_DETACHED {
                     self.quiet();
                 }
             }
-            (started, _) => self.progress.finish(started),
         }
     }
 
@@ -181,7 +207,9 @@ impl Rma {
                 true
             }
             Path::Engine(region, offset) => {
-                self.complete(target, region.put(offset, from.into(), None), completion);
+                let put = |token| region.put(offset, from.into(), token);
+                // SAFETY: that is one access.
+                unsafe { self.issue(target, completion, put) };
                 false
             }
         }
@@ -209,7 +237,9 @@ impl Rma {
                 self.progress.count_read(len);
             }
             Path::Engine(region, offset) => {
-                self.complete(target, region.get(offset, into.into(), None), completion);
+                let get = |token| region.get(offset, into.into(), token);
+                // SAFETY: that is one access.
+                unsafe { self.issue(target, completion, get) };
             }
         }
     }
@@ -252,8 +282,9 @@ impl Rma {
             Path::Engine(region, offset) => {
                 // SAFETY: as the caller promises.
                 let block = previous.map(|previous| unsafe { BlockMut::new(previous, len) });
-                let started = region.atomic(offset, atomic, block, None);
-                self.complete(target, started, completion);
+                let update = |token| region.atomic(offset, atomic, block, token);
+                // SAFETY: that is one access.
+                unsafe { self.issue(target, completion, update) };
             }
         }
     }
@@ -273,11 +304,14 @@ impl Rma {
             .locate_word("a signal", signal, atomic.width as usize, pe);
         // SAFETY: as the caller promises.
         let is_in_place = unsafe { self.put(address, len, from, pe, completion) };
-        // Stores need not wait for the frames of other accesses.
-        match is_in_place {
-            true => fence(Release),
-            false => self.fence(),
+        // Frames keep their order and so do stores, but a store or RDMA could overtake anything.
+        let target = self.pes.get(pe);
+        if !is_in_place && (target.neighbor().is_some() || self.scope.needs_flush_to_fence()) {
+            let flush = |token| self.scope.flush(target.endpoint(), token);
+            // SAFETY: that is one flush.
+            unsafe { self.progress.complete("shmem_put_signal", flush) };
         }
+        fence(Release);
         // SAFETY: nothing is fetched.
         unsafe { self.atomic(signal, atomic, None, pe, completion) };
     }
@@ -325,9 +359,10 @@ impl Rma {
     fn fence_frames(&self) {
         match self.unflushed.reaches_neighbors() {
             true => self.flush_for("shmem_fence"),
-            false => self
-                .progress
-                .finish_for("shmem_fence", self.scope.fence(None)),
+            // SAFETY: that is one fence.
+            false => unsafe {
+                (self.progress).complete("shmem_fence", |token| self.scope.fence(token))
+            },
         }
     }
 
@@ -343,9 +378,8 @@ impl Rma {
     #[inline(never)]
     fn flush_for(&self, routine: &'static str) {
         self.detached.store(0, Relaxed);
-        (self.unflushed).clear_by(|| {
-            self.progress
-                .finish_for(routine, self.scope.flush_all(None))
-        });
+        let flush = |token| self.scope.flush_all(token);
+        // SAFETY: that is one flush.
+        (self.unflushed).clear_by(|| unsafe { self.progress.complete(routine, flush) });
     }
 }

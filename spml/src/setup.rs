@@ -4,33 +4,34 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rucx::raw::{Error, Worker};
+use rucx::raw::{Error, Threading};
 use rucx_ompi::process;
-use rucx_params::Config;
+use rucx_runtime::{Attachment, Client};
 
-use crate::counters;
 use crate::memory::backing::Backing;
 use crate::memory::{atfork, heap, interposed};
+use crate::{counters, progress};
 
 static SETUP: Mutex<Option<Setup>> = Mutex::new(None);
 
 pub struct Setup {
-    worker: Arc<Worker>,
-    config: Config,
-    /// Whether the PML polls the same worker.
-    has_pml: bool,
+    runtime: Arc<Attachment>,
     /// Absent if the user has chosen another sshmem component.
     heap: Option<Range<usize>>,
 }
 
 impl Setup {
-    pub fn start(worker: Arc<Worker>, config: Config, has_pml: bool) {
+    pub fn start(threading: Threading) -> Result<(), Error> {
+        let client = Client {
+            is_pml: false,
+            on_peer_lost: Some(progress::note_lost_peer),
+        };
+        let runtime = Arc::new(Attachment::new(rucx_runtime::configure, threading, client)?);
         *SETUP.lock() = Some(Self {
-            worker,
-            config,
-            has_pml,
+            runtime,
             heap: None,
         });
+        Ok(())
     }
 
     pub fn with<R>(work: impl FnOnce(&mut Self) -> R) -> R {
@@ -43,25 +44,18 @@ impl Setup {
         let Some(setup) = SETUP.lock().take() else {
             return;
         };
-        if let Some(line) = counters::line().filter(|_| setup.config.stats) {
+        if let Some(line) = counters::line().filter(|_| setup.runtime.config().stats) {
             process::print(format_args!(" stats: {line}"));
         }
+        setup.runtime.leave();
         if let Some(heap) = setup.heap {
             // SAFETY: as the caller promises.
             unsafe { heap::destroy(heap) };
         }
     }
 
-    pub fn worker(&self) -> &Arc<Worker> {
-        &self.worker
-    }
-
-    pub fn config(&self) -> &Config {
-        &self.config
-    }
-
-    pub fn has_pml(&self) -> bool {
-        self.has_pml
+    pub fn runtime(&self) -> &Arc<Attachment> {
+        &self.runtime
     }
 
     /// Returns its start.
@@ -80,12 +74,13 @@ impl Setup {
 
     /// Puts memory in a file only if something gains by that, since `fork` has to copy such memory.
     fn create_backing(&self, heap_len: usize) -> Option<&'static Backing> {
-        let has_neighbors = process::local_peers() > 0 && self.worker.maps_regions();
+        let (worker, config) = (self.runtime.worker(), self.runtime.config());
+        let has_neighbors = process::local_peers() > 0 && worker.maps_regions();
         // An adapter holds on to pages. Private ones could be discarded, or copied on a write, under it.
-        let may_be_pinned = self.config.single_copy && self.worker.has_adapters();
+        let may_be_pinned = config.single_copy && worker.has_adapters();
         let is_fork_safe = atfork::install();
-        let offers_static = has_neighbors && self.config.share_static;
-        if offers_static && !is_fork_safe && self.config.verbose > 0 {
+        let offers_static = has_neighbors && config.share_static;
+        if offers_static && !is_fork_safe && config.verbose > 0 {
             process::warn("static data goes by frames: this C library's fork handlers are unknown");
         }
         (has_neighbors || may_be_pinned).then_some(())?;

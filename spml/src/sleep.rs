@@ -85,16 +85,15 @@ impl Sleepers {
         Some(start..start + addresses.len() as u64)
     }
 
-    /// Whether the wait may be ended by something that wakes nobody: a store through a pointer, RDMA, or
-    /// another thread's store to private memory.
-    pub fn can_end_unnoticed(&self, trigger: &Trigger) -> bool {
-        matches!(trigger, Trigger::Write(addresses) if self.has_rdma
-            || self.control.has_pointers.load(Relaxed)
-            || self.places(addresses).is_none())
-    }
-
-    pub fn unnoticed_sleep_after(&self) -> Duration {
-        self.unnoticed_sleep_after
+    /// A wait stays awake for longer if something that wakes nobody may end it: a store through a
+    /// pointer, RDMA, or another thread's store to private memory.
+    pub fn may_sleep(&self, trigger: &Trigger, idle: Duration) -> bool {
+        let Trigger::Write(addresses) = trigger else {
+            return true;
+        };
+        let has_pointers = self.control.has_pointers.load(Relaxed);
+        let can_end_unnoticed = self.has_rdma || has_pointers || self.places(addresses).is_none();
+        !can_end_unnoticed || idle >= self.unnoticed_sleep_after
     }
 
     /// The caller has to look once more before it sleeps.

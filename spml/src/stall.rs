@@ -1,18 +1,13 @@
-//! The report of a call that has waited for `stall_timeout` with nothing moving.
+//! What OpenSHMEM adds to the report of a call that has waited for `stall_timeout` with nothing moving.
 
-use std::time::Duration;
-
-use rucx::raw::{Backoff, Pending, Snapshot, UnexpectedInfo, Worker};
+use rucx::raw::{Pending, Snapshot, UnexpectedInfo};
 use rucx_ompi::process;
-use rucx_runtime::report::{Report, Shortlist, counted};
+use rucx_runtime::report::{Report, Shortlist, WAITS_FOR, counted};
 use rucx_runtime::{Context, Explain, Stall};
 
 use crate::sleep::Trigger;
 
 pub const ANY_ROUTINE: &str = "an OpenSHMEM call";
-pub const WAITS_FOR: &str = "waits for";
-/// A wait that is shorter is not looked into.
-pub const LONG_WAIT: Duration = Duration::from_millis(100);
 
 /// What a blocked call waits for. It is asked only in a long wait.
 pub trait Awaited: Copy {
@@ -64,13 +59,6 @@ impl Awaited for Operation {
     }
 }
 
-/// What one blocked call remembers between its looks.
-#[derive(Default)]
-pub struct StallTimer {
-    digest: Option<u64>,
-    has_reported: bool,
-}
-
 fn is_ours(context: u64) -> bool {
     !Context::decode(context).is_mpi()
 }
@@ -116,33 +104,14 @@ pub fn list_pes(numbers: impl Iterator<Item = u32>) -> String {
     list.joined(|pe| format!("PE {pe}"))
 }
 
-impl StallTimer {
-    /// For a call that has been idle for [`LONG_WAIT`].
-    #[cold]
-    #[inline(never)]
-    pub fn look(
-        &mut self,
-        worker: &Worker,
-        timeout: Duration,
-        backoff: &mut Backoff,
-        awaited: impl Awaited,
-    ) {
-        if timeout.is_zero() || self.has_reported {
-            return;
-        }
-        let digest = awaited.digest();
-        if (self.digest.replace(digest)).is_some_and(|last| last != digest) {
-            *backoff = Backoff::default();
-        } else if backoff.has_lasted(timeout) {
-            self.has_reported = true;
-            rucx_runtime::report_stall(worker, timeout, &Explained(awaited));
-        }
+/// Adds the collectives' messages that nothing has matched, whatever the call waits for.
+pub struct Explanation<A>(pub A);
+
+impl<A: Awaited> Explain for Explanation<A> {
+    fn digest(&self) -> u64 {
+        self.0.digest()
     }
-}
 
-struct Explained<A>(A);
-
-impl<A: Awaited> Explain for Explained<A> {
     fn routine(&self) -> &str {
         self.0.routine()
     }

@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicI16, AtomicI32, AtomicI64, Ordering::Acquire};
 use rucx::raw::Snapshot;
 use rucx_ompi::process;
 use rucx_ompi::shmem::{Element, Kind, Quantity, Watch};
-use rucx_runtime::report::{Report, Shortlist};
+use rucx_runtime::report::{Report, Shortlist, WAITS_FOR};
 
 use crate::memory::segments::Segments;
 use crate::pes::Pes;
 use crate::progress::Progress;
 use crate::sleep::Trigger;
-use crate::stall::{Awaited, WAITS_FOR};
+use crate::stall::Awaited;
 
 /// How a program wants words compared with values.
 #[derive(Clone, Copy)]

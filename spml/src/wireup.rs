@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use rucx::raw::{MappedRange, RemoteRegion, Scope};
 use rucx_ompi::{process, shmem};
-use rucx_params::LinkKind;
+use rucx_params::{Config, LinkKind};
+use rucx_runtime::regions::{Contribution, LocalRegion, Registered, exchange_regions};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::memory::backing::{Backing, Layout};
@@ -16,8 +17,6 @@ use crate::memory::heap;
 use crate::memory::segments::{HEAP, Segments};
 use crate::neighbor::Neighbor;
 use crate::pes::{Locality, Pe, Pes};
-use crate::regions::{Contribution, LocalRegion, Registered, exchange_regions};
-use crate::setup::Setup;
 
 /// What a PE tells the others along with its keys.
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -58,7 +57,7 @@ pub struct Topology {
 /// All `count` PEs call this together, while the SPML runs. The segments must be this PE's symmetric
 /// memory for as long as the results are used.
 pub unsafe fn connect(
-    setup: &Setup,
+    config: &Config,
     scope: &Arc<Scope>,
     backing: Option<&Backing>,
     segments: Segments,
@@ -72,8 +71,8 @@ pub unsafe fn connect(
             .map_err(|code| format!("cannot exchange keys: MPI error {code}"))
     };
     let layout = backing.map(Backing::layout).unwrap_or_default();
-    let uses_network = count > process::local_peers() + 1
-        || count > 1 && !setup.config().tls.contains(LinkKind::Shm);
+    let uses_network =
+        count > process::local_peers() + 1 || count > 1 && !config.tls.contains(LinkKind::Shm);
     // Pinning static data would commit all of it, and change what `fork` and `madvise` do.
     let region = |(segment, range): (usize, &Range<usize>)| LocalRegion {
         // SAFETY: as the caller promises.
@@ -105,7 +104,7 @@ pub unsafe fn connect(
         let locality = match member.mapping {
             _ if pe as usize == me => Locality::Own,
             Some(Ok(neighbor)) => Locality::Neighbor(neighbor),
-            Some(Err(cause)) if setup.config().verbose > 0 => {
+            Some(Err(cause)) if config.verbose > 0 => {
                 process::warn(format_args!(
                     "memory of PE {pe} goes by frames: cannot map it: {cause}"
                 ));

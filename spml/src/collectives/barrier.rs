@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicU64, compiler_fence};
 use rucx::raw::Snapshot;
 use rucx_ompi::process;
 use rucx_runtime::Context;
-use rucx_runtime::report::Report;
+use rucx_runtime::report::{Report, WAITS_FOR};
 
 use super::{Group, distances};
 use crate::pes::{Pe, Pes};
 use crate::progress::Progress;
 use crate::sleep::Trigger;
-use crate::stall::{Awaited, WAITS_FOR, list_pes};
+use crate::stall::{Awaited, list_pes};
 
 /// The barrier of all PEs where all map each other's control words: a signal is one store.
 pub struct FlagBarrier {

@@ -87,7 +87,6 @@ pub fn exchange_regions<I: FromBytes + IntoBytes + Immutable, M>(
     let file = own.file.filter(|_| on_host > 1 && worker.maps_regions());
     let registered = Registered {
         file: file.map(|(file, _)| worker.share(file)).transpose()?,
-
         regions: own.regions.iter().map(register).collect(),
     };
     let header = Header {
