@@ -44,6 +44,7 @@
 
 #[deny(missing_docs)]
 mod api;
+mod collective;
 mod datatype;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -62,7 +63,11 @@ pub use api::*;
 /// change in any release.
 #[doc(hidden)]
 pub mod raw {
+    pub mod collective {
+        pub use crate::collective::*;
+    }
     pub use crate::datatype::{Block, BlockMut, Buffer, CustomLayout, Plan, Shape};
+    pub use crate::datatype::{Kernel, Number, Operator};
     pub use crate::link::{Device, DeviceKind};
     pub use crate::memory::{
         Atomic, AtomicOp, FdKey, MappedRange, RegionKey, SharedFd, SharedFile, WakeSocket, Width,

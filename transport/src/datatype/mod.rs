@@ -4,6 +4,7 @@ mod block;
 mod buffer;
 mod kernels;
 mod plan;
+mod reduction;
 mod streaming;
 #[cfg(test)]
 mod tests;
@@ -13,4 +14,5 @@ pub use block::{Block, BlockMut};
 pub use buffer::{Buffer, CustomLayout, MemoryKind};
 pub(crate) use kernels::copy_bytes;
 pub use plan::{Plan, Shape};
+pub use reduction::{Kernel, Number, Operator};
 pub(crate) use streaming::copy_past_cache;

@@ -41,6 +41,6 @@ pub(crate) fn live() -> usize {
 }
 
 /// The most bytes that this thread has held at once since [`start_counting`].
-pub(super) fn peak() -> usize {
+pub(crate) fn peak() -> usize {
     PEAK.get() as usize
 }
