@@ -11,5 +11,5 @@ static mca_coll_rucx_component: Component = Component::unfilled();
 /// Only while the library is being loaded.
 pub unsafe fn fill(version: [c_int; 3]) {
     // SAFETY: nobody has the struct's address yet.
-    unsafe { mca_coll_rucx_component.fill_as_coll(&rucx_pml::COLL_CALLS, version) };
+    unsafe { mca_coll_rucx_component.fill_as_coll(&rucx_coll::CALLS, version) };
 }

@@ -1,97 +1,79 @@
-/* The coll component: an allreduce for pairs, and for ranks that share cores. All else falls to Open MPI's components. */
+/* The coll component. Whatever it lacks or declines falls to Open MPI's components. */
 #include "ompi_config.h"
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/mca/coll/base/coll_base_functions.h"
 #include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/coll/coll.h"
+#include "ompi/mca/pml/pml.h"
 
-#include "coll.h"
-#include "rucx/process.h"
+#include "rucx/coll.h"
 
 _Static_assert(sizeof(mca_coll_base_component_t) <= RUCX_COMPONENT_BYTES, "component size");
 
-/* Above coll/tuned, and below the components that wrap others or that a site adds for its hardware. */
-enum { PRIORITY = 40 };
+/* The routines that rucx serves, as Open MPI's table names them. Each has a function of that name below. */
+#define ROUTINES(X) X(allreduce)
 
 /* Open MPI's module is longer in 5.0.11 than in 5.0.7, so only the first fields of that and of a
  * communicator's table are used. */
 typedef struct {
     mca_coll_base_module_t super;
     char room_to_grow[256];
-    mca_coll_base_module_allreduce_fn_t fallback;
-    mca_coll_base_module_t *fallback_module;
+    /* The slots that this module has replaced. */
+    mca_coll_base_comm_coll_t fallback;
 } rucx_coll_module_t;
 
 static const struct rucx_coll_calls *calls;
 
-static void construct(rucx_coll_module_t *module) { module->fallback_module = NULL; }
+/* Gives Rust's `code`, or else makes the call with the other arguments on the component before this one. */
+#define OR_FALLBACK(code, module, routine, ...)                                                \
+    ((code) != RUCX_DECLINED ? (code)                                                          \
+                             : ((rucx_coll_module_t *)(module))->fallback.coll_##routine(      \
+                                   __VA_ARGS__, ((rucx_coll_module_t *)(module))->fallback.coll_##routine##_module))
+
+static int allreduce(const void *source, void *target, int count, MPI_Datatype datatype, MPI_Op op, MPI_Comm comm,
+                     mca_coll_base_module_t *module)
+{
+    int code = calls->allreduce(source == MPI_IN_PLACE ? target : source, target, count, datatype, op, comm,
+                                MCA_COLL_BASE_TAG_ALLREDUCE);
+    return OR_FALLBACK(code, module, allreduce, source, target, count, datatype, op, comm);
+}
+
+static void construct(rucx_coll_module_t *module) { module->fallback = (mca_coll_base_comm_coll_t){0}; }
 
 static void destruct(rucx_coll_module_t *module)
 {
-    if (module->fallback_module != NULL)
-        OBJ_RELEASE(module->fallback_module);
+#define RELEASE(routine)                                  \
+    if (module->fallback.coll_##routine##_module != NULL) \
+        OBJ_RELEASE(module->fallback.coll_##routine##_module);
+    ROUTINES(RELEASE)
 }
 
 static OBJ_CLASS_INSTANCE(rucx_coll_module_t, mca_coll_base_module_t, construct, destruct);
 
-/* Debian's op.h includes a header that it does not ship, so the operation's flags cannot be read. */
-static bool is_predefined(MPI_Op op)
-{
-    return op == MPI_SUM || op == MPI_MAX || op == MPI_MIN || op == MPI_PROD || op == MPI_LAND ||
-           op == MPI_LOR || op == MPI_LXOR || op == MPI_BAND || op == MPI_BOR || op == MPI_BXOR ||
-           op == MPI_MAXLOC || op == MPI_MINLOC;
-}
-
-static int allreduce(const void *source, void *target, int count, MPI_Datatype datatype, MPI_Op op,
-                     ompi_communicator_t *comm, mca_coll_base_module_t *base)
-{
-    rucx_coll_module_t *module = (rucx_coll_module_t *)base;
-    struct rucx_reduction reduction = {
-        .result = {target, count, datatype, comm, comm->c_my_rank, MCA_COLL_BASE_TAG_ALLREDUCE},
-        .source = source == MPI_IN_PLACE ? target : source,
-        .op = op,
-    };
-    int code;
-    /* With a program's own operation, ranks may describe the same data by different types. */
-    if (is_predefined(op) && calls->allreduce(&reduction, &code))
-        return code;
-    return module->fallback(source, target, count, datatype, op, comm, module->fallback_module);
-}
-
-void rucx_reduction_combine(const struct rucx_reduction *reduction, void *left, void *right)
-{
-    const struct rucx_call *call = &reduction->result;
-    mca_coll_base_reduce_local(left, right, call->count, call->datatype, reduction->op, NULL);
-}
-
 /* Open MPI enables modules by rising priority, so the table holds the best of the others. */
-static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
+static int enable(mca_coll_base_module_t *base, MPI_Comm comm)
 {
     rucx_coll_module_t *module = (rucx_coll_module_t *)base;
-    module->fallback = comm->c_coll->coll_allreduce;
-    if (module->fallback == NULL)
-        return OMPI_ERR_NOT_FOUND;
-    module->fallback_module = comm->c_coll->coll_allreduce_module;
-    OBJ_RETAIN(module->fallback_module);
+#define KEEP(routine)                                                                 \
+    if (comm->c_coll->coll_##routine == NULL)                                         \
+        return OMPI_ERR_NOT_FOUND;                                                    \
+    module->fallback.coll_##routine = comm->c_coll->coll_##routine;                   \
+    module->fallback.coll_##routine##_module = comm->c_coll->coll_##routine##_module; \
+    OBJ_RETAIN(module->fallback.coll_##routine##_module);
+    ROUTINES(KEEP)
     return OMPI_SUCCESS;
 }
 
-/* Every member must answer alike. The launcher gives one verdict for a job's ranks on a host, and
- * `serves` takes only members of one job. */
-static mca_coll_base_module_t *query(ompi_communicator_t *comm, int *priority)
+static mca_coll_base_module_t *query(MPI_Comm comm, int *priority)
 {
-    bool pays = ompi_comm_size(comm) == 2 || rucx_launcher_is_oversubscribed();
-    if (!pays || OMPI_COMM_IS_INTER(comm) || !calls->serves(comm) ||
-        ompi_group_have_remote_peers(comm->c_local_group) ||
-        rucx_ompi_flag("coll_tuned_use_dynamic_rules"))
-        return NULL;
-    rucx_coll_module_t *module = OBJ_NEW(rucx_coll_module_t);
+    rucx_coll_module_t *module = calls->serves(comm) ? OBJ_NEW(rucx_coll_module_t) : NULL;
     if (module == NULL)
         return NULL;
     module->super.coll_module_enable = enable;
-    module->super.coll_allreduce = allreduce;
-    *priority = PRIORITY;
+#define OFFER(routine) module->super.coll_##routine = routine;
+    ROUTINES(OFFER)
+    *priority = calls->priority;
     return &module->super;
 }
 
@@ -116,3 +98,23 @@ void rucx_coll_fill(void *component, const struct rucx_coll_calls *given, const 
         .collm_comm_query = query,
     };
 }
+
+/* Debian's op.h includes a header that it does not ship, so the operation's flags cannot be read. */
+bool rucx_op_is_predefined(rucx_op op)
+{
+    return op == MPI_SUM || op == MPI_MAX || op == MPI_MIN || op == MPI_PROD || op == MPI_LAND ||
+           op == MPI_LOR || op == MPI_LXOR || op == MPI_BAND || op == MPI_BOR || op == MPI_BXOR ||
+           op == MPI_MAXLOC || op == MPI_MINLOC;
+}
+
+void rucx_op_reduce(rucx_op op, const rucx_byte *from, rucx_byte *into, size_t count, rucx_datatype datatype)
+{
+    mca_coll_base_reduce_local(from, into, count, datatype, op, NULL);
+}
+
+int rucx_wrapper_isend(const rucx_byte *bytes, size_t len, int peer, int tag, rucx_comm comm, rucx_request *request)
+{
+    return mca_pml.pml_isend(bytes, len, MPI_BYTE, peer, tag, MCA_PML_BASE_SEND_STANDARD, comm, request);
+}
+
+int rucx_wrapper_wait(rucx_request *request) { return ompi_request_wait(request, MPI_STATUS_IGNORE); }

@@ -1,49 +1,26 @@
-//! The entry points of the coll component, and Open MPI's reductions.
+//! The entry points of the coll component, and what they need of Open MPI.
 
-use std::ffi::{c_int, c_void};
-use std::ptr::NonNull;
+use std::ffi::c_int;
 
-use crate::pml::{Call, Mode, SUCCESS};
-use crate::request::Request;
-use crate::{Comm, sys};
+use crate::pml::SUCCESS;
+use crate::sys::{self, Comm, Datatype, Request};
+pub use crate::sys::{CollCalls, DECLINED, Op};
 
-// SAFETY: the declarations match those of `shim/coll.h`.
-unsafe extern "C" {
-    pub(crate) fn rucx_coll_fill(
-        component: *mut c_void,
-        calls: &'static CollCalls,
-        version: *const c_int,
-    );
-    fn rucx_reduction_combine(reduction: &Reduction, left: *const u8, right: *mut u8);
-}
+impl Op<'_> {
+    #[inline]
+    pub fn is_predefined(self) -> bool {
+        // SAFETY: it only compares addresses.
+        unsafe { sys::rucx_op_is_predefined(self) }
+    }
 
-/// `struct rucx_coll_calls`.
-#[repr(C)]
-pub struct CollCalls {
-    /// False in a job with another PML.
-    pub is_wanted: extern "C" fn() -> bool,
-    pub serves: extern "C" fn(Comm) -> bool,
-    /// Gives MPI's code, or returns false to leave the call to Open MPI.
-    pub allreduce: unsafe extern "C" fn(&Reduction, *mut c_int) -> bool,
-}
-
-/// What a program passed to an allreduce with a predefined operation.
-#[repr(C)]
-pub struct Reduction<'call> {
-    /// The buffer of the result, with this rank as the peer and the collective's tag.
-    pub result: Call<'call>,
-    pub source: *const u8,
-    op: NonNull<c_void>,
-}
-
-impl Reduction<'_> {
-    /// Replaces `right` by the operation's result for the two.
+    /// Replaces each element of `into` by the result for its counterpart in `from` and itself.
     ///
     /// # Safety
-    /// Each must be an aligned buffer for the call's elements, and they must not overlap.
-    pub unsafe fn combine(&self, left: *const u8, right: *mut u8) {
-        // SAFETY: as the caller promises; Open MPI's operation and type are live during the call.
-        unsafe { rucx_reduction_combine(self, left, right) }
+    /// Each must be an aligned buffer of `count` elements, to which the operation applies.
+    #[inline]
+    pub unsafe fn reduce(self, from: &[u8], into: &mut [u8], count: usize, datatype: Datatype) {
+        // SAFETY: as the caller promises.
+        unsafe { sys::rucx_op_reduce(self, from.as_ptr(), into.as_mut_ptr(), count, datatype) }
     }
 }
 
@@ -54,26 +31,45 @@ pub fn is_wrapped() -> bool {
     unsafe { sys::rucx_is_wrapped() }
 }
 
-/// Starts a standard send through that one. The error is Open MPI's code.
-///
-/// # Safety
-/// As for `MPI_Isend`.
-pub unsafe fn isend_by_host(call: &Call) -> Result<Request<'static>, c_int> {
-    let mut request = Request::null();
-    // SAFETY: as the caller promises.
-    match unsafe {
-        sys::rucx_wrapper_isend(
-            call.buffer,
-            call.count,
-            call.datatype,
-            call.peer,
-            call.tag,
-            Mode::STANDARD,
-            call.comm,
-            &mut request,
-        )
-    } {
-        SUCCESS => Ok(request),
-        code => Err(code),
+/// A standard send through that PML, from a copy of the bytes. Only [`WrappedSend::finish`] frees the copy.
+pub struct WrappedSend {
+    request: Result<Request<'static>, c_int>,
+    bytes: *mut [u8],
+}
+
+impl WrappedSend {
+    pub fn start(comm: Comm, to: usize, tag: c_int, bytes: &[u8]) -> Self {
+        assert!(to < comm.peer_count());
+        let (bytes, mut request) = (Box::<[u8]>::into_raw(bytes.into()), Request::null());
+        // SAFETY: the rank is in the group, and the copy lives until the send has ended.
+        let code = unsafe {
+            sys::rucx_wrapper_isend(
+                bytes.cast(),
+                bytes.len(),
+                to as c_int,
+                tag,
+                comm,
+                &mut request,
+            )
+        };
+        let request = if code == SUCCESS {
+            Ok(request)
+        } else {
+            Err(code)
+        };
+        Self { request, bytes }
+    }
+
+    /// Waits for its end, and returns MPI's code.
+    pub fn finish(self) -> c_int {
+        // SAFETY: nobody else has the request, and nothing reads the copy after the wait.
+        unsafe {
+            let code = match self.request {
+                Ok(mut request) => sys::rucx_wrapper_wait(&mut request),
+                Err(code) => code,
+            };
+            drop(Box::from_raw(self.bytes));
+            code
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicPtr;
 
 use parking_lot::Mutex;
 
-use crate::coll::{CollCalls, rucx_coll_fill};
+use crate::coll::CollCalls;
 use crate::sys;
 pub use crate::sys::ComponentCalls;
 
@@ -39,7 +39,7 @@ impl Component {
     /// Nothing else may be using the component.
     pub unsafe fn fill_as_coll(&self, calls: &'static CollCalls, version: [c_int; 3]) {
         // SAFETY: the shim has checked the size, and the caller promises exclusive access.
-        unsafe { rucx_coll_fill(self.as_ptr(), calls, version.as_ptr()) }
+        unsafe { sys::rucx_coll_fill(self.as_ptr(), calls, version.as_ptr()) }
     }
 
     /// Registers `pml_rucx_NAME` as text, with the synonym `spml_rucx_NAME`.

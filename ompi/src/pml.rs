@@ -18,7 +18,6 @@ impl Mode {
 
 /// What a program passed to a send or receive.
 #[derive(Clone, Copy)]
-#[repr(C)]
 pub struct Call<'call> {
     pub buffer: *mut u8,
     pub count: usize,

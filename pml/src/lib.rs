@@ -3,7 +3,6 @@
 //! `ffi` holds the entry points, which only convert and delegate. Under MPI_THREAD_MULTIPLE any of
 //! them may run on any thread; otherwise Open MPI lets one run at a time, and nothing is locked.
 
-mod allreduce;
 mod buffered;
 mod communicators;
 mod contexts;
@@ -18,5 +17,4 @@ mod status;
 mod unreceived;
 mod wait;
 
-pub use allreduce::COLL_CALLS;
 pub use ffi::component::{finalize, init, open};

@@ -82,12 +82,6 @@ rucx_module *rucx_module_fill(const struct rucx_pml_calls *calls, bool threads)
 
 bool rucx_is_wrapped(void) { return mca_pml.pml_isend != module.pml_isend; }
 
-int rucx_wrapper_isend(const rucx_byte *buffer, size_t count, rucx_datatype datatype, int peer, int tag,
-                       rucx_mode mode, rucx_comm comm, rucx_request *request)
-{
-    return mca_pml.pml_isend(buffer, count, datatype, peer, tag, mode, comm, request);
-}
-
 /* Open MPI considers only the PMLs in this array, which it frees. */
 void rucx_enter_selection(void)
 {

@@ -6,10 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Rust has types of its own for these four, in src/sys/handles.rs. No handle is ever NULL, and none may
+/* Rust has types of its own for these five, in src/sys/handles.rs. No handle is ever NULL, and none may
  * be a struct's field, where it would lack its lifetime. */
 typedef struct ompi_communicator_t *rucx_comm;
 typedef struct ompi_datatype_t *rucx_datatype;
+typedef struct ompi_op_t *rucx_op;
 typedef struct ompi_request_t *rucx_request;
 typedef void rucx_byte;
 

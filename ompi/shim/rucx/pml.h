@@ -61,7 +61,6 @@ void rucx_enter_selection(void);
 int rucx_check_selected(rucx_proc **procs, size_t count);
 /* Whether another PML, such as pml/monitoring, stands between the program and this one. */
 bool rucx_is_wrapped(void);
-rucx_start_send rucx_wrapper_isend;
 /* The kind of collective that uses `tag`, or NULL. */
 const char *rucx_collective_of(int tag);
 bool rucx_collectives_bypass_pml(void);

@@ -11,6 +11,11 @@ pub type Byte = u8;
 /// A `shmem_team_t`, which is a number here. 0 is `SHMEM_TEAM_INVALID`.
 pub type TeamHandle = usize;
 
+/// An `MPI_Op` that is live for `'call`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Op<'call>(NonNull<c_void>, PhantomData<&'call ()>);
+
 macro_rules! handles {
     ($($(#[$doc:meta])+ $name:ident;)+) => {$(
         $(#[$doc])+
