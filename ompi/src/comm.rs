@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::sys::{self, Comm, fields};
+use crate::sys::{self, Comm, CommId, fields};
 
 /// Open MPI has begun to destroy the communicators that are left, whoever still holds them.
 static TEARING_DOWN: AtomicBool = AtomicBool::new(false);
@@ -29,11 +29,10 @@ impl Comm<'_> {
         unsafe { sys::rucx_comm_prepare(self) }
     }
 
-    /// Equal on all members, below 2^63, and perhaps used again after the communicator is freed.
-    /// `None` if Open MPI's id does not fit.
-    pub fn context(self) -> Option<u64> {
+    /// What all members know it by, which may be used again once it is freed.
+    pub fn id(self) -> CommId {
         // SAFETY: the communicator is live.
-        Some(unsafe { sys::rucx_comm_context(self) }).filter(|&context| context != u64::MAX)
+        unsafe { sys::rucx_comm_identify(self) }
     }
 
     /// What `MPI_Comm_get_name` would give, or else Open MPI's own name for it. It may be empty.

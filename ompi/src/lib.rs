@@ -21,4 +21,4 @@ mod sys;
 
 pub use comm::CommHold;
 pub use datatype::{Convertor, DatatypeHold, Step};
-pub use sys::{Comm, Datatype};
+pub use sys::{Comm, CommId, Datatype};

@@ -63,27 +63,24 @@ fn membership(runtime: &Runtime, comm: Comm) -> u64 {
 impl Contexts {
     /// The context of a new communicator.
     pub fn open(&self, runtime: &Runtime, comm: Comm) -> u64 {
-        let mut context = comm.context().unwrap_or_else(|| {
+        let mut context = Context::of_comm(comm.id()).unwrap_or_else(|| {
             process::abort_job(
                 "this Open MPI gives communicators ids that rucx cannot carry: use 5.0.7 or later",
             )
         });
         if runtime.failures().tolerance().is_some() {
             // A creation may fail on some members only, so here the generation is Open MPI's own.
-            self.0.lock().freed.retain(|&freed| freed != context);
-        } else if let Context::Communicator {
-            index,
-            generation: 0,
-        } = Context::decode(context)
+            (self.0.lock().freed).retain(|&freed| freed != context.encode());
+        } else if let Context::Communicator { index, generation } = &mut context
             && !comm.is_permanent()
         {
-            let digest = digest((context, membership(runtime, comm)));
+            let digest = digest((*index, membership(runtime, comm)));
             let mut history = self.0.lock();
             let uses = history.uses.entry(digest).or_default();
             *uses = uses.wrapping_add(1);
-            let generation = (digest as u32).wrapping_add(*uses);
-            context = Context::Communicator { index, generation }.encode();
+            *generation = (digest as u32).wrapping_add(*uses);
         }
+        let context = context.encode();
         runtime.worker().set_bar(context, None);
         context
     }

@@ -11,6 +11,8 @@
 
 use std::fmt;
 
+use rucx_ompi::CommId;
+
 const KIND_SHIFT: u32 = 62;
 const INDEX_BITS: u32 = 32;
 const OFFSET_BITS: u32 = 56;
@@ -37,9 +39,16 @@ impl Context {
     /// The id of `SHMEM_TEAM_SHARED`.
     pub const SHARED_TEAM: u64 = 2;
 
-    /// Whether there is a context for a team or communicator with that id.
-    pub fn has_room_for(id: u64) -> bool {
-        id >> KIND_SHIFT == 0
+    /// A communicator's, with Open MPI's epoch as its generation. `None` if the id does not fit.
+    /// The launcher or rucx has numbered one half of a 128-bit id, so those that occur do.
+    pub fn of_comm(id: CommId) -> Option<Self> {
+        let (index, generation) = (id.index, id.epoch);
+        match id.has_index {
+            true => Some(Self::Communicator { index, generation }),
+            false => {
+                (id.sub == 0 && id.base >> KIND_SHIFT == 0).then_some(Self::FromGroups(id.base))
+            }
+        }
     }
 
     #[inline]

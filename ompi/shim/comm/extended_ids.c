@@ -6,21 +6,17 @@
 
 #include "rucx/comm.h"
 
-/* Set in the context of a communicator that was made from groups. */
-static const uint64_t FROM_GROUPS = 1ull << 62;
-
-/* The launcher or rucx has numbered one half of such an id. */
-uint64_t rucx_comm_context(rucx_comm comm)
+struct rucx_comm_id rucx_comm_identify(rucx_comm comm)
 {
-    ompi_comm_extended_cid_t id = comm->c_contextid;
-    if (!OMPI_COMM_IS_GLOBAL_INDEX(comm))
-        return id.cid_sub.u64 == 0 && id.cid_base < FROM_GROUPS ? FROM_GROUPS | id.cid_base : UINT64_MAX;
+    return (struct rucx_comm_id){
+        .has_index = OMPI_COMM_IS_GLOBAL_INDEX(comm),
+        .index = comm->c_index,
 #if OPAL_ENABLE_FT_MPI
-    /* Messages for a revoked communicator may still arrive when another has its index. */
-    if (ompi_ftmpi_enabled)
-        return ((uint64_t)comm->c_epoch << 32 | comm->c_index) % FROM_GROUPS;
+        .epoch = ompi_ftmpi_enabled ? comm->c_epoch : 0,
 #endif
-    return comm->c_index;
+        .base = comm->c_contextid.cid_base,
+        .sub = comm->c_contextid.cid_sub.u64,
+    };
 }
 
 /* With sessions there may never be a world. */

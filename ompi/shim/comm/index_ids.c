@@ -5,7 +5,10 @@
 
 #include "rucx/comm.h"
 
-uint64_t rucx_comm_context(rucx_comm comm) { return comm->c_contextid; }
+struct rucx_comm_id rucx_comm_identify(rucx_comm comm)
+{
+    return (struct rucx_comm_id){.has_index = true, .index = comm->c_contextid};
+}
 
 bool rucx_reads_communicators(void)
 {

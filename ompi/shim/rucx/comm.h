@@ -5,9 +5,17 @@
 
 #define RUCX_COMM_NAME_BYTES 64
 
+/* What all members know a communicator by. It may be used again once the communicator is freed. */
+struct rucx_comm_id {
+    /* Otherwise the members share only the two halves of a 128-bit id. */
+    bool has_index;
+    /* The epoch counts the uses of the index where the job tolerates faults, and is 0 elsewhere. */
+    uint32_t index, epoch;
+    uint64_t base, sub;
+};
+
 void rucx_comm_prepare(rucx_comm comm);
-/* UINT64_MAX stands for an id that does not fit. */
-uint64_t rucx_comm_context(rucx_comm comm);
+struct rucx_comm_id rucx_comm_identify(rucx_comm comm);
 void rucx_comm_name(rucx_comm comm, char name[RUCX_COMM_NAME_BYTES]);
 int rucx_comm_rank(rucx_comm comm);
 bool rucx_comm_is_inter(rucx_comm comm);
