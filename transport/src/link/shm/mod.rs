@@ -9,7 +9,7 @@ mod inbound;
 mod offer;
 mod outbound;
 mod ring;
-#[cfg(all(test, loom))]
+#[cfg(test)]
 mod ring_model;
 mod segment;
 mod socket;

@@ -4,29 +4,45 @@
 //! frame's position, so the reader polls the very line that brings a short frame, and nothing is
 //! cleared after use. A frame never wraps; a filler skips the end of the ring instead.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-
-#[cfg(loom)]
-pub(super) type Word = loom::sync::atomic::AtomicU64;
-#[cfg(not(loom))]
-pub(super) type Word = std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 pub(super) const LINE: usize = 64;
 pub(super) const HEAD: usize = size_of::<u64>();
 const FILLER: u32 = u32::MAX;
 
+/// An atomic word: the processor's, or the model checker's.
+pub(super) trait Word {
+    fn load(&self, order: Ordering) -> u64;
+    fn store(&self, value: u64, order: Ordering);
+}
+
+impl Word for AtomicU64 {
+    #[inline(always)]
+    fn load(&self, order: Ordering) -> u64 {
+        AtomicU64::load(self, order)
+    }
+
+    #[inline(always)]
+    fn store(&self, value: u64, order: Ordering) {
+        AtomicU64::store(self, value, order);
+    }
+}
+
 /// What a ring lies in: shared memory, or the model checker's cells. It starts as zeros.
 pub(super) trait Memory {
+    type Word: Word;
+
     fn lines(&self) -> usize;
 
     /// The first word of a line.
     ///
     /// # Safety
     /// `line` is less than `lines()`.
-    unsafe fn head(&self, line: usize) -> &Word;
+    unsafe fn head(&self, line: usize) -> &Self::Word;
 
     /// The reader's position, as last published.
-    fn consumed(&self) -> &Word;
+    fn consumed(&self) -> &Self::Word;
 
     /// Lends the `len` bytes after the head of `line`.
     ///

@@ -2,9 +2,9 @@
 
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
-use loom::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use loom::sync::atomic::{AtomicU64, Ordering, Ordering::Relaxed};
 
-use super::ring::{HEAD, LINE, Memory, Reader, Writer, lines_for};
+use super::ring::{HEAD, LINE, Memory, Reader, Word, Writer, lines_for};
 
 const LINES: usize = 4;
 
@@ -14,9 +14,21 @@ struct Cells {
     consumed: AtomicU64,
 }
 
+impl Word for AtomicU64 {
+    fn load(&self, order: Ordering) -> u64 {
+        AtomicU64::load(self, order)
+    }
+
+    fn store(&self, value: u64, order: Ordering) {
+        AtomicU64::store(self, value, order);
+    }
+}
+
 /// Payload that runs over a line's first word goes through that word's atomic, as it overwrites
 /// the same bytes in real memory.
 impl Memory for Arc<Cells> {
+    type Word = AtomicU64;
+
     fn lines(&self) -> usize {
         LINES
     }

@@ -122,33 +122,23 @@ impl Segment {
     }
 }
 
-/// Views a word of real memory as the ring's atomic type.
-#[cfg(not(loom))]
-#[inline(always)]
-fn ring_word(word: &AtomicU64) -> &AtomicU64 {
-    word
-}
-
-#[cfg(loom)]
-fn ring_word(_: &AtomicU64) -> &loom::sync::atomic::AtomicU64 {
-    unreachable!("the model checker's atomics cannot lie in shared memory")
-}
-
 impl Memory for Segment {
+    type Word = AtomicU64;
+
     #[inline(always)]
     fn lines(&self) -> usize {
         self.lines
     }
 
     #[inline(always)]
-    unsafe fn head(&self, line: usize) -> &super::ring::Word {
+    unsafe fn head(&self, line: usize) -> &AtomicU64 {
         // SAFETY: the caller keeps `line` within the mapping, and lines are aligned.
-        ring_word(unsafe { AtomicU64::from_ptr(self.line(line).cast()) })
+        unsafe { AtomicU64::from_ptr(self.line(line).cast()) }
     }
 
     #[inline(always)]
-    fn consumed(&self) -> &super::ring::Word {
-        ring_word(&self.header().consumed.0)
+    fn consumed(&self) -> &AtomicU64 {
+        &self.header().consumed.0
     }
 
     #[inline(always)]
