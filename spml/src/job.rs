@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use rucx::raw::{Scope, WakeSocket};
 use rucx_ompi::process;
 use rucx_ompi::shmem::ActiveSet;
+use rucx_runtime::Context;
 use rucx_runtime::regions::Registered;
 
-use crate::collectives::{Collectives, Group};
+use crate::collectives::{Collective, Collectives};
 use crate::context;
-use crate::memory::segments::Segments;
+use crate::memory::segments::{Place, Segments};
 use crate::memory::sharing::Sharer;
 use crate::pes::Pes;
 use crate::pointers::Pointers;
@@ -68,15 +69,23 @@ impl Job {
         self.pointers.find(&self.rma, address, pe)
     }
 
-    pub fn group<'a>(&'a self, team: &'a Team) -> Group<'a> {
-        (self.collectives).of_team(&self.rma, team.id(), team.members(), team.place())
+    #[inline(always)]
+    pub fn on_team<'a>(&'a self, team: &'a Team) -> Collective<'a> {
+        let context = Context::Team(team.id() as u64);
+        (self.collectives).among(&self.rma, team.members(), team.rank(), context)
     }
 
-    pub fn active_set<'a>(&'a self, set: &'a ActiveSet) -> Group<'a> {
-        match set.sync() {
-            Some(sync) => (self.collectives).of_active_set(&self.rma, set.members(), sync),
-            None => self.group(self.teams.world()),
-        }
+    /// Only where `pSync` lies matters. It is never written.
+    #[inline(always)]
+    pub fn on_active_set<'a>(&'a self, set: &'a ActiveSet) -> Collective<'a> {
+        let Some(sync) = set.sync() else {
+            return self.on_team(self.teams.world());
+        };
+        let Place { segment, offset } = self.pes().segments().find(sync, 0).unwrap_or_default();
+        let rank = set.members().binary_search(&(self.pes().me() as u32));
+        let rank = rank.expect("Open MPI passes only sets of this PE");
+        let context = Context::ActiveSet { segment, offset };
+        (self.collectives).among(&self.rma, set.members(), rank, context)
     }
 
     /// Its contexts go too, once their accesses are complete.

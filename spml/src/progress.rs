@@ -14,7 +14,7 @@ use crate::memory::backing;
 use crate::memory::control::Control;
 use crate::memory::sharing::Sharer;
 use crate::sleep::{Announcement, Sleepers};
-use crate::stall::{ANY_ROUTINE, Awaited, Explanation, Operation};
+use crate::stall::{Awaited, Explanation, Operation};
 
 const WEIGHTS: Weights = Weights {
     poll: 1,
@@ -26,8 +26,9 @@ const EAGER_POLLS: u32 = 4;
 /// Direct reads poll only now and then, so each such poll stands for several.
 const POLLS_PER_READ_POLL: u32 = 32;
 
+/// Ends the job over a collective's message that does not fit its receive.
 #[cold]
-fn refuse_length(message: Message) -> ! {
+pub fn refuse_length(message: Message) -> ! {
     process::abort_job(format_args!(
         "the PEs of a collective disagree about its length: PE {} has sent {} bytes",
         message.envelope.source, message.len
@@ -152,48 +153,10 @@ impl Progress {
             self.wait_until(Operation(routine), || waiter.is_done());
             waiter.take()
         });
-        if let Some(Status::Failed(error)) = status {
-            process::abort_job(error);
-        }
-    }
-
-    /// Waits for an operation of the engine.
-    #[inline(always)]
-    pub fn finish(&self, started: Started) {
-        self.finish_for(ANY_ROUTINE, started);
-    }
-
-    /// As [`Progress::finish`], for a routine that leaves no frame on the stack, for a stall's report to name it by.
-    #[inline(always)]
-    pub fn finish_for(&self, routine: &'static str, started: Started) {
-        if !matches!(started, Started::Finished(Status::Done(_))) {
-            self.await_end(routine, started);
-        }
-    }
-
-    /// Waits for a collective's message, which must have `len` bytes.
-    pub fn finish_receive(&self, started: Started, len: usize) {
-        let message = self.await_end(ANY_ROUTINE, started);
-        if message.len != len {
-            refuse_length(message);
-        }
-    }
-
-    #[inline(never)]
-    fn await_end(&self, routine: &'static str, started: Started) -> Message {
-        let mut status = None;
-        match started {
-            Started::Finished(ended) => status = Some(ended),
-            Started::Pending(request) => self.wait_until(Operation(routine), || {
-                status = status.take().or_else(|| self.worker().release(request));
-                status.is_some()
-            }),
-        }
         match status {
-            Some(Status::Done(message)) => message,
             Some(Status::Failed(error)) => process::abort_job(error),
             Some(Status::Truncated(message)) => refuse_length(message),
-            _ => unreachable!("nothing cancels an operation"),
+            _ => {}
         }
     }
 }

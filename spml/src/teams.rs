@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::RwLock;
 use rucx_ompi::process;
-use rucx_ompi::shmem::{Element, Kind, Operation, TeamConfig, TeamHandle};
+use rucx_ompi::shmem::{TeamConfig, TeamHandle};
 use rucx_runtime::Context;
 
-use crate::collectives::Group;
+use crate::collectives::Collective;
 
 // A team's handle is its id. All its members know it by that id, which none of them ever uses again.
 pub const INVALID: TeamHandle = 0;
@@ -21,16 +21,16 @@ pub struct Team {
     id: TeamHandle,
     /// PEs of the world, in ascending or descending order.
     members: Box<[u32]>,
-    place: usize,
+    rank: usize,
     pub config: TeamConfig,
 }
 
 impl Team {
-    fn new(id: TeamHandle, members: Box<[u32]>, place: usize, config: TeamConfig) -> Self {
+    fn new(id: TeamHandle, members: Box<[u32]>, rank: usize, config: TeamConfig) -> Self {
         Self {
             id,
             members,
-            place,
+            rank,
             config,
         }
     }
@@ -44,12 +44,12 @@ impl Team {
     }
 
     /// This PE's number in the team.
-    pub fn place(&self) -> usize {
-        self.place
+    pub fn rank(&self) -> usize {
+        self.rank
     }
 
     /// The number in the team of a PE of the world.
-    pub fn place_of(&self, pe: u32) -> Option<usize> {
+    pub fn rank_of(&self, pe: u32) -> Option<usize> {
         match self.members.first() <= self.members.last() {
             true => self.members.binary_search(&pe).ok(),
             false => self.members.binary_search_by(|member| pe.cmp(member)).ok(),
@@ -57,7 +57,7 @@ impl Team {
     }
 }
 
-/// Some places of a team, at equal steps.
+/// Some ranks of a team, at equal steps.
 #[derive(Clone, Copy)]
 struct Triplet {
     start: i64,
@@ -73,7 +73,7 @@ impl Triplet {
             && ends.iter().all(|end| (0..count as i64).contains(end))
     }
 
-    fn places(self) -> impl Iterator<Item = usize> {
+    fn ranks(self) -> impl Iterator<Item = usize> {
         (0..self.size).map(move |index| (self.start + index * self.stride) as usize)
     }
 }
@@ -90,8 +90,8 @@ impl Teams {
     /// `sharers` is in ascending order, and holds `me`.
     pub fn new(me: usize, count: usize, sharers: Box<[u32]>) -> Self {
         let config = TeamConfig::default();
-        let place = sharers.partition_point(|&pe| pe < me as u32);
-        let shared = Team::new(SHARED, sharers, place, config);
+        let rank = sharers.partition_point(|&pe| pe < me as u32);
+        let shared = Team::new(SHARED, sharers, rank, config);
         Self {
             world: Arc::new(Team::new(WORLD, (0..count as u32).collect(), me, config)),
             others: RwLock::new([(SHARED, Arc::new(shared))].into()),
@@ -118,20 +118,14 @@ impl Teams {
         }))
     }
 
-    /// Makes the team of some of the parent's places, which this PE need not be among.
-    fn add(
-        &self,
-        id: TeamHandle,
-        parent: &Team,
-        places: Triplet,
-        config: TeamConfig,
-    ) -> TeamHandle {
-        let Some(place) = places.places().position(|place| place == parent.place) else {
+    /// Makes the team of some of the parent's ranks, which this PE need not be among.
+    fn add(&self, id: TeamHandle, parent: &Team, ranks: Triplet, config: TeamConfig) -> TeamHandle {
+        let Some(rank) = ranks.ranks().position(|rank| rank == parent.rank) else {
             return INVALID;
         };
-        let members = places.places().map(|place| parent.members[place]).collect();
+        let members = ranks.ranks().map(|rank| parent.members[rank]).collect();
         let mut others = self.others.write();
-        others.insert(id, Arc::new(Team::new(id, members, place, config)));
+        others.insert(id, Arc::new(Team::new(id, members, rank, config)));
         id
     }
 
@@ -141,51 +135,46 @@ impl Teams {
     /// No two proposals are alike in the whole job, so threads may split other teams meanwhile.
     fn begin_split<const N: usize>(
         &self,
-        parent: Group,
+        parent: Collective,
         routine: &str,
         arguments: [(&str, i32); N],
     ) -> [TeamHandle; 2] {
         let turn = self.splits.fetch_add(1, Relaxed);
-        let proposal = SHARED + 1 + 2 * (turn * self.world.members.len() + self.world.place);
+        let proposal = SHARED + 1 + 2 * (turn * self.world.members.len() + self.world.rank);
         // The largest of the negations gives the smallest.
         let both_ways = arguments.map(|(_, value)| [i64::from(value), -i64::from(value)]);
         let own = both_ways.into_iter().flatten().chain([proposal as i64]);
-        let mut words: Vec<_> = own.map(i64::to_ne_bytes).collect();
-        let element = Element {
-            kind: Kind::Signed,
-            width: 8,
-        };
-        parent.reduce_in_place(words.as_flattened_mut(), element, Operation::Max);
-        let largest = |at: usize| i64::from_ne_bytes(words[at]);
+        let mut words = Vec::from_iter(own);
+        parent.maximize(&mut words);
         for (at, (name, _)) in arguments.into_iter().enumerate() {
-            let (least, most) = (-largest(2 * at + 1), largest(2 * at));
+            let (least, most) = (-words[2 * at + 1], words[2 * at]);
             if least != most {
                 process::abort_job(format_args!(
                     "the PEs of {routine} disagree about {name}: some pass {least}, and some {most}"
                 ));
             }
         }
-        let id = largest(2 * N) as TeamHandle;
+        let id = words[2 * N] as TeamHandle;
         [id, id + 1]
     }
 
-    /// `None` if those are not all places of the parent.
+    /// `None` if those are not all ranks of the parent.
     pub fn split_strided(
         &self,
         parent: &Team,
-        group: Group,
+        collective: Collective,
         [start, stride, size]: [i32; 3],
         config: TeamConfig,
     ) -> Option<TeamHandle> {
         let arguments = [("start", start), ("stride", stride), ("size", size)];
-        let [id, _] = self.begin_split(group, "shmem_team_split_strided", arguments);
+        let [id, _] = self.begin_split(collective, "shmem_team_split_strided", arguments);
         let [start, stride, size] = [start, stride, size].map(i64::from);
-        let places = Triplet {
+        let ranks = Triplet {
             start,
             stride,
             size,
         };
-        (places.fits(parent.members.len())).then(|| self.add(id, parent, places, config))
+        (ranks.fits(parent.members.len())).then(|| self.add(id, parent, ranks, config))
     }
 
     /// This PE's row and column, with the parent laid out in rows of `width`. All rows get one id,
@@ -193,14 +182,14 @@ impl Teams {
     pub fn split_2d(
         &self,
         parent: &Team,
-        group: Group,
+        collective: Collective,
         width: i32,
         configs: [TeamConfig; 2],
     ) -> Option<[TeamHandle; 2]> {
-        let ids = self.begin_split(group, "shmem_team_split_2d", [("xrange", width)]);
+        let ids = self.begin_split(collective, "shmem_team_split_2d", [("xrange", width)]);
         let (width, count) = (i64::from(width), parent.members.len() as i64);
-        let x = (width > 0).then(|| parent.place as i64 % width)?;
-        let start = parent.place as i64 - x;
+        let x = (width > 0).then(|| parent.rank as i64 % width)?;
+        let start = parent.rank as i64 - x;
         let row = Triplet {
             start,
             stride: 1,
@@ -213,7 +202,7 @@ impl Teams {
         };
         Some(
             [(0, row), (1, column)]
-                .map(|(axis, places)| self.add(ids[axis], parent, places, configs[axis])),
+                .map(|(axis, ranks)| self.add(ids[axis], parent, ranks, configs[axis])),
         )
     }
 

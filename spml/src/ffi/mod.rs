@@ -155,17 +155,27 @@ unsafe extern "C" fn watch(watch: *const Watch) -> usize {
 
 unsafe extern "C" fn send(from: *mut u8, len: usize, pe: c_int) {
     // SAFETY: Open MPI's contract.
-    collectives::send(job().rma(), unsafe { Block::new(from, len) }, pe);
+    collectives::send(
+        job().pes(),
+        job().progress(),
+        unsafe { Block::new(from, len) },
+        pe,
+    );
 }
 
 unsafe extern "C" fn receive(into: *mut u8, len: usize, pe: c_int) {
     // SAFETY: Open MPI's contract.
-    collectives::receive(job().rma(), unsafe { BlockMut::new(into, len) }, pe);
+    collectives::receive(
+        job().pes(),
+        job().progress(),
+        unsafe { BlockMut::new(into, len) },
+        pe,
+    );
 }
 
 unsafe extern "C" fn barrier(set: *const ActiveSet) {
     // SAFETY: Open MPI's contract.
-    job().active_set(unsafe { &*set }).barrier();
+    job().on_active_set(unsafe { &*set }).barrier();
 }
 
 unsafe extern "C" fn collect(
@@ -178,8 +188,8 @@ unsafe extern "C" fn collect(
     // SAFETY: Open MPI's contract.
     unsafe {
         job()
-            .active_set(&*set)
-            .collect([target, source.cast_mut()], len, is_fixed)
+            .on_active_set(&*set)
+            .collect(target, source, len, is_fixed)
     }
 }
 
@@ -194,8 +204,9 @@ unsafe extern "C" fn all_to_all(
 ) {
     // SAFETY: Open MPI's contract.
     unsafe {
-        job().active_set(&*set).all_to_all(
-            [target, source.cast_mut()],
+        job().on_active_set(&*set).all_to_all(
+            target,
+            source,
             [target_stride, source_stride],
             count,
             width,

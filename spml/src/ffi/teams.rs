@@ -94,7 +94,7 @@ unsafe fn read_config(routine: &str, config: *const TeamConfig, mask: c_long) ->
 }
 
 extern "C" fn my_pe(team: TeamHandle) -> c_int {
-    find(team).map_or(FAILURE, |team| team.place() as c_int)
+    find(team).map_or(FAILURE, |team| team.rank() as c_int)
 }
 
 extern "C" fn n_pes(team: TeamHandle) -> c_int {
@@ -115,8 +115,8 @@ unsafe extern "C" fn get_config(team: TeamHandle, mask: c_long, config: *mut Tea
 
 extern "C" fn translate_pe(from: TeamHandle, pe: c_int, to: TeamHandle) -> c_int {
     let pe = find(from).and_then(|from| from.members().get(pe as usize).copied());
-    let place = find(to).zip(pe).and_then(|(to, pe)| to.place_of(pe));
-    place.map_or(FAILURE, |place| place as c_int)
+    let rank = find(to).zip(pe).and_then(|(to, pe)| to.rank_of(pe));
+    rank.map_or(FAILURE, |rank| rank as c_int)
 }
 
 #[unsafe(export_name = "rucx_shmem_team_split_strided")]
@@ -135,9 +135,12 @@ unsafe extern "C" fn split_strided(
     // SAFETY: Open MPI's contract.
     let config = unsafe { read_config(ROUTINE, config, mask) };
     let team = find(parent).and_then(|parent| {
-        job()
-            .teams()
-            .split_strided(&parent, job().group(&parent), [start, stride, size], config)
+        job().teams().split_strided(
+            &parent,
+            job().on_team(&parent),
+            [start, stride, size],
+            config,
+        )
     });
     deliver(out, team, INVALID)
 }
@@ -167,7 +170,7 @@ unsafe extern "C" fn split_2d(
     let teams = find(parent).and_then(|parent| {
         job()
             .teams()
-            .split_2d(&parent, job().group(&parent), width, configs)
+            .split_2d(&parent, job().on_team(&parent), width, configs)
     });
     deliver(row, teams.map(|[row, _]| row), INVALID);
     deliver(column, teams.map(|[_, column]| column), INVALID)
@@ -204,7 +207,7 @@ extern "C" fn destroy(team: TeamHandle) -> c_int {
 }
 
 extern "C" fn sync(team: TeamHandle) -> c_int {
-    job().group(&required("a sync", team)).barrier();
+    job().on_team(&required("a sync", team)).barrier();
     SUCCESS
 }
 
@@ -223,12 +226,9 @@ unsafe extern "C" fn all_to_all(
     );
     // SAFETY: Open MPI's contract.
     unsafe {
-        job().group(&team).all_to_all(
-            [target, source.cast_mut()],
-            strides,
-            count,
-            element.width.into(),
-        )
+        job()
+            .on_team(&team)
+            .all_to_all(target, source, strides, count, element.width.into())
     }
 }
 
@@ -242,11 +242,7 @@ unsafe extern "C" fn broadcast(
 ) {
     let (team, len) = (required("a broadcast", team), element.len_of(count));
     // SAFETY: Open MPI's contract.
-    unsafe {
-        job()
-            .group(&team)
-            .broadcast([target, source.cast_mut()], len, root)
-    }
+    unsafe { job().on_team(&team).broadcast(target, source, len, root) }
 }
 
 unsafe extern "C" fn collect(
@@ -259,11 +255,7 @@ unsafe extern "C" fn collect(
 ) {
     let (team, len) = (required("a collect", team), element.len_of(count));
     // SAFETY: Open MPI's contract.
-    unsafe {
-        job()
-            .group(&team)
-            .collect([target, source.cast_mut()], len, is_fixed)
-    }
+    unsafe { job().on_team(&team).collect(target, source, len, is_fixed) }
 }
 
 unsafe extern "C" fn reduce(
@@ -278,7 +270,7 @@ unsafe extern "C" fn reduce(
     // SAFETY: Open MPI's contract.
     unsafe {
         job()
-            .group(&team)
-            .reduce([target, source.cast_mut()], count, element, operation)
+            .on_team(&team)
+            .reduce(target, source, count, element, operation)
     }
 }

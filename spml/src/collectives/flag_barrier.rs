@@ -1,21 +1,20 @@
-//! A barrier disseminates: in round `r` each member signals the one `2^r` places after it.
+//! The barrier of all PEs where all map each other's control words. It disseminates as the engine's
+//! schedule does, but a signal is one store.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 
 use rucx::raw::Snapshot;
+use rucx::raw::collective::Member;
 use rucx_ompi::process;
-use rucx_runtime::Context;
 use rucx_runtime::report::{Report, WAITS_FOR};
 
-use super::{Group, distances};
 use crate::pes::{Pe, Pes};
 use crate::progress::Progress;
 use crate::sleep::Trigger;
 use crate::stall::{Awaited, list_pes};
 
-/// The barrier of all PEs where all map each other's control words: a signal is one store.
 pub struct FlagBarrier {
     own: Arc<Pe>,
     /// For each round, the PE to signal.
@@ -30,18 +29,19 @@ fn flag(pe: &Pe, round: u32) -> &AtomicU64 {
 
 impl FlagBarrier {
     pub fn new(pes: &Pes) -> Self {
-        let after = |distance| {
-            pes.get(((pes.me() + distance) % pes.count()) as i32)
-                .clone()
-        };
+        let (rank, size) = (pes.me(), pes.count());
+        let member = Member { rank, size };
+        let after = |distance| pes.get(member.after(distance) as i32).clone();
         Self {
             own: after(0),
-            partners: distances(pes.count()).map(after).collect(),
+            partners: (0..member.doublings())
+                .map(|round| after(1 << round))
+                .collect(),
             number: AtomicU64::new(0),
         }
     }
 
-    fn pass(&self, pes: &Pes, progress: &Progress) {
+    pub fn pass(&self, pes: &Pes, progress: &Progress) {
         let number = self.number.load(Relaxed) + 1;
         self.number.store(number, Relaxed);
         for (partner, round) in self.partners.iter().zip(0..u32::BITS) {
@@ -96,22 +96,5 @@ impl Awaited for Round<'_> {
         };
         report.line(WAITS_FOR, text);
         self.absent().map(process::name_in_job).collect()
-    }
-}
-
-impl Group<'_> {
-    /// Completes no access: Open MPI calls quiet first where the standard asks for it.
-    pub fn barrier(&self) {
-        match &self.shared.flag_barrier {
-            Some(flags) if self.context == Context::Team(Context::WORLD_TEAM).encode() => {
-                flags.pass(self.rma.pes(), self.rma.progress())
-            }
-            _ => distances(self.count()).for_each(|distance| {
-                self.exchange(
-                    (self.after(distance), &[]),
-                    (self.before(distance), &mut []),
-                );
-            }),
-        }
     }
 }
