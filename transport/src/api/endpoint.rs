@@ -6,20 +6,20 @@ use std::sync::Arc;
 use super::buffer::Loan;
 use super::driver::{Driver, TAGGED, UNNUMBERED};
 use super::{Error, ErrorKind, Link, Request, Source, Stream};
-use crate::types::address;
 use crate::types::completion::{SendMode, Status, Token};
+use crate::types::endpoint;
 use crate::types::envelope::{Envelope, Message};
 use crate::types::error::Error as Cause;
 
 /// Names a peer within one worker. [`Worker::endpoint`](crate::Worker::endpoint) gives its endpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct PeerId(pub(super) address::Endpoint);
+pub struct PeerId(pub(super) endpoint::Endpoint);
 
 /// A handle to one peer of a worker. The connection lasts as long as both workers do.
 #[derive(Clone)]
 pub struct Endpoint {
     pub(super) driver: Arc<Driver>,
-    pub(super) peer: address::Endpoint,
+    pub(super) peer: endpoint::Endpoint,
     pub(super) name: u64,
 }
 

@@ -8,7 +8,7 @@ use super::slot::Slot;
 use super::{Error, ErrorKind, PeerId, callbacks};
 use crate::types::completion::Token;
 use crate::types::envelope::Message;
-use crate::types::{address, completion as raw};
+use crate::types::{completion as raw, endpoint};
 
 /// What an operation that is done has moved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ impl Outcome {
         Self {
             len,
             tag: envelope.tag as u32,
-            from: is_received.then_some(PeerId(address::Endpoint(envelope.source))),
+            from: is_received.then_some(PeerId(endpoint::Endpoint(envelope.source))),
         }
     }
 }
@@ -86,7 +86,7 @@ fn error_of(status: raw::Status) -> Error {
 #[derive(Clone, Copy)]
 pub(super) enum Queue {
     Receives,
-    Reads(address::Endpoint),
+    Reads(endpoint::Endpoint),
 }
 
 enum Stage<B> {

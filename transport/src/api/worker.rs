@@ -13,8 +13,10 @@ use super::endpoint::engine_tag;
 use super::request::Queue;
 use super::{Endpoint, Error, Outcome, PeerId, Request, Sink};
 use crate::datatype::BlockMut;
-use crate::types::address::{self, Address};
+use crate::sys::random;
+use crate::types::address::Address;
 use crate::types::completion::{Status, Token};
+use crate::types::endpoint;
 use crate::types::envelope::Pattern;
 use crate::types::error::Error as Cause;
 use crate::worker::{self as raw, Identity};
@@ -57,7 +59,7 @@ fn read_parameters(parameters: &[(&str, &str)]) -> Result<Config, Error> {
 #[derive(Clone, Copy)]
 struct Wanted {
     pattern: Pattern,
-    from: Option<address::Endpoint>,
+    from: Option<endpoint::Endpoint>,
 }
 
 impl Worker {
@@ -76,7 +78,7 @@ impl Worker {
         let config = read_parameters(parameters)?;
         let host = rustix::system::uname();
         let identity = Identity {
-            name: u64::from_ne_bytes(address::random().map_err(Error::of)?),
+            name: u64::from_ne_bytes(random().map_err(Error::of)?),
             label: format!(
                 "the worker on {} (pid {})",
                 host.nodename().to_string_lossy(),

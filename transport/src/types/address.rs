@@ -6,8 +6,6 @@ use std::sync::Arc;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-pub(crate) use crate::sys::random;
-pub(crate) use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// Raised with every change to the address, the frames or the ring.

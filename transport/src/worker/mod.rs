@@ -31,8 +31,10 @@ use crate::memory::{FdServer, SharedFd, stillness};
 use crate::proto::snapshot::Pending;
 use crate::proto::{Engine, Options, Tuning};
 use crate::sys::lock::{ModeLock, Threading};
-use crate::types::address::{self, Address, Endpoint};
+use crate::sys::random;
+use crate::types::address::Address;
 use crate::types::completion::{Matched, Request, SendMode, Started, Status, Token};
+use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
 use crate::types::error::Error;
 use crate::types::statistics::Stats;
@@ -146,7 +148,7 @@ impl Worker {
         let mut address = Address {
             name: identity.name,
             label: identity.label,
-            key: address::random()?,
+            key: random()?,
             shm: None,
             tcp: None,
             verbs: Vec::new(),
