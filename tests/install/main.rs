@@ -12,12 +12,12 @@ const SOURCES: &[&str] = &["ompi/mca/pml/pml.h", "oshmem/mca/spml/spml.h"];
 const THREADS: &[&str] = &["opal/mca/threads/pthreads/threads_pthreads.h"];
 
 /// A home directory with an empty cache, on a machine whose apt can fetch nothing.
-struct Host {
+struct OpenMpi {
     home: TempDir,
     version: &'static str,
 }
 
-impl Host {
+impl OpenMpi {
     fn new(version: &'static str) -> Self {
         let home = TempDir::new().unwrap();
         Self { home, version }
@@ -37,9 +37,9 @@ impl Host {
     }
 
     fn with_source_tree(self, version: &str) -> Self {
-        let host = self.with("source", &[SOURCES, THREADS]);
-        fs::write(host.path("source/VERSION"), version).unwrap();
-        host
+        let ompi = self.with("source", &[SOURCES, THREADS]);
+        fs::write(ompi.path("source/VERSION"), version).unwrap();
+        ompi
     }
 
     fn script(&self, name: &str) -> Command {
@@ -71,84 +71,84 @@ fn fails_saying(command: &mut Command, pieces: &[&str]) {
 }
 
 #[track_caller]
-fn assert_directories(host: &Host, command: &mut Command, expected: &[&str]) {
+fn assert_directories(ompi: &OpenMpi, command: &mut Command, expected: &[&str]) {
     let listing = String::from_utf8(succeeds(command).stdout).unwrap();
     let found: Vec<_> = listing.lines().map(PathBuf::from).collect();
-    let expected: Vec<_> = expected.iter().map(|name| host.path(name)).collect();
+    let expected: Vec<_> = expected.iter().map(|name| ompi.path(name)).collect();
     assert_eq!(found, expected);
 }
 
 #[test]
 fn an_unsupported_series_is_named() {
     let pieces = ["supports Open MPI 4.1 and 5.0", "6.0.0a1"];
-    fails_saying(&mut Host::new("6.0.0a1").script("check-ompi"), &pieces);
+    fails_saying(&mut OpenMpi::new("6.0.0a1").script("check-ompi"), &pieces);
 }
 
 #[test]
 fn a_host_that_cannot_load_components_is_refused() {
-    let host = Host::new("5.0.11");
-    let mut check = host.script("check-ompi");
+    let ompi = OpenMpi::new("5.0.11");
+    let mut check = ompi.script("check-ompi");
     fails_saying(check.env("MOCK_DLOPEN", "no"), &["dl support: no"]);
 }
 
 #[test]
 fn a_host_without_openshmem_gets_a_notice() {
-    let host = Host::new("4.1.4").with("mpi/include", &[GENERATED, SOURCES]);
-    let output = succeeds(&mut host.script("check-ompi"));
+    let ompi = OpenMpi::new("4.1.4").with("mpi/include", &[GENERATED, SOURCES]);
+    let output = succeeds(&mut ompi.script("check-ompi"));
     assert!(String::from_utf8_lossy(&output.stderr).contains("has no OpenSHMEM"));
-    fails_saying(host.script("setup").arg("test"), &["has no OpenSHMEM"]);
+    fails_saying(ompi.script("setup").arg("test"), &["has no OpenSHMEM"]);
 }
 
 #[test]
 fn complete_headers_are_used_alone() {
-    let host = Host::new("5.0.7").with("mpi/include", &[GENERATED, SOURCES, THREADS]);
-    let mut headers = host.script("ompi-headers");
-    assert_directories(&host, headers.env("OMPI_SOURCE", "/"), &["mpi/include"]);
+    let ompi = OpenMpi::new("5.0.7").with("mpi/include", &[GENERATED, SOURCES, THREADS]);
+    let mut headers = ompi.script("ompi-headers");
+    assert_directories(&ompi, headers.env("OMPI_SOURCE", "/"), &["mpi/include"]);
 }
 
 #[test]
 fn only_the_missing_headers_come_from_the_cache() {
-    let host = Host::new("5.0.7")
+    let ompi = OpenMpi::new("5.0.7")
         .with("mpi/include", &[GENERATED, SOURCES])
         .with(".cache/rucx/trixie-threads", &[THREADS]);
     let expected = ["mpi/include", ".cache/rucx/trixie-threads"];
-    assert_directories(&host, &mut host.script("ompi-headers"), &expected);
+    assert_directories(&ompi, &mut ompi.script("ompi-headers"), &expected);
 }
 
 #[test]
 fn with_no_way_to_get_headers_a_source_tree_is_asked_for() {
-    let host = Host::new("5.0.11");
+    let ompi = OpenMpi::new("5.0.11");
     let pieces = ["opal_config.h", "OMPI_SOURCE=DIR"];
-    fails_saying(&mut host.script("check-ompi"), &pieces);
-    assert_eq!(fs::read_dir(host.path(".cache/rucx")).unwrap().count(), 0);
+    fails_saying(&mut ompi.script("check-ompi"), &pieces);
+    assert_eq!(fs::read_dir(ompi.path(".cache/rucx")).unwrap().count(), 0);
 }
 
 #[test]
 fn a_source_tree_must_be_configured_unless_the_host_has_what_that_makes() {
-    let host = Host::new("5.0.7").with_source_tree("major=5\nminor=0\n");
-    let mut headers = host.script("ompi-headers");
+    let ompi = OpenMpi::new("5.0.7").with_source_tree("major=5\nminor=0\n");
+    let mut headers = ompi.script("ompi-headers");
     headers.env("OMPI_SOURCE", "~/source");
     fails_saying(&mut headers, &["opal_config.h", "./configure"]);
-    let host = host.with("mpi/include", &[GENERATED]);
-    assert_directories(&host, &mut headers, &["mpi/include", "source"]);
+    let ompi = ompi.with("mpi/include", &[GENERATED]);
+    assert_directories(&ompi, &mut headers, &["mpi/include", "source"]);
 }
 
 #[test]
 fn a_source_tree_of_another_series_or_project_is_refused() {
-    let host = Host::new("5.0.7").with_source_tree("major=4\nminor=1\n");
-    let mut headers = host.script("ompi-headers");
+    let ompi = OpenMpi::new("5.0.7").with_source_tree("major=4\nminor=1\n");
+    let mut headers = ompi.script("ompi-headers");
     fails_saying(headers.env("OMPI_SOURCE", "~/source"), &["4.1", "5.0"]);
     fails_saying(headers.env("OMPI_SOURCE", "~"), &["not a source tree"]);
 }
 
 #[test]
 fn both_series_share_a_prefix_and_uninstall_removes_both() {
-    let host = Host::new("4.1.4");
-    succeeds(&mut host.script("install"));
-    succeeds(host.script("install").env("MOCK_VERSION", "5.0.11"));
+    let ompi = OpenMpi::new("4.1.4");
+    succeeds(&mut ompi.script("install"));
+    succeeds(ompi.script("install").env("MOCK_VERSION", "5.0.11"));
     for series in ["4.1", "5.0"] {
         let component = format!("prefix/lib/rucx/openmpi-{series}/mca_pml_rucx.so");
-        assert!(host.path(&component).exists());
+        assert!(ompi.path(&component).exists());
     }
     for (file, start) in [
         ("man/man1/rucx.1", ".TH RUCX 1"),
@@ -156,25 +156,25 @@ fn both_series_share_a_prefix_and_uninstall_removes_both() {
         ("fish/vendor_completions.d/rucx.fish", "complete -c rucx"),
         ("zsh/site-functions/_rucx", "#compdef rucx"),
     ] {
-        let text = fs::read_to_string(host.path("prefix/share").join(file)).unwrap();
+        let text = fs::read_to_string(ompi.path("prefix/share").join(file)).unwrap();
         assert!(text.lines().any(|line| line.starts_with(start)), "{file}");
     }
-    succeeds(&mut host.script("uninstall"));
+    succeeds(&mut ompi.script("uninstall"));
     let mut find = Command::new("find");
-    find.arg(host.path("prefix"));
+    find.arg(ompi.path("prefix"));
     let left = succeeds(find.args(["!", "-type", "d", "-o", "-name", "rucx"]));
     assert_eq!(String::from_utf8_lossy(&left.stdout), "");
 }
 
 #[test]
 fn open_mpi_5_is_installed_until_that_succeeds_and_gets_a_compiler() {
-    let host = Host::new("5.0.11");
-    let mut command = host.script("with-ompi5");
+    let ompi = OpenMpi::new("5.0.11");
+    let mut command = ompi.script("with-ompi5");
     command.args(["printenv", "OMPI_CC"]);
     fails_saying(command.env("MOCK_STATUS", "1"), &["could not install"]);
     for _ in 0..2 {
         assert_eq!(succeeds(command.env("MOCK_STATUS", "0")).stdout, b"gcc\n");
     }
-    let calls = fs::read_to_string(host.path("calls")).unwrap();
+    let calls = fs::read_to_string(ompi.path("calls")).unwrap();
     assert_eq!(calls.lines().count(), 2);
 }

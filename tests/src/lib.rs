@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! make stage
-//! cargo test -p rucx-tests probe::
+//! cargo test --workspace --test mpi probe::
 //! ```
 //!
 //! Programs are compiled and started by the Open MPI on `PATH`, which `make stage` must have seen.
