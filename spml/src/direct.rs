@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 use rucx::raw::{MappedRange, Width};
 
 use crate::memory::control::{Control, GRANULE, granules};
+use crate::memory::segments::HEAP;
 
 /// A range of symmetric addresses, and where one PE's copy of it is mapped. It only ever grows.
 struct View {
@@ -101,17 +102,16 @@ impl Mapped {
     }
 
     /// # Safety
-    /// `len` bytes at `base` must be the PE's heap, for as long as `self` is used.
-    pub unsafe fn extend_heap(&self, base: *mut u8, len: usize) {
+    /// `len` bytes at `base` must be the part of the PE's file that holds that segment, its heap or
+    /// all its static data, for as long as `self` is used.
+    pub unsafe fn extend(&self, segment: usize, base: *mut u8, len: usize) {
+        let view = if segment == HEAP {
+            &self.heap
+        } else {
+            &self.data
+        };
         // SAFETY: as the caller promises.
-        unsafe { self.heap.extend(base, len) }
-    }
-
-    /// # Safety
-    /// `len` bytes at `base` must be the static data in the PE's file, for as long as `self` is used.
-    pub unsafe fn extend_data(&self, base: *mut u8, len: usize) {
-        // SAFETY: as the caller promises.
-        unsafe { self.data.extend(base, len) }
+        unsafe { view.extend(base, len) }
     }
 
     /// Notes that these positions of static data were found shared in `epoch`. If that is news, it

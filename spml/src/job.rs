@@ -138,7 +138,8 @@ pub unsafe fn connect(
 }
 
 /// # Safety
-/// Only from Open MPI's finalization, after its barrier, when no other thread is in a call.
+/// Only from Open MPI's finalization, after its barrier, when no other thread is in a call. No
+/// result of [`running`] may be used afterwards.
 pub unsafe fn disconnect() {
     context::destroy_all();
     let job = JOB.swap(std::ptr::null_mut(), Ordering::Acquire);

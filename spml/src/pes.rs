@@ -119,7 +119,7 @@ impl Pe {
             let start =
                 neighbor.map_heap(place.offset..place.offset + len, need, |base, len| {
                     // SAFETY: the neighbor keeps all its mappings.
-                    unsafe { self.mapped.extend_heap(base, len) };
+                    unsafe { self.mapped.extend(HEAP, base, len) };
                     has_grown = true;
                 })?;
             has_grown.then(settle);
@@ -129,7 +129,7 @@ impl Pe {
         let positions = position..position + len;
         let epoch = neighbor.control().epoch.0.stamp();
         // SAFETY: as for the heap. The first range of static data is at position 0.
-        let publish = |base, len| unsafe { self.mapped.extend_data(base, len) };
+        let publish = |base, len| unsafe { self.mapped.extend(place.segment, base, len) };
         let start = neighbor.map_statics(positions.clone(), need, publish)?;
         self.mapped.stamp(&positions, epoch, settle);
         Some(start)

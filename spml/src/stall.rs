@@ -14,7 +14,9 @@ pub trait Awaited: Copy {
     fn trigger(self) -> Trigger;
 
     /// Changes with the stores that bring the end nearer, of which the engine sees nothing.
-    fn digest(self) -> u64;
+    fn digest(self) -> u64 {
+        0
+    }
 
     /// The routine to name if the stack shows none.
     fn routine(self) -> &'static str {
@@ -32,10 +34,6 @@ pub struct Operation(pub &'static str);
 impl Awaited for Operation {
     fn trigger(self) -> Trigger {
         Trigger::Engine
-    }
-
-    fn digest(self) -> u64 {
-        0
     }
 
     fn routine(self) -> &'static str {
@@ -78,24 +76,25 @@ fn pending(pending: &Pending, unreceived: &[UnexpectedInfo]) -> String {
             )
         }
     };
-    let is_near_miss = |held: &&UnexpectedInfo| {
-        Some(held.from) == pending.peer() && held.message.envelope.context != pending.context()
+    let is_near_miss = |unexpected: &&UnexpectedInfo| {
+        Some(unexpected.from) == pending.peer()
+            && unexpected.message.envelope.context != pending.context()
     };
     match unreceived.iter().find(is_near_miss) {
-        Some(held) => format!(
+        Some(unexpected) => format!(
             "{text} {collective}; near miss, same PE in another collective: {}",
-            arrived(held)
+            arrived(unexpected)
         ),
         None => format!("{text} {collective}"),
     }
 }
 
-fn arrived(held: &UnexpectedInfo) -> String {
+fn arrived(unexpected: &UnexpectedInfo) -> String {
     format!(
         "{} from PE {} of {}",
-        counted(held.message.len, "byte"),
-        held.message.envelope.source,
-        Context::decode(held.message.envelope.context)
+        counted(unexpected.message.len, "byte"),
+        unexpected.message.envelope.source,
+        Context::decode(unexpected.message.envelope.context)
     )
 }
 
@@ -117,7 +116,8 @@ impl<A: Awaited> Explain for Explanation<A> {
     }
 
     fn explain(&self, stall: &mut Stall) {
-        (stall.snapshot.unreceived).retain(|held| is_ours(held.message.envelope.context));
+        (stall.snapshot.unreceived)
+            .retain(|unexpected| is_ours(unexpected.message.envelope.context));
         stall.peers = self.0.report(&mut stall.report, &stall.snapshot);
         if stall.is_first {
             let unmatched = stall.snapshot.unreceived.iter().copied().collect();
