@@ -54,6 +54,9 @@ impl Registered {
     }
 }
 
+/// This process's side of an exchange, and the members by rank.
+pub type Exchanged<I, M> = (Registered, Vec<Member<I, M>>);
+
 /// A member's record starts with this. Its info, its regions' keys and its address follow.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -64,8 +67,8 @@ struct Header {
     file: FdKey,
 }
 
-/// Registers this process's regions, and opens in `scope` those of all members, which call this together.
-/// `allgather` gives each member's bytes, by rank.
+/// Registers this process's regions, and opens in `scope` those of all members, which call this
+/// together. `allgather` gives each member's bytes, by rank.
 ///
 /// `map` gets one member's file at a time, so a large group takes few descriptors. It decides how
 /// much to map, and when.
@@ -74,7 +77,7 @@ pub fn exchange_regions<I: FromBytes + IntoBytes + Immutable, M>(
     allgather: impl FnOnce(&[u8]) -> Result<Vec<Vec<u8>>, String>,
     own: Contribution<I>,
     map: impl Fn(OwnedFd, &I, &[RemoteRegion]) -> io::Result<M>,
-) -> Result<(Registered, Vec<Member<I, M>>), Box<dyn Error>> {
+) -> Result<Exchanged<I, M>, Box<dyn Error>> {
     let worker = scope.worker();
     let on_host = process::local_peers() + 1;
     let register = |local: &LocalRegion| {
