@@ -1,4 +1,4 @@
-//! The processes of a communicator or a team, and their endpoints.
+//! The processes of a communicator, and their endpoints.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -10,48 +10,17 @@ use crate::engine::Runtime;
 
 const UNRESOLVED: u32 = u32::MAX;
 
-enum Members<'comm> {
-    /// An intercommunicator's are those of its remote group.
-    Comm(Comm<'comm>),
-    /// Their ranks in this job.
-    JobRanks(Box<[u32]>),
-}
-
-/// Ranks that exchange messages in one context.
+/// Ranks that exchange messages in one context. An intercommunicator's are those of its remote group.
 pub struct Group<'comm> {
     context: u64,
-    /// What this process's envelopes call it.
-    source: u32,
     rank: u32,
     is_permanent: bool,
     /// By rank, each looked up on first use.
     endpoints: Box<[AtomicU32]>,
-    members: Members<'comm>,
-}
-
-// SAFETY: a communicator's members never change, and Open MPI counts references to it atomically
-// wherever threads may meet.
-unsafe impl Send for Group<'_> {}
-// SAFETY: as above.
-unsafe impl Sync for Group<'_> {}
-
-fn unresolved(count: usize) -> Box<[AtomicU32]> {
-    (0..count).map(|_| AtomicU32::new(UNRESOLVED)).collect()
+    comm: Comm<'comm>,
 }
 
 impl<'comm> Group<'comm> {
-    /// Processes of this job, of which this one is `members[rank]`.
-    pub fn of_job_ranks(members: Box<[u32]>, rank: usize, context: u64) -> Self {
-        Self {
-            context,
-            source: members[rank],
-            rank: rank as u32,
-            is_permanent: true,
-            endpoints: unresolved(members.len()),
-            members: Members::JobRanks(members),
-        }
-    }
-
     /// Gives the communicator its group.
     ///
     /// # Safety
@@ -59,11 +28,10 @@ impl<'comm> Group<'comm> {
     pub unsafe fn attach(comm: Comm<'comm>, context: u64) {
         let group = Box::new(Self {
             context,
-            source: comm.rank(),
             rank: comm.rank(),
             is_permanent: comm.is_permanent(),
-            endpoints: unresolved(comm.peer_count()),
-            members: Members::Comm(comm),
+            endpoints: (0..comm.peer_count()).map(|_| AtomicU32::new(UNRESOLVED)).collect(),
+            comm,
         });
         // SAFETY: the word is this PML's, and its readers are all here.
         unsafe { comm.set_state(Box::into_raw(group).cast()) };
@@ -110,25 +78,11 @@ impl<'comm> Group<'comm> {
         self.endpoints.len()
     }
 
-    /// The members of a group from [`Group::of_job_ranks`]. A communicator's has none.
-    pub fn job_ranks(&self) -> &[u32] {
-        match &self.members {
-            Members::Comm(_) => &[],
-            Members::JobRanks(members) => members,
-        }
-    }
-
-    /// What a member's envelopes call it: its rank in a communicator, and otherwise in the job.
-    #[inline]
-    pub fn source(&self, rank: usize) -> u32 {
-        self.job_ranks().get(rank).copied().unwrap_or(rank as u32)
-    }
-
     #[inline(always)]
     pub fn envelope(&self, tag: c_int) -> Envelope {
         Envelope {
             context: self.context,
-            source: self.source,
+            source: self.rank,
             tag,
         }
     }
@@ -142,10 +96,7 @@ impl<'comm> Group<'comm> {
     /// Keeps the communicator, and so its context, from being freed.
     #[inline(always)]
     pub fn hold(&self) -> Option<CommHold> {
-        match self.members {
-            Members::Comm(comm) if !self.is_permanent => Some(comm.hold()),
-            _ => None,
-        }
+        (!self.is_permanent).then(|| self.comm.hold())
     }
 
     /// `None` before the first use of the rank.
@@ -162,26 +113,17 @@ impl<'comm> Group<'comm> {
 
     #[cold]
     fn resolve(&self, runtime: &Runtime, rank: usize) -> Result<Endpoint, Box<Error>> {
-        let (worker, addresses) = (runtime.worker(), runtime.addresses());
-        let endpoint = match self.members {
-            Members::JobRanks(ref members) => {
-                let name = process::name_in_job(members[rank]);
-                worker.endpoint(name, || addresses.look_up(name, None))?
-            }
-            Members::Comm(comm) => {
-                let (name, failures) = (comm.peer_name(rank), runtime.failures());
-                let look_up = || addresses.look_up(name, failures.known_failure(comm, rank));
-                // The name of another job's process may have been that of an earlier one.
-                let endpoint = match (!process::shares_job(name)).then(look_up) {
-                    Some(Ok(address)) => worker.endpoint_at(name, &address),
-                    Some(Err(error)) => worker.endpoint(name, || Err(error)),
-                    None => worker.endpoint(name, look_up),
-                }?;
-                worker.watch(endpoint);
-                failures.give_up_if_failed(comm, rank);
-                endpoint
-            }
-        };
+        let (worker, failures) = (runtime.worker(), runtime.failures());
+        let (comm, name) = (self.comm, self.comm.peer_name(rank));
+        let look_up = || (runtime.addresses()).look_up(name, failures.known_failure(comm, rank));
+        // The name of another job's process may have been that of an earlier one.
+        let endpoint = match (!process::shares_job(name)).then(look_up) {
+            Some(Ok(address)) => worker.endpoint_at(name, &address),
+            Some(Err(error)) => worker.endpoint(name, || Err(error)),
+            None => worker.endpoint(name, look_up),
+        }?;
+        worker.watch(endpoint);
+        failures.give_up_if_failed(comm, rank);
         self.endpoints[rank].store(endpoint.to_bits(), Relaxed);
         Ok(endpoint)
     }

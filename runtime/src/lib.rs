@@ -26,5 +26,4 @@ pub use engine::Runtime;
 pub use failures::Failures;
 pub use group::Group;
 pub use stall::{Explain, Stall};
-pub use turns::DEBT_PER_TURN;
 pub use wait::{Wait, Weights};

@@ -12,7 +12,7 @@ use rucx_ompi::process;
 use crate::failures::Failures;
 
 /// The debt at which Open MPI gets a turn.
-pub const DEBT_PER_TURN: u32 = 128;
+pub(crate) const DEBT_PER_TURN: u32 = 128;
 
 pub(crate) struct Turns {
     /// Kept between calls, so that a run of short waits cannot starve the others. Threads may lose

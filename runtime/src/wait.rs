@@ -8,7 +8,8 @@ use rucx_ompi::process;
 use crate::stall::{Explain, StallTimer};
 use crate::turns::{DEBT_PER_TURN, Turns};
 
-/// What a blocked call adds to the debt for Open MPI's next turn. A sleep always earns one.
+/// What a blocked call adds to the debt for Open MPI's next turn. A debt of 128 earns one, as
+/// any sleep does.
 #[derive(Clone, Copy)]
 pub struct Weights {
     pub poll: u32,
