@@ -426,7 +426,7 @@ impl Pool {
                 worker.cancel_receive(request.token());
             }
             worker.progress(self);
-            worker.leave();
+            worker.continue_in_background();
         }
         let _pool = self.free.lock();
         if request.handle().is_complete() && request.body().refusal.take().is_some() {

@@ -91,7 +91,7 @@ unsafe fn buffered(pml: &Pml, call: &Call) -> Outcome {
         Some(None) => {
             // The link may be gathering sends, and the program has no request to wait for.
             pml.worker.progress(());
-            pml.worker.leave();
+            pml.worker.continue_in_background();
             described(Message { envelope, len }, SUCCESS)
         }
     }
@@ -139,7 +139,7 @@ pub unsafe fn start_request(pml: &Pml, request: PmlRequest, call: &Call, mode: M
             }
             Started::Pending(send) => {
                 request.note_send(send);
-                pml.worker.leave();
+                pml.worker.continue_in_background();
             }
         }
     }

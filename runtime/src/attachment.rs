@@ -35,7 +35,6 @@ struct Registry {
     members: Vec<Member>,
     callback: Option<ProgressHook>,
     thread: Option<ProgressThread>,
-    server: Option<ProgressThread>,
     runtime: Arc<Runtime>,
 }
 
@@ -85,8 +84,8 @@ impl Registry {
         if needs_callback != self.callback.is_some() {
             self.callback = needs_callback.then(|| ProgressHook::new(poll_beside_other_pml));
         }
-        if !self.members.iter().any(|member| member.serves_peers) {
-            self.server = None;
+        if let Some(thread) = &self.thread {
+            thread.serve_peers(self.members.iter().any(|member| member.serves_peers));
         }
     }
 }
@@ -112,7 +111,6 @@ impl Attachment {
                 members: Vec::new(),
                 callback: None,
                 thread: None,
-                server: None,
                 runtime: Arc::new(Runtime::start(config(), threading)?),
             }),
         };
@@ -132,10 +130,7 @@ impl Attachment {
         let mut registry = REGISTRY.lock();
         let registry = registry.as_mut().expect("the component has not left");
         if registry.thread.is_none() {
-            registry.thread = Some(self.worker().start_helper_on_call()?);
-        }
-        if serves_peers {
-            registry.server = Some(self.worker().start_progress_thread()?);
+            registry.thread = Some(ProgressThread::start(self.worker())?);
         }
         let own = registry.members.iter_mut().find(|one| one.id == self.id);
         own.expect("the component has not left").serves_peers = serves_peers;

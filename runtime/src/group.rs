@@ -30,7 +30,9 @@ impl<'comm> Group<'comm> {
             context,
             rank: comm.rank(),
             is_permanent: comm.is_permanent(),
-            endpoints: (0..comm.peer_count()).map(|_| AtomicU32::new(UNRESOLVED)).collect(),
+            endpoints: (0..comm.peer_count())
+                .map(|_| AtomicU32::new(UNRESOLVED))
+                .collect(),
             comm,
         });
         // SAFETY: the word is this PML's, and its readers are all here.

@@ -88,7 +88,7 @@ fn take_place(timeout: Duration) -> Option<bool> {
 /// Prints the report of this thread, for which nothing has moved for `timeout`.
 #[cold]
 #[inline(never)]
-pub fn report(worker: &Worker, timeout: Duration, awaited: &dyn Explain) {
+pub(crate) fn report(worker: &Worker, timeout: Duration, awaited: &dyn Explain) {
     let Some(is_first) = take_place(timeout) else {
         return;
     };

@@ -84,7 +84,6 @@ pub mod raw {
     pub use crate::types::error::Error;
     pub use crate::types::statistics::Stats;
     pub use crate::worker::survey::Survey;
-    pub use crate::worker::wait::{Backoff, Pause};
     pub use crate::worker::{
         Identity, IdleHook, ProgressThread, Region, RemoteRegion, Scope, Worker,
     };

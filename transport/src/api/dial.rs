@@ -56,7 +56,7 @@ impl Worker {
         self.dial_any(resolve(to)?, self.configured_secret()?.as_ref())
     }
 
-    /// The same with the secret itself.
+    /// [Dials](Self::dial) with the secret itself.
     pub fn dial_with_secret(
         &self,
         to: impl ToSocketAddrs,

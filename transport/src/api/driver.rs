@@ -1,5 +1,4 @@
-//! What all handles to one worker share, and the two ways of running an operation on it: to its
-//! end with a borrowed buffer, or as a request with an owned one.
+//! What all handles to one worker share, and how a blocking call runs its operation.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -10,18 +9,13 @@ use std::time::{Duration, Instant};
 use rucx_params::Config;
 
 use super::buffer::Loan;
-use super::request::{Queue, result_of};
-use super::slot::Slot;
-use super::{Error, Outcome, Request, Sink, Source};
+use super::outcome::result_of;
+use super::{Error, Outcome, Sink, Source};
 use crate::datatype::BlockMut;
 use crate::types::completion::{Started, Status, Token, Waiter};
 use crate::types::error::Error as Cause;
 use crate::worker::{IdleHook, Scope, Worker, WorkerFd};
 
-/// The context of all tagged messages.
-pub(super) const TAGGED: u64 = 1;
-/// The source of a message until its receiver numbers it.
-pub(super) const UNNUMBERED: u32 = u32::MAX;
 /// How long a worker that is dropped tries to finish its sends.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -30,7 +24,7 @@ pub(super) struct Driver {
     /// Of all accesses to remote regions.
     pub scope: Arc<Scope>,
     pub config: Config,
-    pub doorbell: WorkerFd,
+    pub fd: WorkerFd,
     /// It is set before a call that locks the engine, and read after one, which orders the two.
     is_closed: AtomicBool,
 }
@@ -64,7 +58,11 @@ impl IdleHook for NoteRound<'_> {
     }
 }
 
-fn closed() -> Status {
+pub(super) fn warn(warning: &str) {
+    eprintln!("rucx: {warning}");
+}
+
+pub(super) fn closed() -> Status {
     Status::failed(&Cause::WorkerClosed)
 }
 
@@ -73,7 +71,7 @@ impl Driver {
         let core = Arc::new(core);
         Ok(Arc::new(Self {
             scope: Scope::new(&core),
-            doorbell: core.doorbell().map_err(Error::of)?,
+            fd: WorkerFd::new(&core).map_err(Error::of)?,
             core,
             config,
             is_closed: AtomicBool::new(false),
@@ -81,7 +79,7 @@ impl Driver {
     }
 
     #[inline(always)]
-    fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         !self.is_closed.load(Relaxed)
     }
 
@@ -98,7 +96,7 @@ impl Driver {
             // Another thread has closed the worker meanwhile.
             self.core.act(|engine| engine.cancel_waiting());
         }
-        self.doorbell.ring_if_armed();
+        self.fd.wake_if_armed();
     }
 
     /// Waits for a `result` that is too slow to ask for between spins. It is told whether anything
@@ -162,73 +160,11 @@ impl Driver {
         Some(status)
     }
 
-    /// Starts a request. `start` gets the buffer in the place where it stays until the end.
-    pub fn start<B: Send + 'static>(
-        self: &Arc<Self>,
-        buffer: B,
-        queue: Option<Queue>,
-        start: impl FnOnce(&mut B, Token) -> Option<Status>,
-    ) -> Request<B> {
-        match self.is_open() {
-            true => self.start_regardless(buffer, queue, start),
-            false => Request::ended(closed(), buffer),
-        }
-    }
-
-    fn start_regardless<B: Send + 'static>(
-        self: &Arc<Self>,
-        buffer: B,
-        queue: Option<Queue>,
-        start: impl FnOnce(&mut B, Token) -> Option<Status>,
-    ) -> Request<B> {
-        let (slot, token) = Slot::start(buffer, start);
-        self.after_call();
-        Request::lent(slot, self.clone(), queue.map(|queue| (queue, token)))
-    }
-
-    /// As [`Driver::run_from`], as a request.
-    pub fn start_from<B: Source + Send + 'static>(
-        self: &Arc<Self>,
-        source: B,
-        start: impl FnOnce(Loan, Token) -> Option<Status>,
-    ) -> Request<B> {
-        self.start(source, None, |source, token| {
-            // SAFETY: the slot keeps the buffer untouched until the operation has ended.
-            start(unsafe { Loan::of_source(source) }, token)
-        })
-    }
-
-    /// As [`Driver::run_into`], as a request.
-    pub fn start_into<B: Sink + Send + 'static>(
-        self: &Arc<Self>,
-        sink: B,
-        queue: Option<Queue>,
-        start: impl FnOnce(Loan<BlockMut>, Token) -> Option<Status>,
-    ) -> Request<B> {
-        self.start(sink, queue, |sink, token| {
-            // SAFETY: the slot keeps the buffer untouched until the operation has ended.
-            start(unsafe { Loan::of_sink(sink) }, token)
-        })
-    }
-
-    pub fn cancel(&self, queue: Queue, token: Token) {
-        self.core.act(|engine| match queue {
-            Queue::Receives => engine.cancel_receive(token),
-            Queue::Reads(from) => engine.cancel_read(from, token),
-        });
-        self.after_call();
-    }
-
-    pub fn close(self: &Arc<Self>) -> Request<()> {
+    /// Starts to close the worker, unless another call has.
+    pub fn close(&self, token: Option<Token>) -> Started {
         if self.is_closed.swap(true, Relaxed) {
-            return Request::ended(closed(), ());
+            return Started::Finished(closed());
         }
-        self.start_regardless((), None, |(), token| {
-            self.begin_closing(Some(token)).finished()
-        })
-    }
-
-    fn begin_closing(&self, token: Option<Token>) -> Started {
         self.core.act(|engine| {
             engine.cancel_waiting();
             engine.close(token)
@@ -238,16 +174,14 @@ impl Driver {
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        if !self.is_closed.swap(true, Relaxed) {
-            self.begin_closing(None);
-        }
+        self.close(None);
         let deadline = Instant::now() + LINGER;
         self.core.wait_until((), || {
             (self.core.act(|engine| engine.has_closed()) || Instant::now() >= deadline)
                 .then_some(())
         });
         if self.config.verbose > 0 {
-            (self.core.describe_routes().iter()).for_each(|route| super::worker::warn(route));
+            (self.core.describe_routes().iter()).for_each(|route| warn(route));
         }
         self.core.act(|engine| engine.abandon());
         self.core.poll(());

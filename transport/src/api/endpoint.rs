@@ -4,16 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::buffer::Loan;
-use super::driver::{Driver, TAGGED, UNNUMBERED};
-use super::{Error, ErrorKind, Link, Request, Source, Stream};
+use super::driver::Driver;
+use super::outcome::{TAGGED, UNNUMBERED};
+use super::{Error, ErrorKind, Link, PeerId, Request, Source};
 use crate::types::completion::{SendMode, Status, Token};
 use crate::types::endpoint;
 use crate::types::envelope::{Envelope, Message};
 use crate::types::error::Error as Cause;
-
-/// Names a peer within one worker. [`Worker::endpoint`](crate::Worker::endpoint) gives its endpoint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct PeerId(pub(super) endpoint::Endpoint);
 
 /// A handle to one peer of a worker. The connection lasts as long as both workers do.
 #[derive(Clone)]
@@ -49,17 +46,12 @@ impl Endpoint {
         Link::ALL.iter().copied().find(|link| link.kind() == kind)
     }
 
-    /// The ordered bytes to and from this peer, which are independent of its tagged messages.
-    pub fn stream(&self) -> Stream {
-        Stream(self.clone())
-    }
-
     /// Has `callback` called once, as by [`Request::on_end`], when the peer cannot be reached or its
     /// worker has ended, whether or not anything is under way. Closing this worker drops it uncalled.
     /// Until then, a handle that the callback holds keeps the worker alive.
     pub fn on_error(&self, callback: impl FnOnce(Error) + Send + 'static) {
         let core = &self.driver.core;
-        let loss = self.driver.start((), None, |(), token| {
+        let loss = Request::start(&self.driver, (), None, |(), token| {
             core.act(|engine| engine.await_failure(self.peer, token).finished())
         });
         loss.on_end(|result, ()| match result {
@@ -94,7 +86,7 @@ impl Endpoint {
         sent.map(drop)
     }
 
-    /// The same as a request. Messages to one peer meet their receives in the order of these calls.
+    /// Starts a [send](Self::send) as a request. Messages to one peer meet their receives in the order of these calls.
     #[inline]
     pub fn start_send<B: Source + Send + 'static>(&self, tag: u32, data: B) -> Request<B> {
         let envelope = match envelope(tag) {
@@ -103,8 +95,9 @@ impl Endpoint {
         };
         match (self.driver).try_from(&data, |loan| self.send_at_once(envelope, &loan)) {
             Some(status) => Request::ended(status, data),
-            None => (self.driver)
-                .start_from(data, |loan, token| self.send_in_turn(envelope, loan, token)),
+            None => Request::start_from(&self.driver, data, |loan, token| {
+                self.send_in_turn(envelope, loan, token)
+            }),
         }
     }
 }

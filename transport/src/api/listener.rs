@@ -63,7 +63,7 @@ impl Worker {
         self.listen_at_any(resolve(at)?, self.configured_secret()?.as_ref())
     }
 
-    /// The same with the secret itself: at least 16 bytes that are hard to guess. It is never sent.
+    /// [Listens](Self::listen) with the secret itself: at least 16 bytes that are hard to guess. It is never sent.
     pub fn listen_with_secret(
         &self,
         at: impl ToSocketAddrs,

@@ -239,7 +239,9 @@ impl RemoteRegion {
 
     /// Starts a [put](Self::put) as a request.
     pub fn start_put<B: AsRef<[u8]> + Send + 'static>(&self, offset: usize, data: B) -> Request<B> {
-        (self.driver).start_from(data, |loan, token| self.put_loan(offset, loan, token))
+        Request::start_from(&self.driver, data, |loan, token| {
+            self.put_loan(offset, loan, token)
+        })
     }
 
     /// Fills `buffer` with the bytes at `offset`.
@@ -256,7 +258,7 @@ impl RemoteRegion {
         offset: usize,
         buffer: B,
     ) -> Request<B> {
-        (self.driver).start_into(buffer, None, |loan, token| {
+        Request::start_into(&self.driver, buffer, None, |loan, token| {
             self.get_loan(offset, loan, token)
         })
     }
@@ -272,7 +274,7 @@ impl RemoteRegion {
 
     /// Starts an [atomic](Self::atomic) as a request, whose buffer is the word's previous value.
     pub fn start_atomic<W: Word>(&self, offset: usize, atomic: Atomic<W>) -> Request<W> {
-        self.driver.start(W::default(), None, |previous, token| {
+        Request::start(&self.driver, W::default(), None, |previous, token| {
             // SAFETY: the request keeps the word untouched until the operation has ended.
             let loan = unsafe { Loan::of_sink(previous.as_mut_bytes()) };
             self.apply(offset, atomic.for_engine(), loan, token)

@@ -1,86 +1,16 @@
-//! Operations under way, and how they end.
+//! Operations that own their buffers.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::driver::{Driver, TAGGED, UNNUMBERED};
+use super::buffer::Loan;
+use super::driver::{Driver, closed};
+use super::outcome::result_of;
 use super::slot::Slot;
-use super::{Error, ErrorKind, PeerId, callbacks};
-use crate::types::completion::Token;
-use crate::types::envelope::Message;
-use crate::types::{completion as raw, endpoint};
-
-/// What an operation that is done has moved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// The bytes that the buffer gave or took, gaps not counted.
-    pub len: usize,
-    /// The tag of a message. Otherwise 0.
-    pub tag: u32,
-    /// Who sent a message that was received.
-    pub from: Option<PeerId>,
-}
-
-impl Outcome {
-    #[inline]
-    pub(super) fn of(Message { envelope, len }: Message) -> Self {
-        let is_received = envelope.context == TAGGED && envelope.source != UNNUMBERED;
-        Self {
-            len,
-            tag: envelope.tag as u32,
-            from: is_received.then_some(PeerId(endpoint::Endpoint(envelope.source))),
-        }
-    }
-}
-
-/// Where a request stands.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Status {
-    /// The engine still has the buffer.
-    InProgress,
-    /// A receive's buffer holds the bytes, or a send's may be reused. That a send is done says
-    /// nothing of its delivery.
-    Done(Outcome),
-    /// It took nothing and sent nothing.
-    Cancelled,
-    /// With the cause.
-    Failed(Error),
-}
-
-impl Status {
-    fn of(status: raw::Status) -> Self {
-        match status {
-            raw::Status::InProgress => Self::InProgress,
-            raw::Status::Cancelled => Self::Cancelled,
-            ended => result_of(ended).map_or_else(Self::Failed, Self::Done),
-        }
-    }
-}
-
-#[inline(always)]
-pub(super) fn result_of(status: raw::Status) -> Result<Outcome, Error> {
-    match status {
-        raw::Status::Done(message) => Ok(Outcome::of(message)),
-        other => Err(error_of(other)),
-    }
-}
-
-#[cold]
-fn error_of(status: raw::Status) -> Error {
-    match status {
-        raw::Status::Failed(cause) => Error::of(*cause),
-        raw::Status::Truncated(Message { envelope, len }) => Error::new(
-            ErrorKind::Truncated,
-            format!(
-                "a message of {len} bytes with tag {} is longer than its buffer",
-                envelope.tag
-            ),
-        ),
-        raw::Status::Cancelled => Error::new(ErrorKind::Cancelled, "the request was cancelled"),
-        raw::Status::InProgress | raw::Status::Done(_) => unreachable!("it has not failed"),
-    }
-}
+use super::{Error, Outcome, Sink, Source, Status, callbacks};
+use crate::datatype::BlockMut;
+use crate::types::completion::{self as raw, Token};
+use crate::types::endpoint;
 
 /// Where the engine keeps an operation that can be cancelled.
 #[derive(Clone, Copy)]
@@ -112,15 +42,54 @@ impl<B: Send + 'static> Request<B> {
         Self(Stage::Ended(status, buffer))
     }
 
-    pub(super) fn lent(
-        slot: Arc<Slot>,
-        driver: Arc<Driver>,
-        queued: Option<(Queue, Token)>,
+    /// `start` gets the buffer in the place where it stays until the end. It gives the token to an
+    /// operation, and returns that one's status if it has ended at once.
+    pub(super) fn start(
+        driver: &Arc<Driver>,
+        buffer: B,
+        queue: Option<Queue>,
+        start: impl FnOnce(&mut B, Token) -> Option<raw::Status>,
     ) -> Self {
+        if !driver.is_open() {
+            return Self::ended(closed(), buffer);
+        }
+        let (slot, token) = Slot::start(buffer, start);
+        driver.after_call();
         Self(Stage::Lent {
             slot,
-            driver,
-            queued,
+            driver: driver.clone(),
+            queued: queue.map(|queue| (queue, token)),
+        })
+    }
+
+    /// `start` gives the loan to an operation that only reads it, and to nothing else.
+    pub(super) fn start_from(
+        driver: &Arc<Driver>,
+        source: B,
+        start: impl FnOnce(Loan, Token) -> Option<raw::Status>,
+    ) -> Self
+    where
+        B: Source,
+    {
+        Self::start(driver, source, None, |source, token| {
+            // SAFETY: the slot keeps the buffer untouched until the operation has ended.
+            start(unsafe { Loan::of_source(source) }, token)
+        })
+    }
+
+    /// `start` gives the loan to an operation, and to nothing else.
+    pub(super) fn start_into(
+        driver: &Arc<Driver>,
+        sink: B,
+        queue: Option<Queue>,
+        start: impl FnOnce(Loan<BlockMut>, Token) -> Option<raw::Status>,
+    ) -> Self
+    where
+        B: Sink,
+    {
+        Self::start(driver, sink, queue, |sink, token| {
+            // SAFETY: the slot keeps the buffer untouched until the operation has ended.
+            start(unsafe { Loan::of_sink(sink) }, token)
         })
     }
 
@@ -149,7 +118,11 @@ impl<B: Send + 'static> Request<B> {
             ..
         } = &self.0
         {
-            driver.cancel(*queue, *token);
+            driver.core.act(|engine| match *queue {
+                Queue::Receives => engine.cancel_receive(*token),
+                Queue::Reads(from) => engine.cancel_read(from, *token),
+            });
+            driver.after_call();
         }
     }
 

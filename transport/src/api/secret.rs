@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::Error;
-use super::worker::warn;
+use super::driver::warn;
 use crate::sys::proof::Secret;
 
 /// Whoever answers a call can test guesses at leisure.

@@ -33,7 +33,14 @@ pub enum Fill {
 ///   none if the stream was finished, and fails otherwise. It also fails if less than an element is
 ///   left, which a receive of bytes can then take.
 #[derive(Clone, Debug)]
-pub struct Stream(pub(super) Endpoint);
+pub struct Stream(Endpoint);
+
+impl Endpoint {
+    /// The ordered bytes to and from this peer, which are independent of its tagged messages.
+    pub fn stream(&self) -> Stream {
+        Stream(self.clone())
+    }
+}
 
 /// Bytes of a stream, in the memory in which the worker had stored them.
 pub struct Fragment(Chunk);
@@ -91,20 +98,22 @@ impl Stream {
         sent.map(drop)
     }
 
-    /// The same as a request. The bytes of two sends are never mixed.
+    /// Starts a [send](Self::send) as a request. The bytes of two sends are never mixed.
     #[inline]
     pub fn start_send<B: Source + Send + 'static>(&self, data: B) -> Request<B> {
         let driver = &self.0.driver;
         match driver.try_from(&data, |loan| self.write_at_once(&loan)) {
             Some(status) => Request::ended(status, data),
-            None => driver.start_from(data, |loan, token| self.write_in_turn(loan, token)),
+            None => {
+                Request::start_from(driver, data, |loan, token| self.write_in_turn(loan, token))
+            }
         }
     }
 
     /// Ends this direction after the earlier sends. The other direction stays open.
     pub fn finish(&self) -> Request<()> {
         let Endpoint { driver, peer, .. } = &self.0;
-        driver.start((), None, |(), token| {
+        Request::start(driver, (), None, |(), token| {
             (driver
                 .core
                 .act(|engine| engine.finish_stream(*peer, Some(token))))
@@ -121,10 +130,10 @@ impl Stream {
         read.map(|outcome| outcome.len)
     }
 
-    /// The same as a request.
+    /// Starts a [receive](Self::receive) as a request.
     pub fn start_receive<B: Sink + Send + 'static>(&self, buffer: B, fill: Fill) -> Request<B> {
         let queue = Some(Queue::Reads(self.0.peer));
-        (self.0.driver).start_into(buffer, queue, |loan, token| {
+        Request::start_into(&self.0.driver, buffer, queue, |loan, token| {
             self.read_in_turn(loan, fill, token)
         })
     }

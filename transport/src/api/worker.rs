@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use rucx_params::Config;
 
 use super::buffer::Loan;
-use super::driver::{Driver, TAGGED};
+use super::driver::{Driver, warn};
 use super::endpoint::engine_tag;
+use super::outcome::TAGGED;
 use super::request::Queue;
 use super::{Endpoint, Error, Outcome, PeerId, Request, Sink};
 use crate::datatype::BlockMut;
@@ -32,10 +33,6 @@ use crate::worker::{self as raw, Identity};
 /// that are left.
 #[derive(Clone)]
 pub struct Worker(pub(super) Arc<Driver>);
-
-pub(super) fn warn(warning: &str) {
-    eprintln!("rucx: {warning}");
-}
 
 fn read_parameters(parameters: &[(&str, &str)]) -> Result<Config, Error> {
     let variable = |name: &str| format!("RUCX_{}", name.to_ascii_uppercase());
@@ -68,7 +65,7 @@ impl Worker {
         Self::with_parameters(&[])
     }
 
-    /// The same, with names and values that come before the environment's.
+    /// Starts a worker, with parameters whose names and values come before the environment's.
     ///
     /// ```
     /// let worker = rucx::Worker::with_parameters(&[("devices", "lo"), ("peer_timeout", "5s")])?;
@@ -165,7 +162,7 @@ impl Worker {
         (self.0).run_into(buffer, |loan, token| self.post(wanted, loan, token))
     }
 
-    /// The same as a request. Receives get their messages in the order in which they were started.
+    /// Starts a [receive](Self::receive) as a request. Receives get their messages in the order in which they were started.
     pub fn start_receive<B: Sink + Send + 'static>(
         &self,
         from: Option<&Endpoint>,
@@ -175,7 +172,9 @@ impl Worker {
         match self.wanted(from, tag) {
             Ok(wanted) => {
                 let queue = Some(Queue::Receives);
-                (self.0).start_into(buffer, queue, |loan, token| self.post(wanted, loan, token))
+                Request::start_into(&self.0, buffer, queue, |loan, token| {
+                    self.post(wanted, loan, token)
+                })
             }
             Err(cause) => Request::ended(Status::failed(&cause), buffer),
         }
@@ -201,7 +200,7 @@ impl Worker {
 
     /// Done when all earlier puts, gets and atomics are complete, here and at their targets.
     pub fn flush(&self) -> Request<()> {
-        (self.0).start((), None, |(), token| {
+        Request::start(&self.0, (), None, |(), token| {
             self.0.scope.flush_all(Some(token)).finished()
         })
     }
@@ -210,7 +209,9 @@ impl Worker {
     /// when the earlier sends have left. Peers learn of it once all handles are dropped, as a loss;
     /// only [`Stream::finish`](crate::Stream::finish) gives a stream a clean end.
     pub fn close(&self) -> Request<()> {
-        self.0.close()
+        Request::start(&self.0, (), None, |(), token| {
+            self.0.close(Some(token)).finished()
+        })
     }
 
     /// Moves data and runs callbacks without waiting. Returns whether anything happened.
@@ -218,7 +219,7 @@ impl Worker {
         self.0.core.poll(()) > 0
     }
 
-    /// The same, but waits up to about `timeout` for something to happen. It spins for 2 ms, and
+    /// Makes [progress](Self::progress), and waits up to about `timeout` for something to happen. It spins for 2 ms, and
     /// then sleeps. A progress thread is a loop around this.
     pub fn wait(&self, timeout: Duration) -> bool {
         let mut since = None;
@@ -235,14 +236,14 @@ impl Worker {
     /// operation, and at least every 50 ms for the worker's timers. It stays so until the next call, so
     /// only one loop can sleep on it.
     pub fn arm(&self) -> bool {
-        self.0.core.arm(&self.0.doorbell)
+        self.0.fd.arm(&self.0.core)
     }
 }
 
 /// The descriptor that [`Worker::arm`] prepares. It is only to be polled.
 impl AsFd for Worker {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.doorbell.as_fd()
+        self.0.fd.as_fd()
     }
 }
 

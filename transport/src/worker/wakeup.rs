@@ -11,15 +11,15 @@ use rustix::time::{
 };
 
 /// The program has then left less than a millisecond ago.
-pub(crate) const ALARM_AFTER: Duration = Duration::from_micros(900);
+pub(super) const ALARM_AFTER: Duration = Duration::from_micros(900);
 
-/// Ends the helper's sleep.
-pub(crate) struct Wakeup {
-    pub event: OwnedFd,
-    pub alarm: OwnedFd,
+/// Ends the sleep of the progress thread, or of the program's event loop.
+pub(super) struct Wakeup {
+    event: OwnedFd,
+    alarm: OwnedFd,
     /// How many [`PollingGuard`]s exist.
-    reliefs: AtomicU32,
-    /// The helper sleeps with no alarm set, so the last relief must set it.
+    guards: AtomicU32,
+    /// The thread sleeps with no alarm set, so the last guard must set it.
     is_parked: AtomicBool,
     /// It changes only with the engine locked.
     is_on_duty: AtomicBool,
@@ -31,24 +31,29 @@ impl Wakeup {
         Ok(Arc::new(Self {
             event: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
             alarm: timerfd_create(TimerfdClockId::Monotonic, timer)?,
-            reliefs: AtomicU32::new(0),
+            guards: AtomicU32::new(0),
             is_parked: AtomicBool::new(false),
             is_on_duty: AtomicBool::new(false),
         }))
     }
 
-    /// Undoes any ringing, and returns whether the alarm had gone off.
-    pub fn silence(&self) -> bool {
+    /// One is readable after [`Wakeup::wake`], and the other once the alarm has gone off.
+    pub fn descriptors(&self) -> [&OwnedFd; 2] {
+        [&self.event, &self.alarm]
+    }
+
+    /// Undoes any wake-up, and returns whether the alarm had gone off.
+    pub fn reset(&self) -> bool {
         let _ = rustix::io::read(&self.event, &mut [0u8; 8]);
         rustix::io::read(&self.alarm, &mut [0u8; 8]).is_ok()
     }
 
     #[cold]
-    pub fn ring(&self) {
+    pub fn wake(&self) {
         let _ = rustix::io::write(&self.event, &1u64.to_ne_bytes());
     }
 
-    /// Also silences an alarm that has gone off.
+    /// Also resets an alarm that has gone off.
     pub fn set_alarm(&self, after: Duration) {
         let once = Itimerspec {
             it_interval: Timespec::default(),
@@ -70,7 +75,7 @@ impl Wakeup {
         self.is_on_duty.store(is_on_duty, SeqCst);
     }
 
-    /// Sleeps until the bell rings, `other` is readable or `time` has passed. Returns which of the
+    /// Sleeps until it is woken, `other` is readable or `time` has passed. Returns which of the
     /// first two happened.
     pub fn sleep(&self, other: &OwnedFd, time: Option<Duration>) -> [bool; 2] {
         let mut sources = [&self.event, other].map(|fd| PollFd::new(fd, PollFlags::IN));
@@ -84,16 +89,21 @@ impl Wakeup {
         ready
     }
 
-    /// Sleeps until the alarm after the last relief, and returns whether that went off. Without a
-    /// relief it returns nothing, at once.
+    /// Returns false if it is woken sooner.
+    pub fn sleep_until_alarm(&self) -> bool {
+        self.sleep(&self.alarm, None)[1]
+    }
+
+    /// Sleeps until the alarm after the last guard, and returns whether that went off. Without a
+    /// guard it returns nothing, at once.
     pub fn park(&self) -> Option<bool> {
-        if self.reliefs.load(SeqCst) == 0 {
+        if self.guards.load(SeqCst) == 0 {
             return None;
         }
         let _ = rustix::io::read(&self.alarm, &mut [0u8; 8]);
-        // Pairs with `PollingGuard::end`: either this sees no relief left, or that sees the flag.
+        // Pairs with `PollingGuard::end`: either this sees no guard left, or that sees the flag.
         self.is_parked.store(true, SeqCst);
-        let is_alarmed = (self.reliefs.load(SeqCst) > 0).then(|| self.sleep(&self.alarm, None)[1]);
+        let is_alarmed = (self.guards.load(SeqCst) > 0).then(|| self.sleep_until_alarm());
         self.is_parked.store(false, SeqCst);
         is_alarmed
     }
@@ -103,18 +113,18 @@ impl Wakeup {
     }
 }
 
-/// A blocked thread's promise to go on polling, which lets the helper sleep without an alarm.
-pub(crate) struct PollingGuard(Arc<Wakeup>);
+/// A blocked thread's promise to go on polling, which lets the progress thread sleep without an alarm.
+pub(super) struct PollingGuard(Arc<Wakeup>);
 
 impl PollingGuard {
-    pub fn new(bell: &Arc<Wakeup>) -> Self {
-        bell.reliefs.fetch_add(1, SeqCst);
-        Self(bell.clone())
+    pub fn new(wakeup: &Arc<Wakeup>) -> Self {
+        wakeup.guards.fetch_add(1, SeqCst);
+        Self(wakeup.clone())
     }
 
     #[inline(never)]
     fn end(&self) {
-        if self.0.reliefs.fetch_sub(1, SeqCst) == 1 && self.0.is_parked.swap(false, SeqCst) {
+        if self.0.guards.fetch_sub(1, SeqCst) == 1 && self.0.is_parked.swap(false, SeqCst) {
             self.0.set_alarm(ALARM_AFTER);
         }
     }

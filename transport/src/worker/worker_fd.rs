@@ -1,4 +1,4 @@
-//! A descriptor on which a program's own event loop sleeps, in the helper thread's place.
+//! A descriptor on which a program's own event loop sleeps, in the progress thread's place.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -6,15 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::event::epoll;
 
-use super::Worker;
-use super::progress_thread;
+use super::core::sleep_time;
+use super::handle::Worker;
+use super::wakeup::Wakeup;
 use crate::types::error::Error;
-use crate::worker::wakeup::Wakeup;
 
 pub(crate) struct WorkerFd {
-    /// An epoll instance that holds the links' descriptors and the bell's.
+    /// An epoll instance that holds the links' descriptors and the wake-up's.
     all: OwnedFd,
-    bell: Arc<Wakeup>,
+    wakeup: Arc<Wakeup>,
     /// It is set with the engine locked, so a caller that has had the lock since then sees it.
     is_armed: AtomicBool,
 }
@@ -26,26 +26,18 @@ impl AsFd for WorkerFd {
 }
 
 impl WorkerFd {
-    #[inline(always)]
-    pub fn ring_if_armed(&self) {
-        if self.is_armed.load(Relaxed) && self.is_armed.swap(false, Relaxed) {
-            self.bell.ring();
-        }
-    }
-}
-
-impl Worker {
-    pub(crate) fn doorbell(&self) -> Result<WorkerFd, Error> {
+    pub fn new(worker: &Worker) -> Result<Self, Error> {
         let make = || {
-            let (all, bell) = (epoll::create(epoll::CreateFlags::CLOEXEC)?, Wakeup::new()?);
-            for source in [&*self.dormitory.poller(), &bell.event, &bell.alarm] {
+            let (all, wakeup) = (epoll::create(epoll::CreateFlags::CLOEXEC)?, Wakeup::new()?);
+            let [event, alarm] = wakeup.descriptors();
+            for source in [&*worker.wait_queue().poller(), event, alarm] {
                 let unused = epoll::EventData::new_u64(0);
                 epoll::add(&all, source, unused, epoll::EventFlags::IN)?;
             }
             let is_armed = AtomicBool::new(false);
-            Ok(WorkerFd {
+            Ok(Self {
                 all,
-                bell,
+                wakeup,
                 is_armed,
             })
         };
@@ -54,20 +46,27 @@ impl Worker {
         })
     }
 
-    /// Returns false if there is work. Otherwise the doorbell becomes readable when there is some,
-    /// when another thread polls, or when the links' timers are due.
-    pub(crate) fn arm(&self, doorbell: &WorkerFd) -> bool {
-        let (mut core, bell) = (self.core.lock(), &doorbell.bell);
-        let slept_through = bell.silence();
-        doorbell.is_armed.store(true, Relaxed);
-        let is_quiet = core.work_before_sleep(bell, slept_through)
+    /// Returns false if its worker has work. Otherwise the descriptor becomes readable when there is
+    /// some, when another thread polls, or when the links' timers are due.
+    pub fn arm(&self, worker: &Worker) -> bool {
+        let mut core = worker.lock();
+        let slept_through = self.wakeup.reset();
+        self.is_armed.store(true, Relaxed);
+        let is_quiet = core.work_before_sleep(&self.wakeup, slept_through)
             & !core.engine.take_newly_readable()
             && !core.engine.has_reports();
-        bell.set_alarm(progress_thread::sleep_time(slept_through));
+        self.wakeup.set_alarm(sleep_time(slept_through));
         drop(core);
         if !is_quiet {
-            self.rouse_sleepers();
+            worker.wake_waiters();
         }
         is_quiet
+    }
+
+    #[inline(always)]
+    pub fn wake_if_armed(&self) {
+        if self.is_armed.load(Relaxed) && self.is_armed.swap(false, Relaxed) {
+            self.wakeup.wake();
+        }
     }
 }

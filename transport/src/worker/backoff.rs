@@ -1,0 +1,142 @@
+//! How a blocked thread passes the time: it spins, then yields, then takes short sleeps.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use rustix::thread::sched_yield;
+
+use super::wakeup::{PollingGuard, Wakeup};
+
+/// Polls before the first yield: a few microseconds' worth, about what a yield costs others.
+const SPINS: u32 = 200;
+/// A yield that takes longer has let another thread run.
+const SHARED_CORE: Duration = Duration::from_nanos(1500);
+/// On a core that is shared fairly, the yields after a timed one that go untimed. After a context
+/// switch the clock's pages are cold, and reading it costs a tenth of the switch.
+const UNTIMED_YIELDS: u32 = 31;
+/// A yield that takes longer has given a whole time slice to a thread that does not yield back.
+const HOGGED_CORE: Duration = Duration::from_micros(500);
+/// Sleeps that replace yields on such a core, before a yield tests it again. A sleeper gets the
+/// core back as soon as it is woken.
+const SLEEPS_WHEN_HOGGED: u32 = 400;
+/// Waiting this long makes the cost of being woken a small part of the wait.
+const SLEEP_AFTER: Duration = Duration::from_millis(2);
+/// Sleeps are short, since the caller has other things to poll and a wake-up can be missed.
+const NAPS: std::ops::RangeInclusive<Duration> =
+    Duration::from_micros(250)..=Duration::from_millis(2);
+/// A thread that has not looked at the clock for longer was stopped, and its peers perhaps with it.
+/// The excess does not count as waiting.
+const LONGEST_GAP: Duration = Duration::from_millis(250);
+
+/// How long one blocking call has seen nothing happen. It must not outlive the call, since the
+/// progress thread relies on its owner's polls.
+#[derive(Default)]
+pub(super) struct Backoff {
+    spins: u32,
+    /// At the last look at the clock.
+    idle_millis: u32,
+    idle_since: Option<Instant>,
+    guard: Option<PollingGuard>,
+}
+
+impl Backoff {
+    /// For how long to sleep now. With `None` the thread should yield.
+    pub fn nap(&mut self, now: Instant, core: &CoreLoad) -> Option<Duration> {
+        let since = self.idle_since.get_or_insert(now);
+        let longest = Duration::from_millis(self.idle_millis.into()) + LONGEST_GAP;
+        *since += (now - *since).saturating_sub(longest);
+        let idle = now - *since;
+        self.idle_millis = idle.as_millis().try_into().unwrap_or(u32::MAX);
+        (idle >= SLEEP_AFTER || take_one(&core.sleeps_left))
+            .then(|| (idle / 8).clamp(*NAPS.start(), *NAPS.end()))
+    }
+
+    /// Spares the progress thread its alarms until this is dropped.
+    pub fn keep_polling_for(&mut self, thread: &Arc<Wakeup>) {
+        self.guard.get_or_insert_with(|| PollingGuard::new(thread));
+    }
+
+    /// For how long nothing had happened at the last look at the clock, in whole milliseconds.
+    #[inline(always)]
+    pub fn idle_time(&self) -> Duration {
+        Duration::from_millis(self.idle_millis.into())
+    }
+
+    /// Counts a spin, unless it is time to give up the core.
+    #[inline(always)]
+    pub fn spin(&mut self, core: &CoreLoad) -> bool {
+        self.spins = self.spins.saturating_add(1);
+        self.spins <= SPINS && !core.is_shared()
+    }
+}
+
+/// What yields have shown of other threads on this process's cores. No launcher flag is needed.
+#[derive(Default)]
+pub(super) struct CoreLoad {
+    shared: AtomicBool,
+    /// A bit for each recent yield that lost a time slice.
+    hogged: AtomicU32,
+    sleeps_left: AtomicU32,
+    untimed_left: AtomicU32,
+}
+
+impl CoreLoad {
+    #[inline(always)]
+    pub fn is_shared(&self) -> bool {
+        self.shared.load(Relaxed)
+    }
+
+    pub fn yield_now(&self, now: Instant) {
+        sched_yield();
+        let took = now.elapsed();
+        self.shared.store(took > SHARED_CORE, Relaxed);
+        let recent = (self.hogged.load(Relaxed) << 1 | u32::from(took > HOGGED_CORE)) & 0xFF;
+        self.hogged.store(recent, Relaxed);
+        if took > SHARED_CORE && recent == 0 {
+            self.untimed_left.store(UNTIMED_YIELDS, Relaxed);
+        }
+        // One long yield may be an interrupt or the hypervisor.
+        if took > HOGGED_CORE && recent.count_ones() >= 2 {
+            self.sleeps_left.store(SLEEPS_WHEN_HOGGED, Relaxed);
+        }
+    }
+
+    /// Yields without a look at the clock, if the core is known to be shared fairly.
+    #[inline(always)]
+    pub fn yield_untimed(&self) -> bool {
+        let is_due = take_one(&self.untimed_left);
+        if is_due {
+            sched_yield();
+        }
+        is_due
+    }
+}
+
+/// Threads may lose each other's updates, which only shifts a heuristic.
+#[inline(always)]
+fn take_one(allowance: &AtomicU32) -> bool {
+    let left = allowance.load(Relaxed);
+    if left > 0 {
+        allowance.store(left - 1, Relaxed);
+    }
+    left > 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_spent_stopped_is_not_time_spent_waiting() {
+        let (mut backoff, core) = (Backoff::default(), CoreLoad::default());
+        let (start, second) = (Instant::now(), Duration::from_secs(1));
+        backoff.nap(start, &core);
+        let resumed = start + 3600 * second;
+        for tenths in 0..=8 {
+            assert!(backoff.idle_time() < second, "{tenths}");
+            backoff.nap(resumed + second * tenths / 10, &core);
+        }
+        assert!(backoff.idle_time() >= second);
+    }
+}

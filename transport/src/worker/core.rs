@@ -1,0 +1,143 @@
+//! What a worker's lock guards: the engine, its timers, and who sleeps on its links.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::duty::Duty;
+use super::wakeup::Wakeup;
+use crate::link::{Link, LinkSet};
+use crate::proto::Engine;
+
+/// Polls between two looks at the clock.
+const POLLS_PER_CLOCK: u32 = 256;
+/// A wake-up that crosses the request for it is missed, so the first sleep is short.
+const FIRST_SLEEP: Duration = Duration::from_micros(200);
+/// Bounds how late the links' timers fire.
+const LONG_SLEEP: Duration = Duration::from_millis(50);
+
+/// How long to sleep after [`Core::work_before_sleep`], given whether the last such sleep ran its
+/// full time.
+pub(super) fn sleep_time(slept_through: bool) -> Duration {
+    if slept_through {
+        LONG_SLEEP
+    } else {
+        FIRST_SLEEP
+    }
+}
+
+pub(super) struct Core {
+    pub engine: Engine<LinkSet>,
+    polls_until_clock: u32,
+    epoch: u32,
+    warn: fn(&str),
+    /// Present while the progress thread, or the program's event loop, relies on the links to wake it.
+    /// Any other poll may undo that.
+    sleeper: Option<Arc<Wakeup>>,
+    /// Present while the progress thread runs.
+    pub duty: Option<Duty>,
+}
+
+impl Core {
+    pub fn new(engine: Engine<LinkSet>, warn: fn(&str)) -> Self {
+        Self {
+            engine,
+            polls_until_clock: 1,
+            epoch: 0,
+            warn,
+            sleeper: None,
+            duty: None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn count_poll(&mut self) {
+        self.polls_until_clock -= 1;
+        if self.polls_until_clock == 0 {
+            self.run_timers(Instant::now());
+        }
+    }
+
+    #[inline(never)]
+    pub fn run_timers(&mut self, now: Instant) {
+        self.polls_until_clock = POLLS_PER_CLOCK;
+        self.epoch = self.epoch.wrapping_add(1);
+        self.wake_sleeper();
+        if let Some(duty) = &mut self.duty {
+            duty.postpone(now, || self.engine.needs_progress());
+        }
+        self.engine.run_timers(now);
+        self.print_warnings();
+    }
+
+    pub fn print_warnings(&mut self) {
+        while let Some(warning) = self.engine.next_warning() {
+            (self.warn)(&warning);
+        }
+    }
+
+    /// Changes with every poll.
+    pub fn activity(&self) -> (u32, u32) {
+        (self.epoch, self.polls_until_clock)
+    }
+
+    #[inline(always)]
+    fn wake_sleeper(&mut self) {
+        if let Some(wakeup) = self.sleeper.take() {
+            wakeup.wake();
+        }
+    }
+
+    /// Wakes whoever sleeps on the links, if something waits to be sent.
+    #[inline(always)]
+    pub fn wake_sleeper_for_work(&mut self) {
+        if self.sleeper.is_some() && self.engine.has_work() {
+            self.wake_sleeper();
+        }
+    }
+
+    /// Puts the progress thread on duty, if something that has been started needs further progress.
+    #[inline]
+    pub fn hand_to_progress_thread(&mut self) {
+        if self.engine.needs_progress()
+            && let Some(duty) = &mut self.duty
+        {
+            duty.renew();
+            // This counts as activity, so a thread that is woken waits for the end of a burst.
+            self.epoch = self.epoch.wrapping_add(1);
+            self.wake_sleeper();
+        }
+    }
+
+    /// Ends the progress thread's duty if nothing calls for it, and returns whether it did.
+    pub fn end_duty(&mut self) -> bool {
+        let duty = self.duty.as_mut().expect("the progress thread is running");
+        let is_over = duty.end_unless(|| self.engine.needs_progress());
+        if is_over {
+            self.sleeper = None;
+            self.engine.link().cancel_wakeup();
+        }
+        is_over
+    }
+
+    /// After a sleep, no link may pass up its next turn.
+    pub fn end_sleep(&mut self) {
+        self.engine.link().cancel_wakeup();
+        self.engine.hasten_link();
+    }
+
+    /// Does a round of work. If there was none, it asks the links for a wake-up and returns true.
+    pub fn work_before_sleep(&mut self, wakeup: &Arc<Wakeup>, slept_through: bool) -> bool {
+        match slept_through {
+            true => self.engine.link().interrupt_sleep(),
+            false => self.engine.link().cancel_wakeup(),
+        }
+        self.engine.hasten_link();
+        let events = self.engine.progress_in_background(Instant::now());
+        self.print_warnings();
+        let is_quiet = events == 0 && self.engine.link().request_wakeup();
+        self.sleeper = is_quiet.then(|| wakeup.clone());
+        // The program's next poll then wakes the sleeper, and takes what was kept for it.
+        self.polls_until_clock = 1;
+        is_quiet
+    }
+}
