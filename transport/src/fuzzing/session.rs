@@ -8,7 +8,7 @@ use super::heap;
 use super::memory::{Form, Memory};
 use super::peer::{CONTEXT, Draft, Peer};
 use super::wire::{PEER, Wire};
-use crate::proto::{Access, Engine, Options, Tuning};
+use crate::proto::{Access, Engine, Options, ScopeId, ScopedAccess, Tuning};
 use crate::types::address::Address;
 use crate::types::completion::{Request, SendMode, Started, Status, Token};
 use crate::types::envelope::{Envelope, Pattern};
@@ -41,6 +41,7 @@ impl Tracked {
 
 pub(super) struct Session {
     pub engine: Engine<Wire>,
+    scope: ScopeId,
     pub peer: Peer,
     pub operations: Vec<Tracked>,
     pub regions: Vec<SlabKey>,
@@ -55,13 +56,11 @@ impl Session {
         heap::start_counting();
         let mut config = Config::default();
         (config.rndv_thresh, config.unexpected_budget) = (rndv_thresh, BUDGET);
+        let (tuning, options) = (Tuning::new(&config), Options::default());
+        let mut engine = Engine::new(Wire::new(lanes), &config, tuning, options);
         let mut session = Self {
-            engine: Engine::new(
-                Wire::new(lanes),
-                &config,
-                Tuning::new(&config),
-                Options::default(),
-            ),
+            scope: engine.open_scope(),
+            engine,
             peer: Peer::default(),
             operations: Vec::new(),
             regions: Vec::new(),
@@ -185,9 +184,13 @@ impl Session {
 
     pub fn access(&mut self, access: Access, len: usize) -> usize {
         let mut memory = Memory::new(Form::Contiguous, len);
-        let started = self
-            .engine
-            .access(PEER, access, None, memory.buffer(), None);
+        let (scope, remote) = (self.scope, None);
+        let scoped = ScopedAccess {
+            scope,
+            access,
+            remote,
+        };
+        let started = self.engine.access(PEER, scoped, memory.buffer(), None);
         self.track(Some(started), memory, false)
     }
 
@@ -201,7 +204,9 @@ impl Session {
     }
 
     pub fn flush(&mut self) -> usize {
-        let started = self.engine.flush_for(&Default::default(), None);
+        let started = self
+            .engine
+            .flush(self.scope, None, &Default::default(), None);
         self.track(Some(started), Memory::new(Form::Contiguous, 0), true)
     }
 
@@ -213,8 +218,7 @@ impl Session {
     }
 
     pub fn deregister(&mut self, region: usize) {
-        if self.engine.own_window(self.regions[region]).is_some() {
-            self.engine.deregister(self.regions[region]);
+        if self.engine.deregister(self.regions[region]) {
             self.region_memory[region].reclaim();
         }
     }

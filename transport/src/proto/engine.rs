@@ -8,14 +8,14 @@ use rucx_params::{Config, LinkKind};
 use super::dispatch::{Arrivals, Dispatcher, RmaArrivals};
 use super::lanes::{Failover, Lanes};
 use super::peer::{Operation, Outbox, Shared, Stage, Step, outcome};
-use super::rma::{Access, Observer, Place};
+use super::rma::{Access, Observer, ScopeId, ScopedAccess};
 use super::select::{ProtocolTable, Tuning};
 use super::snapshot::{Snapshot, UnexpectedInfo};
 use super::stream::{Chunk, ReadEnd};
 use super::tag::{self, Options};
 use crate::datatype::{Block, BlockMut, Buffer};
 use crate::link::{Links, Purpose};
-use crate::memory::{MappedRange, MemoryHandle, RemoteKey};
+use crate::memory::{MappedRange, MemoryHandle};
 use crate::types::address::Address;
 use crate::types::completion::{Matched, Request, SendMode, Started, Status, Token};
 use crate::types::endpoint::Endpoint;
@@ -596,36 +596,26 @@ impl<L: Links> Engine<L> {
 // Remote memory access.
 impl<L: Links> Engine<L> {
     pub fn register(&mut self, range: MappedRange) -> SlabKey {
-        self.inner.rma.regions.insert(range)
+        self.inner.rma.register(range)
     }
 
-    /// The engine touches the region's memory no more.
-    pub fn deregister(&mut self, region: SlabKey) {
-        self.inner.rma.regions.remove(region);
+    /// The engine touches the region's memory no more. Returns whether it was registered.
+    pub fn deregister(&mut self, region: SlabKey) -> bool {
+        self.inner.rma.deregister(region)
     }
 
-    pub fn own_window(&self, region: SlabKey) -> Option<MappedRange> {
-        self.inner.rma.regions.get(region).copied()
-    }
-
-    /// Lets peers' adapters read and write the memory, if the link can.
-    pub fn expose_region(
-        &mut self,
-        memory: BlockMut,
-        is_shared: bool,
-        on_host: usize,
-    ) -> Option<MemoryHandle> {
-        let purpose = Purpose::Region {
-            memory,
-            is_shared,
-            on_host,
-        };
+    /// Lets peers' adapters reach memory, if the parameters allow that and the link can.
+    pub fn pin(&mut self, purpose: Purpose) -> Option<MemoryHandle> {
         self.may_pin.then(|| self.lanes.link.pin(purpose))?
     }
 
-    /// Notes how one of a peer's regions is reached. Returns whether another is reached otherwise.
-    pub fn note_path(&mut self, owner: Endpoint, is_mapped: bool) -> bool {
-        self.inner.rma.note_path(owner, is_mapped)
+    pub fn open_scope(&mut self) -> ScopeId {
+        self.inner.rma.open_scope()
+    }
+
+    /// Its accesses go on, but no flush hears of their failure.
+    pub fn close_scope(&mut self, scope: ScopeId) {
+        self.inner.rma.close_scope(scope);
     }
 
     /// As [`Engine::access`] for a put, which often needs no request.
@@ -633,61 +623,61 @@ impl<L: Links> Engine<L> {
     pub fn put(
         &mut self,
         to: Endpoint,
-        place: Place,
-        remote: Option<RemoteKey>,
-        from: Block,
+        put: ScopedAccess,
+        mut from: Buffer,
         token: Option<Token>,
     ) -> Started {
-        let (access, done) = (Access::Put(place), Status::Done(Message::default()));
         let out = &mut self.inner.shared.writer(to, &mut self.lanes);
-        if self.inner.rma.try_put(out, place, remote, from) {
-            return Started::Finished(done);
-        }
-        if !self.inner.rma.copies_put(out, place, remote, from) {
-            return self.access(to, access, remote, from.into(), token);
-        }
-        match self.access(to, access, remote, Buffer::from(from).packed(), None) {
-            Started::Pending(request) => {
-                self.detach(request);
-                Started::Finished(done)
+        if !self.inner.rma.try_put(out, put, &mut from) {
+            if !self.inner.rma.copies_put(out, put, &from) {
+                return self.access(to, put, from, token);
             }
-            finished => finished,
+            match self.access(to, put, from.packed(), None) {
+                Started::Pending(request) => self.detach(request),
+                finished => return finished,
+            }
         }
+        Started::Finished(Status::Done(Message::default()))
     }
 
     /// `local` holds a put's bytes, or takes what is fetched. An access that fetches nothing ends
-    /// once it has left. With `remote` a put or get may go by RDMA, which keeps no order.
+    /// once it has left.
     pub fn access(
         &mut self,
         to: Endpoint,
-        access: Access,
-        remote: Option<RemoteKey>,
+        scoped: ScopedAccess,
         local: Buffer,
         token: Option<Token>,
     ) -> Started {
-        let queued =
-            (self.inner.rma).start(&mut self.inner.shared.outbox(to), access, remote, local);
+        let queued = (self.inner.rma).start(&mut self.inner.shared.outbox(to), scoped, local);
         // Another PE may be waiting for an atomic, as for a lock.
-        if matches!(access, Access::Atomic { .. }) {
+        if matches!(scoped.access, Access::Atomic { .. }) {
             self.send_queued(to);
         }
         self.launch(to, queued, token)
     }
 
-    /// How many failures some flush has told of.
-    pub fn reported_access_failures(&self) -> u64 {
-        self.inner.rma.reported_failures()
+    /// How many of a scope's failures some flush has told of.
+    pub fn reported_access_failures(&self, scope: ScopeId) -> u64 {
+        self.inner.rma.reported_failures(scope)
     }
 
-    /// Ends when every access that was started before it is complete at both ends, or has failed. It
-    /// fails if one did, unless that had a request to say so or `observer` has heard of it.
-    pub fn flush_for(&mut self, observer: &Arc<Observer>, token: Option<Token>) -> Started {
-        let flush = match self.inner.rma.start_flush(&mut self.inner.shared, observer) {
-            Ok(flush) => flush,
-            Err(status) => return Started::Finished(status),
-        };
-        for index in 0..self.inner.rma.accessed().len() {
-            let to = self.inner.rma.accessed()[index];
+    /// Ends when the scope's earlier accesses, or `only` those to one peer, are complete at both ends
+    /// or have failed. It fails if any of the scope's has, unless that had a request to say so or
+    /// `observer` has heard of it.
+    pub fn flush(
+        &mut self,
+        scope: ScopeId,
+        only: Option<Endpoint>,
+        observer: &Arc<Observer>,
+        token: Option<Token>,
+    ) -> Started {
+        let (flush, targets) =
+            match (self.inner.rma).start_flush(&mut self.inner.shared, scope, only, observer) {
+                Ok(queued) => queued,
+                Err(status) => return Started::Finished(status),
+            };
+        for to in targets {
             self.lanes.link.expect(to);
             self.send_queued(to);
         }

@@ -26,7 +26,7 @@ mod stream;
 mod tag;
 
 pub(crate) use self::engine::Engine;
-pub(crate) use self::rma::{Access, Observer, Place};
+pub(crate) use self::rma::{Access, Observer, Place, ScopeId, ScopedAccess};
 pub(crate) use self::select::{ProtocolTable, Tuning};
 pub(crate) use self::stream::Chunk;
 pub(crate) use self::tag::Options;

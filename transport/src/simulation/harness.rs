@@ -9,7 +9,7 @@ use rucx_params::Config;
 
 use super::memory::Memory;
 use crate::link::sim::{Conditions, Network, SimLink};
-use crate::proto::{Engine, Observer, Options, Tuning};
+use crate::proto::{Engine, Observer, Options, ScopeId, Tuning};
 use crate::types::address::Address;
 use crate::types::completion::{Request, SendMode, Started, Status};
 use crate::types::endpoint::Endpoint;
@@ -34,8 +34,8 @@ pub(super) struct Tracked {
 pub(super) struct Sim {
     pub network: Rc<RefCell<Network>>,
     pub engines: Vec<Engine<SimLink>>,
-    /// By rank.
-    pub observers: Vec<Arc<Observer>>,
+    /// By rank, the scope of its next accesses and who flushes that.
+    pub scopes: Vec<(ScopeId, Arc<Observer>)>,
     pub operations: Vec<Tracked>,
 }
 
@@ -50,9 +50,12 @@ impl Sim {
                 Options::default(),
             )
         };
+        let mut engines: Vec<_> = (0..ranks).map(engine).collect();
         Self {
-            engines: (0..ranks).map(engine).collect(),
-            observers: (0..ranks).map(|_| Arc::default()).collect(),
+            scopes: (engines.iter_mut())
+                .map(|engine| (engine.open_scope(), Arc::default()))
+                .collect(),
+            engines,
             network,
             operations: Vec::new(),
         }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use rucx_params::Config;
 
 use super::harness::{Op, Sim, TICK};
-use super::memory::{Form, Memory};
+use super::memory::{BLANK, Form, Memory};
 use crate::datatype::BlockMut;
 use crate::link::sim::{Conditions, DETECTION};
 use crate::link::{Purpose, Rdma};
-use crate::memory::{Atomic, AtomicOp, MappedRange, MemoryHandle, Width};
-use crate::proto::{Access, Observer, Place};
+use crate::memory::{Atomic, AtomicOp, MappedRange, MemoryHandle, RemoteKey, Width};
+use crate::proto::{Access, Observer, Place, ScopeId, ScopedAccess};
 use crate::types::completion::{SendMode, Status};
 use crate::types::slab::SlabKey;
 
@@ -28,14 +28,14 @@ impl Region {
     fn new(sim: &mut Sim, owner: usize, len: usize) -> Self {
         let mut words = vec![0; (len + 2 * GUARD) / 8];
         // SAFETY: the words outlive the simulation's last step, and are read only between steps.
-        let window = unsafe { MappedRange::new(words.as_mut_ptr().cast::<u8>().add(GUARD), len) };
-        let id = sim.engines[owner].register(window);
+        let range = unsafe { MappedRange::new(words.as_mut_ptr().cast::<u8>().add(GUARD), len) };
+        let id = sim.engines[owner].register(range);
         Self { words, id }
     }
 
-    fn expose(&mut self, sim: &mut Sim, owner: usize) -> MemoryHandle {
+    fn pin(&mut self, sim: &mut Sim, owner: usize) -> MemoryHandle {
         let (start, len) = (self.words.as_mut_ptr(), 8 * self.words.len() - 2 * GUARD);
-        // SAFETY: as for the window.
+        // SAFETY: as for the range.
         let memory = unsafe { BlockMut::new(start.cast::<u8>().add(GUARD), len) };
         let purpose = Purpose::Region {
             memory,
@@ -68,9 +68,25 @@ impl Region {
 }
 
 impl Sim {
-    fn access(&mut self, from: usize, to: usize, access: Access, mut memory: Memory) -> Op {
-        let to = self.endpoint(from, to);
-        let started = self.engines[from].access(to, access, None, memory.lend(), None);
+    fn access(&mut self, from: usize, to: usize, access: Access, memory: Memory) -> Op {
+        self.access_by(None, from, to, access, memory)
+    }
+
+    fn access_by(
+        &mut self,
+        remote: Option<RemoteKey>,
+        from: usize,
+        to: usize,
+        access: Access,
+        mut memory: Memory,
+    ) -> Op {
+        let (to, scope) = (self.endpoint(from, to), self.scopes[from].0);
+        let scoped = ScopedAccess {
+            scope,
+            access,
+            remote,
+        };
+        let started = self.engines[from].access(to, scoped, memory.lend(), None);
         self.track(from, started, memory)
     }
 
@@ -104,12 +120,18 @@ impl Sim {
     }
 
     fn flush(&mut self, rank: usize) -> Op {
-        self.flush_for(rank, &self.observers[rank].clone())
+        self.flush_for(rank, None, &self.scopes[rank].1.clone())
     }
 
-    fn flush_for(&mut self, rank: usize, observer: &Arc<Observer>) -> Op {
-        let started = self.engines[rank].flush_for(observer, None);
+    fn flush_for(&mut self, rank: usize, only: Option<usize>, observer: &Arc<Observer>) -> Op {
+        let only = only.map(|peer| self.endpoint(rank, peer));
+        let started = self.engines[rank].flush(self.scopes[rank].0, only, observer, None);
         self.track(rank, started, Memory::blank(0))
+    }
+
+    /// Gives rank 0 a further scope, to be put in [`Sim::scopes`].
+    fn new_scope(&mut self) -> (ScopeId, Arc<Observer>) {
+        (self.engines[0].open_scope(), Arc::default())
     }
 
     fn detach(&mut self, op: Op) {
@@ -174,13 +196,21 @@ pub(super) fn run(seed: u64, lanes: u8, mut disturb: impl FnMut(&mut Sim, &mut f
         let longest = [8, 300, HALF][random.usize(..3)];
         let len = random.usize(1..=longest);
         let offset = origin * HALF + random.usize(..=HALF - len);
+        let form = [
+            Form::Contiguous,
+            Form::Contiguous,
+            Form::Strided,
+            Form::Custom,
+        ][random.usize(..4)];
         match random.u8(..8) {
             0..3 => {
                 random.fill(&mut model[offset..offset + len]);
-                sim.put(origin, 2, region.at(offset), &model[offset..offset + len]);
+                let from = Memory::new(form, &model[offset..offset + len]);
+                sim.access(origin, 2, Access::Put(region.at(offset)), from);
             }
             3 => {
-                let get = sim.get(origin, 2, region.at(offset), len);
+                let (place, into) = (region.at(offset), Memory::new(form, &vec![BLANK; len]));
+                let get = sim.access(origin, 2, Access::Get { place, len }, into);
                 expected.push((get, model[offset..offset + len].to_vec()));
                 let flush = sim.flush(origin);
                 sim.run_until(&ALL, |sim| sim.is_done(flush));
@@ -252,17 +282,15 @@ fn puts_and_gets_that_rdma_fails_to_move_go_by_frames() {
         };
         let mut sim = Sim::new(2, &Config::default(), conditions, seed);
         let mut region = Region::new(&mut sim, 1, PIECE * PIECES);
-        let exposure = region.expose(&mut sim, 1);
+        let handle = region.pin(&mut sim, 1);
         let mut model = vec![0; PIECE * PIECES];
         random.fill(&mut model);
-        let to = sim.endpoint(0, 1);
         let all_pieces = |sim: &mut Sim, start: &dyn Fn(usize) -> (Access, Memory)| {
             let mut ops = Vec::new();
             for offset in (0..model.len()).step_by(PIECE) {
-                let (access, mut memory) = start(offset);
-                let remote = Some(exposure.remote.advanced(offset));
-                let started = sim.engines[0].access(to, access, remote, memory.lend(), None);
-                ops.push(sim.track(0, started, memory));
+                let (access, memory) = start(offset);
+                let remote = Some(handle.remote.advanced(offset));
+                ops.push(sim.access_by(remote, 0, 1, access, memory));
                 sim.step(TICK, BOTH);
             }
             let flush = sim.flush(0);
@@ -386,11 +414,11 @@ fn each_observers_next_flush_tells_of_a_lost_or_refused_put() {
         if is_cut {
             sim.network.borrow_mut().cut(0, 1);
         }
-        let together = [0, 1].map(|index| sim.flush_for(0, &observers[index]));
+        let together = [0, 1].map(|index| sim.flush_for(0, None, &observers[index]));
         sim.step(DETECTION, BOTH);
         sim.settle(BOTH);
-        let later = sim.flush_for(0, &observers[2]);
-        let again = observers.map(|observer| sim.flush_for(0, &observer));
+        let later = sim.flush_for(0, None, &observers[2]);
+        let again = observers.map(|observer| sim.flush_for(0, None, &observer));
         sim.settle(BOTH);
         for flush in together.into_iter().chain([later]) {
             assert!(
@@ -440,4 +468,94 @@ fn the_helper_serves_accesses_but_leaves_a_custom_layout_to_the_program() {
     assert_eq!(sim.status(receive), &Status::InProgress);
     sim.step(TICK, &[1]);
     assert_eq!(sim.result(receive), [5; 70]);
+}
+
+#[test]
+fn a_flush_of_one_peer_or_of_another_scope_ends_while_a_peer_is_stopped() {
+    let mut sim = Sim::new(3, &Config::default(), Conditions::default(), 0);
+    let [running, stopped] = [1, 2].map(|owner| Region::new(&mut sim, owner, 8));
+    let other = sim.new_scope();
+    let first = std::mem::replace(&mut sim.scopes[0], other.clone());
+    sim.put(0, 2, stopped.at(0), &[3; 8]);
+    let earlier = sim.flush(0);
+    sim.run_until(&[0, 2], |sim| sim.is_done(earlier));
+
+    sim.scopes[0] = first.clone();
+    sim.put(0, 1, running.at(0), &[1; 8]);
+    sim.put(0, 2, stopped.at(0), &[2; 8]);
+    let (of_one, of_all) = (sim.flush_for(0, Some(1), &first.1), sim.flush(0));
+    sim.scopes[0] = other;
+    let of_other = sim.flush(0);
+    sim.settle(&[0, 1]);
+    assert!(sim.is_done(of_one) && sim.is_done(of_other));
+    assert_eq!(running.bytes(), [1; 8]);
+    assert_eq!(sim.status(of_all), &Status::InProgress);
+    sim.settle(&[0, 2]);
+    assert!(sim.is_done(of_all));
+    assert_eq!(stopped.bytes(), [2; 8]);
+}
+
+#[test]
+fn a_refusal_in_one_scope_leaves_another_clean() {
+    for (is_get, is_clean_first) in [(false, false), (false, true), (true, false), (true, true)] {
+        let mut sim = pair();
+        let [gone, sound] = [8; 2].map(|len| Region::new(&mut sim, 1, len));
+        sim.engines[1].deregister(gone.id);
+        let (refused, clean) = (sim.scopes[0].clone(), sim.new_scope());
+        if is_get {
+            let get = sim.get(0, 1, gone.at(0), 8);
+            sim.detach(get);
+        } else {
+            sim.put(0, 1, gone.at(0), &[1; 8]);
+        }
+        sim.scopes[0] = clean.clone();
+        sim.put(0, 1, sound.at(0), &[2; 8]);
+        // Whichever flush leaves first gets the target's word for both.
+        let mut order = [(refused, false), (clean, true)];
+        order.rotate_left(usize::from(is_clean_first));
+        for (scope, is_clean) in order {
+            sim.scopes[0] = scope;
+            let flush = sim.flush(0);
+            sim.settle(BOTH);
+            assert_eq!(sim.is_done(flush), is_clean);
+            assert!(is_clean || sim.failure(flush).contains("refused"));
+        }
+        assert_eq!(sound.bytes(), [2; 8]);
+    }
+}
+
+#[test]
+fn refusals_in_more_regions_than_a_reply_names_reach_each_scope() {
+    let mut sim = pair();
+    let put_beyond = |_| {
+        let region = Region::new(&mut sim, 1, 8);
+        sim.scopes[0] = sim.new_scope();
+        sim.put(0, 1, region.at(8), &[1]);
+        (sim.scopes[0].clone(), region)
+    };
+    let all: Vec<_> = (0..40).map(put_beyond).collect();
+    for (scope, _) in &all {
+        sim.scopes[0] = scope.clone();
+        let flush = sim.flush(0);
+        sim.run_until(BOTH, |sim| sim.status(flush) != &Status::InProgress);
+        assert!(sim.failure(flush).contains("refused"));
+    }
+}
+
+#[test]
+fn a_lost_peer_fails_only_the_scopes_that_await_it() {
+    let mut sim = pair();
+    let region = Region::new(&mut sim, 1, 8);
+    sim.put(0, 1, region.at(0), &[1]);
+    let earlier = sim.flush(0);
+    sim.run_until(BOTH, |sim| sim.is_done(earlier));
+    let other = sim.new_scope();
+    let flushed = std::mem::replace(&mut sim.scopes[0], other);
+    sim.put(0, 1, region.at(0), &[2]);
+    sim.network.borrow_mut().cut(0, 1);
+    sim.step(DETECTION, BOTH);
+    let failed = sim.flush(0);
+    sim.scopes[0] = flushed;
+    let clean = sim.flush(0);
+    assert!(sim.failure(failed).starts_with("lost rank 1") && sim.is_done(clean));
 }

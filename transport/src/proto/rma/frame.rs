@@ -7,6 +7,9 @@ use crate::types::slab::SlabKey;
 /// Accesses that one origin may have unanswered, which bounds what its target keeps.
 pub(super) const MAX_UNANSWERED: usize = 256;
 
+/// The most regions that the reply to a flush names.
+pub(super) const MAX_NAMED: usize = 16;
+
 const IS_WIDE: u64 = 1 << 8;
 const FETCHES: u64 = 1 << 9;
 
@@ -49,6 +52,15 @@ pub(crate) enum Access {
 }
 
 impl Access {
+    pub(super) fn region(&self) -> Option<SlabKey> {
+        match self {
+            Self::Put(place) | Self::Get { place, .. } | Self::Atomic { place, .. } => {
+                Some(place.region)
+            }
+            Self::Flush => None,
+        }
+    }
+
     pub(super) fn is_answered(&self) -> bool {
         !matches!(self, Self::Put(_) | Self::Atomic { fetches: false, .. })
     }
@@ -62,7 +74,8 @@ pub(in crate::proto) enum Frame {
         number: u64,
         offset: usize,
     },
-    /// No more will come of that reply. For a flush, `withheld` is 1 after a refusal.
+    /// No more will come of that reply. For a flush, `withheld` is 1 after a refusal, and the payload has
+    /// a word for each region where there was one, or none if they are more than [`MAX_NAMED`].
     Ack {
         number: u64,
         withheld: usize,

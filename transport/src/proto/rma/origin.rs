@@ -4,18 +4,40 @@ use std::collections::VecDeque;
 
 use rucx_params::LinkKind;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::flush::Flushes;
-use super::frame::{Access, Frame, MAX_UNANSWERED, Place};
-use crate::datatype::Block;
+use super::frame::{Access, Frame, MAX_UNANSWERED};
+use super::scope::{Scope, ScopeId};
+use crate::datatype::Buffer;
 use crate::link::{Class, Links, Local, Transfer};
 use crate::memory::RemoteKey;
 use crate::proto::frame::{Handled, Payload, kind};
 use crate::proto::peer::{Outbox, Step, Writer};
-use crate::proto::select::{Data, Op};
+use crate::proto::select::{Data, LONGEST_COPIED_PUT, Op};
 use crate::types::error::Error;
-use crate::types::slab::SlabKey;
+use crate::types::slab::{Slab, SlabKey};
 use crate::types::statistics::{Direction, Protocol};
+
+/// While so many accesses to a peer are under way, no put is copied.
+const MAX_COPIES: usize = 1024;
+
+/// An access as its origin knows it.
+#[derive(Clone, Copy)]
+pub(crate) struct ScopedAccess {
+    pub scope: ScopeId,
+    pub access: Access,
+    /// The way to the same bytes by RDMA, which a put or get may then take. That keeps no order.
+    pub remote: Option<RemoteKey>,
+}
+
+impl ScopedAccess {
+    fn used(self) -> Option<(SlabKey, ScopeId)> {
+        Some((self.access.region()?, self.scope))
+    }
+}
+
+/// Regions, each with a scope that has accessed it, and so is to hear of a refusal there.
+type Uses = SmallVec<[(SlabKey, ScopeId); 1]>;
 
 /// An access that has left, and awaits its reply.
 struct PendingReply {
@@ -23,33 +45,31 @@ struct PendingReply {
     /// The bytes still to come; for a flush, one until its reply.
     missing: usize,
     is_flush: bool,
-    /// The reply to a flush has told of a refusal.
+    /// What the reply speaks for: the access itself, or for a flush what was written before it.
+    covers: Uses,
+    /// Whether all of that was refused, and no request says so.
     is_refused: bool,
 }
 
 /// This worker's accesses to one peer.
 #[derive(Default)]
 pub(super) struct Origin {
-    /// With the way to the same bytes by RDMA, if there is one.
-    queue: VecDeque<(SlabKey, Access, Option<RemoteKey>)>,
+    queue: VecDeque<(SlabKey, ScopedAccess)>,
     /// Accesses that the link is moving by RDMA, by the bits of their operations.
-    transfers: FxHashMap<u64, Access>,
+    transfers: FxHashMap<u64, ScopedAccess>,
     /// The bytes of the first queued put that have left.
     sent_bytes: usize,
     pending: VecDeque<PendingReply>,
     first_pending: u64,
-    /// An access without a reply has left since the last flush did.
-    has_written: bool,
-    /// An access was refused that nobody may be waiting for, and no flush has been told.
-    was_refused: bool,
+    /// Where the accesses without a reply went that have left since the last flush did.
+    written: Uses,
 }
 
 #[inline]
-pub(super) fn may_transfer(
+fn may_transfer(
     out: &mut Writer<impl Links>,
-    access: Access,
+    ScopedAccess { access, remote, .. }: ScopedAccess,
     data: Data,
-    remote: Option<RemoteKey>,
 ) -> bool {
     remote.is_some_and(|remote| {
         let op = match access {
@@ -77,7 +97,7 @@ impl Origin {
         !self.transfers.is_empty()
     }
 
-    pub fn backlog(&self) -> usize {
+    fn backlog(&self) -> usize {
         self.transfers.len() + self.queue.len()
     }
 
@@ -87,7 +107,7 @@ impl Origin {
 
     /// Whether only the target can tell that the accesses which have left are complete.
     fn needs_reply(&self) -> bool {
-        self.has_written || self.was_refused || !self.pending.is_empty()
+        !self.written.is_empty() || !self.pending.is_empty()
     }
 
     pub fn needs_flush(&self) -> bool {
@@ -96,7 +116,10 @@ impl Origin {
 
     /// The flushes that wait for this peer.
     fn flushes(&self) -> impl Iterator<Item = SlabKey> {
-        let queued = self.queue.iter().filter(|queued| queued.1 == Access::Flush);
+        let queued = self
+            .queue
+            .iter()
+            .filter(|queued| queued.1.access == Access::Flush);
         let asked = self.pending.iter().filter(|pending| pending.is_flush);
         (asked.map(|pending| pending.operation)).chain(queued.map(|queued| queued.0))
     }
@@ -111,19 +134,20 @@ impl Origin {
         Some(self.pending(number).ok()?.operation)
     }
 
-    pub fn enqueue(&mut self, operation: SlabKey, access: Access, remote: Option<RemoteKey>) {
-        self.queue.push_back((operation, access, remote));
+    pub fn enqueue(&mut self, operation: SlabKey, scoped: ScopedAccess) {
+        self.queue.push_back((operation, scoped));
     }
 
     pub fn on_transfer(&mut self, out: &mut Outbox, operation: SlabKey, is_whole: bool) {
-        let access = (self.transfers.remove(&operation.to_bits())).expect("it was transferred");
+        let mut scoped = (self.transfers.remove(&operation.to_bits())).expect("it was transferred");
         if is_whole {
             let len = out.operations[operation].message.len;
             (out.operations.stats).count(LinkKind::Verbs, Protocol::Rdma, Direction::Sent, len);
             out.operations.settle(operation, len + 1);
         } else {
+            scoped.remote = None;
             // It goes before any flush, and after a put that has begun to leave.
-            (self.queue).insert(usize::from(self.sent_bytes > 0), (operation, access, None));
+            (self.queue).insert(usize::from(self.sent_bytes > 0), (operation, scoped));
             out.mark_queued();
         }
     }
@@ -145,66 +169,96 @@ impl Origin {
         Ok(())
     }
 
-    /// The reply to a flush, or the refusal of the `withheld` bytes of any other access.
-    pub fn on_ack(&mut self, out: &mut Outbox, number: u64, withheld: usize) -> Handled {
+    /// The reply to a flush, which has `named` regions, or the refusal of the `withheld` bytes of any
+    /// other access.
+    pub fn on_ack(
+        &mut self,
+        out: &mut Outbox,
+        number: u64,
+        withheld: usize,
+        named: &[u8],
+    ) -> Handled {
         let pending = self.pending(number)?;
-        let (operation, is_flush) = (pending.operation, pending.is_flush);
-        let missing = (pending.missing).checked_sub(if is_flush { 1 } else { withheld });
+        let missing = (pending.missing).checked_sub(if pending.is_flush { 1 } else { withheld });
         pending.missing = missing.ok_or("more bytes than were asked for")?;
-        pending.is_refused = is_flush && withheld > 0;
-        if !is_flush && withheld > 0 {
-            let error = refusal(out);
-            if let Some(active) = out.operations.active(operation) {
-                self.was_refused |= active.is_detached;
-                active.failure = Some(Box::new(error));
-            }
-            out.operations.settle(operation, withheld);
+        if withheld == 0 {
+            return Ok(());
         }
+        if pending.is_flush {
+            let (named, _) = named.as_chunks();
+            let is_named = |region: SlabKey| named.contains(&region.to_bits().to_le_bytes());
+            (pending.covers).retain(|&mut (region, _)| named.is_empty() || is_named(region));
+            pending.is_refused = true;
+            return Ok(());
+        }
+        let error = refusal(out);
+        if let Some(active) = out.operations.active(pending.operation) {
+            pending.is_refused = active.is_detached;
+            active.failure = Some(Box::new(error));
+        }
+        out.operations.settle(pending.operation, withheld);
         Ok(())
     }
 
     /// Lanes may reorder replies, and a flush also covers the gets before it.
-    pub fn retire_replies(&mut self, out: &mut Outbox, flushes: &mut Flushes) {
-        while let Some(&PendingReply {
-            operation,
-            missing: 0,
-            is_flush,
-            is_refused,
-        }) = self.pending.front()
-        {
-            if is_flush && std::mem::take(&mut self.was_refused) | is_refused {
-                let error = refusal(out);
-                flushes.fail(out.operations, self.flushes(), error);
+    pub fn retire_replies(&mut self, out: &mut Outbox, scopes: &mut Slab<Scope>) {
+        while let Some(oldest @ PendingReply { missing: 0, .. }) = self.pending.front() {
+            for &(_, scope) in oldest.covers.iter().filter(|_| oldest.is_refused) {
+                if let Some(scope) = scopes.get_mut(scope.0) {
+                    let error = refusal(out);
+                    scope.fail(out.operations, self.flushes(), error);
+                }
+            }
+            if oldest.is_flush {
+                out.operations.settle(oldest.operation, 1);
             }
             self.pending.pop_front();
             self.first_pending += 1;
-            if is_flush {
-                out.operations.settle(operation, 1);
-            }
         }
     }
 
-    /// Gives up the flushes' wait for a peer whose path has closed.
-    pub fn abandon(self, out: &mut Outbox, flushes: &mut Flushes, error: &Error) {
-        if self.needs_flush() {
-            flushes.fail(out.operations, self.flushes(), error.clone());
+    /// Gives up on a peer whose path has closed, which fails the scopes that await it.
+    pub fn abandon(self, out: &mut Outbox, scopes: &mut Slab<Scope>, error: &Error) {
+        if !self.needs_flush() {
+            return;
+        }
+        let all: Vec<_> = scopes.iter().map(|(scope, _)| scope).collect();
+        for scope in all {
+            if scopes[scope].awaits(out.to, out.operations) {
+                scopes[scope].fail(out.operations, self.flushes(), error.clone());
+            }
         }
         for flush in self.flushes() {
             out.operations.settle(flush, 1);
         }
     }
 
-    /// Sends a short put if that can be done at once.
     #[inline]
-    pub fn try_put(&mut self, out: &mut Writer<impl Links>, place: Place, from: Block) -> bool {
-        let len = from.len();
+    fn note_written(&mut self, scoped: ScopedAccess) {
+        if let Some(used) = scoped.used().filter(|used| !self.written.contains(used)) {
+            self.written.push(used);
+        }
+    }
+
+    /// Sends a short put by a frame, if that can be done at once.
+    #[inline]
+    pub fn try_put(
+        &mut self,
+        out: &mut Writer<impl Links>,
+        scoped: ScopedAccess,
+        from: &mut Buffer,
+    ) -> bool {
+        let (Access::Put(place), len) = (scoped.access, from.len()) else {
+            return false;
+        };
         let is_sent = out.peer.is_clear()
             && len < out.peer.protocols().fragment()
+            && !may_transfer(out, scoped, Data::of(from))
             && out.send_with(Class::Data, place.header(kind::PUT), len, |room| {
-                from.read(room)
+                from.pack_all(room)
             });
         if is_sent {
-            self.has_written = true;
+            self.note_written(scoped);
             (out.operations.stats).count(out.peer.lane().kind, Protocol::Rma, Direction::Sent, len);
             if !out.peer.is_busy() && out.is_gathering() {
                 out.mark_busy();
@@ -213,9 +267,21 @@ impl Origin {
         is_sent
     }
 
+    /// Whether a put goes by RDMA from a copy, so that its caller need not wait for the peer's adapter.
+    pub fn copies_put(
+        &self,
+        out: &mut Writer<impl Links>,
+        scoped: ScopedAccess,
+        from: &Buffer,
+    ) -> bool {
+        from.len() <= LONGEST_COPIED_PUT
+            && self.backlog() < MAX_COPIES
+            && may_transfer(out, scoped, Data::of(from))
+    }
+
     /// Does without a frame for the oldest queued access, if that is possible.
     fn bypass_frames(&mut self, out: &mut Writer<impl Links>) -> Option<Step> {
-        let (operation, access, remote) = self.queue[0];
+        let (operation, scoped @ ScopedAccess { access, remote, .. }) = self.queue[0];
         if access == Access::Flush {
             if self.has_transfers() || self.needs_reply() {
                 return self.has_transfers().then_some(Step::Idle);
@@ -232,9 +298,9 @@ impl Origin {
             _ => buffer.block_mut(buffer.len()).map(Local::Destination),
         };
         let (data, id) = (Data::of(buffer), operation.to_bits());
-        let local = local.filter(|_| may_transfer(out, access, data, Some(remote)))?;
+        let local = local.filter(|_| may_transfer(out, scoped, data))?;
         self.queue.pop_front();
-        self.transfers.insert(id, access);
+        self.transfers.insert(id, scoped);
         out.lanes
             .link
             .transfer(out.to, Transfer { id, local, remote });
@@ -243,7 +309,7 @@ impl Origin {
 
     /// Sends one frame of the oldest queued access.
     pub fn poll_send(&mut self, out: &mut Writer<impl Links>) -> Step {
-        let Some(&(operation, access, _)) = self.queue.front() else {
+        let Some(&(operation, scoped @ ScopedAccess { access, .. })) = self.queue.front() else {
             return Step::Idle;
         };
         if let Some(step) = self.bypass_frames(out) {
@@ -285,15 +351,20 @@ impl Origin {
 
         let is_flush = access == Access::Flush;
         self.sent_bytes = if is_last { 0 } else { done + sent };
-        self.has_written = !is_flush && (self.has_written || !access.is_answered());
         if access.is_answered() {
-            let missing = if is_flush { 1 } else { moved };
+            let (missing, covers) = match is_flush {
+                true => (1, std::mem::take(&mut self.written)),
+                false => (moved, scoped.used().into_iter().collect()),
+            };
             self.pending.push_back(PendingReply {
                 operation,
                 missing,
                 is_flush,
+                covers,
                 is_refused: false,
             });
+        } else {
+            self.note_written(scoped);
         }
         if is_last {
             self.queue.pop_front();

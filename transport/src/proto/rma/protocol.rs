@@ -1,46 +1,38 @@
-//! The regions of this worker, and the accesses to and from all peers.
+//! The regions and scopes of this worker, and the accesses to and from all peers.
 
 use std::sync::Arc;
 
 use rucx_params::LinkKind;
 
-use super::flush::{Flushes, Observer};
-use super::frame::{Access, Frame, Place};
-use super::origin::{Origin, may_transfer};
+use super::frame::{Access, Frame};
+use super::origin::{Origin, ScopedAccess};
+use super::scope::{Observer, Scope, ScopeId, Targets};
 use super::target::Target;
-use crate::datatype::{Block, Buffer, Destination};
+use crate::datatype::{Buffer, Destination};
 use crate::link::Links;
-use crate::memory::{MappedRange, RemoteKey};
+use crate::memory::MappedRange;
 use crate::proto::frame::{Handled, Payload};
 use crate::proto::peer::{
     Operation, Operations, Outbox, PerPeer, Shared, Stage, Step, Turn, Writer,
 };
-use crate::proto::select::{Data, LONGEST_COPIED_PUT};
 use crate::types::completion::Status;
 use crate::types::endpoint::Endpoint;
+use crate::types::envelope::Message;
 use crate::types::error::Error;
 use crate::types::slab::{Slab, SlabKey};
-
-const MAX_COPIES: usize = 1024;
 
 #[derive(Default)]
 struct Accesses {
     origin: Origin,
     target: Target,
     turn: Turn,
-    /// Whether the peer is in [`Rma::accessed`].
-    is_listed: bool,
-    /// Whether one of its regions is reached by frames, and whether one is mapped.
-    paths: [bool; 2],
 }
 
 #[derive(Default)]
 pub(in crate::proto) struct Rma {
-    pub regions: Slab<MappedRange>,
+    regions: Slab<MappedRange>,
+    scopes: Slab<Scope>,
     peers: PerPeer<Accesses>,
-    /// Peers whose accesses may need a flush.
-    accessed: Vec<Endpoint>,
-    flushes: Flushes,
 }
 
 impl Rma {
@@ -57,9 +49,11 @@ impl Rma {
                 return target.serve(out, &self.regions, link, access, payload);
             }
             Frame::Fetched { number, offset } => origin.on_fetched(out, number, offset, payload)?,
-            Frame::Ack { number, withheld } => origin.on_ack(out, number, withheld)?,
+            Frame::Ack { number, withheld } => {
+                origin.on_ack(out, number, withheld, payload.unplaced())?
+            }
         }
-        origin.retire_replies(out, &mut self.flushes);
+        origin.retire_replies(out, &mut self.scopes);
         Ok(())
     }
 
@@ -76,7 +70,7 @@ impl Rma {
     pub fn on_peer_lost(&mut self, out: &mut Outbox, error: &Error) {
         if let Some(peer) = self.peers.get_mut(out.to) {
             peer.target = Target::default();
-            std::mem::take(&mut peer.origin).abandon(out, &mut self.flushes, error);
+            std::mem::take(&mut peer.origin).abandon(out, &mut self.scopes, error);
         }
     }
 
@@ -118,85 +112,95 @@ impl Rma {
         (self.peers.get(to)).is_some_and(|peer| peer.origin.awaits_target())
     }
 
-    pub fn note_path(&mut self, owner: Endpoint, is_mapped: bool) -> bool {
-        let paths = &mut self.peers.at(owner).paths;
-        paths[usize::from(is_mapped)] = true;
-        *paths == [true; 2]
+    pub fn register(&mut self, range: MappedRange) -> SlabKey {
+        self.regions.insert(range)
     }
 
-    /// The accesses to a peer that the next flush is to cover.
-    #[inline(always)]
-    fn origin(&mut self, to: Endpoint) -> &mut Origin {
-        let peer = self.peers.at(to);
-        if !std::mem::replace(&mut peer.is_listed, true) {
-            self.accessed.push(to);
-        }
-        &mut peer.origin
+    pub fn deregister(&mut self, region: SlabKey) -> bool {
+        self.regions.remove(region).is_some()
     }
 
-    /// Sends a short put if that can be done at once, by a frame.
+    pub fn open_scope(&mut self) -> ScopeId {
+        ScopeId(self.scopes.insert(Scope::default()))
+    }
+
+    pub fn close_scope(&mut self, scope: ScopeId) {
+        self.scopes.remove(scope.0);
+    }
+
+    pub fn reported_failures(&self, scope: ScopeId) -> u64 {
+        self.scopes[scope.0].reported_failures()
+    }
+
+    /// Sends a short put by a frame, if that can be done at once.
     #[inline]
     pub fn try_put(
         &mut self,
         out: &mut Writer<impl Links>,
-        place: Place,
-        remote: Option<RemoteKey>,
-        from: Block,
+        put: ScopedAccess,
+        from: &mut Buffer,
     ) -> bool {
-        !may_transfer(out, Access::Put(place), Data::of(&from.into()), remote)
-            && self.origin(out.to).try_put(out, place, from)
+        let is_sent = self.peers.at(out.to).origin.try_put(out, put, from);
+        if is_sent {
+            self.scopes[put.scope.0].note_access(out.to);
+        }
+        is_sent
     }
 
-    /// Whether a put goes by RDMA from a copy, so that its caller need not wait for the peer's adapter.
+    /// Whether a put had better go from a copy, with no request.
     pub fn copies_put(
         &mut self,
         out: &mut Writer<impl Links>,
-        place: Place,
-        remote: Option<RemoteKey>,
-        from: Block,
+        put: ScopedAccess,
+        from: &Buffer,
     ) -> bool {
-        from.len() <= LONGEST_COPIED_PUT
-            && self.origin(out.to).backlog() < MAX_COPIES
-            && may_transfer(out, Access::Put(place), Data::of(&from.into()), remote)
+        self.peers.at(out.to).origin.copies_put(out, put, from)
     }
 
     pub fn start(
         &mut self,
         out: &mut Outbox,
-        access: Access,
-        remote: Option<RemoteKey>,
+        scoped: ScopedAccess,
         local: Buffer,
     ) -> Result<SlabKey, Error> {
         let operation = out.start(Operation::moving(Stage::Accessing, local, out.to))?;
-        self.origin(out.to).enqueue(operation, access, remote);
+        self.scopes[scoped.scope.0].note_access(out.to);
+        self.peers.at(out.to).origin.enqueue(operation, scoped);
         Ok(operation)
     }
 
-    /// Queues a flush for each of [`Rma::accessed`]. With none, the error is how it ends at once.
+    /// Queues a flush for each peer that the scope awaits, or `only` for one. With none, the error is
+    /// how it ends at once.
     pub fn start_flush(
         &mut self,
         shared: &mut Shared,
+        scope: ScopeId,
+        only: Option<Endpoint>,
         observer: &Arc<Observer>,
-    ) -> Result<SlabKey, Status> {
-        self.accessed.retain(|&to| {
-            let peer = self.peers.at(to);
+    ) -> Result<(SlabKey, Targets), Status> {
+        let state = &mut self.scopes[scope.0];
+        let targets = state.targets(&mut shared.operations, only, |to| {
             // An earlier flush may have its reply while a lane still holds the buffer of a put.
-            peer.is_listed = peer.origin.needs_flush() || shared.peers[to].is_departing();
-            peer.is_listed
+            shared.peers[to].is_departing()
+                || (self.peers.get(to)).is_some_and(|peer| peer.origin.needs_flush())
         });
-        let flush = (self.flushes).start(&mut shared.operations, observer, self.accessed.len())?;
-        for &to in &self.accessed {
-            self.peers.at(to).origin.enqueue(flush, Access::Flush, None);
+        if targets.is_empty() {
+            let failure = state.take_failure(observer);
+            return Err(failure.map_or(Status::Done(Message::default()), Status::Failed));
+        }
+        let flush = state.add_flush(&mut shared.operations, observer, &targets);
+        for &to in &targets {
+            let (access, remote) = (Access::Flush, None);
+            (self.peers.at(to).origin).enqueue(
+                flush,
+                ScopedAccess {
+                    scope,
+                    access,
+                    remote,
+                },
+            );
             shared.outbox(to).mark_queued();
         }
-        Ok(flush)
-    }
-
-    pub fn accessed(&self) -> &[Endpoint] {
-        &self.accessed
-    }
-
-    pub fn reported_failures(&self) -> u64 {
-        self.flushes.reported
+        Ok((flush, targets))
     }
 }

@@ -4,15 +4,14 @@ use std::collections::VecDeque;
 
 use rucx_params::LinkKind;
 
-use super::frame::{Access, Frame, MAX_UNANSWERED, Place};
+use super::frame::{Access, Frame, MAX_NAMED, MAX_UNANSWERED, Place};
 use crate::link::{Class, Links};
 use crate::memory::MappedRange;
-use crate::proto::frame::{Handled, Payload};
+use crate::proto::frame::{Handled, Payload, WORD, write_words};
 use crate::proto::peer::{Outbox, Step, Writer};
-use crate::types::slab::Slab;
+use crate::types::slab::{Slab, SlabKey};
 use crate::types::statistics::{Direction, Protocol};
 
-#[derive(Clone, Copy)]
 enum Reply {
     /// The `len` bytes at `place`, of which `sent` have left.
     Bytes {
@@ -24,8 +23,13 @@ enum Reply {
         value: u64,
         len: usize,
     },
-    Ack {
+    /// An access that fetches is refused, with so many bytes still to come.
+    Refusal {
         withheld: usize,
+    },
+    /// Of a flush, with what was in [`Target::refused`].
+    Flushed {
+        refused: Vec<u64>,
     },
 }
 
@@ -35,8 +39,9 @@ pub(super) struct Target {
     replies: VecDeque<Reply>,
     /// The number of the first of them.
     first_reply: u64,
-    /// An access without a reply was refused since the last flush.
-    has_refused: bool,
+    /// The regions where an access without a reply was refused since the last flush. One more than
+    /// [`MAX_NAMED`] stands for any number.
+    refused: Vec<u64>,
 }
 
 /// A region that is gone holds no bytes.
@@ -83,8 +88,8 @@ impl Target {
                 )
             }
             Access::Flush => {
-                let withheld = std::mem::take(&mut self.has_refused).into();
-                return self.reply(out, Reply::Ack { withheld });
+                let refused = std::mem::take(&mut self.refused);
+                return self.reply(out, Reply::Flushed { refused });
             }
         };
         if is_done {
@@ -92,8 +97,15 @@ impl Target {
         }
         match reply {
             Some(reply) if is_done => return self.reply(out, reply),
-            Some(_) => return self.reply(out, Reply::Ack { withheld: moved }),
-            None => self.has_refused |= !is_done,
+            Some(_) => return self.reply(out, Reply::Refusal { withheld: moved }),
+            None if is_done => {}
+            None => {
+                let is_new = |region: &u64| {
+                    self.refused.len() <= MAX_NAMED && !self.refused.contains(region)
+                };
+                let region = access.region().map(SlabKey::to_bits).filter(is_new);
+                self.refused.extend(region);
+            }
         }
         Ok(())
     }
@@ -111,20 +123,30 @@ impl Target {
 
     /// Sends one frame of the oldest reply.
     pub fn poll_send(&mut self, out: &mut Writer<impl Links>, regions: &Slab<MappedRange>) -> Step {
-        let (number, Some(&reply)) = (self.first_reply, self.replies.front()) else {
+        let (number, Some(reply)) = (self.first_reply, self.replies.front()) else {
             return Step::Idle;
         };
         let (fetched, mut rest) = (|offset| Frame::Fetched { number, offset }.header(), None);
-        let is_sent = match reply {
-            Reply::Ack { withheld } => {
-                out.send_bare(Class::Data, Frame::Ack { number, withheld }.header())
+        let ack = |withheld| Frame::Ack { number, withheld }.header();
+        let is_sent = match *reply {
+            Reply::Refusal { withheld } => out.send_bare(Class::Data, ack(withheld)),
+            Reply::Flushed { ref refused } => {
+                let named = if refused.len() > MAX_NAMED {
+                    &[]
+                } else {
+                    &refused[..]
+                };
+                let header = ack(usize::from(!refused.is_empty()));
+                out.send_with(Class::Data, header, named.len() * WORD, |room| {
+                    write_words(named, room)
+                })
             }
             Reply::Word { value, len } => out.send_with(Class::Data, fetched(0), len, |room| {
                 room.copy_from_slice(&value.to_le_bytes()[..len]);
             }),
             Reply::Bytes { place, len, sent } if range_of(regions, place).is_empty() => {
                 let withheld = len - sent;
-                rest = Some(Reply::Ack { withheld });
+                rest = Some(Reply::Refusal { withheld });
                 true
             }
             Reply::Bytes {

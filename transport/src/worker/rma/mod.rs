@@ -7,6 +7,8 @@ mod observers;
 mod region;
 mod remote;
 mod scope;
+#[cfg(test)]
+mod tests;
 
 pub use region::Region;
 pub use remote::RemoteRegion;

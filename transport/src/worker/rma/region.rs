@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::datatype::MemoryKind;
 
+use crate::link::Purpose;
 use crate::memory::{MappedRange, MemoryHandle, RegionKey, SharedFd};
 use crate::types::slab::SlabKey;
 use crate::worker::Worker;
@@ -38,7 +39,11 @@ impl Region {
             MemoryKind::Host => self.range.block(),
         };
         let mut core = self.worker.core.lock();
-        self.handle = core.engine.expose_region(memory, is_shared, on_host);
+        self.handle = core.engine.pin(Purpose::Region {
+            memory,
+            is_shared,
+            on_host,
+        });
         core.print_warnings();
     }
 

@@ -7,7 +7,7 @@ use memmap2::MmapRaw;
 use super::scope::{Scope, done};
 use crate::datatype::{BlockMut, Buffer};
 use crate::memory::{Atomic, MappedRange, RegionKey, RemoteKey};
-use crate::proto::{Access, Place};
+use crate::proto::{Access, Place, ScopedAccess};
 use crate::types::completion::{Started, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
@@ -62,8 +62,19 @@ impl RemoteRegion {
         (self.mapping.as_ref()).map(|map| unsafe { MappedRange::new(map.as_mut_ptr(), self.len) })
     }
 
-    fn remote(&self, offset: usize) -> Option<RemoteKey> {
-        self.remote.map(|remote| remote.advanced(offset))
+    fn scoped(&self, access: Access) -> ScopedAccess {
+        let remote = match access {
+            Access::Put(place) | Access::Get { place, .. } => {
+                self.remote.map(|remote| remote.advanced(place.offset))
+            }
+            Access::Atomic { .. } | Access::Flush => None,
+        };
+        let scope = self.scope.id();
+        ScopedAccess {
+            scope,
+            access,
+            remote,
+        }
     }
 
     fn place(&self, offset: usize, len: usize) -> Option<Place> {
@@ -88,9 +99,8 @@ impl RemoteRegion {
         let len = from.len();
         match (self.mapped(), self.place(offset, len)) {
             (Some(range), _) if range.put_buffer(offset, &mut from) => done(),
-            (None, Some(place)) => self.scope.start(|engine| match from.block(0..len) {
-                Some(from) => engine.put(self.owner, place, self.remote(offset), from, token),
-                None => engine.access(self.owner, Access::Put(place), None, from, token),
+            (None, Some(place)) => self.scope.start(|engine| {
+                engine.put(self.owner, self.scoped(Access::Put(place)), from, token)
             }),
             _ => self.out_of_bounds(offset, len),
         }
@@ -107,8 +117,7 @@ impl RemoteRegion {
             (None, Some(place)) => self.scope.start(|engine| {
                 engine.access(
                     self.owner,
-                    Access::Get { place, len },
-                    self.remote(offset),
+                    self.scoped(Access::Get { place, len }),
                     into,
                     token,
                 )
@@ -140,7 +149,7 @@ impl RemoteRegion {
             };
             let local = previous.map_or_else(Buffer::empty, Buffer::from);
             return (self.scope)
-                .start(|engine| engine.access(self.owner, access, None, local, token));
+                .start(|engine| engine.access(self.owner, self.scoped(access), local, token));
         };
         match (range.atomic(offset, atomic), previous) {
             (None, _) => return Started::Finished(Status::failed(&Error::Misaligned { offset })),

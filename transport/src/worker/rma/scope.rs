@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::observers::Observers;
 use crate::link::LinkSet;
-use crate::proto::Engine;
+use crate::proto::{Engine, ScopeId};
 use crate::types::completion::{Started, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::Message;
@@ -23,6 +23,7 @@ pub(super) fn done() -> Started {
 /// peers that those went to, and tell only of their failures.
 pub struct Scope {
     worker: Arc<Worker>,
+    id: ScopeId,
     observers: Observers,
     /// Whether the first region of each peer is mapped.
     is_mapped: Mutex<FxHashMap<Endpoint, bool>>,
@@ -34,6 +35,7 @@ impl Scope {
     pub fn new(worker: &Arc<Worker>) -> Arc<Self> {
         Arc::new(Self {
             worker: worker.clone(),
+            id: worker.core.lock().engine.open_scope(),
             observers: Observers::default(),
             is_mapped: Mutex::default(),
             has_mixed_paths: AtomicBool::new(false),
@@ -42,6 +44,10 @@ impl Scope {
 
     pub fn worker(&self) -> &Arc<Worker> {
         &self.worker
+    }
+
+    pub(super) fn id(&self) -> ScopeId {
+        self.id
     }
 
     /// Notes how one of a peer's regions is reached. What RDMA cannot move goes by frames.
@@ -56,7 +62,8 @@ impl Scope {
     pub(super) fn start(&self, start: impl FnOnce(&mut Engine<LinkSet>) -> Started) -> Started {
         self.worker.act_and_leave(|engine| {
             if self.worker.has_threads() {
-                self.observers.enrol(engine.reported_access_failures());
+                self.observers
+                    .enrol(engine.reported_access_failures(self.id));
             }
             start(engine)
         })
@@ -87,10 +94,16 @@ impl Scope {
         self.start_flush(None, token)
     }
 
-    fn start_flush(&self, _only: Option<Endpoint>, token: Option<Token>) -> Started {
+    fn start_flush(&self, only: Option<Endpoint>, token: Option<Token>) -> Started {
         fence(SeqCst);
         self.observers.with(self.worker.has_threads(), |observer| {
-            (self.worker).act(|engine| engine.flush_for(observer, token))
+            (self.worker).act(|engine| engine.flush(self.id, only, observer, token))
         })
+    }
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        self.worker.core.lock().engine.close_scope(self.id);
     }
 }
