@@ -151,7 +151,7 @@ impl CustomLayout for MemcpyLayout {
         unsafe { libc::memcpy(self.0.add(offset).cast(), from.as_ptr().cast(), from.len()) };
     }
 
-    fn suits_helper(&self) -> bool {
+    fn suits_progress_thread(&self) -> bool {
         true
     }
 }

@@ -22,7 +22,7 @@ pub trait CustomLayout: Send {
     fn unpack(&mut self, offset: usize, from: &[u8]);
 
     /// Whether the progress thread may use and drop it while the program does anything else.
-    fn suits_helper(&self) -> bool {
+    fn suits_progress_thread(&self) -> bool {
         false
     }
 }
@@ -227,8 +227,8 @@ impl Buffer {
         matches!(self.layout, Layout::Custom(_))
     }
 
-    pub(crate) fn suits_helper(&self) -> bool {
-        !matches!(&self.layout, Layout::Custom(custom) if !custom.layout.suits_helper())
+    pub(crate) fn suits_progress_thread(&self) -> bool {
+        !matches!(&self.layout, Layout::Custom(custom) if !custom.layout.suits_progress_thread())
     }
 
     /// If not, no buffer that the caller can reach is custom.

@@ -128,7 +128,7 @@ impl<L: Links> Engine<L> {
     /// code. While a custom layout might, it serves remote memory access alone.
     pub fn progress_in_background(&mut self, now: Instant) -> usize {
         let operations = &self.inner.shared.operations;
-        let suits = |operation: &Operation| operation.buffer.suits_helper();
+        let suits = |operation: &Operation| operation.buffer.suits_progress_thread();
         if !Buffer::any_is_custom() || operations.iter().all(suits) {
             self.run_timers(now);
             return self.progress(|_, _| false);

@@ -95,7 +95,7 @@ impl RemoteRegion {
     /// Done once `from` may be reused. A flush of the scope tells when the bytes are in place.
     #[inline]
     pub fn put(&self, offset: usize, mut from: Buffer, token: Option<Token>) -> Started {
-        assert!(from.suits_helper());
+        assert!(from.suits_progress_thread());
         let len = from.len();
         match (self.mapped(), self.place(offset, len)) {
             (Some(range), _) if range.put_buffer(offset, &mut from) => done(),
@@ -109,7 +109,7 @@ impl RemoteRegion {
     /// Done once `into` holds the bytes.
     #[inline]
     pub fn get(&self, offset: usize, mut into: Buffer, token: Option<Token>) -> Started {
-        assert!(into.suits_helper());
+        assert!(into.suits_progress_thread());
         let len = into.len();
         match (self.mapped(), self.place(offset, len)) {
             (Some(range), _) if range.get_buffer(offset, &mut into) => done(),
