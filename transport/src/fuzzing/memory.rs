@@ -72,7 +72,7 @@ impl Memory {
         unsafe { BlockMut::new(self.base(), self.len) }
     }
 
-    pub fn window(&mut self) -> MappedRange {
+    pub fn range(&mut self) -> MappedRange {
         // SAFETY: as in `block`.
         unsafe { MappedRange::new(self.base(), self.len) }
     }

@@ -213,7 +213,7 @@ impl Session {
     pub fn register(&mut self, len: usize) {
         let mut memory = Memory::new(Form::Contiguous, len);
         self.allowed_heap += len;
-        self.regions.push(self.engine.register(memory.window()));
+        self.regions.push(self.engine.register(memory.range()));
         self.region_memory.push(memory);
     }
 

@@ -12,21 +12,25 @@ use std::time::Duration;
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use rustix::fs::{self, SealFlags};
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
+use rustix::net::{
+    self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketAddrAny, SocketFlags, SocketType,
+};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::sys::{self, Socket, descriptors, random, unix};
 use crate::types::error::Error;
-use crate::types::slab::{Slab, SlabKey};
 
 const ACTION: &str = "offer memory to the peers on this host";
 /// A reply is lost if too many descriptors are in flight, so the request is repeated.
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 const ATTEMPTS: usize = 240;
+
+type Secret = [u8; 16];
 
 /// What it takes to claim a file. The default, all zeros, stands for no file.
 #[derive(
@@ -45,8 +49,9 @@ const ATTEMPTS: usize = 240;
 #[repr(C)]
 pub struct FdKey {
     socket: U64,
-    secret: [u8; 16],
-    file: U64,
+    /// Common to the server's keys.
+    secret: Secret,
+    file: Secret,
 }
 
 impl FdKey {
@@ -105,15 +110,16 @@ impl FdServer {
         let mut running = self.0.lock();
         let thread = running.upgrade().map_or_else(Thread::start, Ok)?;
         *running = Arc::downgrade(&thread);
-        let file = thread.service.files.lock().insert(file);
-        Ok(SharedFd { thread, file })
+        let secret = random()?;
+        thread.service.files.lock().insert(secret, file);
+        Ok(SharedFd { thread, secret })
     }
 }
 
 /// While it lives, peers that have its key can claim the file.
 pub struct SharedFd {
     thread: Arc<Thread>,
-    file: SlabKey,
+    secret: Secret,
 }
 
 impl SharedFd {
@@ -121,14 +127,14 @@ impl SharedFd {
         FdKey {
             socket: self.thread.service.name.into(),
             secret: self.thread.service.secret,
-            file: self.file.to_bits().into(),
+            file: self.secret,
         }
     }
 }
 
 impl Drop for SharedFd {
     fn drop(&mut self) {
-        self.thread.service.files.lock().remove(self.file);
+        self.thread.service.files.lock().remove(&self.secret);
     }
 }
 
@@ -170,8 +176,8 @@ impl Drop for Thread {
 struct Service {
     name: u64,
     socket: Socket,
-    secret: [u8; 16],
-    files: Mutex<Slab<OwnedFd>>,
+    secret: Secret,
+    files: Mutex<FxHashMap<Secret, OwnedFd>>,
     is_closed: AtomicBool,
 }
 
@@ -184,22 +190,20 @@ impl Service {
                 Ok((len, _, Some(client)))
                     if len == size_of::<FdKey>() && key.secret == self.secret =>
                 {
-                    let _ = match self.files.lock().get(SlabKey::from_bits(key.file.get())) {
-                        Some(file) => {
-                            unix::send_file(&self.socket, Some(&client), &[1], file.as_fd())
-                        }
-                        None => net::sendto(
-                            &self.socket,
-                            &[0],
-                            SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
-                            &client,
-                        )
-                        .map(drop),
-                    };
+                    let _ = self.reply(&client, &key.file);
                 }
                 Ok(_) | Err(Errno::INTR) => {}
                 Err(_) => return,
             }
+        }
+    }
+
+    /// A reply without a file says that it has been withdrawn.
+    fn reply(&self, client: &SocketAddrAny, file: &Secret) -> Result<(), Errno> {
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+        match self.files.lock().get(file) {
+            Some(file) => unix::send_file(&self.socket, Some(client), &[1], file.as_fd()),
+            None => net::sendto(&self.socket, &[0], flags, client).map(drop),
         }
     }
 }

@@ -199,7 +199,8 @@ impl MappedRange {
             Some(block) => self.put(offset, block),
             None => self.bounce(offset, from.len(), |done, piece| {
                 let len = from.pack(done, piece);
-                self.write(offset + done, &piece[..len]).then_some(len)
+                assert!(self.write(offset + done, &piece[..len]));
+                len
             }),
         }
     }
@@ -211,9 +212,9 @@ impl MappedRange {
         match into.block_mut(into.len()) {
             Some(block) => self.get(offset, block),
             None => self.bounce(offset, into.len(), |done, piece| {
-                self.get(offset + done, (&mut *piece).into())
-                    .then(|| into.unpack(done, piece))?;
-                Some(piece.len())
+                assert!(self.get(offset + done, (&mut *piece).into()));
+                into.unpack(done, piece);
+                piece.len()
             }),
         }
     }
@@ -225,11 +226,11 @@ impl MappedRange {
         self,
         offset: usize,
         len: usize,
-        mut copy: impl FnMut(usize, &mut [u8]) -> Option<usize>,
+        mut copy: impl FnMut(usize, &mut [u8]) -> usize,
     ) -> bool {
         let (fits, mut room, mut done) = (self.locate(offset, len).is_some(), [0; BOUNCE_LEN], 0);
         while fits && done < len {
-            done += copy(done, &mut room[..BOUNCE_LEN.min(len - done)]).expect("the bytes fit");
+            done += copy(done, &mut room[..BOUNCE_LEN.min(len - done)]);
         }
         fits
     }

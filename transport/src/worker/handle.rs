@@ -47,7 +47,7 @@ pub struct Identity {
 /// One process's end of all its connections. It moves messages inside its own calls, and on its
 /// progress thread if that has been started.
 pub struct Worker {
-    pub(super) core: ModeLock<Core, true>,
+    core: ModeLock<Core, true>,
     /// Whether the program's own calls may overlap.
     has_threads: AtomicBool,
     wait_queue: WaitQueue,

@@ -4,8 +4,8 @@ use crate::memory::{Atomic, AtomicOp, Width};
 use crate::proto::frame::{Header, kind, size, take_words};
 use crate::types::slab::SlabKey;
 
-/// Accesses that one origin may have unanswered, which bounds what its target keeps.
-pub(super) const MAX_UNANSWERED: usize = 256;
+/// The replies that one origin may await, which bounds what its target keeps.
+pub(super) const MAX_PENDING_REPLIES: usize = 256;
 
 /// The most regions that the reply to a flush names.
 pub(super) const MAX_NAMED: usize = 16;
@@ -61,7 +61,7 @@ impl Access {
         }
     }
 
-    pub(super) fn is_answered(&self) -> bool {
+    pub(super) fn has_reply(&self) -> bool {
         !matches!(self, Self::Put(_) | Self::Atomic { fetches: false, .. })
     }
 }

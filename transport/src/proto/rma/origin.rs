@@ -6,7 +6,7 @@ use rucx_params::LinkKind;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::frame::{Access, Frame, MAX_UNANSWERED};
+use super::frame::{Access, Frame, MAX_PENDING_REPLIES};
 use super::scope::{Scope, ScopeId};
 use crate::datatype::Buffer;
 use crate::link::{Class, Links, Local, Transfer};
@@ -315,7 +315,7 @@ impl Origin {
         if let Some(step) = self.bypass_frames(out) {
             return step;
         }
-        if access.is_answered() && self.pending.len() == MAX_UNANSWERED {
+        if access.has_reply() && self.pending.len() == MAX_PENDING_REPLIES {
             return Step::Idle;
         }
         let (done, mut is_last, mut sent) = (self.sent_bytes, true, 0);
@@ -351,7 +351,7 @@ impl Origin {
 
         let is_flush = access == Access::Flush;
         self.sent_bytes = if is_last { 0 } else { done + sent };
-        if access.is_answered() {
+        if access.has_reply() {
             let (missing, covers) = match is_flush {
                 true => (1, std::mem::take(&mut self.written)),
                 false => (moved, scoped.used().into_iter().collect()),

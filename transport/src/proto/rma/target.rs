@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use rucx_params::LinkKind;
 
-use super::frame::{Access, Frame, MAX_NAMED, MAX_UNANSWERED, Place};
+use super::frame::{Access, Frame, MAX_NAMED, MAX_PENDING_REPLIES, Place};
 use crate::link::{Class, Links};
 use crate::memory::MappedRange;
 use crate::proto::frame::{Handled, Payload, WORD, write_words};
@@ -111,7 +111,7 @@ impl Target {
     }
 
     fn reply(&mut self, out: &mut Outbox, reply: Reply) -> Handled {
-        if self.replies.len() == MAX_UNANSWERED {
+        if self.replies.len() == MAX_PENDING_REPLIES {
             return Err("too many unanswered accesses");
         }
         if out.peer.failure().is_none() {

@@ -23,7 +23,7 @@ pub struct Region {
 impl Region {
     pub fn register(worker: &Arc<Worker>, range: MappedRange) -> Self {
         Self {
-            id: worker.core.lock().engine.register(range),
+            id: worker.lock().engine.register(range),
             worker: worker.clone(),
             range,
             kind: MemoryKind::Host,
@@ -38,7 +38,7 @@ impl Region {
         let memory = match self.kind {
             MemoryKind::Host => self.range.block(),
         };
-        let mut core = self.worker.core.lock();
+        let mut core = self.worker.lock();
         self.handle = core.engine.pin(Purpose::Region {
             memory,
             is_shared,
@@ -62,6 +62,6 @@ impl Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
-        self.worker.core.lock().engine.deregister(self.id);
+        self.worker.lock().engine.deregister(self.id);
     }
 }

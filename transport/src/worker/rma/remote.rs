@@ -22,7 +22,9 @@ pub struct RemoteRegion {
     owner: Endpoint,
     id: SlabKey,
     len: usize,
-    mapping: Option<MmapRaw>,
+    mapped: Option<MappedRange>,
+    /// What that lies in.
+    _mapping: Option<MmapRaw>,
     /// Present if it is not mapped, and RDMA can reach it.
     remote: Option<RemoteKey>,
 }
@@ -39,7 +41,10 @@ impl RemoteRegion {
             owner,
             id: key.id(),
             len: key.len(),
-            mapping,
+            // SAFETY: the mapping is kept beside the range, which only these methods use.
+            mapped: (mapping.as_ref())
+                .map(|map| unsafe { MappedRange::new(map.as_mut_ptr(), map.len()) }),
+            _mapping: mapping,
             remote,
         }
     }
@@ -53,13 +58,7 @@ impl RemoteRegion {
     }
 
     pub fn is_mapped(&self) -> bool {
-        self.mapping.is_some()
-    }
-
-    #[inline(always)]
-    fn mapped(&self) -> Option<MappedRange> {
-        // SAFETY: the mapping covers the region, and no caller keeps the range beyond its call.
-        (self.mapping.as_ref()).map(|map| unsafe { MappedRange::new(map.as_mut_ptr(), self.len) })
+        self.mapped.is_some()
     }
 
     fn scoped(&self, access: Access) -> ScopedAccess {
@@ -97,7 +96,7 @@ impl RemoteRegion {
     pub fn put(&self, offset: usize, mut from: Buffer, token: Option<Token>) -> Started {
         assert!(from.suits_progress_thread());
         let len = from.len();
-        match (self.mapped(), self.place(offset, len)) {
+        match (self.mapped, self.place(offset, len)) {
             (Some(range), _) if range.put_buffer(offset, &mut from) => done(),
             (None, Some(place)) => self.scope.start(|engine| {
                 engine.put(self.owner, self.scoped(Access::Put(place)), from, token)
@@ -111,7 +110,7 @@ impl RemoteRegion {
     pub fn get(&self, offset: usize, mut into: Buffer, token: Option<Token>) -> Started {
         assert!(into.suits_progress_thread());
         let len = into.len();
-        match (self.mapped(), self.place(offset, len)) {
+        match (self.mapped, self.place(offset, len)) {
             (Some(range), _) if range.get_buffer(offset, &mut into) => done(),
             (None, Some(_)) if len == 0 => done(),
             (None, Some(place)) => self.scope.start(|engine| {
@@ -140,7 +139,7 @@ impl RemoteRegion {
         let Some(place) = self.place(offset, len) else {
             return self.out_of_bounds(offset, len);
         };
-        let Some(range) = self.mapped() else {
+        let Some(range) = self.mapped else {
             let fetches = previous.is_some();
             let access = Access::Atomic {
                 place,

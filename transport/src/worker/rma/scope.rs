@@ -35,7 +35,7 @@ impl Scope {
     pub fn new(worker: &Arc<Worker>) -> Arc<Self> {
         Arc::new(Self {
             worker: worker.clone(),
-            id: worker.core.lock().engine.open_scope(),
+            id: worker.lock().engine.open_scope(),
             observers: Observers::default(),
             is_mapped: Mutex::default(),
             has_mixed_paths: AtomicBool::new(false),
@@ -104,6 +104,6 @@ impl Scope {
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        self.worker.core.lock().engine.close_scope(self.id);
+        self.worker.lock().engine.close_scope(self.id);
     }
 }

@@ -55,16 +55,14 @@ fn a_hundred_regions_take_one_thread_and_are_mapped_apart() {
     assert_eq!(server_threads(), 1);
     for (remote, byte) in remotes.iter().zip(0u8..) {
         // SAFETY: a put to a mapping ends within its call.
-        assert!(is_done(remote.put(
-            0,
-            unsafe { Block::new(&byte, 1) }.into(),
-            None
-        )));
+        let from = unsafe { Block::new(&byte, 1) };
+        assert!(is_done(remote.put(0, from.into(), None)));
     }
     for ((.., memory), byte) in shared.iter().zip(0u8..) {
         let mut found = [0xFF];
         // SAFETY: the memory outlives the call.
-        assert!(unsafe { memory.range() }.get(0, found.as_mut_slice().into()) && found == [byte]);
+        let range = unsafe { memory.range() };
+        assert!(range.get(0, found.as_mut_slice().into()) && found == [byte]);
     }
 
     // A buffer with gaps passes in several pieces.
