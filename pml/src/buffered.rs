@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rucx::raw::{Block, Buffer, Completion, Pending, SendState, Status, Token, Worker};
+use rucx::raw::{Block, Buffer, Completion, Pending, SendState, Started, Status, Token, Worker};
 use rucx_ompi::CommHold;
 use rucx_ompi::pml::AttachedBlock;
 use rucx_runtime::mpi::{Awaited, Needs};
@@ -25,7 +25,7 @@ struct Ledger {
 
 /// A send's copy. It outlives the request, which may be started again meanwhile.
 #[repr(C)]
-struct Copy {
+struct Staged {
     completion: Completion,
     sends: Arc<BufferedSends>,
     /// Absent for an empty message.
@@ -33,7 +33,7 @@ struct Copy {
     comm: Option<CommHold>,
 }
 
-impl Copy {
+impl Staged {
     /// # Safety
     /// The completion is that of a leaked box, whose send has ended.
     unsafe fn end(completion: NonNull<Completion>, status: Status) {
@@ -59,15 +59,18 @@ impl BufferedSends {
         Self { ledger, failures }
     }
 
-    /// Copies `original` and has `start` send the copy with the token. The result is that of `start`:
-    /// the send's status if it has ended at once. `None` if there is no room.
-    pub fn send(
+    /// Copies `original` and has `start` send the copy. The result is that of `start`, or `None` if
+    /// there is no room.
+    ///
+    /// # Safety
+    /// `start` gives the copy and the token to one send, and to nothing else.
+    pub unsafe fn send(
         self: &Arc<Self>,
         runtime: &Runtime,
         mut original: Buffer,
         comm: Option<CommHold>,
-        start: impl FnOnce(Buffer, Token) -> Option<Status>,
-    ) -> Option<Option<Status>> {
+        start: impl FnOnce(Buffer, Token) -> Started,
+    ) -> Option<Started> {
         let (len, mut block, mut bytes) = (original.len(), None, Buffer::empty());
         if len > 0 {
             let room = block.insert(self.allocate(runtime, len)?).as_ptr();
@@ -77,8 +80,8 @@ impl BufferedSends {
                 bytes = Block::new(room, len).into();
             }
         }
-        let copy = Box::leak(Box::new(Copy {
-            completion: Completion::new(Copy::end),
+        let copy = Box::leak(Box::new(Staged {
+            completion: Completion::new(Staged::end),
             sends: self.clone(),
             block,
             comm,
@@ -87,12 +90,12 @@ impl BufferedSends {
         // SAFETY: the completion comes first in the copy, which only its function frees.
         let token = unsafe { Token::new(completion) };
         self.ledger.lock().under_way.insert(token);
-        let at_once = start(bytes, token);
-        if let Some(status) = &at_once {
+        let started = start(bytes, token);
+        if let Started::Finished(status) = &started {
             // SAFETY: the engine has not kept the token.
-            unsafe { Copy::end(completion, status.clone()) };
+            unsafe { Staged::end(completion, status.clone()) };
         }
-        Some(at_once)
+        Some(started)
     }
 
     /// A program may know by any means that its earlier messages have been received, and count on

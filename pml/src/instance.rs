@@ -46,7 +46,7 @@ pub fn pml() -> &'static Pml {
 /// The completion is a request's, whose operation has just ended.
 unsafe fn end_request(completion: NonNull<Completion>, status: Status) {
     // SAFETY: as the caller promises.
-    (pml().requests).end(unsafe { PmlRequest::of_completion(completion) }, status);
+    unsafe { (pml().requests).end(PmlRequest::of_completion(completion), status) };
 }
 
 pub fn start(runtime: Attachment, threading: Threading, calls: &'static PmlCalls) {

@@ -212,13 +212,15 @@ impl MatchedMessage {
     ) -> Outcome {
         let call = call_for(self.matched.message, &self.comm, buffer, count, datatype);
         let _holds = (pml.requests).holds_while_blocked(&call, Group::of(call.comm));
-        // SAFETY: the module's condition.
-        let buffer = unsafe { pml.buffers.of(&call, false) };
-        wait::for_operation(pml, |token| {
-            (pml.worker
-                .receive_matched(self.matched, buffer, Some(token)))
-            .finished()
-        })
+        // SAFETY: the module's condition, and only the receive gets the token.
+        unsafe {
+            let buffer = pml.buffers.of(&call, false);
+            wait::for_operation(pml, |token| {
+                (pml.worker
+                    .receive_matched(self.matched, buffer, Some(token)))
+                .finished()
+            })
+        }
     }
 
     pub unsafe fn start_receive(
@@ -234,7 +236,8 @@ impl MatchedMessage {
         let buffer = unsafe { pml.buffers.of(&call, false) };
         let started = (pml.worker).receive_matched(self.matched, buffer, Some(request.token()));
         if let Some(status) = started.finished() {
-            pml.requests.end(request, status);
+            // SAFETY: the engine has not kept the token.
+            unsafe { pml.requests.end(request, status) };
         }
         request.handle()
     }

@@ -49,7 +49,6 @@ impl Holds {
 #[repr(C, align(64))]
 struct Body {
     base: RequestBase,
-    completion: Completion,
     /// The next in the pool.
     next: Cell<Option<PmlRequest>>,
     /// Whether the fields below are as in [`Body::reset`], and the request is not persistent: then,
@@ -66,6 +65,8 @@ struct Body {
     send: AtomicU64,
     /// Why that has failed, if only because its receiver has declined it. It may yet be cancelled.
     refusal: Cell<Option<Box<Error>>>,
+    /// Last, since a request that completes quietly never reads it.
+    completion: Completion,
 }
 
 impl Body {
@@ -80,7 +81,7 @@ impl Body {
 
 const _: () = assert!(size_of::<Body>() <= (size_of::<RequestBase>() + 64).next_multiple_of(64));
 
-/// One of the PML's requests, which must be live.
+/// One of the PML's requests. Its memory lasts as long as the pool.
 #[derive(Clone, Copy)]
 pub struct PmlRequest(NonNull<Body>);
 
@@ -130,7 +131,6 @@ impl PmlRequest {
     fn allocate(calls: &PmlCalls, on_end: OnEnd) -> Self {
         let body = NonNull::from(Box::leak(Box::new(Body {
             base: RequestBase::unconstructed(),
-            completion: Completion::new(on_end),
             next: Cell::new(None),
             is_plain: Cell::new(true),
             is_running: Cell::new(true),
@@ -139,6 +139,7 @@ impl PmlRequest {
             holds: Cell::default(),
             send: AtomicU64::new(0),
             refusal: Cell::default(),
+            completion: Completion::new(on_end),
         })));
         // SAFETY: the box stays in place until the pool is dropped.
         unsafe { Request::construct(body.cast(), calls) };
@@ -279,33 +280,47 @@ impl Pool {
         request.handle()
     }
 
-    /// Completes the request with its operation's status. No lock may be held.
-    pub fn end(&self, request: PmlRequest, status: Status) {
-        match status {
-            Status::Failed(error) if matches!(*error, Error::Declined { .. }) => {
-                self.complete_declined(request, error)
+    /// Completes the request with its operation's status.
+    ///
+    /// # Safety
+    /// The caller runs the request's operation, which ends once, and holds no lock.
+    pub unsafe fn end(&self, request: PmlRequest, status: Status) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            match status {
+                Status::Failed(error) if matches!(*error, Error::Declined { .. }) => {
+                    self.complete_declined(request, error)
+                }
+                status => self.complete(request, outcome(status, &self.failures)),
             }
-            status => self.complete(request, outcome(status, &self.failures)),
         }
     }
 
-    /// Ends the request's operation. No lock may be held.
+    /// Completes the request with an outcome.
+    ///
+    /// # Safety
+    /// The caller runs the request's operation, which ends once, and holds no lock.
     #[inline(always)]
-    pub fn complete(&self, request: PmlRequest, outcome: Outcome) {
+    pub unsafe fn complete(&self, request: PmlRequest, outcome: Outcome) {
         let Outcome {
             source, tag, bytes, ..
         } = outcome;
         let (handle, concurrent) = (request.handle(), self.has_threads());
         let is_done = outcome.error == SUCCESS && !outcome.cancelled;
         // SAFETY: the caller runs the operation, and the threading is Open MPI's.
-        if !(is_done && unsafe { handle.complete_quietly(source, tag, bytes, concurrent) }) {
-            self.complete_through_open_mpi(request, &outcome);
+        unsafe {
+            if !(is_done && handle.complete_quietly(source, tag, bytes, concurrent)) {
+                self.complete_through_open_mpi(request, &outcome);
+            }
         }
     }
 
     /// Ends a send that its receiver has declined. That is no mistake if the program goes on to cancel
     /// it, so the cause is printed when the request is freed, which comes before any error handler.
-    fn complete_declined(&self, request: PmlRequest, error: Box<Error>) {
+    ///
+    /// # Safety
+    /// The caller runs the request's operation, which ends once, and holds no lock.
+    unsafe fn complete_declined(&self, request: PmlRequest, error: Box<Error>) {
         // SAFETY: the caller runs the request's operation.
         if unsafe { request.handle().is_persistent() } {
             self.failures.print_once(&error);
@@ -313,13 +328,17 @@ impl Pool {
         let pool = self.free.lock();
         request.body().refusal.set(Some(error));
         drop(pool);
-        self.complete(request, blank(ERR_OTHER, false));
+        // SAFETY: as the caller promises.
+        unsafe { self.complete(request, blank(ERR_OTHER, false)) };
     }
 
     /// A callback may free the request or start it again, so this keeps a reference of its own:
     /// the program's, if the program has let go already.
+    ///
+    /// # Safety
+    /// The caller runs the request's operation, which ends once, and holds no lock.
     #[inline(never)]
-    fn complete_through_open_mpi(&self, request: PmlRequest, outcome: &Outcome) {
+    unsafe fn complete_through_open_mpi(&self, request: PmlRequest, outcome: &Outcome) {
         {
             let (_pool, body) = (self.free.lock(), request.body());
             body.is_plain.set(false);
@@ -335,8 +354,11 @@ impl Pool {
     }
 
     /// Gives up the program's handle. An operation that is still running goes on.
+    ///
+    /// # Safety
+    /// The handle is not used again.
     #[inline(always)]
-    pub fn free(&self, request: PmlRequest) {
+    pub unsafe fn free(&self, request: PmlRequest) {
         let mut pool = self.free.lock();
         if request.is_plain_and_complete() {
             // SAFETY: the handle was the only reference.

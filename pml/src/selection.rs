@@ -69,8 +69,8 @@ fn conflict_with_vprotocol() -> Option<String> {
     })
 }
 
-/// This rank's engine, if it can serve.
-fn offer(config: &Config, threading: Threading) -> Option<Attachment> {
+/// Attaches to the engine, if this rank can serve.
+fn attach_if_able(config: &Config, threading: Threading) -> Option<Attachment> {
     if let Some(reason) = conflict_with_vprotocol().or_else(|| missing_link(config)) {
         if config.verbose > 0 {
             process::warn(format_args!("leaving the job to another PML: {reason}"));
@@ -95,7 +95,7 @@ pub unsafe fn attach(threading: Threading) -> Option<Attachment> {
     let engine = match is_named {
         true => Attachment::new(|| config.clone(), threading, CLIENT)
             .map_or_else(|error| process::refuse(error), Some),
-        false => offer(&config, threading),
+        false => attach_if_able(&config, threading),
     };
     // Open MPI ends a job whose ranks have chosen differently, and hosts may differ. With a lower
     // priority ob1 wins on all of them.

@@ -84,11 +84,12 @@ unsafe fn buffered(pml: &Pml, call: &Call) -> Outcome {
     // SAFETY: the module's condition; the buffer is gone when this call returns.
     let (group, original) = (Group::of(call.comm), unsafe { pml.buffers.of(call, true) });
     let (envelope, len) = (group.envelope(call.tag), original.len());
-    let start = |copy, token| start(pml, call, Mode::BUFFERED, copy, token).finished();
-    match (pml.buffered).send(&pml.runtime, original, group.hold(), start) {
+    let start = |copy, token| start(pml, call, Mode::BUFFERED, copy, token);
+    // SAFETY: only the send gets the copy and the token.
+    match unsafe { (pml.buffered).send(&pml.runtime, original, group.hold(), start) } {
         None => blank(ERR_BUFFER, false),
-        Some(Some(status)) => outcome(status, pml.runtime.failures()),
-        Some(None) => {
+        Some(Started::Finished(status)) => outcome(status, pml.runtime.failures()),
+        Some(Started::Pending(_)) => {
             // The link may be gathering sends, and the program has no request to wait for.
             pml.worker.progress(());
             pml.worker.continue_in_background();

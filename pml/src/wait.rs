@@ -36,10 +36,13 @@ pub fn for_waiter(pml: &Pml, waiter: &Waiter, token: Token) -> Outcome {
 
 /// Runs an operation to its end. `start` gives it the token, and returns its status if it has
 /// ended at once.
+///
+/// # Safety
+/// `start` gives the token to nothing else.
 #[inline(always)]
-pub fn for_operation(pml: &Pml, start: impl FnOnce(Token) -> Option<Status>) -> Outcome {
+pub unsafe fn for_operation(pml: &Pml, start: impl FnOnce(Token) -> Option<Status>) -> Outcome {
     let waiter = Waiter::new();
-    // SAFETY: this returns only once the operation has ended.
+    // SAFETY: as the caller promises, and this returns only once the operation has ended.
     let token = unsafe { waiter.token() };
     match start(token) {
         Some(status) => outcome(status, pml.runtime.failures()),

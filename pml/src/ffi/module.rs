@@ -477,7 +477,8 @@ unsafe extern "C" fn request_free(handle: *mut Request) -> c_int {
     // SAFETY: Open MPI's contract; this function is found only in our requests.
     let request = unsafe { PmlRequest::from_handle(handle.replace(Request::null())) };
     if let Some(pml) = running() {
-        pml.requests.free(request);
+        // SAFETY: the handle has just been set to null.
+        unsafe { pml.requests.free(request) };
     }
     SUCCESS
 }

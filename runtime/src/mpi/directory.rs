@@ -121,8 +121,8 @@ impl Names {
         )
     }
 
-    pub fn unreceived(&self, held: &UnexpectedInfo) -> String {
-        self.incoming(held.message, held.from)
+    pub fn unreceived(&self, unexpected: &UnexpectedInfo) -> String {
+        self.incoming(unexpected.message, unexpected.from)
     }
 
     /// `from` is the process that the pattern names, if it names one.

@@ -22,7 +22,7 @@ pub(super) enum Queue {
 enum Stage<B> {
     /// It ended in the call that started it, and needed no allocation.
     Ended(raw::Status, B),
-    Lent {
+    Pending {
         slot: Arc<Slot>,
         driver: Arc<Driver>,
         /// Present if it can be cancelled.
@@ -55,7 +55,7 @@ impl<B: Send + 'static> Request<B> {
         }
         let (slot, token) = Slot::start(buffer, start);
         driver.after_call();
-        Self(Stage::Lent {
+        Self(Stage::Pending {
             slot,
             driver: driver.clone(),
             queued: queue.map(|queue| (queue, token)),
@@ -97,7 +97,7 @@ impl<B: Send + 'static> Request<B> {
     pub fn status(&self) -> Status {
         match &self.0 {
             Stage::Ended(status, _) => Status::of(status.clone()),
-            Stage::Lent { slot, .. } => Status::of(slot.status()),
+            Stage::Pending { slot, .. } => Status::of(slot.status()),
         }
     }
 
@@ -105,14 +105,14 @@ impl<B: Send + 'static> Request<B> {
     pub fn watch(&self) -> Watch {
         Watch(match &self.0 {
             Stage::Ended(status, _) => Slot::new(status.clone(), None),
-            Stage::Lent { slot, .. } => slot.clone(),
+            Stage::Pending { slot, .. } => slot.clone(),
         })
     }
 
     /// Makes the next progress end a receive that has no message yet, or a stream's receive. The
     /// latter is done, and not cancelled, if it holds bytes already. Anything else goes on.
     pub fn cancel(&self) {
-        if let Stage::Lent {
+        if let Stage::Pending {
             driver,
             queued: Some((queue, token)),
             ..
@@ -131,7 +131,7 @@ impl<B: Send + 'static> Request<B> {
     pub fn wait(self) -> (Result<Outcome, Error>, B) {
         match self.0 {
             Stage::Ended(status, buffer) => (result_of(status), buffer),
-            Stage::Lent { slot, driver, .. } => {
+            Stage::Pending { slot, driver, .. } => {
                 let (status, buffer) = driver.core.wait_until((), || slot.take());
                 (result_of(status), buffer)
             }
@@ -147,7 +147,7 @@ impl<B: Send + 'static> Request<B> {
         let callback = |status, buffer| callback(result_of(status), buffer);
         match self.0 {
             Stage::Ended(status, buffer) => callbacks::run(|| callback(status, buffer)),
-            Stage::Lent { slot, .. } => slot.on_end(callback),
+            Stage::Pending { slot, .. } => slot.on_end(callback),
         }
     }
 }
