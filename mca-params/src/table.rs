@@ -84,7 +84,7 @@ parameters! {
     datatype_plans: bool = "on", Switch;
 
     /// Lets OpenSHMEM PEs on one host map each other's memory as they use it, so that puts, gets and
-    /// atomics are loads and stores. Off sends them as frames, which a helper thread serves.
+    /// atomics are loads and stores. Off sends them as frames, which a progress thread serves.
     direct_access: bool = "on", Switch;
 
     /// Moves the pages of an OpenSHMEM program's static data that PEs on its host keep accessing into
