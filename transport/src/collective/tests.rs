@@ -2,7 +2,7 @@
 
 use super::model::{Loopback, Run, UNTOUCHED, check, check_sizes};
 use super::*;
-use crate::fuzzing::heap;
+use crate::sys::heap;
 
 /// Asserts how many messages each member has sent.
 #[track_caller]

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 
 use rustix::io::Errno;
 
-use super::heap;
 use crate::link::tcp::handshake::{CallId, Challenge, HEAD, Reader, Reply, Request, Seal};
+use crate::sys::heap;
 use crate::sys::proof::Nonce;
 use crate::types::address::{Address, Interface, TcpAddress};
 use crate::types::endpoint::Endpoint;

@@ -1,10 +1,9 @@
 //! An engine facing a peer that has presented the key and then sends whatever it likes.
 //!
 //! The bytes pass through the TCP link's deframer, the lanes and the protocols, with no socket.
-//! Every finding is a panic: the engine's own, or that of a guard in `memory`, `wire` or `heap`.
+//! Every finding is a panic: the engine's own, or that of a guard in `memory`, `wire` or `sys::heap`.
 
 mod handshake;
-pub(crate) mod heap;
 mod memory;
 mod peer;
 mod script;

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use rucx_params::Config;
 
-use super::heap;
 use super::memory::{Form, Memory};
 use super::peer::{CONTEXT, Draft, Peer};
 use super::wire::{PEER, Wire};
 use crate::proto::{Access, Engine, Options, ScopeId, ScopedAccess, Tuning};
+use crate::sys::heap;
 use crate::types::address::Address;
 use crate::types::completion::{Request, SendMode, Started, Status, Token};
 use crate::types::envelope::{Envelope, Pattern};

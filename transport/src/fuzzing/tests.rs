@@ -79,7 +79,7 @@ fn lengths_past_the_limits_are_refused_before_any_allocation() {
         let mut session = Session::new(1, None);
         session.write(0, &len.to_le_bytes());
         session.settle();
-        assert!(session.loss().is_some() && super::heap::peak() < MAX_FRAME / 4);
+        assert!(session.loss().is_some() && crate::sys::heap::peak() < MAX_FRAME / 4);
     }
     for len in [1 << 30, u64::MAX >> 1] {
         let mut session = Session::new(1, None);

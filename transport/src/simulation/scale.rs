@@ -4,8 +4,8 @@ use rucx_params::Config;
 
 use super::harness::{Sim, TICK};
 use super::memory::Memory;
-use crate::fuzzing::heap;
 use crate::link::sim::Conditions;
+use crate::sys::heap;
 use crate::types::completion::SendMode::Standard;
 
 /// The neighbours of a block in a cube.

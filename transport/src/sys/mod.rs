@@ -2,6 +2,8 @@
 
 pub(crate) mod descriptors;
 mod epoll;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod heap;
 pub(crate) mod limits;
 pub(crate) mod lock;
 pub(crate) mod proof;
