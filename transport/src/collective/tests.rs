@@ -1,6 +1,7 @@
 //! Each schedule against its serial model, and what the executor does besides.
 
 use super::model::{Loopback, Run, UNTOUCHED, check, check_sizes};
+use super::schedule::{Area, Steps};
 use super::*;
 use crate::sys::heap;
 
@@ -154,6 +155,32 @@ fn an_alltoall_transposes_blocks_and_leaves_gaps_alone() {
         );
         assert_sent(runs, Member::doublings);
     }
+}
+
+#[test]
+#[should_panic(expected = "wait for ever")]
+fn the_model_catches_ranks_that_all_send_before_they_receive() {
+    struct HeadToHead;
+
+    impl Schedule for HeadToHead {
+        fn rounds(&self, _: Member) -> usize {
+            2
+        }
+
+        fn round(&self, member: Member, round: usize, steps: &mut impl Steps) {
+            match round {
+                0 => steps.send(member.after(1), Area::Input.at(0..1)),
+                _ => steps.receive(member.after(1), Area::Output.at(0..1)),
+            }
+        }
+    }
+
+    check_sizes(
+        [2],
+        |_| HeadToHead,
+        |_| 1,
+        |inputs| inputs.iter().rev().cloned().collect(),
+    );
 }
 
 /// Has two ranks reduce their arrays in place.
