@@ -39,7 +39,7 @@ impl Phase {
         match round {
             0 => Self::HandIn,
             1 => Self::ReduceHandedIn,
-            _ if round < 2 + 2 * levels && round % 2 == 0 => Self::Exchange(round / 2 - 1),
+            _ if round < 2 + 2 * levels && round.is_multiple_of(2) => Self::Exchange(round / 2 - 1),
             _ if round < 2 + 2 * levels => Self::Reduce(round / 2 - 1),
             _ if round < 2 + 3 * levels => Self::Gather(3 * levels + 1 - round),
             _ => Self::HandBack,
