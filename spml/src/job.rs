@@ -10,7 +10,7 @@ use rucx_ompi::shmem::ActiveSet;
 use rucx_runtime::Context;
 use rucx_runtime::regions::Registered;
 
-use crate::collectives::{Collective, Collectives};
+use crate::collectives::{Collective, Collectives, PeChannel};
 use crate::context;
 use crate::memory::segments::{Place, Segments};
 use crate::memory::sharing::Sharer;
@@ -71,8 +71,12 @@ impl Job {
 
     #[inline(always)]
     pub fn on_team<'a>(&'a self, team: &'a Team) -> Collective<'a> {
-        let context = Context::Team(team.id() as u64);
-        (self.collectives).among(&self.rma, team.members(), team.rank(), context)
+        self.collectives.on(PeChannel {
+            rma: &self.rma,
+            members: team.members(),
+            rank: team.rank(),
+            context: Context::Team(team.id() as u64),
+        })
     }
 
     /// Only where `pSync` lies matters. It is never written.
@@ -83,9 +87,12 @@ impl Job {
         };
         let Place { segment, offset } = self.pes().segments().find(sync, 0).unwrap_or_default();
         let rank = set.members().binary_search(&(self.pes().me() as u32));
-        let rank = rank.expect("Open MPI passes only sets of this PE");
-        let context = Context::ActiveSet { segment, offset };
-        (self.collectives).among(&self.rma, set.members(), rank, context)
+        self.collectives.on(PeChannel {
+            rma: &self.rma,
+            members: set.members(),
+            rank: rank.expect("Open MPI passes only sets of this PE"),
+            context: Context::ActiveSet { segment, offset },
+        })
     }
 
     /// Its contexts go too, once their accesses are complete.

@@ -10,8 +10,8 @@ use rucx::raw::{Block, BlockMut, Endpoint, Envelope, Error, Pattern, SendMode, W
 use rucx_ompi::process;
 use rucx_runtime::Context;
 
-use crate::pes::Pes;
-use crate::progress::{Progress, refuse_length};
+use crate::progress::refuse_length;
+use crate::rma::Rma;
 use crate::stall::{ANY_ROUTINE, Operation};
 
 const TAG: i32 = 0;
@@ -28,8 +28,7 @@ fn envelope(context: Context, pe: u32) -> Envelope {
 /// A team or an active set, as one of its PEs sees it.
 #[derive(Clone, Copy)]
 pub struct PeChannel<'a> {
-    pub pes: &'a Pes,
-    pub progress: &'a Progress,
+    pub rma: &'a Rma,
     /// By rank.
     pub members: &'a [u32],
     pub rank: usize,
@@ -41,7 +40,7 @@ impl Channel for PeChannel<'_> {
     type Error = Infallible;
 
     fn worker(&self) -> &Worker {
-        self.progress.worker()
+        self.rma.progress().worker()
     }
 
     fn member(&self) -> Member {
@@ -50,7 +49,7 @@ impl Channel for PeChannel<'_> {
     }
 
     fn endpoint(&self, rank: usize) -> Result<Endpoint, Box<Error>> {
-        Ok(self.pes.get(self.members[rank] as i32).endpoint())
+        Ok(self.rma.pes().get(self.members[rank] as i32).endpoint())
     }
 
     fn envelope(&self, from: usize, _to: usize) -> Envelope {
@@ -76,27 +75,26 @@ impl PeChannel<'_> {
         let mut workspace = Workspace::default();
         // SAFETY: as the caller promises, and the wait lasts until the executor has ended.
         let mut executor = unsafe { Executor::new(schedule, &self, buffers, &mut workspace) };
-        (self.progress).wait_until(Operation(ANY_ROUTINE), || executor.advance().is_some());
+        self.rma
+            .progress()
+            .wait_until(Operation(ANY_ROUTINE), || executor.advance().is_some());
     }
 }
 
 /// Sends a message of one of Open MPI's own collectives.
-pub fn send(pes: &Pes, progress: &Progress, from: Block, pe: i32) {
-    let (to, envelope) = (
-        pes.get(pe).endpoint(),
-        envelope(Context::Scoll, pes.me() as u32),
-    );
-    let worker = progress.worker();
+pub fn send(rma: &Rma, from: Block, pe: i32) {
+    let envelope = envelope(Context::Scoll, rma.pes().me() as u32);
+    let (worker, to) = (rma.progress().worker(), rma.pes().get(pe).endpoint());
     let start = |token| worker.send(to, envelope, from.into(), SendMode::Standard, token);
     // SAFETY: only that send gets the token.
-    unsafe { progress.complete(ANY_ROUTINE, start) };
+    unsafe { rma.progress().complete(ANY_ROUTINE, start) };
 }
 
 /// Receives a message of one of Open MPI's own collectives.
-pub fn receive(pes: &Pes, progress: &Progress, into: BlockMut, pe: i32) {
+pub fn receive(rma: &Rma, into: BlockMut, pe: i32) {
     let pattern = Pattern::new(Context::Scoll.encode(), Some(pe as u32), Some(TAG));
-    let (worker, from) = (progress.worker(), pes.get(pe).endpoint());
+    let (worker, from) = (rma.progress().worker(), rma.pes().get(pe).endpoint());
     let start = |token| worker.receive(pattern, Some(from), into.into(), token);
     // SAFETY: only that receive gets the token.
-    unsafe { progress.complete(ANY_ROUTINE, start) };
+    unsafe { rma.progress().complete(ANY_ROUTINE, start) };
 }

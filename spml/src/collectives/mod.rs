@@ -7,5 +7,5 @@ mod channel;
 mod flag_barrier;
 mod routines;
 
-pub use channel::{receive, send};
+pub use channel::{PeChannel, receive, send};
 pub use routines::{Collective, Collectives};

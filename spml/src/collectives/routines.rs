@@ -15,7 +15,7 @@ use smallvec::{SmallVec, smallvec};
 use super::channel::PeChannel;
 use super::flag_barrier::FlagBarrier;
 use crate::pes::Pes;
-use crate::rma::{Completion, Rma};
+use crate::rma::Completion;
 
 /// Up to this length, an all-to-all's block by frames costs less if it is passed on by other members,
 /// together with theirs, than in a frame of its own and a round trip to every member.
@@ -37,27 +37,10 @@ impl Collectives {
         }
     }
 
-    /// A call among those PEs, of which this one is `members[rank]`.
     #[inline(always)]
-    pub fn among<'a>(
-        &'a self,
-        rma: &'a Rma,
-        members: &'a [u32],
-        rank: usize,
-        context: Context,
-    ) -> Collective<'a> {
-        let channel = PeChannel {
-            pes: rma.pes(),
-            progress: rma.progress(),
-            members,
-            rank,
-            context,
-        };
-        Collective {
-            shared: self,
-            rma,
-            channel,
-        }
+    pub fn on<'a>(&'a self, channel: PeChannel<'a>) -> Collective<'a> {
+        let shared = self;
+        Collective { shared, channel }
     }
 }
 
@@ -65,7 +48,6 @@ impl Collectives {
 #[derive(Clone, Copy)]
 pub struct Collective<'a> {
     shared: &'a Collectives,
-    rma: &'a Rma,
     channel: PeChannel<'a>,
 }
 
@@ -75,7 +57,7 @@ impl Collective<'_> {
     pub fn barrier(self) {
         match (&self.shared.flag_barrier, self.channel.context) {
             (Some(flags), Context::Team(Context::WORLD_TEAM)) => {
-                flags.pass(self.rma.pes(), self.rma.progress())
+                flags.pass(self.channel.rma.pes(), self.channel.rma.progress())
             }
             // SAFETY: a barrier touches no memory.
             _ => unsafe { self.channel.run(Barrier, Buffers::NONE) },
@@ -209,10 +191,14 @@ impl Collective<'_> {
                     source.wrapping_add(from.start),
                 );
                 // SAFETY: the module's condition; the quiet below completes the put.
-                unsafe { (self.rma).put(to, piece_len, from.cast_mut(), pe, Completion::Deferred) };
+                unsafe {
+                    self.channel
+                        .rma
+                        .put(to, piece_len, from.cast_mut(), pe, Completion::Deferred)
+                };
             }
         }
-        self.rma.quiet();
+        self.channel.rma.quiet();
         self.barrier();
     }
 
@@ -226,7 +212,7 @@ impl Collective<'_> {
     /// Ends the job unless the bytes are symmetric.
     fn check_target(self, what: &str, target: *mut u8, len: usize) {
         if len > 0 {
-            let pes = self.rma.pes();
+            let pes = self.channel.rma.pes();
             pes.locate(what, target, len, pes.me() as i32);
         }
     }
@@ -234,7 +220,15 @@ impl Collective<'_> {
     /// Only its own PE reads a source, so one that is not symmetric at all does no harm, and
     /// constants never are.
     fn check_source(self, what: &str, source: *const u8, len: usize) {
-        if source.is_null() || self.rma.pes().segments().find(source.addr(), 0).is_some() {
+        if source.is_null()
+            || self
+                .channel
+                .rma
+                .pes()
+                .segments()
+                .find(source.addr(), 0)
+                .is_some()
+        {
             self.check_target(what, source.cast_mut(), len);
         }
     }

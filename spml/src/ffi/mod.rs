@@ -155,22 +155,12 @@ unsafe extern "C" fn watch(watch: *const Watch) -> usize {
 
 unsafe extern "C" fn send(from: *mut u8, len: usize, pe: c_int) {
     // SAFETY: Open MPI's contract.
-    collectives::send(
-        job().pes(),
-        job().progress(),
-        unsafe { Block::new(from, len) },
-        pe,
-    );
+    collectives::send(job().rma(), unsafe { Block::new(from, len) }, pe);
 }
 
 unsafe extern "C" fn receive(into: *mut u8, len: usize, pe: c_int) {
     // SAFETY: Open MPI's contract.
-    collectives::receive(
-        job().pes(),
-        job().progress(),
-        unsafe { BlockMut::new(into, len) },
-        pe,
-    );
+    collectives::receive(job().rma(), unsafe { BlockMut::new(into, len) }, pe);
 }
 
 unsafe extern "C" fn barrier(set: *const ActiveSet) {
