@@ -157,16 +157,17 @@ pub fn destroy_those_of(team: TeamHandle) -> bool {
     if DEFAULT.team.load(Relaxed) == team {
         DEFAULT.count.store(0, Relaxed);
     }
-    let open = pool.teams.remove(&team).map(|team| team.open);
-    let closed = open.into_iter().flatten().filter_map(|one| pool.close(one));
-    closed.count() > 0
+    let Some(contexts) = pool.teams.remove(&team) else {
+        return false;
+    };
+    // The team's table goes only after the contexts that point to it.
+    contexts.open.iter().for_each(|&one| _ = pool.close(one));
+    !contexts.open.is_empty()
 }
 
 pub fn destroy_all() {
     let teams: Vec<_> = POOL.lock().teams.keys().copied().collect();
-    teams
-        .into_iter()
-        .for_each(|team| _ = destroy_those_of(team));
+    teams.iter().for_each(|&team| _ = destroy_those_of(team));
 }
 
 /// The PE of the world that an access through a context means by `pe`, or the end of the job.

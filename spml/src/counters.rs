@@ -33,13 +33,8 @@ impl Count {
         let accesses = self.accesses.load(Relaxed) + 1;
         self.accesses.store(accesses, Relaxed);
         if bytes as u64 != WORD {
-            self.excess.store(
-                self.excess
-                    .load(Relaxed)
-                    .wrapping_add(bytes as u64)
-                    .wrapping_sub(WORD),
-                Relaxed,
-            );
+            let excess = self.excess.load(Relaxed).wrapping_add(bytes as u64);
+            self.excess.store(excess.wrapping_sub(WORD), Relaxed);
         }
         accesses
     }
@@ -49,8 +44,10 @@ impl Count {
 struct Slot {
     writes: Count,
     reads: Count,
-    /// The count of reads at the next poll, and at the last.
-    poll_at: [AtomicU64; 2],
+    /// The count of reads at the next poll.
+    poll_at: AtomicU64,
+    /// The count of reads at the last poll.
+    polled_at: AtomicU64,
     polled_ns: AtomicU64,
 }
 
@@ -58,7 +55,8 @@ static SLOTS: [Slot; 1 << SLOT_BITS] = [const {
     Slot {
         writes: Count::new(),
         reads: Count::new(),
-        poll_at: [AtomicU64::new(0), AtomicU64::new(0)],
+        poll_at: AtomicU64::new(0),
+        polled_at: AtomicU64::new(0),
         polled_ns: AtomicU64::new(0),
     }
 }; 1 << SLOT_BITS];
@@ -102,50 +100,31 @@ pub struct Poller(&'static Slot);
 #[inline(always)]
 pub fn count_read(bytes: usize) -> Option<Poller> {
     let slot = slot();
-    (slot.reads.add(bytes) >= slot.poll_at[0].load(Relaxed)).then_some(Poller(slot))
+    (slot.reads.add(bytes) >= slot.poll_at.load(Relaxed)).then_some(Poller(slot))
 }
 
 impl Poller {
     /// Sets the next poll by the pace of the reads since the last.
     pub fn reschedule(self) {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-        let Slot {
-            reads,
-            poll_at: [next, last],
-            polled_ns,
-            ..
-        } = self.0;
-        let (count, now) = (
-            reads.accesses.load(Relaxed),
-            START.elapsed().as_nanos() as u64,
-        );
-        let (made, took) = (
-            count.saturating_sub(last.load(Relaxed)),
-            now.saturating_sub(polled_ns.load(Relaxed)),
-        );
-        next.store(
-            count + (made * POLL_EVERY_NS / took.max(1)).clamp(1, MAX_READS_PER_POLL),
-            Relaxed,
-        );
-        last.store(count, Relaxed);
-        polled_ns.store(now, Relaxed);
+        let Self(slot) = self;
+        let count = slot.reads.accesses.load(Relaxed);
+        let now = START.elapsed().as_nanos() as u64;
+        let made = count.saturating_sub(slot.polled_at.load(Relaxed));
+        let took = now.saturating_sub(slot.polled_ns.load(Relaxed));
+        let interval = (made * POLL_EVERY_NS / took.max(1)).clamp(1, MAX_READS_PER_POLL);
+        slot.poll_at.store(count + interval, Relaxed);
+        slot.polled_at.store(count, Relaxed);
+        slot.polled_ns.store(now, Relaxed);
     }
 }
 
 /// The accesses and bytes of all threads.
 fn total(pick: fn(&Slot) -> &Count) -> (u64, u64) {
-    SLOTS
-        .iter()
-        .map(pick)
-        .fold((0, 0), |(accesses, bytes), count| {
-            let own = count.accesses.load(Relaxed);
-            (
-                accesses + own,
-                bytes
-                    .wrapping_add(own * WORD)
-                    .wrapping_add(count.excess.load(Relaxed)),
-            )
-        })
+    let counts = || SLOTS.iter().map(pick);
+    let accesses: u64 = counts().map(|count| count.accesses.load(Relaxed)).sum();
+    let excesses = counts().map(|count| count.excess.load(Relaxed));
+    (accesses, excesses.fold(accesses * WORD, u64::wrapping_add))
 }
 
 /// In the form of the engine's statistics.

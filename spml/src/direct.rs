@@ -1,13 +1,14 @@
 //! The shortest way from a symmetric address and a PE to mapped memory.
 
 use std::ops::Range;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
 use rucx::raw::{MappedRange, Width};
 
 use crate::memory::control::{Control, GRANULE, granules};
+use crate::memory::pages::pointer;
 use crate::memory::segments::HEAP;
 
 /// A range of symmetric addresses, and where one PE's copy of it is mapped. It only ever grows.
@@ -27,21 +28,11 @@ impl View {
         }
     }
 
-    /// # Safety
-    /// `len` bytes at `base` must be that memory, and stay so for as long as the view is used.
-    unsafe fn extend(&self, base: *mut u8, len: usize) {
-        self.base.store(base, Release);
-        // Pairs with the Acquire load in `offset_of`, after which no shorter mapping is seen.
-        self.len.store(len.min(self.addresses.len()) & !7, Release);
-    }
-
     /// With the bytes that the view has from there on.
     #[inline(always)]
     fn offset_of(&self, address: *mut u8) -> Option<(usize, usize)> {
-        let (offset, len) = (
-            address.addr().wrapping_sub(self.addresses.start),
-            self.len.load(Acquire),
-        );
+        let offset = address.addr().wrapping_sub(self.addresses.start);
+        let len = self.len.load(Acquire);
         (offset < len).then(|| (offset, len - offset))
     }
 
@@ -92,26 +83,26 @@ impl Mapped {
     /// # Safety
     /// Its symmetric memory must live for as long as `self` is used.
     pub unsafe fn map_in_place(&self) {
-        for view in [&self.heap, &self.data] {
-            let base = ptr::with_exposed_provenance_mut(view.addresses.start);
+        for (segment, view) in [(HEAP, &self.heap), (HEAP + 1, &self.data)] {
+            let base = pointer(view.addresses.start);
             // SAFETY: as the caller promises.
-            unsafe { view.extend(base, view.addresses.len()) };
+            unsafe { self.extend(segment, base, view.addresses.len()) };
         }
         let epoch = self.control().epoch.0.current();
         (self.stamps.iter()).for_each(|stamp| stamp.store(epoch, Release));
     }
 
     /// # Safety
-    /// `len` bytes at `base` must be the part of the PE's file that holds that segment, its heap or
-    /// all its static data, for as long as `self` is used.
+    /// `len` bytes at `base` must be the start of the PE's heap, or for any other segment of its
+    /// static data, for as long as `self` is used.
     pub unsafe fn extend(&self, segment: usize, base: *mut u8, len: usize) {
-        let view = if segment == HEAP {
-            &self.heap
-        } else {
-            &self.data
+        let view = match segment {
+            HEAP => &self.heap,
+            _ => &self.data,
         };
-        // SAFETY: as the caller promises.
-        unsafe { view.extend(base, len) }
+        view.base.store(base, Release);
+        // Pairs with the Acquire load in `offset_of`, after which no shorter mapping is seen.
+        view.len.store(len.min(view.addresses.len()) & !7, Release);
     }
 
     /// Notes that these positions of static data were found shared in `epoch`. If that is news, it
@@ -163,10 +154,8 @@ impl Mapped {
         let found = match self.heap.offset_of(address) {
             Some((offset, room)) => (len <= room).then(|| self.heap.at(offset))?,
             None => {
-                let (offset, _) = self
-                    .data
-                    .offset_of(address)
-                    .filter(|&(_, room)| len <= room)?;
+                let (offset, room) = self.data.offset_of(address)?;
+                (len <= room).then_some(())?;
                 let stamps = self.stamps.get(granules(&(offset..offset + len)))?;
                 (stamps.iter().all(|stamp| self.is_current(stamp))).then(|| self.data.at(offset))?
             }

@@ -52,11 +52,6 @@ impl Job {
         &self.rma
     }
 
-    #[inline(always)]
-    pub fn progress(&self) -> &Progress {
-        self.rma.progress()
-    }
-
     pub fn pes(&self) -> &Pes {
         self.rma.pes()
     }
@@ -147,7 +142,7 @@ pub unsafe fn connect(
 /// # Safety
 /// Only from Open MPI's finalization, after its barrier, when no other thread is in a call. No
 /// result of [`running`] may be used afterwards.
-pub unsafe fn disconnect() {
+pub unsafe extern "C" fn disconnect() {
     context::destroy_all();
     let job = JOB.swap(std::ptr::null_mut(), Ordering::Acquire);
     if !job.is_null() {

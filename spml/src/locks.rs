@@ -12,11 +12,11 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use parking_lot::Mutex;
-use rucx::raw::{Atomic, AtomicOp, Width};
+use rucx::raw::AtomicOp;
 use rucx_ompi::process;
 use rucx_ompi::shmem::{self, Element, Kind, LOCK_NODES};
 
-use crate::rma::{Completion::Local, Rma};
+use crate::rma::{Completion, Rma, atomic};
 use crate::watch::{Comparison, wait_for_word};
 
 // The bits of a node. Those from `NEXT_SHIFT` on name its successor.
@@ -53,15 +53,6 @@ static TABLE: Mutex<LockTable> = Mutex::new(LockTable {
     depths: BTreeMap::new(),
 });
 
-fn atomic(op: AtomicOp, operand: u32, expected: u32) -> Atomic {
-    Atomic {
-        op,
-        width: Width::Bits32,
-        operand: operand.into(),
-        expected: expected.into(),
-    }
-}
-
 pub struct Lock<'a> {
     rma: &'a Rma,
     tail: *mut u32,
@@ -85,10 +76,8 @@ impl<'a> Lock<'a> {
         };
         // PEs have a lock at different addresses, but at one offset. Hashing it spreads arrays of any
         // stride over the PEs.
-        let (hash, pes) = (
-            (place.offset as u32).wrapping_mul(0x9E37_79B9),
-            rma.pes().count(),
-        );
+        let hash = (place.offset as u32).wrapping_mul(0x9E37_79B9);
+        let pes = rma.pes().count();
         let pe_bits = usize::BITS - pes.leading_zeros();
         Self {
             rma,
@@ -179,7 +168,7 @@ impl<'a> Lock<'a> {
         slot
     }
 
-    /// Its neighbours in the queue have written to it for the last time.
+    /// Its neighbors in the queue have written to it for the last time.
     fn return_node(&self, slot: u32) {
         match slot {
             // Pairs with the Acquire in `take_node`.
@@ -232,11 +221,8 @@ impl<'a> Lock<'a> {
 
     /// Returns what the tail held.
     fn update_tail(&self, op: AtomicOp, operand: u32, expected: u32) -> u32 {
-        let mut found = NOBODY;
-        let (atomic, into) = (atomic(op, operand, expected), (&raw mut found).cast());
-        // SAFETY: `found` has the width, and the call blocks.
-        unsafe { (self.rma).atomic(self.tail.cast(), atomic, Some(into), self.home, Local) };
-        found
+        let atomic = atomic(op, size_of::<u32>(), operand.into(), expected.into());
+        self.rma.fetch(self.tail.cast(), atomic, self.home) as u32
     }
 
     /// Returns whether the tail was `old`.
@@ -246,21 +232,12 @@ impl<'a> Lock<'a> {
 
     /// Sets bits in a node of any PE, and wakes that PE.
     fn mark(&self, name: u32, bits: u32) {
-        let (pe, slot) = (
-            (name - 1) >> self.slot_bits,
-            (name - 1) % (1 << self.slot_bits),
-        );
+        let pe = (name - 1) >> self.slot_bits;
+        let slot = (name - 1) % (1 << self.slot_bits);
         let node = self.node(slot).as_ptr().cast();
+        let set_bits = atomic(AtomicOp::Or, size_of::<u32>(), bits.into(), 0);
         // SAFETY: nothing is fetched.
-        unsafe {
-            (self.rma).atomic(
-                node,
-                atomic(AtomicOp::Or, bits, 0),
-                None,
-                pe as c_int,
-                Local,
-            )
-        };
+        unsafe { (self.rma).atomic(node, set_bits, None, pe as c_int, Completion::Local) };
         // A frame could otherwise wait for others to join it.
         self.rma.progress().poll(1);
     }
@@ -275,10 +252,9 @@ impl<'a> Lock<'a> {
                 return seen;
             }
             let (word, value) = (node.as_ptr().cast(), (&raw const seen).cast());
-            let (pes, progress) = (self.rma.pes(), self.rma.progress());
             let differs = Comparison::new(word, WORD, DIFFERS);
             // SAFETY: both words have that width.
-            unsafe { wait_for_word(pes, progress, differs, word, value) };
+            unsafe { wait_for_word(self.rma, differs, word, value) };
         }
     }
 }

@@ -121,9 +121,8 @@ impl Neighbor {
     /// Its static data is of use only if it is `alike`.
     pub fn new(file: &OwnedFd, layout: Layout, is_alike: bool) -> io::Result<Self> {
         let prefix = |range: Range<usize>| {
-            (!range.is_empty())
-                .then(|| Prefix::new(file, range))
-                .transpose()
+            let prefix = (!range.is_empty()).then(|| Prefix::new(file, range));
+            prefix.transpose()
         };
         Ok(Self {
             header: Header::map(file, layout)?,

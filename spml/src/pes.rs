@@ -1,6 +1,6 @@
 //! The PEs of the job, and the ways to their symmetric memory.
 
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use rucx::raw::{Endpoint, RemoteRegion};
@@ -9,6 +9,7 @@ use rucx_ompi::process;
 use crate::direct::Mapped;
 use crate::memory::backing;
 use crate::memory::control::GRANULE;
+use crate::memory::pages::pointer;
 use crate::memory::segments::{HEAP, Place, Segments};
 use crate::neighbor::{Need, Neighbor};
 
@@ -108,9 +109,7 @@ impl Pe {
         settle: impl FnOnce(),
     ) -> Option<*mut u8> {
         let neighbor = match &self.locality {
-            Locality::Own => {
-                return Some(ptr::with_exposed_provenance_mut(segments.address(place)));
-            }
+            Locality::Own => return Some(pointer(segments.address(place))),
             Locality::Neighbor(neighbor) => neighbor,
             Locality::Remote => return None,
         };

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::memory::control::Sharing;
+use crate::memory::pages::pointer;
 use crate::memory::segments::{HEAP, Place};
 use crate::memory::{executable, heap};
 use crate::neighbor::{Need, Neighbor};
@@ -82,7 +83,7 @@ impl Owner {
         let current = neighbor.control().epoch.0.stamp();
         let calls = match self.variables.lock().get(&variable.start) {
             Some(&Variable::Shared { epoch, start }) if Some(epoch) == current => {
-                return Some(std::ptr::with_exposed_provenance_mut(start + within));
+                return Some(pointer(start + within));
             }
             Some(Variable::Refused(calls)) => calls + 1,
             _ => 1,

@@ -93,6 +93,7 @@ impl Progress {
     /// Progress for a call that does not block, and stands for `polls` polls.
     pub fn poll(&self, polls: u32) {
         self.runtime.poll(polls);
+        // Each time, since MPI's calls between these may take all of Open MPI's turns.
         self.after_turn();
     }
 
@@ -120,7 +121,7 @@ impl Progress {
         let mut looks = 0u32;
         self.serve_requests();
         self.runtime.wait(Blocked(self, awaited), || {
-            if looks > EAGER_POLLS {
+            if looks >= EAGER_POLLS {
                 std::hint::spin_loop();
             }
             looks = looks.saturating_add(1);

@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use rucx::raw::{
-    Atomic, AtomicOp, Block, BlockMut, MappedRange, RemoteRegion, Scope, Started, Status, Token,
-    Width,
+    Atomic, AtomicOp, Block, BlockMut, MappedRange, Scope, Started, Status, Token, Width,
 };
 use rucx_ompi::process;
 
@@ -30,6 +29,25 @@ pub enum Completion {
     Deferred,
 }
 
+#[inline(always)]
+pub fn width(len: usize) -> Width {
+    match len {
+        4 => Width::Bits32,
+        _ => Width::Bits64,
+    }
+}
+
+/// An operation on a word of `len` bytes.
+#[inline(always)]
+pub fn atomic(op: AtomicOp, len: usize, operand: u64, expected: u64) -> Atomic {
+    Atomic {
+        op,
+        width: width(len),
+        operand,
+        expected,
+    }
+}
+
 /// Whether accesses have gone through the engine that no quiet has completed. It has two bits for those
 /// since the last quiet began, two for those before it, and above them that quiet's number.
 #[derive(Default)]
@@ -37,6 +55,7 @@ struct Unflushed(AtomicU64);
 
 impl Unflushed {
     const ANY: u64 = 0b01;
+    /// A later store could overtake such an access.
     const TO_NEIGHBOR: u64 = 0b10;
     const EARLIER_SHIFT: u32 = 2;
     const EARLIER: u64 = 0b11 << Self::EARLIER_SHIFT;
@@ -45,17 +64,6 @@ impl Unflushed {
     #[inline(always)]
     fn has(&self, kind: u64) -> bool {
         self.0.load(Acquire) & (kind | kind << Self::EARLIER_SHIFT) != 0
-    }
-
-    #[inline(always)]
-    fn has_any(&self) -> bool {
-        self.has(Self::ANY)
-    }
-
-    /// Whether a later store could overtake one.
-    #[inline(always)]
-    fn reaches_neighbors(&self) -> bool {
-        self.has(Self::TO_NEIGHBOR)
     }
 
     /// For an access that the engine has. A quiet whose beginning this does not see will find it there.
@@ -79,13 +87,6 @@ impl Unflushed {
         let end = |state| (number(state) == number(before) + 1).then_some(state & !Self::EARLIER);
         let _ = self.0.fetch_update(Release, Relaxed, end);
     }
-}
-
-/// The way to some symmetric bytes.
-enum Path<'a> {
-    Direct(MappedRange),
-    /// A region, and the offset in it.
-    Engine(&'a RemoteRegion, usize),
 }
 
 pub struct Rma {
@@ -124,19 +125,18 @@ impl Rma {
         // A store would overtake the frames that took its way before. The standard allows that without
         // a fence, but either path alone keeps the order of one thread's accesses to one word.
         pe.reach(self.pes.segments(), (place, len), need, || {
-            if self.unflushed.reaches_neighbors() {
+            if self.unflushed.has(Unflushed::TO_NEIGHBOR) {
                 self.quiet();
             }
         })
     }
 
+    /// Without a result the access is the engine's.
     #[inline(always)]
-    fn path<'a>(&self, pe: &'a Pe, place: Place, len: usize) -> Path<'a> {
-        match self.reach(pe, place, len, Need::Speed) {
-            // SAFETY: the PE keeps what it has mapped.
-            Some(start) => Path::Direct(unsafe { MappedRange::new(start, len) }),
-            None => Path::Engine(pe.region(place), place.offset),
-        }
+    fn direct(&self, pe: &Pe, place: Place, len: usize) -> Option<MappedRange> {
+        let start = self.reach(pe, place, len, Need::Speed)?;
+        // SAFETY: the PE keeps what it has mapped.
+        Some(unsafe { MappedRange::new(start, len) })
     }
 
     /// Hands an access to the engine.
@@ -198,21 +198,17 @@ impl Rma {
         }
         // SAFETY: as the caller promises.
         let from = unsafe { Block::new(from, len) };
-        let target = self.pes.get(pe);
-        match self.path(target, self.pes.locate("a put", address, len, pe), len) {
-            Path::Direct(range) => {
-                assert!(range.put(0, from));
-                counters::count_write(len);
-                self.announce_store(target, address, len);
-                true
-            }
-            Path::Engine(region, offset) => {
-                let put = |token| region.put(offset, from.into(), token);
-                // SAFETY: that is one access.
-                unsafe { self.issue(target, completion, put) };
-                false
-            }
+        let (target, place) = (self.pes.get(pe), self.pes.locate("a put", address, len, pe));
+        if let Some(range) = self.direct(target, place, len) {
+            assert!(range.put(0, from));
+            counters::count_write(len);
+            self.announce_store(target, address, len);
+            return true;
         }
+        let put = |token| target.region(place).put(place.offset, from.into(), token);
+        // SAFETY: that is one access.
+        unsafe { self.issue(target, completion, put) };
+        false
     }
 
     /// # Safety
@@ -230,18 +226,14 @@ impl Rma {
         }
         // SAFETY: as the caller promises.
         let into = unsafe { BlockMut::new(into, len) };
-        let target = self.pes.get(pe);
-        match self.path(target, self.pes.locate("a get", address, len, pe), len) {
-            Path::Direct(range) => {
-                assert!(range.get(0, into));
-                self.progress.count_read(len);
-            }
-            Path::Engine(region, offset) => {
-                let get = |token| region.get(offset, into.into(), token);
-                // SAFETY: that is one access.
-                unsafe { self.issue(target, completion, get) };
-            }
+        let (target, place) = (self.pes.get(pe), self.pes.locate("a get", address, len, pe));
+        if let Some(range) = self.direct(target, place, len) {
+            assert!(range.get(0, into));
+            return self.progress.count_read(len);
         }
+        let get = |token| target.region(place).get(place.offset, into.into(), token);
+        // SAFETY: that is one access.
+        unsafe { self.issue(target, completion, get) };
     }
 
     /// One that fetches nothing is locally complete once it has left.
@@ -258,35 +250,40 @@ impl Rma {
     ) {
         let len = atomic.width as usize;
         let target = self.pes.get(pe);
-        let path = match target.mapped().word(address, atomic.width) {
-            Some(word) => Path::Direct(word),
-            None => self.path(
-                target,
-                self.pes.locate_word("an atomic", address, len, pe),
-                len,
-            ),
+        let locate = || {
+            let place = self.pes.locate_word("an atomic", address, len, pe);
+            self.direct(target, place, len).ok_or(place)
         };
-        match path {
-            Path::Direct(range) => {
-                let found = range.atomic(0, atomic).expect("the word is aligned");
-                if atomic.may_write() {
-                    self.announce_store(target, address, len);
-                }
-                let Some(previous) = previous else {
-                    return counters::count_write(len);
-                };
-                // SAFETY: as the caller promises.
-                unsafe { previous.copy_from(found.to_le_bytes().as_ptr(), len) };
-                self.progress.count_read(len);
-            }
-            Path::Engine(region, offset) => {
+        let word = target.mapped().word(address, atomic.width);
+        let found = match word.map_or_else(locate, Ok) {
+            Ok(word) => word.atomic(0, atomic).expect("the word is aligned"),
+            Err(place) => {
                 // SAFETY: as the caller promises.
                 let block = previous.map(|previous| unsafe { BlockMut::new(previous, len) });
-                let update = |token| region.atomic(offset, atomic, block, token);
+                let region = target.region(place);
+                let update = |token| region.atomic(place.offset, atomic, block, token);
                 // SAFETY: that is one access.
-                unsafe { self.issue(target, completion, update) };
+                return unsafe { self.issue(target, completion, update) };
             }
+        };
+        if atomic.may_write() {
+            self.announce_store(target, address, len);
         }
+        let Some(previous) = previous else {
+            return counters::count_write(len);
+        };
+        // SAFETY: as the caller promises.
+        unsafe { previous.copy_from(found.to_le_bytes().as_ptr(), len) };
+        self.progress.count_read(len);
+    }
+
+    /// A blocking atomic. Returns what the word held.
+    pub fn fetch(&self, address: *mut u8, atomic: Atomic, pe: i32) -> u64 {
+        let mut found = 0u64;
+        let into = Some((&raw mut found).cast());
+        // SAFETY: no word is wider than `found`, and the call blocks.
+        unsafe { self.atomic(address, atomic, into, pe, Completion::Local) };
+        u64::from_le(found)
     }
 
     /// A put, and then an atomic on the word at `signal`, which nobody sees before the bytes.
@@ -334,12 +331,7 @@ impl Rma {
             self.put(to, len, source.add(pe * len), pe as i32, Completion::Local);
         });
         self.fence();
-        let increment = Atomic {
-            op: AtomicOp::Add,
-            width: Width::Bits64,
-            operand: 1,
-            expected: 0,
-        };
+        let increment = atomic(AtomicOp::Add, size_of::<u64>(), 1, 0);
         // SAFETY: nothing is fetched.
         pes().for_each(|pe| unsafe {
             self.atomic(counter, increment, None, pe as i32, Completion::Local)
@@ -349,7 +341,7 @@ impl Rma {
     /// All contexts share the engine, so this orders the accesses of each.
     #[inline(always)]
     pub fn fence(&self) {
-        match self.unflushed.has_any() {
+        match self.unflushed.has(Unflushed::ANY) {
             true => self.fence_frames(),
             false => fence(Release),
         }
@@ -357,7 +349,7 @@ impl Rma {
 
     #[inline(never)]
     fn fence_frames(&self) {
-        match self.unflushed.reaches_neighbors() {
+        match self.unflushed.has(Unflushed::TO_NEIGHBOR) {
             true => self.flush_for("shmem_fence"),
             // SAFETY: that is one fence.
             false => unsafe {
@@ -369,7 +361,7 @@ impl Rma {
     /// Completes the accesses of all contexts.
     #[inline(always)]
     pub fn quiet(&self) {
-        match self.unflushed.has_any() {
+        match self.unflushed.has(Unflushed::ANY) {
             true => self.flush_for("shmem_quiet"),
             false => fence(SeqCst),
         }

@@ -9,14 +9,14 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 
-use rucx::raw::{Atomic, AtomicOp, Width};
+use rucx::raw::AtomicOp;
 use rucx_ompi::imports::{self, LIBOSHMEM, Routine};
 use rucx_ompi::shmem::{self, Element, Kind, TeamHandle};
 
 use crate::ffi::CALLS;
 use crate::job::job;
 use crate::locks::Lock;
-use crate::rma::Completion;
+use crate::rma::atomic;
 use crate::watch::{Comparison, wait_for_word};
 
 type Calloc = unsafe extern "C" fn(usize, usize) -> *mut u8;
@@ -116,17 +116,8 @@ unsafe extern "C" fn clear_long_lock(lock: *mut u8) {
 }
 
 unsafe extern "C" fn signal_fetch(signal: *mut u64) -> u64 {
-    let load = Atomic {
-        op: AtomicOp::Add,
-        width: Width::Bits64,
-        operand: 0,
-        expected: 0,
-    };
-    let (rma, mut value) = (job().rma(), 0u64);
-    let (me, into) = (rma.pes().me() as c_int, (&raw mut value).cast());
-    // SAFETY: `value` has the width, and the call blocks.
-    unsafe { rma.atomic(signal.cast(), load, Some(into), me, Completion::Local) };
-    value
+    let (rma, load) = (job().rma(), atomic(AtomicOp::Add, size_of::<u64>(), 0, 0));
+    rma.fetch(signal.cast(), load, rma.pes().me() as c_int)
 }
 
 /// Returns the value that met the condition, which the signal need no longer hold.
@@ -147,13 +138,7 @@ unsafe extern "C" fn pshmem_signal_wait_until(signal: *mut u64, code: c_int, val
             if comparison.holds((&raw mut seen).cast(), value) {
                 return seen;
             }
-            wait_for_word(
-                job().pes(),
-                job().progress(),
-                comparison,
-                signal.cast(),
-                value,
-            );
+            wait_for_word(job().rma(), comparison, signal.cast(), value);
         }
     }
 }

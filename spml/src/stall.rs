@@ -64,18 +64,12 @@ fn is_ours(context: u64) -> bool {
 fn pending(pending: &Pending, unreceived: &[UnexpectedInfo]) -> String {
     let pe = pending.peer().map_or(0, process::rank_of);
     let collective = Context::decode(pending.context());
-    let text = match *pending {
-        Pending::Send { message, .. } => {
-            format!("PE {pe} to take {} of", counted(message.len, "byte"))
-        }
-        Pending::Posted { room, .. } => format!("PE {pe} to send {} of", counted(room, "byte")),
-        Pending::Receiving { message, .. } => {
-            format!(
-                "PE {pe} to finish sending {} of",
-                counted(message.len, "byte")
-            )
-        }
+    let (verb, len) = match *pending {
+        Pending::Send { message, .. } => ("take", message.len),
+        Pending::Posted { room, .. } => ("send", room),
+        Pending::Receiving { message, .. } => ("finish sending", message.len),
     };
+    let text = format!("PE {pe} to {verb} {} of", counted(len, "byte"));
     let is_near_miss = |unexpected: &&UnexpectedInfo| {
         Some(unexpected.from) == pending.peer()
             && unexpected.message.envelope.context != pending.context()

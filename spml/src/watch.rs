@@ -12,7 +12,7 @@ use rucx_runtime::report::{Report, Shortlist, WAITS_FOR};
 
 use crate::memory::segments::Segments;
 use crate::pes::Pes;
-use crate::progress::Progress;
+use crate::rma::Rma;
 use crate::sleep::Trigger;
 use crate::stall::Awaited;
 
@@ -180,15 +180,9 @@ impl Awaited for Words<'_> {
 /// # Safety
 /// As for [`Comparison::holds`].
 #[inline(always)]
-pub unsafe fn wait_for_word(
-    pes: &Pes,
-    progress: &Progress,
-    comparison: Comparison,
-    word: *mut u8,
-    value: *const u8,
-) {
+pub unsafe fn wait_for_word(rma: &Rma, comparison: Comparison, word: *mut u8, value: *const u8) {
     let words = Words {
-        segments: pes.segments(),
+        segments: rma.pes().segments(),
         comparison,
         start: word,
         count: 1,
@@ -196,7 +190,7 @@ pub unsafe fn wait_for_word(
         values: value,
         value_step: 0,
     };
-    progress.wait_until(words, || words.holds(0));
+    rma.progress().wait_until(words, || words.holds(0));
 }
 
 /// Where a search for any word starts. Repeated calls must come to return every word that meets its
@@ -237,15 +231,15 @@ fn check_arrays(pes: &Pes, watch: &Watch) {
 ///
 /// # Safety
 /// The arrays that are not null must have the lengths that the standard asks for.
-pub unsafe fn watch(pes: &Pes, progress: &Progress, watch: &Watch) -> usize {
+pub unsafe fn watch(rma: &Rma, watch: &Watch) -> usize {
     let comparison = Comparison::new(watch.words, watch.element, watch.comparison);
     let (count, width) = (watch.count, comparison.width);
     if count > 0 {
-        check_arrays(pes, watch);
+        check_arrays(rma.pes(), watch);
     }
     // The caller vouches for the arrays, and all words are aligned like the first.
     let words = Words {
-        segments: pes.segments(),
+        segments: rma.pes().segments(),
         comparison,
         start: watch.words,
         count,
@@ -258,9 +252,9 @@ pub unsafe fn watch(pes: &Pes, progress: &Progress, watch: &Watch) -> usize {
     let watched = || words.watched();
     let settle = |is_over: &mut dyn FnMut() -> bool| {
         if watch.blocks && watched().next().is_some() {
-            return progress.wait_until(words, is_over);
+            return rma.progress().wait_until(words, is_over);
         }
-        progress.poll(1);
+        rma.progress().poll(1);
         is_over();
     };
     match watch.quantity {
@@ -276,10 +270,8 @@ pub unsafe fn watch(pes: &Pes, progress: &Progress, watch: &Watch) -> usize {
         Quantity::Any => {
             let (start, mut found) = (random_index(count), None);
             settle(&mut || {
-                found = (start..count)
-                    .chain(0..start)
-                    .filter(is_watched)
-                    .find(holds);
+                let rotated = (start..count).chain(0..start);
+                found = rotated.filter(is_watched).find(holds);
                 found.is_some()
             });
             found.unwrap_or(usize::MAX)

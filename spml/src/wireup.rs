@@ -14,6 +14,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::memory::backing::{Backing, Layout};
 use crate::memory::heap;
+use crate::memory::pages::pointer;
 use crate::memory::segments::{HEAP, Segments};
 use crate::neighbor::Neighbor;
 use crate::pes::{Locality, Pe, Pes};
@@ -76,12 +77,7 @@ pub unsafe fn connect(
     // Pinning static data would commit all of it, and change what `fork` and `madvise` do.
     let region = |(segment, range): (usize, &Range<usize>)| LocalRegion {
         // SAFETY: as the caller promises.
-        range: unsafe {
-            MappedRange::new(
-                std::ptr::with_exposed_provenance_mut(range.start),
-                range.len(),
-            )
-        },
+        range: unsafe { MappedRange::new(pointer(range.start), range.len()) },
         wants_rdma: segment == HEAP && uses_network,
         is_shared: segment == HEAP && layout.heap_len > 0,
     };

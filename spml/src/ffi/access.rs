@@ -13,7 +13,11 @@ use crate::context::{self, world_pe};
 use crate::counters::{self, Poller};
 use crate::job::job;
 use crate::pes::Pe;
-use crate::rma::Completion;
+use crate::rma::{Completion, atomic, width};
+
+// The directions of a transfer.
+pub const PUT: bool = true;
+pub const GET: bool = false;
 
 #[inline(always)]
 unsafe fn find<'call>(context: Context, pe: c_int) -> Option<&'call Pe> {
@@ -47,10 +51,8 @@ fn written(pe: &Pe, address: *mut u8, len: usize) -> c_int {
 #[cold]
 #[inline(never)]
 extern "C" fn wake(pe: &Pe, address: *mut u8, len: usize) -> c_int {
-    job()
-        .progress()
-        .sleepers()
-        .wake_watcher(pe, address.addr(), len);
+    let sleepers = job().rma().progress().sleepers();
+    sleepers.wake_watcher(pe, address.addr(), len);
     opaque_success()
 }
 
@@ -74,7 +76,7 @@ fn count_read(bytes: usize) -> c_int {
 #[cold]
 #[inline(never)]
 extern "C" fn poll_after_reads(poller: Poller) -> c_int {
-    job().progress().poll_after_reads(poller);
+    job().rma().progress().poll_after_reads(poller);
     opaque_success()
 }
 
@@ -83,14 +85,6 @@ extern "C" fn poll_after_reads(poller: Poller) -> c_int {
 #[inline(always)]
 fn opaque_success() -> c_int {
     std::hint::black_box(SUCCESS)
-}
-
-#[inline(always)]
-fn width(len: usize) -> Width {
-    match len {
-        4 => Width::Bits32,
-        _ => Width::Bits64,
-    }
 }
 
 const fn completion(blocks: bool) -> Completion {
@@ -102,189 +96,112 @@ const fn completion(blocks: bool) -> Completion {
 }
 
 #[inline(always)]
-pub unsafe extern "C" fn put<const BLOCKS: bool>(
+pub unsafe extern "C" fn transfer<const IS_PUT: bool, const BLOCKS: bool>(
     context: Context,
     address: *mut u8,
     len: usize,
-    from: *mut u8,
+    local: *mut u8,
     pe: c_int,
 ) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
         match len {
-            8 => put_word::<BLOCKS, 8>(context, address, from, pe),
-            _ => put_other::<BLOCKS>(context, address, len, from, pe),
+            8 => transfer_word::<IS_PUT, BLOCKS, 8>(context, address, local, pe),
+            _ => transfer_other::<IS_PUT, BLOCKS>(context, address, len, local, pe),
         }
     }
 }
 
-pub unsafe extern "C" fn put_nb(
+pub unsafe extern "C" fn transfer_nb<const IS_PUT: bool>(
     context: Context,
     address: *mut u8,
     len: usize,
-    from: *mut u8,
+    local: *mut u8,
     pe: c_int,
     _handle: *mut *mut c_void,
 ) -> c_int {
     // SAFETY: Open MPI's contract.
-    unsafe { put::<false>(context, address, len, from, pe) }
+    unsafe { transfer::<IS_PUT, false>(context, address, len, local, pe) }
 }
 
 /// In one function the compiler would merge the two widths, and choose between them by a table.
 #[inline(never)]
-unsafe extern "C" fn put_other<const BLOCKS: bool>(
+unsafe extern "C" fn transfer_other<const IS_PUT: bool, const BLOCKS: bool>(
     context: Context,
     address: *mut u8,
     len: usize,
-    from: *mut u8,
+    local: *mut u8,
     pe: c_int,
 ) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
         match len {
-            4 => put_word::<BLOCKS, 4>(context, address, from, pe),
-            _ => put_any::<BLOCKS>(context, address, len, from, pe),
+            4 => transfer_word::<IS_PUT, BLOCKS, 4>(context, address, local, pe),
+            _ => transfer_any::<IS_PUT, BLOCKS>(context, address, len, local, pe),
         }
     }
 }
 
 #[inline(always)]
-unsafe fn put_word<const BLOCKS: bool, const WIDTH: usize>(
+unsafe fn transfer_word<const IS_PUT: bool, const BLOCKS: bool, const WIDTH: usize>(
     context: Context,
     address: *mut u8,
-    from: *mut u8,
+    local: *mut u8,
     pe: c_int,
 ) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
         if let Some((target, word)) = find_word(context, address, width(WIDTH), pe)
-            && word.put(0, Block::new(from, WIDTH))
+            && copy::<IS_PUT>(word, local, WIDTH)
         {
-            return written(target, address, WIDTH);
+            return transferred::<IS_PUT>(target, address, WIDTH);
         }
-        put_any::<BLOCKS>(context, address, WIDTH, from, pe)
+        transfer_any::<IS_PUT, BLOCKS>(context, address, WIDTH, local, pe)
     }
 }
 
-#[inline(always)]
-unsafe fn try_put(pe: &Pe, address: *mut u8, len: usize, from: *mut u8) -> bool {
-    // SAFETY: Open MPI's contract.
-    let from = unsafe { Block::new(from, len) };
-    (pe.mapped().bytes(address, len)).is_some_and(|range| range.put(0, from))
-}
-
 #[inline(never)]
-unsafe extern "C" fn put_any<const BLOCKS: bool>(
+unsafe extern "C" fn transfer_any<const IS_PUT: bool, const BLOCKS: bool>(
     context: Context,
     address: *mut u8,
     len: usize,
-    from: *mut u8,
+    local: *mut u8,
     pe: c_int,
 ) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
-        if let Some(target) = find(context, pe).filter(|target| try_put(target, address, len, from))
+        if let Some(target) = find(context, pe)
+            && let Some(range) = target.mapped().bytes(address, len)
+            && copy::<IS_PUT>(range, local, len)
         {
-            return written(target, address, len);
+            return transferred::<IS_PUT>(target, address, len);
         }
-        job().rma().put(
-            address,
-            len,
-            from,
-            world_pe(context, pe),
-            completion(BLOCKS),
-        );
+        let (rma, pe) = (job().rma(), world_pe(context, pe));
+        match IS_PUT {
+            PUT => _ = rma.put(address, len, local, pe, completion(BLOCKS)),
+            GET => rma.get(address, len, local, pe, completion(BLOCKS)),
+        }
     }
     opaque_success()
 }
 
 #[inline(always)]
-pub unsafe extern "C" fn get<const BLOCKS: bool>(
-    context: Context,
-    address: *mut u8,
-    len: usize,
-    into: *mut u8,
-    pe: c_int,
-) -> c_int {
+unsafe fn copy<const IS_PUT: bool>(range: MappedRange, local: *mut u8, len: usize) -> bool {
     // SAFETY: Open MPI's contract.
     unsafe {
-        match len {
-            8 => get_word::<BLOCKS, 8>(context, address, into, pe),
-            _ => get_other::<BLOCKS>(context, address, len, into, pe),
-        }
-    }
-}
-
-pub unsafe extern "C" fn get_nb(
-    context: Context,
-    address: *mut u8,
-    len: usize,
-    into: *mut u8,
-    pe: c_int,
-    _handle: *mut *mut c_void,
-) -> c_int {
-    // SAFETY: Open MPI's contract.
-    unsafe { get::<false>(context, address, len, into, pe) }
-}
-
-#[inline(never)]
-unsafe extern "C" fn get_other<const BLOCKS: bool>(
-    context: Context,
-    address: *mut u8,
-    len: usize,
-    into: *mut u8,
-    pe: c_int,
-) -> c_int {
-    // SAFETY: Open MPI's contract.
-    unsafe {
-        match len {
-            4 => get_word::<BLOCKS, 4>(context, address, into, pe),
-            _ => get_any::<BLOCKS>(context, address, len, into, pe),
+        match IS_PUT {
+            PUT => range.put(0, Block::new(local, len)),
+            GET => range.get(0, BlockMut::new(local, len)),
         }
     }
 }
 
 #[inline(always)]
-unsafe fn get_word<const BLOCKS: bool, const WIDTH: usize>(
-    context: Context,
-    address: *mut u8,
-    into: *mut u8,
-    pe: c_int,
-) -> c_int {
-    // SAFETY: Open MPI's contract.
-    unsafe {
-        if let Some((_, word)) = find_word(context, address, width(WIDTH), pe)
-            && word.get(0, BlockMut::new(into, WIDTH))
-        {
-            return count_read(WIDTH);
-        }
-        get_any::<BLOCKS>(context, address, WIDTH, into, pe)
+fn transferred<const IS_PUT: bool>(pe: &Pe, address: *mut u8, len: usize) -> c_int {
+    match IS_PUT {
+        PUT => written(pe, address, len),
+        GET => count_read(len),
     }
-}
-
-#[inline(never)]
-unsafe extern "C" fn get_any<const BLOCKS: bool>(
-    context: Context,
-    address: *mut u8,
-    len: usize,
-    into: *mut u8,
-    pe: c_int,
-) -> c_int {
-    // SAFETY: Open MPI's contract.
-    unsafe {
-        let range = find(context, pe).and_then(|target| target.mapped().bytes(address, len));
-        if range.is_some_and(|range| range.get(0, BlockMut::new(into, len))) {
-            return count_read(len);
-        }
-        job().rma().get(
-            address,
-            len,
-            into,
-            world_pe(context, pe),
-            completion(BLOCKS),
-        );
-    }
-    opaque_success()
 }
 
 /// Compiles the body for each width of atomics, with `len` a constant. It then needs no more registers
@@ -299,16 +216,6 @@ macro_rules! by_width {
             $body
         }
     };
-}
-
-#[inline(always)]
-fn atomic(op: usize, operand: u64, expected: u64, len: usize) -> Atomic {
-    Atomic {
-        op: AtomicOp::ALL[op],
-        width: width(len),
-        operand,
-        expected,
-    }
 }
 
 /// The PE, and what the word held.
@@ -357,7 +264,8 @@ pub unsafe extern "C" fn update<const OP: usize>(
     // SAFETY: Open MPI's contract, and nothing is fetched.
     unsafe {
         by_width!(len => {
-            if let Some((target, _)) = try_atomic(context, address, atomic(OP, operand, 0, len), pe) {
+            let atomic = atomic(AtomicOp::ALL[OP], len, operand, 0);
+            if let Some((target, _)) = try_atomic(context, address, atomic, pe) {
                 return written(target, address, len);
             }
         });
@@ -385,7 +293,7 @@ pub unsafe extern "C" fn fetch<const OP: usize, const BLOCKS: bool>(
     // SAFETY: Open MPI's contract.
     unsafe {
         by_width!(len => {
-            let atomic = atomic(OP, operand, 0, len);
+            let atomic = atomic(AtomicOp::ALL[OP], len, operand, 0);
             if let Some(found) = try_atomic(context, address, atomic, pe) {
                 return hand_back(found, address, atomic, previous);
             }
@@ -403,20 +311,13 @@ unsafe extern "C" fn atomic_any<const OP: usize, const BLOCKS: bool>(
     len: usize,
     pe: c_int,
 ) -> c_int {
-    let (atomic, previous) = (
-        atomic(OP, operand, 0, len),
-        (!previous.is_null()).then_some(previous),
-    );
+    let atomic = atomic(AtomicOp::ALL[OP], len, operand, 0);
+    let previous = (!previous.is_null()).then_some(previous);
     // SAFETY: Open MPI's contract.
     unsafe {
-        job().rma().atomic(
-            address,
-            atomic,
-            previous,
-            world_pe(context, pe),
-            completion(BLOCKS),
-        )
-    };
+        let (rma, pe) = (job().rma(), world_pe(context, pe));
+        rma.atomic(address, atomic, previous, pe, completion(BLOCKS));
+    }
     opaque_success()
 }
 
@@ -434,7 +335,7 @@ pub unsafe extern "C" fn compare_swap<const BLOCKS: bool>(
     // SAFETY: Open MPI's contract.
     unsafe {
         by_width!(len => {
-            let atomic = atomic(AtomicOp::CompareSwap as usize, operand, expected, len);
+            let atomic = atomic(AtomicOp::CompareSwap, len, operand, expected);
             if let Some(found) = try_atomic(context, address, atomic, pe) {
                 return hand_back(found, address, atomic, previous);
             }
@@ -453,17 +354,12 @@ unsafe extern "C" fn compare_swap_any<const BLOCKS: bool>(
     len: usize,
     pe: c_int,
 ) -> c_int {
-    let atomic = atomic(AtomicOp::CompareSwap as usize, operand, expected, len);
+    let atomic = atomic(AtomicOp::CompareSwap, len, operand, expected);
     // SAFETY: Open MPI's contract.
     unsafe {
-        job().rma().atomic(
-            address,
-            atomic,
-            Some(previous),
-            world_pe(context, pe),
-            completion(BLOCKS),
-        )
-    };
+        let (rma, pe) = (job().rma(), world_pe(context, pe));
+        rma.atomic(address, atomic, Some(previous), pe, completion(BLOCKS));
+    }
     opaque_success()
 }
 
@@ -484,19 +380,13 @@ pub unsafe extern "C" fn put_signal<const BLOCKS: bool>(
             "{operation} is neither SHMEM_SIGNAL_SET nor SHMEM_SIGNAL_ADD"
         )),
     };
-    let (signal, update) = (
-        signal.cast(),
-        atomic(op as usize, value, 0, size_of::<u64>()),
-    );
+    let data = (address, len, from);
+    let signal = (signal.cast(), atomic(op, size_of::<u64>(), value, 0));
     // SAFETY: Open MPI's contract.
     unsafe {
-        if !try_put_signal(context, (address, len, from), (signal, update), pe) {
-            job().rma().put_with_signal(
-                (address, len, from),
-                (signal, update),
-                world_pe(context, pe),
-                completion(BLOCKS),
-            );
+        if !try_put_signal(context, data, signal, pe) {
+            let (rma, pe) = (job().rma(), world_pe(context, pe));
+            rma.put_with_signal(data, signal, pe, completion(BLOCKS));
         }
     }
     SUCCESS
@@ -512,20 +402,22 @@ unsafe fn try_put_signal(
 ) -> bool {
     // SAFETY: Open MPI's contract; the word is mapped, and aligned.
     unsafe {
-        let Some((target, word)) = find_word(context, signal, Width::Bits64, pe)
-            .and_then(|(target, word)| Some((target, word.locate(0, size_of::<u64>())?.cast())))
-            .filter(|(target, _)| try_put(target, address, len, from))
-        else {
-            return false;
-        };
-        // Pairs with the Acquire of the wait, test or fetch that sees the signal. A store, unlike a
-        // swap, lets the caller go on while the lines are still being fetched.
-        match update.op {
-            AtomicOp::Add => _ = AtomicU64::from_ptr(word).fetch_add(update.operand, Release),
-            _ => AtomicU64::from_ptr(word).store(update.operand, Release),
+        if let Some((target, word)) = find_word(context, signal, Width::Bits64, pe)
+            && let Some(word) = word.locate(0, size_of::<u64>())
+            && let Some(range) = target.mapped().bytes(address, len)
+            && copy::<PUT>(range, from, len)
+        {
+            let word = AtomicU64::from_ptr(word.cast());
+            // Pairs with the Acquire of the wait, test or fetch that sees the signal. A store, unlike a
+            // swap, lets the caller go on while the lines are still being fetched.
+            match update.op {
+                AtomicOp::Add => _ = word.fetch_add(update.operand, Release),
+                _ => word.store(update.operand, Release),
+            }
+            written(target, signal, size_of::<u64>());
+            written(target, address, len);
+            return true;
         }
-        written(target, signal, size_of::<u64>());
-        written(target, address, len);
     }
-    true
+    false
 }

@@ -20,13 +20,13 @@ use crate::memory::{executable, heap};
 use crate::setup::Setup;
 use crate::watch::{Comparison, wait_for_word};
 use crate::{collectives, context};
-use access::{compare_swap, fetch, get, get_nb, put, put_nb, put_signal, update};
+use access::{GET, PUT, compare_swap, fetch, put_signal, transfer, transfer_nb, update};
 
 pub static CALLS: ShmemCalls = ShmemCalls {
     create_heap,
     find_static_data,
     connect,
-    disconnect,
+    disconnect: job::disconnect,
     pointer,
     send,
     receive,
@@ -40,12 +40,12 @@ pub static CALLS: ShmemCalls = ShmemCalls {
     create_context: teams::create_world_context,
     destroy_context,
     allocated,
-    put: put::<true>,
-    put_nb,
+    put: transfer::<PUT, true>,
+    put_nb: transfer_nb::<PUT>,
     put_signal: put_signal::<true>,
     put_signal_nb: put_signal::<false>,
-    get: get::<true>,
-    get_nb,
+    get: transfer::<GET, true>,
+    get_nb: transfer_nb::<GET>,
     fence,
     quiet,
     put_all_nb,
@@ -76,10 +76,8 @@ extern "C" fn create_heap(len: usize) -> *mut u8 {
 unsafe extern "C" fn find_static_data(segments: *mut Segment, room: usize) -> usize {
     let found = executable::static_data();
     for (index, range) in found.iter().take(room).enumerate() {
-        let (start, len) = (
-            std::ptr::with_exposed_provenance_mut(range.start),
-            range.len(),
-        );
+        let start = std::ptr::with_exposed_provenance_mut(range.start);
+        let len = range.len();
         // SAFETY: Open MPI's contract.
         unsafe { segments.add(index).write(Segment { start, len }) };
     }
@@ -95,11 +93,6 @@ unsafe extern "C" fn connect(segments: *const Segment, count: usize, me: c_int, 
     let connected =
         Setup::with(|setup| unsafe { job::connect(setup, segments, me as usize, pes as usize) });
     connected.unwrap_or_else(|reason| process::refuse(reason));
-}
-
-unsafe extern "C" fn disconnect() {
-    // SAFETY: Open MPI's contract.
-    unsafe { job::disconnect() }
 }
 
 extern "C" fn allocated(start: *mut u8, len: usize) {
@@ -130,9 +123,8 @@ extern "C" fn destroy_context(context: Context) {
 
 unsafe extern "C" fn wait(word: *mut u8, element: Element, comparison: c_int, value: *const u8) {
     let comparison = Comparison::new(word, element, comparison);
-    let job = job();
     // SAFETY: Open MPI's contract.
-    unsafe { wait_for_word(job.pes(), job.progress(), comparison, word, value) }
+    unsafe { wait_for_word(job().rma(), comparison, word, value) }
 }
 
 unsafe extern "C" fn test(
@@ -143,14 +135,14 @@ unsafe extern "C" fn test(
 ) -> bool {
     let comparison = Comparison::new(word, element, comparison);
     // A program may also loop for as long as the condition holds.
-    job().progress().poll(1);
+    job().rma().progress().poll(1);
     // SAFETY: Open MPI's contract.
     unsafe { comparison.holds(word, value) }
 }
 
 unsafe extern "C" fn watch(watch: *const Watch) -> usize {
     // SAFETY: Open MPI's contract.
-    unsafe { crate::watch::watch(job().pes(), job().progress(), &*watch) }
+    unsafe { crate::watch::watch(job().rma(), &*watch) }
 }
 
 unsafe extern "C" fn send(from: *mut u8, len: usize, pe: c_int) {
@@ -177,9 +169,8 @@ unsafe extern "C" fn collect(
 ) {
     // SAFETY: Open MPI's contract.
     unsafe {
-        job()
-            .on_active_set(&*set)
-            .collect(target, source, len, is_fixed)
+        let collective = job().on_active_set(&*set);
+        collective.collect(target, source, len, is_fixed)
     }
 }
 
@@ -194,13 +185,8 @@ unsafe extern "C" fn all_to_all(
 ) {
     // SAFETY: Open MPI's contract.
     unsafe {
-        job().on_active_set(&*set).all_to_all(
-            target,
-            source,
-            [target_stride, source_stride],
-            count,
-            width,
-        )
+        let collective = job().on_active_set(&*set);
+        collective.all_to_all(target, source, [target_stride, source_stride], count, width)
     }
 }
 
@@ -210,11 +196,8 @@ unsafe extern "C" fn put_all_nb(
     len: usize,
     counter: *mut c_long,
 ) -> c_int {
+    let rma = job().rma();
     // SAFETY: Open MPI's contract.
-    unsafe {
-        job()
-            .rma()
-            .put_to_all(target, source.cast_mut(), len, counter.cast())
-    };
+    unsafe { rma.put_to_all(target, source.cast_mut(), len, counter.cast()) };
     SUCCESS
 }

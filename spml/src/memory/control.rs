@@ -105,9 +105,7 @@ impl Epoch {
 
     /// The first call ends the epoch 0, which stands for no stamp.
     pub(super) fn advance(&self) {
-        let _ = self
-            .0
-            .fetch_update(Release, Relaxed, |epoch| epoch.checked_add(1));
+        let _ = (self.0).fetch_update(Release, Relaxed, |epoch| epoch.checked_add(1));
     }
 }
 

@@ -50,13 +50,11 @@ fn executable() -> Loaded {
 /// What the headers that are `wanted` describe, each from the start of its first page.
 fn ranges(wanted: impl Fn(&libc::Elf64_Phdr) -> bool) -> impl Iterator<Item = Range<usize>> {
     let ((headers, base), page) = (executable(), rustix::param::page_size());
-    headers
-        .iter()
-        .filter(move |header| wanted(header))
-        .map(move |header| {
-            let start = base + header.p_vaddr as usize;
-            start / page * page..start + header.p_memsz as usize
-        })
+    let headers = headers.iter().filter(move |header| wanted(header));
+    headers.map(move |header| {
+        let start = base + header.p_vaddr as usize;
+        start / page * page..start + header.p_memsz as usize
+    })
 }
 
 /// The executable's writable data. Each range starts on a page.

@@ -24,12 +24,8 @@ const LARGEST: usize = 1 << 60;
 /// The size that the first of the variables asks for, if any is set.
 pub fn requested_size() -> Result<Option<usize>, String> {
     let is_set = |name| {
-        Some((
-            name,
-            std::env::var_os(name)
-                .map(|text| text.to_string_lossy().into_owned())
-                .filter(|text| !text.trim().is_empty())?,
-        ))
+        let text = std::env::var_os(name)?.to_string_lossy().into_owned();
+        (!text.trim().is_empty()).then_some((name, text))
     };
     let variables = [SIZE_VARIABLE, DEPRECATED_VARIABLE, OMPI_VARIABLE];
     let Some((name, text)) = variables.into_iter().find_map(is_set) else {

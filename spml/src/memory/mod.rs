@@ -11,7 +11,7 @@ mod fork;
 pub mod heap;
 pub mod interposed;
 mod maps;
-mod pages;
+pub mod pages;
 pub mod segments;
 pub mod sharing;
 mod threads;

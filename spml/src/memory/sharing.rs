@@ -87,18 +87,14 @@ fn survey(backing: &Backing) -> Result<(Vec<Range<usize>>, usize), Errno> {
             let flags = || flags.split_whitespace();
             let is_plain = flags().all(|flag| PLAIN_FLAGS.contains(&flag))
                 && flags().filter(|&flag| flag == "rd" || flag == "wr").count() == 2;
-            for (part, _) in candidate
-                .take()
-                .into_iter()
-                .flat_map(|all| backing.static_parts(all))
-            {
+            let Some(addresses) = candidate.take() else {
+                return ControlFlow::Continue(());
+            };
+            for (part, _) in backing.static_parts(addresses) {
                 count += 1;
                 let around = [0..stack.start, stack.end..usize::MAX];
-                plain.extend(
-                    around
-                        .iter()
-                        .filter_map(|side| overlap(side, &part).filter(|_| is_plain)),
-                );
+                let sides = around.iter().filter_map(|side| overlap(side, &part));
+                plain.extend(sides.filter(|_| is_plain));
             }
         } else if field(line, "ProtectionKey:").is_some_and(|key| key != "0") {
             candidate = None;
@@ -129,10 +125,8 @@ fn share(backing: &Backing, wanted: &[Range<usize>], worker: &Worker) -> Result<
         (done, mappings) = (run.end, mappings + 2);
         let from = plain.partition_point(|pages| pages.end <= run.start);
         for part in plain[from..].iter().map_while(|pages| overlap(pages, &run)) {
-            let steps = part
-                .clone()
-                .step_by(STEP)
-                .map(|start| start..part.end.min(start + STEP));
+            let starts = part.clone().step_by(STEP);
+            let steps = starts.map(|start| start..part.end.min(start + STEP));
             moves.extend(steps.flat_map(|step| backing.static_parts(step)));
         }
     }
@@ -217,10 +211,9 @@ impl Sharer {
             pause = pause.max(FIRST_RETRY * (1 << (pace.failures - 1)));
             has_requests.store(true, SeqCst);
         } else {
-            let granules = wanted
-                .into_iter()
-                .flat_map(|run| self.backing.sharing_of(run));
-            granules.for_each(Sharing::refuse_if_wanted);
+            for run in wanted {
+                (self.backing.sharing_of(run)).for_each(Sharing::refuse_if_wanted);
+            }
         }
         pace.next_attempt = Some(Instant::now() + pause);
         if let (Err(reason), true) = (outcome, self.is_verbose && pace.failures == RETRIES + 1) {
