@@ -2,6 +2,7 @@
 
 #![cfg_attr(not(feature = "verbs"), allow(dead_code))]
 
+use super::{Buffered, Lane};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
 
@@ -14,7 +15,8 @@ const MAX_MESSAGES: usize = 1 << 16;
 /// What a bootstrap knows of a peer.
 pub(super) enum Contact {
     Opening,
-    Up,
+    /// The lane that carries wire-up messages.
+    Up(Lane),
     /// Why there is no way.
     Absent(String),
     /// The peer has ended, which is to be reported now or after a grace.
@@ -46,18 +48,13 @@ impl Events {
 }
 
 /// Carries wire-up messages, and tells a peer that computes from one that has ended.
-pub(super) trait Bootstrap {
+pub(super) trait Bootstrap: Buffered {
     fn take_events(&mut self) -> Events;
 
     /// `None` unless the peer is connected.
     fn address_of(&self, peer: Endpoint) -> Option<&Address>;
 
     fn contact(&self, peer: Endpoint) -> Contact;
-
-    /// Returns whether it has taken the message, which may wait for `transmit_messages`.
-    fn send_message(&mut self, peer: Endpoint, message: &[u8]) -> bool;
-
-    fn transmit_messages(&mut self, peer: Endpoint);
 }
 
 /// Explains a failure of the bootstrap to the user.

@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 /// this time, and its message names the real cause.
 pub(super) const HANGUP_GRACE: Duration = Duration::from_secs(2);
 
+/// The cause with which a hang-up is reported.
+pub(super) const ENDED: &str = "its process ended or shut down";
+
 /// The most that one absence of the program counts on a link's clock.
 const LONGEST_STEP: Duration = Duration::from_millis(500);
 

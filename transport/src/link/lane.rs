@@ -73,9 +73,10 @@ pub(crate) struct Route {
     pub attributes: Attributes,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum LaneState {
     /// It may yet carry frames.
+    #[default]
     Opening,
     /// The number changes whenever frames may have been lost.
     Up(u32),
@@ -111,6 +112,14 @@ pub(crate) enum Class {
     Data,
     /// Data whose sender can wait until it has arrived, so that it is never copied for safety.
     Bulk,
+}
+
+impl Class {
+    /// How much of the room that a lane keeps for control frames this class must leave free.
+    #[inline(always)]
+    pub fn reserve(self, kept: usize) -> usize {
+        if self != Self::Control { kept } else { 0 }
+    }
 }
 
 /// The lane has no room now: a normal outcome.

@@ -57,12 +57,7 @@ impl Link for Loopback {
     }
 
     fn has_room(&mut self, _: Endpoint, _: Lane, class: Class, len: usize) -> bool {
-        let reserve = if class != Class::Control {
-            CONTROL_RESERVE
-        } else {
-            0
-        };
-        self.written + PREFIX + len + reserve <= CAPACITY
+        self.written + PREFIX + len + class.reserve(CONTROL_RESERVE) <= CAPACITY
     }
 
     #[inline(always)]

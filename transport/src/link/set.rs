@@ -146,7 +146,7 @@ impl LinkSet {
         if allows(LinkKind::Shm) {
             shm.listen(address, admits_attach)?;
         } else if (allows(LinkKind::Tcp) || allows(LinkKind::Verbs))
-            && let Some(not_by_tcp) = tcp.absence()
+            && let Some(not_by_tcp) = tcp.absence.clone()
             && let Err(not_by_verbs) =
                 if_verbs!(verbs.open_ports().map_err(Some), Err::<(), _>(None))
         {
@@ -205,25 +205,24 @@ impl LinkSet {
             },
             false => format!("tls={} leaves out shm", self.allowed),
         };
-        let by_verbs: Option<Result<Route, ConnectError>> =
-            if_verbs!(Some(self.verbs.connect(peer, address)), None);
+        let by_verbs = if_verbs!(
+            self.verbs
+                .connect(peer, address)
+                .map_err(|error| Some(error.to_string())),
+            Err(None)
+        );
         let by_network = match by_verbs {
             // TCP is its bootstrap, even where it may carry no frames.
-            Some(Ok(route)) => self
+            Ok(route) => self
                 .tcp
                 .dial(peer, address)
-                .map(|()| route)
-                .map_err(bootstrap::no_route),
-            _ => self
+                .map_err(bootstrap::no_route)
+                .and(Ok(route)),
+            Err(not_by_verbs) => self
                 .tcp
                 .connect(peer, address)
                 .map_err(|error| match error {
-                    OutOfReach(cause) => neither(
-                        cause,
-                        by_verbs
-                            .and_then(Result::err)
-                            .map(|error| error.to_string()),
-                    ),
+                    OutOfReach(not_by_tcp) => neither(not_by_tcp, not_by_verbs),
                     Failed(cause) => cause,
                 }),
         };

@@ -49,6 +49,14 @@ pub(crate) trait Link {
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Full>;
 
+    /// Sends a control frame that is encoded already.
+    fn send_control(&mut self, peer: Endpoint, lane: Lane, frame: &[u8]) -> Result<(), Full> {
+        self.send(peer, lane, Class::Control, frame.len(), |room| {
+            room.copy_from_slice(frame);
+            frame.len()
+        })
+    }
+
     /// Sends a data frame whose payload may be read where it lies until the frame has departed.
     fn send_zero_copy(
         &mut self,

@@ -14,49 +14,34 @@ use crate::types::address::Address;
 
 /// Runs each case of a part on each link, which a function of `rig` sets up.
 macro_rules! for_links {
-    ($links:tt: $part:ident { $($case:ident),* $(,)? }) => {$(for_links!(@one $part $case $links);)*};
-    (@one $part:ident $case:ident [$($(#[$attribute:meta])* $link:ident),*]) => {
-        mod $case {$(
-            #[test]
-            $(#[$attribute])*
-            fn $link() { super::$part::$case(super::rig::$link()); }
-        )*}
+    ($links:tt: $part:ident { $($case:ident),* $(,)? }) => {$(for_links!(@case $part $case $links);)*};
+    (@case $part:ident $case:ident [$($link:ident),*]) => {
+        mod $case {$(for_links!(@test $part $case $link);)*}
+    };
+    (@test $part:ident $case:ident verbs) => {
+        #[cfg(feature = "verbs")]
+        #[test]
+        #[ignore = "needs Soft-RoCE: run `make test-verbs`"]
+        fn verbs() { super::$part::$case(super::rig::verbs()); }
+    };
+    (@test $part:ident $case:ident $link:ident) => {
+        #[test]
+        fn $link() { super::$part::$case(super::rig::$link()); }
     };
 }
 
-for_links!(
-    [
-        loopback, shm, sim, tcp,
-        #[cfg(feature = "verbs")]
-        #[ignore = "needs Soft-RoCE: run `make test-verbs`"]
-        verbs
-    ]: link {
-        frames_of_every_length_arrive_whole_and_in_order,
-        only_the_bytes_that_were_filled_are_sent,
-        control_frames_pass_a_lane_that_is_full_of_data,
-        a_stopped_poll_keeps_the_rest,
-    }
-);
-for_links!(
-    [
-        buffered_sim, tcp,
-        #[cfg(feature = "verbs")]
-        #[ignore = "needs Soft-RoCE: run `make test-verbs`"]
-        verbs
-    ]: buffered {
-        marks_follow_the_frames_until_all_have_departed,
-        the_routes_lane_is_listed_until_its_peer_is_dropped,
-    }
-);
+for_links!([loopback, shm, sim, tcp, verbs]: link {
+    frames_of_every_length_arrive_whole_and_in_order,
+    only_the_bytes_that_were_filled_are_sent,
+    control_frames_pass_a_lane_that_is_full_of_data,
+    a_stopped_poll_keeps_the_rest,
+});
+for_links!([buffered_sim, tcp, verbs]: buffered {
+    marks_follow_the_frames_until_all_have_departed,
+    the_routes_lane_is_listed_until_its_peer_is_dropped,
+});
 for_links!([loopback, shm, sim]: direct_copy { both_ends_reach_memory_and_share_claims });
-for_links!(
-    [
-        buffered_sim,
-        #[cfg(feature = "verbs")]
-        #[ignore = "needs Soft-RoCE: run `make test-verbs`"]
-        verbs
-    ]: rdma { transfers_write_and_read_pinned_memory }
-);
+for_links!([buffered_sim, verbs]: rdma { transfers_write_and_read_pinned_memory });
 
 #[test]
 fn shm_delivers_a_dead_senders_frames_and_then_reports_it() {

@@ -56,7 +56,7 @@ impl Outgoing {
     ) -> Result<(), Full> {
         if !self.writer.push(
             len,
-            self.reserve(class),
+            class.reserve(self.control_reserve),
             #[inline(always)]
             |room| fill(room, &mut self.bulk),
         ) {
@@ -82,7 +82,8 @@ impl Outgoing {
 
     #[inline]
     pub fn has_room(&mut self, class: Class, len: usize) -> bool {
-        let fits = self.writer.has_room(len, self.reserve(class));
+        let reserve = class.reserve(self.control_reserve);
+        let fits = self.writer.has_room(len, reserve);
         self.was_full |= !fits;
         fits
     }
@@ -90,15 +91,6 @@ impl Outgoing {
     #[inline(always)]
     pub fn segment(&self) -> &Segment {
         self.writer.memory()
-    }
-
-    #[inline(always)]
-    fn reserve(&self, class: Class) -> usize {
-        if class != Class::Control {
-            self.control_reserve
-        } else {
-            0
-        }
     }
 }
 

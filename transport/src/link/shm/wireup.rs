@@ -21,7 +21,7 @@ use super::offer::{Handed, Obstacle, Offer};
 use super::outbound::Outbound;
 use super::watched::Watched;
 use super::{cma, socket};
-use crate::link::clock::{Clock, HANGUP_GRACE};
+use crate::link::clock::{Clock, ENDED, HANGUP_GRACE};
 use crate::link::{ConnectError, Inbox};
 use crate::sys::limits::is_shortage;
 use crate::sys::{Socket, descriptors, random, ready_events};
@@ -129,10 +129,7 @@ impl Wireup {
         outbound: &mut Outbound,
     ) -> Result<(), ConnectError> {
         let out_of_reach = |cause: &str| ConnectError::OutOfReach(cause.to_owned());
-        let Some(ShmAddress {
-            socket: listener, ..
-        }) = to.shm
-        else {
+        let Some(listener) = to.shm.map(|shm| shm.socket) else {
             return Err(out_of_reach("its tls parameter leaves out shm"));
         };
         if !self.namespace.may_hold(listener) {
@@ -144,9 +141,8 @@ impl Wireup {
             Err(Obstacle::Reader) => {}
             Err(Obstacle::System(_, cause)) if is_shortage(&cause) => {}
             Err(Obstacle::System(action, cause)) => {
-                return Err(ConnectError::Failed(
-                    Error::system(action, cause).to_string(),
-                ));
+                let error = Error::system(action, cause);
+                return Err(ConnectError::Failed(error.to_string()));
             }
             Err(Obstacle::Absent) => return Err(out_of_reach(ELSEWHERE)),
         }
@@ -235,11 +231,8 @@ impl Wireup {
             match socket {
                 Some(socket) if hung_up => {
                     self.unwatch(socket);
-                    self.hangups.push_back((
-                        now + HANGUP_GRACE,
-                        peer,
-                        "its process ended or shut down".to_owned(),
-                    ));
+                    self.hangups
+                        .push_back((now + HANGUP_GRACE, peer, ENDED.to_owned()));
                     // Its process id may now be given to another process.
                     *outbound.memory(peer) = cma::Access::Refused;
                 }

@@ -49,26 +49,18 @@ impl Adapter {
         let due: Vec<_> = (self.transfers)
             .extract_if(.., |underway| underway.due <= now)
             .collect();
-        for &Underway {
-            peer,
-            between,
-            transfer,
-            ..
-        } in &due
-        {
-            let (len, local) = (
-                bytes_moved(&mut network.borrow_mut(), between, transfer),
-                transfer.local,
-            );
+        for underway in &due {
+            let (peer, transfer) = (underway.peer, underway.transfer);
+            let len = bytes_moved(&mut network.borrow_mut(), underway.between, transfer);
             let (address, mut bytes) = (transfer.remote.address, vec![0; len]);
-            match local {
+            match transfer.local {
                 Local::Source(from) => _ = self.memory.write(peer, address, &from.bytes()[..len]),
                 Local::Destination(into) => {
                     _ = self.memory.read(peer, address, &mut bytes);
                     into.write(&bytes);
                 }
             }
-            inbox.transferred(peer, transfer.id, len == local.span().len());
+            inbox.transferred(peer, transfer.id, len == transfer.local.span().len());
         }
         due.len()
     }

@@ -30,6 +30,7 @@ const CONTROL_RESERVE: usize = 1024;
 const CAUSE: &str = "the link was cut";
 
 /// This end of a lane.
+#[derive(Default)]
 struct End {
     state: LaneState,
     /// Frames that have not left. A zero-copy payload is read only when its frame leaves.
@@ -43,9 +44,7 @@ impl End {
     fn new(state: LaneState) -> Self {
         Self {
             state,
-            gathered: VecDeque::new(),
-            marks: Marks::default(),
-            half_placed: None,
+            ..Self::default()
         }
     }
 }
@@ -129,21 +128,15 @@ impl SimLink {
         act: impl FnOnce(&mut End, &mut Connection, usize, &mut fastrand::Rng) -> R,
     ) -> Option<R> {
         let Peer { rank, ends } = self.peers.get_mut(&peer.0)?;
-        let (end, network) = (
-            ends.get_mut(usize::from(rail))?,
-            &mut *self.network.borrow_mut(),
-        );
+        let end = ends.get_mut(usize::from(rail))?;
+        let network = &mut *self.network.borrow_mut();
         let LaneState::Up(opening) = end.state else {
             return None;
         };
         let connection = &mut network.lanes.get_mut(&pair(self.rank, *rank))?[usize::from(rail)]
             [opening as usize];
-        Some(act(
-            end,
-            connection,
-            usize::from(self.rank > *rank),
-            &mut network.random,
-        ))
+        let own = usize::from(self.rank > *rank);
+        Some(act(end, connection, own, &mut network.random))
     }
 
     /// The wire on which this end sends. A rank that talks to itself reads the same one.
@@ -151,28 +144,15 @@ impl SimLink {
         usize::from(self.rank_of(peer) > self.rank)
     }
 
-    fn take(
-        &mut self,
-        peer: Endpoint,
-        lane: Lane,
-        class: Class,
-        header: Vec<u8>,
-        payload: Option<Block>,
-    ) -> Result<(), Full> {
-        let (len, outgoing) = (
-            header.len() + payload.map_or(0, Block::len),
-            self.outgoing(peer),
-        );
-        if !self.has_room(peer, lane, class, len) {
-            return Err(Full);
-        }
+    fn take(&mut self, peer: Endpoint, lane: Lane, header: Vec<u8>, payload: Option<Block>) {
+        let len = header.len() + payload.map_or(0, Block::len);
+        let outgoing = self.outgoing(peer);
         self.on_lane(peer, lane.rail, |end, connection, _, _| {
             connection.wires[outgoing].bytes += len;
             end.gathered.push_back((header, payload));
             end.marks.accepted += 1;
         });
         self.transmit(peer, lane);
-        Ok(())
     }
 
     /// Delivers a frame that has arrived, or half of one.
@@ -181,17 +161,11 @@ impl SimLink {
         self.on_lane(peer, rail, |end, connection, own, random| {
             if let Some(frame) = end.half_placed.take() {
                 place_half(inbox, peer, lane, &frame, true);
-                return Some(inbox.received_in_place(
-                    peer,
-                    lane,
-                    &frame[..FRAME_HEAD],
-                    frame.len(),
-                ));
+                let head = &frame[..FRAME_HEAD];
+                return Some(inbox.received_in_place(peer, lane, head, frame.len()));
             }
-            let (until, wire) = (
-                connection.cut.map_or(now, |(cut, _)| cut),
-                &mut connection.wires[own],
-            );
+            let until = connection.cut.map_or(now, |(cut, _)| cut);
+            let wire = &mut connection.wires[own];
             wire.frames.front().filter(|(due, _)| *due <= until)?;
             let (_, frame) = wire.frames.pop_front()?;
             wire.bytes -= frame.len();
@@ -267,11 +241,7 @@ impl Link for SimLink {
 
     fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, len: usize) -> bool {
         let (conditions, outgoing) = (self.network.borrow().conditions, self.outgoing(peer));
-        let reserve = if class == Class::Control {
-            0
-        } else {
-            CONTROL_RESERVE
-        };
+        let reserve = class.reserve(CONTROL_RESERVE);
         assert!(len <= conditions.max_frame);
         self.on_lane(peer, lane.rail, |_, connection, _, _| {
             connection.wires[outgoing].bytes + len + reserve <= conditions.capacity
@@ -292,7 +262,8 @@ impl Link for SimLink {
         let mut frame = vec![0; len];
         let used = fill(&mut frame);
         frame.truncate(used);
-        self.take(peer, lane, class, frame, None)
+        self.take(peer, lane, frame, None);
+        Ok(())
     }
 
     fn send_zero_copy(
@@ -302,7 +273,11 @@ impl Link for SimLink {
         header: &[u8],
         payload: Block,
     ) -> Result<(), Full> {
-        self.take(peer, lane, Class::Data, header.to_vec(), Some(payload))
+        if !self.has_room(peer, lane, Class::Data, header.len() + payload.len()) {
+            return Err(Full);
+        }
+        self.take(peer, lane, header.to_vec(), Some(payload));
+        Ok(())
     }
 
     fn poll(&mut self, inbox: &mut impl Inbox) -> usize {
@@ -380,11 +355,8 @@ impl Buffered for SimLink {
 
     fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
         let (network, outgoing) = (self.network.borrow(), self.outgoing(peer));
-        let (now, conditions, rate) = (
-            network.now,
-            network.conditions,
-            network.rates.get(usize::from(lane.rail)).copied(),
-        );
+        let (now, conditions) = (network.now, network.conditions);
+        let rate = network.rates.get(usize::from(lane.rail)).copied();
         drop(network);
         let has_sent = self.on_lane(peer, lane.rail, |end, connection, _, random| {
             let (before, wire) = (end.marks.departed, &mut connection.wires[outgoing]);
@@ -421,16 +393,14 @@ impl DirectCopy for SimLink {
     }
 
     fn read(&mut self, peer: Endpoint, address: u64, into: &mut [u8]) -> Result<(), Denied> {
-        self.network
-            .borrow_mut()
-            .allows_copy(pair(self.rank, self.rank_of(peer)))?;
+        let between = pair(self.rank, self.rank_of(peer));
+        self.network.borrow_mut().allows_copy(between)?;
         self.memory.read(peer, address, into)
     }
 
     fn write(&mut self, peer: Endpoint, address: u64, from: &[u8]) -> Result<(), Denied> {
-        self.network
-            .borrow_mut()
-            .allows_copy(pair(self.rank, self.rank_of(peer)))?;
+        let between = pair(self.rank, self.rank_of(peer));
+        self.network.borrow_mut().allows_copy(between)?;
         self.memory.write(peer, address, from)
     }
 

@@ -67,7 +67,7 @@ impl Admission {
                     self.backlog_shortage = None;
                     let accepted = Unauthenticated {
                         socket,
-                        seal: Seal::new(&peers.own().key, dialled),
+                        seal: Seal::new(&peers.own.key, dialled),
                         reader: Reader::default(),
                         since: peers.now(),
                     };
@@ -90,7 +90,7 @@ impl Admission {
     ) -> Result<(), Error> {
         let (before, now) = (self.backlog_shortage, peers.now());
         self.backlog_shortage = failure.map(|cause| Shortage::continued(before, cause, now));
-        let lasting = |shortage: &Shortage| shortage.has_outlasted(peers.timeout(), now);
+        let lasting = |shortage: &Shortage| shortage.has_outlasted(peers.timeout, now);
         let Some(shortage) = self.backlog_shortage.filter(lasting) else {
             self.has_warned = false;
             return Ok(());
@@ -127,7 +127,7 @@ pub(super) fn hear(peers: &mut Peers, mut accepted: Unauthenticated, inbox: &mut
 fn serve(peers: &mut Peers, request: Request, accepted: Unauthenticated, inbox: &mut impl Inbox) {
     let (Unauthenticated { socket, seal, .. }, now) = (accepted, peers.now());
     match request {
-        Request::Hello { caller, .. } if caller.identity() == peers.own().identity() => {}
+        Request::Hello { caller, .. } if caller.identity() == peers.own.identity() => {}
         Request::Hello {
             call,
             nonce,

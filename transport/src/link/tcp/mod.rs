@@ -58,7 +58,7 @@ pub(super) struct Tcp {
     /// The setting that chooses the devices, if it leaves only loopback.
     confinement: Option<String>,
     /// Why the link carries no frames, if so.
-    absence: Option<String>,
+    pub absence: Option<String>,
     next_tick: Duration,
 }
 
@@ -101,7 +101,7 @@ impl Tcp {
 
     /// The worker's whole address, once every link has added its part.
     pub fn publish(&mut self, address: &Address) {
-        self.peers.set_own(address.clone());
+        self.peers.own = address.clone();
     }
 
     pub fn listen_everywhere(&mut self) -> Result<(), Error> {
@@ -113,12 +113,12 @@ impl Tcp {
     /// Listens everywhere, unless the worker at `address` reaches this one within the host.
     pub fn expect_calls_from(&mut self, address: &Address) -> Result<(), Error> {
         let (Some(own), Some(theirs), true) =
-            (&self.peers.own().tcp, &address.tcp, self.has_closed_ports())
+            (&self.peers.own.tcp, &address.tcp, self.has_closed_ports())
         else {
             return Ok(());
         };
-        let has_shm = self.peers.own().shm.is_some() && address.shm.is_some();
-        let is_near = address.identity() == self.peers.own().identity()
+        let has_shm = self.peers.own.shm.is_some() && address.shm.is_some();
+        let is_near = address.identity() == self.peers.own.identity()
             || (has_shm && own.shares_host_with(theirs))
             || plan::share_loopback(own, theirs);
         match is_near {
@@ -129,11 +129,6 @@ impl Tcp {
 
     pub fn has_closed_ports(&self) -> bool {
         self.admission.listeners.has_closed_ports()
-    }
-
-    /// Why it carries no frames to anybody, if so.
-    pub fn absence(&self) -> Option<String> {
-        self.absence.clone()
     }
 
     /// Why it carries no frames to the worker at `address`, if so.
@@ -172,11 +167,8 @@ impl Tcp {
         while let Some(source) = self.peers.news.pop() {
             match source {
                 Source::Listener(index) => {
-                    shortage = self
-                        .admission
-                        .accept(&mut self.peers, index, inbox)
-                        .err()
-                        .or(shortage)
+                    let accepted = self.admission.accept(&mut self.peers, index, inbox);
+                    shortage = accepted.err().or(shortage);
                 }
                 Source::Unauthenticated(descriptor) => {
                     if let Some(accepted) = self.peers.unauthenticated.take(descriptor) {
@@ -348,7 +340,7 @@ impl Link for Tcp {
         }
         self.peers.stop_waiting();
         let outcome = self.admission.review_backlog(&mut self.peers, shortage);
-        for peer in self.peers.take_changed() {
+        for peer in self.peers.changed.drain(..) {
             if let Some(events) = &mut self.receiver.bootstrap {
                 events.changed.push(peer);
             }
@@ -369,17 +361,14 @@ impl Link for Tcp {
 
 impl Buffered for Tcp {
     fn lanes(&self, peer: Endpoint) -> Vec<LaneStatus> {
-        let Some(peer) = self
-            .peers
-            .get(peer)
-            .filter(|peer| self.refusal(&peer.address).is_none())
-        else {
+        let carries_frames = |peer: &&Peer| self.refusal(&peer.address).is_none();
+        let Some(peer) = self.peers.get(peer).filter(carries_frames) else {
             return Vec::new();
         };
         let device = |ip| self.admission.listeners.device(ip).unwrap_or_default();
         let host = |address: &Address| address.tcp.as_ref().map(|tcp| tcp.host);
         let confinement =
-            (self.confinement.as_ref()).filter(|_| host(self.peers.own()) != host(&peer.address));
+            (self.confinement.as_ref()).filter(|_| host(&self.peers.own) != host(&peer.address));
         let status = |(rail, index): (&Rail, u8)| LaneStatus {
             lane: lane(index),
             attributes: ROUTE.attributes,
@@ -431,11 +420,8 @@ impl Buffered for Tcp {
 /// Unlike a datagram, a connection lets a peer that computes be told from a dead one.
 impl Bootstrap for Tcp {
     fn take_events(&mut self) -> Events {
-        self.receiver
-            .bootstrap
-            .as_mut()
-            .map(std::mem::take)
-            .unwrap_or_default()
+        let events = self.receiver.bootstrap.as_mut();
+        events.map(std::mem::take).unwrap_or_default()
     }
 
     fn address_of(&self, peer: Endpoint) -> Option<&Address> {
@@ -447,25 +433,5 @@ impl Bootstrap for Tcp {
         self.peers
             .get(peer)
             .map_or(Contact::Absent(String::new()), Peer::contact)
-    }
-
-    fn send_message(&mut self, peer: Endpoint, message: &[u8]) -> bool {
-        let fill = |room: &mut [u8]| {
-            room.copy_from_slice(message);
-            message.len()
-        };
-        self.peers
-            .get(peer)
-            .and_then(Peer::first_up_lane)
-            .is_some_and(|lane| {
-                self.send(peer, lane, Class::Control, message.len(), fill)
-                    .is_ok()
-            })
-    }
-
-    fn transmit_messages(&mut self, peer: Endpoint) {
-        if let Some(lane) = self.peers.get(peer).and_then(Peer::first_up_lane) {
-            self.transmit(peer, lane);
-        }
     }
 }

@@ -38,18 +38,14 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub fn first_up_lane(&self) -> Option<Lane> {
-        Some(lane(self.rails.iter().position(Rail::is_up)? as u8))
-    }
-
     pub fn contact(&self) -> Contact {
         let is_in = |state| self.rails.iter().any(|rail| rail.state == state);
         if self.has_ended {
             Contact::Ended {
                 is_due: !is_in(LaneState::Ending),
             }
-        } else if self.rails.iter().any(Rail::is_up) {
-            Contact::Up
+        } else if let Some(rail) = self.rails.iter().position(Rail::is_up) {
+            Contact::Up(lane(rail as u8))
         } else if is_in(LaneState::Opening) || is_in(LaneState::Ending) {
             Contact::Opening
         } else {
@@ -63,8 +59,8 @@ impl Peer {
 }
 
 pub(super) struct Peers {
-    own: Address,
-    timeout: Duration,
+    pub own: Address,
+    pub timeout: Duration,
     allows_bbr: bool,
     /// Absent if the link has no address.
     poller: Option<Poller>,
@@ -78,7 +74,8 @@ pub(super) struct Peers {
     pub ready: VecDeque<RailId>,
     /// Events that wait for the link's timers.
     pub news: Vec<Source>,
-    changed: Vec<Endpoint>,
+    /// Peers whose lanes have changed, until that is made known.
+    pub changed: Vec<Endpoint>,
     /// See [`Line`].
     waits_until: Option<Instant>,
     clock: Clock,
@@ -103,18 +100,6 @@ impl Peers {
             waits_until: None,
             clock: Clock::default(),
         }
-    }
-
-    pub fn own(&self) -> &Address {
-        &self.own
-    }
-
-    pub fn set_own(&mut self, own: Address) {
-        self.own = own;
-    }
-
-    pub fn timeout(&self) -> Duration {
-        self.timeout
     }
 
     pub fn poller(&self) -> Option<&Poller> {
@@ -190,11 +175,6 @@ impl Peers {
         self.waits_until = None;
     }
 
-    /// The peers whose lanes have changed since the last call.
-    pub fn take_changed(&mut self) -> Vec<Endpoint> {
-        std::mem::take(&mut self.changed)
-    }
-
     /// Sets up the lanes to a peer, unless they exist. The first calls are due after `delay`.
     pub fn plan(
         &mut self,
@@ -248,13 +228,7 @@ impl Peers {
     ) -> Option<R> {
         let Peer { address, rails, .. } = self.peers.get_mut(id.peer)?;
         let index = usize::from(id.rail);
-        let others = || {
-            rails
-                .iter()
-                .enumerate()
-                .filter(|(other, _)| *other != index)
-                .map(|(_, rail)| rail)
-        };
+        let others = || rails.iter().take(index).chain(rails.iter().skip(index + 1));
         let siblings = Siblings {
             one_is_up: others().any(Rail::is_up),
             one_is_healthy: rails.get(index)?.is_up() && others().any(Rail::is_healthy),
@@ -345,23 +319,19 @@ impl Peers {
 
     /// Takes a lane's data socket out of the poller, or puts it back. Returns whether it is so now.
     pub fn set_reported(&mut self, id: RailId, is_reported: bool) -> bool {
-        let poller = self.poller.take();
-        let connection = self.connection_mut(id);
-        let is_set = poller
-            .as_ref()
-            .zip(connection)
-            .is_none_or(|(poller, connection)| {
-                let is_set = connection.is_reported == is_reported
-                    || match is_reported {
-                        true => poller
-                            .watch(&connection.data, Source::Rail(id, Role::Data))
-                            .is_ok(),
-                        false => poller.forget(&connection.data).is_ok(),
-                    };
-                connection.is_reported = is_reported == is_set;
-                is_set
-            });
-        self.poller = poller;
+        let peer = self.peers.get_mut(id.peer);
+        let rail = peer.and_then(|peer| peer.rails.get_mut(usize::from(id.rail)));
+        let connection = rail.and_then(|rail| rail.connection.as_mut());
+        let Some((poller, connection)) = self.poller.as_ref().zip(connection) else {
+            return true;
+        };
+        let source = Source::Rail(id, Role::Data);
+        let is_set = connection.is_reported == is_reported
+            || match is_reported {
+                true => poller.watch(&connection.data, source).is_ok(),
+                false => poller.forget(&connection.data).is_ok(),
+            };
+        connection.is_reported = is_reported == is_set;
         is_set
     }
 

@@ -14,7 +14,7 @@ use super::shortage::{self, Shortage, is_shortage};
 use super::socket;
 use super::target::{Target, describe_failures};
 use crate::link::LaneState;
-use crate::link::clock::HANGUP_GRACE;
+use crate::link::clock::{ENDED, HANGUP_GRACE};
 use crate::sys::Socket;
 
 /// Between the calls of a lane that is opening, of one that has failed, and of one that never worked.
@@ -383,7 +383,7 @@ impl Rail {
                 connection.last_heard(now).max(self.since)
             });
             return match now >= last_sign + HANGUP_GRACE {
-                true => Err(Failure::Lane("its process ended or shut down".to_owned())),
+                true => Err(Failure::Lane(ENDED.to_owned())),
                 false => Ok(()),
             };
         }

@@ -13,7 +13,7 @@ use super::Tcp;
 use super::handshake::{CallId, Challenge, Reader, Reply, Request, Seal};
 use crate::link::{Buffered, Flow, Inbox, Lane, LaneState, Link};
 use crate::sys::random;
-use crate::types::address::{Address, Interface, MAX_INTERFACES};
+use crate::types::address::{Address, MAX_INTERFACES};
 use crate::types::endpoint::Endpoint;
 
 const PEER: Endpoint = Endpoint(0);
@@ -48,10 +48,8 @@ impl End {
         let settings = [("TLS", "tcp"), ("DEVICES", "lo"), ("PEER_TIMEOUT", "3")];
         let environment = settings.map(|(name, value)| (format!("RUCX_{name}"), value.to_owned()));
         let config = rucx_params::resolve(&|_| None, &environment).unwrap();
-        let (mut address, poller) = (
-            Address::of_rank(name),
-            epoll::create(epoll::CreateFlags::CLOEXEC).unwrap(),
-        );
+        let mut address = Address::of_rank(name);
+        let poller = epoll::create(epoll::CreateFlags::CLOEXEC).unwrap();
         address.key = random().unwrap();
         let mut link = Tcp::listen(&config.config, &mut address, &poller, None).unwrap();
         link.publish(&address);
@@ -70,19 +68,6 @@ impl End {
 
     fn seal(&self) -> Seal {
         Seal::new(&self.address.key, self.listener())
-    }
-
-    /// Its address, but with the port of `impostor`.
-    fn address_at(&self, impostor: &TcpListener) -> Address {
-        let mut address = self.address.clone();
-        let tcp = address.tcp.as_mut().unwrap();
-        let port = impostor.local_addr().unwrap().port();
-        tcp.interfaces = [Interface {
-            port,
-            ..tcp.interfaces[0]
-        }]
-        .into();
-        address
     }
 
     /// Its clock moves on by `step` in each turn.
@@ -136,10 +121,18 @@ fn from(mut stream: &TcpStream) -> impl FnMut(&mut [u8]) -> Result<usize, Errno>
     move |room| (stream.read(room)).map_err(|cause| Errno::from_io_error(&cause).unwrap())
 }
 
-fn impostor() -> TcpListener {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.set_nonblocking(true).unwrap();
-    listener
+/// A caller that looks for its callee at an impostor's port, the callee, and the impostor.
+fn misled_call() -> (End, End, TcpListener) {
+    let (mut caller, callee) = (End::new(0), End::new(1));
+    let impostor = TcpListener::bind("127.0.0.1:0").unwrap();
+    impostor.set_nonblocking(true).unwrap();
+    let mut wrong = callee.address.clone();
+    let tcp = wrong.tcp.as_mut().unwrap();
+    let mut interface = tcp.interfaces[0];
+    interface.port = impostor.local_addr().unwrap().port();
+    tcp.interfaces = [interface].into();
+    caller.link.connect(PEER, &wrong).unwrap();
+    (caller, callee, impostor)
 }
 
 /// The next call that `caller` makes to `impostor`, and its hello.
@@ -169,9 +162,7 @@ fn open(ends: [&mut End; 2]) {
 
 #[test]
 fn whoever_answers_at_a_wrong_address_learns_no_key_and_cannot_pass_the_call_on() {
-    let (mut caller, mut callee, impostor) = (End::new(0), End::new(1), impostor());
-    let wrong = callee.address_at(&impostor);
-    caller.link.connect(PEER, &wrong).unwrap();
+    let (mut caller, mut callee, impostor) = misled_call();
     let (mut stream, hello) = intercept(&mut caller, &impostor);
     for key in [caller.address.key, callee.address.key] {
         assert!(!hello.windows(8).any(|piece| piece == &key[..8]));
@@ -219,10 +210,8 @@ fn a_recorded_call_opens_nothing() {
 
 #[test]
 fn a_recorded_challenge_gets_no_response() {
-    let (mut caller, callee, impostor) = (End::new(0), End::new(1), impostor());
-    let wrong = callee.address_at(&impostor);
-    let seal = Seal::new(&wrong.key, impostor.local_addr().unwrap());
-    caller.link.connect(PEER, &wrong).unwrap();
+    let (mut caller, callee, impostor) = misled_call();
+    let seal = Seal::new(&callee.address.key, impostor.local_addr().unwrap());
     let (mut stream, _) = intercept(&mut caller, &impostor);
     let challenge = Reply::Challenge(Challenge {
         caller: PEER,
@@ -255,10 +244,8 @@ fn strangers_make_way_before_a_peer_and_are_told_so() {
 
 #[test]
 fn a_caller_that_is_turned_away_goes_on_calling() {
-    let (mut caller, callee, impostor) = (End::new(0), End::new(1), impostor());
-    let wrong = callee.address_at(&impostor);
-    let seal = Seal::new(&wrong.key, impostor.local_addr().unwrap());
-    caller.link.connect(PEER, &wrong).unwrap();
+    let (mut caller, callee, impostor) = misled_call();
+    let seal = Seal::new(&callee.address.key, impostor.local_addr().unwrap());
     for _ in 0..20 {
         let (mut stream, hello) = intercept(&mut caller, &impostor);
         let mut rest = &hello[..];

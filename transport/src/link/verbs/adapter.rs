@@ -32,16 +32,10 @@ impl Adapter {
         what: &str,
         warn: &mut impl FnMut(String),
     ) -> Option<Registration> {
-        let port = self
-            .port
-            .as_ref()
-            .filter(|_| memory.len() as u64 <= self.found.limits.region)?;
+        let fits = memory.len() as u64 <= self.found.limits.region;
+        let domain = &self.port.as_ref().filter(|_| fits)?.queues.domain;
         // SAFETY: as the caller promises.
-        let registered = unsafe {
-            port.queues
-                .domain
-                .register(memory.cast(), memory.len(), rights)
-        };
+        let registered = unsafe { domain.register(memory.cast(), memory.len(), rights) };
         registered
             .inspect(|_| pinning::show_to_children(memory))
             .inspect_err(|cause| {
@@ -54,9 +48,6 @@ impl Adapter {
 }
 
 pub(super) fn ports(adapters: &[Adapter]) -> Vec<PortAddress> {
-    Vec::from_iter(
-        adapters
-            .iter()
-            .map(|adapter| adapter.found.attachment.address),
-    )
+    let address = |adapter: &Adapter| adapter.found.attachment.address;
+    adapters.iter().map(address).collect()
 }

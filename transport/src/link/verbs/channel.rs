@@ -146,6 +146,12 @@ impl Channel {
         port.requests += 1;
     }
 
+    /// Posts a request that holds nothing.
+    fn post(&mut self, port: &mut Port, action: Action, local: Option<Span>) {
+        self.stage(port, action, local, Posted::default());
+        self.commit(port);
+    }
+
     /// Posts the batch with one call. Only its last request may ask for a completion.
     pub fn commit(&mut self, port: &mut Port) {
         // An adapter acknowledges a write before the bytes are surely in memory, but answers a read
@@ -200,19 +206,13 @@ impl Channel {
                 );
                 room = back;
             }
-            let (span, immediate) = (
-                port.pool.span(&buffer, len),
-                std::mem::take(&mut self.owed_credits) as u32,
-            );
-            self.stage(
-                port,
-                Action::Send { immediate },
-                Some(span),
-                Posted {
-                    buffer: Some(buffer),
-                    piece: None,
-                },
-            );
+            let span = port.pool.span(&buffer, len);
+            let immediate = std::mem::take(&mut self.owed_credits) as u32;
+            let holds = Posted {
+                buffer: Some(buffer),
+                piece: None,
+            };
+            self.stage(port, Action::Send { immediate }, Some(span), holds);
             (self.credits, written) = (self.credits - 1, written + len);
         }
         self.commit(port);
@@ -257,19 +257,15 @@ impl Channel {
     pub fn return_credits(&mut self, port: &mut Port) {
         if self.owed_credits >= CREDITS / 2 && self.has_room_beyond(port, 1) {
             let immediate = std::mem::take(&mut self.owed_credits) as u32;
-            self.stage(port, Action::Send { immediate }, None, Posted::default());
-            self.commit(port);
+            self.post(port, Action::Send { immediate }, None);
         }
     }
 
     /// Sends a packet of the greatest length, since a path that drops those may carry short ones.
     pub fn greet(&mut self, port: &mut Port) {
         if let Some(len) = self.greeting.take().filter(|_| self.failure.is_none()) {
-            let action = Action::Send {
-                immediate: IS_GREETING,
-            };
-            self.stage(port, action, Some(port.scratch(len)), Posted::default());
-            self.commit(port);
+            let immediate = IS_GREETING;
+            self.post(port, Action::Send { immediate }, Some(port.scratch(len)));
         }
     }
 
@@ -277,13 +273,7 @@ impl Channel {
     /// bytes needs no key, no buffer and no call of the peer.
     pub fn probe(&mut self, port: &mut Port) {
         if self.unsignalled == self.posted.len() && self.has_room_beyond(port, 0) {
-            self.stage(
-                port,
-                Action::Write { address: 0, key: 0 },
-                None,
-                Posted::default(),
-            );
-            self.commit(port);
+            self.post(port, Action::Write { address: 0, key: 0 }, None);
         }
     }
 

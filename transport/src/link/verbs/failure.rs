@@ -25,12 +25,8 @@ pub(super) fn drain(table: &mut Table, endpoint: Endpoint, index: usize) {
     };
     channel.pair.stop();
     let deadline = Instant::now() + LONGEST_DRAIN;
-    while table
-        .rail(endpoint, index)
-        .channel()
-        .is_some_and(|channel| !channel.is_drained)
-        && Instant::now() < deadline
-    {
+    let is_busy = |rail: &Rail| rail.channel().is_some_and(|channel| !channel.is_drained);
+    while is_busy(table.rail(endpoint, index)) && Instant::now() < deadline {
         take_events(table);
     }
     while table.collect() {}
@@ -106,10 +102,9 @@ fn handle_event(table: &mut Table, port: usize, event: Event) {
     let adapter = &mut table.adapters[port];
     match event {
         Event::Fatal => {
-            adapter
-                .port
-                .iter_mut()
-                .for_each(|port| port.has_failed = true);
+            if let Some(port) = &mut adapter.port {
+                port.has_failed = true;
+            }
             // The descriptor of an adapter that is gone stays ready, and would wake every sleeper.
             if let Ok(events) = adapter.found.context.events() {
                 let _ = epoll::delete(&*table.poller, events);
@@ -147,10 +142,9 @@ fn handle_event(table: &mut Table, port: usize, event: Event) {
 pub(super) fn give_up_failed_ports(table: &mut Table) {
     for index in 0..table.adapters.len() {
         let adapter = &table.adapters[index];
-        if adapter
-            .port
-            .as_ref()
-            .is_some_and(|port| port.has_failed && port.channels > 0)
+        if let Some(port) = &adapter.port
+            && port.has_failed
+            && port.channels > 0
         {
             let cause = format!("adapter {} has failed", adapter.found.device);
             affect_port(table, index, Some(cause), true);

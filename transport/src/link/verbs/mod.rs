@@ -32,7 +32,7 @@ use std::time::{Duration, Instant};
 use rucx_params::Config;
 
 pub(super) use self::discovery::query;
-use self::peer::Rail;
+use self::peer::{Peer, Rail};
 use self::rdma::Regions;
 use self::route::{ROUTE, lane};
 use self::table::Table;
@@ -92,12 +92,11 @@ impl Verbs {
 
     /// The network devices that carry the ports, where they have any. `None` without a port.
     pub fn network_devices(&self) -> Option<Vec<String>> {
-        let devices = self
-            .table
-            .adapters
+        let adapters = &self.table.adapters;
+        let devices = adapters
             .iter()
             .filter_map(|adapter| adapter.found.network_device());
-        (!self.table.adapters.is_empty()).then(|| devices.collect())
+        (!adapters.is_empty()).then(|| devices.collect())
     }
 
     /// For a job that has no other link, and should hear at once that this one cannot work.
@@ -106,11 +105,7 @@ impl Verbs {
             .filter_map(|index| self.table.open_port(index).err())
             .collect();
         match causes.len() == self.table.adapters.len() {
-            true => Err(self
-                .wireup
-                .absence
-                .clone()
-                .unwrap_or_else(|| causes.join("; "))),
+            true => Err(self.wireup.absence.clone().unwrap_or(causes.join("; "))),
             false => Ok(()),
         }
     }
@@ -213,10 +208,9 @@ impl Link for Verbs {
             index += 1;
         }
         events += table.finished.len();
-        table
-            .finished
-            .drain(..)
-            .for_each(|(peer, id, is_whole)| inbox.transferred(peer, id, is_whole));
+        for (peer, id, is_whole) in table.finished.drain(..) {
+            inbox.transferred(peer, id, is_whole);
+        }
         events
     }
 
@@ -231,15 +225,14 @@ impl Link for Verbs {
         for port in table
             .adapters
             .iter_mut()
-            .filter_map(|adapter| adapter.port.as_mut())
+            .flat_map(|adapter| &mut adapter.port)
         {
             port.queues.take_notices();
             port.can_grow |= ticks;
             port.refill();
-            port.shortage
-                .take()
-                .into_iter()
-                .for_each(|shortage| table.warnings.note("more buffers", shortage));
+            if let Some(shortage) = port.shortage.take() {
+                table.warnings.note("more buffers", shortage);
+            }
         }
         let confirms = clock >= self.next_confirmation;
         if confirms {
@@ -254,8 +247,7 @@ impl Link for Verbs {
             peer.is_active = has_unread || peer.transfers.has_unposted();
             for rail in peer.rails.iter_mut().filter(|rail| rail.is_up()) {
                 // Requests that asked for no completion are confirmed by one that does.
-                if let (Some(connection), Some(port)) =
-                    (&mut rail.connection, &mut table.adapters[rail.port].port)
+                if let Some((connection, port)) = rail.connection_and_port(&mut table.adapters)
                     && !connection.channel.is_idle()
                 {
                     if confirms {
@@ -279,11 +271,9 @@ impl Link for Verbs {
         if table.channels == 0 {
             return table.finished.is_empty();
         }
-        table
-            .adapters
-            .iter()
-            .filter_map(|adapter| adapter.port.as_ref())
-            .for_each(|port| port.queues.request_notice());
+        for port in table.adapters.iter().flat_map(|adapter| &adapter.port) {
+            port.queues.request_notice();
+        }
         // A completion before the request gives no notice.
         let before = table.completions;
         table.collect();
@@ -294,7 +284,7 @@ impl Link for Verbs {
     }
 
     fn next_warning(&mut self) -> Option<String> {
-        self.table.warnings.next()
+        self.table.warnings.waiting.pop()
     }
 }
 
@@ -310,12 +300,8 @@ impl Buffered for Verbs {
             name: rail.name.clone(),
             device: self.table.adapters[rail.port].found.name(),
         };
-        peer.rails
-            .iter()
-            .zip(&peer.reported)
-            .zip(0..)
-            .map(status)
-            .collect()
+        let rails = peer.rails.iter().zip(&peer.reported);
+        rails.zip(0..).map(status).collect()
     }
 
     fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool {
@@ -335,12 +321,8 @@ impl Buffered for Verbs {
     }
 
     fn is_delivered(&self, peer: Endpoint, lane: Lane) -> bool {
-        let is_up = self
-            .table
-            .peers
-            .get(peer)
-            .is_some_and(|peer| peer.rails[usize::from(lane.rail)].is_up());
-        !is_up
+        let is_up = |peer: &Peer| peer.rails[usize::from(lane.rail)].is_up();
+        !self.table.peers.get(peer).is_some_and(is_up)
             || self.table.connection(peer, lane).is_none_or(|connection| {
                 connection.outbound.is_empty() && connection.channel.is_idle()
             })
@@ -353,10 +335,8 @@ impl Rdma for Verbs {
     }
 
     fn can_transfer(&self, peer: Endpoint, remote: RemoteKey) -> bool {
-        self.table
-            .peers
-            .get(peer)
-            .is_some_and(|peer| peer.ways(remote).next().is_some())
+        let has_way = |peer: &Peer| peer.ways(remote).next().is_some();
+        self.table.peers.get(peer).is_some_and(has_way)
     }
 
     fn transfer(&mut self, peer: Endpoint, transfer: Transfer) {

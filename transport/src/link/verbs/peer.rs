@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use super::adapter::Adapter;
 use super::channel::Channel;
 use super::message::{Says, WireupMessage};
+use super::port::Port;
 use super::queue_pair::QpInfo;
 use super::transfer::Transfers;
 use crate::link::LaneState;
@@ -30,6 +32,7 @@ impl Connection {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Rail {
     /// Indices into this end's ports and the peer's.
     pub port: usize,
@@ -56,6 +59,15 @@ impl Rail {
         Some(&self.connection.as_ref()?.channel)
     }
 
+    pub fn connection_and_port<'a>(
+        &'a mut self,
+        adapters: &'a mut [Adapter],
+    ) -> Option<(&'a mut Connection, &'a mut Port)> {
+        self.connection
+            .as_deref_mut()
+            .zip(adapters[self.port].port.as_mut())
+    }
+
     pub fn tell(&mut self, index: usize, says: Says) {
         self.last_message = Some(WireupMessage {
             rail: index as u8,
@@ -66,6 +78,7 @@ impl Rail {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Peer {
     /// Before the transfers, so that the adapter has stopped when their registrations go.
     pub rails: Vec<Rail>,

@@ -8,7 +8,7 @@ use super::pinning::{self, may_write_private_memory};
 use super::pool::BUFFER;
 use super::queue_pair::Action;
 use super::table::Table;
-use super::transfer::{Moving, Piece, Pinned};
+use super::transfer::{COPIED_BUFFER, Moving, Piece, Pinned};
 use crate::link::{Local, Purpose, Transfer};
 use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::address::MAX_PORTS;
@@ -27,18 +27,10 @@ impl Regions {
         let mut ports = [false; MAX_PORTS];
         let (memory, rights, what) = match purpose {
             Purpose::Rts(peer, bytes) => {
-                table
-                    .peers
-                    .get(peer)?
-                    .rails
-                    .iter()
-                    .filter(|rail| rail.is_up())
-                    .for_each(|rail| ports[rail.port] = true);
-                (
-                    bytes.span().cast_mut(),
-                    Rights::PeersRead,
-                    "a buffer, so its bytes are copied",
-                )
+                for rail in &table.peers.get(peer)?.rails {
+                    ports[rail.port] |= rail.is_up();
+                }
+                (bytes.span().cast_mut(), Rights::PeersRead, COPIED_BUFFER)
             }
             Purpose::Region {
                 memory,
@@ -54,11 +46,8 @@ impl Regions {
                 }
                 (0..table.adapters.len())
                     .for_each(|index| ports[index] = table.open_port(index).is_ok());
-                (
-                    memory.span(),
-                    Rights::PeersReadAndWrite,
-                    "symmetric memory, so accesses to it go by frames",
-                )
+                let what = "symmetric memory, so accesses to it go by frames";
+                (memory.span(), Rights::PeersReadAndWrite, what)
             }
         };
         let mut warn = |warning| table.warnings.note(what, warning);
@@ -101,24 +90,14 @@ pub(super) fn post_pieces(table: &mut Table, endpoint: Endpoint) {
     let Some(peer) = table.peers.get_mut(endpoint) else {
         return;
     };
-    let may_be_overtaken = peer
-        .rails
-        .iter()
-        .any(|rail| table.clock.now() < rail.late_writes_until);
-    while !may_be_overtaken
-        && let Some(Piece {
-            transfer: key,
-            range,
-        }) = peer.transfers.unposted.pop_front()
-    {
+    let now = table.clock.now();
+    let may_be_overtaken = peer.rails.iter().any(|rail| now < rail.late_writes_until);
+    while !may_be_overtaken && let Some(mut piece) = peer.transfers.unposted.pop_front() {
+        let (key, range) = (piece.transfer, piece.range.clone());
         let Some(&Moving { transfer, .. }) = peer.transfers.moving.get(key) else {
             continue;
         };
-        let load = |&(index, _): &(usize, u32)| {
-            peer.rails[index]
-                .channel()
-                .map(|channel| channel.piece_bytes)
-        };
+        let load = |&(index, _): &(usize, u32)| Some(peer.rails[index].channel()?.piece_bytes);
         let Some((index, remote_key)) = peer.ways(transfer.remote).min_by_key(load) else {
             // No lane that could hold another of its pieces is left.
             peer.transfers.moving.remove(key);
@@ -130,11 +109,9 @@ pub(super) fn post_pieces(table: &mut Table, endpoint: Endpoint) {
         let local_key = moving.local_key(rail.port, &table.adapters[rail.port], &mut |warning| {
             table.warnings.note("a buffer", warning)
         });
-        let (Some(port), Some(connection)) =
-            (&mut table.adapters[rail.port].port, &mut rail.connection)
-        else {
-            unreachable!("the lane has a connection");
-        };
+        let (connection, port) = rail
+            .connection_and_port(&mut table.adapters)
+            .expect("the lane has a connection");
         let channel = &mut connection.channel;
         let has_room = channel.has_room(port) && (!stripes || channel.piece_bytes < STRIPED_WINDOW);
         let buffer = (has_room && local_key.is_none())
@@ -142,14 +119,11 @@ pub(super) fn post_pieces(table: &mut Table, endpoint: Endpoint) {
             .flatten();
         let longest = (connection.max_message).min(if stripes { STRIPE } else { usize::MAX });
         let (span, buffer) = match (local_key, buffer) {
-            (Some(key), _) if has_room => (
-                Span {
-                    start: transfer.local.span().cast::<u8>().wrapping_add(range.start),
-                    len: range.len().min(longest),
-                    key,
-                },
-                None,
-            ),
+            (Some(key), _) if has_room => {
+                let start = transfer.local.span().cast::<u8>().wrapping_add(range.start);
+                let len = range.len().min(longest);
+                (Span { start, len, key }, None)
+            }
             (_, Some(mut buffer)) => {
                 let len = range.len().min(BUFFER).min(longest);
                 if let Local::Source(from) = transfer.local {
@@ -159,17 +133,12 @@ pub(super) fn post_pieces(table: &mut Table, endpoint: Endpoint) {
                 (port.pool.span(&buffer, len), Some(buffer))
             }
             _ => {
-                peer.transfers.unposted.push_front(Piece {
-                    transfer: key,
-                    range,
-                });
+                peer.transfers.unposted.push_front(piece);
                 break;
             }
         };
-        let (address, end) = (
-            transfer.remote.address.wrapping_add(range.start as u64),
-            range.start + span.len,
-        );
+        let address = transfer.remote.address.wrapping_add(range.start as u64);
+        let end = range.start + span.len;
         let action = match transfer.local {
             Local::Source(_) => Action::Write {
                 address,
@@ -180,18 +149,9 @@ pub(super) fn post_pieces(table: &mut Table, endpoint: Endpoint) {
                 key: remote_key,
             },
         };
-        channel.stage(
-            port,
-            action,
-            Some(span),
-            Posted {
-                buffer,
-                piece: Some(Piece {
-                    transfer: key,
-                    range: range.start..end,
-                }),
-            },
-        );
+        piece.range.end = end;
+        let piece = Some(piece);
+        channel.stage(port, action, Some(span), Posted { buffer, piece });
         if end < range.end {
             peer.transfers.unposted.push_front(Piece {
                 transfer: key,
@@ -200,9 +160,7 @@ pub(super) fn post_pieces(table: &mut Table, endpoint: Endpoint) {
         }
     }
     for rail in &mut peer.rails {
-        if let (Some(port), Some(connection)) =
-            (&mut table.adapters[rail.port].port, &mut rail.connection)
-        {
+        if let Some((connection, port)) = rail.connection_and_port(&mut table.adapters) {
             connection.channel.commit(port);
         }
     }

@@ -13,6 +13,7 @@ use super::library::{Fork, loaded};
 use super::peer::{Connection, Peer, Rail};
 use super::port::Port;
 use super::route::lane;
+use crate::datatype::Destination;
 use crate::link::clock::Clock;
 use crate::link::stream::Turn;
 use crate::link::{Class, Full, Inbox, Lane};
@@ -24,7 +25,7 @@ const UNSAFE_FORK: &str = "a fork would stop verbs in this process, which regist
 #[derive(Default)]
 pub(super) struct Warnings {
     subjects: Vec<&'static str>,
-    waiting: Vec<String>,
+    pub waiting: Vec<String>,
 }
 
 impl Warnings {
@@ -33,10 +34,6 @@ impl Warnings {
             self.subjects.push(subject);
             self.waiting.push(warning);
         }
-    }
-
-    pub fn next(&mut self) -> Option<String> {
-        self.waiting.pop()
     }
 }
 
@@ -95,11 +92,8 @@ impl Table {
     }
 
     pub fn connection(&self, peer: Endpoint, lane: Lane) -> Option<&Connection> {
-        self.peers
-            .get(peer)?
-            .rails
-            .get(usize::from(lane.rail))?
-            .connection
+        let rail = self.peers.get(peer)?.rails.get(usize::from(lane.rail))?;
+        rail.connection
             .as_deref()
             .filter(|connection| connection.is_connected)
     }
@@ -110,12 +104,8 @@ impl Table {
         rail: usize,
     ) -> Option<(&mut Connection, &mut Port)> {
         let rail = self.peers.get_mut(peer)?.rails.get_mut(rail)?;
-        Some((
-            rail.connection
-                .as_deref_mut()
-                .filter(|connection| connection.is_connected)?,
-            self.adapters[rail.port].port.as_mut()?,
-        ))
+        rail.connection_and_port(&mut self.adapters)
+            .filter(|(connection, _)| connection.is_connected)
     }
 
     pub fn open_port(&mut self, index: usize) -> Result<(), String> {
@@ -165,17 +155,11 @@ impl Table {
                     return channel::discard(port, completion);
                 };
                 let rail = &mut peer.rails[index];
-                let channel = &mut rail
-                    .connection
-                    .as_mut()
-                    .expect("it owns a queue pair")
-                    .channel;
+                let connection = rail.connection.as_mut().expect("it owns a queue pair");
+                let channel = &mut connection.channel;
                 channel.complete(port, completion, |piece, buffer| {
-                    self.finished.extend(
-                        peer.transfers
-                            .moved(piece, buffer)
-                            .map(|id| (endpoint, id, true)),
-                    );
+                    let whole = peer.transfers.moved(piece, buffer);
+                    self.finished.extend(whole.map(|id| (endpoint, id, true)));
                 });
                 if (channel.failure.is_some() || !rail.is_up()) && !self.due.contains(&endpoint) {
                     self.due.push(endpoint);
@@ -194,31 +178,20 @@ impl Table {
         let Some((connection, port)) = self.connection_and_port(peer, rail) else {
             return Turn::default();
         };
-        let Connection {
-            channel,
-            outbound,
-            inbound,
-            has_more,
-            ..
-        } = connection;
-        outbound.end_burst();
+        let channel = &mut connection.channel;
+        connection.outbound.end_burst();
         let mut turn = Turn::default();
-        if *has_more || channel.has_arrivals() {
-            match inbound.read(
-                (peer, lane(rail as u8)),
-                inbox,
-                |_| false,
-                |first, second| channel.read(port, first, second),
-            ) {
+        if connection.has_more || channel.has_arrivals() {
+            let from = (peer, lane(rail as u8));
+            let receive = |first: Destination, second: &mut [u8]| channel.read(port, first, second);
+            match connection.inbound.read(from, inbox, |_| false, receive) {
                 Ok(read) => {
-                    turn = Turn {
-                        has_more: read.has_more || channel.has_arrivals(),
-                        ..read
-                    }
+                    turn = read;
+                    turn.has_more |= channel.has_arrivals();
                 }
                 Err(_) => channel.failure = Some("it sent a frame beyond the limit".to_owned()),
             }
-            *has_more = turn.has_more;
+            connection.has_more = turn.has_more;
         }
         port.refill();
         channel.return_credits(port);
@@ -226,12 +199,8 @@ impl Table {
     }
 
     pub fn has_unread(&self, peer: Endpoint) -> bool {
-        let mut connections = self
-            .peers
-            .get(peer)
-            .into_iter()
-            .flat_map(|peer| &peer.rails)
-            .filter_map(|rail| rail.connection.as_ref());
+        let rails = self.peers.get(peer).map_or(&[][..], |peer| &peer.rails);
+        let mut connections = rails.iter().flat_map(|rail| &rail.connection);
         connections.any(|connection| connection.has_more || connection.channel.has_arrivals())
     }
 }

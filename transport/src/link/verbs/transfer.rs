@@ -17,6 +17,9 @@ use crate::types::slab::{Slab, SlabKey};
 /// A shorter range costs less to copy than to register.
 const LEAST_REGISTERED: usize = 64 << 10;
 
+/// What a warning says could not be registered.
+pub(super) const COPIED_BUFFER: &str = "a buffer, so its bytes are copied";
+
 pub(super) struct Piece {
     pub transfer: SlabKey,
     pub range: Range<usize>,
@@ -71,10 +74,9 @@ impl Transfers {
                 .is_some_and(|moving| matches!(moving.transfer.local, Local::Source(_)))
         };
         let has_writes = pieces.iter().any(is_write);
-        pieces
-            .into_iter()
-            .rev()
-            .for_each(|piece| self.unposted.push_front(piece));
+        for piece in pieces.into_iter().rev() {
+            self.unposted.push_front(piece);
+        }
         has_writes
     }
 
@@ -101,10 +103,8 @@ impl Moving {
         adapter: &Adapter,
         warn: &mut impl FnMut(String),
     ) -> Option<u32> {
-        if let Some(registration) = self
-            .region
-            .as_ref()
-            .and_then(|region| region.registrations[index].as_ref())
+        if let Some(region) = &self.region
+            && let Some(registration) = &region.registrations[index]
         {
             return Some(registration.local_key);
         }
@@ -116,9 +116,7 @@ impl Moving {
             Local::Destination(_) => return None,
         };
         // SAFETY: the block is valid until the transfer ends, and the registration ends with it.
-        let register = || unsafe {
-            adapter.register(local, rights, "a buffer, so its bytes are copied", warn)
-        };
+        let register = || unsafe { adapter.register(local, rights, COPIED_BUFFER, warn) };
         self.registrations[index]
             .get_or_insert_with(register)
             .as_ref()

@@ -9,11 +9,12 @@ use super::channel::{Channel, SEND_QUEUE};
 use super::failure::{self, STALL};
 use super::message::{Says, WireupMessage};
 use super::pairing::pair_up;
-use super::peer::{Backoff, Connection, Peer, Rail};
+use super::peer::{Connection, Peer, Rail};
 use super::pinning::explain;
 use super::queue_pair::{QpInfo, QueuePair};
 use super::table::Table;
 use crate::link::bootstrap::{self, Bootstrap, Contact, Events};
+use crate::link::clock::ENDED;
 use crate::link::stream::{Inbound, Outbound};
 use crate::link::{Inbox, LaneState};
 use crate::sys::random;
@@ -27,7 +28,6 @@ const PROBE_EVERY: Duration = Duration::from_secs(1);
 /// asks this often, and others do not ask again for a while.
 const RESOLUTIONS: usize = 3;
 const UNRESOLVED_FOR: Duration = Duration::from_secs(10);
-const ENDED: &str = "its process ended or shut down";
 
 pub(super) struct Wireup {
     pub own: Address,
@@ -47,13 +47,10 @@ impl Wireup {
                 let _ = self.plan(table, peer, address);
             }
             // A message may have been lost with a lane of the bootstrap.
-            let rails = table
-                .peers
-                .get_mut(peer)
-                .into_iter()
-                .flat_map(|peer| &mut peer.rails);
-            for rail in rails.filter(|rail| !rail.is_up()) {
-                rail.unsent = rail.last_message;
+            if let Some(peer) = table.peers.get_mut(peer) {
+                for rail in peer.rails.iter_mut().filter(|rail| !rail.is_up()) {
+                    rail.unsent = rail.last_message;
+                }
             }
         }
         for (peer, message) in &messages {
@@ -61,13 +58,20 @@ impl Wireup {
             due.push(*peer);
         }
         for peer in due.into_iter().chain(changed) {
-            if table.peers.get(peer).is_some() {
-                self.attend(table, peer, &bootstrap.contact(peer), inbox);
+            if table.peers.get(peer).is_none() {
+                continue;
+            }
+            let contact = bootstrap.contact(peer);
+            self.attend(table, peer, &contact, inbox);
+            if let Contact::Up(lane) = contact {
                 for rail in &mut table.peers[peer].rails {
-                    rail.unsent
-                        .take_if(|message| bootstrap.send_message(peer, &message.encode()));
+                    if let Some(frame) = rail.unsent.map(|message| message.encode())
+                        && bootstrap.send_control(peer, lane, &frame).is_ok()
+                    {
+                        rail.unsent = None;
+                    }
                 }
-                bootstrap.transmit_messages(peer);
+                bootstrap.transmit(peer, lane);
             }
         }
     }
@@ -107,25 +111,14 @@ impl Wireup {
                     ip(own[port]),
                     ip(address.verbs[their_port])
                 ),
-                generation: 0,
-                connection: None,
-                state: LaneState::Opening,
-                was_up: false,
-                backoff: Backoff::default(),
-                late_writes_until: Duration::ZERO,
-                unsent: None,
-                last_message: None,
+                ..Rail::default()
             }
         };
         let peer = Peer {
             rails: pairs.iter().map(rail).collect(),
             leads,
             has_tcp: self.own.allows_tcp_frames() && address.allows_tcp_frames(),
-            transfers: Default::default(),
-            reported: Vec::new(),
-            last_up: None,
-            next_probe: Duration::ZERO,
-            is_active: false,
+            ..Peer::default()
         };
         *table.peers.slot(endpoint) = Some(Box::new(peer));
         table.known.push(endpoint);
@@ -145,50 +138,38 @@ impl Wireup {
         let patience = if has_spare { STALL } else { self.timeout };
         let rail = &mut peer.rails[index];
         let adapter = &mut table.adapters[rail.port];
-        let (Some(connection), Some(port)) = (
-            rail.connection
-                .as_mut()
-                .filter(|connection| !connection.is_connected),
-            &mut adapter.port,
-        ) else {
+        let waiting = rail
+            .connection
+            .as_mut()
+            .filter(|connection| !connection.is_connected);
+        let (Some(connection), Some(port)) = (waiting, &mut adapter.port) else {
             return Ok(());
         };
-        adapter
-            .unresolved
-            .retain(|_, until| table.clock.now() < *until);
-        let (mut tries, mut connected) = (
-            if has_spare { 1 } else { RESOLUTIONS },
-            Err(ErrorKind::TimedOut.into()),
-        );
+        let now = table.clock.now();
+        adapter.unresolved.retain(|_, until| now < *until);
+        let mut tries = if has_spare { 1 } else { RESOLUTIONS };
+        let mut connected = Err(ErrorKind::TimedOut.into());
         let is_unresolved = |outcome: &io::Result<()>| {
-            outcome
-                .as_ref()
-                .is_err_and(|cause| cause.kind() == ErrorKind::TimedOut)
+            outcome.as_ref().err().map(io::Error::kind) == Some(ErrorKind::TimedOut)
         };
         while tries > 0
             && is_unresolved(&connected)
             && !adapter.unresolved.contains_key(&theirs.gid)
         {
             let port = (adapter.found.number, &adapter.found.attachment);
-            connected = connection
-                .channel
-                .pair
-                .connect(port, &connection.own, theirs, patience);
+            let pair = &connection.channel.pair;
+            connected = pair.connect(port, &connection.own, theirs, patience);
             tries -= 1;
         }
         // TCP can carry the traffic meanwhile. Without it the peer would be lost by then.
         if peer.has_tcp && is_unresolved(&connected) {
-            adapter
-                .unresolved
-                .entry(theirs.gid)
-                .or_insert(table.clock.now() + UNRESOLVED_FOR);
+            let until = now + UNRESOLVED_FOR;
+            adapter.unresolved.entry(theirs.gid).or_insert(until);
         }
         connected.map_err(|cause| format!("cannot connect to its port: {cause}"))?;
         connection.channel.greeting = Some(128 << connection.own.mtu.min(theirs.mtu));
-        (connection.is_connected, connection.max_message) = (
-            true,
-            connection.own.max_message.min(theirs.max_message) as usize,
-        );
+        connection.max_message = connection.own.max_message.min(theirs.max_message) as usize;
+        connection.is_connected = true;
         // The other end is ready only if it has answered. Otherwise its greeting will tell.
         if peer.leads {
             connection.channel.greet(port);
@@ -268,7 +249,7 @@ impl Wireup {
             } else if rail.connection.is_none()
                 && leads
                 && rail.backoff.is_over(now)
-                && matches!(contact, Contact::Up)
+                && matches!(contact, Contact::Up(_))
             {
                 rail.generation += 1;
                 if let Err(cause) = create(table, endpoint, index) {
@@ -281,9 +262,7 @@ impl Wireup {
             peer.next_probe = now + PROBE_EVERY;
             let heeds_silence = !self.timeout.is_zero() || peer.has_spare_lane();
             for rail in peer.rails.iter_mut().filter(|rail| rail.is_up()) {
-                if let (Some(connection), Some(port)) =
-                    (&mut rail.connection, &mut table.adapters[rail.port].port)
-                {
+                if let Some((connection, port)) = rail.connection_and_port(&mut table.adapters) {
                     // A connection with a probe under way is not idle.
                     connection.shrink();
                     if heeds_silence {
@@ -312,7 +291,7 @@ impl Wireup {
             && peer.rails.len() > 1
             && peer.last_up.is_some_and(is_in_time);
         let state = |rail: &Rail| match (&rail.state, contact) {
-            (LaneState::Absent(_), Contact::Opening | Contact::Up | Contact::Absent(_))
+            (LaneState::Absent(_), Contact::Opening | Contact::Up(_) | Contact::Absent(_))
                 if has_hope && rail.was_up =>
             {
                 LaneState::Opening
@@ -332,10 +311,8 @@ fn create(table: &mut Table, endpoint: Endpoint, index: usize) -> Result<(), Str
     let at = table.rail(endpoint, index).port;
     table.open_port(at)?;
     let adapter = &mut table.adapters[at];
-    let (found, port) = (
-        &mut adapter.found,
-        adapter.port.as_mut().expect("it was just opened"),
-    );
+    let found = &mut adapter.found;
+    let port = adapter.port.as_mut().expect("it was just opened");
     if port.has_failed {
         return Err(format!("adapter {} has failed", found.device));
     }
@@ -357,11 +334,10 @@ fn create(table: &mut Table, endpoint: Endpoint, index: usize) -> Result<(), Str
     let channel = Channel::new(pair, depth, port);
     table.channels += 1;
     let rail = table.rail(endpoint, index);
-    let (outbound, inbound) = (Outbound::new(BURST), Inbound::default());
     rail.connection = Some(Box::new(Connection {
         channel,
-        outbound,
-        inbound,
+        outbound: Outbound::new(BURST),
+        inbound: Inbound::default(),
         own,
         is_connected: false,
         max_message: 0,

@@ -53,18 +53,6 @@ fn is_striped(class: Class, len: usize) -> bool {
     class == Class::Bulk || (class == Class::Data && len >= LEAST_STRIPED)
 }
 
-fn send_word(
-    link: &mut impl Buffered,
-    to: Endpoint,
-    lane: Lane,
-    word: [u8; 8],
-) -> Result<(), Full> {
-    link.send(to, lane, Class::Control, word.len(), |room| {
-        room.copy_from_slice(&word);
-        word.len()
-    })
-}
-
 /// A frame that has not left, or is not acknowledged.
 struct Entry {
     /// The rail and its mark, while the frame may lie in that rail's link.
@@ -117,12 +105,7 @@ impl Bond {
     /// Follows the lanes as they open, fail and return.
     pub fn update(&mut self, lanes: Vec<LaneStatus>) -> Verdict {
         let (mut failed, mut is_broken) = (Vec::new(), false);
-        let best = self
-            .rails
-            .iter()
-            .filter(|rail| rail.is_up())
-            .map(|rail| rail.speed.rate())
-            .reduce(f64::max);
+        let best = rail::best_rate(&self.rails, Rail::is_up);
         for (index, status) in lanes.into_iter().enumerate() {
             if index == self.rails.len() {
                 self.rails.push(Rail::opening(&status));
@@ -146,23 +129,12 @@ impl Bond {
         }
         self.keeps_copies = self.rails.iter().filter(|rail| rail.may_carry()).count() > 1;
         rail::choose_link(&mut self.rails);
-        if !self
-            .rails
-            .get(self.preferred)
-            .is_some_and(|rail| rail.is_in_use)
-        {
-            self.preferred = self
-                .rails
-                .iter()
-                .position(|rail| rail.is_in_use)
-                .unwrap_or(0);
+        let is_in_use = |rail: &Rail| rail.is_in_use;
+        if !self.rails.get(self.preferred).is_some_and(is_in_use) {
+            self.preferred = self.rails.iter().position(is_in_use).unwrap_or(0);
         }
-        if is_broken
-            || self
-                .rails
-                .iter()
-                .all(|rail| matches!(rail.status.state, LaneState::Absent(_)))
-        {
+        let is_absent = |rail: &Rail| matches!(rail.status.state, LaneState::Absent(_));
+        if is_broken || self.rails.iter().all(is_absent) {
             return Verdict::Lost(rail::describe_loss(&self.rails));
         }
         if !self.rails.iter().any(Rail::is_up) {
@@ -178,11 +150,8 @@ impl Bond {
         self.orphans.extend(rail.held.drain(..));
         self.orphans.make_contiguous().sort_unstable();
         (rail.held_bytes, rail.held_striped, rail.owed) = (0, 0, None);
-        for entry in self
-            .ledger
-            .iter_mut()
-            .filter(|entry| entry.queued.is_some_and(|(rail, _)| rail == index))
-        {
+        let is_queued = |entry: &&mut Entry| entry.queued.is_some_and(|(rail, _)| rail == index);
+        for entry in self.ledger.iter_mut().filter(is_queued) {
             // The mark belongs to a connection that is gone. The frame leaves only if it is sent again.
             let was_acknowledged = entry.cost > 0 && entry.kept.is_none();
             entry.queued = (!was_acknowledged).then_some((index, u64::MAX));
@@ -274,14 +243,10 @@ impl Bond {
                 self.note_plain(link, to, index, len);
             }
             Class::Bulk => self.keep(link, to, index, header.to_vec(), Some(payload), class),
-            _ => self.keep(
-                link,
-                to,
-                index,
-                [header, payload.bytes()].concat(),
-                None,
-                class,
-            ),
+            _ => {
+                let copy = [header, payload.bytes()].concat();
+                self.keep(link, to, index, copy, None, class);
+            }
         }
         Ok(())
     }
@@ -327,14 +292,10 @@ impl Bond {
 
     /// Gives a kept frame to a rail that has room for it.
     fn send_kept(&mut self, link: &mut impl Buffered, to: Endpoint, index: usize, number: u64) {
-        let (rail, entry) = (
-            &mut self.rails[index],
-            &mut self.ledger[(number - self.first_entry) as usize],
-        );
-        let (kept, lane) = (
-            entry.kept.as_ref().expect("it is not acknowledged"),
-            rail.status.lane,
-        );
+        let entry = &mut self.ledger[(number - self.first_entry) as usize];
+        let kept = entry.kept.as_ref().expect("it is not acknowledged");
+        let rail = &mut self.rails[index];
+        let lane = rail.status.lane;
         let ticket = rail.first_ticket + rail.held.len() as u64;
         let wrapper = Wrapper {
             ticket,
@@ -401,7 +362,8 @@ impl Bond {
             let Some((ticket, _)) = rail.owed else {
                 continue;
             };
-            if send_word(link, to, rail.status.lane, wire::acknowledgement(ticket)).is_ok() {
+            let frame = wire::acknowledgement(ticket);
+            if link.send_control(to, rail.status.lane, &frame).is_ok() {
                 rail.owed = None;
             }
         }
@@ -423,7 +385,7 @@ impl Bond {
                 // A link's own probes, unlike frames, spend no credit of a peer that computes.
                 if rail.waited >= PING_AFTER && !rail.status.attributes.has_own_keepalive {
                     rail.waited = Duration::ZERO;
-                    let _ = send_word(link, to, lane, wire::PING);
+                    let _ = link.send_control(to, lane, &wire::PING);
                 }
             } else if self.keeps_copies && rail.last_plain.is_some() {
                 self.keep(link, to, index, wire::PING.to_vec(), None, Class::Control);
@@ -489,11 +451,8 @@ impl Bond {
 
     /// Whether closing now would lose nothing.
     pub fn is_delivered(&self, link: &impl Buffered, to: Endpoint) -> bool {
-        self.is_idle(link, to)
-            && self
-                .rails
-                .iter()
-                .all(|rail| link.is_delivered(to, rail.status.lane))
+        let is_delivered = |rail: &Rail| link.is_delivered(to, rail.status.lane);
+        self.is_idle(link, to) && self.rails.iter().all(is_delivered)
     }
 
     /// Updates the lanes' speeds for the `time` since the last call.
@@ -502,11 +461,8 @@ impl Bond {
             return;
         }
         let rate = self.rails[self.preferred].speed.rate();
-        if let Some(faster) = self
-            .rails
-            .iter()
-            .position(|rail| rail.is_in_use && rail.speed.rate() > 2.0 * rate)
-        {
+        let is_faster = |rail: &Rail| rail.is_in_use && rail.speed.rate() > 2.0 * rate;
+        if let Some(faster) = self.rails.iter().position(is_faster) {
             self.preferred = faster;
         }
     }

@@ -213,11 +213,8 @@ impl<L: Buffered> Lanes<L> {
             route.max_frame -= WRAPPER;
             // Frames may come before the next `run_timers`, which then judges the lanes.
             if self.bonds.get(peer).is_none() {
-                self.bonds
-                    .by_peer
-                    .slot(peer)
-                    .get_or_insert_default()
-                    .update(self.link.lanes(peer));
+                let bond = self.bonds.by_peer.slot(peer).insert(Box::default());
+                bond.update(self.link.lanes(peer));
                 self.bonds.changed.push(peer);
             }
         }
@@ -254,10 +251,8 @@ impl<L: Buffered> Lanes<L> {
         match lane.is_immediate() {
             true => self.link.send(to, lane, class, len, fill),
             false => {
-                self.bonds
-                    .activate(to)
-                    .ok_or(Full)?
-                    .send(&mut self.link, to, class, len, fill)
+                let bond = self.bonds.activate(to).ok_or(Full)?;
+                bond.send(&mut self.link, to, class, len, fill)
             }
         }
     }
@@ -273,13 +268,10 @@ impl<L: Buffered> Lanes<L> {
     ) -> Result<(), Full> {
         match lane.is_immediate() {
             true => self.link.send_zero_copy(to, lane, header, payload),
-            false => self.bonds.activate(to).ok_or(Full)?.send_zero_copy(
-                &mut self.link,
-                to,
-                class,
-                header,
-                payload,
-            ),
+            false => {
+                let bond = self.bonds.activate(to).ok_or(Full)?;
+                bond.send_zero_copy(&mut self.link, to, class, header, payload)
+            }
         }
     }
 
@@ -358,13 +350,8 @@ impl<L: Buffered> Lanes<L> {
     }
 
     pub fn run_timers(&mut self, now: Instant, inbox: &mut impl Inbox) -> Result<(), Error> {
-        let result = self.link.run_timers(
-            now,
-            &mut Unwrapper {
-                bonds: &mut self.bonds,
-                inbox,
-            },
-        );
+        let bonds = &mut self.bonds;
+        let result = self.link.run_timers(now, &mut Unwrapper { bonds, inbox });
         while let Some(peer) = self.bonds.changed.pop() {
             self.review(peer, inbox);
         }
@@ -375,11 +362,8 @@ impl<L: Buffered> Lanes<L> {
         if acknowledges {
             self.next_acknowledgement = Some(now + ACKNOWLEDGE_EVERY);
         }
-        let Bonds {
-            by_peer, active, ..
-        } = &mut self.bonds;
-        active.retain(|&peer| {
-            let Some(bond) = by_peer.get_mut(peer) else {
+        self.bonds.active.retain(|&peer| {
+            let Some(bond) = self.bonds.by_peer.get_mut(peer) else {
                 return false;
             };
             bond.observe(time);
@@ -400,13 +384,8 @@ impl<L: Buffered> Lanes<L> {
         let Some(kind) = lanes.first().map(|status| status.lane.kind) else {
             return;
         };
-        match self
-            .bonds
-            .by_peer
-            .slot(peer)
-            .get_or_insert_default()
-            .update(lanes)
-        {
+        let bond = self.bonds.by_peer.slot(peer).get_or_insert_default();
+        match bond.update(lanes) {
             Verdict::Usable(failed) => {
                 let news = failed
                     .into_iter()

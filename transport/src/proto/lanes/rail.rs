@@ -93,15 +93,15 @@ pub(super) fn describe_loss(rails: &[Rail]) -> String {
     causes.collect::<Vec<_>>().join("; ")
 }
 
+pub(super) fn best_rate(rails: &[Rail], counts: impl Fn(&Rail) -> bool) -> Option<f64> {
+    let counted = rails.iter().filter(|rail| counts(rail));
+    counted.map(|rail| rail.speed.rate()).reduce(f64::max)
+}
+
 /// Updates the speeds for the `time` since the last call. Returns false if no rail had long frames.
 pub(super) fn observe_speeds(rails: &mut [Rail], time: Duration) -> bool {
     let is_busy = |rail: &Rail| rail.held_striped > 0 || rail.delivered > 0;
-    let Some(best) = rails
-        .iter()
-        .filter(|rail| is_busy(rail))
-        .map(|rail| rail.speed.rate())
-        .reduce(f64::max)
-    else {
+    let Some(best) = best_rate(rails, is_busy) else {
         return false;
     };
     for rail in rails.iter_mut().filter(|rail| rail.is_up()) {
