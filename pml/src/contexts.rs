@@ -81,7 +81,7 @@ impl Contexts {
             *generation = (digest as u32).wrapping_add(*uses);
         }
         let context = context.encode();
-        runtime.worker().set_bar(context, None);
+        runtime.worker().set_revocation(context, None);
         context
     }
 
@@ -94,11 +94,11 @@ impl Contexts {
         let code = runtime.failures().tolerance().map_or(0, |_| ERR_REVOKED);
         let mut history = self.0.lock();
         history.freed.push_back(context);
-        (runtime.worker()).set_bar(context, Some(Revocation::new(every_tag, code)));
+        (runtime.worker()).set_revocation(context, Some(Revocation::new(every_tag, code)));
         if history.freed.len() > REMEMBERED
             && let Some(oldest) = history.freed.pop_front()
         {
-            runtime.worker().set_bar(oldest, None);
+            runtime.worker().set_revocation(oldest, None);
         }
     }
 }

@@ -40,7 +40,9 @@ pub fn revoke(runtime: &Runtime, comm: Comm, collectives_only: bool) {
             true => Revocation::new(faults::is_revocable, ERR_REVOKED),
             false => Revocation::new(faults::is_collective, ERR_PROC_FAILED),
         };
-        runtime.worker().set_bar(group.context(), Some(revocation));
+        runtime
+            .worker()
+            .set_revocation(group.context(), Some(revocation));
     }
     (0..comm.peer_count()).for_each(|rank| runtime.failures().give_up_if_failed(comm, rank));
 }

@@ -117,7 +117,10 @@ impl Worker {
     /// # Panics
     /// It may if `peer` comes from another worker.
     pub fn endpoint(&self, peer: PeerId) -> Endpoint {
-        let name = self.0.core.act(|engine| engine.name_of(peer.0));
+        let name = self
+            .0
+            .core
+            .act(|engine| Some(engine.address_of(peer.0)?.name));
         Endpoint {
             driver: self.0.clone(),
             peer: peer.0,

@@ -18,7 +18,7 @@ use crate::types::slab::SlabKey;
 const BUDGET: usize = 1 << 20;
 /// The heap that the budget, the deframers and the lanes' windows may take, whatever is sent.
 const FIXED_HEAP: usize = BUDGET + (3 << 20);
-/// What the bookkeeping of a frame may take. Offers are not limited in number.
+/// What the bookkeeping of a frame may take. An RTS spends no credit, so any number may wait.
 const HEAP_PER_FRAME: usize = 1024;
 
 pub(super) struct Tracked {
@@ -75,7 +75,7 @@ impl Session {
 
     /// Why the peer was dropped.
     pub fn loss(&self) -> Option<&Error> {
-        self.engine.first_loss(|_| true)
+        self.engine.loss_of(PEER)
     }
 
     pub fn write(&mut self, rail: usize, bytes: &[u8]) {
@@ -118,7 +118,7 @@ impl Session {
 
     /// Takes back the memory of whatever has ended, as a program may after any call.
     pub fn collect(&mut self) {
-        while let Some((token, status)) = self.engine.next_report() {
+        while let Some((token, status)) = self.engine.next_completion() {
             self.operations[token.number()].end(status);
         }
         let mut is_flushed = false;

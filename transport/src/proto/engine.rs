@@ -177,55 +177,53 @@ impl<L: Links> Engine<L> {
 
     /// Sends the credit that a receive or read may have freed.
     #[inline(always)]
-    fn send_credit(&mut self, to: Endpoint) {
+    fn send_freed_credit(&mut self, to: Endpoint) {
         if self.inner.shared.peers[to].has_control() {
             self.send_queued(to);
         }
     }
 
+    /// Sends the peer's control frames, and has the protocols take turns with their data frames.
     fn take_turns(&mut self, to: Endpoint, turns: Turns) -> usize {
         if !self.open_path(to, turns) {
             return 0;
         }
-        let Dispatcher {
-            shared,
-            tag,
-            rma,
-            stream,
-            ..
-        } = &mut self.inner;
-        let out = &mut shared.writer(to, &mut self.lanes);
+        let (tag, rma, stream) = (
+            &mut self.inner.tag,
+            &mut self.inner.rma,
+            &mut self.inner.stream,
+        );
+        let out = &mut self.inner.shared.writer(to, &mut self.lanes);
         out.follow_failover();
         if turns == Turns::RmaOnly {
-            return (0..BURST)
-                .take_while(|_| rma.poll_send(out) == Step::Moved)
-                .count();
+            let moved = |_: &usize| rma.poll_send(out) == Step::Moved;
+            return (0..BURST).take_while(moved).count();
         }
         tag.receiver.pulls.queue_cts(out);
-        let (control, mut data) = (out.send_control(), 0);
-        loop {
+        let mut steps = out.send_control();
+        for frames in 0.. {
             if !(tag.sender.has_queued(to) || rma.has_queued(to) || stream.has_queued(to)) {
                 out.mark_drained();
                 break;
-            }
-            let mut turn = out.peer.turn;
-            let step = (data < BURST).then(|| {
-                turn.take(3, |protocol| match protocol {
-                    0 => tag.poll_send(out),
-                    1 => rma.poll_send(out),
-                    _ => stream.poll_send(out),
-                })
-            });
-            out.peer.turn = turn;
-            if step != Some(Step::Moved) {
-                data += usize::from(
-                    step == Some(Step::NoRoom) && tag.sender.pushes.bypass_full_lane(out),
-                );
+            } else if frames == BURST {
                 break;
             }
-            data += 1;
+            let mut turn = out.peer.turn;
+            let step = turn.take(3, |protocol| match protocol {
+                0 => tag.poll_send(out),
+                1 => rma.poll_send(out),
+                _ => stream.poll_send(out),
+            });
+            out.peer.turn = turn;
+            if step == Step::NoRoom {
+                steps += usize::from(tag.sender.pushes.bypass_full_lane(out));
+            }
+            if step != Step::Moved {
+                break;
+            }
+            steps += 1;
         }
-        control + data + out.send_control()
+        steps + out.send_control()
     }
 
     fn open_path(&mut self, to: Endpoint, turns: Turns) -> bool {
@@ -271,19 +269,11 @@ impl<L: Links> Engine<L> {
     }
 
     fn has_work_for(&mut self, to: Endpoint) -> bool {
-        let Dispatcher {
-            shared,
-            tag,
-            rma,
-            stream,
-            ..
-        } = &mut self.inner;
-        let mut out = shared.writer(to, &mut self.lanes);
-        out.peer.has_control()
-            || tag.has_work(to)
-            || rma.has_work(to)
-            || stream.has_queued(to)
-            || out.is_gathering()
+        self.inner.shared.peers[to].has_control()
+            || self.inner.tag.has_work(to)
+            || self.inner.rma.has_work(to)
+            || self.inner.stream.has_queued(to)
+            || (self.inner.shared.writer(to, &mut self.lanes)).is_gathering()
     }
 
     /// Whether something waits for a later call to send it.
@@ -312,25 +302,15 @@ impl<L: Links> Engine<L> {
     /// As [`Engine::try_send`], for a payload that shares a cache line with its header.
     #[inline(always)]
     pub fn try_send_tiny(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
-        tag::try_send_tiny(
-            &mut self.inner.shared,
-            &mut self.lanes.link,
-            to,
-            envelope,
-            block,
-        )
+        let (shared, link) = (&mut self.inner.shared, &mut self.lanes.link);
+        tag::try_send_tiny(shared, link, to, envelope, block)
     }
 
     /// Sends a short message if that can be done at once, with no request.
     #[inline(always)]
     pub fn try_send(&mut self, to: Endpoint, envelope: Envelope, buffer: &mut Buffer) -> bool {
-        tag::try_send(
-            &mut self.inner.shared,
-            &mut self.lanes.link,
-            to,
-            envelope,
-            buffer,
-        )
+        let (shared, link) = (&mut self.inner.shared, &mut self.lanes.link);
+        tag::try_send(shared, link, to, envelope, buffer)
     }
 
     pub fn send(
@@ -386,7 +366,7 @@ impl<L: Links> Engine<L> {
             #[inline(always)]
             |bytes| block.write(bytes),
         ) {
-            self.send_credit(sender);
+            self.send_freed_credit(sender);
             return Some(message);
         }
         let status = self
@@ -416,7 +396,7 @@ impl<L: Links> Engine<L> {
         buffer: Buffer,
         token: Option<Token>,
     ) -> Started {
-        self.receive_unexpected(matched.held, buffer, token)
+        self.receive_unexpected(matched.key, buffer, token)
     }
 
     #[inline(never)]
@@ -433,7 +413,7 @@ impl<L: Links> Engine<L> {
                 .unexpected
                 .take_whole(shared, key, usize::MAX, unpack)
         {
-            self.send_credit(sender);
+            self.send_freed_credit(sender);
             return Started::Finished(outcome(message, &buffer));
         }
         let (receive, sender) = receiver.join(shared, key, buffer);
@@ -499,7 +479,7 @@ impl<L: Links> Engine<L> {
     }
 
     /// Replaces the context's revocation. It applies to the messages that wait already, too.
-    pub fn set_bar(&mut self, context: u64, revocation: Option<Revocation>) {
+    pub fn set_revocation(&mut self, context: u64, revocation: Option<Revocation>) {
         if (self.inner.tag.receiver.unexpected).revoke(&mut self.inner.shared, context, revocation)
         {
             self.serve_busy_peers();
@@ -573,7 +553,7 @@ impl<L: Links> Engine<L> {
     ) -> R {
         let result = (self.inner.stream).read(&mut self.inner.shared.outbox(from), call);
         self.lanes.link.expect(from);
-        self.send_credit(from);
+        self.send_freed_credit(from);
         result
     }
 
@@ -688,11 +668,13 @@ impl<L: Links> Engine<L> {
 // Requests.
 impl<L: Links> Engine<L> {
     /// `None` once the request has been released or its completion queued.
+    #[cfg(test)]
     pub fn status(&self, request: Request) -> Option<Status> {
         self.inner.shared.operations.status(request.0)
     }
 
     /// Forgets a request that has ended, and returns how it ended.
+    #[cfg(any(test, fuzzing))]
     pub fn release(&mut self, request: Request) -> Option<Status> {
         self.inner.shared.operations.release(request.0)
     }
@@ -702,13 +684,13 @@ impl<L: Links> Engine<L> {
     }
 
     #[inline(always)]
-    pub fn has_reports(&self) -> bool {
+    pub fn has_completions(&self) -> bool {
         self.inner.shared.operations.completion_count() > 0
     }
 
     /// The next request with a token that has ended.
     #[inline(always)]
-    pub fn next_report(&mut self) -> Option<(Token, Status)> {
+    pub fn next_completion(&mut self) -> Option<(Token, Status)> {
         self.inner.shared.operations.next_completion()
     }
 
@@ -717,15 +699,11 @@ impl<L: Links> Engine<L> {
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
-        let Dispatcher {
-            shared, tag, rma, ..
-        } = &mut self.inner;
-        let mut snapshot = Snapshot::default();
-        tag.snapshot(shared, &mut snapshot);
-        for to in shared.peers.endpoints() {
-            let peer = &shared.peers[to];
-            let is_owed =
-                peer.is_busy() || rma.awaits_target(to) || !self.lanes.is_delivered_to(to);
+        let (mut snapshot, inner) = (Snapshot::default(), &mut self.inner);
+        inner.tag.snapshot(&inner.shared, &mut snapshot);
+        for to in inner.shared.peers.endpoints() {
+            let (peer, is_delivered) = (&inner.shared.peers[to], self.lanes.is_delivered_to(to));
+            let is_owed = peer.is_busy() || inner.rma.awaits_target(to) || !is_delivered;
             if is_owed && peer.failure().is_none() {
                 snapshot.lagging.push(peer.address().name);
             }
@@ -745,17 +723,9 @@ impl<L: Links> Engine<L> {
         self.inner.shared.peers.find(name)
     }
 
-    pub fn name_of(&self, peer: Endpoint) -> Option<u64> {
-        Some(self.inner.shared.peers.get(peer)?.address().name)
-    }
-
-    /// What the worker called `name` is to the user, if it is known here.
-    pub fn label_of(&self, name: u64) -> Option<&str> {
-        Some(
-            &self.inner.shared.peers[self.find_endpoint(name)?]
-                .address()
-                .label,
-        )
+    /// `None` if the endpoint is not this engine's.
+    pub fn address_of(&self, peer: Endpoint) -> Option<&Address> {
+        Some(self.inner.shared.peers.get(peer)?.address())
     }
 
     pub fn peer_count(&self) -> usize {
@@ -776,11 +746,8 @@ impl<L: Links> Engine<L> {
                 .map_or(peers[to].lane().kind.to_string(), |lanes| lanes.join(", "));
             format!("reached {} over {lanes}", peers[to].label())
         };
-        peers
-            .endpoints()
-            .filter(|&to| peers[to].is_open())
-            .map(describe)
-            .collect()
+        let open = peers.endpoints().filter(|&to| peers[to].is_open());
+        open.map(describe).collect()
     }
 
     /// Something that the user should know, although nothing has failed.
@@ -809,11 +776,10 @@ impl<L: Links> Engine<L> {
         operations.hand_over(watch, Some(token))
     }
 
-    /// Why the first peer was lost whose name `matters`.
-    pub fn first_loss(&self, matters: impl Fn(u64) -> bool) -> Option<&Error> {
-        let peers = &self.inner.shared.peers;
-        let mut lost = peers.lost().iter().map(|&peer| &peers[peer]);
-        lost.find(|peer| matters(peer.address().name))?.failure()
+    /// Why no further frame will come from the peer.
+    #[cfg(any(test, fuzzing))]
+    pub fn loss_of(&self, peer: Endpoint) -> Option<&Error> {
+        self.inner.shared.peers[peer].loss()
     }
 
     /// The name of a peer that can no longer be reached, and why. Each is given once.
@@ -836,20 +802,11 @@ impl<L: Links> Engine<L> {
     /// Declines every message that has no receive, now or later. The request ends when all sends
     /// and matched receives have; since a peer that closes declines too, two cannot deadlock.
     pub fn close(&mut self, token: Option<Token>) -> Started {
-        let Dispatcher {
-            shared,
-            tag,
-            stream,
-            ..
-        } = &mut self.inner;
-        let close =
-            (shared.operations).insert(Operation::new(Stage::Closing, Buffer::empty(), None));
-        assert!(
-            self.closing.replace(close).is_none(),
-            "a worker closes once"
-        );
-        tag.receiver.unexpected.close(shared);
-        stream.close(shared);
+        assert!(self.closing.is_none(), "a worker closes once");
+        let close = Operation::new(Stage::Closing, Buffer::empty(), None);
+        let close = *(self.closing).insert(self.inner.shared.operations.insert(close));
+        (self.inner.tag.receiver.unexpected).close(&mut self.inner.shared);
+        self.inner.stream.close(&mut self.inner.shared);
         self.serve_busy_peers();
         self.finish_closing();
         self.inner.shared.operations.hand_over(close, token)
@@ -859,13 +816,8 @@ impl<L: Links> Engine<L> {
         let Shared { peers, operations } = &mut self.inner.shared;
         if let Some(close) = self.closing
             && operations.active(close).is_some()
-            && peers
-                .busy()
-                .iter()
-                .all(|&peer| self.lanes.has_hung_up(peer))
-            && !operations
-                .iter()
-                .any(|operation| operation.stage.is_moving())
+            && (peers.busy().iter()).all(|&peer| self.lanes.has_hung_up(peer))
+            && !(operations.iter()).any(|operation| operation.stage.is_moving())
             && self.lanes.is_delivered()
         {
             operations.end(close, Status::Done(Message::default()));

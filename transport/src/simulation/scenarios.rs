@@ -319,7 +319,7 @@ fn a_bar_declines_the_messages_that_it_covers_until_it_is_lifted() {
     let mut revoked = vec![send(&mut sim, 1, Standard, LONG)];
     let spared = send(&mut sim, 2, Standard, LONG);
     sim.settle(BOTH);
-    sim.engines[1].set_bar(CONTEXT, Some(Revocation::new(is_odd, 77)));
+    sim.engines[1].set_revocation(CONTEXT, Some(Revocation::new(is_odd, 77)));
     revoked.push(send(&mut sim, 3, Synchronous, 9000));
     send(&mut sim, 5, Standard, 8);
     sim.settle(BOTH);
@@ -329,7 +329,7 @@ fn a_bar_declines_the_messages_that_it_covers_until_it_is_lifted() {
             &Status::failed(&Error::Revoked { code: 77 })
         );
     }
-    sim.engines[1].set_bar(CONTEXT, None);
+    sim.engines[1].set_revocation(CONTEXT, None);
     let later = send(&mut sim, 7, Synchronous, 8);
     sim.settle(BOTH);
     for len in [LONG, 8] {

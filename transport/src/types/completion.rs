@@ -246,6 +246,6 @@ pub enum SendMode {
 /// A message that a probe took out of matching. Only `Worker::receive_matched` can get it.
 #[derive(Debug)]
 pub struct Matched {
-    pub(crate) held: SlabKey,
+    pub(crate) key: SlabKey,
     pub message: Message,
 }

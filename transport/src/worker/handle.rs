@@ -227,7 +227,7 @@ impl Worker {
         // SAFETY: the engine gives up a token that the shortcut takes, and queues any other.
         let shortcut = move |token: Token, message| unsafe { token.try_complete(message, handler) };
         let mut events = core.engine.progress(shortcut);
-        if core.engine.has_reports() {
+        if core.engine.has_completions() {
             events += self.run_completions(core, handler);
         } else {
             drop(core);
@@ -245,7 +245,7 @@ impl Worker {
         handler: impl CompletionHandler,
     ) -> usize {
         let mut count = 0;
-        while let Some((token, status)) = core.engine.next_report() {
+        while let Some((token, status)) = core.engine.next_completion() {
             count += 1;
             // SAFETY: the engine gives up each token once.
             unsafe {
@@ -398,7 +398,7 @@ impl Worker {
         self.wait_queue.sleep(nap, |sleep| {
             let is_quiet = {
                 let engine = &mut self.core.lock().engine;
-                engine.link().request_wakeup() && !engine.has_reports()
+                engine.link().request_wakeup() && !engine.has_completions()
             };
             if is_quiet {
                 sleep();

@@ -180,9 +180,9 @@ impl Worker {
         self.act(|engine| engine.drop_context(context));
     }
 
-    /// Replaces the context's bar. It applies to the messages that wait already, too.
-    pub fn set_bar(&self, context: u64, bar: Option<Revocation>) {
-        self.act(|engine| engine.set_bar(context, bar));
+    /// Replaces the context's revocation. It applies to the messages that wait already, too.
+    pub fn set_revocation(&self, context: u64, revocation: Option<Revocation>) {
+        self.act(|engine| engine.set_revocation(context, revocation));
     }
 
     /// Takes the worker called `name` for lost, if it is known here.
@@ -246,7 +246,13 @@ impl Worker {
 
     /// The label of the worker called `name`, if it is known here.
     pub fn label_of(&self, name: u64) -> Option<String> {
-        self.lock().engine.label_of(name).map(str::to_owned)
+        let engine = &self.lock().engine;
+        Some(
+            engine
+                .address_of(engine.find_endpoint(name)?)?
+                .label
+                .clone(),
+        )
     }
 
     /// Takes in whatever lies in the links, which one poll does only for peers that are active.

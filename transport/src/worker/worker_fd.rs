@@ -54,7 +54,7 @@ impl WorkerFd {
         self.is_armed.store(true, Relaxed);
         let is_quiet = core.work_before_sleep(&self.wakeup, slept_through)
             & !core.engine.take_newly_readable()
-            && !core.engine.has_reports();
+            && !core.engine.has_completions();
         self.wakeup.set_alarm(sleep_time(slept_through));
         drop(core);
         if !is_quiet {

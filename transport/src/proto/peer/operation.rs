@@ -353,6 +353,7 @@ impl Operations {
         }
     }
 
+    #[cfg(test)]
     pub fn status(&self, key: SlabKey) -> Option<Status> {
         Some(match &self.table.get(key)?.stage {
             Stage::Ended(status) => status.clone(),

@@ -24,7 +24,7 @@ pub(in crate::proto) struct Peers {
     by_name: FxHashMap<u64, Endpoint>,
     /// Peers with something to send or copy.
     busy: Vec<Endpoint>,
-    lost: Vec<Endpoint>,
+    has_lost_any: bool,
     /// Peers whose path has closed, which the caller has yet to ask for.
     newly_failed: VecDeque<Endpoint>,
     /// Peers whose path has closed, which the link has yet to learn.
@@ -68,18 +68,18 @@ impl Peers {
         self[peer].is_busy = false;
     }
 
-    /// The peers from which no further frame will come, in the order of their loss.
     #[inline(always)]
-    pub fn lost(&self) -> &[Endpoint] {
-        &self.lost
+    pub fn has_lost_any(&self) -> bool {
+        self.has_lost_any
     }
 
-    /// Returns whether that is news. If so, the caller must close the path.
+    /// Notes that no further frame will come from the peer. Returns whether that is news.
+    /// If so, the caller must close the path.
     pub fn mark_lost(&mut self, peer: Endpoint) -> bool {
         let is_news = !std::mem::replace(&mut self[peer].is_lost, true);
         if is_news {
             self[peer].orders = Default::default();
-            self.lost.push(peer);
+            self.has_lost_any = true;
         }
         is_news
     }

@@ -103,7 +103,7 @@ impl Receiver {
         token: Token,
     ) -> bool {
         let is_simple = self.unexpected.is_empty()
-            && (peers.lost().is_empty() || loss(peers, from).is_none())
+            && (!peers.has_lost_any() || loss(peers, from).is_none())
             && !self.posted.is_full()
             && from.is_none_or(|from| link.expects(from));
         if is_simple {

@@ -176,10 +176,10 @@ impl UnexpectedMessages {
 
     /// Takes that message out of matching, for a receive that follows at any time.
     pub fn reserve(&mut self, pattern: Pattern) -> Option<Matched> {
-        let held = self.queue.take(pattern)?;
-        self.forbid_retraction(held);
-        let message = self.messages[held].message;
-        Some(Matched { held, message })
+        let key = self.queue.take(pattern)?;
+        self.forbid_retraction(key);
+        let message = self.messages[key].message;
+        Some(Matched { key, message })
     }
 
     /// Gives `copy` the bytes of a message that is out of matching, and drops it, if they are all
