@@ -39,14 +39,11 @@ impl RemoteKey {
     }
 
     pub fn encode(remote: Option<Self>) -> [u64; Self::WORDS] {
-        let word = |remote: Self, index: usize| {
-            if index == 0 {
-                remote.address
-            } else {
-                remote.keys[index - 1]
-            }
-        };
-        std::array::from_fn(|index| remote.map_or(0, |remote| word(remote, index)))
+        let mut words = [0; Self::WORDS];
+        if let (Some(remote), [address, keys @ ..]) = (remote, &mut words) {
+            (*address, *keys) = (remote.address, remote.keys);
+        }
+        words
     }
 
     pub fn decode([address, keys @ ..]: [u64; Self::WORDS]) -> Option<Self> {
