@@ -385,13 +385,8 @@ impl Rdma for LinkSet {
 
 impl Links for LinkSet {
     #[inline(always)]
-    fn send_tiny(
-        &mut self,
-        peer: Endpoint,
-        lane: Lane,
-        fill: impl FnOnce(&mut [u8]) -> usize,
-    ) -> bool {
-        lane.kind == LinkKind::Shm && self.shm.send_tiny(peer, fill)
+    fn send_tiny(&mut self, peer: Endpoint, fill: impl FnOnce(&mut [u8]) -> usize) -> bool {
+        self.shm.send_tiny(peer, fill)
     }
 
     #[inline(always)]

@@ -214,12 +214,7 @@ pub(crate) trait Links: Buffered + DirectCopy + Rdma {
     /// reason. It calls nothing: while the frame's cache line is fetched, every store behind it
     /// waits, and spilled registers would soon fill the processor's queue.
     #[inline(always)]
-    fn send_tiny(
-        &mut self,
-        _peer: Endpoint,
-        _lane: Lane,
-        _fill: impl FnOnce(&mut [u8]) -> usize,
-    ) -> bool {
+    fn send_tiny(&mut self, _peer: Endpoint, _fill: impl FnOnce(&mut [u8]) -> usize) -> bool {
         false
     }
 

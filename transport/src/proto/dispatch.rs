@@ -188,9 +188,11 @@ impl Dispatcher {
         let operations = &mut self.shared.operations;
         match frame {
             _ if self.shared.peers[from].is_lost() => None,
-            Frame::Tag(frame) => Tag::destination(operations, from, &frame, len),
+            Frame::Tag(tag::Frame::Data { receive, offset }) => {
+                tag::Pulls::destination(operations, from, receive, offset, len)
+            }
             Frame::Rma(frame) => self.rma.destination(operations, from, &frame, len),
-            Frame::Stream(_) => None,
+            _ => None,
         }
     }
 

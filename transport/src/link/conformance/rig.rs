@@ -156,7 +156,7 @@ impl<L: Links> Rig<L> {
         // The length picks among the ways to send, which must all give the same frames.
         let (link, lane) = (&mut self.ends[0], self.lane);
         let sent = match (class, frame.len()) {
-            (Class::Data, ..=TINY_FRAME) if link.send_tiny(PEER, lane, fill) => Ok(()),
+            (Class::Data, ..=TINY_FRAME) if link.send_tiny(PEER, fill) => Ok(()),
             (Class::Data, len) if len % 2 == 1 => {
                 let (header, payload) = frame.split_at(len.min(24));
                 self.payloads.push(payload.to_vec());

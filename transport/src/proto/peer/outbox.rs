@@ -50,7 +50,7 @@ pub(in crate::proto) struct Peer {
     address: Address,
     pub(super) lane: Lane,
     /// By [`Series`].
-    pub(super) next_sent: [u32; Series::COUNT],
+    next_sent: [u32; Series::COUNT],
     pub(super) control: VecDeque<ControlFrame>,
     /// Operations that are held until the frames before a mark have left, oldest first.
     pub(super) departing: VecDeque<(u64, SlabKey)>,
@@ -165,21 +165,21 @@ impl Peer {
         !self.departing.is_empty()
     }
 
-    /// The short path: has `write` send `len` bytes of payload under the next number of `series`, if
-    /// nothing is queued before them. Returns whether it did.
+    /// Whether `len` bytes of payload may take the short path: straight to the lane, with no request.
     #[inline(always)]
-    pub fn send_short(
-        &mut self,
-        series: Series,
-        len: usize,
-        write: impl FnOnce(Lane, u32) -> bool,
-    ) -> bool {
-        let next = &mut self.next_sent[series as usize];
-        let is_sent = len < self.short_limit && write(self.lane, *next);
-        if is_sent {
-            *next = next.wrapping_add(1);
-        }
-        is_sent
+    pub fn is_short(&self, len: usize) -> bool {
+        len < self.short_limit
+    }
+
+    /// The number of the series' next frame.
+    #[inline(always)]
+    pub fn sequence(&self, series: Series) -> u32 {
+        self.next_sent[series as usize]
+    }
+
+    #[inline(always)]
+    pub fn count_sent(&mut self, series: Series) {
+        self.next_sent[series as usize] = self.sequence(series).wrapping_add(1);
     }
 }
 

@@ -38,11 +38,11 @@ impl<L: Links> Writer<'_, L> {
         mut header: Header,
         send: impl FnOnce(&mut Self, &[u8]) -> bool,
     ) -> bool {
-        let series = Series::of(header.kind()).map(|series| series as usize);
-        header.set_sequence(series.map_or(0, |series| self.peer.next_sent[series]));
+        let series = Series::of(header.kind());
+        header.set_sequence(series.map_or(0, |series| self.peer.sequence(series)));
         let is_sent = send(self, &header);
         if is_sent && let Some(series) = series {
-            self.peer.next_sent[series] = self.peer.next_sent[series].wrapping_add(1);
+            self.peer.count_sent(series);
         }
         is_sent
     }

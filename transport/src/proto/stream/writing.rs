@@ -43,20 +43,24 @@ impl WriteEnd {
     pub fn try_write(&mut self, out: &mut Writer<impl Links>, block: Block) -> bool {
         let (to, link, len) = (out.to, &mut out.lanes.link, block.len());
         let is_short = (1..INLINE_COPY).contains(&len) && len <= self.credit && !self.is_finished;
-        let is_sent = is_short
-            && out.peer.send_short(Series::Stream, len, |lane, sequence| {
-                let total = WORD + len;
-                let fill = |room: &mut [u8]| {
-                    let (header, payload) = room.split_at_mut(WORD);
-                    block.read(&mut payload[..len]);
-                    write_words(&[first_word(kind::STREAM, sequence)], header);
-                    total
-                };
-                (total <= TINY_FRAME && link.send_tiny(to, lane, fill))
-                    || link.send(to, lane, Class::Data, total, fill).is_ok()
-            });
+        if !is_short || !out.peer.is_short(len) {
+            return false;
+        }
+        let (first, total) = (
+            first_word(kind::STREAM, out.peer.sequence(Series::Stream)),
+            WORD + len,
+        );
+        let fill = |room: &mut [u8]| {
+            let (header, payload) = room.split_at_mut(WORD);
+            block.read(&mut payload[..len]);
+            write_words(&[first], header);
+            total
+        };
+        let is_sent = (total <= TINY_FRAME && link.send_tiny(to, fill))
+            || (link.send(to, out.peer.lane(), Class::Data, total, fill)).is_ok();
         if is_sent {
-            self.count_sent(out, len);
+            out.peer.count_sent(Series::Stream);
+            self.spend(out, len);
         }
         is_sent
     }
@@ -106,7 +110,7 @@ impl WriteEnd {
                 return Step::NoRoom;
             }
             out.send_payload(Class::Data, header, operation, done..len, room);
-            self.count_sent(out, room);
+            self.spend(out, room);
         } else if is_end && !out.send_bare(Class::Data, Frame::End.header()) {
             return Step::NoRoom;
         } else {
@@ -123,7 +127,7 @@ impl WriteEnd {
     }
 
     #[inline]
-    fn count_sent(&mut self, out: &mut Writer<impl Links>, len: usize) {
+    fn spend(&mut self, out: &mut Writer<impl Links>, len: usize) {
         self.credit -= len;
         (out.operations.stats).count(out.peer.lane().kind, Protocol::Stream, Direction::Sent, len);
     }

@@ -13,4 +13,5 @@ mod unexpected;
 pub(super) use self::frame::Frame;
 pub(crate) use self::protocol::Options;
 pub(super) use self::protocol::Tag;
+pub(super) use self::rendezvous::Pulls;
 pub(super) use self::sender::{try_send, try_send_tiny};

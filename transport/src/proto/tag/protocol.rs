@@ -4,12 +4,11 @@ use rucx_params::{Config, LinkKind};
 
 use super::frame::Frame;
 use super::receiver::Receiver;
-use super::rendezvous::{Direct, Pulls};
+use super::rendezvous::Direct;
 use super::sender::{self, Sender};
-use crate::datatype::Destination;
 use crate::link::Links;
 use crate::proto::frame::{Handled, Payload};
-use crate::proto::peer::{Operations, Outbox, Shared, Step, Writer};
+use crate::proto::peer::{Outbox, Shared, Step, Writer};
 use crate::proto::snapshot::Snapshot;
 use crate::types::endpoint::Endpoint;
 
@@ -79,21 +78,6 @@ impl Tag {
             } => sender.pushes.on_resend(out, send, receive, range)?,
         }
         Ok(())
-    }
-
-    /// Where the `len` bytes of a frame's payload may be received in place.
-    pub fn destination<'a>(
-        operations: &'a mut Operations,
-        from: Endpoint,
-        frame: &Frame,
-        len: usize,
-    ) -> Option<Destination<'a>> {
-        match *frame {
-            Frame::Data { receive, offset } => {
-                Pulls::destination(operations, from, receive, offset, len)
-            }
-            _ => None,
-        }
     }
 
     pub fn poll_send(&mut self, out: &mut Writer<impl Links>) -> Step {

@@ -35,9 +35,12 @@ fn send_short(
     write: impl FnOnce(Lane, u32) -> bool,
 ) -> bool {
     let (peer, cost) = (&mut shared.peers[to], credit::cost(len));
-    let is_sent = peer.send_credit.covers(cost) && peer.send_short(Series::Messages, len, write);
+    let is_sent = peer.is_short(len)
+        && peer.send_credit.covers(cost)
+        && write(peer.lane(), peer.sequence(Series::Messages));
     if is_sent {
         peer.send_credit.spend(cost);
+        peer.count_sent(Series::Messages);
         (shared.operations.stats).count(peer.lane().kind, Protocol::Eager, Direction::Sent, len);
     }
     is_sent
@@ -59,10 +62,9 @@ pub(in crate::proto) fn try_send_tiny(
             to,
             len,
             #[inline(always)]
-            |lane, sequence| {
+            |_, sequence| {
                 link.send_tiny(
                     to,
-                    lane,
                     #[inline(always)]
                     |room| {
                         let (header, payload) = room.split_at_mut(SHORT_HEADER);

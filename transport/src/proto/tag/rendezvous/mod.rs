@@ -10,5 +10,5 @@ mod pull;
 mod push;
 
 pub(super) use self::direct::Direct;
-pub(super) use self::pull::Pulls;
+pub(in crate::proto) use self::pull::Pulls;
 pub(super) use self::push::Pushes;
