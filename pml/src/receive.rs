@@ -149,7 +149,7 @@ fn wait_for_verdict(
     token: Token,
 ) -> Outcome {
     let mut verdict = None;
-    let result = || {
+    let result = wait::after_a_poll(|| {
         if verdict.is_none() && !waiter.is_done() {
             verdict = faults::verdict(pml, comm, source, tag);
             if verdict.is_some() {
@@ -157,7 +157,7 @@ fn wait_for_verdict(
             }
         }
         waiter.take()
-    };
+    });
     let status = wait::until(pml, Needs::Engine, || Awaited::Operation(token), result);
     match (status, verdict) {
         (Status::Cancelled, Some(error)) => blank(error, false),

@@ -26,6 +26,18 @@ pub fn until<'a, R>(
     (pml.runtime).wait_in_mpi(&pml.requests, needs, awaited, result)
 }
 
+/// Makes a wait poll before it first asks for `result`. Otherwise a failure could interrupt each retry
+/// of the wait while the message that would end it lies unread.
+#[inline(always)]
+pub fn after_a_poll<R>(mut result: impl FnMut() -> Option<R>) -> impl FnMut() -> Option<R> {
+    let mut has_polled = false;
+    #[inline(always)]
+    move || match std::mem::replace(&mut has_polled, true) {
+        true => result(),
+        false => None,
+    }
+}
+
 /// Waits for the operation that has the waiter's token.
 #[inline(always)]
 pub fn for_waiter(pml: &Pml, waiter: &Waiter, token: Token) -> Outcome {
@@ -66,13 +78,17 @@ fn awaited<'a>(requests: &'a [Request]) -> Awaited<'a> {
     })
 }
 
+/// Returns when a pending request has ended, or a failure has interrupted the wait.
 #[inline(always)]
-pub fn for_request(pml: &Pml, request: &Request) {
+pub fn for_pending(pml: &Pml, request: &Request) {
     let (listed, request) = (std::slice::from_ref(request), *request);
-    if request.is_pending() {
-        let has_ended = || (is_interrupted(pml, request) || !request.is_pending()).then_some(());
-        until(pml, needs_of(request), || awaited(listed), has_ended);
-    }
+    let has_ended = || (is_interrupted(pml, request) || !request.is_pending()).then_some(());
+    until(
+        pml,
+        needs_of(request),
+        || awaited(listed),
+        after_a_poll(has_ended),
+    );
 }
 
 /// Returns when one of the active requests has ended, or if none is active. The result is the
@@ -96,7 +112,7 @@ pub fn for_any(pml: &Pml, requests: &[Request]) -> Option<usize> {
             false => Needs::Engine,
         };
         let is_over = || (interrupted().is_some() || !must_wait()).then_some(());
-        until(pml, needs, || awaited(requests), is_over);
+        until(pml, needs, || awaited(requests), after_a_poll(is_over));
     }
     interrupted()
 }

@@ -26,10 +26,22 @@ unsafe fn listed<'a>(count: usize, requests: *mut Request<'a>) -> &'a mut [Reque
     unsafe { std::slice::from_raw_parts_mut(requests, count) }
 }
 
+/// It only jumps, so that a request which has ended pays for none of the wait loop's registers.
 unsafe extern "C" fn wait(request: *mut Request, status: *mut RawStatus) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
-        wait::for_request(pml(), &*request);
+        match request.read().is_pending() {
+            true => wait_for_pending(request, status),
+            false => request::finish_wait(request, status),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn wait_for_pending(request: *mut Request, status: *mut RawStatus) -> c_int {
+    // SAFETY: Open MPI's contract.
+    unsafe {
+        wait::for_pending(pml(), &*request);
         request::finish_wait(request, status)
     }
 }
