@@ -1,8 +1,23 @@
 //! The library that Open MPI loads. It exports the component structs, and a few OpenSHMEM routines.
 
-mod coll;
-mod pml;
-mod shmem;
+use std::ffi::c_int;
+
+use rucx_ompi::component::{self, Component, ComponentCalls};
+use rucx_ompi::pml::SUCCESS;
+use rucx_ompi::shmem::ShmemComponents;
+
+#[unsafe(no_mangle)]
+static mca_pml_rucx_component: Component = Component::unfilled();
+#[unsafe(no_mangle)]
+static mca_coll_rucx_component: Component = Component::unfilled();
+#[unsafe(no_mangle)]
+static mca_spml_rucx_component: Component = Component::unfilled();
+#[unsafe(no_mangle)]
+static mca_atomic_rucx_component: Component = Component::unfilled();
+#[unsafe(no_mangle)]
+static mca_sshmem_rucx_component: Component = Component::unfilled();
+#[unsafe(no_mangle)]
+static mca_scoll_rucx_component: Component = Component::unfilled();
 
 /// Open MPI reads a struct right after it loads the library, so the loader fills them in.
 #[used]
@@ -16,10 +31,38 @@ extern "C" fn on_load() {
         env!("CARGO_PKG_VERSION_PATCH"),
     ];
     let version = version.map(|part| part.parse().unwrap_or(0));
-    // SAFETY: the library is being loaded.
+    let pml = ComponentCalls {
+        open: rucx_pml::open,
+        register_params,
+        init: rucx_pml::init,
+        finalize: rucx_pml::finalize,
+    };
+    // The SPML starts and stops the other three.
+    let shmem = ShmemComponents {
+        spml: mca_spml_rucx_component.as_ptr(),
+        atomic: mca_atomic_rucx_component.as_ptr(),
+        sshmem: mca_sshmem_rucx_component.as_ptr(),
+        scoll: mca_scoll_rucx_component.as_ptr(),
+        register_params,
+        init: rucx_spml::init,
+        finalize: rucx_spml::finalize,
+    };
+    // SAFETY: the library is being loaded, so nobody has the structs' addresses yet.
     unsafe {
-        pml::fill(version);
-        coll::fill(version);
-        shmem::fill(version);
+        mca_pml_rucx_component.fill_as_pml(&pml, version);
+        mca_coll_rucx_component.fill_as_coll(&rucx_coll::CALLS, version);
+        shmem.fill(version);
     }
+}
+
+/// The parameters are the PML's. Beside another PML the SPML registers them again, under the same names.
+unsafe extern "C" fn register_params() -> c_int {
+    let register = |param: &rucx_params::Param| {
+        // SAFETY: this is a component's `register_params`.
+        unsafe { mca_pml_rucx_component.register(param.name, param.default, &param.description()) }
+    };
+    let mut missing = rucx_params::PARAMS
+        .iter()
+        .filter(|param| !component::has_parameter(param.name));
+    missing.try_for_each(register).err().unwrap_or(SUCCESS)
 }
