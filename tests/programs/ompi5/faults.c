@@ -188,6 +188,34 @@ static void wildcard_receives_pause_until_the_failure_is_acknowledged(void)
     shrink_and_go_on(size - 1);
 }
 
+/* Nothing but the retried call can read the message. */
+static void interrupted_waits_still_receive(void)
+{
+    begin();
+    die_soon_if_victim();
+    announce("waiting", rank);
+    CHECK_ERROR(receive_from(MPI_ANY_SOURCE), MPIX_ERR_PROC_FAILED);
+    for (int call = 0; call < 3; call++) {
+        STEP("call %d", call);
+        if (rank == 1) {
+            await("posted", call);
+            CHECK_EQ(MPI_Ssend(NULL, 0, MPI_BYTE, 0, 0, comm), MPI_SUCCESS);
+        } else if (rank == 0) {
+            MPI_Request request = MPI_REQUEST_NULL;
+            int index, error;
+            if (call < 2)
+                MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, comm, &request);
+            announce("posted", call);
+            do
+                error = call == 0   ? MPI_Wait(&request, MPI_STATUS_IGNORE)
+                        : call == 1 ? MPI_Waitany(1, &request, &index, MPI_STATUS_IGNORE)
+                                    : receive_from(MPI_ANY_SOURCE);
+            while (error != MPI_SUCCESS);
+        }
+    }
+    shrink_and_go_on(size - 1);
+}
+
 /* The victim lives on behind its cut link, so the launcher knows of no failure. */
 static void keepalive_finds_a_failure(void)
 {
@@ -229,5 +257,5 @@ static void revocation_holds_for_the_caller(void)
 }
 
 CASES(CASE(calls_to_a_killed_rank_fail), CASE(revocation_ends_every_call), CASE(revocation_holds_for_the_caller),
-      CASE(collectives_fail_without_a_member),
+      CASE(collectives_fail_without_a_member), CASE(interrupted_waits_still_receive),
       CASE(wildcard_receives_pause_until_the_failure_is_acknowledged), CASE(keepalive_finds_a_failure))
