@@ -1,6 +1,6 @@
 //! Which jobs may have the machine at the same time.
 
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 static MACHINE: RwLock<()> = RwLock::new(());
 
@@ -24,10 +24,8 @@ pub enum Turn {
 impl Turn {
     pub fn take(company: Company) -> Self {
         match company {
-            Company::None => {
-                Self::Exclusive(MACHINE.write().unwrap_or_else(PoisonError::into_inner))
-            }
-            Company::Few => Self::Shared(MACHINE.read().unwrap_or_else(PoisonError::into_inner)),
+            Company::None => Self::Exclusive(MACHINE.write()),
+            Company::Few => Self::Shared(MACHINE.read()),
             Company::Any => Self::Free,
         }
     }

@@ -3,10 +3,11 @@
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::error::Error;
@@ -79,8 +80,7 @@ impl Launcher {
             end(&mut child);
         }
         await_within(GRACE, || collector.is_finished().then_some(()));
-        let output = output.lock().unwrap_or_else(PoisonError::into_inner);
-        let output = String::from_utf8_lossy(&output).into_owned();
+        let output = String::from_utf8_lossy(&output.lock()).into_owned();
         Ok(Outcome { status, output })
     }
 
@@ -113,8 +113,7 @@ impl Launcher {
 fn collect(mut pipe: impl Read, output: &Mutex<Vec<u8>>) {
     let mut buffer = [0; 4096];
     while let Ok(len @ 1..) = pipe.read(&mut buffer) {
-        let mut output = output.lock().unwrap_or_else(PoisonError::into_inner);
-        output.extend(&buffer[..len]);
+        output.lock().extend(&buffer[..len]);
     }
 }
 

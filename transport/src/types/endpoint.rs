@@ -41,9 +41,25 @@ impl<T> EndpointMap<T> {
         self.0.get_mut(peer.index())?.as_deref_mut()
     }
 
+    #[inline]
     pub fn slot(&mut self, peer: Endpoint) -> &mut Option<Box<T>> {
-        (self.0).resize_with(self.0.len().max(peer.index() + 1), || None);
+        if self.0.len() <= peer.index() {
+            self.0.resize_with(peer.index() + 1, || None);
+        }
         &mut self.0[peer.index()]
+    }
+
+    /// The peer's state, which is made on first use.
+    #[inline]
+    pub fn at(&mut self, peer: Endpoint) -> &mut T
+    where
+        T: Default,
+    {
+        self.slot(peer).get_or_insert_default()
+    }
+
+    pub fn remove(&mut self, peer: Endpoint) {
+        self.0.get_mut(peer.index()).map(Option::take);
     }
 
     pub fn endpoints(&self) -> impl Iterator<Item = Endpoint> {

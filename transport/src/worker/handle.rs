@@ -24,7 +24,7 @@ use crate::types::error::Error;
 
 /// Fruitless polls by a caller that cannot block, between two tests for a shared core.
 const POLLS_PER_YIELD: u32 = 2000;
-/// The same, once the core is known to be shared.
+/// Fruitless polls between two yields, once the core is known to be shared.
 const POLLS_PER_YIELD_WHEN_SHARED: u32 = 16;
 
 /// No link cuts a round of progress short before this much has happened in it.

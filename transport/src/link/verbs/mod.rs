@@ -143,7 +143,7 @@ impl Link for Verbs {
             failure::drain(table, endpoint, index);
             failure::destroy(table, endpoint, index);
         }
-        *table.peers.slot(endpoint) = None;
+        table.peers.remove(endpoint);
         table.known.retain(|&known| known != endpoint);
         table.finished.retain(|&(peer, ..)| peer != endpoint);
     }

@@ -224,7 +224,7 @@ impl<L: Buffered> Lanes<L> {
     /// The link lets go of every payload for the peer that it has yet to read.
     pub fn disconnect(&mut self, peer: Endpoint) {
         self.link.disconnect(peer);
-        *self.bonds.by_peer.slot(peer) = None;
+        self.bonds.by_peer.remove(peer);
     }
 
     /// Whether the next frame of up to `len` bytes will be taken. `lane` is the route's.
@@ -384,7 +384,7 @@ impl<L: Buffered> Lanes<L> {
         let Some(kind) = lanes.first().map(|status| status.lane.kind) else {
             return;
         };
-        let bond = self.bonds.by_peer.slot(peer).get_or_insert_default();
+        let bond = self.bonds.by_peer.at(peer);
         match bond.update(lanes) {
             Verdict::Usable(failed) => {
                 let news = failed

@@ -11,6 +11,6 @@ mod writer;
 
 pub(super) use self::operation::{Operation, Operations, Stage, outcome};
 pub(super) use self::outbox::{Outbox, Peer, Settles};
-pub(super) use self::table::{Peers, PerPeer, Shared};
+pub(super) use self::table::{Peers, Shared};
 pub(super) use self::turn::{Step, Turn};
 pub(super) use self::writer::Writer;

@@ -160,36 +160,3 @@ impl Shared {
         self.outbox(to).close(error);
     }
 }
-
-/// A protocol's own state for each peer, which is made on first use.
-pub(in crate::proto) struct PerPeer<T>(Vec<Option<Box<T>>>);
-
-impl<T> Default for PerPeer<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<T: Default> PerPeer<T> {
-    #[inline]
-    pub fn get(&self, peer: Endpoint) -> Option<&T> {
-        self.0.get(peer.index())?.as_deref()
-    }
-
-    #[inline]
-    pub fn get_mut(&mut self, peer: Endpoint) -> Option<&mut T> {
-        self.0.get_mut(peer.index())?.as_deref_mut()
-    }
-
-    #[inline]
-    pub fn at(&mut self, peer: Endpoint) -> &mut T {
-        if self.0.len() <= peer.index() {
-            self.0.resize_with(peer.index() + 1, || None);
-        }
-        self.0[peer.index()].get_or_insert_default()
-    }
-
-    pub fn remove(&mut self, peer: Endpoint) {
-        self.0.get_mut(peer.index()).map(Option::take);
-    }
-}

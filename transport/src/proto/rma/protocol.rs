@@ -12,11 +12,9 @@ use crate::datatype::{Buffer, Destination};
 use crate::link::Links;
 use crate::memory::MappedRange;
 use crate::proto::frame::{Handled, Payload};
-use crate::proto::peer::{
-    Operation, Operations, Outbox, PerPeer, Shared, Stage, Step, Turn, Writer,
-};
+use crate::proto::peer::{Operation, Operations, Outbox, Shared, Stage, Step, Turn, Writer};
 use crate::types::completion::Status;
-use crate::types::endpoint::Endpoint;
+use crate::types::endpoint::{Endpoint, EndpointMap};
 use crate::types::envelope::Message;
 use crate::types::error::Error;
 use crate::types::slab::{Slab, SlabKey};
@@ -32,7 +30,7 @@ struct Accesses {
 pub(in crate::proto) struct Rma {
     regions: Slab<MappedRange>,
     scopes: Slab<Scope>,
-    peers: PerPeer<Accesses>,
+    peers: EndpointMap<Accesses>,
 }
 
 impl Rma {

@@ -7,8 +7,8 @@ use super::reading::ReadEnd;
 use super::writing::WriteEnd;
 use crate::link::Links;
 use crate::proto::frame::Handled;
-use crate::proto::peer::{Outbox, Peers, PerPeer, Shared, Step, Writer};
-use crate::types::endpoint::Endpoint;
+use crate::proto::peer::{Outbox, Peers, Shared, Step, Writer};
+use crate::types::endpoint::{Endpoint, EndpointMap};
 
 #[derive(Default)]
 struct Ends {
@@ -22,7 +22,7 @@ struct Ends {
 
 #[derive(Default)]
 pub(in crate::proto) struct Stream {
-    peers: PerPeer<Ends>,
+    peers: EndpointMap<Ends>,
     /// The most that a reader holds and lends.
     buffer: usize,
     is_closing: bool,

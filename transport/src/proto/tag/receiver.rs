@@ -11,11 +11,11 @@ use crate::datatype::{BlockMut, Buffer};
 use crate::link::{Burst, Flow, Links};
 use crate::proto::frame::{Handled, Series};
 use crate::proto::peer::{
-    Operation, Operations, Outbox, Peer, Peers, PerPeer, Settles, Shared, Stage, credit, outcome,
+    Operation, Operations, Outbox, Peer, Peers, Settles, Shared, Stage, credit, outcome,
 };
 use crate::proto::snapshot::Pending;
 use crate::types::completion::{Request, Started, Status, Token};
-use crate::types::endpoint::Endpoint;
+use crate::types::endpoint::{Endpoint, EndpointMap};
 use crate::types::envelope::{Envelope, Message, Pattern};
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;
@@ -42,7 +42,7 @@ pub(in crate::proto) struct Receiver {
     posted: Posted,
     pub unexpected: UnexpectedMessages,
     pub pulls: Pulls,
-    assemblies: PerPeer<Option<Assembly>>,
+    assemblies: EndpointMap<Option<Assembly>>,
     /// Why frames from unknown peers may be missing.
     fault: Option<Error>,
     source_from_endpoint: bool,
@@ -85,7 +85,7 @@ impl Receiver {
             posted: Posted::default(),
             unexpected: UnexpectedMessages::new(budget),
             pulls: Pulls::new(direct),
-            assemblies: PerPeer::default(),
+            assemblies: EndpointMap::default(),
             fault: None,
             source_from_endpoint,
         }

@@ -11,13 +11,11 @@ use crate::datatype::{Block, Buffer};
 use crate::link::{Class, Lane, Links, TINY_FRAME};
 use crate::proto::frame::{Handled, Series};
 use crate::proto::peer::credit::{self, Verdict};
-use crate::proto::peer::{
-    Operation, Outbox, Peer, PerPeer, Settles, Shared, Stage, Step, Turn, Writer,
-};
+use crate::proto::peer::{Operation, Outbox, Peer, Settles, Shared, Stage, Step, Turn, Writer};
 use crate::proto::select::{Data, INLINE_COPY, Op};
 use crate::proto::snapshot::{Pending, SendState};
 use crate::types::completion::SendMode;
-use crate::types::endpoint::Endpoint;
+use crate::types::endpoint::{Endpoint, EndpointMap};
 use crate::types::envelope::{Envelope, Message};
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;
@@ -120,14 +118,14 @@ pub(in crate::proto) fn try_send(
 
 pub(in crate::proto) struct Sender {
     /// The turn is between the queue and `pushes`.
-    peers: PerPeer<(SendQueue, Turn)>,
+    peers: EndpointMap<(SendQueue, Turn)>,
     pub pushes: Pushes,
 }
 
 impl Sender {
     pub(super) fn new(direct: Direct) -> Self {
         Self {
-            peers: PerPeer::default(),
+            peers: EndpointMap::default(),
             pushes: Pushes::new(direct),
         }
     }

@@ -12,11 +12,11 @@ use super::direct::{self, BOUNCE_LEN, Direct, Pace};
 use crate::datatype::{Buffer, Destination};
 use crate::link::{CLAIM_SLOTS, End, Links, Local, Share, Side, Transfer};
 use crate::proto::frame::{Handled, Payload};
-use crate::proto::peer::{Operation, Operations, Outbox, PerPeer, Settles, Stage, Writer};
+use crate::proto::peer::{Operation, Operations, Outbox, Settles, Stage, Writer};
 use crate::proto::select::{Data, Op};
 use crate::proto::tag::frame::{Cts, Frame, Rts};
 use crate::types::completion::Status;
-use crate::types::endpoint::Endpoint;
+use crate::types::endpoint::{Endpoint, EndpointMap};
 use crate::types::envelope::Message;
 use crate::types::slab::SlabKey;
 use crate::types::statistics::Protocol;
@@ -56,7 +56,7 @@ struct PullQueues {
 const _: () = assert!(CLAIM_SLOTS == u64::BITS as usize);
 
 pub(in crate::proto) struct Pulls {
-    peers: PerPeer<PullQueues>,
+    peers: EndpointMap<PullQueues>,
     direct: Direct,
 }
 
@@ -80,7 +80,7 @@ fn cleared(
 
 impl Pulls {
     pub(in crate::proto::tag) fn new(direct: Direct) -> Self {
-        let peers = PerPeer::default();
+        let peers = EndpointMap::default();
         Self { peers, direct }
     }
 

@@ -11,10 +11,10 @@ use crate::datatype::Buffer;
 use crate::link::{Class, Denied, End, Links, Purpose, Side};
 use crate::memory::RemoteKey;
 use crate::proto::frame::{Handled, LONG_HEADER, LONGEST_HEADER};
-use crate::proto::peer::{Operation, Outbox, PerPeer, Settles, Stage, Step, Writer};
+use crate::proto::peer::{Operation, Outbox, Settles, Stage, Step, Writer};
 use crate::proto::select::{Data, Op};
 use crate::proto::tag::frame::{Cts, Frame, Rts};
-use crate::types::endpoint::Endpoint;
+use crate::types::endpoint::{Endpoint, EndpointMap};
 use crate::types::slab::SlabKey;
 use crate::types::statistics::Protocol;
 
@@ -32,7 +32,7 @@ struct PushQueue {
 }
 
 pub(in crate::proto) struct Pushes {
-    peers: PerPeer<PushQueue>,
+    peers: EndpointMap<PushQueue>,
     direct: Direct,
 }
 
@@ -43,7 +43,7 @@ fn announced<'a>(out: &'a mut Outbox, send: SlabKey) -> Handled<&'a mut Operatio
 
 impl Pushes {
     pub(in crate::proto::tag) fn new(direct: Direct) -> Self {
-        let peers = PerPeer::default();
+        let peers = EndpointMap::default();
         Self { peers, direct }
     }
 
