@@ -57,7 +57,10 @@ fn a_client_may_have_the_name_of_an_earlier_one() {
                 .side_by_side(),
         )
     };
-    let server = alone("serve_two_clients").start().awaiting("serving", 0);
+    // Open MPI's nonblocking lookup works only where fresh memory happens to be zero.
+    let dirty = "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165";
+    let server = alone("serve_two_clients").env("GLIBC_TUNABLES", dirty);
+    let server = server.start().awaiting("serving", 0);
     let client = alone("visit_server").inside(NAMESPACE);
     let names = [(); 2].map(|()| {
         let outcome = client.run();

@@ -24,34 +24,30 @@ static void name_entry(char *entry, const char *key, opal_process_name_t owner)
 }
 
 /* The launcher waits for ever for a name server that has ended. It is asked no more after that. */
-static atomic_bool is_server_gone;
-
-static struct question *ask(void) { return is_server_gone ? NULL : new_question(sizeof(struct question)); }
-
-static void confirm(int status, void *question)
+static bool tell_server(int (*request)(void *, struct question *), void *argument)
 {
-    give_answer(question, NULL, 0);
+    static atomic_bool is_gone;
+    struct question *question = is_gone ? NULL : new_question(sizeof *question);
+    if (question == NULL)
+        return false;
+    if (request(argument, question) != OPAL_SUCCESS)
+        give_answer(question, NULL, 0);
+    if (!take_answer(question, PATIENCE_SECONDS, &(void *){NULL}, &(size_t){0}))
+        is_gone = true;
+    return !is_gone;
 }
 
-static void answer(int status, opal_list_t *entries, void *question)
-{
-    bool has_entry = status == OPAL_SUCCESS && entries != NULL && !opal_list_is_empty(entries);
-    const opal_value_t *value = has_entry ? &((opal_pmix_pdata_t *)opal_list_get_first(entries))->value : NULL;
-    if (value != NULL && value->type == OPAL_BYTE_OBJECT)
-        give_answer(question, value->data.bo.bytes, value->data.bo.size);
-    else
-        confirm(status, question);
-}
+static void confirm(int status, void *question) { give_answer(question, NULL, 0); }
 
-/* `status` is that of asking. Returns the bytes of the answer, if it has any and comes in time. */
-static void *await_answer(struct question *question, int status, size_t *len)
+static int publish(void *values, struct question *question) { return opal_pmix.publish_nb(values, confirm, question); }
+
+static int unpublish(void *entry, struct question *question)
 {
-    void *bytes = NULL;
-    if (status != OPAL_SUCCESS)
-        confirm(status, question);
-    if (!take_answer(question, PATIENCE_SECONDS, &bytes, len))
-        is_server_gone = true;
-    return bytes;
+    opal_list_t options;
+    OBJ_CONSTRUCT(&options, opal_list_t);
+    int code = opal_pmix.unpublish_nb((char *[]){entry, NULL}, &options, confirm, question);
+    OBJ_DESTRUCT(&options);
+    return code;
 }
 
 /* The name server drops the entry when the job ends. After a failure peers ask their launchers. */
@@ -61,26 +57,39 @@ void rucx_name_server_keep(const char *key, const void *address, size_t len)
         return;
     char entry[LONGEST_KEY];
     name_entry(entry, key, OPAL_PROC_MY_NAME);
+    /* A launcher that was killed has left its job's entries. */
+    tell_server(unpublish, entry);
+
     opal_list_t values;
     OBJ_CONSTRUCT(&values, opal_list_t);
-    /* A launcher that was killed has left its job's entries. */
-    struct question *question = ask();
-    if (question != NULL)
-        await_answer(question, opal_pmix.unpublish_nb((char *[]){entry, NULL}, &values, confirm, question), &(size_t){0});
-
     opal_value_t *value = OBJ_NEW(opal_value_t);
     value->key = strdup(entry);
     opal_value_load(value, &(opal_byte_object_t){.size = len, .bytes = (uint8_t *)address}, OPAL_BYTE_OBJECT);
     opal_list_append(&values, &value->super);
-    if ((question = ask()) != NULL)
-        await_answer(question, opal_pmix.publish_nb(&values, confirm, question), &(size_t){0});
+    tell_server(publish, &values);
     OPAL_LIST_DESTRUCT(&values);
 }
 
+/* Open MPI's nonblocking lookup reports an uninitialised status in place of the answer. So this one blocks,
+ * once withdrawing an entry that nobody has shows that the name server still answers. */
 void *rucx_name_server_find(opal_process_name_t peer, const char *key, size_t *len)
 {
+    if (shares_launcher(peer) || !tell_server(unpublish, "rucx.nothing"))
+        return NULL;
     char entry[LONGEST_KEY];
     name_entry(entry, key, peer);
-    struct question *question = shares_launcher(peer) ? NULL : ask();
-    return question ? await_answer(question, opal_pmix.lookup_nb((char *[]){entry, NULL}, NULL, answer, question), len) : NULL;
+    opal_list_t entries, options;
+    OBJ_CONSTRUCT(&entries, opal_list_t);
+    OBJ_CONSTRUCT(&options, opal_list_t);
+    opal_pmix_pdata_t *found = OBJ_NEW(opal_pmix_pdata_t);
+    found->value.key = strdup(entry);
+    opal_list_append(&entries, &found->super);
+    void *bytes = NULL;
+    if (opal_pmix.lookup(&entries, &options) == OPAL_SUCCESS && found->value.type == OPAL_BYTE_OBJECT) {
+        bytes = found->value.data.bo.bytes, *len = found->value.data.bo.size;
+        found->value.data.bo.bytes = NULL;
+    }
+    OPAL_LIST_DESTRUCT(&entries);
+    OBJ_DESTRUCT(&options);
+    return bytes;
 }
