@@ -96,6 +96,13 @@ pub struct Run {
     pub ended_early: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Placement {
+    Apart,
+    /// Each member's input is its output too.
+    InPlace,
+}
+
 /// Runs each member's `schedule` in groups of 1 to 33 ranks, on random inputs of `input_len` bytes.
 /// The `model` makes all outputs from all inputs, by rank.
 #[track_caller]
@@ -104,17 +111,19 @@ pub fn check<S: Schedule>(
     input_len: impl Fn(Member) -> usize,
     model: impl Fn(&[Vec<u8>]) -> Vec<Vec<u8>>,
 ) -> Vec<Run> {
-    check_sizes(1..=33, schedule, input_len, model)
+    check_sizes(1..=33, Placement::Apart, schedule, input_len, model)
 }
 
-/// As [`check`], in groups of those sizes.
+/// As [`check`], in groups of those sizes, and in place if asked.
 ///
 /// Two collectives run at once, with a tag each. Their members advance in random order, and one
-/// rank begins only when the others can do no more. That is done with eager messages, and again
-/// with rendezvous, which shows a deadlock or a buffer that is reused too soon.
+/// rank begins only when the others can do no more: each in turn in a small group, and else a random
+/// one. That is done with eager messages, and again with rendezvous, which shows a deadlock or a buffer
+/// that is reused too soon.
 #[track_caller]
 pub fn check_sizes<S: Schedule>(
     sizes: impl IntoIterator<Item = usize>,
+    placement: Placement,
     schedule: impl Fn(Member) -> S,
     input_len: impl Fn(Member) -> usize,
     model: impl Fn(&[Vec<u8>]) -> Vec<Vec<u8>>,
@@ -137,21 +146,35 @@ pub fn check_sizes<S: Schedule>(
             "the model owes each rank an output"
         );
 
-        for loopback in &loopbacks {
-            let mut outputs = Vec::from_iter(expected.iter().map(|all| vec![UNTOUCHED; all.len()]));
+        let late_ranks = match size {
+            ..=5 => Vec::from_iter(0..size),
+            _ => vec![random.usize(..size)],
+        };
+        let trials =
+            (loopbacks.iter()).flat_map(|one| late_ranks.iter().map(move |&late| (one, late)));
+        for (loopback, late) in trials {
+            let mut outputs = match placement {
+                Placement::Apart => {
+                    Vec::from_iter(expected.iter().map(|all| vec![UNTOUCHED; all.len()]))
+                }
+                Placement::InPlace => inputs.clone(),
+            };
             let mut workspaces = Vec::from_iter(members().map(|_| Workspace::default()));
             let channel = |(index, member)| loopback.channel(member, (index / size) as i32);
             let channels = Vec::from_iter(members().enumerate().map(channel));
             let calls = (channels.iter().zip(&mut workspaces)).zip(inputs.iter().zip(&mut outputs));
             let executors = calls.map(|((channel, workspace), (input, output))| {
                 let output = (output.as_mut_ptr(), output.len());
-                let buffers = Buffers::new((input.as_ptr(), input.len()), output);
+                let buffers = match placement {
+                    Placement::Apart => Buffers::new((input.as_ptr(), input.len()), output),
+                    Placement::InPlace => Buffers::new((output.0, output.1), output),
+                };
                 // SAFETY: all are run to their ends just below, or the worker is never polled again.
                 let executor =
                     unsafe { Executor::new(schedule(channel.member), channel, buffers, workspace) };
                 (channel.member, executor)
             });
-            let ended_early = run(&loopback.0, executors.collect(), &mut random);
+            let ended_early = run(&loopback.0, executors.collect(), late, &mut random);
 
             for (member, (output, expected)) in members().zip(outputs.iter().zip(&expected)) {
                 if output != expected {
@@ -176,10 +199,11 @@ pub fn check_sizes<S: Schedule>(
 fn run<S: Schedule>(
     worker: &Worker,
     mut executors: Vec<(Member, Executor<S, Rank>)>,
+    late: usize,
     random: &mut fastrand::Rng,
 ) -> bool {
     const IDLE_SWEEPS: u32 = 3;
-    let mut late = Some(random.usize(..executors[0].0.size));
+    let mut late = Some(late);
     let (mut idle_sweeps, mut ended_early) = (0, false);
     while !executors.is_empty() {
         let mut events = worker.progress(());

@@ -1,5 +1,6 @@
 //! Each schedule against its serial model, and what the executor does besides.
 
+use super::model::Placement::{Apart, InPlace};
 use super::model::{Loopback, Run, UNTOUCHED, check, check_sizes};
 use super::schedule::{Area, Steps};
 use super::*;
@@ -94,16 +95,13 @@ fn an_allreduce_gives_all_the_bits_of_one_tree() {
             (terms.iter_mut().zip(others)).for_each(|(term, other)| kernel(other, term));
             vec![tree(&terms, join); inputs.len()]
         };
-        check_sizes(
-            1..=largest,
-            |_| Allreduce {
-                len,
-                width: 4,
-                kernel,
-            },
-            |_| len,
-            model,
-        )
+        let schedule = |_| Allreduce {
+            len,
+            width: 4,
+            kernel,
+        };
+        check_sizes(1..=largest.min(9), InPlace, schedule, |_| len, model);
+        check_sizes(1..=largest, Apart, schedule, |_| len, model)
     };
     assert_sent(check_len(33, 0, 1), |_| 0);
     assert_sent(check_len(33, 12, 1), |Member { rank, size }| {
@@ -124,7 +122,9 @@ fn pairs_join_every_term_once_and_in_order() {
         let kernel = mixing(1);
         let join = |left: &[u8], right: &[u8]| reduced(kernel, left, right);
         let model = |inputs: &[Vec<u8>]| vec![tree(inputs, join); inputs.len()];
-        let runs = check(|_| DirectAllreduce { len, kernel }, |_| len, model);
+        let schedule = |_| DirectAllreduce { len, kernel };
+        check_sizes(1..=9, InPlace, schedule, |_| len, model);
+        let runs = check(schedule, |_| len, model);
         assert_sent(runs, |member| member.size - 1);
     }
 }
@@ -177,6 +177,7 @@ fn the_model_catches_ranks_that_all_send_before_they_receive() {
 
     check_sizes(
         [2],
+        Apart,
         |_| HeadToHead,
         |_| 1,
         |inputs| inputs.iter().rev().cloned().collect(),

@@ -166,6 +166,7 @@ impl Peer {
     }
 
     /// Whether `len` bytes of payload may take the short path: straight to the lane, with no request.
+    /// The limit is zero while anything is queued.
     #[inline(always)]
     pub fn is_short(&self, len: usize) -> bool {
         len < self.short_limit
