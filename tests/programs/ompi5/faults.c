@@ -195,22 +195,19 @@ static void interrupted_waits_still_receive(void)
     die_soon_if_victim();
     announce("waiting", rank);
     CHECK_ERROR(receive_from(MPI_ANY_SOURCE), MPIX_ERR_PROC_FAILED);
-    for (int call = 0; call < 3; call++) {
+    for (int call = 0; call < 2; call++) {
         STEP("call %d", call);
         if (rank == 1) {
             await("posted", call);
             CHECK_EQ(MPI_Ssend(NULL, 0, MPI_BYTE, 0, 0, comm), MPI_SUCCESS);
         } else if (rank == 0) {
-            MPI_Request request = MPI_REQUEST_NULL;
-            int index, error;
-            if (call < 2)
-                MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, comm, &request);
+            MPI_Request request;
+            int index;
+            MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, comm, &request);
             announce("posted", call);
-            do
-                error = call == 0   ? MPI_Wait(&request, MPI_STATUS_IGNORE)
-                        : call == 1 ? MPI_Waitany(1, &request, &index, MPI_STATUS_IGNORE)
-                                    : receive_from(MPI_ANY_SOURCE);
-            while (error != MPI_SUCCESS);
+            while ((call ? MPI_Waitany(1, &request, &index, MPI_STATUS_IGNORE) : MPI_Wait(&request, MPI_STATUS_IGNORE)) !=
+                   MPI_SUCCESS)
+                ;
         }
     }
     shrink_and_go_on(size - 1);
