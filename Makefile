@@ -6,7 +6,7 @@
 #   make test-tcp      runs the MPI and OpenSHMEM suites over TCP alone
 #   make test-hosts    runs them on two hosts, which are network namespaces
 #   make test-ompi5    runs them, and the tests of what only Open MPI 5.0 has, on conda-forge's 5.0.11,
-#                      over shared memory and on two hosts; PARTS=short runs fewer over shared memory
+#                      over shared memory and on two hosts; PARTS=short runs a selection
 #   make test-verbs    runs a selection of them and of the tests of the verbs link in an emulated machine with
 #                      Soft-RoCE; PARTS=all runs all, PARTS="link verbs mpi shmem" some, and PARTS=short a few
 #   make soak          runs 30 minutes of random traffic while rails fail and return, then 2,000 short jobs
@@ -56,8 +56,7 @@ test-tcp test-hosts: test-%: setup-test stage
 
 test-ompi5: setup-test
 	scripts/with-ompi5 $(MAKE) stage
-	scripts/with-ompi5 scripts/suites $(if $(filter short,$(PARTS)),--short) shm
-	scripts/with-ompi5 scripts/suites hosts
+	scripts/with-ompi5 scripts/suites $(if $(filter short,$(PARTS)),--short) shm hosts
 
 test-verbs: setup-verbs stage
 	scripts/verbs-suites $(PARTS)
