@@ -8,8 +8,8 @@ use rucx_params::{Config, LinkKind};
 use super::dispatch::{Arrivals, Dispatcher, RmaArrivals};
 use super::lanes::{Failover, Lanes};
 use super::peer::{Operation, Outbox, Shared, Stage, Step, outcome};
-use super::rma::{Access, Observer, ScopeId, ScopedAccess};
-use super::select::{ProtocolTable, Tuning};
+use super::rma::{Access, Observer, Place, ScopeId, ScopedAccess};
+use super::select::{Data, ProtocolTable, Tuning};
 use super::snapshot::{Snapshot, UnexpectedInfo};
 use super::stream::{Chunk, ReadEnd};
 use super::tag::{self, Options};
@@ -598,24 +598,36 @@ impl<L: Links> Engine<L> {
         self.inner.rma.close_scope(scope);
     }
 
-    /// As [`Engine::access`] for a put, which often needs no request.
+    /// Sends a short put by a frame, if that can be done at once.
     #[inline]
+    pub fn try_put(&mut self, to: Endpoint, scope: ScopeId, place: Place, from: Block) -> bool {
+        let out = &mut self.inner.shared.writer(to, &mut self.lanes);
+        self.inner.rma.try_put(out, scope, place, from)
+    }
+
+    /// As [`Engine::access`] for a put, which often needs no request.
     pub fn put(
         &mut self,
         to: Endpoint,
         put: ScopedAccess,
-        mut from: Buffer,
+        from: Buffer,
         token: Option<Token>,
     ) -> Started {
         let out = &mut self.inner.shared.writer(to, &mut self.lanes);
-        if !self.inner.rma.try_put(out, put, &mut from) {
-            if !self.inner.rma.copies_put(out, put, &from) {
-                return self.access(to, put, from, token);
+        match (
+            put.may_transfer(out, Data::of(&from)),
+            put.access,
+            from.block(0..from.len()),
+        ) {
+            (false, Access::Put(place), Some(block))
+                if self.try_put(to, put.scope, place, block) => {}
+            (true, ..) if self.inner.rma.copies_put(to, from.len()) => {
+                match self.access(to, put, from.packed(), None) {
+                    Started::Pending(request) => self.detach(request),
+                    finished => return finished,
+                }
             }
-            match self.access(to, put, from.packed(), None) {
-                Started::Pending(request) => self.detach(request),
-                finished => return finished,
-            }
+            _ => return self.access(to, put, from, token),
         }
         Started::Finished(Status::Done(Message::default()))
     }

@@ -6,9 +6,9 @@ use rucx_params::LinkKind;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::frame::{Access, Frame, MAX_PENDING_REPLIES};
+use super::frame::{Access, Frame, MAX_PENDING_REPLIES, Place};
 use super::scope::{Scope, ScopeId};
-use crate::datatype::Buffer;
+use crate::datatype::Block;
 use crate::link::{Class, Links, Local, Transfer};
 use crate::memory::RemoteKey;
 use crate::proto::frame::{Handled, Payload, kind};
@@ -33,6 +33,21 @@ pub(crate) struct ScopedAccess {
 impl ScopedAccess {
     fn used(self) -> Option<(SlabKey, ScopeId)> {
         Some((self.access.region()?, self.scope))
+    }
+
+    /// Whether it goes by RDMA.
+    #[inline]
+    pub(in crate::proto) fn may_transfer(self, out: &mut Writer<impl Links>, data: Data) -> bool {
+        self.remote.is_some_and(|remote| {
+            let op = match self.access {
+                Access::Put(_) => Op::Put {
+                    stripes: out.lanes.stripes(out.to),
+                },
+                _ => Op::Get,
+            };
+            out.peer.protocols().select(op, data) == Protocol::Rdma
+                && out.lanes.link.can_transfer(out.to, remote)
+        })
     }
 }
 
@@ -63,24 +78,6 @@ pub(super) struct Origin {
     first_pending: u64,
     /// Where the accesses without a reply went that have left since the last flush did.
     written: Uses,
-}
-
-#[inline]
-fn may_transfer(
-    out: &mut Writer<impl Links>,
-    ScopedAccess { access, remote, .. }: ScopedAccess,
-    data: Data,
-) -> bool {
-    remote.is_some_and(|remote| {
-        let op = match access {
-            Access::Put(_) => Op::Put {
-                stripes: out.lanes.stripes(out.to),
-            },
-            _ => Op::Get,
-        };
-        out.peer.protocols().select(op, data) == Protocol::Rdma
-            && out.lanes.link.can_transfer(out.to, remote)
-    })
 }
 
 fn refusal(out: &Outbox) -> Error {
@@ -234,8 +231,8 @@ impl Origin {
     }
 
     #[inline]
-    fn note_written(&mut self, scoped: ScopedAccess) {
-        if let Some(used) = scoped.used().filter(|used| !self.written.contains(used)) {
+    fn note_written(&mut self, used: Option<(SlabKey, ScopeId)>) {
+        if let Some(used) = used.filter(|used| !self.written.contains(used)) {
             self.written.push(used);
         }
     }
@@ -245,20 +242,18 @@ impl Origin {
     pub fn try_put(
         &mut self,
         out: &mut Writer<impl Links>,
-        scoped: ScopedAccess,
-        from: &mut Buffer,
+        scope: ScopeId,
+        place: Place,
+        from: Block,
     ) -> bool {
-        let (Access::Put(place), len) = (scoped.access, from.len()) else {
-            return false;
-        };
+        let len = from.len();
         let is_sent = out.peer.is_clear()
             && len < out.peer.protocols().fragment()
-            && !may_transfer(out, scoped, Data::of(from))
             && out.send_with(Class::Data, place.header(kind::PUT), len, |room| {
-                from.pack_all(room)
+                from.read(room)
             });
         if is_sent {
-            self.note_written(scoped);
+            self.note_written(Some((place.region, scope)));
             (out.operations.stats).count(out.peer.lane().kind, Protocol::Rma, Direction::Sent, len);
             if !out.peer.is_busy() && out.is_gathering() {
                 out.mark_busy();
@@ -267,16 +262,9 @@ impl Origin {
         is_sent
     }
 
-    /// Whether a put goes by RDMA from a copy, so that its caller need not wait for the peer's adapter.
-    pub fn copies_put(
-        &self,
-        out: &mut Writer<impl Links>,
-        scoped: ScopedAccess,
-        from: &Buffer,
-    ) -> bool {
-        from.len() <= LONGEST_COPIED_PUT
-            && self.backlog() < MAX_COPIES
-            && may_transfer(out, scoped, Data::of(from))
+    /// Whether a put by RDMA goes from a copy, so that its caller need not wait for the peer's adapter.
+    pub fn copies_put(&self, len: usize) -> bool {
+        len <= LONGEST_COPIED_PUT && self.backlog() < MAX_COPIES
     }
 
     /// Does without a frame for the oldest queued access, if that is possible.
@@ -298,7 +286,7 @@ impl Origin {
             _ => buffer.block_mut(buffer.len()).map(Local::Destination),
         };
         let (data, id) = (Data::of(buffer), operation.to_bits());
-        let local = local.filter(|_| may_transfer(out, scoped, data))?;
+        let local = local.filter(|_| scoped.may_transfer(out, data))?;
         self.queue.pop_front();
         self.transfers.insert(id, scoped);
         out.lanes
@@ -364,7 +352,7 @@ impl Origin {
                 is_refused: false,
             });
         } else {
-            self.note_written(scoped);
+            self.note_written(scoped.used());
         }
         if is_last {
             self.queue.pop_front();

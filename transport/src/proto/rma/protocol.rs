@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use rucx_params::LinkKind;
 
-use super::frame::{Access, Frame};
+use super::frame::{Access, Frame, Place};
 use super::origin::{Origin, ScopedAccess};
 use super::scope::{Observer, Scope, ScopeId, Targets};
 use super::target::Target;
-use crate::datatype::{Buffer, Destination};
+use crate::datatype::{Block, Buffer, Destination};
 use crate::link::Links;
 use crate::memory::MappedRange;
 use crate::proto::frame::{Handled, Payload};
@@ -135,24 +135,24 @@ impl Rma {
     pub fn try_put(
         &mut self,
         out: &mut Writer<impl Links>,
-        put: ScopedAccess,
-        from: &mut Buffer,
+        scope: ScopeId,
+        place: Place,
+        from: Block,
     ) -> bool {
-        let is_sent = self.peers.at(out.to).origin.try_put(out, put, from);
+        let is_sent = self
+            .peers
+            .at(out.to)
+            .origin
+            .try_put(out, scope, place, from);
         if is_sent {
-            self.scopes[put.scope.0].note_access(out.to);
+            self.scopes[scope.0].note_access(out.to);
         }
         is_sent
     }
 
-    /// Whether a put had better go from a copy, with no request.
-    pub fn copies_put(
-        &mut self,
-        out: &mut Writer<impl Links>,
-        put: ScopedAccess,
-        from: &Buffer,
-    ) -> bool {
-        self.peers.at(out.to).origin.copies_put(out, put, from)
+    /// Whether a put by RDMA had better go from a copy, with no request.
+    pub fn copies_put(&mut self, to: Endpoint, len: usize) -> bool {
+        self.peers.at(to).origin.copies_put(len)
     }
 
     pub fn start(

@@ -35,6 +35,8 @@ pub(in crate::proto) type Targets = SmallVec<[Endpoint; 4]>;
 pub(super) struct Scope {
     /// The peers that its accesses went to, each with the latest flush if no access has followed that.
     peers: FxHashMap<Endpoint, Option<SlabKey>>,
+    /// The peer of the last access, if no flush has begun since. It spares a run of puts the table.
+    latest: Option<Endpoint>,
     /// How many failures there have been, and the last.
     failures: u64,
     last_failure: Option<Error>,
@@ -47,7 +49,9 @@ pub(super) struct Scope {
 impl Scope {
     #[inline]
     pub fn note_access(&mut self, to: Endpoint) {
-        self.peers.insert(to, None);
+        if self.latest.replace(to) != Some(to) {
+            self.peers.insert(to, None);
+        }
     }
 
     pub fn reported_failures(&self) -> u64 {
@@ -68,6 +72,7 @@ impl Scope {
         only: Option<Endpoint>,
         is_under_way: impl Fn(Endpoint) -> bool,
     ) -> Targets {
+        self.latest = None;
         let mut targets: Targets = match only {
             Some(peer) => [peer].into_iter().collect(),
             None => self.peers.keys().copied().collect(),

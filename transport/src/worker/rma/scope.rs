@@ -59,7 +59,7 @@ impl Scope {
 
     /// Has `start` give the engine an access, after which the program owes the worker no other call.
     #[inline(always)]
-    pub(super) fn start(&self, start: impl FnOnce(&mut Engine<LinkSet>) -> Started) -> Started {
+    pub(super) fn start<R>(&self, start: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
         self.worker.act_and_leave(|engine| {
             if self.worker.has_threads() {
                 self.observers
