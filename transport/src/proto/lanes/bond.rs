@@ -186,7 +186,7 @@ impl Bond {
         }
         let rail = self.rails.get(index).filter(|rail| rail.is_in_use)?;
         let fits =
-            class == Class::Control || rail.held_bytes < rail.speed.window() || !self.keeps_copies;
+            !self.keeps_copies || class == Class::Control || rail.held_bytes < rail.speed.window();
         (fits && link.has_room(to, rail.status.lane, class, WRAPPER + len)).then_some(index)
     }
 
