@@ -205,7 +205,12 @@ impl Rma {
             self.announce_store(target, address, len);
             return true;
         }
-        let put = |token| target.region(place).put(place.offset, from.into(), token);
+        let region = target.region(place);
+        if region.try_put(place.offset, from) {
+            self.unflushed.note(target);
+            return false;
+        }
+        let put = |token| region.put(place.offset, from.into(), token);
         // SAFETY: that is one access.
         unsafe { self.issue(target, completion, put) };
         false

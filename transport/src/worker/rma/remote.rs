@@ -91,19 +91,10 @@ impl RemoteRegion {
         }))
     }
 
-    /// Done once `from` may be reused. A flush of the scope tells when the bytes are in place.
-    #[inline(always)]
-    pub fn put(&self, offset: usize, from: Buffer, token: Option<Token>) -> Started {
-        match from.block(0..from.len()) {
-            Some(block) if self.try_put_by_frame(offset, block) => done(),
-            _ => self.put_any(offset, from, token),
-        }
-    }
-
-    /// It passes only words, since each copy of a buffer or an access that has just been built stalls
-    /// the processor.
+    /// Sends a short put by a frame, if that is the only way and can be done at once. It passes only
+    /// words, since each copy of a buffer or an access that has just been built stalls the processor.
     #[inline]
-    fn try_put_by_frame(&self, offset: usize, from: Block) -> bool {
+    pub fn try_put(&self, offset: usize, from: Block) -> bool {
         let has_only_frames = self.mapped.is_none() && self.remote.is_none();
         let place = self.place(offset, from.len()).filter(|_| has_only_frames);
         place.is_some_and(|place| {
@@ -111,8 +102,9 @@ impl RemoteRegion {
         })
     }
 
+    /// Done once `from` may be reused. A flush of the scope tells when the bytes are in place.
     #[inline]
-    fn put_any(&self, offset: usize, mut from: Buffer, token: Option<Token>) -> Started {
+    pub fn put(&self, offset: usize, mut from: Buffer, token: Option<Token>) -> Started {
         assert!(from.suits_progress_thread());
         let len = from.len();
         match (self.mapped, self.place(offset, len)) {
