@@ -3,6 +3,7 @@
 mod corrections;
 mod entry_points;
 mod errors;
+mod gpu;
 mod heap_size;
 mod isolation;
 mod launch;

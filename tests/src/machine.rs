@@ -34,6 +34,15 @@ pub const SMALL_DEV_SHM: &[&str] = &[
     "sh",
 ];
 
+/// The standard output of a command, which must succeed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output();
+    let output = output.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?} failed: {output:?}");
+    String::from_utf8_lossy(&output.stdout).trim().into()
+}
+
 /// Returns `available`. Otherwise says on the real standard error, which the test runner does not
 /// capture, that the current test checked less than its name claims.
 #[must_use]
@@ -90,6 +99,13 @@ pub fn has_cross_memory_attach() -> bool {
     let yama = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     let allowed = result == 0 && !matches!(yama.trim(), "2" | "3");
     require(allowed, "cross-memory attach")
+}
+
+#[must_use]
+pub fn has_nvidia_gpu() -> bool {
+    let listing = Command::new("nvidia-smi").arg("--list-gpus").output();
+    let is_listed = listing.is_ok_and(|listing| listing.stdout.starts_with(b"GPU "));
+    require(is_listed, "an NVIDIA GPU")
 }
 
 /// Whether Open MPI was built with an SPML of its own.

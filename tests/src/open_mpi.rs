@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use crate::machine::output_of;
 use crate::stage;
 
 /// The PML that `MPITEST_PML` puts in place of rucx. The SPML is then ucx.
@@ -21,16 +22,9 @@ pub fn version() -> &'static str {
     &VERSION
 }
 
-fn answer(command: &mut Command) -> String {
-    let output = command.output();
-    let output = output.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    assert!(output.status.success(), "{command:?} failed: {output:?}");
-    String::from_utf8_lossy(&output.stdout).trim().into()
-}
-
 /// What `mpicc --showme:QUESTION` says.
 pub fn ask(question: &str) -> String {
-    answer(Command::new("mpicc").arg(format!("--showme:{question}")))
+    output_of(Command::new("mpicc").arg(format!("--showme:{question}")))
 }
 
 /// A file name that differs between installations.
@@ -46,7 +40,7 @@ pub fn identity() -> &'static str {
 /// One a line.
 pub fn header_directories() -> &'static str {
     static LISTING: LazyLock<String> = LazyLock::new(|| {
-        answer(&mut Command::new(
+        output_of(&mut Command::new(
             stage::workspace().join("scripts/ompi-headers"),
         ))
     });

@@ -2,11 +2,11 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process;
+use std::process::Command;
 
 use rustix::fs::{FlockOperation, flock};
 
-use crate::{open_mpi, stage};
+use crate::{machine, open_mpi, stage};
 
 const FLAGS: [&str; 7] = [
     "-std=gnu11",
@@ -92,10 +92,7 @@ pub fn shmem_library(name: &str, role: &str) -> PathBuf {
 
 /// Compiles `programs/shmem/NAME.c` with `$(rucx env --link)`, as docs/openshmem.md says.
 pub fn shmem_by_recipe(name: &str) -> PathBuf {
-    let mut command = process::Command::new(stage::rucx());
-    let output = command.args(["env", "--link"]).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    let flags = String::from_utf8(output.stdout).unwrap();
+    let flags = machine::output_of(Command::new(stage::rucx()).args(["env", "--link"]));
     let flags: Vec<_> = flags.split_whitespace().collect();
     compile("oshcc", &flags, &format!("shmem/{name}"), name)
 }

@@ -52,7 +52,8 @@ unsafe extern "C" fn add_procs(procs: *mut *mut Proc, count: usize) -> c_int {
     }
 }
 
-/// Called once, during finalization, when the communicators are gone.
+/// Called once, during finalization, when the communicators are gone. Leaving ends the sends whose requests
+/// were freed only if the SPML has left before, which `quirks/shared_mpi.c` sees to.
 extern "C" fn del_procs(_: *mut *mut Proc, _: usize) -> c_int {
     let pml = pml();
     pml.communicators.finish(&pml.runtime);

@@ -106,10 +106,11 @@ impl<'a, S: Schedule, C: Channel> Executor<'a, S, C> {
     /// Nothing happens before the first [`Executor::advance`].
     ///
     /// # Safety
-    /// - Once it has been advanced, it must be advanced until it has ended.
+    /// - Once it has been advanced, it must be advanced until it has ended. So no panic may unwind
+    ///   out of it, as that of a step outside its area would.
     /// - Till then the input must be readable, the output writable, and neither may be written by
     ///   anybody else.
-    /// - The schedule must keep the rules of [`Steps`] and [`Area`]. Its bounds are checked.
+    /// - The schedule must keep the rules of [`Steps`] and [`Area`].
     #[inline(always)]
     pub unsafe fn new(
         schedule: S,

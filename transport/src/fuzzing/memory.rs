@@ -91,14 +91,7 @@ impl Memory {
                 // SAFETY: as in `block`, for every run.
                 unsafe { Buffer::planned(self.base(), self.len / RUN, plan) }
             }
-            Form::Custom => {
-                let layout = Strict {
-                    buffer: self.block().into(),
-                    stops: vec![0],
-                    unpacked: Vec::new(),
-                };
-                Buffer::custom(self.len, Box::new(layout))
-            }
+            Form::Custom => strict(self.block().into()),
         }
     }
 
@@ -113,7 +106,17 @@ impl Memory {
     }
 }
 
-/// Holds the engine to the contract of [`CustomLayout`].
+/// `buffer` behind callbacks that pack only whole elements of seven bytes, and hold the engine to the
+/// contract of [`CustomLayout`].
+pub(crate) fn strict(buffer: Buffer) -> Buffer {
+    let layout = Strict {
+        buffer,
+        stops: vec![0],
+        unpacked: Vec::new(),
+    };
+    Buffer::custom(layout.buffer.len(), Box::new(layout))
+}
+
 struct Strict {
     buffer: Buffer,
     stops: Vec<usize>,

@@ -4,7 +4,7 @@
 //! Every finding is a panic: the engine's own, or that of a guard in `memory`, `wire` or `sys::heap`.
 
 mod handshake;
-mod memory;
+pub(crate) mod memory;
 mod peer;
 mod script;
 mod session;

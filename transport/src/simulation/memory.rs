@@ -1,9 +1,9 @@
 //! Buffers for the simulation, in each kind of layout, that notice any stray access.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use crate::datatype::{BlockMut, Buffer, CustomLayout, Plan, Shape};
+use crate::datatype::{BlockMut, Buffer, Plan, Shape};
+use crate::fuzzing::memory::strict;
 
 pub(super) const BLANK: u8 = 0xB1;
 const GAP: u8 = 0x6A;
@@ -14,7 +14,7 @@ pub(super) enum Form {
     Contiguous,
     /// Every other byte.
     Strided,
-    /// Every other byte, through callbacks, which pack only whole elements of seven bytes.
+    /// Every other byte, through callbacks.
     Custom,
 }
 
@@ -73,7 +73,7 @@ impl Memory {
             }
         };
         match self.form {
-            Form::Custom => Buffer::custom(self.len, Box::new(WholeElements(buffer, Vec::new()))),
+            Form::Custom => strict(buffer),
             _ => buffer,
         }
     }
@@ -99,35 +99,5 @@ impl Drop for Memory {
             is_untouched || std::thread::panicking(),
             "a stray or late write"
         );
-    }
-}
-
-/// A buffer, and the ranges that have been unpacked into it.
-struct WholeElements(Buffer, Vec<Range<usize>>);
-
-impl CustomLayout for WholeElements {
-    fn pack(&mut self, offset: usize, into: &mut [u8]) -> usize {
-        const ELEMENT: usize = 7;
-        assert_eq!(offset % ELEMENT, 0, "it never stopped there");
-        let is_rest = offset + into.len() == self.0.len();
-        let len = if is_rest {
-            into.len()
-        } else {
-            into.len() / ELEMENT * ELEMENT
-        };
-        self.0.pack(offset, &mut into[..len])
-    }
-
-    fn unpack(&mut self, offset: usize, from: &[u8]) {
-        let end = offset + from.len();
-        assert!(end <= self.0.len());
-        assert!(
-            self.1
-                .iter()
-                .all(|old| old.end <= offset || end <= old.start),
-            "bytes came twice"
-        );
-        self.1.push(offset..end);
-        self.0.unpack(offset, from);
     }
 }
