@@ -19,8 +19,8 @@ pub struct BufferedSends {
 #[derive(Default)]
 struct Ledger {
     under_way: HashSet<Token>,
-    /// How many have given their room back.
-    ended: usize,
+    /// How often one has reached the engine, or given its room back.
+    changes: usize,
 }
 
 /// A send's copy. It outlives the request, which may be started again meanwhile.
@@ -49,7 +49,7 @@ impl Staged {
         (copy.block, copy.comm) = (None, None);
         let mut ledger = copy.sends.ledger.lock();
         ledger.under_way.remove(&token);
-        ledger.ended += 1;
+        ledger.changes += 1;
     }
 }
 
@@ -91,9 +91,10 @@ impl BufferedSends {
         let token = unsafe { Token::new(completion) };
         self.ledger.lock().under_way.insert(token);
         let started = start(bytes, token);
-        if let Started::Finished(status) = &started {
+        match &started {
             // SAFETY: the engine has not kept the token.
-            unsafe { Staged::end(completion, status.clone()) };
+            Started::Finished(status) => unsafe { Staged::end(completion, status.clone()) },
+            Started::Pending(_) => self.ledger.lock().changes += 1,
         }
         Some(started)
     }
@@ -106,24 +107,27 @@ impl BufferedSends {
         attempt().or_else(attempt).or_else(|| {
             runtime.worker().read_all_links();
             loop {
-                let ended = self.ledger.lock().ended;
-                let has_matched = self.has_matched(runtime.worker());
+                let changes = self.ledger.lock().changes;
+                let is_hopeless = self.are_all_unmatched(runtime.worker());
                 let room = attempt().or_else(attempt);
-                if room.is_some() || !has_matched {
+                if room.is_some() || is_hopeless {
                     return room;
                 }
-                let has_ended = || (self.ledger.lock().ended != ended).then_some(());
-                runtime.wait_in_mpi((), Needs::Engine, || Awaited::Drain, has_ended);
+                let has_changed = || (self.ledger.lock().changes != changes).then_some(());
+                runtime.wait_in_mpi((), Needs::Engine, || Awaited::Drain, has_changed);
             }
         })
     }
 
-    fn has_matched(&self, worker: &Worker) -> bool {
+    /// A send that the engine does not show is in another thread's hands, about to start or to end.
+    fn are_all_unmatched(&self, worker: &Worker) -> bool {
         // While it is locked, no copy that the snapshot shows can leave the ledger.
         let ledger = self.ledger.lock();
-        worker.snapshot().pending.iter().any(|(pending, token)| {
-            matches!(pending, Pending::Send { state, .. } if *state == SendState::Matched)
+        let is_unmatched = |(pending, token): &(Pending, Option<Token>)| {
+            matches!(pending, Pending::Send { state, .. } if *state != SendState::Matched)
                 && token.is_some_and(|token| ledger.under_way.contains(&token))
-        })
+        };
+        let pending = worker.snapshot().pending;
+        pending.into_iter().filter(is_unmatched).count() == ledger.under_way.len()
     }
 }

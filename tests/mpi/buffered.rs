@@ -21,3 +21,8 @@ cases! {
 }
 
 cases! { "buffered", |job| _ = job.ranks(2).passes(); room_of_received_messages_is_free_at_once }
+
+cases! {
+    "buffered", |job| _ = job.thread_multiple().ranks(2).passes();
+    room_that_another_thread_is_giving_back_is_free,
+}

@@ -1,6 +1,10 @@
 /* Buffered sends and the attached buffer. */
 #include "common.h"
 
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
 /* Open MPI's allocator rounds blocks up, so the room is generous. */
 static Buffer attach_room_for(int messages, int len)
 {
@@ -152,7 +156,53 @@ static void room_of_received_messages_is_free_at_once(void)
     }
 }
 
-CASES(CASE(room_of_received_messages_is_free_at_once), CASE(bsend_beyond_the_buffer_fails_and_sends_nothing),
+static __thread bool is_slow;
+static atomic_bool is_giving_back, is_done;
+
+/* Takes the place of Open MPI's, so that one thread loses its core as it gives room back. */
+int mca_pml_base_bsend_request_free(void *block)
+{
+    int (*original)(void *) = dlsym(RTLD_NEXT, __func__);
+    if (is_slow) {
+        is_giving_back = true;
+        usleep(100000);
+    }
+    return original(block);
+}
+
+static void *poll_slowly(void *unused)
+{
+    for (is_slow = true; !is_done;)
+        poll_for(0.001);
+    return unused;
+}
+
+static void room_that_another_thread_is_giving_back_is_free(void)
+{
+    Buffer space = attach_room_for(1, LONG), out = filled(LONG, 1);
+    if (rank == 0) {
+        pthread_t poller;
+        CHECK_EQ(MPI_Bsend(BYTES(out), 1, 0, WORLD), MPI_SUCCESS);
+        CHECK_EQ(pthread_create(&poller, NULL, poll_slowly, NULL), 0);
+        announce("left", 0);
+        await("received", 0);
+        /* Another PML may not call that routine. */
+        for (int nap = 0; nap < 2000 && !is_giving_back; nap++)
+            usleep(1000);
+        CHECK_EQ(MPI_Bsend(BYTES(out), 1, 0, WORLD), MPI_SUCCESS);
+        is_done = true;
+        pthread_join(poller, NULL);
+    } else {
+        await("left", 0);
+        recv_payload(LONG, 1, 0, 0, WORLD);
+        announce("received", 0);
+        recv_payload(LONG, 1, 0, 0, WORLD);
+    }
+    detach(space);
+}
+
+CASES(CASE(room_that_another_thread_is_giving_back_is_free),
+      CASE(room_of_received_messages_is_free_at_once), CASE(bsend_beyond_the_buffer_fails_and_sends_nothing),
       CASE(detach_waits_until_the_buffer_is_free),
       CASE(persistent_bsend_restarts_while_earlier_copies_are_in_flight),
       CASE(buffer_space_is_reused_after_delivery), CASE(bsend_packs_a_derived_datatype),
