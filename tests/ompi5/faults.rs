@@ -43,7 +43,7 @@ fn wildcard_receives_pause_until_the_failure_is_acknowledged() {
 
 #[test]
 fn a_wait_that_a_failure_interrupts_can_be_retried_until_its_message_comes() {
-    survivors_finish(job("interrupted_waits_still_receive").ranks(3), 2);
+    survivors_finish(job("interrupted_waits_still_receive").ranks(4), 3);
 }
 
 #[test]
