@@ -35,6 +35,23 @@ impl Comm<'_> {
         unsafe { sys::rucx_comm_identify(self) }
     }
 
+    /// Has every member of the parent call `next_generation` for each communicator that
+    /// `MPI_Comm_split_type` makes of it.
+    ///
+    /// # Safety
+    /// No other thread may be in MPI.
+    pub unsafe fn watch_splits(next_generation: extern "C" fn(Comm) -> u32) {
+        // SAFETY: as the caller promises.
+        unsafe { sys::rucx_watch_splits(next_generation) }
+    }
+
+    /// In `add_comm`, the answer that [`Comm::watch_splits`] has got for this communicator.
+    pub fn split_generation(self) -> Option<u32> {
+        let mut generation = 0;
+        // SAFETY: the shim only compares the handle, and writes the number.
+        unsafe { sys::rucx_split_generation(self, &mut generation) }.then_some(generation)
+    }
+
     /// What `MPI_Comm_get_name` would give, or else Open MPI's own name for it. It may be empty.
     pub fn name(self) -> String {
         let mut name = [0; sys::COMM_NAME_BYTES as usize];

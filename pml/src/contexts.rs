@@ -2,7 +2,8 @@
 //!
 //! Open MPI gives a freed communicator's index to the next, and a message for the first may arrive at
 //! any later time. So a context also holds a generation, which the members work out without a word:
-//! from who they are, and from how often just those processes have had that index before.
+//! from who they are, and from how often just those processes have had that index before. The
+//! results of `MPI_Comm_split_type` count by their parent, since they may disagree about who they are.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ffi::c_int;
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 use rucx::raw::Revocation;
 use rucx_ompi::faults::ERR_REVOKED;
 use rucx_ompi::{Comm, process};
-use rucx_runtime::{Context, Runtime};
+use rucx_runtime::{Context, Group, Runtime};
 
 /// So many freed communicators still decline the messages of ranks that have yet to free them.
 const REMEMBERED: usize = 4096;
@@ -60,6 +61,12 @@ fn membership(runtime: &Runtime, comm: Comm) -> u64 {
     digest((sum, Vec::from_iter(firsts.values().map(address))))
 }
 
+/// The generation of the next communicator that `MPI_Comm_split_type` makes of `parent`.
+pub fn next_split(parent: Comm) -> u32 {
+    let parent = Group::of(parent);
+    (digest(parent.context()) as u32).wrapping_add(parent.count_split())
+}
+
 impl Contexts {
     /// The context of a new communicator.
     pub fn open(&self, runtime: &Runtime, comm: Comm) -> u64 {
@@ -74,11 +81,13 @@ impl Contexts {
         } else if let Context::Communicator { index, generation } = &mut context
             && !comm.is_permanent()
         {
-            let digest = digest((*index, membership(runtime, comm)));
-            let mut history = self.0.lock();
-            let uses = history.uses.entry(digest).or_default();
-            *uses = uses.wrapping_add(1);
-            *generation = (digest as u32).wrapping_add(*uses);
+            *generation = comm.split_generation().unwrap_or_else(|| {
+                let digest = digest((*index, membership(runtime, comm)));
+                let mut history = self.0.lock();
+                let uses = history.uses.entry(digest).or_default();
+                *uses = uses.wrapping_add(1);
+                (digest as u32).wrapping_add(*uses)
+            });
         }
         let context = context.encode();
         runtime.worker().set_revocation(context, None);

@@ -15,6 +15,7 @@ pub struct Group<'comm> {
     context: u64,
     rank: u32,
     is_permanent: bool,
+    splits: AtomicU32,
     /// By rank, each looked up on first use.
     endpoints: Box<[AtomicU32]>,
     comm: Comm<'comm>,
@@ -30,6 +31,7 @@ impl<'comm> Group<'comm> {
             context,
             rank: comm.rank(),
             is_permanent: comm.is_permanent(),
+            splits: AtomicU32::new(0),
             endpoints: (0..comm.peer_count())
                 .map(|_| AtomicU32::new(UNRESOLVED))
                 .collect(),
@@ -93,6 +95,11 @@ impl<'comm> Group<'comm> {
     #[inline(always)]
     pub fn is_permanent(&self) -> bool {
         self.is_permanent
+    }
+
+    /// Counts a communicator that `MPI_Comm_split_type` makes of this one, and returns how many came before.
+    pub fn count_split(&self) -> u32 {
+        self.splits.fetch_add(1, Relaxed)
     }
 
     /// Keeps the communicator, and so its context, from being freed.

@@ -1,6 +1,6 @@
 //! Objects that are freed while in use.
 
-use rucx_tests::{Job, Tuning};
+use rucx_tests::{Job, Tuning, programs};
 
 cases! {
     "lifetimes", crate::between_peers_and_to_self;
@@ -28,6 +28,13 @@ cases! {
 cases! {
     "lifetimes", |job| _ = job.ranks(3).passes();
     message_for_a_freed_communicator_never_reaches_the_next,
+    splits_by_type_start_afresh_whoever_takes_part,
+}
+
+#[test]
+fn ranks_may_disagree_about_who_shares_their_core() {
+    let job = Job::of(programs::mpi_with_devel_headers("overlapping_bindings"));
+    job.arg("split_by_core").ranks(3).on_one_host().passes();
 }
 
 #[test]

@@ -183,6 +183,33 @@ static void message_for_a_freed_communicator_never_reaches_the_next(void)
     }
 }
 
+/* In each round another rank stays out, or none, and a message goes to a rank that has freed the result. */
+static void splits_by_type_start_afresh_whoever_takes_part(void)
+{
+    for (int round = 0; round < 4 * (size + 1); round++) {
+        STEP("round %d", round);
+        MPI_Comm comm;
+        int type = rank == round / 2 % (size + 1) ? MPI_UNDEFINED : MPI_COMM_TYPE_SHARED, own, members = 0;
+        MPI_Comm_split_type(WORLD, type, round % 3 ? 0 : -rank, MPI_INFO_NULL, &comm);
+        if (comm != MPI_COMM_NULL) {
+            MPI_Comm_rank(comm, &own), MPI_Comm_size(comm, &members);
+            exchange_with_all(TINY, comm);
+            CHECK(!is_waiting(MPI_ANY_SOURCE, 0, comm));
+            if (own > 0)
+                MPI_Comm_free(&comm);
+        }
+        MPI_Barrier(WORLD);
+        if (comm != MPI_COMM_NULL) {
+            if (members > 1)
+                send_payload(TINY, 0, 1, 0, comm);
+            MPI_Comm_free(&comm);
+        }
+        MPI_Comm_dup(WORLD, &comm);
+        exchange_with_all(TINY, comm);
+        MPI_Comm_free(&comm);
+    }
+}
+
 static void send_that_waits_for_a_freed_communicator_fails(void)
 {
     MPI_Comm comm;
@@ -205,7 +232,8 @@ static void notices_are_left_unreceived(void)
     MPI_Barrier(WORLD);
 }
 
-CASES(CASE(notices_are_left_unreceived), CASE(message_for_a_freed_communicator_never_reaches_the_next),
+CASES(CASE(splits_by_type_start_afresh_whoever_takes_part),
+      CASE(notices_are_left_unreceived), CASE(message_for_a_freed_communicator_never_reaches_the_next),
       CASE(send_that_waits_for_a_freed_communicator_fails), CASE(freed_send_is_still_delivered), CASE(freed_receive_still_takes_its_message),
       CASE(finalize_finishes_freed_sends), CASE(transfers_outlive_their_communicator),
       CASE(persistent_requests_outlive_their_communicator_and_datatype),

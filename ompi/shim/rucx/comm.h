@@ -16,6 +16,10 @@ struct rucx_comm_id {
 
 void rucx_comm_prepare(rucx_comm comm);
 struct rucx_comm_id rucx_comm_identify(rucx_comm comm);
+/* From now on each communicator that MPI_Comm_split_type makes gets a generation from the function, which
+ * every member of the parent calls. In add_comm the second tells whether this is such a one, and which. */
+void rucx_watch_splits(uint32_t (*next_generation)(rucx_comm parent));
+bool rucx_split_generation(rucx_comm comm, uint32_t *generation);
 void rucx_comm_name(rucx_comm comm, char name[RUCX_COMM_NAME_BYTES]);
 int rucx_comm_rank(rucx_comm comm);
 bool rucx_comm_is_inter(rucx_comm comm);

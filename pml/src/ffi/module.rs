@@ -13,7 +13,7 @@ use crate::instance::{pml, running};
 use crate::receive::{self, MatchedMessage};
 use crate::request::{Kind, PmlRequest};
 use crate::status::described;
-use crate::{faults, send};
+use crate::{contexts, faults, send};
 
 pub static CALLS: PmlCalls = PmlCalls {
     add_procs,
@@ -73,8 +73,14 @@ unsafe extern "C" fn enable(_: bool) -> c_int {
         rucx_ompi::launcher::refresh();
         rucx_ompi::groups::number_without_launcher();
         Comm::honour_holds();
+        Comm::watch_splits(next_split);
     }
     SUCCESS
+}
+
+/// A later life may have another PML, whose communicators have no group.
+extern "C" fn next_split(parent: Comm) -> u32 {
+    running().map_or(0, |_| contexts::next_split(parent))
 }
 
 extern "C" fn progress() -> c_int {
