@@ -102,9 +102,13 @@ void rucx_coll_fill(void *component, const struct rucx_coll_calls *given, const 
 /* Debian's op.h includes a header that it does not ship, so the operation's flags cannot be read. */
 bool rucx_op_is_predefined(rucx_op op)
 {
-    return op == MPI_SUM || op == MPI_MAX || op == MPI_MIN || op == MPI_PROD || op == MPI_LAND ||
-           op == MPI_LOR || op == MPI_LXOR || op == MPI_BAND || op == MPI_BOR || op == MPI_BXOR ||
-           op == MPI_MAXLOC || op == MPI_MINLOC;
+    /* The usual ones come first. As one expression, all would be compared on every call. */
+    static const rucx_op ALL[] = {MPI_SUM,  MPI_MAX,  MPI_MIN, MPI_PROD, MPI_LAND,   MPI_LOR,
+                                  MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_MAXLOC, MPI_MINLOC};
+    for (size_t at = 0; at < sizeof ALL / sizeof *ALL; at++)
+        if (op == ALL[at])
+            return true;
+    return false;
 }
 
 void rucx_op_reduce(rucx_op op, const rucx_byte *from, rucx_byte *into, size_t count, rucx_datatype datatype)

@@ -149,10 +149,10 @@ impl<'a, S: Schedule, C: Channel> Executor<'a, S, C> {
     /// in it and no message outlives its buffer. No later round begins, and the first error stands.
     #[inline(always)]
     pub fn advance(&mut self) -> Option<Result<(), C::Error>> {
-        while self.round.has_ended() {
-            if let Some(error) = self.round.error.take() {
+        while self.round.transfers.count == 0 || self.round.has_ended() {
+            if self.round.error.is_some() {
                 self.rounds = 0..0;
-                return Some(Err(error));
+                return self.round.error.take().map(Err);
             }
             let Some(index) = self.rounds.next() else {
                 return Some(Ok(()));
@@ -338,8 +338,13 @@ impl<C: Channel> Steps for Round<'_, C> {
     #[inline(always)]
     fn copy(&mut self, from: Span, into: Span) {
         if let Some((from, into, len)) = self.operands(from, into) {
-            // SAFETY: both lie in their areas.
-            unsafe { ptr::copy(from, into, len) };
+            // SAFETY: both lie in their areas. One word needs no call.
+            unsafe {
+                match len {
+                    8 => ptr::copy(from, into, 8),
+                    _ => ptr::copy(from, into, len),
+                }
+            }
         }
     }
 

@@ -113,7 +113,7 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
 
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T, IS_VISITED> {
-        if !self.acquire() {
+        if !self.acquire(self.is_concurrent()) {
             self.wait_and_acquire();
         }
         Guard(self, PhantomData)
@@ -121,16 +121,16 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
 
     #[inline(always)]
     pub fn try_lock(&self) -> Option<Guard<'_, T, IS_VISITED>> {
-        self.acquire().then(|| Guard(self, PhantomData))
+        self.acquire(self.is_concurrent())
+            .then(|| Guard(self, PhantomData))
     }
 
     /// Takes the lock only if nobody holds it or waits for it.
     #[inline(always)]
     pub fn lock_if_idle(&self) -> Option<Guard<'_, T, IS_VISITED>> {
-        if self.is_concurrent() && self.is_wanted() {
-            return None;
-        }
-        self.try_lock()
+        let is_concurrent = self.is_concurrent();
+        let is_taken = !(is_concurrent && self.is_wanted()) && self.acquire(is_concurrent);
+        is_taken.then(|| Guard(self, PhantomData))
     }
 
     #[inline(always)]
@@ -139,8 +139,8 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
     }
 
     #[inline(always)]
-    fn acquire(&self) -> bool {
-        if self.is_concurrent() {
+    fn acquire(&self, is_concurrent: bool) -> bool {
+        if is_concurrent {
             // Pairs with the Release stores in `Guard::drop` and `Visit::drop`.
             return !self.held.swap(true, Ordering::Acquire);
         }
@@ -160,7 +160,7 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
     fn wait_and_acquire(&self) {
         self.waiting.fetch_add(1, Ordering::Relaxed);
         let mut spins = 0;
-        while self.held.load(Ordering::Relaxed) || !self.acquire() {
+        while self.held.load(Ordering::Relaxed) || !self.acquire(self.is_concurrent()) {
             if spins < SPINS_BEFORE_YIELD {
                 spins += 1;
                 std::hint::spin_loop();

@@ -325,12 +325,15 @@ impl Worker {
         mut hook: impl IdleHook,
         mut result: impl FnMut() -> Option<R>,
     ) -> R {
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut has_moved) = (Backoff::default(), false);
         loop {
             if let Some(result) = result() {
                 return result;
             }
-            let has_moved = loop {
+            if has_moved {
+                backoff = Backoff::default();
+            }
+            has_moved = loop {
                 if let Some(has_moved) = hook.take_turn(|| backoff.idle_time()) {
                     break has_moved;
                 }
@@ -361,9 +364,6 @@ impl Worker {
                     break false;
                 }
             };
-            if has_moved {
-                backoff = Backoff::default();
-            }
         }
     }
 
