@@ -61,7 +61,7 @@ fn device_memory_of_a_real_gpu_is_refused() {
     }
 }
 
-/// The kernel cannot pin managed memory, so a single copy has to fall back to frames.
+/// Where the kernel cannot pin such memory, a single copy has to fall back to frames.
 #[test]
 fn main_memory_that_a_real_gpu_shares_is_carried() {
     if !machine::has_nvidia_gpu() {
