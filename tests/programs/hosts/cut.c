@@ -50,6 +50,19 @@ static int send_synchronously(void)
     return MPI_Ssend(NULL, 0, MPI_BYTE, OTHER, 0, WORLD);
 }
 
+static void *cause_fault_once_moving(void *unused)
+{
+    await("moving", 0);
+    return delay_fault_and_expect_reports(unused);
+}
+
+/* As cut_soon, but only after rank 1 has seen data, which can take long on a busy machine. */
+static void cut_midway(void)
+{
+    if (rank == 0)
+        in_background(cause_fault_once_moving);
+}
+
 static int stream_eagerly(void)
 {
     Buffer buffer = blank(SHORT);
@@ -65,7 +78,19 @@ static int stream_eagerly(void)
             return error;
         }
         CHECK_PAYLOAD(buffer.data, SHORT, i);
+        if (rank == 1 && i == 0)
+            announce("moving", 0);
     }
+}
+
+static volatile uint8_t *first_byte;
+
+static void *watch_first_byte(void *unused)
+{
+    while (*first_byte != 0)
+        usleep(1000);
+    announce("moving", 0);
+    return unused;
 }
 
 /* Takes seconds on the slow rails. The buffers are the program's again once the calls have failed. */
@@ -77,6 +102,8 @@ static int transfer(int count, MPI_Datatype type, int span)
         memset(buffer.data, 0, span);
         error = MPI_Send(buffer.data, count, type, 1, 0, WORLD);
     } else {
+        first_byte = buffer.data;
+        in_background(watch_first_byte);
         error = MPI_Recv(buffer.data, count, type, 0, 0, WORLD, MPI_STATUS_IGNORE);
         CHECK(memchr(buffer.data, 0, span) != NULL);
     }
@@ -133,9 +160,9 @@ static void fails(Relation relation, void (*cut)(void), int (*call)(void))
     X(stranger_cut_before_receive, STRANGERS, cut_now, receive) \
     X(stranger_cut_before_probe, STRANGERS, cut_now, probe) \
     X(stranger_cut_before_send, STRANGERS, cut_now, send_synchronously) \
-    X(mid_eager, CONNECTED, cut_soon, stream_eagerly) \
-    X(mid_rendezvous, CONNECTED, cut_soon, transfer_contiguous) \
-    X(mid_strided_rendezvous, CONNECTED, cut_soon, transfer_strided)
+    X(mid_eager, CONNECTED, cut_midway, stream_eagerly) \
+    X(mid_rendezvous, CONNECTED, cut_midway, transfer_contiguous) \
+    X(mid_strided_rendezvous, CONNECTED, cut_midway, transfer_strided)
 
 #define DEFINE(name, ...) \
     static void name(void) \
