@@ -4,13 +4,16 @@ use std::process::Command;
 
 use rucx_tests::{Job, Outcome, Series, Tuning, machine};
 
-/// `None` if this Open MPI would not look for a GPU.
-fn on_gpu(case: &str, kind: &str) -> Option<Job> {
+/// `None` if this Open MPI would not look for a GPU. `wrapper` puts a stand-in for the driver in place.
+fn on_gpu(case: &str, kind: &str, wrapper: &[&str]) -> Option<Job> {
     let job = Job::new("gpu", case).arg(kind).ranks(2);
+    let job = job.each_rank_inside(wrapper);
     if !Series::on_path().has_accelerators {
         return Some(job.with_full_start_up());
     }
-    let info = machine::output_of(Command::new("ompi_info").arg("--parsable"));
+    // The component is listed only if it loads, which takes a driver.
+    let words = [wrapper, &["ompi_info", "--parsable"]].concat();
+    let info = machine::output_of(Command::new(words[0]).args(&words[1..]));
     let has_cuda = info.contains("mca:accelerator:cuda:");
     // conda-forge turns CUDA off.
     machine::require(has_cuda, "an Open MPI 5.0 with CUDA support")
@@ -32,7 +35,7 @@ fn a_gpu_buffer_is_refused_by_name() {
     machine::output_of(Command::new("gcc").args(flags).arg(&driver));
     let preload = format!("LD_PRELOAD={}", driver.display());
     for (case, role) in [("sent", "send"), ("received", "receive")] {
-        let Some(job) = on_gpu(case, "device") else {
+        let Some(job) = on_gpu(case, "device", &["env", &preload]) else {
             return;
         };
         // The stand-in cannot share memory between processes.
@@ -40,7 +43,7 @@ fn a_gpu_buffer_is_refused_by_name() {
             true => job.mca("rcache", "^gpusm,rgpusm").without_vader(),
             false => job,
         };
-        let running = job.each_rank_inside(&["env", &preload]).start();
+        let running = job.start();
         // An exchange of main memory comes first, and must pass.
         let outcome = running.awaiting("sound", 0).awaiting("sound", 1).finish();
         assert_refused(&outcome, &format!("the {role} buffer"));
@@ -55,7 +58,7 @@ fn device_memory_of_a_real_gpu_is_refused() {
     let kinds = ["device", "pool", "mapped"].map(|kind| ("sent", kind));
     let calls = ["received", "strided", "absolute", "buffered", "broadcast"];
     for (case, kind) in kinds.into_iter().chain(calls.map(|case| (case, "device"))) {
-        if let Some(job) = on_gpu(case, kind) {
+        if let Some(job) = on_gpu(case, kind, &[]) {
             assert_refused(&job.run(), "buffer");
         }
     }
@@ -68,7 +71,7 @@ fn main_memory_that_a_real_gpu_shares_is_carried() {
         return;
     }
     for kind in ["managed", "pinned", "registered"] {
-        if let Some(job) = on_gpu("reachable", kind) {
+        if let Some(job) = on_gpu("reachable", kind, &[]) {
             job.slow().passes_under(Tuning::PROTOCOLS);
         }
     }
