@@ -88,6 +88,13 @@ fn both_rails_carry_a_long_message() {
 }
 
 #[test]
+fn the_records_of_a_burst_are_given_back() {
+    needs_labs!();
+    let traffic = outage("burst_then_rest").run().quiet_traffic();
+    traffic.used(Link::Tcp, ANY);
+}
+
+#[test]
 fn losing_either_rail_mid_stream_changes_no_byte() {
     needs_labs!();
     let job = outage("mixed_stream");

@@ -2,6 +2,7 @@
 #include "lab.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <sys/mman.h>
 
 /* Each round carries about 2.5 MiB each way. */
@@ -175,6 +176,36 @@ static void one_long_message(void)
         printf("%lld %lld\n", rail_bytes(0), rail_bytes(1));
 }
 
+static long allocated_bytes(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+static void rest(int tenths)
+{
+    for (; tenths > 0; tenths--, usleep(100 * 1000))
+        poll_for(0.002);
+}
+
+/* Rank 0 has thousands of frames unacknowledged at once, and then none for as long as it takes. */
+static void burst_then_rest(void)
+{
+    enum { MESSAGES = 50000, SLACK = 64 * KIB, PATIENCE = 15 };
+    /* The windows open only as the rails prove their speed. Their buffers are given back after 2 s. */
+    exchange_with_all(LONG, WORLD);
+    rest(30);
+    long before = allocated_bytes();
+    if (rank == 1)
+        sleep(1);
+    for (int number = 0; number < MESSAGES; number++)
+        (rank == 0 ? send_payload : recv_payload)(TINY, number, OTHER, 0, WORLD);
+    for (int tenths = 0; rank == 0 && allocated_bytes() > before + SLACK; tenths++, rest(1))
+        if (tenths == 10 * PATIENCE)
+            FAIL("%ld KiB are still held %d s after the burst", (allocated_bytes() - before) / KIB, PATIENCE);
+    MPI_Barrier(WORLD);
+}
+
 /* The receiver has all of the message before the fault, and only its acknowledgement is lost. */
 static void lost_acknowledgement(void)
 {
@@ -217,5 +248,5 @@ static void unreadable_send_buffer(void)
 }
 
 CASES(CASE(mixed_stream), CASE(eager_stream), CASE(idle), CASE(first_contact), CASE(rail_returns),
-      CASE(one_long_message), CASE(lost_acknowledgement), CASE(long_message_after_a_fault),
-      CASE(unreadable_send_buffer))
+      CASE(one_long_message), CASE(burst_then_rest), CASE(lost_acknowledgement),
+      CASE(long_message_after_a_fault), CASE(unreadable_send_buffer))

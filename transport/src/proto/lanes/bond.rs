@@ -21,6 +21,8 @@ use crate::types::endpoint::Endpoint;
 pub(in crate::proto) const MAX_BACKLOG: usize = 32 << 20;
 /// What the bookkeeping of a kept frame counts as.
 const ENTRY_COST: usize = 128;
+/// Room for so many frames stays when a bond shrinks.
+const KEPT_ENTRIES: usize = 64;
 /// A data frame from this length on is worth the slower lanes' help.
 const LEAST_STRIPED: usize = 1024;
 /// What a bulk frame counts as when its rail is chosen: the usual length of one that is striped.
@@ -447,6 +449,15 @@ impl Bond {
             rail.owed.is_none() && marks.accepted == marks.departed
         };
         self.ledger.is_empty() && self.rails.iter().all(is_idle)
+    }
+
+    /// Frees the room that a past burst or outage has needed, which may be tens of MiB.
+    pub fn shrink(&mut self) {
+        self.ledger.shrink_to(KEPT_ENTRIES);
+        self.orphans.shrink_to_fit();
+        for rail in &mut self.rails {
+            rail.held.shrink_to(KEPT_ENTRIES);
+        }
     }
 
     /// Whether closing now would lose nothing.

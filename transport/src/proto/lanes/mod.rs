@@ -25,6 +25,8 @@ use crate::types::error::Error;
 
 /// How long an acknowledgement that nobody waits for may wait for company.
 const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(1);
+/// Seldom enough that a bond which grows again each time loses nothing by it.
+const SHRINK_EVERY: Duration = Duration::from_secs(1);
 /// A longer gap between two calls says more about the program than about a lane's speed.
 const LONGEST_OBSERVATION: Duration = Duration::from_millis(10);
 
@@ -190,6 +192,7 @@ pub(crate) struct Lanes<L> {
     bonds: Bonds,
     observed: Option<Instant>,
     next_acknowledgement: Option<Instant>,
+    next_shrinking: Option<Instant>,
     /// Many peers share a device, and it may fail again and again. Each is reported once.
     reported: FxHashSet<String>,
     failovers: Vec<Failover>,
@@ -202,6 +205,7 @@ impl<L: Buffered> Lanes<L> {
             bonds: Bonds::default(),
             observed: None,
             next_acknowledgement: None,
+            next_shrinking: None,
             reported: FxHashSet::default(),
             failovers: Vec::new(),
         }
@@ -376,6 +380,15 @@ impl<L: Buffered> Lanes<L> {
             bond.is_active = !bond.is_idle(&self.link, peer);
             bond.is_active
         });
+        if self.next_shrinking.is_none_or(|due| now >= due) {
+            self.next_shrinking = Some(now + SHRINK_EVERY);
+            let idle = self
+                .bonds
+                .by_peer
+                .values_mut()
+                .filter(|bond| !bond.is_active);
+            idle.for_each(Bond::shrink);
+        }
         result
     }
 
