@@ -12,6 +12,7 @@
 #   make soak          runs 30 minutes of random traffic while rails fail and return, then 2,000 short jobs
 #   make memcheck      runs the MPI and OpenSHMEM suites under valgrind; TESTS="probe:: rma::" picks some
 #   make lint          runs the formatters' checks and the linters
+#   make oldest-rust   checks the sources with the oldest Rust that is supported, from conda-forge
 #   make install       installs into PREFIX (default: ~/.local), under DESTDIR if that is set
 #   make uninstall     removes what `make install` made
 #   make dist          builds a Debian package for Debian's own Open MPI, in target/dist
@@ -32,7 +33,7 @@ install uninstall: export INSTALL_DESTDIR = $(DESTDIR)
 # Short jobs mostly wait, so the tests fill the cores only when there are more of them.
 export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) < 4 ? 4 : $$(nproc))))
 
-.PHONY: stage check-ompi build demo test test-tcp test-hosts test-ompi5 test-verbs soak memcheck lint install uninstall dist test-dist bench conformance
+.PHONY: stage check-ompi build demo test test-tcp test-hosts test-ompi5 test-verbs soak memcheck lint oldest-rust install uninstall dist test-dist bench conformance
 # Package installs and timings must not overlap; cargo is parallel by itself.
 .NOTPARALLEL:
 
@@ -69,6 +70,9 @@ memcheck: setup-test stage
 
 lint: setup-lint
 	scripts/lint
+
+oldest-rust: check-ompi
+	scripts/check-oldest-rust
 
 install: build
 	scripts/install

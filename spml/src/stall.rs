@@ -49,7 +49,7 @@ impl Awaited for Operation {
         lagging.retain(|target| !peers.contains(target));
         if !lagging.is_empty() {
             let targets = list_pes(lagging.iter().copied().map(process::rank_of));
-            let text = format_args!("{targets} to serve puts, gets or atomics");
+            let text = format!("{targets} to serve puts, gets or atomics");
             report.line(WAITS_FOR, text);
         }
         peers.extend(lagging);

@@ -53,7 +53,11 @@ unsafe fn copy_with_avx2(from: *const u8, to: *mut u8, len: usize) {
     let mut at = LINE - to.addr() % LINE;
     // Fetching past the end would take lines that a ring's writer is filling.
     while at + AHEAD < len {
-        _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(at + AHEAD).cast());
+        #[allow(unused_unsafe, reason = "Rust 1.88 needs it")]
+        // SAFETY: the address lies in the source.
+        unsafe {
+            _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(at + AHEAD).cast());
+        }
         copy_line(at);
         at += LINE;
     }
