@@ -21,6 +21,7 @@ use crate::types::completion::{Matched, Request, SendMode, Started, Status, Toke
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
 use crate::types::error::Error;
+use crate::types::periodic::Periodic;
 use crate::types::slab::SlabKey;
 use crate::types::statistics::Stats;
 
@@ -46,17 +47,8 @@ pub(crate) struct Engine<L> {
     may_pin: bool,
     /// The request to close, once made.
     closing: Option<SlabKey>,
-    link_timers_run: Option<Instant>,
-    stalls_checked: Option<Instant>,
-}
-
-/// Whether `interval` has passed since `last`, which then becomes `now`.
-fn is_due(last: &mut Option<Instant>, now: Instant, interval: Duration) -> bool {
-    let due = last.is_none_or(|last| now >= last + interval);
-    if due {
-        *last = Some(now);
-    }
-    due
+    link_timers: Periodic,
+    stall_check: Periodic,
 }
 
 // Progress.
@@ -68,8 +60,8 @@ impl<L: Links> Engine<L> {
             tuning,
             may_pin: config.single_copy,
             closing: None,
-            link_timers_run: None,
-            stalls_checked: None,
+            link_timers: Periodic::default(),
+            stall_check: Periodic::default(),
         }
     }
 
@@ -101,7 +93,7 @@ impl<L: Links> Engine<L> {
     /// Does whatever is due at `now`. Call it every few microseconds while waiting.
     pub fn run_timers(&mut self, now: Instant) {
         self.inner.catch_up();
-        if is_due(&mut self.link_timers_run, now, LINK_INTERVAL) {
+        if self.link_timers.is_due(now, LINK_INTERVAL) {
             let fault = (self.lanes).run_timers(now, &mut Arrivals(&mut self.inner, |_, _| false));
             (self.inner.tag.receiver).set_fault(&mut self.inner.shared, fault.err());
             while let Some(peer) = self.inner.shared.peers.next_unwatched(now) {
@@ -110,7 +102,7 @@ impl<L: Links> Engine<L> {
                 }
             }
         }
-        if is_due(&mut self.stalls_checked, now, PATIENCE) {
+        if self.stall_check.is_due(now, PATIENCE) {
             for &busy in self.inner.shared.peers.busy() {
                 self.inner.tag.check_for_stalls(busy);
             }
@@ -121,7 +113,7 @@ impl<L: Links> Engine<L> {
 
     /// Makes the next [`Engine::run_timers`] reach the link, which has reported work.
     pub fn hasten_link(&mut self) {
-        self.link_timers_run = None;
+        self.link_timers = Periodic::default();
     }
 
     /// Runs the timers and makes progress on the progress thread, which must not call the program's

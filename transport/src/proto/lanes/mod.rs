@@ -22,6 +22,7 @@ use crate::link::{Buffered, Burst, Class, Flow, Full, Inbox, Lane, Route};
 use crate::types::address::Address;
 use crate::types::endpoint::{Endpoint, EndpointMap};
 use crate::types::error::Error;
+use crate::types::periodic::Periodic;
 
 /// How long an acknowledgement that nobody waits for may wait for company.
 const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(1);
@@ -191,8 +192,8 @@ pub(crate) struct Lanes<L> {
     pub link: L,
     bonds: Bonds,
     observed: Option<Instant>,
-    next_acknowledgement: Option<Instant>,
-    next_shrinking: Option<Instant>,
+    acknowledging: Periodic,
+    shrinking: Periodic,
     /// Many peers share a device, and it may fail again and again. Each is reported once.
     reported: FxHashSet<String>,
     failovers: Vec<Failover>,
@@ -204,8 +205,8 @@ impl<L: Buffered> Lanes<L> {
             link,
             bonds: Bonds::default(),
             observed: None,
-            next_acknowledgement: None,
-            next_shrinking: None,
+            acknowledging: Periodic::default(),
+            shrinking: Periodic::default(),
             reported: FxHashSet::default(),
             failovers: Vec::new(),
         }
@@ -362,10 +363,7 @@ impl<L: Buffered> Lanes<L> {
         let time = self.observed.replace(now).map_or(Duration::ZERO, |last| {
             now.saturating_duration_since(last).min(LONGEST_OBSERVATION)
         });
-        let acknowledges = self.next_acknowledgement.is_none_or(|due| now >= due);
-        if acknowledges {
-            self.next_acknowledgement = Some(now + ACKNOWLEDGE_EVERY);
-        }
+        let acknowledges = self.acknowledging.is_due(now, ACKNOWLEDGE_EVERY);
         self.bonds.active.retain(|&peer| {
             let Some(bond) = self.bonds.by_peer.get_mut(peer) else {
                 return false;
@@ -380,8 +378,7 @@ impl<L: Buffered> Lanes<L> {
             bond.is_active = !bond.is_idle(&self.link, peer);
             bond.is_active
         });
-        if self.next_shrinking.is_none_or(|due| now >= due) {
-            self.next_shrinking = Some(now + SHRINK_EVERY);
+        if self.shrinking.is_due(now, SHRINK_EVERY) {
             let idle = self
                 .bonds
                 .by_peer
