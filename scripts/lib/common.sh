@@ -15,17 +15,18 @@ have() { command -v "$1" >/dev/null; }
 # Lowers the priority of this shell and of all that it starts.
 give_way() { renice -n 10 -p "$BASHPID" >/dev/null; }
 
-# together FIRST SECOND: runs two commands at once, and fails if either does. The output of the
-# second comes afterwards.
+# together FIRST OTHER...: runs commands at once, and fails if any does. The output of the others
+# comes afterwards.
 together() {
-    local log second status=0
-    log=$(mktemp)
-    # A background command would ignore Ctrl-C.
-    (trap - INT QUIT && "$2") &>"$log" &
-    second=$!
+    local command logs=() others=() pid status=0
+    for command in "${@:2}"; do
+        logs+=("$(mktemp)")
+        # A background command would ignore Ctrl-C.
+        (trap - INT QUIT && "$command") &>"${logs[-1]}" &
+        others+=($!)
+    done
     (trap - INT QUIT && "$1") &
-    wait $! || status=$?
-    wait "$second" || status=$?
-    cat "$log" && rm "$log"
+    for pid in $! "${others[@]}"; do wait "$pid" || status=$?; done
+    cat "${logs[@]}" && rm "${logs[@]}"
     return "$status"
 }
