@@ -62,7 +62,7 @@ fn cut_pes(case: &str) -> Job {
 }
 
 fn outage(case: &str, seconds: u32) -> Job {
-    let fault = format!("{CUT}; sleep {seconds}; netns-hosts restore h2");
+    let fault = format!("netns-hosts lapse h2 {seconds}000; sleep {seconds}");
     let job = match case {
         "atomics_across_a_fault" => Job::shmem("hosts", case),
         _ => Job::new("hosts/outage", case),
@@ -227,8 +227,8 @@ fn a_cut_of_one_second_is_survived() {
         Lab::of(2),
         Job::new("hosts/outage", "first_contact"),
     ))
-    .arg("sleep 1; netns-hosts restore h2")
-    .arg(CUT);
+    .arg("sleep 1")
+    .arg("netns-hosts lapse h2 1500");
     all_pass_over_tcp(
         cases
             .map(|case| outage(case, 1))
