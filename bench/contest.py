@@ -90,6 +90,11 @@ def contestants(suite: str, source: str, prefixes: list[Path], scratch: Path, wi
     return found
 
 
+def other_build(components: Path, command: list[str]) -> list[str]:
+    """rucx's `command`, with the components of another build."""
+    return ["env", f"OMPI_MCA_mca_base_component_path=SYSTEM_DEFAULT:{components.resolve()}", *command]
+
+
 class Batch(NamedTuple):
     contestant: str
     case: str
@@ -185,3 +190,11 @@ def results(batches: list[Batch], case: str, names: list[str]) -> list[Result]:
         medians = {name: statistics.median(b.ns for b in group if b.contestant == name) for name in seen}
         found.append(Result(medians, statistics.median(b.line for b in group)))
     return sorted(found, key=lambda result: result.line)
+
+
+def summarise(against: str, speedups: dict[str, list[float]]) -> tuple[float, float]:
+    """Prints and returns the geometric mean of the cases, and the worst."""
+    mean = statistics.geometric_mean(map(statistics.geometric_mean, speedups.values()))
+    worst, case = min((min(figures), case) for case, figures in speedups.items())
+    print(f"against {against}: geometric mean {mean:.2f}, worst {worst:.2f} ({case})")
+    return mean, worst

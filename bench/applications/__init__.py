@@ -1,0 +1,1 @@
+"""The programs that bench/apps times, a module for each, and their inputs."""
