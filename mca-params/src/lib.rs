@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 
 mod btl_tcp;
+mod copy_method;
 mod devices;
 mod links;
 mod param;
@@ -32,6 +33,7 @@ mod ucx;
 mod unknown;
 
 pub use btl_tcp::BTL_TCP_LISTS;
+pub use copy_method::CopyMethod;
 pub use devices::Devices;
 pub use links::{LinkKind, LinkSet};
 pub use param::Param;

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::copy_method::{CopyMethod, MethodName};
 use crate::devices::{DeviceList, Devices};
 use crate::links::{LinkList, LinkSet};
 use crate::param::parameters;
@@ -61,12 +62,16 @@ parameters! {
     single_copy: bool = "on", Switch;
 
     /// From this message size, such a copy takes the place of the pipeline through the link's
-    /// buffers.
+    /// buffers. With auto, ranks on one host time both as they go.
     single_copy_thresh: Option<usize> = "auto", Auto(Threshold);
 
     /// Bytes of shared memory per direction per pair of ranks. With auto, the size follows the
     /// number of ranks on the host.
     shm_ring_size: Option<usize> = "auto", Auto(Size(16 * KIB..=16 * MIB));
+
+    /// The instructions that copy payloads into and out of shared memory on x86-64. With auto, each pair
+    /// of ranks times them as it goes.
+    shm_copy: Option<CopyMethod> = "auto", Auto(MethodName);
 
     /// The payload that a rank holds for messages it has not yet received. Beyond it, data stays
     /// at the sender until its receive is posted.

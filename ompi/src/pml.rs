@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
 
 pub use crate::sys::fields::{
-    ANY_SOURCE, ANY_TAG, ERR_BUFFER, ERR_IN_STATUS, ERR_OTHER, ERR_TRUNCATE, SUCCESS,
+    ANY_SOURCE, ANY_TAG, ERR_BUFFER, ERR_IN_STATUS, ERR_OTHER, ERR_TRUNCATE, SUCCESS, UNDEFINED,
 };
 use crate::sys::{self, Comm, Datatype, fields};
 pub use crate::sys::{Mode, Module, PmlCalls, Proc, RawMessage};

@@ -1,4 +1,4 @@
-//! Requests and statuses, and Open MPI's table of wait functions.
+//! Requests and statuses, and Open MPI's table of wait and test functions.
 
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::pml::Call;
 use crate::sys::{self, Comm, Datatype, PmlCalls, fields};
 pub use crate::sys::{
-    Outcome, RawStatus, Request, WaitCalls, rucx_finish_listed as finish_listed,
+    Outcome, RawStatus, Request, TestCalls, WaitCalls, rucx_finish_listed as finish_listed,
     rucx_finish_wait as finish_wait, rucx_finish_wait_any as finish_wait_any,
     rucx_finish_wait_some as finish_wait_some, rucx_status_set_error as set_error,
 };
@@ -341,11 +341,13 @@ impl<'call> Request<'call> {
 }
 
 impl WaitCalls {
+    /// With no `tests`, Open MPI's own stay.
+    ///
     /// # Safety
     /// No other thread is in MPI, and no replacements are installed.
-    pub unsafe fn install(&self) {
+    pub unsafe fn install(&self, tests: Option<&TestCalls>) {
         // SAFETY: as the caller promises.
-        unsafe { sys::rucx_waits_install(self) }
+        unsafe { sys::rucx_waits_install(self, tests.map_or(std::ptr::null(), |tests| tests)) }
     }
 
     /// Puts Open MPI's functions back, if they were replaced.

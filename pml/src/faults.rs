@@ -48,6 +48,7 @@ pub fn revoke(runtime: &Runtime, comm: Comm, collectives_only: bool) {
 }
 
 /// The error for a receive or probe that has found no message, if it must not wait for one.
+#[inline(always)]
 pub fn verdict(pml: &Pml, comm: Comm, source: c_int, tag: c_int) -> Option<c_int> {
     match pml.tolerance?.verdict(comm, source, tag) {
         SUCCESS => None,

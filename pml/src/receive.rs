@@ -10,7 +10,7 @@ use rucx::raw::{
 };
 use rucx_ompi::pml::{ANY_SOURCE, ANY_TAG, Call, SUCCESS};
 use rucx_ompi::request::{Outcome, Request};
-use rucx_ompi::{Comm, CommHold, Datatype, process};
+use rucx_ompi::{Comm, CommHold, Datatype};
 use rucx_runtime::Group;
 use rucx_runtime::mpi::{Awaited, Needs, buffer};
 
@@ -56,6 +56,9 @@ pub unsafe fn try_post(
     let group = Group::of(call.comm);
     // SAFETY: the module's condition.
     let block = unsafe { buffer::basic_mut(call) }?;
+    if block.len() >= Worker::LEAST_AIDED {
+        return None;
+    }
     let (pattern, from) = wanted_if_known(group, call.peer, call.tag)?;
     let request = pml.requests.spare_for_receive(call, group)?;
     handle(request.handle());
@@ -177,8 +180,11 @@ pub unsafe fn nonblocking(pml: &Pml, call: &Call) -> Request<'static> {
 /// Starts the receive of an active request.
 #[inline(always)]
 pub unsafe fn start_request(pml: &Pml, request: PmlRequest, call: &Call, group: &Group) {
+    // Once the receive has started, another thread may end it and free the handles.
+    let room = call.count * call.datatype.size();
+    let from = (call.peer != ANY_SOURCE).then(|| group.known_endpoint(call.peer as usize));
     // SAFETY: the module's condition.
-    unsafe {
+    let ended = unsafe {
         start(
             pml,
             call,
@@ -188,6 +194,10 @@ pub unsafe fn start_request(pml: &Pml, request: PmlRequest, call: &Call, group: 
             |outcome| pml.requests.complete(request, outcome),
         )
     };
+    // Open MPI's collectives have negative tags, and need the program's calls in any case.
+    if ended.is_none() && room >= Worker::LEAST_AIDED && call.tag >= ANY_TAG {
+        pml.worker.receive_in_background(from.flatten(), room);
+    }
 }
 
 /// What an `MPI_Message` carries.
@@ -234,10 +244,12 @@ impl MatchedMessage {
         let request = pml.requests.active(&call, Group::of(call.comm), false);
         // SAFETY: the module's condition; the request holds the datatype.
         let buffer = unsafe { pml.buffers.of(&call, false) };
+        let len = self.matched.message.len;
         let started = (pml.worker).receive_matched(self.matched, buffer, Some(request.token()));
-        if let Some(status) = started.finished() {
+        match started.finished() {
             // SAFETY: the engine has not kept the token.
-            unsafe { pml.requests.end(request, status) };
+            Some(status) => unsafe { pml.requests.end(request, status) },
+            None => pml.worker.receive_in_background(None, len),
         }
         request.handle()
     }
@@ -258,6 +270,7 @@ fn call_for<'a>(
 pub type Probe<T> = fn(&Worker, Pattern, Option<Endpoint>) -> Result<Option<T>, Error>;
 
 /// Probes, and if `blocks`, until there is a message. The error is MPI's code.
+#[inline(always)]
 pub fn probe<T>(
     pml: &Pml,
     probe: Probe<T>,
@@ -266,7 +279,7 @@ pub fn probe<T>(
     blocks: bool,
 ) -> Result<Option<T>, c_int> {
     let (group, failures) = (Group::of(comm), pml.runtime.failures());
-    let _hold = group.hold();
+    let _hold = pml.worker.has_threads().then(|| group.hold());
     let (pattern, from) =
         wanted(pml, group, source, tag).map_err(|error| failures.error_code(&error))?;
     let attempt = || match probe(&pml.worker, pattern, from) {
@@ -278,9 +291,8 @@ pub fn probe<T>(
         let awaited = || Awaited::Message(comm, pattern);
         return wait::until(pml, Needs::Engine, awaited, attempt).map(Some);
     }
-    let found = attempt().or_else(|| {
-        process::progress();
-        attempt()
-    });
+    // Failures are found in Open MPI's turns.
+    let needs = pml.tolerance.map_or(Needs::Engine, |_| Needs::OpenMpi);
+    let found = attempt().or_else(|| pml.runtime.poll_in_mpi(&pml.requests, needs, attempt));
     found.transpose()
 }

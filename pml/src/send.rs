@@ -146,3 +146,19 @@ pub unsafe fn start_request(pml: &Pml, request: PmlRequest, call: &Call, mode: M
     }
     SUCCESS
 }
+
+/// As [`start_request`], for a persistent request, whose send may need no operation.
+#[inline(always)]
+pub unsafe fn restart_request(pml: &Pml, request: PmlRequest, call: &Call, mode: Mode) -> c_int {
+    // SAFETY: the module's condition.
+    unsafe {
+        if let Some(size) = call.datatype.basic_size()
+            && at_once(pml, call, mode, Worker::try_send)
+        {
+            let (envelope, len) = (Group::of(call.comm).envelope(call.tag), size * call.count);
+            (pml.requests).complete(request, described(Message { envelope, len }, SUCCESS));
+            return SUCCESS;
+        }
+        start_request(pml, request, call, mode)
+    }
+}

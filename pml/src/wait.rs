@@ -70,6 +70,33 @@ fn needs_of(request: Request) -> Needs {
     }
 }
 
+/// Who must act before a wait for all of `requests` ends. `None` if it would end at once.
+#[inline(always)]
+pub fn needs_of_all(requests: &[Request]) -> Option<Needs> {
+    let pending = requests.iter().filter(|request| request.is_pending());
+    pending.map(|&request| needs_of(request)).max()
+}
+
+/// As [`needs_of_all`], for a wait for any.
+#[inline(always)]
+pub fn needs_of_any(requests: &[Request]) -> Option<Needs> {
+    let mut needs = None;
+    for &request in requests.iter().filter(|request| request.is_active()) {
+        if request.is_complete() {
+            return None;
+        }
+        needs = needs.max(Some(needs_of(request)));
+    }
+    needs
+}
+
+/// Polls once if the wait that `needs` tells of would block, and returns whether it now would not.
+#[inline(always)]
+pub fn is_over_after_a_poll(pml: &Pml, needs: impl Fn() -> Option<Needs>) -> bool {
+    let is_over = || needs().is_none().then_some(());
+    needs().is_none_or(|needs| (pml.runtime.poll_in_mpi(&pml.requests, needs, is_over)).is_some())
+}
+
 #[inline(always)]
 fn awaited<'a>(requests: &'a [Request]) -> Awaited<'a> {
     Awaited::Requests(requests, |request| {
@@ -98,20 +125,9 @@ pub fn for_any(pml: &Pml, requests: &[Request]) -> Option<usize> {
         pml.tolerance?;
         (requests.iter()).position(|&request| is_interrupted(pml, request))
     };
-    let must_wait = || {
-        let mut active = requests
-            .iter()
-            .filter(|request| request.is_active())
-            .peekable();
-        active.peek().is_some() && !active.any(|request| request.is_complete())
-    };
-    if must_wait() {
-        let is_foreign = |request: &Request| request.is_pending() && !request.is_pml();
-        let needs = match requests.iter().any(is_foreign) {
-            true => Needs::OpenMpi,
-            false => Needs::Engine,
-        };
-        let is_over = || (interrupted().is_some() || !must_wait()).then_some(());
+    if let Some(needs) = needs_of_any(requests) {
+        let is_over =
+            || (interrupted().is_some() || needs_of_any(requests).is_none()).then_some(());
         until(pml, needs, || awaited(requests), after_a_poll(is_over));
     }
     interrupted()

@@ -12,7 +12,7 @@ use crate::failures::Failures;
 use crate::mpi::{Awaited, Directory, Explanation, MpiWait, Needs, OtherTraffic};
 use crate::sampling::StackSampler;
 use crate::stall::{self, StallTimer};
-use crate::turns::Turns;
+use crate::turns::{DEBT_PER_TURN, Turns};
 use crate::wait::{Hook, Wait};
 
 pub struct Runtime {
@@ -128,6 +128,43 @@ impl Runtime {
         }
     }
 
+    /// One poll for an MPI call that does not block and has found no result. `result` is asked if
+    /// anything may have happened.
+    #[inline(always)]
+    pub fn poll_in_mpi<R>(
+        &self,
+        handler: impl CompletionHandler,
+        needs: Needs,
+        mut result: impl FnMut() -> Option<R>,
+    ) -> Option<R> {
+        if needs == Needs::Engine && self.worker.glance() {
+            return None;
+        }
+        let has_been_away = self.worker.catch_up();
+        let has_events = self.worker.poll_again(handler) > 0;
+        let is_urgent = needs == Needs::OpenMpi || self.other_traffic.was_possible();
+        let glances = if is_urgent {
+            0
+        } else {
+            self.worker.allow_glances()
+        };
+        self.turns.owe(match is_urgent || has_been_away {
+            true => DEBT_PER_TURN,
+            false => 1 + glances,
+        });
+        // Whatever has happened in vain for this call may have been for one of Open MPI's components.
+        if !self.turns.is_due() {
+            if !has_events {
+                return None;
+            } else if let Some(result) = result() {
+                return Some(result);
+            }
+        }
+        self.turns.take();
+        self.other_traffic.note_turn();
+        result()
+    }
+
     /// The PML's part in Open MPI's progress loop. Returns how much happened.
     #[inline(always)]
     pub fn poll_for_open_mpi(&self, handler: impl CompletionHandler) -> usize {
@@ -172,6 +209,9 @@ impl Drop for Runtime {
         if self.config.stats {
             for line in self.worker.stats().lines() {
                 process::print(format_args!(" stats: {line}"));
+            }
+            for line in self.worker.describe_choices() {
+                process::print(format_args!(" stats: chose {line}"));
             }
         }
     }

@@ -13,6 +13,8 @@ use crate::turns::{DEBT_PER_TURN, Turns};
 #[derive(Clone, Copy)]
 pub struct Weights {
     pub poll: u32,
+    /// One in which something has happened, which Open MPI may have to follow up.
+    pub fruitful_poll: u32,
     pub yielding: u32,
 }
 
@@ -79,8 +81,12 @@ impl<W: Wait> IdleHook for Hook<'_, W> {
     }
 
     #[inline(always)]
-    fn after_poll(&mut self, _: usize) {
-        self.turns.owe(self.wait.weights().poll);
+    fn after_poll(&mut self, events: usize) {
+        let weights = self.wait.weights();
+        self.turns.owe(match events {
+            0 => weights.poll,
+            _ => weights.fruitful_poll,
+        });
     }
 
     #[inline(always)]

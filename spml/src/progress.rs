@@ -18,6 +18,7 @@ use crate::stall::{Awaited, Explanation, Operation};
 
 const WEIGHTS: Weights = Weights {
     poll: 1,
+    fruitful_poll: 1,
     yielding: 7,
 };
 /// A store that takes longer comes from a distant core. Looking at its line less often then lets

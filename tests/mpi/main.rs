@@ -16,6 +16,7 @@ mod buffered;
 mod cancel;
 mod collectives;
 mod completion;
+mod copying;
 mod crowding;
 mod datatypes;
 mod failure;

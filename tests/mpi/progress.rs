@@ -54,6 +54,23 @@ cases! {
     awaited_message_passes_a_backlog_beyond_the_budget,
 }
 
+cases! {
+    "progress", |job| _ = job.ranks(2).passes().carried(link(), Protocol::ALL, 16 << 20);
+    posted_receives_fill_while_the_receiver_is_outside_mpi,
+}
+
+cases! { "progress", |job| _ = job.ranks(4).passes(); polls_in_a_tight_loop_move_a_collective }
+
+cases! {
+    "progress", |job| _ = job.ranks(2).on_shm().passes();
+    rare_polls_after_a_tight_loop_find_a_new_peer,
+}
+
+cases! {
+    "progress", |job| _ = job.ranks(2).param("unexpected_budget", "1m").passes();
+    a_backlog_follows_as_the_budget_is_freed,
+}
+
 fn head_to_head(messages: u64, bytes: u64) -> Job {
     Job::new("progress", "head_to_head")
         .arg(messages)

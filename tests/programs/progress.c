@@ -108,6 +108,107 @@ static void started_sends_arrive_while_the_sender_is_outside_mpi(void)
     }
 }
 
+/* The first is also the first contact. The sender blocks in the even rounds, and leaves too in the odd ones. */
+static void posted_receives_fill_while_the_receiver_is_outside_mpi(void)
+{
+    static const struct { int len; bool is_strided; } MESSAGES[] = {
+        {LONG, false}, {LONG, false}, {MEDIUM, true}, {LONG, true}, {8 * MIB + 1, false}, {8 * MIB, false},
+    };
+    for (int i = 0; i < COUNT_OF(MESSAGES); i++) {
+        int len = MESSAGES[i].len, stride = MESSAGES[i].is_strided ? 2 : 1;
+        STEP("message %d", i);
+        if (rank == 0) {
+            await("left", i);
+            Transfer send = start_send(len, i, 1, 0, WORLD);
+            if (i % 2 == 1)
+                await("filled", i);
+            finish_send(&send);
+            announce("sent", i);
+            continue;
+        }
+        Buffer buffer = blank(stride * len);
+        MPI_Request request;
+        MPI_Irecv(buffer.data, stride == 1 ? len : 1, stride == 1 ? MPI_BYTE : strided_bytes(len), 0, 0, WORLD, &request);
+        announce("left", i);
+        if (i % 2 == 0)
+            await("sent", i);
+        /* No program may look at a buffer so early, but nothing else shows that it fills. */
+        for (int at = 0, naps = 0; i % 2 == 1 && at < len; at++)
+            for (; ((volatile uint8_t *)buffer.data)[stride * at] != payload_byte(at, i); usleep(1000))
+                CHECK(++naps < 30000);
+        announce("filled", i);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        for (int at = 0; at < len; at++)
+            CHECK_EQ(buffer.data[stride * at], payload_byte(at, i));
+        RELEASE(buffer);
+    }
+}
+
+/* In a tight loop most polls are only glances. */
+static void polls_in_a_tight_loop_move_a_collective(void)
+{
+    for (int probes = 0; probes < 2; probes++) {
+        MPI_Request barrier, receive;
+        int is_over = 0, sender = -1;
+        MPI_Ibarrier(WORLD, &barrier);
+        if (rank == size - 1) {
+            usleep(20 * 1000);
+            MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+            for (int to = 0; to < rank; to++)
+                MPI_Send(&rank, 1, MPI_INT, to, 0, WORLD);
+            continue;
+        }
+        while (probes && !is_over)
+            MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &is_over, MPI_STATUS_IGNORE);
+        MPI_Irecv(&sender, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, &receive);
+        for (is_over = 0; !is_over;)
+            MPI_Test(&receive, &is_over, MPI_STATUS_IGNORE);
+        CHECK_EQ(sender, size - 1);
+        MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+    }
+}
+
+/* A glance would not see a peer that has yet to be let in. */
+static void rare_polls_after_a_tight_loop_find_a_new_peer(void)
+{
+    if (rank == 1) {
+        await("slowed", 0);
+        send_payload(TINY, 0, 0, 0, WORLD);
+        announce("sent", 0);
+        return;
+    }
+    for (int i = 0; i < 10000; i++)
+        CHECK(!is_waiting(MPI_ANY_SOURCE, 0, WORLD));
+    announce("slowed", 0);
+    await("sent", 0);
+    for (int polls = 0, is_found = 0; !is_found; polls++) {
+        CHECK(polls < 4);
+        usleep(20 * 1000);
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &is_found, MPI_STATUS_IGNORE);
+    }
+    recv_payload(TINY, 0, 1, 0, WORLD);
+}
+
+/* The budget holds a few of them. Freeing it lets the next ones follow, although they have no receive yet. */
+static void a_backlog_follows_as_the_budget_is_freed(void)
+{
+    enum { BACKLOG = 1500, UNRECEIVED = 100, LEN = KIB };
+    static Transfer sends[BACKLOG];
+    for (int i = 0; rank == 0 && i < BACKLOG; i++)
+        sends[i] = start_send(LEN, i, 1, 0, WORLD);
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < BACKLOG; i++) {
+        if (rank == 1 && i == BACKLOG - UNRECEIVED)
+            poll_until("sent", 0);
+        if (rank == 0)
+            finish_send(&sends[i]);
+        else
+            recv_payload(LEN, i, 0, 0, WORLD);
+    }
+    if (rank == 0)
+        announce("sent", 0);
+}
+
 static long sleeps_of(int who)
 {
     struct rusage usage;
@@ -229,4 +330,6 @@ CASES(CASE(rendezvous_finishes_while_the_sender_is_outside_mpi),
       CASE(no_thread_wakes_once_all_that_was_started_has_ended),
       CASE(wait_does_not_sleep_on_a_request_that_no_message_ends),
       CASE(buffered_sends_arrive_while_the_sender_is_outside_mpi),
-      CASE(awaited_message_passes_a_backlog_beyond_the_budget))
+      CASE(posted_receives_fill_while_the_receiver_is_outside_mpi), CASE(polls_in_a_tight_loop_move_a_collective),
+      CASE(rare_polls_after_a_tight_loop_find_a_new_peer),
+      CASE(a_backlog_follows_as_the_budget_is_freed), CASE(awaited_message_passes_a_backlog_beyond_the_budget))

@@ -65,8 +65,13 @@ impl Outcome {
     /// [`Self::error_lines`] without the statistics.
     pub fn remarks(&self) -> Vec<&str> {
         let mut lines = self.error_lines();
-        lines.retain(|line| Flow::parse(line).is_none());
+        lines.retain(|line| Flow::parse(line).is_none() && choice_in(line).is_none());
         lines
+    }
+
+    /// The ways of copying that the ranks have chosen, as they print them with their statistics.
+    pub fn choices(&self) -> Vec<&str> {
+        self.stderr.lines().filter_map(choice_in).collect()
     }
 
     /// What rucx said, apart from statistics, each line with the rank that said it.
@@ -130,6 +135,10 @@ impl Outcome {
         );
         reports.remove(0)
     }
+}
+
+fn choice_in(line: &str) -> Option<&str> {
+    Some(line.strip_prefix("rucx[")?.split_once("] stats: chose ")?.1)
 }
 
 impl fmt::Display for Outcome {

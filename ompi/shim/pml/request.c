@@ -1,4 +1,4 @@
-/* Requests, statuses, matched messages and the table of wait functions. */
+/* Requests, statuses, matched messages and the table of wait and test functions. */
 #include "shim.h"
 
 #include "ompi/communicator/communicator.h"
@@ -68,13 +68,19 @@ void rucx_request_copy_status(rucx_request request, ompi_status_public_t *status
     statuses[index] = request->req_status;
 }
 
-void rucx_waits_install(const struct rucx_wait_calls *calls)
+void rucx_waits_install(const struct rucx_wait_calls *calls, const struct rucx_test_calls *tests)
 {
     original = ompi_request_functions;
     ompi_request_functions.req_wait = calls->wait;
     ompi_request_functions.req_wait_any = calls->wait_any;
     ompi_request_functions.req_wait_all = calls->wait_all;
     ompi_request_functions.req_wait_some = calls->wait_some;
+    if (tests != NULL) {
+        ompi_request_functions.req_test = tests->test;
+        ompi_request_functions.req_test_any = tests->test_any;
+        ompi_request_functions.req_test_all = tests->test_all;
+        ompi_request_functions.req_test_some = tests->test_some;
+    }
     if (WITH_QUIRKS_PARTITIONS)
         rucx_cure_partitions();
     if (WITH_QUIRKS_LAST_BARRIER)

@@ -48,6 +48,14 @@ struct rucx_wait_calls {
     int (*wait_some)(size_t, rucx_request *, int *done, int *indices, rucx_raw_status *);
 };
 
+/** Replacements for Open MPI's tests. */
+struct rucx_test_calls {
+    int (*test)(rucx_request *, int *is_complete, rucx_raw_status *);
+    int (*test_any)(size_t, rucx_request *, int *index, int *is_complete, rucx_raw_status *);
+    int (*test_all)(size_t, rucx_request *, int *is_complete, rucx_raw_status *);
+    int (*test_some)(size_t, rucx_request *, int *done, int *indices, rucx_raw_status *);
+};
+
 /** How an operation ended, in MPI's terms. */
 struct rucx_outcome {
     size_t bytes;
@@ -79,7 +87,8 @@ bool rucx_request_bypasses_pml(rucx_request request);
 void rucx_status_fill(rucx_raw_status *status, const struct rucx_outcome *outcome);
 void rucx_status_set_error(rucx_raw_status *status, int error);
 
-void rucx_waits_install(const struct rucx_wait_calls *calls);
+/* With no `tests`, Open MPI's own stay. */
+void rucx_waits_install(const struct rucx_wait_calls *calls, const struct rucx_test_calls *tests);
 void rucx_waits_restore(void);
 int rucx_finish_wait(rucx_request *request, rucx_raw_status *status);
 int rucx_finish_wait_any(size_t count, rucx_request *requests, int *index, rucx_raw_status *status);

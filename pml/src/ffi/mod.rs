@@ -6,4 +6,5 @@
 
 pub mod component;
 mod module;
+mod polls;
 mod waits;

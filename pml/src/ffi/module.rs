@@ -8,6 +8,7 @@ use rucx_ompi::request::{RawStatus, Request};
 use rucx_ompi::{Comm, Datatype, layout, process};
 use rucx_runtime::{Group, mpi};
 
+use super::polls::TESTS;
 use super::waits::WAITS;
 use crate::instance::{pml, running};
 use crate::receive::{self, MatchedMessage};
@@ -69,7 +70,8 @@ unsafe extern "C" fn enable(_: bool) -> c_int {
         if let Err(difference) = layout::check_fields() {
             process::abort_job(difference);
         }
-        WAITS.install();
+        // Open MPI's own tests are where it looks for failures.
+        WAITS.install(pml().tolerance.is_none().then_some(&TESTS));
         rucx_ompi::launcher::refresh();
         rucx_ompi::groups::number_without_launcher();
         Comm::honour_holds();
@@ -328,10 +330,29 @@ unsafe extern "C" fn iprobe(
     status: *mut RawStatus,
 ) -> c_int {
     // SAFETY: Open MPI's contract.
+    unsafe {
+        if pml().worker.glance_for_messages() {
+            found.write(0);
+            return SUCCESS;
+        }
+        poll_and_peek(source, tag, comm, found, status)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn poll_and_peek(
+    source: c_int,
+    tag: c_int,
+    comm: Comm,
+    found: *mut c_int,
+    status: *mut RawStatus,
+) -> c_int {
+    // SAFETY: Open MPI's contract.
     unsafe { peek(source, tag, comm, Some(found), status) }
 }
 
 /// Blocks unless there is a flag to say whether a message was `found`.
+#[inline(always)]
 unsafe fn peek(
     source: c_int,
     tag: c_int,
@@ -376,6 +397,7 @@ unsafe extern "C" fn improbe(
 }
 
 /// As [`peek`], but takes the message out of matching.
+#[inline(always)]
 unsafe fn reserve(
     source: c_int,
     tag: c_int,
@@ -470,7 +492,7 @@ unsafe fn start_persistent(request: PmlRequest) -> c_int {
     // SAFETY: Open MPI's contract; the request holds its call's handles.
     unsafe {
         match pml.requests.activate(request) {
-            (Kind::Send(mode), call) => send::start_request(pml, request, &call, mode),
+            (Kind::Send(mode), call) => send::restart_request(pml, request, &call, mode),
             (Kind::Receive, call) => {
                 receive::start_request(pml, request, &call, Group::of(call.comm));
                 SUCCESS

@@ -18,7 +18,7 @@ pub static WAITS: WaitCalls = WaitCalls {
 };
 
 /// The slice must be gone before Open MPI's function changes the array.
-unsafe fn listed<'a>(count: usize, requests: *mut Request<'a>) -> &'a mut [Request<'a>] {
+pub(super) unsafe fn listed<'a>(count: usize, requests: *mut Request<'a>) -> &'a mut [Request<'a>] {
     if count == 0 {
         return &mut [];
     }
@@ -52,7 +52,7 @@ fn has_ended(request: &Request) -> bool {
     request.is_active() && request.is_complete()
 }
 
-unsafe extern "C" fn wait_any(
+pub(super) unsafe extern "C" fn wait_any(
     count: usize,
     requests: *mut Request,
     index: *mut c_int,
@@ -75,7 +75,7 @@ unsafe extern "C" fn wait_any(
     }
 }
 
-unsafe extern "C" fn wait_some(
+pub(super) unsafe extern "C" fn wait_some(
     count: usize,
     requests: *mut Request,
     done: *mut c_int,

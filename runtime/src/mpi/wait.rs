@@ -16,7 +16,7 @@ const DEBT_PER_POLL: u32 = 1;
 const DEBT_PER_YIELD: u32 = 2;
 
 /// Who ends a wait.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Needs {
     Engine,
     /// Perhaps another of Open MPI's components, which then gets a turn after every poll.
@@ -31,6 +31,17 @@ pub(crate) struct OtherTraffic {
 }
 
 impl OtherTraffic {
+    #[inline(always)]
+    pub fn note_turn(&self) {
+        (self.was_possible_at_last_turn).store(self.is_possible(), Relaxed);
+    }
+
+    /// As of the last turn.
+    #[inline(always)]
+    pub fn was_possible(&self) -> bool {
+        self.was_possible_at_last_turn.load(Relaxed)
+    }
+
     #[inline(never)]
     fn is_possible(&self) -> bool {
         let bypass = || request::collectives_bypass_pml();
@@ -78,13 +89,14 @@ impl<'a, H: CompletionHandler, F: Fn() -> Explanation<'a>> Wait for MpiWait<'a, 
 
     #[inline(always)]
     fn weights(&self) -> Weights {
-        let is_urgent =
-            self.traffic.was_possible_at_last_turn.load(Relaxed) || self.bypasses_pml == Some(true);
+        let is_urgent = self.traffic.was_possible() || self.bypasses_pml == Some(true);
+        let poll = match self.needs {
+            Needs::Engine => DEBT_PER_POLL,
+            Needs::OpenMpi => DEBT_PER_TURN,
+        };
         Weights {
-            poll: match self.needs {
-                Needs::Engine => DEBT_PER_POLL,
-                Needs::OpenMpi => DEBT_PER_TURN,
-            },
+            poll,
+            fruitful_poll: if is_urgent { DEBT_PER_TURN } else { poll },
             yielding: if is_urgent {
                 DEBT_PER_TURN
             } else {
@@ -108,7 +120,7 @@ impl<'a, H: CompletionHandler, F: Fn() -> Explanation<'a>> Wait for MpiWait<'a, 
 
     #[inline(always)]
     fn after_turn(&self) {
-        (self.traffic.was_possible_at_last_turn).store(self.traffic.is_possible(), Relaxed);
+        self.traffic.note_turn();
     }
 
     #[inline(always)]

@@ -70,8 +70,8 @@ static void send_into_a_full_socket(void)
         await("left", partner);
         Transfer recv = start_recv(LEN, partner, 0, WORLD);
         poll_for(0.05);
-        announce("matched", rank);
-        fall_silent();
+        /* Only a receiver that is stopped leaves its socket full. */
+        shell("kill -STOP $PPID; touch matched.%d; sleep %d; kill -CONT $PPID", rank, SILENCE);
         finish_recv(&recv, LEN, 4);
     }
 }

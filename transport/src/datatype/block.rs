@@ -96,7 +96,8 @@ impl Destination<'_> {
     }
 
     #[inline(always)]
-    pub(crate) fn len(self) -> usize {
+    #[expect(clippy::len_without_is_empty, reason = "nothing asks that")]
+    pub fn len(self) -> usize {
         self.len
     }
 

@@ -254,6 +254,18 @@ impl Buffer {
         }
     }
 
+    /// Brings a range of a contiguous buffer into this core's cache, and waits for it.
+    pub(crate) fn fetch(&self, range: Range<usize>) {
+        const LINE: usize = 64;
+        if let Some(block) = self.block(range) {
+            for offset in (0..block.len()).step_by(LINE) {
+                // SAFETY: the byte lies within the lent ones. Its value is not used, so it does not
+                // matter if another process is writing it.
+                unsafe { block.base().add(offset).read_volatile() };
+            }
+        }
+    }
+
     /// A range of a contiguous buffer, as a part of the same loan.
     #[inline]
     pub(crate) fn block(&self, range: Range<usize>) -> Option<Block> {

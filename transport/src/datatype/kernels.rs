@@ -2,6 +2,8 @@
 
 use std::ptr::copy_nonoverlapping;
 
+use super::methods::copy_long;
+
 /// Copies `len` bytes, where `N <= len <= 2 * N`, as two moves that may overlap each other.
 ///
 /// # Safety
@@ -13,59 +15,6 @@ unsafe fn copy_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
         copy_nonoverlapping(from, to, N);
         copy_nonoverlapping(from.add(len - N), to.add(len - N), N);
     }
-}
-
-/// `memcpy` uses `rep movsb` from about this length on. That is up to 1.7 times slower than the loop
-/// below where the source lies in another core's cache and the target in none.
-#[cfg(target_arch = "x86_64")]
-const VECTOR_LOOP_FROM: usize = 2048;
-
-/// # Safety
-/// As for [`copy`].
-#[inline(always)]
-unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    if len >= VECTOR_LOOP_FROM && is_x86_feature_detected!("avx2") {
-        // SAFETY: the processor has the instructions, and the caller vouches for the ranges.
-        return unsafe { copy_with_avx2(from, to, len) };
-    }
-    // SAFETY: the caller vouches for the ranges.
-    unsafe { copy_nonoverlapping(from, to, len) }
-}
-
-/// # Safety
-/// As for [`copy`], with `len` at least 64.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-unsafe fn copy_with_avx2(from: *const u8, to: *mut u8, len: usize) {
-    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _mm256_loadu_si256, _mm256_storeu_si256};
-    const LINE: usize = 64;
-    const AHEAD: usize = 2048;
-
-    // SAFETY: every `at` below leaves a whole line before `len`.
-    let copy_line = |at: usize| unsafe {
-        let halves = [at, at + LINE / 2].map(|at| (at, _mm256_loadu_si256(from.add(at).cast())));
-        halves
-            .into_iter()
-            .for_each(|(at, half)| _mm256_storeu_si256(to.add(at).cast(), half));
-    };
-    copy_line(0);
-    let mut at = LINE - to.addr() % LINE;
-    // Fetching past the end would take lines that a ring's writer is filling.
-    while at + AHEAD < len {
-        #[allow(unused_unsafe, reason = "Rust 1.88 needs it")]
-        // SAFETY: the address lies in the source.
-        unsafe {
-            _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(at + AHEAD).cast());
-        }
-        copy_line(at);
-        at += LINE;
-    }
-    while at + LINE < len {
-        copy_line(at);
-        at += LINE;
-    }
-    copy_line(len - LINE);
 }
 
 /// `memcpy`, without the call for short lengths.

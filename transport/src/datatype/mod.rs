@@ -3,9 +3,9 @@
 mod block;
 mod buffer;
 mod kernels;
+mod methods;
 mod plan;
 mod reduction;
-mod streaming;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +13,6 @@ pub(crate) use block::Destination;
 pub use block::{Block, BlockMut};
 pub use buffer::{Buffer, CustomLayout, MemoryKind};
 pub(crate) use kernels::copy_bytes;
+pub(crate) use methods::{copy_by, with_method};
 pub use plan::{Plan, Shape};
 pub use reduction::{Kernel, Number, Operator};
-pub(crate) use streaming::copy_past_cache;

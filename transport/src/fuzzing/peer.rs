@@ -144,7 +144,7 @@ impl Peer {
         }
         match (words[0] & 0xFF, &words[1..]) {
             (FIRST, &[_, _, _, send, ..]) if send != 0 => self.owe(&[MATCHED, send]),
-            (RTS, &[_, _, len, send, ..]) => self.owe(&[CTS, send, 1, len, 0, 0]),
+            (RTS, &[_, _, len, send, ..]) => self.owe(&[CTS, send, 1, len, 0, 0, 0]),
             (CTS, &[_, receive, len, ..]) => {
                 let data = |(offset, len)| Draft::data(receive, offset, len);
                 self.owed.extend(parts(len).map(data));

@@ -263,7 +263,7 @@ impl Script<'_> {
             3 => self.len() as u64,
             4 => self.key(),
             5 => u64::from_le_bytes(std::array::from_fn(|_| self.byte())),
-            6 => return draft.words[0] = draft.words[0] & !0xFF | self.below(26) as u64,
+            6 => return draft.words[0] = draft.words[0] & !0xFF | self.below(27) as u64,
             7 => return draft.words.resize(1 + self.below(9), 0),
             8 => return draft.payload += 1,
             _ => return draft.payload = self.len(),

@@ -139,7 +139,7 @@ fn direct_copies_are_refused_where_no_address_was_given() {
         let frames: [&[u64]; 4] = [
             &[RESEND, send, 1, 3, 5000],
             &[READ_DONE, send, 1],
-            &[CTS, send, 1, 9, 0, HAS_SHARE],
+            &[CTS, send, 1, 9, 0, HAS_SHARE, 0],
             &[WRITE_DONE, receive, 9],
         ];
         session.deliver(frames[case], 0);
@@ -154,7 +154,7 @@ fn a_send_is_answered_once() {
         session.engine.link().is_blocked = true;
         session.access(Access::Put(PLACE), if kind == CTS { 1 } else { 4 * LONG });
         let send = session.send(SendMode::Synchronous, Form::Contiguous, len);
-        let answer = [kind, session.key(send), 1, len as u64, 0, 0];
+        let answer = [kind, session.key(send), 1, len as u64, 0, 0, 0];
         session.deliver(&answer, 0);
         session.deliver(&answer, 0);
         session.expect_drop("a second answer to one send");

@@ -4,7 +4,7 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rucx_params::{Config, LinkKind};
 
@@ -22,6 +22,7 @@ use crate::sys::{Reserve, descriptors};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
+use crate::types::statistics::Choice;
 
 pub(crate) struct LinkSet {
     own: (u64, [u8; 16]),
@@ -31,6 +32,7 @@ pub(crate) struct LinkSet {
     #[cfg(feature = "verbs")]
     verbs: verbs::Verbs,
     tcp: Tcp,
+    opened: Instant,
     _reserve: Reserve,
 }
 
@@ -167,6 +169,7 @@ impl LinkSet {
             #[cfg(feature = "verbs")]
             verbs,
             tcp,
+            opened: Instant::now(),
             _reserve: descriptors::reserve(),
         })
     }
@@ -184,6 +187,10 @@ impl LinkSet {
     /// Whether listening everywhere would open any further port.
     pub fn has_closed_ports(&self) -> bool {
         self.tcp.has_closed_ports()
+    }
+
+    pub fn choices(&self) -> impl Iterator<Item = Choice> {
+        self.shm.choices()
     }
 
     /// Between two sleeps. The rings keep the request, since making it anew could miss a frame.
@@ -384,6 +391,10 @@ impl Rdma for LinkSet {
 }
 
 impl Links for LinkSet {
+    fn stopwatch(&mut self) -> Duration {
+        self.opened.elapsed()
+    }
+
     #[inline(always)]
     fn send_tiny(&mut self, peer: Endpoint, fill: impl FnOnce(&mut [u8]) -> usize) -> bool {
         self.shm.send_tiny(peer, fill)
@@ -395,6 +406,11 @@ impl Links for LinkSet {
     }
 
     #[inline(always)]
+    fn is_idle(&mut self) -> bool {
+        self.has_only_rings() && self.shm.is_idle()
+    }
+
+    #[inline(always)]
     fn poll_rings(&mut self, inbox: &mut impl Inbox) -> usize {
         self.shm.poll(inbox)
     }
@@ -402,6 +418,11 @@ impl Links for LinkSet {
     #[inline]
     fn expect(&mut self, peer: Endpoint) {
         self.shm.expect(peer);
+    }
+
+    #[inline]
+    fn prepare_reply(&mut self, peer: Endpoint) {
+        self.shm.prepare_reply(peer);
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! What every link does, and what some can do besides.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::claim::ClaimTable;
 use super::inbox::Inbox;
@@ -208,8 +208,13 @@ pub(crate) trait Rdma: Link {
 pub(crate) const TINY_FRAME: usize = 56;
 
 /// All of a worker's links as one, which is what the engine runs on. It refuses what a peer's link
-/// cannot do. Its own methods are shortcuts to the rings of shared memory.
+/// cannot do. Most of its own methods are shortcuts to the rings of shared memory.
 pub(crate) trait Links: Buffered + DirectCopy + Rdma {
+    /// The time since some moment, by which the protocols compare ways of copying.
+    fn stopwatch(&mut self) -> Duration {
+        Duration::ZERO
+    }
+
     /// A shortcut for a data frame of up to [`TINY_FRAME`] bytes, which may be refused for any
     /// reason. It calls nothing: while the frame's cache line is fetched, every store behind it
     /// waits, and spilled registers would soon fill the processor's queue.
@@ -224,6 +229,12 @@ pub(crate) trait Links: Buffered + DirectCopy + Rdma {
         false
     }
 
+    /// Whether a few loads show that a poll would find nothing.
+    #[inline(always)]
+    fn is_idle(&mut self) -> bool {
+        false
+    }
+
     /// The part of a poll that calls nothing. All its lanes are immediate.
     fn poll_rings(&mut self, _inbox: &mut impl Inbox) -> usize {
         0
@@ -232,7 +243,10 @@ pub(crate) trait Links: Buffered + DirectCopy + Rdma {
     /// Hints that a frame from `peer` is awaited.
     fn expect(&mut self, _peer: Endpoint) {}
 
-    /// Whether that hint would change nothing.
+    /// Hints that a short frame for `peer` is likely to follow at once.
+    fn prepare_reply(&mut self, _peer: Endpoint) {}
+
+    /// Whether [`Links::expect`] would change nothing.
     fn expects(&self, _peer: Endpoint) -> bool {
         true
     }

@@ -352,7 +352,7 @@ mod tests {
             let all = std::iter::once(frame::first_word(kind, sequence)).chain(words.iter().copied());
             let bytes: Vec<u8> = all.flat_map(u64::to_le_bytes).collect();
             let Some((frame, _, payload)) = decode(&bytes) else {
-                let valid = (kind::SHORT..=kind::RETRACT).contains(&kind)
+                let valid = (kind::SHORT..=kind::LATE).contains(&kind)
                     && (kind != kind::ATOMIC || words.get(2).is_some_and(|&code| (code as u8) < 6));
                 prop_assert!(!valid || words.len() < 6 || words.iter().any(|word| word >> 63 == 1));
                 return Ok(());

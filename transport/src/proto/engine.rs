@@ -12,7 +12,7 @@ use super::rma::{Access, Observer, Place, ScopeId, ScopedAccess};
 use super::select::{Data, ProtocolTable, Tuning};
 use super::snapshot::{Snapshot, UnexpectedInfo};
 use super::stream::{Chunk, ReadEnd};
-use super::tag::{self, Options};
+use super::tag::{self, Options, UnexpectedMessages};
 use crate::datatype::{Block, BlockMut, Buffer};
 use crate::link::{Links, Purpose};
 use crate::memory::{MappedRange, MemoryHandle};
@@ -23,7 +23,7 @@ use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
 use crate::types::error::Error;
 use crate::types::periodic::Periodic;
 use crate::types::slab::SlabKey;
-use crate::types::statistics::Stats;
+use crate::types::statistics::{Choice, Stats};
 
 /// How often the link's slow work is done. It bounds how late a new peer is noticed.
 const LINK_INTERVAL: Duration = Duration::from_micros(250);
@@ -45,6 +45,8 @@ pub(crate) struct Engine<L> {
     inner: Dispatcher,
     tuning: Tuning,
     may_pin: bool,
+    /// The least room of a receive that was left to the progress thread and may not have ended.
+    aided_room: Option<usize>,
     /// The request to close, once made.
     closing: Option<SlabKey>,
     link_timers: Periodic,
@@ -59,6 +61,7 @@ impl<L: Links> Engine<L> {
             inner: Dispatcher::new(config, options),
             tuning,
             may_pin: config.single_copy,
+            aided_room: None,
             closing: None,
             link_timers: Periodic::default(),
             stall_check: Periodic::default(),
@@ -82,6 +85,20 @@ impl<L: Links> Engine<L> {
             return frames;
         }
         frames + self.serve_busy_peers()
+    }
+
+    /// Whether a few loads show that [`Engine::progress`] would do nothing, and no completion waits.
+    #[inline(always)]
+    pub fn is_idle(&mut self) -> bool {
+        self.inner.shared.peers.busy().is_empty()
+            && !self.has_completions()
+            && self.lanes.link.is_idle()
+    }
+
+    /// Whether a message waits for a receive.
+    #[inline(always)]
+    pub fn has_unexpected(&self) -> bool {
+        !self.inner.tag.receiver.unexpected.is_empty()
     }
 
     /// Out of line, so that a job on one host keeps its poll in registers.
@@ -281,6 +298,26 @@ impl<L: Links> Engine<L> {
         self.inner.shared.operations.rendezvous_needs_sender()
             || self.has_work()
             || self.lanes.link.is_connecting()
+            || self.aided_room.is_some() && self.aids_receive()
+    }
+
+    /// Has [`Engine::needs_progress`] count a receive with so much `room`, unless its message will arrive
+    /// without. `from` is the peer that it names, if it names one.
+    pub fn aid_receive(&mut self, from: Option<Endpoint>, room: usize) {
+        let peer = from.map(|from| &self.inner.shared.peers[from]);
+        let open = peer.filter(|peer| peer.is_open());
+        if open.is_none_or(|peer| room >= peer.protocols().least_aided()) {
+            self.aided_room = Some(self.aided_room.map_or(room, |least| least.min(room)));
+        }
+    }
+
+    /// Receives are not told apart here, so any operation, or any receive as long, passes for that one.
+    fn aids_receive(&mut self) -> bool {
+        let (operations, receiver) = (&self.inner.shared.operations, &self.inner.tag.receiver);
+        let may_last = |room| operations.under_way() > 0 || receiver.may_await(operations, room);
+        self.aided_room = self.aided_room.filter(|&room| may_last(room));
+        // The progress thread might have to keep every frame for the program.
+        self.aided_room.is_some() && !Buffer::any_is_custom()
     }
 
     /// How many requests have yet to end, watches aside.
@@ -388,6 +425,8 @@ impl<L: Links> Engine<L> {
         buffer: Buffer,
         token: Option<Token>,
     ) -> Started {
+        let sender = self.inner.tag.receiver.unexpected.sender_of(matched.key);
+        self.lanes.link.prepare_reply(sender);
         self.receive_unexpected(matched.key, buffer, token)
     }
 
@@ -421,32 +460,34 @@ impl<L: Links> Engine<L> {
     }
 
     /// The oldest waiting message that `pattern` accepts.
+    #[inline(always)]
     pub fn probe(
         &mut self,
         pattern: Pattern,
         from: Option<Endpoint>,
     ) -> Result<Option<Message>, Error> {
-        let found = self.inner.tag.receiver.unexpected.peek(pattern);
-        self.probed(found, from)
+        self.probe_with(pattern, from, UnexpectedMessages::peek)
     }
 
     /// As [`Engine::probe`], but takes the message out of matching.
+    #[inline(always)]
     pub fn probe_and_match(
         &mut self,
         pattern: Pattern,
         from: Option<Endpoint>,
     ) -> Result<Option<Matched>, Error> {
-        let found = self.inner.tag.receiver.unexpected.reserve(pattern);
-        self.probed(found, from)
+        self.probe_with(pattern, from, UnexpectedMessages::reserve)
     }
 
-    fn probed<T>(&mut self, found: Option<T>, from: Option<Endpoint>) -> Result<Option<T>, Error> {
-        if found.is_some() {
-            return Ok(found);
-        }
+    #[inline(always)]
+    fn probe_with<T>(
+        &mut self,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+        search: impl FnOnce(&mut UnexpectedMessages, Pattern) -> Option<T>,
+    ) -> Result<Option<T>, Error> {
         self.expect(from);
-        let obstacle = (self.inner.tag.receiver).obstacle(&self.inner.shared.peers, from);
-        obstacle.cloned().map_or(Ok(None), Err)
+        (self.inner.tag.receiver).probe(&self.inner.shared.peers, pattern, from, search)
     }
 
     /// Ends a receive or a send that has not matched. Anything else goes on.
@@ -700,6 +741,10 @@ impl<L: Links> Engine<L> {
 
     pub fn stats(&self) -> &Stats {
         &self.inner.shared.operations.stats
+    }
+
+    pub fn choices(&self) -> impl Iterator<Item = Choice> {
+        self.inner.tag.receiver.pulls.choices()
     }
 
     pub fn snapshot(&mut self) -> Snapshot {

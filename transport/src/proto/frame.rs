@@ -47,6 +47,7 @@ pub(super) mod kind {
     pub const STREAM_END: u8 = 23;
     pub const STREAM_GRANT: u8 = 24;
     pub const RETRACT: u8 = 25;
+    pub const LATE: u8 = 26;
 
     pub const OF_RMA: RangeInclusive<u8> = PUT..=ACK;
     pub const OF_STREAM: RangeInclusive<u8> = STREAM..=STREAM_GRANT;
@@ -67,7 +68,7 @@ impl Series {
     #[inline(always)]
     pub fn of(kind: u8) -> Option<Self> {
         match kind {
-            kind::SHORT..=kind::RTS | kind::RETRACT => Some(Self::Messages),
+            kind::SHORT..=kind::RTS | kind::RETRACT | kind::LATE => Some(Self::Messages),
             kind::PUT..=kind::FLUSH => Some(Self::Accesses),
             kind::STREAM..=kind::STREAM_END => Some(Self::Stream),
             _ => None,

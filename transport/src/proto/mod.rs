@@ -27,6 +27,6 @@ mod tag;
 
 pub(crate) use self::engine::Engine;
 pub(crate) use self::rma::{Access, Observer, Place, ScopeId, ScopedAccess};
-pub(crate) use self::select::{ProtocolTable, Tuning};
+pub(crate) use self::select::{LEAST_AIDED, ProtocolTable, Tuning};
 pub(crate) use self::stream::Chunk;
 pub(crate) use self::tag::Options;

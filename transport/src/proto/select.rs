@@ -14,18 +14,29 @@ use crate::types::statistics::Protocol;
 const NEVER: usize = usize::MAX;
 
 /// Up to this length a short send is copied in line. A longer one is the link's to copy as it likes.
-pub(super) const INLINE_COPY: usize = 1024;
+pub(super) const INLINE_COPY: usize = 480;
 /// Short enough that both cores soon copy at once, long enough that frames cost little.
 const FRAGMENT: usize = 16 << 10;
+/// Up to this length, a pipeline would gain no more than its operations cost.
+const LONGEST_SHORT: usize = 2 * FRAGMENT;
+/// A pipeline of this many frames loses little by filling, so a longer message has longer frames.
+const STAGES: usize = 4;
+const LONGEST_STAGE: usize = 64 << 10;
 /// Where each frame may cost a system call.
 const NETWORK_FRAGMENT: usize = 64 << 10;
 /// An eager message should fit the lane, or its receiver would need the sender's further calls.
 /// The least is what programs that assume buffering get from other libraries.
 const EAGER: RangeInclusive<usize> = 8 << 10..=64 << 10;
-/// A pipeline through a lane that takes frames this long beats the kernel's copy at every size.
+/// Until timing shows better, a pipeline through a lane that takes frames this long is taken to beat the
+/// kernel's copy at every size.
 const ROOMY_FRAME: usize = 32 << 10;
 /// On a narrower lane it does so until a message is this many of the longest frames.
 const PIPELINED_FRAMES: usize = 32;
+/// The start of a message up to this length may leave with its RTS, to fill the wait for the CTS. A longer
+/// one would gain nothing that shows.
+const LONGEST_WITH_LEAD: usize = 4 << 20;
+/// A shorter message arrives whole with no help from its receiver, unless many come at once.
+pub(crate) const LEAST_AIDED: usize = *EAGER.start() + 1;
 /// A shorter message is taken to cost less to copy than its two buffers cost to register.
 const LEAST_RDMA: usize = 128 << 10;
 /// A put by RDMA is written again after a lane's failure, and its target may by then have seen it and
@@ -89,6 +100,14 @@ impl Data {
             kind: buffer.kind(),
         }
     }
+
+    /// Whether a peer or an adapter can copy straight from or to the bytes.
+    #[inline]
+    fn is_reachable(self) -> bool {
+        match self.kind {
+            MemoryKind::Host => self.is_contiguous && self.len > 0,
+        }
+    }
 }
 
 /// The choices for one route, made when it opens. The default lets nothing take a short cut.
@@ -96,10 +115,13 @@ impl Data {
 pub(crate) struct ProtocolTable {
     short_limit: usize,
     fragment: usize,
-    long_fragment: usize,
+    /// Both ends copy each frame, at the same time as the other copies another.
+    is_pipeline: bool,
+    longest_frame: usize,
     rendezvous: usize,
     single_copy: usize,
     has_rdma: bool,
+    learns_copy: bool,
 }
 
 impl ProtocolTable {
@@ -116,19 +138,22 @@ impl ProtocolTable {
             SingleCopy::Rdma => tuned_or(LEAST_RDMA),
         };
         let room = route.max_frame - LONG_HEADER;
-        let (short_limit, fragment, long_fragment) = match room.min(FRAGMENT) {
-            fragment if route.lane.is_immediate() => (fragment + 1, fragment, fragment),
+        let (short_limit, fragment) = match route.lane.is_immediate() {
+            true => (room.min(LONGEST_SHORT) + 1, room.min(FRAGMENT)),
             // A frame that a link may gather needs a request, which ends only when it has left.
-            _ => (0, room.min(NETWORK_FRAGMENT), room),
+            false => (0, room.min(NETWORK_FRAGMENT)),
         };
         Self {
             short_limit: short_limit.min(rendezvous),
             fragment,
-            long_fragment,
+            is_pipeline: route.lane.is_immediate(),
+            longest_frame: route.max_frame,
             rendezvous,
             // An empty message has nothing to copy.
             single_copy: single_copy.max(1),
             has_rdma: route.attributes.single_copy == SingleCopy::Rdma,
+            learns_copy: route.attributes.single_copy == SingleCopy::CrossMemory
+                && tuning.single_copy.is_none(),
         }
     }
 
@@ -136,9 +161,7 @@ impl ProtocolTable {
     #[inline]
     pub(super) fn select(&self, op: Op, data: Data) -> Protocol {
         let len = data.len;
-        let is_reachable = match data.kind {
-            MemoryKind::Host => data.is_contiguous && len > 0,
-        };
+        let is_reachable = data.is_reachable();
         match op {
             Op::Send if len < self.rendezvous => Protocol::Eager,
             Op::Send | Op::Rendezvous if is_reachable && len >= self.single_copy => {
@@ -155,6 +178,31 @@ impl ProtocolTable {
         }
     }
 
+    /// Whether what [`Self::select`] says of a rendezvous is only a first guess, which timing corrects.
+    pub(super) fn learns_copy(&self, data: Data) -> bool {
+        self.learns_copy && data.is_reachable()
+    }
+
+    /// How much of a message may follow its RTS unasked, on an immediate lane, if the receiver has found
+    /// that of use for the last `streak` messages. A lead that is dropped thus wastes no more than one
+    /// fragment for each that was not. It is whole KiB or the whole message, and less than the longest frame.
+    pub(super) fn lead(&self, len: usize, streak: u8) -> usize {
+        let most = (self.longest_frame * 3 / 4).min(usize::from(streak) * FRAGMENT);
+        match len {
+            ..=LONGEST_WITH_LEAD => len.min(most / 1024 * 1024),
+            _ => 0,
+        }
+    }
+
+    /// The least length of a message whose sender is likely to need its receiver's progress.
+    pub(super) fn least_aided(&self) -> usize {
+        match self.is_pipeline {
+            true => self.rendezvous,
+            // Credit and the window of a connection soon run out.
+            false => LEAST_AIDED,
+        }
+    }
+
     /// Shorter messages leave in one frame, with no request.
     #[inline]
     pub fn short_limit(&self) -> usize {
@@ -167,13 +215,22 @@ impl ProtocolTable {
         self.fragment
     }
 
-    /// The payload of one frame whose sender can wait for its arrival. `is_zero_copy` says that it
-    /// leaves straight from its buffer, by a single lane.
-    pub fn bulk_fragment(&self, is_zero_copy: bool) -> usize {
+    /// The payload of one frame of a message of `len` bytes whose sender can wait for its arrival.
+    /// `is_zero_copy` says that it leaves straight from its buffer, by a single lane.
+    pub fn bulk_fragment(&self, len: usize, is_zero_copy: bool) -> usize {
         match is_zero_copy {
-            true => self.long_fragment,
+            true if self.is_pipeline => {
+                let longest = LONGEST_STAGE.min(self.batch()).max(self.fragment);
+                (len / STAGES / FRAGMENT * FRAGMENT).clamp(self.fragment, longest)
+            }
+            true => self.longest_frame - LONG_HEADER,
             false => self.fragment,
         }
+    }
+
+    /// How much of a message a sender claims at once. Twice that is no more than the longest frame.
+    pub(super) fn batch(&self) -> usize {
+        self.longest_frame / (2 * FRAGMENT) * FRAGMENT
     }
 
     /// The protocols of contiguous sends from host memory, each with the first size that takes it.

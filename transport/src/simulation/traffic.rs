@@ -37,10 +37,10 @@ enum Faults {
     Any,
 }
 
-fn random_sim(random: &mut fastrand::Rng, faults: Faults) -> Sim {
+fn random_sim(random: &mut fastrand::Rng, faults: Faults, learns: bool) -> Sim {
     let mut config = Config::default();
     config.rndv_thresh = Some(pick(random, &[0, 100, 9000, usize::MAX]));
-    config.single_copy_thresh = Some(pick(random, &[0, 10_000, usize::MAX]));
+    config.single_copy_thresh = (!learns).then_some(pick(random, &[0, 10_000, usize::MAX]));
     config.unexpected_budget = pick(random, &[0, 50_000, 64 << 20]);
     let has_lanes = matches!(faults, Faults::Survivable | Faults::Any);
     let conditions = Conditions {
@@ -78,8 +78,13 @@ fn random_transfer(random: &mut fastrand::Rng) -> Transfer {
 /// Sends and receives are each started in the order of the list, so MPI's rules pair them as the
 /// list does, even where a receive leaves the tag open. Ranks progress at random between starts.
 fn run(seed: u64, faults: Faults) {
+    run_transfers(seed, faults, false);
+}
+
+/// With `learns`, there are enough of one length and route for the ways of copying to be tried.
+fn run_transfers(seed: u64, faults: Faults, learns: bool) -> Sim {
     let random = &mut fastrand::Rng::with_seed(seed);
-    let mut sim = random_sim(random, faults);
+    let mut sim = random_sim(random, faults, learns);
     let cuts = matches!(faults, Faults::Cut | Faults::Any);
     let lanes = sim.network.borrow().lane_count();
     let safe = (faults == Faults::Survivable).then(|| random.u8(..lanes));
@@ -91,7 +96,14 @@ fn run(seed: u64, faults: Faults) {
             _ => network.restore_lane(0, 1, rail),
         }
     };
-    let mut transfers: Vec<_> = (0..30).map(|_| random_transfer(random)).collect();
+    let count = if learns { 400 } else { 30 };
+    let mut transfers: Vec<_> = (0..count).map(|_| random_transfer(random)).collect();
+    for transfer in transfers.iter_mut().filter(|_| learns) {
+        transfer
+            .bytes
+            .resize(random.usize(9000..16_000), transfer.tag as u8);
+        (transfer.from, transfer.to, transfer.capacity) = (0, 1, random.usize(9000..20_000));
+    }
     let (mut sent, mut posted) = (0, 0);
     let (cut_at, send_share) = (
         random.usize(..transfers.len()),
@@ -176,6 +188,7 @@ fn run(seed: u64, faults: Faults) {
             .iter()
             .all(|engine| engine.unexpected_bytes() == 0)
     );
+    sim
 }
 
 fn check(sim: &Sim, transfer: &Transfer, may_fail: bool, seed: u64) {
@@ -207,6 +220,14 @@ fn check(sim: &Sim, transfer: &Transfer, may_fail: bool, seed: u64) {
 #[test]
 fn every_message_arrives_whole_and_in_order() {
     (0..1000).for_each(|seed| run(seed, Faults::None));
+}
+
+#[test]
+fn every_message_arrives_whole_whichever_way_is_tried_or_chosen() {
+    let sims = (4000..4040).map(|seed| run_transfers(seed, Faults::None, true));
+    let choices = sims.flat_map(|sim| Vec::from_iter(sim.engines[1].choices()));
+    let ways = std::collections::BTreeSet::from_iter(choices.map(|choice| choice.way));
+    assert_eq!(ways.len(), 3, "{ways:?}");
 }
 
 #[test]

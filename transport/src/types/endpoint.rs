@@ -62,6 +62,10 @@ impl<T> EndpointMap<T> {
         self.0.get_mut(peer.index()).map(Option::take);
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().filter_map(Option::as_deref)
+    }
+
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.0.iter_mut().filter_map(Option::as_deref_mut)
     }

@@ -5,6 +5,7 @@ pub(crate) mod completion;
 pub(crate) mod endpoint;
 pub(crate) mod envelope;
 pub(crate) mod error;
+pub(crate) mod learner;
 pub(crate) mod periodic;
 pub(crate) mod slab;
 pub(crate) mod statistics;

@@ -45,6 +45,28 @@ pub(crate) struct Tally {
     pub bytes: u64,
 }
 
+/// What timing has shown to be fastest, with one peer.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Choice {
+    pub subject: &'static str,
+    /// The least length of those that it holds for.
+    pub from_bytes: usize,
+    pub way: String,
+}
+
+impl Choice {
+    /// One line of `name=value` words for each choice that was made with any peer.
+    pub fn lines(mut all: Vec<Self>) -> Vec<String> {
+        all.sort_unstable();
+        let line = |alike: &[Self]| {
+            let (first, peers) = (&alike[0], alike.len());
+            let (subject, from, way) = (first.subject, first.from_bytes, &first.way);
+            format!("for={subject} from_bytes={from} way={way} peers={peers}")
+        };
+        all.chunk_by(Self::eq).map(line).collect()
+    }
+}
+
 /// Completed messages and their bytes.
 #[derive(Clone, Debug, Default)]
 pub struct Stats([[[Tally; 2]; PROTOCOLS.len()]; LinkKind::ALL.len()]);

@@ -10,6 +10,8 @@ use crate::proto::Engine;
 
 /// Polls between two looks at the clock.
 const POLLS_PER_CLOCK: u32 = 256;
+/// Glances between two polls. They run no timers, and so see no new peer.
+const GLANCES: u32 = 31;
 /// A wake-up that crosses the request for it is missed, so the first sleep is short.
 const FIRST_SLEEP: Duration = Duration::from_micros(200);
 /// Bounds how late the links' timers fire.
@@ -28,6 +30,7 @@ pub(super) fn sleep_time(slept_through: bool) -> Duration {
 pub(super) struct Core {
     pub engine: Engine<LinkSet>,
     polls_until_clock: u32,
+    glances_left: u32,
     epoch: u32,
     warn: fn(&str),
     /// Present while the progress thread, or the program's event loop, relies on the links to wake it.
@@ -42,6 +45,7 @@ impl Core {
         Self {
             engine,
             polls_until_clock: 1,
+            glances_left: 0,
             epoch: 0,
             warn,
             sleeper: None,
@@ -55,6 +59,24 @@ impl Core {
         if self.polls_until_clock == 0 {
             self.run_timers(Instant::now());
         }
+    }
+
+    /// Whether a glance is allowed, and shows that a poll would do nothing.
+    #[inline(always)]
+    pub fn glance(&mut self) -> bool {
+        let is_idle = self.glances_left > 0 && self.engine.is_idle();
+        if is_idle {
+            self.glances_left -= 1;
+        }
+        is_idle
+    }
+
+    /// Lets glances stand in for the next polls. Returns how many.
+    #[inline]
+    pub fn allow_glances(&mut self) -> u32 {
+        let renewed = GLANCES - std::mem::replace(&mut self.glances_left, GLANCES);
+        self.polls_until_clock = self.polls_until_clock.saturating_sub(renewed).max(1);
+        renewed
     }
 
     #[inline(never)]
@@ -137,7 +159,7 @@ impl Core {
         let is_quiet = events == 0 && self.engine.link().request_wakeup();
         self.sleeper = is_quiet.then(|| wakeup.clone());
         // The program's next poll then wakes the sleeper, and takes what was kept for it.
-        self.polls_until_clock = 1;
+        (self.polls_until_clock, self.glances_left) = (1, 0);
         is_quiet
     }
 }

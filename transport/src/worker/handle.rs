@@ -15,11 +15,12 @@ use super::wait_queue::WaitQueue;
 use super::wakeup::Wakeup;
 use crate::link::{Link, LinkSet};
 use crate::memory::{FdServer, SharedFd};
-use crate::proto::{Engine, Options, Tuning};
+use crate::proto::{Engine, LEAST_AIDED, Options, Tuning};
 use crate::sys::lock::{self, Guard, ModeLock, Threading, Visit};
 use crate::sys::random;
 use crate::types::address::Address;
 use crate::types::completion::{CompletionHandler, Status, Token};
+use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
 /// Fruitless polls by a caller that cannot block, between two tests for a shared core.
@@ -31,6 +32,13 @@ const POLLS_PER_YIELD_WHEN_SHARED: u32 = 16;
 const FULL_ROUND: usize = 16;
 /// So many full rounds in a row that end nothing end a poll, although a peer keeps sending.
 const MAX_BARREN_ROUNDS: u32 = 32;
+
+/// The coarse clock, which moves every few milliseconds and costs a few loads.
+#[inline(always)]
+fn tick() -> u64 {
+    let time = clock_gettime(ClockId::MonotonicCoarse);
+    (time.tv_sec as u64) << 32 | time.tv_nsec as u64
+}
 
 /// Who a worker is.
 pub struct Identity {
@@ -65,6 +73,9 @@ pub struct Worker {
 }
 
 impl Worker {
+    /// [`Worker::receive_in_background`] is needless for less room.
+    pub const LEAST_AIDED: usize = LEAST_AIDED;
+
     pub fn new(config: &Config, identity: Identity, threading: Threading) -> Result<Self, Error> {
         Self::open(config, identity, threading, Options::default())
     }
@@ -216,6 +227,14 @@ impl Worker {
         self.core.lock().hand_to_progress_thread();
     }
 
+    /// As [`Worker::continue_in_background`], for a caller that has started a receive with so much `room`.
+    /// `from` is the peer that it names, if it names one.
+    pub fn receive_in_background(&self, from: Option<Endpoint>, room: usize) {
+        let mut core = self.core.lock();
+        core.engine.aid_receive(from, room);
+        core.hand_to_progress_thread();
+    }
+
     /// Moves messages and runs the completions of all owners, for a caller that loops. Returns how
     /// much happened.
     #[inline(always)]
@@ -263,33 +282,92 @@ impl Worker {
     /// As [`Worker::progress`], for a caller that may have been away for long, or may be
     /// polling in a loop of its own. It never sleeps, but yields a core that others need.
     pub fn poll(&self, handler: impl CompletionHandler) -> usize {
-        let tick = clock_gettime(ClockId::MonotonicCoarse);
-        let tick = (tick.tv_sec as u64) << 32 | tick.tv_nsec as u64;
-        if self.last_tick.load(Relaxed) != tick {
-            self.last_tick.store(tick, Relaxed);
-            self.core.lock().run_timers(Instant::now());
-            // That may have begun to open a lane.
-            self.continue_in_background();
-            self.fruitless_polls.store(0, Relaxed);
+        self.catch_up();
+        self.poll_again(handler)
+    }
+
+    /// The first half of [`Worker::poll`]: runs the timers if the coarse clock has moved since the last
+    /// such call, and returns whether it has.
+    #[inline(always)]
+    pub fn catch_up(&self) -> bool {
+        let tick = tick();
+        let has_moved = self.last_tick.load(Relaxed) != tick;
+        if has_moved {
+            self.begin_tick(tick);
         }
-        let mut events = self.progress(handler);
-        let fruitless = if events > 0 {
-            events += self.finish_poll(events, handler);
-            0
-        } else {
-            self.fruitless_polls.load(Relaxed) + 1
+        has_moved
+    }
+
+    #[cold]
+    fn begin_tick(&self, tick: u64) {
+        self.last_tick.store(tick, Relaxed);
+        self.core.lock().run_timers(Instant::now());
+        // That may have begun to open a lane.
+        self.continue_in_background();
+        self.fruitless_polls.store(0, Relaxed);
+    }
+
+    /// The second half of [`Worker::poll`].
+    #[inline(always)]
+    pub fn poll_again(&self, handler: impl CompletionHandler) -> usize {
+        if let events @ 1.. = self.progress_out_of_line(handler) {
+            self.fruitless_polls.store(0, Relaxed);
+            return events + self.finish_poll(events, handler);
+        }
+        let fruitless = self.fruitless_polls.load(Relaxed) + 1;
+        self.fruitless_polls.store(fruitless, Relaxed);
+        if fruitless >= POLLS_PER_YIELD_WHEN_SHARED
+            && (self.load.is_shared() || fruitless >= POLLS_PER_YIELD)
+        {
+            self.yield_in_poll();
+        }
+        0
+    }
+
+    /// After a poll, lets [glances](Worker::glance) stand in for the next few. Returns how many.
+    #[inline]
+    pub fn allow_glances(&self) -> u32 {
+        let glances = match self.core.lock_if_idle() {
+            Some(mut core) => core.allow_glances(),
+            None => 0,
         };
-        let limit = if self.load.is_shared() {
-            POLLS_PER_YIELD_WHEN_SHARED
-        } else {
-            POLLS_PER_YIELD
-        };
-        self.fruitless_polls
-            .store(if fruitless < limit { fruitless } else { 0 }, Relaxed);
-        if fruitless >= limit && !self.load.yield_untimed() {
+        (self.fruitless_polls).store(self.fruitless_polls.load(Relaxed) + glances, Relaxed);
+        glances
+    }
+
+    /// True if that is allowed, the coarse clock has not moved, and a few loads show that a poll would do
+    /// nothing.
+    #[inline(always)]
+    pub fn glance(&self) -> bool {
+        match self.lock_within_tick() {
+            Some(mut core) => core.glance(),
+            None => false,
+        }
+    }
+
+    /// As [`Worker::glance`], and no probe would find anything either.
+    #[inline(always)]
+    pub fn glance_for_messages(&self) -> bool {
+        match self.lock_within_tick() {
+            Some(mut core) => !core.engine.has_unexpected() && core.glance(),
+            None => false,
+        }
+    }
+
+    #[inline(always)]
+    fn lock_within_tick(&self) -> Option<Guard<'_, Core, true>> {
+        match tick() == self.last_tick.load(Relaxed) {
+            true => self.core.lock_if_idle(),
+            false => None,
+        }
+    }
+
+    #[cold]
+    fn yield_in_poll(&self) {
+        self.fruitless_polls.store(0, Relaxed);
+        if !self.load.yield_untimed() {
             self.load.yield_now(Instant::now());
         }
-        events
     }
 
     /// A round of progress takes only so many frames from each peer. This adds rounds to one in which

@@ -11,7 +11,7 @@ use crate::types::completion::{Matched, Request, SendMode, Started, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
 use crate::types::error::Error;
-use crate::types::statistics::Stats;
+use crate::types::statistics::{Choice, Stats};
 
 /// A new peer takes one round to be let in, and another to be heard.
 const QUIET_ROUNDS: usize = 3;
@@ -138,6 +138,7 @@ impl Worker {
     }
 
     /// The message that a receive with `pattern` would get now.
+    #[inline(always)]
     pub fn probe(
         &self,
         pattern: Pattern,
@@ -147,6 +148,7 @@ impl Worker {
     }
 
     /// As [`Worker::probe`], but reserves the message for [`Worker::receive_matched`].
+    #[inline(always)]
     pub fn probe_and_match(
         &self,
         pattern: Pattern,
@@ -227,6 +229,14 @@ impl Worker {
 
     pub fn stats(&self) -> Stats {
         self.lock().engine.stats().clone()
+    }
+
+    /// One line for each way of copying that timing has chosen.
+    pub fn describe_choices(&self) -> Vec<String> {
+        let engine = &mut self.lock().engine;
+        let mut choices = Vec::from_iter(engine.choices());
+        choices.extend(engine.link().choices());
+        Choice::lines(choices)
     }
 
     /// One line for each peer that a way was opened to.

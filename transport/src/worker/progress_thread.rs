@@ -15,6 +15,8 @@ use super::wakeup::{ALARM_AFTER, Wakeup};
 use crate::sys::{self, lock};
 use crate::types::error::Error;
 
+const STALL_LOOKS: u64 = 3;
+
 /// A worker's progress thread, which ends when this is dropped. It only queues completions, and calls
 /// only layouts that suit it.
 pub struct ProgressThread {
@@ -59,6 +61,7 @@ fn run(worker: &Worker, wakeup: &Arc<Wakeup>, is_dismissed: &AtomicBool) {
     lock::prepare_visits();
     let links = worker.wait_queue().poller();
     let (mut seen, mut slept_through, mut is_alarmed) = (None, false, false);
+    let mut looks = 0u64;
     while !is_dismissed.load(SeqCst) {
         if let Some(has_gone_off) = wakeup.park() {
             (slept_through, is_alarmed) = (false, has_gone_off);
@@ -83,8 +86,11 @@ fn run(worker: &Worker, wakeup: &Arc<Wakeup>, is_dismissed: &AtomicBool) {
         }
         let is_quiet = core.work_before_sleep(wakeup, slept_through);
         seen = Some(core.activity());
+        // It takes a few looks to find that a peer has left its part of a transfer undone.
+        looks = if slept_through { looks + 1 } else { 0 };
+        let is_early = looks < STALL_LOOKS && core.engine.has_work();
         drop(core);
-        let time = sleep_time(slept_through);
+        let time = sleep_time(slept_through && !is_early);
         slept_through = is_quiet && wakeup.sleep(&links, Some(time)) == [false; 2];
     }
 }

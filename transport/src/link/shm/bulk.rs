@@ -1,212 +1,257 @@
-//! How long payloads are written into a ring: through the cache, or past it.
+//! Long frames: where in its lines a payload is put, and by which instructions each side copies it.
 //!
-//! Between cores that share a cache, ordinary stores are best. Between chiplets or sockets each of
-//! them must first take its line from the reader, and stores that go straight to memory are up to
-//! three times as fast. A hypervisor hides which case holds and may change it at any time, so the
-//! writer now and then times both kinds.
+//! Which are fastest depends on the processor, and on whether the two cores share a cache, which a
+//! hypervisor hides and may change at any time. So the writer has both sides time each pair of methods
+//! now and then, and keeps the pair with the least sum. Such a frame starts with a [`Note`].
 
-use std::hint::black_box;
-use std::mem;
-use std::ops::Range;
-use std::sync::atomic::{Ordering::SeqCst, fence};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, fence};
 use std::time::Instant;
 
-use super::ring::LINE;
-use crate::datatype::copy_past_cache;
+use rucx_params::CopyMethod::{self, Streaming, String, Vector};
 
-/// Shorter payloads always go through the cache.
-const MIN_BULK: usize = 2048;
-/// Payloads between two trials, once the trials agree.
-const SETTLED_INTERVAL: u16 = 512;
-/// Trials in a row that it takes to be settled.
-const CONVICTION: i8 = 3;
-/// More payloads than any ring holds.
-const OVER_A_LAP: u16 = 4096;
+use super::ring::{HEAD, LINE};
+use crate::datatype::{copy_by, with_method};
+use crate::types::learner::{Learner, Pick};
+use crate::types::statistics::Choice;
 
-/// Streaming stores win a trial if cached ones take more than so many eighths of their time.
-#[derive(Clone, Copy)]
-enum Margin {
-    /// Once the writer's times are close, the reader is far away, and it too gets lines sooner from
-    /// memory than from this core's cache.
-    Narrow = 7,
-    /// Streaming has a cost that the trial does not see: a copy through the staging buffer, or the
-    /// reader's first trip to memory, which a short payload does not make up for.
-    Clear = 12,
+/// A shorter frame lies in the ring as it is.
+pub(super) const LEAST: usize = 512;
+/// The most that a note and its padding add to a frame.
+pub(super) const OVERHEAD: usize = 2 * LINE;
+/// The lengths from which frames are learnt about apart.
+const CLASSES: [usize; 3] = [LEAST, 2 << 10, 8 << 10];
+/// The writer's method and the reader's. Those that go through the cache come first.
+const WAYS: [[CopyMethod; 2]; 6] = [
+    [String, Vector],
+    [String, String],
+    [Vector, Vector],
+    [Vector, String],
+    [Streaming, Vector],
+    [Streaming, String],
+];
+/// The way for a frame that is packed, before anything is known: straight into the ring.
+const DIRECT: usize = 2;
+const NOTE: usize = size_of::<u64>();
+
+/// The bytes of the ring that a frame of `len` bytes may take.
+#[inline(always)]
+pub(super) const fn room_for(len: usize) -> usize {
+    if len < LEAST { len } else { len + OVERHEAD }
 }
 
-impl Margin {
-    fn for_copy(len: usize) -> Self {
-        if len < 8192 {
-            Self::Clear
-        } else {
-            Self::Narrow
+/// What the reader is told ahead of the frame.
+struct Note {
+    start: usize,
+    len: usize,
+    loads: CopyMethod,
+    is_timed: bool,
+}
+
+impl Note {
+    /// Returns how much of `room` is in use.
+    #[inline(always)]
+    fn write(&self, room: &mut [u8]) -> usize {
+        let flags = u64::from(self.is_timed) << 1 | u64::from(self.loads == String);
+        let word = (self.len as u64) << 32 | (self.start as u64) << 8 | flags;
+        room[..NOTE].copy_from_slice(&word.to_ne_bytes());
+        LEAST.max(self.start + self.len)
+    }
+
+    /// A short frame has none, which is as if it had a blank one.
+    #[inline(always)]
+    fn read(room: &[u8]) -> Self {
+        let word = match room.first_chunk() {
+            Some(&word) if room.len() >= LEAST => u64::from_ne_bytes(word),
+            _ => (room.len() as u64) << 32,
+        };
+        Self {
+            start: usize::from((word >> 8) as u8),
+            len: (word >> 32) as usize,
+            loads: if word & 1 == 0 { Vector } else { String },
+            is_timed: word & 2 != 0,
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Stores {
-    Cached,
-    Streaming,
+/// The reader's nanoseconds for the last frame that it was asked to time, or zero until then.
+#[repr(transparent)]
+pub(super) struct Report(AtomicU32);
+
+/// Lends `take` the frame that lies in `room`.
+#[inline(always)]
+pub(super) fn read<R>(room: &[u8], report: &Report, take: impl FnOnce(&[u8]) -> R) -> R {
+    let note = Note::read(room);
+    let start = note.is_timed.then(fenced_now);
+    let result = with_method(
+        note.loads,
+        #[inline(always)]
+        || take(&room[note.start..][..note.len]),
+    );
+    if let Some(start) = start {
+        report.0.store(nanos_since(start).max(1), Relaxed);
+    }
+    result
 }
 
-/// Streaming stores leave their lines in no cache, where cached ones are slow at any distance. Timed
-/// there, they would lose for ever. So a trial warms a part of the ring, and times it a lap later.
-enum Trial {
-    DueIn(u16),
-    /// One payload went through the cache here. With a second, any third as long fits the two.
-    Warming {
-        start: usize,
-    },
-    Warm {
-        lines: Range<usize>,
-        patience: u16,
-    },
-    /// The nanoseconds that cached stores took for `len` bytes.
-    HalfDone {
-        len: usize,
-        cached: u128,
-    },
+/// A time must include the stores that are still queued, and no earlier ones.
+#[cold]
+fn fenced_now() -> Instant {
+    fence(SeqCst);
+    Instant::now()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Step {
-    Plain(Stores),
-    Timed(Stores),
+#[cold]
+fn nanos_since(start: Instant) -> u32 {
+    u32::try_from((fenced_now() - start).as_nanos()).unwrap_or(u32::MAX)
+}
+
+/// A frame that the writer has timed, and whose reader has yet to report.
+struct Sample {
+    learner: usize,
+    nanos: u32,
+    len: usize,
 }
 
 pub(super) struct BulkWriter {
-    /// Above zero if recent trials favour streaming stores.
-    votes: i8,
-    trial: Trial,
-    /// Where a frame is packed on its way past the cache.
+    /// For each class of frames that are copied, and then for each of those that are packed.
+    learners: [Learner; 2 * CLASSES.len()],
+    /// The way for all frames, if the parameters or the processor leave no choice.
+    fixed: Option<[CopyMethod; 2]>,
+    ring_size: usize,
+    sample: Option<Sample>,
+    /// Where a frame is packed, unless it is written by vector stores.
     staging: Vec<u8>,
 }
 
-impl Default for BulkWriter {
-    fn default() -> Self {
+impl BulkWriter {
+    pub fn new(method: Option<CopyMethod>, ring_size: usize) -> Self {
+        let method = method.or((!cfg!(target_arch = "x86_64")).then_some(Vector));
         Self {
-            votes: 0,
-            trial: Trial::DueIn(0),
+            // In its first lap a ring is in no cache.
+            learners: std::array::from_fn(|index| {
+                let guess = if index < CLASSES.len() { 0 } else { DIRECT };
+                let lap = ring_size / CLASSES[index % CLASSES.len()];
+                Learner::new(WAYS.len(), guess, lap as u64)
+            }),
+            fixed: method.map(|method| [method; 2]),
+            ring_size,
+            sample: None,
             staging: Vec::new(),
         }
     }
-}
 
-impl BulkWriter {
-    /// Copies `from` to `to`, ordered before any later store.
+    /// Puts a frame into the [room for it](room_for), and returns how much of that is in use.
     #[inline]
-    pub fn copy(&mut self, from: &[u8], to: &mut [u8]) {
-        let step = self.step_for(to);
-        self.copy_by(step, Margin::for_copy(to.len()), from, to);
+    pub fn copy(&mut self, room: &mut [u8], report: &Report, header: &[u8], from: &[u8]) -> usize {
+        // Copies are fastest between places that lie alike in their lines. The payload also keeps out of
+        // the first line, which the reader is polling.
+        let least = (NOTE + header.len()).max(LINE - HEAD);
+        let at = least + from.as_ptr().addr().wrapping_sub(HEAD + least) % LINE;
+        let (start, len) = (at - header.len(), header.len() + from.len());
+        self.write(room, report, false, start, |_, room, stores| {
+            copy_by(stores, from, &mut room[at..start + len]);
+            room[start..at].copy_from_slice(header);
+            len
+        })
     }
 
     /// As [`Self::copy`], for the bytes that `pack` makes and counts.
     #[inline(always)]
-    pub fn pack(&mut self, to: &mut [u8], pack: impl FnOnce(&mut [u8]) -> usize) -> usize {
-        let step = self.step_for(to);
-        let is_staged = step != Step::Plain(Stores::Cached);
-        let packed = pack(if is_staged { self.stage(to.len()) } else { to });
-        if is_staged {
-            self.copy_staged(step, &mut to[..packed]);
-        }
-        packed
+    pub fn pack(
+        &mut self,
+        room: &mut [u8],
+        report: &Report,
+        pack: impl FnOnce(&mut [u8]) -> usize,
+    ) -> usize {
+        let most = room.len() - OVERHEAD;
+        self.write(room, report, true, LINE, |staging, room, stores| {
+            let to = &mut room[LINE..][..most];
+            if stores != Vector && staging.len() < most {
+                staging.resize(most, 0);
+            }
+            let packed = pack(match stores {
+                Vector => to,
+                _ => &mut staging[..most],
+            });
+            if stores != Vector {
+                copy_by(stores, &staging[..packed], &mut to[..packed]);
+            }
+            packed
+        })
     }
 
-    #[inline(never)]
-    fn stage(&mut self, len: usize) -> &mut [u8] {
-        self.staging.resize(len.max(self.staging.len()), 0);
-        &mut self.staging[..len]
-    }
-
-    #[inline(never)]
-    fn copy_staged(&mut self, step: Step, to: &mut [u8]) {
-        let staging = mem::take(&mut self.staging);
-        self.copy_by(step, Margin::Clear, &staging[..to.len()], to);
-        self.staging = staging;
-    }
-
+    /// Has `fill` write a frame at `start` by the method that is due, and adds the note.
     #[inline(always)]
-    fn copy_by(&mut self, step: Step, margin: Margin, from: &[u8], to: &mut [u8]) {
-        match step {
-            Step::Plain(stores) => copy_with(stores, from, to),
-            Step::Timed(stores) => self.record(from.len(), timed_copy(stores, from, to), margin),
-        }
-    }
-
-    #[inline(always)]
-    fn step_for(&mut self, to: &[u8]) -> Step {
-        if to.len() < MIN_BULK || !cfg!(target_arch = "x86_64") {
-            return Step::Plain(Stores::Cached);
-        }
-        let start = to.as_ptr().addr();
-        self.step(start..start + to.len())
-    }
-
-    /// How to write the payload that goes to the addresses `to`.
-    fn step(&mut self, to: Range<usize>) -> Step {
-        let usual = Step::Plain(match self.votes {
-            1.. => Stores::Streaming,
-            _ => Stores::Cached,
-        });
-        match &mut self.trial {
-            Trial::DueIn(left @ 1..) => {
-                *left -= 1;
-                return usual;
-            }
-            Trial::Warm { lines, .. } if lines.start <= to.start && to.end <= lines.end => {
-                return Step::Timed(Stores::Cached);
-            }
-            Trial::Warm { lines, patience } if *patience > 0 && !to.contains(&lines.end) => {
-                if to.contains(&lines.start) {
-                    lines.start = to.end;
-                }
-                *patience -= 1;
-                return usual;
-            }
-            Trial::HalfDone { .. } => return Step::Timed(Stores::Streaming),
-            Trial::Warming { start } => {
-                let (lines, patience) = (to.start.min(*start)..to.end, OVER_A_LAP);
-                self.trial = Trial::Warm { lines, patience };
-            }
-            Trial::DueIn(0) | Trial::Warm { .. } => self.trial = Trial::Warming { start: to.start },
-        }
-        Step::Plain(Stores::Cached)
-    }
-
-    /// Takes the nanoseconds of a timed step.
-    #[cold]
-    fn record(&mut self, bytes: usize, took: u128, margin: Margin) {
-        let Trial::HalfDone { len, cached } = self.trial else {
-            let (len, cached) = (bytes, took);
-            self.trial = Trial::HalfDone { len, cached };
-            return;
+    fn write(
+        &mut self,
+        room: &mut [u8],
+        report: &Report,
+        is_packed: bool,
+        start: usize,
+        fill: impl FnOnce(&mut Vec<u8>, &mut [u8], CopyMethod) -> usize,
+    ) -> usize {
+        let most = room.len() - OVERHEAD;
+        let class = CLASSES[1..].iter().filter(|&&from| most >= from).count();
+        let learner = usize::from(is_packed) * CLASSES.len() + class;
+        let ([stores, loads], is_timed) = match self.fixed {
+            Some(way) => (way, false),
+            None => self.pick(learner, most, report),
         };
-        let wins = 8 * cached * bytes as u128 > margin as u128 * took * len as u128;
-        self.votes = (self.votes + if wins { 1 } else { -1 }).clamp(-CONVICTION, CONVICTION);
-        let is_settled = self.votes.abs() == CONVICTION;
-        self.trial = Trial::DueIn(if is_settled { SETTLED_INTERVAL } else { 0 });
+        let began = is_timed.then(fenced_now);
+        let len = fill(&mut self.staging, room, stores);
+        if let Some(nanos) = began.map(nanos_since) {
+            report.0.store(0, Relaxed);
+            self.sample = Some(Sample {
+                learner,
+                nanos,
+                len,
+            });
+        }
+        let note = Note {
+            start,
+            len,
+            loads,
+            is_timed,
+        };
+        note.write(room)
     }
-}
 
-/// Returns nanoseconds.
-#[cold]
-fn timed_copy(stores: Stores, from: &[u8], to: &mut [u8]) -> u128 {
-    // A source that is not in the cache would add the same time to both, and hide the difference.
-    black_box(from.iter().step_by(LINE).fold(0, |all, byte| all | byte));
-    fence(SeqCst);
-    let start = Instant::now();
-    copy_with(stores, from, to);
-    // The time must include the stores that are still queued.
-    fence(SeqCst);
-    start.elapsed().as_nanos()
-}
+    /// The way for a frame of `len` bytes, and whether to time it.
+    #[inline(always)]
+    fn pick(&mut self, learner: usize, len: usize, report: &Report) -> ([CopyMethod; 2], bool) {
+        if self.sample.is_some() {
+            self.collect(report);
+        }
+        let learner = &mut self.learners[learner];
+        let Pick { way, on_trial } = learner.pick();
+        // Streaming stores leave their lines in no cache, where the other kinds are slow at any distance.
+        let warm_up = || match way == 0 && WAYS[learner.best()][0] == Streaming {
+            true => (self.ring_size / len) as u32,
+            false => 0,
+        };
+        let is_timed = on_trial.is_some_and(|uses| self.sample.is_none() && uses >= warm_up());
+        (WAYS[way], is_timed)
+    }
 
-#[inline(always)]
-fn copy_with(stores: Stores, from: &[u8], to: &mut [u8]) {
-    match stores {
-        Stores::Streaming => copy_past_cache(from, to),
-        Stores::Cached => to.copy_from_slice(from),
+    #[cold]
+    fn collect(&mut self, report: &Report) {
+        let theirs = report.0.load(Relaxed);
+        if let Some(sample) = self.sample.take_if(|_| theirs != 0) {
+            self.learners[sample.learner].record(sample.nanos as f32 + theirs as f32, sample.len);
+        }
+    }
+
+    pub fn choices(&self) -> impl Iterator<Item = Choice> {
+        let learners = self.learners.iter().enumerate();
+        learners.filter_map(|(index, learner)| {
+            let [stores, loads] = WAYS[learner.learnt()?];
+            Some(Choice {
+                subject: ["copied-frames", "packed-frames"][index / CLASSES.len()],
+                from_bytes: CLASSES[index % CLASSES.len()],
+                way: format!("{stores}/{loads}"),
+            })
+        })
     }
 }
 
@@ -214,78 +259,35 @@ fn copy_with(stores: Stores, from: &[u8], to: &mut [u8]) {
 mod tests {
     use super::*;
 
-    const RING: usize = 1 << 20;
+    #[repr(align(64))]
+    struct Lines([u8; 12 << 10]);
 
-    /// A ring whose lines cost the writer what they were measured to cost on a Zen 4.
-    struct Model {
-        writer: BulkWriter,
-        last_stores: Vec<Stores>,
-        at: usize,
-    }
-
-    impl Model {
-        /// Returns the share of the payloads that went past the cache.
-        fn write(&mut self, lens: &[usize], is_far: bool) -> f64 {
-            const PAYLOADS: usize = 5000;
-            let mut streamed = 0;
-            for &len in lens.iter().cycle().take(PAYLOADS) {
-                let start = if self.at + len > RING { 0 } else { self.at };
-                self.at = start + len + LINE;
-                let step = self.writer.step(start..start + len);
-                let (Step::Plain(stores) | Step::Timed(stores)) = step;
-                let lines = &mut self.last_stores[start / LINE..(start + len) / LINE];
-                let cost = |last: &Stores| match (stores, last) {
-                    (Stores::Streaming, _) => 4,
-                    (Stores::Cached, _) if is_far => 35,
-                    (Stores::Cached, Stores::Streaming) => 8,
-                    (Stores::Cached, Stores::Cached) => 2,
+    #[test]
+    fn frames_arrive_whole_by_every_way_at_every_alignment() {
+        let (mut writer, report) = (BulkWriter::new(None, 0), Report(AtomicU32::new(0)));
+        let (mut ring, mut random) = (Lines([0; 12 << 10]), fastrand::Rng::with_seed(1));
+        let bytes = Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(11 << 10));
+        for round in 0..2000 {
+            let len = CLASSES[round % 3] + random.usize(..1000);
+            let frame = &bytes[random.usize(..200)..][..len];
+            ring.0.fill(0xee);
+            let (room, beyond) = ring.0[HEAD..].split_at_mut(room_for(len));
+            let (used, frame) = if round % 2 == 0 {
+                let (header, payload) = frame.split_at(random.choice([24, 56]).unwrap());
+                (writer.copy(room, &report, header, payload), frame)
+            } else {
+                // A layout may stop short.
+                let frame = &frame[..random.choice([1, len / 2, len]).unwrap()];
+                let pack = |to: &mut [u8]| {
+                    to[..frame.len()].copy_from_slice(frame);
+                    frame.len()
                 };
-                if matches!(step, Step::Timed(_)) {
-                    let took = lines.iter().map(cost).sum();
-                    self.writer.record(len, took, Margin::for_copy(len));
-                }
-                lines.fill(stores);
-                streamed += usize::from(stores == Stores::Streaming);
-            }
-            streamed as f64 / PAYLOADS as f64
-        }
-    }
-
-    #[test]
-    fn packed_bytes_arrive_by_every_kind_of_step() {
-        let mut writer = BulkWriter::default();
-        let mut room = vec![0; 3 * MIN_BULK];
-        for (round, len) in (0..=room.len()).step_by(37).enumerate() {
-            writer.votes = if round / 9 % 2 == 0 { 1 } else { -1 };
-            if matches!(writer.trial, Trial::DueIn(3..)) {
-                writer.trial = Trial::DueIn(2);
-            }
-            let bytes: Vec<u8> = (0..len).map(|at| (at + round) as u8).collect();
-            room.fill(0xee);
-            let packed = writer.pack(&mut room, |to| {
-                to[..len].copy_from_slice(&bytes);
-                len
-            });
-            assert_eq!(room[..packed], bytes);
-            assert!(room[packed..].iter().all(|&byte| byte == 0xee));
-        }
-        assert_eq!(writer.staging.len(), room.len());
-    }
-
-    #[test]
-    fn the_stores_follow_the_reader_as_it_moves_away_and_back() {
-        for lens in [&[2048][..], &[4096], &[16384], &[2048, 16384, 4096, 9024]] {
-            let mut model = Model {
-                writer: BulkWriter::default(),
-                last_stores: vec![Stores::Cached; RING / LINE],
-                at: 0,
+                (writer.pack(room, &report, pack), frame)
             };
-            for is_far in [false, true, false, true] {
-                model.write(lens, is_far);
-                let streamed = model.write(lens, is_far);
-                let wrong = if is_far { 1.0 - streamed } else { streamed };
-                assert!(wrong < 0.02, "{lens:?}, far: {is_far}, wrong: {wrong}");
-            }
+            assert!(used >= LEAST && beyond.iter().all(|&byte| byte == 0xee));
+            read(&room[..used], &report, |got| assert_eq!(got, frame));
         }
+        let learnt = if cfg!(target_arch = "x86_64") { 6 } else { 0 };
+        assert_eq!(writer.choices().count(), learnt);
     }
 }

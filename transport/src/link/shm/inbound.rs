@@ -4,7 +4,7 @@ use rucx_params::LinkKind;
 
 use super::ring::{Popped, Reader};
 use super::segment::Segment;
-use super::socket;
+use super::{bulk, socket};
 use crate::link::{Burst, Flow, Inbox, Lane};
 use crate::sys::Socket;
 use crate::types::endpoint::Endpoint;
@@ -34,9 +34,28 @@ impl Incoming {
     #[inline(always)]
     fn deliver_one(&mut self, inbox: &mut impl Inbox) -> Option<Flow> {
         let peer = self.peer;
-        let popped = self.reader.pop(
+        match self.reader.pop_line(
             #[inline(always)]
             |frame| inbox.frame(peer, LANE, frame),
+        ) {
+            Some(popped) => Some(self.announce_room(popped)),
+            None => self.deliver_any(inbox),
+        }
+    }
+
+    #[inline(never)]
+    fn deliver_any(&mut self, inbox: &mut impl Inbox) -> Option<Flow> {
+        let peer = self.peer;
+        let popped = self.reader.pop(
+            #[inline(always)]
+            |room, segment| {
+                bulk::read(
+                    room,
+                    segment.report(),
+                    #[inline(always)]
+                    |frame| inbox.frame(peer, LANE, frame),
+                )
+            },
         )?;
         Some(self.announce_room(popped))
     }
@@ -182,8 +201,8 @@ impl Inbound {
         inbox: &mut impl Inbox,
         mut heard: impl FnMut(Endpoint, Moment),
     ) -> usize {
-        if self.active < self.rings.len() {
-            self.glance();
+        if self.active < self.rings.len() && !self.has_passed_empty_ring() {
+            self.promote(self.next_quiet);
         }
         let mut frames = 0;
         let rings = &mut self.rings[..self.active];
@@ -214,15 +233,26 @@ impl Inbound {
         frames
     }
 
-    #[inline]
-    fn glance(&mut self) {
-        self.next_quiet += 1;
+    /// Looks where a poll would, and returns whether all those rings are empty.
+    #[inline(always)]
+    pub fn is_idle(&mut self) -> bool {
+        for ring in &self.rings[..self.active] {
+            if !ring.reader.is_empty() {
+                return false;
+            }
+        }
+        self.active == self.rings.len() || self.has_passed_empty_ring()
+    }
+
+    /// Moves on from the quiet ring whose turn it is, unless that holds a frame. There must be one.
+    #[inline(always)]
+    fn has_passed_empty_ring(&mut self) -> bool {
         if !(self.active..self.rings.len()).contains(&self.next_quiet) {
             self.next_quiet = self.active;
         }
-        if !self.rings[self.next_quiet].reader.is_empty() {
-            self.promote(self.next_quiet);
-        }
+        let is_empty = self.rings[self.next_quiet].reader.is_empty();
+        self.next_quiet += usize::from(is_empty);
+        is_empty
     }
 
     /// Demotes the rings that have stayed silent, and promotes every ring that holds a frame.

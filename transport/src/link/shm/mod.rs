@@ -23,7 +23,7 @@ use std::time::Instant;
 use rucx_params::Config;
 use rustix::process::{Resource, getrlimit};
 
-use self::inbound::{Inbound, LANE};
+use self::inbound::{Inbound, LANE, Moment};
 use self::outbound::Outbound;
 use self::wireup::{Wireup, close_gates};
 use super::{
@@ -34,6 +34,7 @@ use crate::datatype::Block;
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
+use crate::types::statistics::Choice;
 
 /// A process's outgoing rings share this. With as much again incoming, it maps under 4 MiB until
 /// the rings reach their least size, at 113 ranks on a host.
@@ -66,7 +67,7 @@ fn ring_size(fixed: Option<usize>, rings: usize) -> usize {
 fn route(lines: usize) -> Route {
     Route {
         lane: LANE,
-        max_frame: ring::max_frame(lines),
+        max_frame: ring::max_frame(lines) - bulk::OVERHEAD,
         attributes: ATTRIBUTES,
     }
 }
@@ -79,7 +80,7 @@ pub(super) fn first_route(config: &Config, local_peers: usize) -> Route {
 impl Shm {
     pub fn new(config: &Config, local_peers: usize, poller: Arc<OwnedFd>) -> Self {
         Self {
-            outbound: Outbound::default(),
+            outbound: Outbound::new(config.shm_copy),
             inbound: Inbound::default(),
             wireup: Wireup::new(config, poller),
             fixed_ring_size: config.shm_ring_size,
@@ -108,6 +109,10 @@ impl Shm {
         ring_size(self.fixed_ring_size, rings.max(self.local_peers))
     }
 
+    pub fn choices(&self) -> impl Iterator<Item = Choice> {
+        self.outbound.choices()
+    }
+
     /// Whether any peer writes to this worker through a ring.
     pub fn has_writers(&self) -> bool {
         !self.inbound.is_unused()
@@ -128,8 +133,20 @@ impl Shm {
     }
 
     #[inline(always)]
+    pub fn is_idle(&mut self) -> bool {
+        self.inbound.is_idle()
+    }
+
+    #[inline(always)]
     pub fn expect(&mut self, peer: Endpoint) {
         self.inbound.activate(peer);
+    }
+
+    #[inline]
+    pub fn prepare_reply(&mut self, peer: Endpoint) {
+        if let Some(ring) = self.outbound.get_mut(peer) {
+            ring.prepare_reply(Moment::Awaited);
+        }
     }
 
     #[inline(always)]
@@ -174,12 +191,7 @@ impl Link for Shm {
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Full> {
         let ring = self.outbound.get_mut(peer).ok_or(Full)?;
-        ring.push(
-            class,
-            len,
-            #[inline(always)]
-            |room, bulk| bulk.pack(room, fill),
-        )
+        ring.pack(class, len, fill)
     }
 
     fn send_zero_copy(
@@ -190,13 +202,7 @@ impl Link for Shm {
         payload: Block,
     ) -> Result<(), Full> {
         let ring = self.outbound.get_mut(peer).ok_or(Full)?;
-        ring.push(Class::Data, header.len() + payload.len(), |room, bulk| {
-            let (front, back) = room.split_at_mut(header.len());
-            // The header goes last, since the reader is polling its line.
-            bulk.copy(payload.bytes(), back);
-            front.copy_from_slice(header);
-            room.len()
-        })
+        ring.copy(header, payload.bytes())
     }
 
     #[inline(always)]

@@ -1,13 +1,16 @@
 //! The rings that a worker writes, and its access to their readers' memory.
 
-use super::bulk::BulkWriter;
+use rucx_params::CopyMethod;
+
+use super::bulk::{self, BulkWriter};
 use super::inbound::Moment;
-use super::ring::{Memory, Writer};
+use super::ring::{LINE, Memory, Writer};
 use super::segment::Segment;
 use super::{cma, socket};
 use crate::link::{Class, Denied, Full};
 use crate::sys::Socket;
 use crate::types::endpoint::Endpoint;
+use crate::types::statistics::Choice;
 
 /// How many lines ahead of a stream of short frames the writer takes ownership.
 const WRITE_AHEAD: usize = 16;
@@ -23,7 +26,7 @@ pub(super) struct Outgoing {
     turn_start: u64,
     /// Whether few lines were written between the last two times.
     turn_was_short: bool,
-    bulk: BulkWriter,
+    bulk: Box<BulkWriter>,
 }
 
 impl Outgoing {
@@ -47,18 +50,51 @@ impl Outgoing {
         }
     }
 
+    /// Sends as many bytes as `fill` returns of `len`.
     #[inline(always)]
-    pub fn push(
+    pub fn pack(
         &mut self,
         class: Class,
         len: usize,
-        fill: impl FnOnce(&mut [u8], &mut BulkWriter) -> usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<(), Full> {
+        self.push(
+            class,
+            len,
+            #[inline(always)]
+            |room, segment, bulk| match len {
+                ..bulk::LEAST => fill(room),
+                _ => bulk.pack(room, segment.report(), fill),
+            },
+        )
+    }
+
+    #[inline]
+    pub fn copy(&mut self, header: &[u8], payload: &[u8]) -> Result<(), Full> {
+        let len = header.len() + payload.len();
+        self.push(Class::Data, len, |room, segment, bulk| {
+            if len >= bulk::LEAST {
+                return bulk.copy(room, segment.report(), header, payload);
+            }
+            // The header goes last, since the reader is polling its line.
+            room[header.len()..].copy_from_slice(payload);
+            room[..header.len()].copy_from_slice(header);
+            len
+        })
+    }
+
+    #[inline(always)]
+    fn push(
+        &mut self,
+        class: Class,
+        len: usize,
+        fill: impl FnOnce(&mut [u8], &Segment, &mut BulkWriter) -> usize,
     ) -> Result<(), Full> {
         if !self.writer.push(
-            len,
+            bulk::room_for(len),
             class.reserve(self.control_reserve),
             #[inline(always)]
-            |room| fill(room, &mut self.bulk),
+            |room, segment| fill(room, segment, &mut self.bulk),
         ) {
             self.was_full = true;
             return Err(Full);
@@ -83,7 +119,7 @@ impl Outgoing {
     #[inline]
     pub fn has_room(&mut self, class: Class, len: usize) -> bool {
         let reserve = class.reserve(self.control_reserve);
-        let fits = self.writer.has_room(len, reserve);
+        let fits = self.writer.has_room(bulk::room_for(len), reserve);
         self.was_full |= !fits;
         fits
     }
@@ -100,24 +136,38 @@ struct Peer {
     memory: cma::Access,
 }
 
-#[derive(Default)]
 pub(super) struct Outbound {
+    method: Option<CopyMethod>,
     peers: Vec<Peer>,
     /// Those with a ring. Most peers of a large job have none.
     readers: Vec<Endpoint>,
 }
 
 impl Outbound {
+    /// With no `method`, each ring learns its own.
+    pub fn new(method: Option<CopyMethod>) -> Self {
+        Self {
+            method,
+            peers: Vec::new(),
+            readers: Vec::new(),
+        }
+    }
+
+    pub fn choices(&self) -> impl Iterator<Item = Choice> {
+        let rings = self.readers.iter().filter_map(|&peer| self.get(peer));
+        rings.flat_map(|ring| ring.bulk.choices())
+    }
+
     pub fn insert(&mut self, peer: Endpoint, segment: Segment, socket: Socket) {
         self.readers.push(peer);
         self.peer(peer).ring = Some(Outgoing {
             control_reserve: segment.lines() / 16,
+            bulk: Box::new(BulkWriter::new(self.method, segment.lines() * LINE)),
             writer: Writer::new(segment),
             socket,
             was_full: false,
             turn_start: 0,
             turn_was_short: true,
-            bulk: BulkWriter::default(),
         });
     }
 

@@ -10,6 +10,10 @@ use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 pub(super) const LINE: usize = 64;
 pub(super) const HEAD: usize = size_of::<u64>();
 const FILLER: u32 = u32::MAX;
+/// A frame of so many lines takes long enough to copy that the start of the next is fetched meanwhile.
+const LONG_SPAN: usize = 8;
+/// The lines of a frame that are asked for as soon as its head is seen.
+const READ_AHEAD: usize = 20;
 
 /// An atomic word: the processor's, or the model checker's.
 pub(super) trait Word {
@@ -56,6 +60,9 @@ pub(super) trait Memory {
 
     /// Hints that `line` will be written soon.
     fn prepare_write(&self, _line: usize) {}
+
+    /// Hints that `line`, which may lie past the end, will be read soon.
+    fn prepare_read(&self, _line: usize) {}
 }
 
 #[inline(always)]
@@ -157,7 +164,7 @@ impl<M: Memory> Writer<M> {
         &mut self,
         len: usize,
         reserve: usize,
-        fill: impl FnOnce(&mut [u8]) -> usize,
+        fill: impl FnOnce(&mut [u8], &M) -> usize,
     ) -> bool {
         if !self.has_room(len, reserve) {
             return false;
@@ -168,8 +175,20 @@ impl<M: Memory> Writer<M> {
             self.clean_from = u64::MAX;
             self.publish(FILLER, to_end);
         }
+        if lines_for(len) >= LONG_SPAN {
+            // The frame may turn out a little shorter.
+            (0..3).for_each(|back| self.prepare(lines_for(len) - back));
+        }
         // SAFETY: `has_room` found these lines free, and the filler keeps them from wrapping.
-        let used = unsafe { self.memory.write(self.at.line, len, fill) }.min(len);
+        let used = unsafe {
+            self.memory.write(
+                self.at.line,
+                len,
+                #[inline(always)]
+                |room| fill(room, &self.memory),
+            )
+        };
+        let used = used.min(len);
         if lines_for(len) > 1 {
             // `fill` may have written further than it says.
             self.clean_from = self.at.position + (lines_for(len) + self.memory.lines()) as u64;
@@ -267,9 +286,21 @@ impl<M: Memory> Reader<M> {
         self.peek().is_none()
     }
 
+    /// As [`Reader::pop`], but only for a frame of one line.
+    #[inline(always)]
+    pub fn pop_line<R>(&mut self, take: impl FnOnce(&[u8]) -> R) -> Option<Popped<R>> {
+        let length = self
+            .peek()
+            .filter(|&length| length as usize <= LINE - HEAD)?;
+        // SAFETY: the frame ends within its line, and the writer leaves it until `advance`.
+        let result = unsafe { self.memory.read(self.at.line, length as usize, take) };
+        let made_room = self.advance(1);
+        Some(Popped { result, made_room })
+    }
+
     /// Lends the next frame to `take`.
     #[inline(always)]
-    pub fn pop<R>(&mut self, take: impl FnOnce(&[u8]) -> R) -> Option<Popped<R>> {
+    pub fn pop<R>(&mut self, take: impl FnOnce(&[u8], &M) -> R) -> Option<Popped<R>> {
         let (mut length, mut span) = (self.peek()?, 1);
         if length as usize > LINE - HEAD {
             let lines = self.memory.lines();
@@ -282,9 +313,21 @@ impl<M: Memory> Reader<M> {
                 span <= lines - self.at.line,
                 "a shared-memory ring is corrupt"
             );
+            (1..span.min(READ_AHEAD))
+                .for_each(|ahead| self.memory.prepare_read(self.at.line + ahead));
+            if span >= LONG_SPAN {
+                (0..2).for_each(|ahead| self.memory.prepare_read(self.at.line + span + ahead));
+            }
         }
         // SAFETY: the frame ends within the ring, and the writer leaves it until `advance`.
-        let result = unsafe { self.memory.read(self.at.line, length as usize, take) };
+        let result = unsafe {
+            self.memory.read(
+                self.at.line,
+                length as usize,
+                #[inline(always)]
+                |frame| take(frame, &self.memory),
+            )
+        };
         let made_room = self.advance(span);
         Some(Popped { result, made_room })
     }

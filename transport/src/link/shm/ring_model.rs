@@ -83,7 +83,9 @@ fn check(frames: Vec<Vec<u8>>) {
                     frame.len()
                 };
                 let is_line = lines_for(frame.len()) == 1;
-                while !(is_line && writer.push_line(0, fill) || writer.push(frame.len(), 0, fill)) {
+                while !(is_line && writer.push_line(0, fill)
+                    || writer.push(frame.len(), 0, |room, _| fill(room)))
+                {
                     loom::thread::yield_now();
                 }
             }
@@ -93,7 +95,10 @@ fn check(frames: Vec<Vec<u8>>) {
                 assert_eq!(got, frame);
                 true
             };
-            while !(reader.pop_lines(1, check).result == 1 || reader.pop(check).is_some()) {
+            while !(reader.pop_lines(1, check).result == 1
+                || reader.pop_line(check).is_some()
+                || reader.pop(|got, _| check(got)).is_some())
+            {
                 loom::thread::yield_now();
             }
         }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use rustix::fs::{self, FallocateFlags, SealFlags};
 
+use super::bulk::Report;
 use super::gate::Gate;
 use super::ring::{HEAD, LINE, Memory};
 use crate::link::ClaimTable;
@@ -46,6 +47,7 @@ impl WakeupFlag {
 struct Seldom {
     writer_asleep: WakeupFlag,
     gate: Gate,
+    report: Report,
 }
 
 #[repr(C)]
@@ -117,6 +119,11 @@ impl Segment {
         &self.header().seldom.0.gate
     }
 
+    #[inline(always)]
+    pub fn report(&self) -> &Report {
+        &self.header().seldom.0.report
+    }
+
     pub fn claims(&self) -> &ClaimTable {
         &self.header().claims.0
     }
@@ -151,6 +158,18 @@ impl Memory for Segment {
     unsafe fn read<R>(&self, line: usize, len: usize, take: impl FnOnce(&[u8]) -> R) -> R {
         // SAFETY: the caller has these bytes of the mapping to itself.
         take(unsafe { std::slice::from_raw_parts(self.line(line).add(HEAD), len) })
+    }
+
+    #[inline(always)]
+    fn prepare_read(&self, line: usize) {
+        let address = self.line(line);
+        // SAFETY: a prefetch changes no visible state and never faults.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        }
     }
 
     #[inline(always)]

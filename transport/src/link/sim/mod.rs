@@ -433,4 +433,9 @@ impl Rdma for SimLink {
     }
 }
 
-impl Links for SimLink {}
+impl Links for SimLink {
+    /// It jumps about, so that any way of copying may win.
+    fn stopwatch(&mut self) -> Duration {
+        Duration::from_nanos(self.network.borrow_mut().random.u64(..1_000_000))
+    }
+}

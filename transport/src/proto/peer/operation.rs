@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
-use rucx_params::LinkKind;
+use rucx_params::{CopyMethod, LinkKind};
 
-use crate::datatype::{Buffer, Destination, copy_past_cache};
+use crate::datatype::{Buffer, Destination, copy_by};
 use crate::memory::MemoryHandle;
 use crate::proto::frame::{Handled, Payload};
 use crate::proto::select::LARGER_THAN_CACHE;
@@ -141,7 +141,7 @@ impl Operation {
         if self.message.len >= LARGER_THAN_CACHE
             && let Some(room) = self.buffer.room(offset, bytes.len())
         {
-            copy_past_cache(bytes, room);
+            copy_by(CopyMethod::Streaming, bytes, room);
         } else {
             self.buffer.unpack(offset, bytes);
         }

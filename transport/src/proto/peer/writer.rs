@@ -27,8 +27,9 @@ impl<L: Links> Writer<'_, L> {
 
     /// The most that one frame takes of an operation whose sender can wait for its arrival.
     pub fn bulk_fragment(&mut self, operation: SlabKey) -> usize {
-        let is_contiguous = self.operations[operation].buffer.is_contiguous();
-        (self.peer.protocols()).bulk_fragment(is_contiguous && !self.lanes.stripes(self.to))
+        let buffer = &self.operations[operation].buffer;
+        let is_zero_copy = buffer.is_contiguous() && !self.lanes.stripes(self.to);
+        (self.peer.protocols()).bulk_fragment(buffer.len(), is_zero_copy)
     }
 
     /// Has `send` send `header` under the next number of its series, if it has one.

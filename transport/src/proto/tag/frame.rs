@@ -13,6 +13,7 @@ pub(super) const SHORT_HEADER: usize = 3 * WORD;
 const HAS_SHARE: u64 = 1 << 40;
 const SINGLE_COPY: u64 = 1 << 41;
 const READS_ALL: u64 = 1 << 42;
+const STREAK_SHIFT: u32 = 48;
 
 /// Request to send: what a receiver needs to ask for a message's bytes, or to read them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub(in crate::proto) struct Rts {
     pub address: Option<u64>,
     /// How an adapter reads them.
     pub key: Option<Box<RemoteKey>>,
+    /// So many of its first bytes follow as [`Frame::More`]. Only a receive that is posted takes them.
+    pub lead: u32,
 }
 
 /// Clear to send: a receiver's answer to an RTS.
@@ -39,6 +42,27 @@ pub(in crate::proto) struct Cts {
     pub single_copy: bool,
     /// The receiver reads them all by RDMA.
     pub reads_all: bool,
+    /// The bytes that it has taken as the RTS's lead, which need not move again.
+    pub lead: u32,
+    /// For how many messages in a row a lead was of use, or would have been.
+    pub streak: u8,
+}
+
+impl Cts {
+    /// One that asks for `len` bytes as frames.
+    pub(super) fn plain(send: SlabKey, receive: SlabKey, len: usize) -> Self {
+        Self {
+            send,
+            receive,
+            len,
+            address: None,
+            share: None,
+            single_copy: false,
+            reads_all: false,
+            lead: 0,
+            streak: 0,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,12 +71,16 @@ pub(in crate::proto) enum Frame {
     Short(Envelope),
     /// The start of an eager message, and its send if that is synchronous.
     First(Message, Option<SlabKey>),
-    /// The next bytes of that message.
+    /// The next bytes of that message, or the lead of an RTS.
     More,
     /// A message whose bytes stay with the sender until a receive matches.
     Rts(Message, Rts),
     /// The sender would cancel an RTS or a synchronous message that it has sent before.
     Retract {
+        send: SlabKey,
+    },
+    /// The whole payload of an RTS that was sent only for want of credit, now that there is some.
+    Late {
         send: SlabKey,
     },
     /// A synchronous eager message has met its receive.
@@ -127,20 +155,28 @@ impl Frame {
             }
             Self::More => with(kind::MORE, &[0; 6]),
             Self::Rts(Message { envelope, len }, ref rts) => {
-                let words = [len as u64, bits(rts.send), rts.address.unwrap_or(0), 0];
+                let (address, lead) = (rts.address.unwrap_or(0), rts.lead.into());
+                let words = [len as u64, bits(rts.send), address, lead];
                 let header = labelled(kind::RTS, envelope).and(&words);
                 (rts.key.as_deref())
                     .map_or(header, |&key| header.and(&RemoteKey::encode(Some(key))))
             }
             Self::Retract { send } => with(kind::RETRACT, &[bits(send)]),
+            Self::Late { send } => with(kind::LATE, &[bits(send)]),
             Self::Matched { send } => with(kind::MATCHED, &[bits(send)]),
             Self::Declined { send, code } => with(kind::DECLINED, &[bits(send), code as u64]),
             Self::Cts(cts) => {
                 let share = |s: Share| HAS_SHARE | u64::from(s.slot) << 32 | u64::from(s.ticket);
                 let flags = cts.share.map_or(0, share)
                     | if cts.single_copy { SINGLE_COPY } else { 0 }
-                    | if cts.reads_all { READS_ALL } else { 0 };
-                let terms = [cts.len as u64, cts.address.unwrap_or(0), flags];
+                    | if cts.reads_all { READS_ALL } else { 0 }
+                    | u64::from(cts.streak) << STREAK_SHIFT;
+                let terms = [
+                    cts.len as u64,
+                    cts.address.unwrap_or(0),
+                    flags,
+                    cts.lead.into(),
+                ];
                 with(kind::CTS, &[bits(cts.send), bits(cts.receive)]).and(&terms)
             }
             Self::Resend {
@@ -171,7 +207,7 @@ impl Frame {
                 Self::Short(Envelope::from_words(context, source_and_tag))
             }
             kind::FIRST | kind::RTS => {
-                let [context, source_and_tag, len, send, address, _] = take_words(rest)?;
+                let [context, source_and_tag, len, send, address, lead] = take_words(rest)?;
                 let (envelope, len) = (Envelope::from_words(context, source_and_tag), size(len)?);
                 let message = Message { envelope, len };
                 if kind == kind::FIRST {
@@ -179,7 +215,16 @@ impl Frame {
                 }
                 let key = take_words(&mut std::mem::take(rest)).and_then(RemoteKey::decode);
                 let (send, address, key) = (slab_key(send), present(address), key.map(Box::new));
-                Self::Rts(message, Rts { send, address, key })
+                let lead = lead as u32;
+                Self::Rts(
+                    message,
+                    Rts {
+                        send,
+                        address,
+                        key,
+                        lead,
+                    },
+                )
             }
             kind::MORE => take_words::<6>(rest).map(|_| Self::More)?,
             kind::DATA => {
@@ -188,7 +233,7 @@ impl Frame {
                 Self::Data { receive, offset }
             }
             kind::CTS => {
-                let [send, receive, len, address, flags] = take_words(rest)?;
+                let [send, receive, len, address, flags, lead] = take_words(rest)?;
                 let (slot, ticket) = ((flags >> 32) as u8, flags as u32);
                 Self::Cts(Cts {
                     send: slab_key(send),
@@ -198,6 +243,8 @@ impl Frame {
                     share: (flags & HAS_SHARE != 0).then_some(Share { slot, ticket }),
                     single_copy: flags & SINGLE_COPY != 0,
                     reads_all: flags & READS_ALL != 0,
+                    streak: (flags >> STREAK_SHIFT) as u8,
+                    lead: lead as u32,
                 })
             }
             kind::RESEND => {
@@ -228,6 +275,7 @@ impl Frame {
                 let send = slab_key(word);
                 match kind {
                     kind::RETRACT => Self::Retract { send },
+                    kind::LATE => Self::Late { send },
                     kind::MATCHED => Self::Matched { send },
                     kind::ASK => Self::Ask { cost: size(word)? },
                     kind::GRANT => Self::Grant { bytes: size(word)? },

@@ -15,3 +15,4 @@ pub(crate) use self::protocol::Options;
 pub(super) use self::protocol::Tag;
 pub(super) use self::rendezvous::Pulls;
 pub(super) use self::sender::{try_send, try_send_tiny};
+pub(super) use self::unexpected::UnexpectedMessages;

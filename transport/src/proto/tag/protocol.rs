@@ -57,6 +57,7 @@ impl Tag {
             Frame::More => receiver.on_more(out, bytes)?,
             Frame::Rts(message, rts) => receiver.on_rts(out, message, rts)?,
             Frame::Retract { send } => receiver.on_retract(out, send)?,
+            Frame::Late { send } => receiver.on_late(out, link, send, bytes)?,
             Frame::Ask { cost } => receiver.unexpected.on_ask(out, cost)?,
             Frame::Data { receive, offset } => {
                 receiver.pulls.on_data(out, receive, offset, payload)?
@@ -67,7 +68,7 @@ impl Tag {
 
             Frame::Matched { send } => sender::on_matched(out, send)?,
             Frame::Declined { send, code } => sender::on_declined(out, send, code)?,
-            Frame::Grant { bytes } => out.peer.send_credit.grant(bytes),
+            Frame::Grant { bytes } => sender.on_grant(out, bytes),
             Frame::Reply { refused } => out.peer.send_credit.answer(refused),
             Frame::Cts(cts) => sender.pushes.on_cts(out, cts)?,
             Frame::ReadDone { send, bytes } => sender.pushes.on_read_done(out, send, bytes)?,

@@ -28,9 +28,11 @@ const NOT_CONSECUTIVE: &str = "a message's frames are not consecutive";
 enum Target {
     Receive(SlabKey),
     Unexpected(SlabKey),
+    /// A lead that nothing takes. Its bytes will move again.
+    Nowhere,
 }
 
-/// An eager message that has partly arrived. Its frames are numbered consecutively, so a peer has
+/// An eager message or a lead that has partly arrived. Its frames are numbered consecutively, so a peer has
 /// at most one.
 struct Assembly {
     target: Target,
@@ -43,6 +45,8 @@ pub(in crate::proto) struct Receiver {
     pub unexpected: UnexpectedMessages,
     pub pulls: Pulls,
     assemblies: EndpointMap<Option<Assembly>>,
+    /// What the last probe did not find. Its arrival stops a poll, as the end of the last request does.
+    sought: Option<Pattern>,
     /// Why frames from unknown peers may be missing.
     fault: Option<Error>,
     source_from_endpoint: bool,
@@ -86,6 +90,7 @@ impl Receiver {
             unexpected: UnexpectedMessages::new(budget),
             pulls: Pulls::new(direct),
             assemblies: EndpointMap::default(),
+            sought: None,
             fault: None,
             source_from_endpoint,
         }
@@ -159,7 +164,7 @@ impl Receiver {
         let kept = self.unexpected.remove(out, key);
         let receive = (out.operations).insert(Operation::new(Stage::Filling, buffer, Some(from)));
         match (kept.body, out.peer.loss()) {
-            (Body::Rts(rts), _) => self.pulls.start(out, receive, kept.message, rts),
+            (Body::Rts(rts), _) => _ = self.pulls.start(out, (receive, false), kept.message, rts),
             (Body::Eager(bytes, _), Some(error)) if bytes.len() < kept.message.len => {
                 out.operations.end(receive, Status::failed(error));
             }
@@ -176,9 +181,30 @@ impl Receiver {
         (receive, from)
     }
 
-    /// Why a probe that has found nothing may never find anything.
-    pub fn obstacle<'a>(&'a self, peers: &'a Peers, from: Option<Endpoint>) -> Option<&'a Error> {
-        loss(peers, from).or(self.fault.as_ref().filter(|_| may_be_new(peers, from)))
+    /// What `search` finds among the unexpected messages. The error says why it may never find anything.
+    #[inline(always)]
+    pub fn probe<T>(
+        &mut self,
+        peers: &Peers,
+        pattern: Pattern,
+        from: Option<Endpoint>,
+        search: impl FnOnce(&mut UnexpectedMessages, Pattern) -> Option<T>,
+    ) -> Result<Option<T>, Error> {
+        if !self.unexpected.is_empty()
+            && let Some(found) = search(&mut self.unexpected, pattern)
+        {
+            return Ok(Some(found));
+        }
+        self.sought = Some(pattern);
+        let obstacle =
+            loss(peers, from).or(self.fault.as_ref().filter(|_| may_be_new(peers, from)));
+        obstacle.cloned().map_or(Ok(None), Err)
+    }
+
+    /// Whether a posted receive may have room for `len` bytes.
+    pub fn may_await(&self, operations: &Operations, len: usize) -> bool {
+        let is_long = |(_, receive): &(_, Receive)| receive.details(operations).1 >= len;
+        (self.posted.if_few()).is_none_or(|posted| posted.iter().any(is_long))
     }
 
     pub fn posted_count(&self) -> usize {
@@ -373,7 +399,8 @@ impl Receiver {
         match self.posted.take(envelope) {
             None => {
                 self.unexpected.keep_eager(out, message, None, payload);
-                return Flow::Continue;
+                let was_sought = self.sought.take_if(|sought| sought.matches(envelope));
+                return was_sought.map_or(Flow::Continue, |_| Flow::Stop);
             }
             Some(Receive::Block { block, token, .. }) if len <= block.len() => {
                 posted::fill(
@@ -407,11 +434,10 @@ impl Receiver {
         }
     }
 
-    /// Charges for an eager message of `len` bytes, and has `take` handle its first frame.
+    /// Charges for an eager payload of `len` bytes, and has `take` handle its first frame.
     fn admit_eager(
         &mut self,
         out: &mut Outbox,
-        link: LinkKind,
         len: usize,
         take: impl FnOnce(&mut Self, &mut Outbox) -> Handled,
     ) -> Handled {
@@ -420,7 +446,6 @@ impl Receiver {
             return Err("an eager message without credit");
         }
         take(self, out)?;
-        (out.operations.stats).count(link, Protocol::Eager, Direction::Received, len);
         if out.peer.receive_credit.needs_review() {
             self.unexpected.review_credit(out, 0);
         }
@@ -434,7 +459,8 @@ impl Receiver {
         envelope: Envelope,
         payload: &[u8],
     ) -> Handled {
-        self.admit_eager(out, link, payload.len(), |this, out| {
+        self.admit_eager(out, payload.len(), |this, out| {
+            (out.operations.stats).count(link, Protocol::Eager, Direction::Received, payload.len());
             this.match_short(out, this.attributed(envelope, out.to), payload);
             Ok(())
         })
@@ -449,7 +475,8 @@ impl Receiver {
         payload: &[u8],
     ) -> Handled {
         message.envelope = self.attributed(message.envelope, out.to);
-        self.admit_eager(out, link, message.len, |this, out| {
+        self.admit_eager(out, message.len, |this, out| {
+            (out.operations.stats).count(link, Protocol::Eager, Direction::Received, message.len);
             let target = match this.match_posted(out, message.envelope) {
                 Some(receive) => {
                     begin_filling(out, receive, message, synchronous);
@@ -479,6 +506,7 @@ impl Receiver {
         }
         slot.take_if(|assembly| assembly.arrived == assembly.len);
         match target {
+            Target::Nowhere => {}
             Target::Unexpected(key) => self.unexpected.append(key, payload),
             Target::Receive(receive) => {
                 if let Some(operation) = out.operations.active(receive) {
@@ -493,13 +521,46 @@ impl Receiver {
     pub(super) fn on_rts(&mut self, out: &mut Outbox, mut message: Message, rts: Rts) -> Handled {
         self.check_between_messages(out.to)?;
         message.envelope = self.attributed(message.envelope, out.to);
+        let (len, mut target) = (rts.lead as usize, Target::Nowhere);
         match self.match_posted(out, message.envelope) {
-            Some(receive) => self.pulls.start(out, receive, message, rts),
+            Some(receive) => {
+                if self.pulls.start(out, (receive, true), message, rts) {
+                    target = Target::Receive(receive);
+                }
+            }
             None => _ = self.unexpected.keep(out, message, Body::Rts(rts)),
+        }
+        if len > 0 {
+            *self.assemblies.at(out.to) = Some(Assembly {
+                target,
+                arrived: 0,
+                len,
+            });
         }
         // A sender that was refused credit asks no more, so this is its only sign of life.
         self.unexpected.review_credit(out, 0);
         Ok(())
+    }
+
+    pub(super) fn on_late(
+        &mut self,
+        out: &mut Outbox,
+        link: LinkKind,
+        send: SlabKey,
+        payload: &[u8],
+    ) -> Handled {
+        self.admit_eager(out, payload.len(), |this, out| {
+            if this.unexpected.fill_in(out, send, payload)? {
+                let stats = &mut out.operations.stats;
+                stats.count(
+                    link,
+                    Protocol::Rendezvous,
+                    Direction::Received,
+                    payload.len(),
+                );
+            }
+            Ok(())
+        })
     }
 
     pub(super) fn on_retract(&mut self, out: &mut Outbox, send: SlabKey) -> Handled {

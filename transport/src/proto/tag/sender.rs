@@ -2,6 +2,9 @@
 //!
 //! Only its receiver knows whether a message has a receive. So to cancel a send, a retraction follows
 //! it in the series, and the receiver declines the message if that is still in matching.
+//!
+//! A short message that was refused credit leaves as an RTS. Its payload follows once there is credit
+//! again, or else each message of a long backlog would cost its receiver a round trip.
 
 use std::collections::VecDeque;
 
@@ -11,7 +14,9 @@ use crate::datatype::{Block, Buffer};
 use crate::link::{Class, Lane, Links, TINY_FRAME};
 use crate::proto::frame::{Handled, Series};
 use crate::proto::peer::credit::{self, Verdict};
-use crate::proto::peer::{Operation, Outbox, Peer, Settles, Shared, Stage, Step, Turn, Writer};
+use crate::proto::peer::{
+    Operation, Operations, Outbox, Peer, Settles, Shared, Stage, Step, Turn, Writer,
+};
 use crate::proto::select::{Data, INLINE_COPY, Op};
 use crate::proto::snapshot::{Pending, SendState};
 use crate::types::completion::SendMode;
@@ -162,6 +167,16 @@ impl Sender {
         Some(to)
     }
 
+    pub(super) fn on_grant(&mut self, out: &mut Outbox, bytes: usize) {
+        out.peer.send_credit.grant(bytes);
+        if let Some((queue, _)) = self.peers.get_mut(out.to)
+            && !queue.refused.is_empty()
+        {
+            queue.may_catch_up = true;
+            out.mark_queued();
+        }
+    }
+
     pub(super) fn poll_send(&mut self, out: &mut Writer<impl Links>) -> Step {
         let Some((queue, turn)) = self.peers.get_mut(out.to) else {
             return Step::Idle;
@@ -173,7 +188,7 @@ impl Sender {
     }
 
     pub fn has_queued(&self, to: Endpoint) -> bool {
-        (self.peers.get(to)).is_some_and(|(queue, _)| !queue.sends.is_empty())
+        (self.peers.get(to)).is_some_and(|(queue, _)| !queue.sends.is_empty() || queue.may_catch_up)
             || self.pushes.has_queued(to)
     }
 
@@ -189,11 +204,21 @@ struct SendQueue {
     sends: VecDeque<SlabKey>,
     /// The bytes of the first of them that have left.
     sent_bytes: usize,
+    /// Those of one frame that have left as an RTS for want of credit, and may still await their answer.
+    refused: VecDeque<SlabKey>,
+    /// Credit has come since the first of them was last found to cost too much.
+    may_catch_up: bool,
 }
 
 impl SendQueue {
     /// Sends one frame of the oldest.
     fn poll_send(&mut self, out: &mut Writer<impl Links>, pushes: &Pushes) -> Step {
+        if self.may_catch_up && self.sent_bytes == 0 {
+            match self.catch_up(out) {
+                Step::Idle => self.may_catch_up = false,
+                step => return step,
+            }
+        }
         let Some(&send) = self.sends.front() else {
             return Step::Idle;
         };
@@ -211,7 +236,8 @@ impl SendQueue {
                         out.queue_control(Frame::Ask { cost }.header(), Settles::Nothing);
                         return Step::Idle;
                     }
-                    Some(Verdict::Refused) | None => pushes.send_rts(out, send),
+                    Some(Verdict::Refused) => self.send_refused(out, send, pushes),
+                    None => pushes.send_rts(out, send),
                 }
             }
             // It has left already, and is queued again for its retraction.
@@ -225,6 +251,52 @@ impl SendQueue {
         }
         self.sends.pop_front();
         Step::Moved
+    }
+
+    /// False if there is no room.
+    fn send_refused(
+        &mut self,
+        out: &mut Writer<impl Links>,
+        send: SlabKey,
+        pushes: &Pushes,
+    ) -> bool {
+        let operation = &out.operations[send];
+        let may_follow = operation.message.len <= out.peer.protocols().fragment()
+            && !is_synchronous(&operation.stage)
+            && !operation.buffer.is_custom();
+        let is_sent = pushes.send_rts(out, send);
+        if is_sent && may_follow {
+            // Credit may never come, and sends that have ended must not pile up here.
+            if self.refused.len() == self.refused.capacity() {
+                (self.refused).retain(|&send| awaits_answer(out.operations, send));
+                self.refused.reserve(self.refused.len());
+            }
+            self.refused.push_back(send);
+        }
+        is_sent
+    }
+
+    /// Sends the payload of the oldest that was refused, if there is credit for it now.
+    fn catch_up(&mut self, out: &mut Writer<impl Links>) -> Step {
+        while let Some(&send) = self.refused.front() {
+            if awaits_answer(out.operations, send) {
+                let (len, header) = (
+                    out.operations[send].message.len,
+                    Frame::Late { send }.header(),
+                );
+                if !out.peer.send_credit.covers(credit::cost(len)) {
+                    break;
+                } else if !out.has_room(Class::Data, header.len() + len) {
+                    return Step::NoRoom;
+                }
+                out.send_payload(Class::Data, header, send, 0..len, len);
+                out.peer.send_credit.spend(credit::cost(len));
+                self.refused.pop_front();
+                return Step::Moved;
+            }
+            self.refused.pop_front();
+        }
+        Step::Idle
     }
 
     fn send_eagerly(&mut self, out: &mut Writer<impl Links>, send: SlabKey) -> Step {
@@ -264,6 +336,10 @@ impl SendQueue {
 /// Whether the send leaves eagerly, given the credit.
 fn is_eager(send: &Operation, peer: &Peer) -> bool {
     peer.protocols().select(Op::Send, Data::of(&send.buffer)) == Protocol::Eager
+}
+
+fn awaits_answer(operations: &mut Operations, send: SlabKey) -> bool {
+    (operations.active(send)).is_some_and(|send| !send.is_answered && !send.is_retracted)
 }
 
 fn is_synchronous(stage: &Stage) -> bool {

@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::frame::{Frame, Rts};
+use super::frame::{Cts, Frame, Rts};
 use super::matching::UnexpectedQueue;
 use crate::datatype::copy_bytes;
 use crate::proto::frame::{Handled, kind};
@@ -76,7 +76,7 @@ impl UnexpectedMessages {
 
     /// Whether none is in matching.
     #[inline(always)]
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.queue.is_empty()
     }
 
@@ -159,6 +159,32 @@ impl UnexpectedMessages {
         }
     }
 
+    /// Gives an RTS its late payload and lets its send end, unless it has been matched or declined, which
+    /// its sender then hears. Returns whether it did.
+    pub(super) fn fill_in(
+        &mut self,
+        out: &mut Outbox,
+        send: SlabKey,
+        payload: &[u8],
+    ) -> Handled<bool> {
+        let Some(&key) = self.retractable.get(&(out.to, send.to_bits())) else {
+            return Ok(false);
+        };
+        let (kept, len) = (&self.messages[key], payload.len());
+        if !matches!(kept.body, Body::Rts(_)) || kept.message.len != len {
+            return Err("a late payload that fits no offer");
+        }
+        self.forbid_retraction(key);
+        self.messages[key].body = Body::Eager(Bytes::from_slice(payload), None);
+        out.peer.receive_credit.hold(credit::cost(len));
+        let cts = Cts {
+            lead: len as u32,
+            ..Cts::plain(send, SlabKey::from_bits(0), len)
+        };
+        out.queue_control(Frame::Cts(cts).header(), Settles::Nothing);
+        Ok(true)
+    }
+
     /// The oldest message that `pattern` accepts.
     pub fn peek(&mut self, pattern: Pattern) -> Option<Message> {
         Some(self.messages[self.queue.peek(pattern)?].message)
@@ -208,7 +234,7 @@ impl UnexpectedMessages {
         Some((message, from))
     }
 
-    pub(super) fn sender_of(&self, key: SlabKey) -> Endpoint {
+    pub fn sender_of(&self, key: SlabKey) -> Endpoint {
         self.messages[key].from
     }
 

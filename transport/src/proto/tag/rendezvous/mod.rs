@@ -5,6 +5,7 @@
 //! for which the two sides share the message, or by the receiver's RDMA read. What a direct copy
 //! fails to move goes as frames.
 
+mod chooser;
 mod direct;
 mod pull;
 mod push;

@@ -1,16 +1,18 @@
 //! The receiver's half of a rendezvous, from the match to the last byte.
 //!
-//! Where the sender's memory is in reach the two sides share the message. For a long one the
-//! receiver starts reading at once; for a shorter one it reads only if the sender stops sending.
+//! Where the sender's memory is in reach the two sides share the message. By the [`Way`] that is
+//! chosen, the receiver starts reading at once, or reads only if the sender stops sending.
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::chooser::{Chooser, Way};
 use super::direct::{self, BOUNCE_LEN, Direct, Pace};
 use crate::datatype::{Buffer, Destination};
-use crate::link::{CLAIM_SLOTS, End, Links, Local, Share, Side, Transfer};
+use crate::link::{CLAIM_SLOTS, ClaimTable, End, Links, Local, Share, Side, Transfer};
 use crate::proto::frame::{Handled, Payload};
 use crate::proto::peer::{Operation, Operations, Outbox, Settles, Stage, Writer};
 use crate::proto::select::{Data, Op};
@@ -19,7 +21,18 @@ use crate::types::completion::Status;
 use crate::types::endpoint::{Endpoint, EndpointMap};
 use crate::types::envelope::Message;
 use crate::types::slab::SlabKey;
-use crate::types::statistics::Protocol;
+use crate::types::statistics::{Choice, Protocol};
+
+/// What a receiver reads at the match, while it serves nobody else. Both sides copy any more.
+const LONGEST_READ: usize = 4 << 20;
+
+/// A receive that has matched, and has yet to send its CTS.
+struct Match {
+    receive: SlabKey,
+    /// Its lead is what the receive takes.
+    rts: Rts,
+    streak: u8,
+}
 
 /// A message that the two sides share.
 struct Pull {
@@ -38,8 +51,7 @@ impl Pull {
 
 #[derive(Default)]
 struct PullQueues {
-    /// Receives that have matched, and have yet to send their CTS.
-    unanswered: VecDeque<(SlabKey, Rts)>,
+    unanswered: VecDeque<Match>,
     /// Messages that this side is reading.
     reading: VecDeque<Pull>,
     /// Messages that are left to the sender for now.
@@ -51,6 +63,83 @@ struct PullQueues {
     /// A bit for each claim slot in use.
     slots: u64,
     pace: Pace,
+    /// How many RTSs in a row have found a receive that can take a lead.
+    streak: u8,
+    chooser: Chooser,
+    /// How much of the timed message the sender has written directly.
+    written: usize,
+}
+
+impl PullQueues {
+    fn choose(&mut self, out: &mut Writer<impl Links>, pull: &Pull) -> Way {
+        let data = Data {
+            len: pull.len,
+            ..Data::of(&out.operations[pull.receive].buffer)
+        };
+        let guess = match out.peer.protocols().select(Op::Rendezvous, data) {
+            Protocol::SingleCopy => Way::Both,
+            _ => Way::Pipeline,
+        };
+        if !out.peer.protocols().learns_copy(data) {
+            return guess;
+        }
+        self.chooser.choose(pull.receive, pull.len, guess, || {
+            self.written = 0;
+            let earlier = self.standing_by.iter().chain(&self.reading);
+            let ahead = earlier.map(|earlier| earlier.len).sum();
+            (out.lanes.link.stopwatch(), ahead)
+        })
+    }
+
+    /// Begins a message that the two sides share, and queues its CTS.
+    fn begin(&mut self, out: &mut Writer<impl Links>, pull: Pull, mut cts: Cts) {
+        (self.slots, self.pace) = (self.slots | pull.slot_bit(), Pace::Moving);
+        let way = self.choose(out, &pull);
+        (cts.share, cts.single_copy) = (Some(pull.share), way != Way::Pipeline);
+        cts.streak *= u8::from(way == Way::Pipeline);
+        answer(out, cts);
+        match way {
+            Way::Pipeline => self.standing_by.push_back(pull),
+            Way::Both => self.reading.push_back(pull),
+            Way::Read => {
+                let is_timed = self.chooser.timed() == Some(pull.receive);
+                let is_whole = pull.len <= LONGEST_READ && cts.lead == 0;
+                let was_denied = self.read(out, pull, LONGEST_READ) == Some(false);
+                // The next poll may be long in coming.
+                if is_timed && was_denied {
+                    self.chooser.finish(Duration::MAX);
+                } else if is_timed && is_whole {
+                    self.chooser.finish(out.lanes.link.stopwatch());
+                }
+            }
+        }
+    }
+
+    /// Claims about `wanted` bytes, reads them and queues the message again. Returns whether that was
+    /// allowed, or `None` if nothing was left to claim.
+    fn read(&mut self, out: &mut Writer<impl Links>, pull: Pull, wanted: usize) -> Option<bool> {
+        let Some((range, bytes)) = read_portion(out, &pull, wanted) else {
+            self.slots &= !pull.slot_bit();
+            return None;
+        };
+        let is_allowed = bytes == range.len();
+        report_read(out, pull.send, pull.receive, range, bytes);
+        match is_allowed {
+            true => self.reading.push_front(pull),
+            false => self.denied.push(pull),
+        }
+        Some(is_allowed)
+    }
+}
+
+fn answer(out: &mut Outbox<impl Sized>, cts: Cts) {
+    let operation = &mut out.operations[cts.receive];
+    operation.is_answered = true;
+    operation.stage = Stage::Pulling(out.peer.lane().kind, Protocol::Rendezvous);
+    out.queue_control(
+        Frame::Cts(cts).header(),
+        Settles::OnDeparture(cts.receive, 1),
+    );
 }
 
 const _: () = assert!(CLAIM_SLOTS == u64::BITS as usize);
@@ -84,17 +173,36 @@ impl Pulls {
         Self { peers, direct }
     }
 
-    /// Makes a receive the destination of the message that `rts` has announced.
-    pub fn start(&mut self, out: &mut Outbox, receive: SlabKey, message: Message, rts: Rts) {
+    /// Makes a receive the destination of the message that `rts` has announced. Returns whether it takes
+    /// the lead, which only one that `was_posted` can.
+    pub fn start(
+        &mut self,
+        out: &mut Outbox,
+        (receive, was_posted): (SlabKey, bool),
+        message: Message,
+        mut rts: Rts,
+    ) -> bool {
         if let Some(error) = out.peer.failure() {
-            return out.operations.end(receive, Status::failed(error));
+            out.operations.end(receive, Status::failed(error));
+            return false;
         }
         let operation = &mut out.operations[receive];
         operation.stage = Stage::Pulling(out.peer.lane().kind, Protocol::Rendezvous);
         (operation.peer, operation.message) = (Some(out.to), message);
         operation.outstanding = wanted(operation) + 1;
-        self.peers.at(out.to).unanswered.push_back((receive, rts));
+        let was_posted = was_posted && !operation.buffer.is_custom() && rts.key.is_none();
+        let takes_lead =
+            was_posted && ClaimTable::may_start_at(wanted(operation), rts.lead as usize);
+        rts.lead *= u32::from(takes_lead);
+        let queues = self.peers.at(out.to);
+        queues.streak = queues.streak.saturating_add(1) * u8::from(was_posted);
+        queues.unanswered.push_back(Match {
+            receive,
+            rts,
+            streak: queues.streak,
+        });
         out.mark_busy();
+        takes_lead
     }
 
     /// Queues a CTS for each receive that has matched, as far as claim slots are free.
@@ -103,14 +211,20 @@ impl Pulls {
             return;
         };
         let may_attach = self.direct.may_attach(out.peer);
-        while let Some(&(receive, ref rts @ Rts { send, .. })) = queues.unanswered.front() {
+        while let Some(
+            matched @ &Match {
+                receive, ref rts, ..
+            },
+        ) = queues.unanswered.front()
+        {
+            let (send, lead) = (rts.send, rts.lead);
             let reads_all = self.direct.by_rdma && read_by_rdma(out, receive, rts);
             if reads_all {
                 queues.by_rdma.insert(receive.to_bits(), send);
             }
-            let operation = &mut out.operations[receive];
+            let operation = &out.operations[receive];
             let len = wanted(operation);
-            let mut cts = Cts {
+            let cts = Cts {
                 send,
                 receive,
                 len,
@@ -118,6 +232,8 @@ impl Pulls {
                 share: None,
                 single_copy: false,
                 reads_all,
+                lead,
+                streak: matched.streak,
             };
             if len > 0
                 && !reads_all
@@ -129,30 +245,18 @@ impl Pulls {
                 if queues.slots == u64::MAX {
                     return;
                 }
-                let share = claims.open(queues.slots.trailing_ones() as u8, len);
-                (queues.slots, queues.pace) = (queues.slots | 1 << share.slot, Pace::Moving);
-                let data = Data {
-                    len,
-                    ..Data::of(&operation.buffer)
-                };
-                let protocol = out.peer.protocols().select(Op::Rendezvous, data);
-                (cts.share, cts.single_copy) = (Some(share), protocol == Protocol::SingleCopy);
-                let queue = match cts.single_copy {
-                    true => &mut queues.reading,
-                    false => &mut queues.standing_by,
-                };
-                queue.push_back(Pull {
+                let pull = Pull {
                     receive,
                     send,
                     address,
                     len,
-                    share,
-                });
+                    share: claims.open(queues.slots.trailing_ones() as u8, lead as usize..len),
+                };
+                queues.begin(out, pull, cts);
+            } else {
+                answer(out, cts);
             }
             queues.unanswered.pop_front();
-            operation.is_answered = true;
-            operation.stage = Stage::Pulling(out.peer.lane().kind, Protocol::Rendezvous);
-            out.queue_control(Frame::Cts(cts).header(), Settles::OnDeparture(receive, 1));
         }
     }
 
@@ -179,12 +283,20 @@ impl Pulls {
         out.operations.settle_reported(receive, payload.len())
     }
 
-    pub fn on_write_done(&self, out: &mut Outbox, receive: SlabKey, bytes: usize) -> Handled {
+    pub fn on_write_done(&mut self, out: &mut Outbox, receive: SlabKey, bytes: usize) -> Handled {
         self.direct.check_attach(out, receive)?;
         let operation = cleared(out.operations, out.to, receive)?;
         operation.note_single_copy();
         // The sender does not say which part it wrote, but the rest will follow.
         operation.buffer.mark_written(operation.message.len);
+        if let Some(queues) = self.peers.get_mut(out.to)
+            && queues.chooser.timed() == Some(receive)
+        {
+            // These bytes lie in the sender's cache, and the program would pay for fetching them.
+            let start = queues.written;
+            queues.written = start.saturating_add(bytes).min(wanted(operation));
+            operation.buffer.fetch(start..queues.written);
+        }
         out.operations.settle_reported(receive, bytes)
     }
 
@@ -221,23 +333,25 @@ impl Pulls {
         }
         while let Some(pull) = queues.reading.pop_front() {
             has_moved = true;
-            let Some((range, bytes)) = read_portion(out, &pull) else {
-                queues.slots &= !pull.slot_bit();
-                continue;
-            };
-            report_read(out, pull.send, pull.receive, range.clone(), bytes);
-            match bytes == range.len() {
-                true => queues.reading.push_front(pull),
-                false => queues.denied.push(pull),
+            let portion = direct::portion(pull.len);
+            if queues.read(out, pull, portion).is_some() {
+                break;
             }
-            break;
+        }
+        if (queues.chooser.timed()).is_some_and(|timed| out.operations.active(timed).is_none()) {
+            queues.chooser.finish(out.lanes.link.stopwatch());
         }
         has_moved
     }
 
+    pub fn choices(&self) -> impl Iterator<Item = Choice> {
+        (self.peers.values()).flat_map(|queues| queues.chooser.choices())
+    }
+
     pub fn has_work(&self, from: Endpoint) -> bool {
-        (self.peers.get(from))
-            .is_some_and(|queues| queues.slots != 0 || !queues.unanswered.is_empty())
+        self.peers.get(from).is_some_and(|queues| {
+            queues.slots != 0 || !queues.unanswered.is_empty() || queues.chooser.timed().is_some()
+        })
     }
 
     pub fn check_for_stall(&mut self, peer: Endpoint) {
@@ -295,7 +409,11 @@ fn report_read(
 
 /// Claims a range and reads it. Returns it with how many bytes at its start were not denied, or
 /// `None` if nothing is left to claim.
-fn read_portion(out: &mut Writer<impl Links>, pull: &Pull) -> Option<(Range<usize>, usize)> {
+fn read_portion(
+    out: &mut Writer<impl Links>,
+    pull: &Pull,
+    wanted: usize,
+) -> Option<(Range<usize>, usize)> {
     let (link, buffer) = (
         &mut out.lanes.link,
         &mut out.operations.active(pull.receive)?.buffer,
@@ -306,7 +424,7 @@ fn read_portion(out: &mut Writer<impl Links>, pull: &Pull) -> Option<(Range<usiz
         End::Back
     };
     let claims = link.claims(out.to, Side::Receiving)?;
-    let range = claims.claim(pull.share, pull.len, end, direct::portion(pull.len))?;
+    let range = claims.claim(pull.share, pull.len, end, wanted)?;
     let bytes = read_range(link, out.to, pull.address, buffer, range.clone());
     Some((range, bytes))
 }

@@ -29,6 +29,8 @@ struct Push {
 struct PushQueue {
     pushes: VecDeque<Push>,
     pace: Pace,
+    /// As the last CTS has said.
+    streak: u8,
 }
 
 pub(in crate::proto) struct Pushes {
@@ -50,6 +52,7 @@ impl Pushes {
     /// False if there is no room.
     pub fn send_rts(&self, out: &mut Writer<impl Links>, send: SlabKey) -> bool {
         let key = self.pin(out, send).map(Box::new);
+        let lead = self.lead(out, send);
         let Operation {
             message, buffer, ..
         } = &out.operations[send];
@@ -58,12 +61,34 @@ impl Pushes {
             .filter(|_| self.direct.may_attach(out.peer));
         let is_readable =
             key.is_some() || address.is_some() && out.lanes.link.reaches_memory(out.to);
-        let header = Frame::Rts(*message, Rts { send, address, key }).header();
-        let is_sent = out.send_bare(Class::Data, header);
-        if is_sent {
-            (out.operations).note_rts(send, out.peer.lane().kind, is_readable);
+        let rts = Rts {
+            send,
+            address,
+            key,
+            lead: lead as u32,
+        };
+        if !out.send_bare(Class::Data, Frame::Rts(*message, rts).header()) {
+            return false;
         }
-        is_sent
+        let mut sent = 0;
+        while sent < lead {
+            let room = out.bulk_fragment(send).min(lead - sent);
+            sent += out.send_payload(Class::Data, Frame::More.header(), send, sent..lead, room);
+        }
+        (out.operations).note_rts(send, out.peer.lane().kind, is_readable);
+        true
+    }
+
+    /// How much of a send follows its RTS at once. There is room for both.
+    fn lead(&self, out: &mut Writer<impl Links>, send: SlabKey) -> usize {
+        let buffer = &out.operations[send].buffer;
+        let streak = self.peers.get(out.to).map_or(0, |queue| queue.streak);
+        let lead = out.peer.protocols().lead(buffer.len(), streak);
+        let is_possible = lead > 0 && out.peer.lane().is_immediate() && !buffer.is_custom();
+        match is_possible && out.has_room(Class::Data, lead + (lead / 16).max(8 * LONG_HEADER)) {
+            true => lead,
+            false => 0,
+        }
     }
 
     /// Lets the peer's adapter read a long send's buffer until the send ends, if the link can.
@@ -91,14 +116,22 @@ impl Pushes {
         }
         let operation = announced(out, cts.send)?;
         operation.take_answer()?;
-        let unwanted = operation.message.len.checked_sub(cts.len);
+        let (unwanted, is_custom) = (
+            operation.message.len.checked_sub(cts.len),
+            operation.buffer.is_custom(),
+        );
         let unwanted = unwanted.ok_or("it accepted more than was offered")?;
         cts.address = cts.address.filter(|_| self.direct.may_attach(out.peer));
-        if cts.len > 0 && !cts.reads_all {
-            let owed = 0..if cts.share.is_some() { 0 } else { cts.len };
+        self.peers.at(out.to).streak = cts.streak;
+        let lead = cts.lead as usize;
+        if lead > cts.len || lead > 0 && is_custom {
+            return Err("it took a lead that cannot have left");
+        } else if lead < cts.len && !cts.reads_all {
+            let owed = lead..if cts.share.is_some() { lead } else { cts.len };
             self.enqueue(out, Push { cts, owed });
         }
-        out.operations.settle_reported(cts.send, unwanted + 1)
+        out.operations
+            .settle_reported(cts.send, unwanted + lead + 1)
     }
 
     fn enqueue(&mut self, out: &mut Outbox, push: Push) {
@@ -110,7 +143,7 @@ impl Pushes {
 
     /// Moves one piece of the oldest message that has its CTS.
     pub fn poll_send(&mut self, out: &mut Writer<impl Links>) -> Step {
-        let Some(PushQueue { pushes, pace }) = self.peers.get_mut(out.to) else {
+        let Some(PushQueue { pushes, pace, .. }) = self.peers.get_mut(out.to) else {
             return Step::Idle;
         };
         let Some(push) = pushes.front_mut() else {
@@ -150,15 +183,7 @@ impl Pushes {
         if owed.end > self.read_by_peer(out, send)?.message.len || owed.is_empty() {
             return Err("it asked for bytes that were not offered");
         }
-        let cts = Cts {
-            send,
-            receive,
-            len: owed.end,
-            address: None,
-            share: None,
-            single_copy: false,
-            reads_all: false,
-        };
+        let cts = Cts::plain(send, receive, owed.end);
         self.enqueue(out, Push { cts, owed });
         Ok(())
     }
@@ -197,8 +222,8 @@ impl Push {
         }
     }
 
-    /// The next `wanted` bytes or so that this side should move.
-    fn next_range(&mut self, out: &Writer<impl Links>, wanted: usize) -> Option<Range<usize>> {
+    /// Claims about `wanted` bytes, unless some are owed.
+    fn claim(&mut self, out: &Writer<impl Links>, wanted: usize) {
         if self.owed.is_empty() {
             let claims = out.lanes.link.claims(out.to, Side::Sending);
             let claim = |share| claims?.claim(share, self.cts.len, End::Front, wanted);
@@ -207,6 +232,11 @@ impl Push {
                 None => self.cts.share = None,
             }
         }
+    }
+
+    /// The next `wanted` bytes or so that this side should move.
+    fn next_range(&mut self, out: &Writer<impl Links>, wanted: usize) -> Option<Range<usize>> {
+        self.claim(out, wanted);
         let Range { start, end } = self.owed;
         (start < end).then(|| start..end.min(start.saturating_add(wanted)))
     }
@@ -219,12 +249,28 @@ impl Push {
         if !out.has_room(Class::Bulk, LONG_HEADER + fragment) {
             return Step::NoRoom;
         }
-        if let Some(range @ Range { start: offset, .. }) = self.next_range(out, fragment) {
+        // A claim waits for all earlier stores, so one is made for as many fragments as are sure to leave.
+        let batch = out.peer.protocols().batch();
+        let is_batch = self.owed.is_empty()
+            && self.cts.share.is_some()
+            && out.has_room(Class::Bulk, 2 * batch);
+        if is_batch {
+            self.claim(out, batch.max(fragment));
+        }
+        while let Some(range @ Range { start: offset, .. }) = self.next_range(out, fragment) {
             let header = Frame::Data { receive, offset }.header();
             let packed = out.send_payload(Class::Bulk, header, send, range, fragment);
             self.owed.start += packed;
             *pace = Pace::Moving;
             out.operations.settle(send, packed);
+            // What is claimed leaves now, since the receiver can no longer take it over.
+            if !is_batch
+                || self.owed.is_empty()
+                || out.operations.active(send).is_none()
+                || !out.has_room(Class::Bulk, LONG_HEADER + fragment)
+            {
+                break;
+            }
         }
         Step::Moved
     }

@@ -1,0 +1,35 @@
+//! The ways of copying on one host: chosen by timing, or fixed by parameters.
+
+use rucx_tests::{Job, Link, Protocol, machine};
+
+fn job() -> Job {
+    let job = Job::new("copying", "every_way_delivers_every_byte");
+    job.ranks(2).on_shm().param("shm_ring_size", "256k")
+}
+
+#[test]
+fn each_way_is_tried_and_the_statistics_name_the_choices() {
+    let outcome = job().run();
+    let has_chosen = |what| outcome.choices().iter().any(|line| line.starts_with(what));
+    let traffic = outcome.quiet_traffic();
+    traffic.used(Link::Shm, &[Protocol::Rendezvous]);
+    if machine::has_cross_memory_attach() {
+        traffic.used(Link::Shm, &[Protocol::SingleCopy]);
+        assert!(has_chosen("for=rendezvous from_bytes=65536 "), "{outcome}");
+    }
+    if cfg!(target_arch = "x86_64") {
+        assert!(
+            has_chosen("for=copied-frames from_bytes=8192 "),
+            "{outcome}"
+        );
+    }
+}
+
+#[test]
+fn parameters_leave_nothing_to_choose() {
+    let fixed = job().param("single_copy_thresh", "inf");
+    let outcome = fixed.param("shm_copy", "Streaming").run();
+    let traffic = outcome.quiet_traffic();
+    traffic.used(Link::Shm, &[Protocol::Rendezvous]);
+    assert!(outcome.choices().is_empty(), "{outcome}");
+}

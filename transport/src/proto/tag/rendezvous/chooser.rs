@@ -1,0 +1,112 @@
+//! Which of the ways between two buffers on one host is the fastest from one sender, by length.
+
+use std::time::Duration;
+
+use crate::types::learner::{Learner, Pick};
+use crate::types::slab::SlabKey;
+use crate::types::statistics::Choice;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Way {
+    /// Through the link's buffers.
+    Pipeline,
+    /// The receiver reads at the match, and so needs no core for the sender.
+    Read,
+    /// The receiver reads from the back while the sender writes from the front.
+    Both,
+}
+
+const WAYS: [(Way, &str); 3] = [
+    (Way::Pipeline, "pipeline"),
+    (Way::Read, "receiver-copies"),
+    (Way::Both, "both-copy"),
+];
+/// Each power of two in this range starts a class of lengths.
+const CLASSES: std::ops::RangeInclusive<u32> = 13..=25;
+/// Messages of a class before its first trial, which a few long messages would not repay.
+const PATIENCE: u64 = 32;
+/// A single copy leaves the send buffer's lines in the receiver's cache, and the program pays for that
+/// when it next writes them, which no timing here sees.
+const SINGLE_COPY_HANDICAP: f32 = 1.1;
+
+/// The message that is being timed.
+struct Sample {
+    receive: SlabKey,
+    class: usize,
+    way: Way,
+    since: Duration,
+    /// Its own, and those that must move before them.
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Chooser {
+    learners: Vec<Option<Learner>>,
+    sample: Option<Sample>,
+}
+
+impl Chooser {
+    /// The way for a message of `len` bytes. If it is to be timed, `start` is asked for the time, and
+    /// for the bytes of earlier messages that are still to move.
+    pub fn choose(
+        &mut self,
+        receive: SlabKey,
+        len: usize,
+        guess: Way,
+        start: impl FnOnce() -> (Duration, usize),
+    ) -> Way {
+        let class = len.ilog2().clamp(*CLASSES.start(), *CLASSES.end()) - CLASSES.start();
+        let class = class as usize;
+        if self.learners.len() <= class {
+            self.learners.resize_with(class + 1, || None);
+        }
+        let new = || Learner::new(WAYS.len(), guess as usize, PATIENCE);
+        let Pick { way, on_trial } = self.learners[class].get_or_insert_with(new).pick();
+        let way = WAYS[way].0;
+        // A way's first message brings the lines to where it keeps them.
+        if on_trial > Some(0) && self.sample.is_none() {
+            let (since, ahead) = start();
+            self.sample = Some(Sample {
+                receive,
+                class,
+                way,
+                since,
+                bytes: len + if way == Way::Read { 0 } else { ahead },
+            });
+        }
+        way
+    }
+
+    /// The receive that is being timed.
+    #[inline]
+    pub fn timed(&self) -> Option<SlabKey> {
+        Some(self.sample.as_ref()?.receive)
+    }
+
+    /// That receive has all its bytes at `now`.
+    pub fn finish(&mut self, now: Duration) {
+        if let Some(sample) = self.sample.take()
+            && let Some(learner) = &mut self.learners[sample.class]
+        {
+            let handicap = match sample.way {
+                Way::Pipeline => 1.0,
+                Way::Read | Way::Both => SINGLE_COPY_HANDICAP,
+            };
+            let took = now.saturating_sub(sample.since);
+            learner.record(took.as_nanos() as f32 * handicap, sample.bytes);
+        }
+    }
+
+    pub fn choices(&self) -> impl Iterator<Item = Choice> {
+        self.learners
+            .iter()
+            .zip(CLASSES)
+            .filter_map(|(learner, power)| {
+                Some(Choice {
+                    subject: "rendezvous",
+                    from_bytes: 1 << power,
+                    way: WAYS[learner.as_ref()?.learnt()?].1.to_owned(),
+                })
+            })
+    }
+}
