@@ -82,10 +82,9 @@ impl<W: Wait> IdleHook for Hook<'_, W> {
 
     #[inline(always)]
     fn after_poll(&mut self, events: usize) {
-        let weights = self.wait.weights();
         self.turns.owe(match events {
-            0 => weights.poll,
-            _ => weights.fruitful_poll,
+            0 => self.wait.weights().poll,
+            _ => self.wait.weights().fruitful_poll,
         });
     }
 

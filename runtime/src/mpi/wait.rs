@@ -96,7 +96,7 @@ impl<'a, H: CompletionHandler, F: Fn() -> Explanation<'a>> Wait for MpiWait<'a, 
         };
         Weights {
             poll,
-            fruitful_poll: if is_urgent { DEBT_PER_TURN } else { poll },
+            fruitful_poll: poll + u32::from(self.traffic.was_possible()) * DEBT_PER_TURN,
             yielding: if is_urgent {
                 DEBT_PER_TURN
             } else {

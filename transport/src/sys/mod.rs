@@ -20,4 +20,4 @@ pub(crate) use random::random;
 pub(crate) use reserve::Reserve;
 pub(crate) use sealed::sealed_file;
 pub(crate) use socket::Socket;
-pub(crate) use thread::spawn;
+pub(crate) use thread::{preemptions, spawn};

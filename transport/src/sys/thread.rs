@@ -23,3 +23,13 @@ pub(crate) fn spawn(
         thread.map_err(limits::explain_thread)
     }
 }
+
+/// How often the calling thread has lost its core while it could run, as in a yield that another took up.
+pub(crate) fn preemptions() -> u32 {
+    let mut usage = std::mem::MaybeUninit::<libc::rusage>::zeroed();
+    // SAFETY: the call only fills the struct, of which zeros are a valid value too.
+    unsafe {
+        libc::getrusage(libc::RUSAGE_THREAD, usage.as_mut_ptr());
+        usage.assume_init().ru_nivcsw as u32
+    }
+}

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use rustix::thread::sched_yield;
 
 use super::wakeup::{PollingGuard, Wakeup};
+use crate::sys::preemptions;
 
 /// Polls before the first yield: a few microseconds' worth, about what a yield costs others.
 const SPINS: u32 = 200;
-/// A yield that takes longer has let another thread run.
+/// A yield that is quicker has let no other thread run. A slower one may only have met a busy hypervisor.
 const SHARED_CORE: Duration = Duration::from_nanos(1500);
 /// On a core that is shared fairly, the yields after a timed one that go untimed. After a context
 /// switch the clock's pages are cold, and reading it costs a tenth of the switch.
@@ -75,6 +76,8 @@ impl Backoff {
 #[derive(Default)]
 pub(super) struct CoreLoad {
     shared: AtomicBool,
+    /// As of the last slow yield. Threads compare with each other's, which only makes them yield sooner.
+    preemptions: AtomicU32,
     /// A bit for each recent yield that lost a time slice.
     hogged: AtomicU32,
     sleeps_left: AtomicU32,
@@ -90,10 +93,14 @@ impl CoreLoad {
     pub fn yield_now(&self, now: Instant) {
         sched_yield();
         let took = now.elapsed();
-        self.shared.store(took > SHARED_CORE, Relaxed);
+        let is_shared = took > SHARED_CORE && {
+            let count = preemptions();
+            self.preemptions.swap(count, Relaxed) != count
+        };
+        self.shared.store(is_shared, Relaxed);
         let recent = (self.hogged.load(Relaxed) << 1 | u32::from(took > HOGGED_CORE)) & 0xFF;
         self.hogged.store(recent, Relaxed);
-        if took > SHARED_CORE && recent == 0 {
+        if is_shared && recent == 0 {
             self.untimed_left.store(UNTIMED_YIELDS, Relaxed);
         }
         // One long yield may be an interrupt or the hypervisor.

@@ -339,8 +339,8 @@ impl Worker {
     /// nothing.
     #[inline(always)]
     pub fn glance(&self) -> bool {
-        match self.lock_within_tick() {
-            Some(mut core) => core.glance(),
+        match self.core.lock_if_idle() {
+            Some(mut core) => self.is_within_tick() && core.glance(),
             None => false,
         }
     }
@@ -348,18 +348,17 @@ impl Worker {
     /// As [`Worker::glance`], and no probe would find anything either.
     #[inline(always)]
     pub fn glance_for_messages(&self) -> bool {
-        match self.lock_within_tick() {
-            Some(mut core) => !core.engine.has_unexpected() && core.glance(),
+        match self.core.lock_if_idle() {
+            Some(mut core) => {
+                !core.engine.has_unexpected() && self.is_within_tick() && core.glance()
+            }
             None => false,
         }
     }
 
     #[inline(always)]
-    fn lock_within_tick(&self) -> Option<Guard<'_, Core, true>> {
-        match tick() == self.last_tick.load(Relaxed) {
-            true => self.core.lock_if_idle(),
-            false => None,
-        }
+    fn is_within_tick(&self) -> bool {
+        tick() == self.last_tick.load(Relaxed)
     }
 
     #[cold]
