@@ -420,11 +420,6 @@ impl Links for LinkSet {
         self.shm.expect(peer);
     }
 
-    #[inline]
-    fn prepare_reply(&mut self, peer: Endpoint) {
-        self.shm.prepare_reply(peer);
-    }
-
     #[inline(always)]
     fn expects(&self, peer: Endpoint) -> bool {
         self.shm.expects(peer)

@@ -243,9 +243,6 @@ pub(crate) trait Links: Buffered + DirectCopy + Rdma {
     /// Hints that a frame from `peer` is awaited.
     fn expect(&mut self, _peer: Endpoint) {}
 
-    /// Hints that a short frame for `peer` is likely to follow at once.
-    fn prepare_reply(&mut self, _peer: Endpoint) {}
-
     /// Whether [`Links::expect`] would change nothing.
     fn expects(&self, _peer: Endpoint) -> bool {
         true

@@ -425,8 +425,6 @@ impl<L: Links> Engine<L> {
         buffer: Buffer,
         token: Option<Token>,
     ) -> Started {
-        let sender = self.inner.tag.receiver.unexpected.sender_of(matched.key);
-        self.lanes.link.prepare_reply(sender);
         self.receive_unexpected(matched.key, buffer, token)
     }
 

@@ -71,10 +71,11 @@ impl Core {
         is_idle
     }
 
-    /// Lets glances stand in for the next polls. Returns how many.
+    /// Lets glances stand in for up to `most` of the next polls. Returns how many are new.
     #[inline]
-    pub fn allow_glances(&mut self) -> u32 {
-        let renewed = GLANCES - std::mem::replace(&mut self.glances_left, GLANCES);
+    pub fn allow_glances(&mut self, most: u32) -> u32 {
+        let glances = most.min(GLANCES);
+        let renewed = glances.saturating_sub(std::mem::replace(&mut self.glances_left, glances));
         self.polls_until_clock = self.polls_until_clock.saturating_sub(renewed).max(1);
         renewed
     }

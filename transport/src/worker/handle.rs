@@ -1,5 +1,6 @@
 //! A worker: its lock, and how its callers poll and wait.
 
+use std::ops::RangeInclusive;
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -23,10 +24,9 @@ use crate::types::completion::{CompletionHandler, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 
-/// Fruitless polls by a caller that cannot block, between two tests for a shared core.
-const POLLS_PER_YIELD: u32 = 2000;
-/// Fruitless polls between two yields, once the core is known to be shared.
-const POLLS_PER_YIELD_WHEN_SHARED: u32 = 16;
+/// Fruitless polls between two yields, by a caller that cannot block. The least is for a shared core, where
+/// the caller may be spinning for a peer that needs it. It doubles whenever a yield finds no other taker.
+const POLLS_PER_YIELD: RangeInclusive<u32> = 4..=2048;
 
 /// No link cuts a round of progress short before this much has happened in it.
 const FULL_ROUND: usize = 16;
@@ -67,6 +67,7 @@ pub struct Worker {
     /// The coarse clock at the last [`Worker::poll`].
     last_tick: AtomicU64,
     fruitless_polls: AtomicU32,
+    polls_per_yield: AtomicU32,
     name: u64,
     address: Vec<u8>,
     maps_regions: bool,
@@ -122,6 +123,7 @@ impl Worker {
             may_sleep: config.sleep,
             last_tick: AtomicU64::new(0),
             fruitless_polls: AtomicU32::new(0),
+            polls_per_yield: AtomicU32::new(*POLLS_PER_YIELD.start()),
             name: address.name,
             address: address.encode(),
             maps_regions: config.direct_access && config.tls.contains(LinkKind::Shm),
@@ -316,9 +318,7 @@ impl Worker {
         }
         let fruitless = self.fruitless_polls.load(Relaxed) + 1;
         self.fruitless_polls.store(fruitless, Relaxed);
-        if fruitless >= POLLS_PER_YIELD_WHEN_SHARED
-            && (self.load.is_shared() || fruitless >= POLLS_PER_YIELD)
-        {
+        if fruitless >= self.polls_per_yield.load(Relaxed) {
             self.yield_in_poll();
         }
         0
@@ -328,7 +328,7 @@ impl Worker {
     #[inline]
     pub fn allow_glances(&self) -> u32 {
         let glances = match self.core.lock_if_idle() {
-            Some(mut core) => core.allow_glances(),
+            Some(mut core) => core.allow_glances(self.polls_per_yield.load(Relaxed) - 1),
             None => 0,
         };
         (self.fruitless_polls).store(self.fruitless_polls.load(Relaxed) + glances, Relaxed);
@@ -367,6 +367,11 @@ impl Worker {
         if !self.load.yield_untimed() {
             self.load.yield_now(Instant::now());
         }
+        let polls = match self.load.is_shared() {
+            true => *POLLS_PER_YIELD.start(),
+            false => (2 * self.polls_per_yield.load(Relaxed)).min(*POLLS_PER_YIELD.end()),
+        };
+        self.polls_per_yield.store(polls, Relaxed);
     }
 
     /// A round of progress takes only so many frames from each peer. This adds rounds to one in which

@@ -23,7 +23,7 @@ use std::time::Instant;
 use rucx_params::Config;
 use rustix::process::{Resource, getrlimit};
 
-use self::inbound::{Inbound, LANE, Moment};
+use self::inbound::{Inbound, LANE};
 use self::outbound::Outbound;
 use self::wireup::{Wireup, close_gates};
 use super::{
@@ -140,13 +140,6 @@ impl Shm {
     #[inline(always)]
     pub fn expect(&mut self, peer: Endpoint) {
         self.inbound.activate(peer);
-    }
-
-    #[inline]
-    pub fn prepare_reply(&mut self, peer: Endpoint) {
-        if let Some(ring) = self.outbound.get_mut(peer) {
-            ring.prepare_reply(Moment::Awaited);
-        }
     }
 
     #[inline(always)]

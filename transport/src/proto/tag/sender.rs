@@ -182,7 +182,7 @@ impl Sender {
             return Step::Idle;
         };
         turn.take(2, |index| match index {
-            0 => queue.poll_send(out, &self.pushes),
+            0 => queue.poll_send(out, &mut self.pushes),
             _ => self.pushes.poll_send(out),
         })
     }
@@ -212,7 +212,7 @@ struct SendQueue {
 
 impl SendQueue {
     /// Sends one frame of the oldest.
-    fn poll_send(&mut self, out: &mut Writer<impl Links>, pushes: &Pushes) -> Step {
+    fn poll_send(&mut self, out: &mut Writer<impl Links>, pushes: &mut Pushes) -> Step {
         if self.may_catch_up && self.sent_bytes == 0 {
             match self.catch_up(out) {
                 Step::Idle => self.may_catch_up = false,
@@ -258,7 +258,7 @@ impl SendQueue {
         &mut self,
         out: &mut Writer<impl Links>,
         send: SlabKey,
-        pushes: &Pushes,
+        pushes: &mut Pushes,
     ) -> bool {
         let operation = &out.operations[send];
         let may_follow = operation.message.len <= out.peer.protocols().fragment()

@@ -234,7 +234,7 @@ impl UnexpectedMessages {
         Some((message, from))
     }
 
-    pub fn sender_of(&self, key: SlabKey) -> Endpoint {
+    pub(super) fn sender_of(&self, key: SlabKey) -> Endpoint {
         self.messages[key].from
     }
 

@@ -29,7 +29,7 @@ struct Push {
 struct PushQueue {
     pushes: VecDeque<Push>,
     pace: Pace,
-    /// As the last CTS has said.
+    /// As the last CTS has said, until the next RTS.
     streak: u8,
 }
 
@@ -50,7 +50,7 @@ impl Pushes {
     }
 
     /// False if there is no room.
-    pub fn send_rts(&self, out: &mut Writer<impl Links>, send: SlabKey) -> bool {
+    pub fn send_rts(&mut self, out: &mut Writer<impl Links>, send: SlabKey) -> bool {
         let key = self.pin(out, send).map(Box::new);
         let lead = self.lead(out, send);
         let Operation {
@@ -80,9 +80,11 @@ impl Pushes {
     }
 
     /// How much of a send follows its RTS at once. There is room for both.
-    fn lead(&self, out: &mut Writer<impl Links>, send: SlabKey) -> usize {
+    fn lead(&mut self, out: &mut Writer<impl Links>, send: SlabKey) -> usize {
         let buffer = &out.operations[send].buffer;
-        let streak = self.peers.get(out.to).map_or(0, |queue| queue.streak);
+        // Behind another message there is no wait to fill, and a lead would only delay that one.
+        let queue = (self.peers.get_mut(out.to)).filter(|queue| queue.pushes.is_empty());
+        let streak = queue.map_or(0, |queue| std::mem::take(&mut queue.streak));
         let lead = out.peer.protocols().lead(buffer.len(), streak);
         let is_possible = lead > 0 && out.peer.lane().is_immediate() && !buffer.is_custom();
         match is_possible && out.has_room(Class::Data, lead + (lead / 16).max(8 * LONG_HEADER)) {
