@@ -96,7 +96,6 @@ impl Destination<'_> {
     }
 
     #[inline(always)]
-    #[expect(clippy::len_without_is_empty, reason = "nothing asks that")]
     pub fn len(self) -> usize {
         self.len
     }
