@@ -27,6 +27,8 @@ use crate::types::error::Error;
 /// Fruitless polls between two yields, by a caller that cannot block. The least is for a shared core, where
 /// the caller may be spinning for a peer that needs it. It doubles whenever a yield finds no other taker.
 const POLLS_PER_YIELD: RangeInclusive<u32> = 4..=2048;
+/// The least for a poll that may be part of another's wait loop, which yields by itself.
+const LEAST_POLLS_IN_LOOP: u32 = 16;
 
 /// No link cuts a round of progress short before this much has happened in it.
 const FULL_ROUND: usize = 16;
@@ -285,7 +287,7 @@ impl Worker {
     /// polling in a loop of its own. It never sleeps, but yields a core that others need.
     pub fn poll(&self, handler: impl CompletionHandler) -> usize {
         self.catch_up();
-        self.poll_again(handler)
+        self.poll_and_yield(handler, LEAST_POLLS_IN_LOOP)
     }
 
     /// The first half of [`Worker::poll`]: runs the timers if the coarse clock has moved since the last
@@ -309,16 +311,22 @@ impl Worker {
         self.fruitless_polls.store(0, Relaxed);
     }
 
-    /// The second half of [`Worker::poll`].
+    /// The second half of [`Worker::poll`], for a caller that has no other way to yield.
     #[inline(always)]
     pub fn poll_again(&self, handler: impl CompletionHandler) -> usize {
+        self.poll_and_yield(handler, 0)
+    }
+
+    /// It yields after no fewer than `least` fruitless polls.
+    #[inline(always)]
+    fn poll_and_yield(&self, handler: impl CompletionHandler, least: u32) -> usize {
         if let events @ 1.. = self.progress_out_of_line(handler) {
             self.fruitless_polls.store(0, Relaxed);
             return events + self.finish_poll(events, handler);
         }
         let fruitless = self.fruitless_polls.load(Relaxed) + 1;
         self.fruitless_polls.store(fruitless, Relaxed);
-        if fruitless >= self.polls_per_yield.load(Relaxed) {
+        if fruitless >= self.polls_per_yield.load(Relaxed).max(least) {
             self.yield_in_poll();
         }
         0
