@@ -6,7 +6,7 @@ use crate::link;
 
 /// The second run starts on the pipeline, which needs both sides, and has to give it up.
 fn by_single_copy(job: Job) {
-    let job = job.on_shm();
+    let job = job.on_shm().ranks(3);
     if machine::has_cross_memory_attach() {
         for job in [
             job.clone(),
@@ -21,8 +21,8 @@ fn by_single_copy(job: Job) {
 
 cases! {
     "progress", by_single_copy;
-    rendezvous_finishes_while_the_sender_is_outside_mpi,
-    rendezvous_finishes_after_the_receiver_has_matched_and_left,
+    rendezvous_finishes_while_the_sender_is_stopped,
+    rendezvous_finishes_after_the_receiver_has_matched_and_stopped,
 }
 
 cases! {

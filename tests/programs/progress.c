@@ -1,45 +1,58 @@
 /* Transfers that must finish without help from the other side. */
-#include "common.h"
+#include "stopping.h"
 
 #include <pthread.h>
 #include <sys/resource.h>
 
 static const int LONG_SIZES[] = {MEDIUM, LONG, 32 * MIB + 1};
 
-static void rendezvous_finishes_while_the_sender_is_outside_mpi(void)
+static int pid_of(int owner)
 {
+    int pid = getpid();
+    MPI_Bcast(&pid, 1, MPI_INT, owner, WORLD);
+    return pid;
+}
+
+/* A rank that only computes has its progress thread, which would race with the other side for the bytes. */
+static void rendezvous_finishes_while_the_sender_is_stopped(void)
+{
+    int sender = pid_of(0);
     exchange_with_all(TINY, WORLD);
-    MPI_Barrier(WORLD);
     for (int i = 0; i < COUNT_OF(LONG_SIZES); i++) {
+        MPI_Barrier(WORLD);
         if (rank == 0) {
             Transfer send = start_send(LONG_SIZES[i], i, 1, 0, WORLD);
-            announce("left", i);
-            await("received", i);
+            raise(SIGSTOP);
             finish_send(&send);
-        } else {
-            await("left", i);
+        } else if (rank == 1) {
+            await_stop(sender);
             recv_payload(LONG_SIZES[i], i, 0, 0, WORLD);
-            announce("received", i);
+            resume(sender);
         }
     }
 }
 
-static void rendezvous_finishes_after_the_receiver_has_matched_and_left(void)
+/* A third rank sees to it that the two never run together. */
+static void rendezvous_finishes_after_the_receiver_has_matched_and_stopped(void)
 {
+    int sender = pid_of(0), receiver = pid_of(1);
     exchange_with_all(TINY, WORLD);
-    MPI_Barrier(WORLD);
     for (int i = 0; i < COUNT_OF(LONG_SIZES); i++) {
+        MPI_Barrier(WORLD);
         if (rank == 0) {
             Transfer send = start_send(LONG_SIZES[i], i, 1, 0, WORLD);
-            await("left", i);
+            raise(SIGSTOP);
             finish_send(&send);
-            announce("sent", i);
-        } else {
+            resume(receiver);
+        } else if (rank == 1) {
+            await_stop(sender);
             MPI_Probe(0, 0, WORLD, MPI_STATUS_IGNORE);
             Transfer recv = start_recv(LONG_SIZES[i], 0, 0, WORLD);
-            announce("left", i);
-            await("sent", i);
+            raise(SIGSTOP);
             finish_recv(&recv, LONG_SIZES[i], i);
+        } else if (rank == 2) {
+            await_stop(receiver);
+            resume(sender);
         }
     }
 }
@@ -323,8 +336,8 @@ static void awaited_message_passes_a_backlog_beyond_the_budget(void)
         finish_send(&sends[i]);
 }
 
-CASES(CASE(rendezvous_finishes_while_the_sender_is_outside_mpi),
-      CASE(rendezvous_finishes_after_the_receiver_has_matched_and_left),
+CASES(CASE(rendezvous_finishes_while_the_sender_is_stopped),
+      CASE(rendezvous_finishes_after_the_receiver_has_matched_and_stopped),
       CASE(completed_sends_arrive_while_the_sender_is_outside_mpi), CASE(head_to_head),
       CASE(started_sends_arrive_while_the_sender_is_outside_mpi), CASE(one_test_completes_all_that_is_ready),
       CASE(no_thread_wakes_once_all_that_was_started_has_ended),

@@ -1,8 +1,7 @@
 /* Descriptors, and what else a first message needs from the system, when they are short. */
-#include "common.h"
+#include "stopping.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <sys/resource.h>
 #include <sys/select.h>
 
@@ -44,16 +43,6 @@ static void first_sends_to_computing_ranks_complete(void)
     announce("received", rank);
 }
 
-static bool is_stopped(pid_t process)
-{
-    char text[512] = "", path[40];
-    snprintf(path, sizeof path, "/proc/%d/stat", process);
-    FILE *file = fopen(path, "r");
-    CHECK(file != NULL && fgets(text, sizeof text, file) != NULL);
-    fclose(file);
-    return strstr(text, ") T ") != NULL;
-}
-
 /* Each rank of the lower half stops one of the upper, whose process id it learns without MPI. */
 static void stopped_ranks_hold_up_no_others(void)
 {
@@ -70,8 +59,7 @@ static void stopped_ranks_hold_up_no_others(void)
     }
     while (readlink(path, pid, sizeof pid - 1) < 0)
         usleep(1000);
-    for (kill(atoi(pid), SIGSTOP); !is_stopped(atoi(pid));)
-        usleep(1000);
+    stop(atoi(pid));
     announce("stopped", rank);
     for (int other = 0; other < half; other++)
         await("stopped", other);
@@ -86,7 +74,7 @@ static void stopped_ranks_hold_up_no_others(void)
     announce("done", rank);
     for (int other = 0; other < half; other++)
         poll_until("done", other);
-    kill(atoi(pid), SIGCONT);
+    resume(atoi(pid));
     MPI_Waitall(half, sends, MPI_STATUSES_IGNORE);
 }
 

@@ -1,7 +1,7 @@
 /* Puts and gets at a PE that makes no call. */
 #include "common.h"
 
-#include "../verbs/stopping.h"
+#include "../stopping.h"
 
 static void access_every_size(uint8_t *heap)
 {

@@ -1,5 +1,5 @@
 /* Messages whose way through the adapter matters. */
-#include "stopping.h"
+#include "../stopping.h"
 
 #include <sys/mman.h>
 

@@ -2,7 +2,7 @@
 #ifndef STOPPING_H
 #define STOPPING_H
 
-#include "../common.h"
+#include "common.h"
 
 #include <signal.h>
 
@@ -16,11 +16,16 @@ static inline bool is_stopped(int pid)
     return state == 'T';
 }
 
+static inline void await_stop(int pid)
+{
+    while (!is_stopped(pid))
+        usleep(1000);
+}
+
 static inline void stop(int pid)
 {
     CHECK_EQ(kill(pid, SIGSTOP), 0);
-    while (!is_stopped(pid))
-        usleep(1000);
+    await_stop(pid);
 }
 
 static inline void resume(int pid)
