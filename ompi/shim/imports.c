@@ -2,11 +2,13 @@
 #define _GNU_SOURCE
 #include "rucx/imports.h"
 
+#include <argz.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -17,9 +19,14 @@ typedef struct dl_phdr_info object_t;
 struct change {
     const char *library, *name;
     const void *old, *new;
-    /* Also the slots that only the loader writes, whatever they hold. The others are variables, in
-     * which the program may have stored a routine of its own. */
-    bool takes_all_calls;
+    enum {
+        HOLDING_OLD,
+        /* Also the slots that only the loader writes, whatever they hold. The others are variables, in
+         * which the program may have stored a routine of its own. */
+        ALL_CALLS,
+        /* Only the slots of calls, and also those that the loader has yet to bind. */
+        PLAIN_CALLS,
+    } slots;
     /* How many files had ever been loaded at a time when none was being relocated. */
     unsigned long long loads;
 };
@@ -106,30 +113,46 @@ static bool is_address_slot(const Elf64_Rela *relocation)
            relocation->r_offset % sizeof(void *) == 0;
 }
 
+/* The relocations of one of a file's two tables, from the first that may have a symbol. */
+static const Elf64_Rela *relocations(const object_t *object, int table, const Elf64_Rela **end)
+{
+    static const Elf64_Sxword TABLES[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
+    const Elf64_Rela *all = dynamic_table(object, TABLES[table][0]);
+    *end = all + dynamic_value(object, TABLES[table][1]) / sizeof *all;
+    /* Most relocations have no symbol, and those come first. */
+    return all + (TABLES[table][0] == DT_RELA ? dynamic_value(object, DT_RELACOUNT) : 0);
+}
+
+static bool is_wanted(const struct change *change, const object_t *object, const Elf64_Rela *slot, const void *held)
+{
+    int type = ELF64_R_TYPE(slot->r_info);
+    if (change->slots != PLAIN_CALLS)
+        return held == change->old || (change->slots == ALL_CALLS && type != VARIABLE);
+    /* Until it is bound, a slot leads back into its file. */
+    const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
+    bool is_unbound = symbols[ELF64_R_SYM(slot->r_info)].st_shndx == SHN_UNDEF && segment(object, PT_LOAD, held);
+    return type == CALL_SLOT && (held == change->old || is_unbound);
+}
+
 /* Stops at the first file, and changes nothing, if one has been added since `loads` was counted. */
 static int change_slots(object_t *object, size_t size, void *wanted)
 {
-    static const Elf64_Sxword TABLES[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
     struct change *change = wanted;
     if (change->loads != object->dlpi_adds) {
         change->loads = object->dlpi_adds;
         return true;
     }
     /* The replacements reach the routines that they stand for through this library's own slots. */
-    if (!is_named(object, change->library) || segment(object, PT_LOAD, TABLES))
+    if (!is_named(object, change->library) || segment(object, PT_LOAD, change_slots))
         return false;
     const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
     const char *names = dynamic_table(object, DT_STRTAB);
     for (int table = 0; table < 2; table++) {
-        const Elf64_Rela *relocations = dynamic_table(object, TABLES[table][0]);
-        size_t count = dynamic_value(object, TABLES[table][1]) / sizeof *relocations;
-        /* Most relocations have no symbol, and those come first. */
-        size_t first = TABLES[table][0] == DT_RELA ? dynamic_value(object, DT_RELACOUNT) : 0;
-        for (const Elf64_Rela *at = relocations + first; at < relocations + count; at++) {
+        for (const Elf64_Rela *end, *at = relocations(object, table, &end); at < end; at++) {
             void **slot = (void **)(object->dlpi_addr + at->r_offset);
             if (is_address_slot(at) &&
                 strcmp(names + symbols[ELF64_R_SYM(at->r_info)].st_name, change->name) == 0 &&
-                (*slot == change->old || (change->takes_all_calls && ELF64_R_TYPE(at->r_info) != VARIABLE)))
+                is_wanted(change, object, at, *slot))
                 overwrite(object, change->name, (uintptr_t *)slot, (uintptr_t)change->new);
         }
     }
@@ -170,9 +193,49 @@ void *rucx_definition(const char *name)
     return NULL;
 }
 
+struct imports {
+    const char *library, *prefix;
+    /* Copies, since a file may be unloaded before they are used. */
+    char *names;
+    size_t len;
+};
+
+static int list_imports(object_t *object, size_t size, void *wanted)
+{
+    struct imports *imports = wanted;
+    const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
+    const char *names = dynamic_table(object, DT_STRTAB);
+    for (int table = 0; table < 2 && !is_named(object, imports->library); table++)
+        for (const Elf64_Rela *end, *at = relocations(object, table, &end); at < end; at++) {
+            const char *name = is_address_slot(at) ? names + symbols[ELF64_R_SYM(at->r_info)].st_name : "";
+            if (strncmp(name, imports->prefix, strlen(imports->prefix)) == 0)
+                argz_add(&imports->names, &imports->len, name);
+        }
+    return false;
+}
+
+void rucx_each_import(const char *library, const char *prefix, void (*found)(const char *name, const void *routine))
+{
+    struct imports imports = {library, prefix, NULL, 0};
+    void *handle = rucx_loaded_library(library, 0);
+    if (handle)
+        dl_iterate_phdr(list_imports, &imports);
+    for (char *name = NULL; (name = argz_next(imports.names, imports.len, name));) {
+        void *routine = dlsym(handle, name);
+        if (routine && routine == dlsym(RTLD_DEFAULT, name))
+            found(name, routine);
+    }
+    free(imports.names);
+}
+
+void rucx_take_calls(const char *name, const void *routine, const void *replacement)
+{
+    apply((struct change){"", name, routine, replacement, .slots = PLAIN_CALLS});
+}
+
 void rucx_rebind(const char *library, const char *name, const void *replacement)
 {
-    apply((struct change){library, name, rucx_definition(name), replacement, .takes_all_calls = true});
+    apply((struct change){library, name, rucx_definition(name), replacement, .slots = ALL_CALLS});
 }
 
 void *rucx_redirect(const char *library, const char *name, const void *replacement)
@@ -188,7 +251,7 @@ void *rucx_redirect(const char *library, const char *name, const void *replaceme
     while (dladdr1(routine, &found, (void **)&symbol, RTLD_DL_SYMENT) && found.dli_saddr == routine) {
         uintptr_t offset = (uintptr_t)replacement - object.dlpi_addr;
         overwrite(&object, found.dli_sname, &symbol->st_value, offset);
-        apply((struct change){"", found.dli_sname, routine, replacement, .takes_all_calls = false});
+        apply((struct change){"", found.dli_sname, routine, replacement, .slots = HOLDING_OLD});
         if (symbol->st_value != offset || routine == replacement)
             break;
     }
@@ -197,5 +260,5 @@ void *rucx_redirect(const char *library, const char *name, const void *replaceme
 
 void rucx_supply(const char *name, const void *routine)
 {
-    apply((struct change){"", name, NULL, routine, .takes_all_calls = false});
+    apply((struct change){"", name, NULL, routine, .slots = HOLDING_OLD});
 }

@@ -1,12 +1,14 @@
-//! Sends calls between loaded libraries elsewhere, for faults of Open MPI that lie outside every
-//! component's slots. Only the dynamic loader's tables change, and no code.
+//! Sends calls between loaded libraries elsewhere, for faults and costs of Open MPI that lie outside
+//! every component's slots. Only the dynamic loader's tables change, and no code.
 //!
 //! The unsafe functions share one safety condition: the replacement has the signature of the routine that it
 //! stands for, and may be called until the process ends. They do nothing if the name is absent.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_char, c_void};
 
-use crate::sys::{rucx_definition, rucx_rebind, rucx_redirect, rucx_supply};
+use crate::sys::{
+    rucx_definition, rucx_each_import, rucx_rebind, rucx_redirect, rucx_supply, rucx_take_calls,
+};
 
 /// The program and all its libraries, but not this one.
 pub const EVERY_FILE: &CStr = c"";
@@ -22,6 +24,25 @@ pub type Routine = *const c_void;
 pub fn definition(name: &CStr) -> Routine {
     // SAFETY: the call only looks the name up.
     unsafe { rucx_definition(name.as_ptr()) }
+}
+
+/// Gives `found` the name and the routine of each import that starts with `prefix` and leads to `library`.
+pub fn for_each_import(
+    library: &CStr,
+    prefix: &CStr,
+    found: unsafe extern "C" fn(*const c_char, Routine),
+) {
+    // SAFETY: the call only looks names up, and passes `found` a string.
+    unsafe { rucx_each_import(library.as_ptr(), prefix.as_ptr(), found) }
+}
+
+/// Has the calls that would reach such a `routine` go to the replacement. Its address stays what it was.
+///
+/// # Safety
+/// See the module.
+pub unsafe fn take_calls(name: &CStr, routine: Routine, replacement: Routine) {
+    // SAFETY: as the caller promises.
+    unsafe { rucx_take_calls(name.as_ptr(), routine, replacement) }
 }
 
 /// Has the library's own calls of `name` go to the replacement. `library` is the start of a file's name.

@@ -29,12 +29,12 @@ impl Count {
     /// Two threads that share a slot may lose each other's updates; a locked add would cost as
     /// much as the access.
     #[inline(always)]
-    fn add(&self, bytes: usize) -> u64 {
-        let accesses = self.accesses.load(Relaxed) + 1;
+    fn add(&self, count: u64, bytes: usize) -> u64 {
+        let accesses = self.accesses.load(Relaxed) + count;
         self.accesses.store(accesses, Relaxed);
         if bytes as u64 != WORD {
-            let excess = self.excess.load(Relaxed).wrapping_add(bytes as u64);
-            self.excess.store(excess.wrapping_sub(WORD), Relaxed);
+            let excess = (bytes as u64).wrapping_sub(WORD).wrapping_mul(count);
+            (self.excess).store(self.excess.load(Relaxed).wrapping_add(excess), Relaxed);
         }
         accesses
     }
@@ -90,7 +90,19 @@ fn slot() -> &'static Slot {
 
 #[inline(always)]
 pub fn count_write(bytes: usize) {
-    slot().writes.add(bytes);
+    slot().writes.add(1, bytes);
+}
+
+/// Counts the accesses that came before one that is counted on its own.
+#[inline(always)]
+pub fn count_further(are_writes: bool, count: usize, bytes: usize) {
+    let slot = slot();
+    let counts = if are_writes {
+        &slot.writes
+    } else {
+        &slot.reads
+    };
+    counts.add(count as u64, bytes);
 }
 
 /// The reads of one thread, when it is time for them to make progress.
@@ -100,7 +112,7 @@ pub struct Poller(&'static Slot);
 #[inline(always)]
 pub fn count_read(bytes: usize) -> Option<Poller> {
     let slot = slot();
-    (slot.reads.add(bytes) >= slot.poll_at.load(Relaxed)).then_some(Poller(slot))
+    (slot.reads.add(1, bytes) >= slot.poll_at.load(Relaxed)).then_some(Poller(slot))
 }
 
 impl Poller {

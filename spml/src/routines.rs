@@ -13,7 +13,7 @@ use rucx::raw::AtomicOp;
 use rucx_ompi::imports::{self, LIBOSHMEM, Routine};
 use rucx_ompi::shmem::{self, Element, Kind, TeamHandle};
 
-use crate::ffi::CALLS;
+use crate::ffi::{CALLS, elements};
 use crate::job::job;
 use crate::locks::Lock;
 use crate::rma::atomic;
@@ -65,6 +65,7 @@ pub unsafe fn install() {
             shmem_signal_wait_until as Routine,
         );
     }
+    elements::install();
 }
 
 /// Open MPI would let the product wrap round, and return a short block.

@@ -60,7 +60,7 @@ fn a_profiler_still_sees_the_calls() {
         .each_rank_inside(&["env", &preload])
         .run();
     outcome.quiet_traffic();
-    assert_eq!(outcome.stdout, "the profiler saw 12 calls\n", "{outcome}");
+    assert_eq!(outcome.stdout, "the profiler saw 213 calls\n", "{outcome}");
 }
 
 #[test]

@@ -14,6 +14,14 @@ void *rucx_loaded_library(const char *library, int flags);
  * PIE and takes its address gives dlsym and every library a stub, which calls through the program's slot. */
 void *rucx_definition(const char *name);
 
+/* Calls `found` for each of the other files' imports that starts with `prefix`, and whose
+ * definition is the library's and no interposer's. */
+void rucx_each_import(const char *library, const char *prefix, void (*found)(const char *name, const void *routine));
+
+/* Has the calls that would reach such a `routine` go to the replacement. Its address stays what it was,
+ * and so does a call that a profiler takes. */
+void rucx_take_calls(const char *name, const void *routine, const void *replacement);
+
 /* Has the library's own calls of `name` go to the replacement, also those through a pointer that was
  * initialised to it and still holds it. */
 void rucx_rebind(const char *library, const char *name, const void *replacement);

@@ -20,14 +20,14 @@ pub const PUT: bool = true;
 pub const GET: bool = false;
 
 #[inline(always)]
-unsafe fn find<'call>(context: Context, pe: c_int) -> Option<&'call Pe> {
+pub(super) unsafe fn find<'call>(context: Context, pe: c_int) -> Option<&'call Pe> {
     // SAFETY: Open MPI's contract.
     let context = unsafe { context::Context::from_handle(context) }?;
     context.find(pe)
 }
 
 #[inline(always)]
-unsafe fn find_word<'call>(
+pub(super) unsafe fn find_word<'call>(
     context: Context,
     address: *mut u8,
     width: Width,
@@ -40,10 +40,16 @@ unsafe fn find_word<'call>(
 
 /// Ends a direct write. Returns success.
 #[inline(always)]
-fn written(pe: &Pe, address: *mut u8, len: usize) -> c_int {
+pub(super) fn written(pe: &Pe, address: *mut u8, len: usize) -> c_int {
+    written_within(pe, address, len, len)
+}
+
+/// As [`written`], for the last `len` bytes of those that were written in `span`.
+#[inline(always)]
+pub(super) fn written_within(pe: &Pe, address: *mut u8, span: usize, len: usize) -> c_int {
     counters::count_write(len);
     match pe.mapped().has_sleeper() {
-        true => wake(pe, address, len),
+        true => wake(pe, address, span),
         false => SUCCESS,
     }
 }
@@ -66,7 +72,7 @@ extern "C" fn wake_and_count_read(pe: &Pe, address: *mut u8, len: usize) -> c_in
 
 /// Counts a direct get or fetching atomic, any of which may be a poll. Returns success.
 #[inline(always)]
-fn count_read(bytes: usize) -> c_int {
+pub(super) fn count_read(bytes: usize) -> c_int {
     match counters::count_read(bytes) {
         Some(poller) => poll_after_reads(poller),
         None => SUCCESS,
@@ -186,7 +192,11 @@ unsafe extern "C" fn transfer_any<const IS_PUT: bool, const BLOCKS: bool>(
 }
 
 #[inline(always)]
-unsafe fn copy<const IS_PUT: bool>(range: MappedRange, local: *mut u8, len: usize) -> bool {
+pub(super) unsafe fn copy<const IS_PUT: bool>(
+    range: MappedRange,
+    local: *mut u8,
+    len: usize,
+) -> bool {
     // SAFETY: Open MPI's contract.
     unsafe {
         match IS_PUT {
@@ -220,7 +230,7 @@ macro_rules! by_width {
 
 /// The PE, and what the word held.
 #[inline(always)]
-unsafe fn try_atomic<'call>(
+pub(super) unsafe fn try_atomic<'call>(
     context: Context,
     address: *mut u8,
     atomic: Atomic,
@@ -234,7 +244,7 @@ unsafe fn try_atomic<'call>(
 /// Ends a direct atomic that fetches. It writes exactly the word's bytes, whatever type Open MPI gives
 /// the pointer.
 #[inline(always)]
-unsafe fn hand_back(
+pub(super) unsafe fn hand_back(
     (pe, found): (&Pe, u64),
     address: *mut u8,
     atomic: Atomic,

@@ -5,6 +5,7 @@
 //! PEs are checked. A panic aborts the process before it can reach C.
 
 mod access;
+pub mod elements;
 mod teams;
 
 use std::ffi::{c_int, c_long};

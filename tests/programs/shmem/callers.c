@@ -10,6 +10,7 @@ typedef void *Calloc(size_t, size_t);
 static Calloc *volatile in_data = shmem_calloc;
 static Calloc *const in_constants[] = {shmem_calloc, pshmem_calloc};
 static void *early_library;
+static void (*volatile early_put)(long *, long, int);
 
 static void *load(const char *path, int flags)
 {
@@ -38,9 +39,12 @@ static void every_caller(void)
         shmem_free(block);
     }
     check_reachable(place_at(STATIC).base, SHORT);
+    long *word = shmem_calloc(1, sizeof *word);
+    CHECK_EQ(shmem_long_g(word, 0) + shmem_long_g(word, 0), 0);
+    CHECK(early_put == shmem_long_p);
     const int *profiled = dlsym(RTLD_DEFAULT, "profiled_calls");
     if (profiled && rank == 0)
         printf("the profiler saw %d calls\n", *profiled);
 }
 
-SHMEM_CASES_AFTER((early_library = load(argv[2], RTLD_NOW), shmem_init()), CASE(every_caller))
+SHMEM_CASES_AFTER((early_library = load(argv[2], RTLD_NOW), early_put = shmem_long_p, shmem_init()), CASE(every_caller))

@@ -9,6 +9,12 @@ void *shmem_calloc(size_t count, size_t size)
     profiled_calls++;
     return pshmem_calloc(count, size);
 }
+
+long shmem_long_g(const long *address, int pe)
+{
+    profiled_calls += 100; /* Apart from the others in the sum. */
+    return pshmem_long_g(address, pe);
+}
 #else
 void *library_calloc(size_t count, size_t size) { return shmem_calloc(count, size); }
 
