@@ -1,7 +1,10 @@
 /* What waiting costs. Runs the case that its argument names, and prints one figure. */
 #define _GNU_SOURCE
 #include <mpi.h>
+#include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -84,9 +87,50 @@ static void blocked(void)
     }
 }
 
+static atomic_bool is_polling;
+
+static void *poll_in_vain(void *unused)
+{
+    for (int is_found = 0; is_polling; expect(!is_found, "no message"))
+        MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, &is_found, MPI_STATUS_IGNORE);
+    return unused;
+}
+
+/* The seconds of a round trip, on rank 0. */
+static double round_trip(void)
+{
+    long laps = 0, token = 0;
+    double start = seconds(CLOCK_MONOTONIC);
+    for (; token != STOP; laps++) {
+        if (rank == 0)
+            lap(token = laps % 64 == 63 && seconds(CLOCK_MONOTONIC) - start > 0.05 ? STOP : laps, 0);
+        else
+            pass_on(token = receive(0));
+    }
+    return (seconds(CLOCK_MONOTONIC) - start) / laps;
+}
+
+/* How many times as long a round trip takes while another thread on each rank's core polls. */
+static void polled(void)
+{
+    double times[2] = {0, 0};
+    for (int turn = 0; turn < 20; turn++) {
+        pthread_t thread;
+        is_polling = true;
+        expect(turn % 2 == 0 || pthread_create(&thread, NULL, poll_in_vain, NULL) == 0, "a thread");
+        times[turn % 2] += round_trip();
+        is_polling = false;
+        if (turn % 2 == 1)
+            pthread_join(thread, NULL);
+    }
+    if (rank == 0)
+        printf("figure %f\n", times[1] / times[0]);
+}
+
 int main(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
+    int level, has_threads = argc == 2 && !strcmp(argv[1], "polled");
+    MPI_Init_thread(&argc, &argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     expect(argc == 2 && size >= 2, "a case and at least two ranks");
@@ -97,6 +141,8 @@ int main(int argc, char **argv)
         ring(0);
     else if (!strcmp(argv[1], "ring-wait"))
         ring(1);
+    else if (has_threads)
+        polled();
     else if (!strcmp(argv[1], "blocked"))
         blocked();
     else

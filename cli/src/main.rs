@@ -99,6 +99,10 @@ The parameters come from the environment and from Open MPI's parameter files, as
         #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u32).range(1..))]
         ranks: u32,
 
+        /// Trade messages between two cores for a moment, and show the ways of copying that timing chooses
+        #[arg(long)]
+        timed: bool,
+
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -163,7 +167,7 @@ fn main() -> ExitCode {
         Command::Run { shmem, args } => {
             run::exec_launcher(&args, shmem).map(|never| match never {})
         }
-        Command::Info { ranks, json } => info::print(ranks as usize, json),
+        Command::Info { ranks, timed, json } => info::print(ranks as usize, timed, json),
         Command::Doctor { timeout } => doctor::examine(Duration::from_secs(timeout.into())),
         Command::Perf(options) => perf::run(&options).map_err(Error::Perf),
         Command::Completions { shell } => output::print(completions::script(shell, visible())),

@@ -85,6 +85,8 @@ fn post(
         let is_complete =
             unsafe { (request.handle()).complete_quietly(source, tag, message.len, false) };
         debug_assert!(is_complete, "a new request has no callback or waiter");
+    } else {
+        pml.worker.receive_in_background(Some(from), block.len());
     }
     SUCCESS
 }
@@ -195,7 +197,7 @@ pub unsafe fn start_request(pml: &Pml, request: PmlRequest, call: &Call, group: 
         )
     };
     // Open MPI's collectives have negative tags, and need the program's calls in any case.
-    if ended.is_none() && room >= Worker::LEAST_AIDED && call.tag >= ANY_TAG {
+    if ended.is_none() && call.tag >= ANY_TAG {
         pml.worker.receive_in_background(from.flatten(), room);
     }
 }

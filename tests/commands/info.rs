@@ -29,6 +29,34 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
 }
 
 #[test]
+fn timing_shows_what_is_chosen_unless_parameters_fix_it() {
+    let choices = |variables| {
+        let facts: Value =
+            serde_json::from_str(&printed(&User::new(), variables, "info --timed --json")).unwrap();
+        facts["choices"].as_array().unwrap().clone()
+    };
+    let (chosen, fixed) = (
+        choices(&[]),
+        [
+            ("RUCX_SHM_COPY", "vector"),
+            ("RUCX_SINGLE_COPY_THRESH", "inf"),
+        ],
+    );
+    let has = |subject| chosen.iter().any(|choice| choice["for"] == subject);
+    assert_eq!(
+        has("cell-frames"),
+        cfg!(target_arch = "x86_64"),
+        "{chosen:?}"
+    );
+    assert!(
+        has("rendezvous") || !machine::has_cross_memory_attach(),
+        "{chosen:?}"
+    );
+    assert_eq!(choices(&fixed), [] as [Value; 0]);
+    assert_eq!(facts(&User::new(), &[])["choices"], Value::Null);
+}
+
+#[test]
 fn a_list_of_btl_tcp_is_shown_where_it_applies() {
     let user = User::new().with(PARAMETER_FILE, "btl = ^tcp\nbtl_tcp_if_include = absent0\n");
     let followed = facts(&user, &[]);

@@ -18,10 +18,12 @@ fn each_way_is_tried_and_the_statistics_name_the_choices() {
         assert!(has_chosen("for=rendezvous from_bytes=65536 "), "{outcome}");
     }
     if cfg!(target_arch = "x86_64") {
-        assert!(
-            has_chosen("for=copied-frames from_bytes=8192 "),
-            "{outcome}"
-        );
+        // How many find a cell depends on how the ranks' turns fall.
+        let kinds = [
+            "for=cell-frames from_bytes=8192 ",
+            "for=copied-frames from_bytes=8192 ",
+        ];
+        assert!(kinds.into_iter().any(has_chosen), "{outcome}");
     }
 }
 
@@ -32,4 +34,28 @@ fn parameters_leave_nothing_to_choose() {
     let traffic = outcome.quiet_traffic();
     traffic.used(Link::Shm, &[Protocol::Rendezvous]);
     assert!(outcome.choices().is_empty(), "{outcome}");
+}
+
+/// The bytes of a few long messages.
+const LEASED: u64 = 1 << 20;
+
+#[test]
+fn long_messages_go_eagerly_only_while_their_receives_are_posted_in_time() {
+    let job = |case| Job::new("copying", case).ranks(2).on_shm();
+    let in_time = job("receives_are_posted_in_time");
+    in_time
+        .passes()
+        .carried(Link::Shm, &[Protocol::Eager], LEASED);
+    for job in [
+        job("receives_come_late"),
+        in_time.param("rndv_thresh", "64k"),
+    ] {
+        job.passes().avoided(Link::Shm, &[Protocol::Eager]);
+    }
+}
+
+cases! {
+    "copying", |job| _ = job.ranks(2).on_shm().passes().carried(Link::Shm, &[Protocol::Eager], LEASED);
+    leased_messages_keep_the_rules,
+    a_lease_holds_up_no_message,
 }

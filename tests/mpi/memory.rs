@@ -41,6 +41,21 @@ fn each_of_64_ranks_that_all_talk_maps_at_most_4_mib() {
 }
 
 #[test]
+fn short_rings_take_memory_as_they_are_written() {
+    let mode = std::fs::read_to_string("/proc/sys/vm/overcommit_memory").unwrap();
+    if !machine::require(mode.trim() != "2", "a kernel that overcommits memory") {
+        return;
+    }
+    let job = Job::new("memory", "shared_memory_after_a_few_messages").on_shm();
+    let traffic = job
+        .ranks(4)
+        .param("shm_ring_size", "100k")
+        .without_vader()
+        .passes();
+    traffic.used(Link::Shm, &[Protocol::Eager]);
+}
+
+#[test]
 fn rings_are_made_on_first_use() {
     Job::new("memory", "shared_memory_of_an_idle_job")
         .on_shm()

@@ -93,6 +93,8 @@ fn single_copy_follows_its_switch_and_threshold() {
 #[test]
 fn the_largest_ring_works() {
     let job = one_way(40, MIB).on_shm().param("shm_ring_size", "16m");
+    // Otherwise some would go eagerly, by a lease.
+    let job = job.param("rndv_thresh", "64k");
     travels_by(job.param("single_copy", "0"), &[Rendezvous]);
 }
 

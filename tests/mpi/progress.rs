@@ -36,6 +36,7 @@ cases! {
     completed_sends_arrive_while_the_sender_is_outside_mpi,
     buffered_sends_arrive_while_the_sender_is_outside_mpi,
     started_sends_arrive_while_the_sender_is_outside_mpi,
+    sends_finish_while_short_receives_wait_outside_mpi,
 }
 
 cases! {

@@ -12,7 +12,7 @@ static long memory_status(const char *field)
         if (strncmp(line, field, strlen(field)) == 0)
             kib = atol(line + strlen(field));
     fclose(file);
-    CHECK(kib > 0);
+    CHECK(kib >= 0);
     return kib * KIB;
 }
 
@@ -123,6 +123,14 @@ static void shared_memory_after_all_to_all(void)
     check_at_most("mapped shared memory", mapped, 4 * MIB);
 }
 
+/* They need only each ring's first page. */
+static void shared_memory_after_a_few_messages(void)
+{
+    long before = memory_status("RssShmem:");
+    exchange_with_all(TINY, WORLD);
+    check_at_most("resident shared memory", memory_status("RssShmem:") - before, mapped_ring_bytes() / 4);
+}
+
 static void shared_memory_of_an_idle_job(void)
 {
     poll_for(0.05);
@@ -136,4 +144,5 @@ static void shared_memory_of_an_idle_job(void)
 }
 
 CASES(CASE(persistent_starts), CASE(short_lived_objects), CASE(flood),
-      CASE(shared_memory_after_all_to_all), CASE(shared_memory_of_an_idle_job))
+      CASE(shared_memory_after_all_to_all), CASE(shared_memory_of_an_idle_job),
+      CASE(shared_memory_after_a_few_messages))

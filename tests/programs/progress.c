@@ -157,6 +157,32 @@ static void posted_receives_fill_while_the_receiver_is_outside_mpi(void)
     }
 }
 
+/* The receives are short, but the sender waits for their matches, and then for room in the link. */
+static void sends_finish_while_short_receives_wait_outside_mpi(void)
+{
+    enum { MOST = 40000 };
+    static int words[MOST];
+    static MPI_Request requests[MOST];
+    for (int round = 0; round < 4; round++) {
+        int count = round == 3 ? MOST : 2;
+        if (rank == 0) {
+            await("left", round);
+            for (int i = 0; i < count; i++)
+                (round == 3 ? MPI_Send : MPI_Ssend)(&i, 1, MPI_INT, 1, 0, WORLD);
+            announce("sent", round);
+            continue;
+        }
+        for (int i = 0; i < count; i++)
+            MPI_Irecv(&words[i], 1, MPI_INT, round == 1 ? MPI_ANY_SOURCE : 0, 0, WORLD, &requests[i]);
+        announce("left", round);
+        await("sent", round);
+        MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+        for (int i = 0; i < count; i++)
+            CHECK_EQ(words[i], i);
+        poll_for(0.02 * round);
+    }
+}
+
 /* In a tight loop most polls are only glances. */
 static void polls_in_a_tight_loop_move_a_collective(void)
 {
@@ -344,5 +370,5 @@ CASES(CASE(rendezvous_finishes_while_the_sender_is_stopped),
       CASE(wait_does_not_sleep_on_a_request_that_no_message_ends),
       CASE(buffered_sends_arrive_while_the_sender_is_outside_mpi),
       CASE(posted_receives_fill_while_the_receiver_is_outside_mpi), CASE(polls_in_a_tight_loop_move_a_collective),
-      CASE(rare_polls_after_a_tight_loop_find_a_new_peer),
+      CASE(rare_polls_after_a_tight_loop_find_a_new_peer), CASE(sends_finish_while_short_receives_wait_outside_mpi),
       CASE(a_backlog_follows_as_the_budget_is_freed), CASE(awaited_message_passes_a_backlog_beyond_the_budget))

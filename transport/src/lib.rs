@@ -82,7 +82,9 @@ pub mod raw {
     pub use crate::types::endpoint::Endpoint;
     pub use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
     pub use crate::types::error::Error;
+    pub use crate::types::statistics::Choice;
     pub use crate::types::statistics::Stats;
+    pub use crate::worker::rehearsal::rehearse;
     pub use crate::worker::survey::Survey;
     pub use crate::worker::{
         Identity, IdleHook, ProgressThread, Region, RemoteRegion, Scope, Worker,

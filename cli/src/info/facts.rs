@@ -1,7 +1,7 @@
 //! What `rucx info` finds out.
 
 use rucx::Link;
-use rucx::raw::Survey;
+use rucx::raw::{Choice, Survey, rehearse};
 
 use crate::error::Error;
 use crate::install::Installation;
@@ -13,12 +13,14 @@ pub(super) struct Facts {
     pub installation: Result<Installation, Error>,
     pub ranks: usize,
     pub links: Vec<(Link, Survey)>,
+    /// Of shared memory, if it was timed.
+    pub choices: Option<Vec<Choice>>,
     pub settings: Vec<Setting>,
 }
 
 impl Facts {
     /// `ranks` is the number on this host, and at least 1.
-    pub fn gather(ranks: usize) -> Result<Self, Error> {
+    pub fn gather(ranks: usize, is_timed: bool) -> Result<Self, Error> {
         let installation = Installation::on_path();
         let parameters = InForce::read(installation.as_ref().ok())?;
         for warning in &parameters.warnings {
@@ -28,7 +30,11 @@ impl Facts {
         for &link in Link::ALL {
             links.push((link, Survey::of(link, &parameters.config, ranks - 1)?));
         }
+        let has_shm =
+            (links.iter()).any(|(link, survey)| *link == Link::Shm && survey.absence.is_none());
+        let choices = (is_timed && has_shm).then(|| rehearse(&parameters.config, ranks - 1));
         Ok(Self {
+            choices: choices.transpose()?,
             host: Host::own(),
             installation,
             ranks,

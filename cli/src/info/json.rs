@@ -1,7 +1,7 @@
 //! The facts for programs. Members may be added, but none may go or change its meaning.
 
 use rucx::Link;
-use rucx::raw::Survey;
+use rucx::raw::{Choice, Survey};
 use serde_json::{Value, json};
 
 use super::facts::{Facts, capabilities};
@@ -24,6 +24,7 @@ pub(super) fn render(facts: &Facts) -> String {
         "open_mpi": open_mpi,
         "ranks": facts.ranks,
         "links": Value::from_iter(facts.links.iter().map(link)),
+        "choices": facts.choices.as_ref().map(|choices| Value::from_iter(choices.iter().map(choice))),
         "parameters": Value::from_iter(facts.settings.iter().map(parameter)),
     });
     format!("{whole:#}\n")
@@ -42,6 +43,10 @@ fn link((link, survey): &(Link, Survey)) -> Value {
         "devices": Value::from_iter(devices),
         "protocols": Value::from_iter(protocols),
     })
+}
+
+fn choice(choice: &Choice) -> Value {
+    json!({"for": choice.subject, "from": choice.from_bytes, "way": choice.way})
 }
 
 fn parameter(setting: &Setting) -> Value {

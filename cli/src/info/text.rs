@@ -1,7 +1,7 @@
 //! The facts for people.
 
 use rucx::Link;
-use rucx::raw::Survey;
+use rucx::raw::{Choice, Survey};
 
 use super::facts::{Facts, Host, capabilities};
 use crate::parameters::{Origin, Setting};
@@ -26,6 +26,13 @@ pub(super) fn render(facts: &Facts) -> String {
     for (link, survey) in &facts.links {
         lines.push(String::new());
         lines.extend(describe(*link, survey, facts.ranks));
+        if *link == Link::Shm && survey.absence.is_none() {
+            lines.extend(
+                chosen(facts.choices.as_deref())
+                    .iter()
+                    .map(|text| row("chosen", text)),
+            );
+        }
     }
     lines.extend([String::new(), "parameters".into()]);
     lines.extend(table(&facts.settings));
@@ -58,6 +65,20 @@ fn describe(link: Link, survey: &Survey, ranks: usize) -> Vec<String> {
         lines.push(row(name, &sizes));
     }
     lines
+}
+
+fn chosen(choices: Option<&[Choice]>) -> Vec<String> {
+    let describe = |choice: &Choice| {
+        format!(
+            "{} for {} from {} bytes",
+            choice.way, choice.subject, choice.from_bytes
+        )
+    };
+    match choices {
+        None => vec!["as a job runs; --timed shows which ways of copying win here".into()],
+        Some([]) => vec!["nothing, since the parameters or the processor leave no choice".into()],
+        Some(choices) => choices.iter().map(describe).collect(),
+    }
 }
 
 fn table(settings: &[Setting]) -> impl Iterator<Item = String> {

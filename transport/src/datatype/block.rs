@@ -110,6 +110,12 @@ impl Destination<'_> {
         }
     }
 
+    /// Its first `len` bytes, if it has so many.
+    #[inline(always)]
+    pub(crate) fn first(self, len: usize) -> Option<Self> {
+        (len <= self.len).then_some(Self { len, ..self })
+    }
+
     pub(crate) fn span(self) -> *mut [u8] {
         std::ptr::slice_from_raw_parts_mut(self.base, self.len)
     }

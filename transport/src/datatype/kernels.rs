@@ -26,7 +26,10 @@ pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: each arm copies exactly `len` bytes.
     unsafe {
         if len > 32 {
-            copy_long(from, to, len);
+            match len {
+                ..=64 => copy_ends::<32>(from, to, len),
+                _ => copy_long(from, to, len),
+            }
         } else if len > 16 {
             copy_ends::<16>(from, to, len);
         } else if len >= 8 {

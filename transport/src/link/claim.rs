@@ -46,17 +46,11 @@ fn unit_of(len: usize) -> usize {
 }
 
 impl ClaimTable {
-    /// Whether what is offered of a message of `len` bytes may start at `offset`.
-    pub fn may_start_at(len: usize, offset: usize) -> bool {
-        offset == len || offset < len && offset.is_multiple_of(unit_of(len))
-    }
-
-    /// Offers the end of a message in a slot that has nothing left to claim. For the receiver only.
-    pub fn open(&self, slot: u8, Range { start, end: len }: Range<usize>) -> Share {
+    /// Offers a message in a slot that has nothing left to claim. For the receiver only.
+    pub fn open(&self, slot: u8, len: usize) -> Share {
         let word = &self.0[usize::from(slot)];
         let ticket = ((word.load(Relaxed) >> (2 * INDEX_BITS)) as u32 + 1) & TICKET_MASK;
-        let [front, back] = [start, len].map(|offset| offset.div_ceil(unit_of(len)) as u64);
-        let units = front << INDEX_BITS | back;
+        let units = len.div_ceil(unit_of(len)) as u64;
         word.store(u64::from(ticket) << (2 * INDEX_BITS) | units, Relaxed);
         Share { slot, ticket }
     }
@@ -96,7 +90,7 @@ mod tests {
     fn two_threads_take_every_byte_exactly_once() {
         for len in [1, 1024, 1_000_001, (1 << 34) + 1] {
             let table = ClaimTable::default();
-            let share = table.open(3, 0..len);
+            let share = table.open(3, len);
             let drain = |end| -> Vec<_> {
                 std::iter::from_fn(|| table.claim(share, len, end, len / 500)).collect()
             };
@@ -113,9 +107,9 @@ mod tests {
     #[test]
     fn a_late_sender_takes_nothing_from_the_slots_next_message() {
         let table = ClaimTable::default();
-        let old = table.open(0, 0..10);
+        let old = table.open(0, 10);
         assert_eq!(table.claim(old, 10, End::Back, 10), Some(0..10));
-        let new = table.open(0, 0..10);
+        let new = table.open(0, 10);
         assert_eq!(table.claim(old, 10, End::Front, 10), None);
         assert_eq!(table.claim(new, 10, End::Front, 10), Some(0..10));
     }

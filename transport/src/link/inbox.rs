@@ -36,6 +36,20 @@ pub(crate) trait Inbox {
         (0, Flow::Continue)
     }
 
+    /// Offers a frame of `len` bytes that starts with `head` and is still being written. If the inbox has a
+    /// short way for it, `fill` copies the payload and returns whether all has come, in which case the frame
+    /// is taken. Otherwise a frame that `fill` has begun must end as one that has had a `destination`.
+    fn frame_in_parts(
+        &mut self,
+        _from: Endpoint,
+        _lane: Lane,
+        _head: &[u8],
+        _len: usize,
+        _fill: impl FnOnce(Destination) -> bool,
+    ) -> Option<Flow> {
+        None
+    }
+
     /// Where the payload belongs that ends a frame of `len` bytes, if it may be received there.
     /// `head` is the frame's start. A link asks again before each write, since the place may go.
     fn destination(

@@ -401,6 +401,16 @@ impl Links for LinkSet {
     }
 
     #[inline(always)]
+    fn send_small(
+        &mut self,
+        peer: Endpoint,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> bool {
+        self.shm.send_small(peer, len, fill)
+    }
+
+    #[inline(always)]
     fn has_only_rings(&self) -> bool {
         self.loopback.is_empty() & !self.has_buffered_lanes()
     }

@@ -223,6 +223,16 @@ pub(crate) trait Links: Buffered + DirectCopy + Rdma {
         false
     }
 
+    /// Sends a data frame of `len` bytes, a few cache lines, if the peer has a ring with room for it.
+    fn send_small(
+        &mut self,
+        _peer: Endpoint,
+        _len: usize,
+        _fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> bool {
+        false
+    }
+
     /// Whether [`Links::poll_rings`] would find all that [`Link::poll`] does.
     #[inline(always)]
     fn has_only_rings(&self) -> bool {

@@ -96,11 +96,6 @@ impl Dispatcher {
         }
     }
 
-    #[inline(never)]
-    fn other_frame(&mut self, from: Endpoint, link: LinkKind, frame: &[u8]) -> Flow {
-        self.attend(from, |this| this.handle_in_order(from, link, frame))
-    }
-
     /// Has `handle` take a frame of a peer that is not lost, and drops a peer that breaks a rule.
     #[inline(always)]
     fn attend(&mut self, from: Endpoint, handle: impl FnOnce(&mut Self) -> Handled) -> Flow {
@@ -183,16 +178,24 @@ impl Dispatcher {
     }
 
     /// Where a link may receive a long payload in place.
-    fn destination(&mut self, from: Endpoint, head: &[u8], len: usize) -> Option<Destination<'_>> {
+    fn destination(
+        &mut self,
+        from: Endpoint,
+        lane: Lane,
+        head: &[u8],
+        len: usize,
+    ) -> Option<Destination<'_>> {
         let (frame, _, len) = self.decode_head(from, head, len)?;
-        let operations = &mut self.shared.operations;
         match frame {
             _ if self.shared.peers[from].is_lost() => None,
-            Frame::Tag(tag::Frame::Data { receive, offset }) => {
-                tag::Pulls::destination(operations, from, receive, offset, len)
+            Frame::Tag(frame) => self
+                .tag
+                .destination(&mut self.shared, (from, lane), &frame, len),
+            Frame::Rma(frame) => {
+                self.rma
+                    .destination(&mut self.shared.operations, from, &frame, len)
             }
-            Frame::Rma(frame) => self.rma.destination(operations, from, &frame, len),
-            _ => None,
+            Frame::Stream(_) => None,
         }
     }
 
@@ -223,6 +226,20 @@ impl Dispatcher {
 /// and returns whether it did.
 pub(super) struct Arrivals<'a, S: FnMut(Token, Message) -> bool>(pub &'a mut Dispatcher, pub S);
 
+impl<S: FnMut(Token, Message) -> bool> Arrivals<'_, S> {
+    /// Most are messages of one frame that bring a review of their sender's credit.
+    #[inline(never)]
+    fn other_frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
+        let fill = |payload: Destination| {
+            payload.write(&frame[frame.len() - payload.len()..]);
+            true
+        };
+        (self.frame_in_parts(from, lane, frame, frame.len(), fill)).unwrap_or_else(|| {
+            (self.0).attend(from, |this| this.handle_in_order(from, lane.kind, frame))
+        })
+    }
+}
+
 impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
     fn introduce(&mut self, address: Address) -> Endpoint {
         self.0.shared.peers.add(address)
@@ -233,7 +250,7 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
         let Dispatcher { shared, tag, .. } = self.0;
         match (tag.receiver).try_short(shared, from, lane.kind, frame, &mut self.1) {
             Some(flow) => flow,
-            None => self.0.other_frame(from, lane.kind, frame),
+            None => self.other_frame(from, lane, frame),
         }
     }
 
@@ -243,14 +260,27 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
         (tag.receiver).take_burst(shared, from, lane.kind, frames, &mut self.1)
     }
 
+    #[inline(always)]
+    fn frame_in_parts(
+        &mut self,
+        from: Endpoint,
+        lane: Lane,
+        head: &[u8],
+        len: usize,
+        fill: impl FnOnce(Destination) -> bool,
+    ) -> Option<Flow> {
+        let (out, receiver) = (&mut self.0.shared.outbox(from), &mut self.0.tag.receiver);
+        receiver.try_short_in_parts(out, lane.kind, (head, len), fill, &mut self.1)
+    }
+
     fn destination(
         &mut self,
         from: Endpoint,
-        _: Lane,
+        lane: Lane,
         head: &[u8],
         len: usize,
     ) -> Option<Destination<'_>> {
-        self.0.destination(from, head, len)
+        self.0.destination(from, lane, head, len)
     }
 
     fn received_in_place(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {
@@ -311,11 +341,11 @@ impl Inbox for RmaArrivals<'_> {
     fn destination(
         &mut self,
         from: Endpoint,
-        _: Lane,
+        lane: Lane,
         head: &[u8],
         len: usize,
     ) -> Option<Destination<'_>> {
-        self.0.destination(from, head, len)
+        self.0.destination(from, lane, head, len)
     }
 
     fn received_in_place(&mut self, from: Endpoint, lane: Lane, head: &[u8], len: usize) -> Flow {

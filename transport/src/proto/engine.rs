@@ -320,6 +320,11 @@ impl<L: Links> Engine<L> {
         self.aided_room.is_some() && !Buffer::any_is_custom()
     }
 
+    /// Whether a receive is posted, and the progress thread would not have to keep every frame for the program.
+    pub fn can_fill_receives(&self) -> bool {
+        self.inner.tag.receiver.posted_count() > 0 && !Buffer::any_is_custom()
+    }
+
     /// How many requests have yet to end, watches aside.
     pub fn awaited(&self) -> usize {
         self.inner.tag.receiver.posted_count() + self.inner.shared.operations.under_way()
@@ -333,6 +338,13 @@ impl<L: Links> Engine<L> {
     pub fn try_send_tiny(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
         let (shared, link) = (&mut self.inner.shared, &mut self.lanes.link);
         tag::try_send_tiny(shared, link, to, envelope, block)
+    }
+
+    /// As [`Engine::try_send`], for a block and a peer that is reached through a ring.
+    #[inline(always)]
+    pub fn try_send_to_ring(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
+        let (shared, link) = (&mut self.inner.shared, &mut self.lanes.link);
+        tag::try_send_to_ring(shared, link, to, envelope, block)
     }
 
     /// Sends a short message if that can be done at once, with no request.

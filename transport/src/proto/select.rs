@@ -17,11 +17,9 @@ const NEVER: usize = usize::MAX;
 pub(super) const INLINE_COPY: usize = 480;
 /// Short enough that both cores soon copy at once, long enough that frames cost little.
 const FRAGMENT: usize = 16 << 10;
-/// Up to this length, a pipeline would gain no more than its operations cost.
+/// Up to this length, a pipeline of packed frames would gain no more than its operations cost.
 const LONGEST_SHORT: usize = 2 * FRAGMENT;
-/// A pipeline of this many frames loses little by filling, so a longer message has longer frames.
-const STAGES: usize = 4;
-const LONGEST_STAGE: usize = 64 << 10;
+const PAGE: usize = 4096;
 /// Where each frame may cost a system call.
 const NETWORK_FRAGMENT: usize = 64 << 10;
 /// An eager message should fit the lane, or its receiver would need the sender's further calls.
@@ -32,9 +30,8 @@ const EAGER: RangeInclusive<usize> = 8 << 10..=64 << 10;
 const ROOMY_FRAME: usize = 32 << 10;
 /// On a narrower lane it does so until a message is this many of the longest frames.
 const PIPELINED_FRAMES: usize = 32;
-/// The start of a message up to this length may leave with its RTS, to fill the wait for the CTS. A longer
-/// one would gain nothing that shows.
-const LONGEST_WITH_LEAD: usize = 4 << 20;
+/// A message that goes eagerly by a lease is at most this many of the longest frames, and so fits the lane.
+const LEASED_FRAMES: usize = 2;
 /// A shorter message arrives whole with no help from its receiver, unless many come at once.
 pub(crate) const LEAST_AIDED: usize = *EAGER.start() + 1;
 /// A shorter message is taken to cost less to copy than its two buffers cost to register.
@@ -122,6 +119,7 @@ pub(crate) struct ProtocolTable {
     single_copy: usize,
     has_rdma: bool,
     learns_copy: bool,
+    takes_leases: bool,
 }
 
 impl ProtocolTable {
@@ -154,6 +152,7 @@ impl ProtocolTable {
             has_rdma: route.attributes.single_copy == SingleCopy::Rdma,
             learns_copy: route.attributes.single_copy == SingleCopy::CrossMemory
                 && tuning.single_copy.is_none(),
+            takes_leases: route.lane.is_immediate() && tuning.rendezvous.is_none(),
         }
     }
 
@@ -183,15 +182,22 @@ impl ProtocolTable {
         self.learns_copy && data.is_reachable()
     }
 
-    /// How much of a message may follow its RTS unasked, on an immediate lane, if the receiver has found
-    /// that of use for the last `streak` messages. A lead that is dropped thus wastes no more than one
-    /// fragment for each that was not. It is whole KiB or the whole message, and less than the longest frame.
-    pub(super) fn lead(&self, len: usize, streak: u8) -> usize {
-        let most = (self.longest_frame * 3 / 4).min(usize::from(streak) * FRAGMENT);
-        match len {
-            ..=LONGEST_WITH_LEAD => len.min(most / 1024 * 1024),
-            _ => 0,
-        }
+    /// The longest message that may go eagerly by the lease that came with a rendezvous of `len` bytes.
+    pub(super) fn longest_leased(&self, len: usize) -> usize {
+        let most = (LEASED_FRAMES * self.longest_frame).min(self.single_copy - 1);
+        usize::from(self.takes_leases) * most.min(len.saturating_mul(2))
+    }
+
+    /// Whether a message of `len` bytes goes eagerly only by a lease.
+    #[inline]
+    pub(super) fn is_long(&self, len: usize) -> bool {
+        len >= self.rendezvous
+    }
+
+    /// Whether a block of `len` bytes can leave as one frame, with no request.
+    #[inline]
+    pub(super) fn fits_frame(&self, len: usize) -> bool {
+        self.is_pipeline && len <= self.longest_frame - LONG_HEADER
     }
 
     /// The least length of a message whose sender is likely to need its receiver's progress.
@@ -215,20 +221,19 @@ impl ProtocolTable {
         self.fragment
     }
 
-    /// The payload of one frame of a message of `len` bytes whose sender can wait for its arrival.
-    /// `is_zero_copy` says that it leaves straight from its buffer, by a single lane.
-    pub fn bulk_fragment(&self, len: usize, is_zero_copy: bool) -> usize {
+    /// The payload of one frame of a message whose sender can wait for its arrival. `is_zero_copy` says
+    /// that it leaves straight from its buffer, by a single lane, and so can be read as it comes.
+    pub fn bulk_fragment(&self, is_zero_copy: bool) -> usize {
         match is_zero_copy {
             true if self.is_pipeline => {
-                let longest = LONGEST_STAGE.min(self.batch()).max(self.fragment);
-                (len / STAGES / FRAGMENT * FRAGMENT).clamp(self.fragment, longest)
+                ((self.longest_frame - LONG_HEADER) / PAGE * PAGE).max(self.fragment)
             }
             true => self.longest_frame - LONG_HEADER,
             false => self.fragment,
         }
     }
 
-    /// How much of a message a sender claims at once. Twice that is no more than the longest frame.
+    /// How much of a message in shorter frames a sender claims at once. Twice that is no more than the longest frame.
     pub(super) fn batch(&self) -> usize {
         self.longest_frame / (2 * FRAGMENT) * FRAGMENT
     }

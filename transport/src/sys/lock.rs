@@ -1,11 +1,10 @@
 //! A lock that costs nothing to a program with one thread.
 
 use std::cell::UnsafeCell;
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering, compiler_fence};
 
-use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
+use super::bias::{self, Bias};
 
 /// Spins before a waiter yields, in case the holder was preempted on the waiter's own core.
 const SPINS_BEFORE_YIELD: u32 = 100;
@@ -35,17 +34,6 @@ impl Threading {
     }
 }
 
-/// Whether the kernel has the barrier that [`ModeLock::visit`] needs unless the lock is concurrent.
-pub(crate) fn are_visits_possible() -> bool {
-    membarrier_query().contains_command(MembarrierCommand::PrivateExpedited)
-}
-
-/// Comes before the first visit. It can take milliseconds.
-pub(crate) fn prepare_visits() {
-    // Without the barrier this fails, and is not needed.
-    let _ = membarrier(MembarrierCommand::RegisterPrivateExpedited);
-}
-
 /// A spin lock for short sections, in which pollers give way to threads that have work.
 ///
 /// With `IS_VISITED`, one further thread may take it even while it is not concurrent. The two sides
@@ -55,34 +43,29 @@ pub struct ModeLock<T, const IS_VISITED: bool = false> {
     held: AtomicBool,
     has_visitor: AtomicBool,
     waiting: AtomicU32,
+    bias: Bias,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: one guard or visit exists at a time, by the lock or by the promise of `Threading::serialized`.
+// SAFETY: one guard exists at a time, by the lock or by the promise of `Threading::serialized`.
 unsafe impl<T: Send, const IS_VISITED: bool> Sync for ModeLock<T, IS_VISITED> {}
 
 impl<T> ModeLock<T, true> {
     /// As [`ModeLock::lock_if_idle`], for a thread that the promise of `Threading::serialized` does not
-    /// cover.
-    pub(crate) fn visit(&self) -> Option<Visit<'_, T>> {
+    /// cover. Unless the lock is concurrent it needs [`bias::prepare_barrier`].
+    pub(crate) fn visit(&self) -> Option<Guard<'_, T>> {
         if self.is_wanted() {
             return None;
-        }
-        let is_concurrent = self.is_concurrent.load(Ordering::Acquire);
-        let flag = match is_concurrent {
-            true => &self.held,
-            false => &self.has_visitor,
-        };
-        if flag.swap(true, Ordering::Acquire) {
+        } else if self.is_concurrent.load(Ordering::Acquire) {
+            return self.acquire_shared(true).map(|flag| self.guard(flag));
+        } else if self.has_visitor.swap(true, Ordering::Acquire) {
             return None;
         }
-        let visit = Visit(self, flag, PhantomData);
+        let visit = self.guard(&self.has_visitor);
         // The barrier makes a full fence of the compiler's in `acquire`: either that sees the flag, or
         // this sees `held`. The Acquire pairs with the Release store in `Guard::drop`.
-        let is_alone = is_concurrent
-            || membarrier(MembarrierCommand::PrivateExpedited).is_ok()
-                && !self.held.load(Ordering::Acquire)
-                && !self.is_concurrent();
+        let is_alone =
+            bias::barrier() && !self.held.load(Ordering::Acquire) && !self.is_concurrent();
         is_alone.then_some(visit)
     }
 }
@@ -94,6 +77,7 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
             held: AtomicBool::new(false),
             has_visitor: AtomicBool::new(false),
             waiting: AtomicU32::new(0),
+            bias: Bias::default(),
             value: UnsafeCell::new(value),
         }
     }
@@ -112,25 +96,26 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
     }
 
     #[inline(always)]
-    pub fn lock(&self) -> Guard<'_, T, IS_VISITED> {
-        if !self.acquire(self.is_concurrent()) {
-            self.wait_and_acquire();
-        }
-        Guard(self, PhantomData)
+    pub fn lock(&self) -> Guard<'_, T> {
+        self.guard(
+            (self.acquire(self.is_concurrent(), false)).unwrap_or_else(|| self.wait_and_acquire()),
+        )
     }
 
     #[inline(always)]
-    pub fn try_lock(&self) -> Option<Guard<'_, T, IS_VISITED>> {
-        self.acquire(self.is_concurrent())
-            .then(|| Guard(self, PhantomData))
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        (self.acquire(self.is_concurrent(), false)).map(|flag| self.guard(flag))
     }
 
     /// Takes the lock only if nobody holds it or waits for it.
     #[inline(always)]
-    pub fn lock_if_idle(&self) -> Option<Guard<'_, T, IS_VISITED>> {
-        let is_concurrent = self.is_concurrent();
-        let is_taken = !(is_concurrent && self.is_wanted()) && self.acquire(is_concurrent);
-        is_taken.then(|| Guard(self, PhantomData))
+    pub fn lock_if_idle(&self) -> Option<Guard<'_, T>> {
+        (self.acquire(self.is_concurrent(), true)).map(|flag| self.guard(flag))
+    }
+
+    #[inline(always)]
+    fn guard<'a>(&'a self, flag: &'a AtomicBool) -> Guard<'a, T> {
+        Guard(&self.value, flag)
     }
 
     #[inline(always)]
@@ -138,98 +123,85 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
         self.held.load(Ordering::Relaxed) || self.waiting.load(Ordering::Relaxed) > 0
     }
 
+    /// Returns the flag that it has raised.
     #[inline(always)]
-    fn acquire(&self, is_concurrent: bool) -> bool {
+    fn acquire(&self, is_concurrent: bool, gives_way: bool) -> Option<&AtomicBool> {
         if is_concurrent {
-            // Pairs with the Release stores in `Guard::drop` and `Visit::drop`.
-            return !self.held.swap(true, Ordering::Acquire);
+            return match self.bias.enter(&self.held) {
+                None if !(gives_way && self.is_wanted()) => self.acquire_shared(false),
+                flag => flag,
+            };
         }
         if IS_VISITED {
             self.held.store(true, Ordering::Relaxed);
             compiler_fence(Ordering::SeqCst);
-            // Pairs with the Release store in `Visit::drop`.
+            // Pairs with the Release store in the visitor's `Guard::drop`.
             if self.has_visitor.load(Ordering::Acquire) {
                 self.held.store(false, Ordering::Release);
-                return false;
+                return None;
             }
         }
-        true
+        Some(&self.held)
+    }
+
+    #[inline(never)]
+    fn acquire_shared(&self, is_visitor: bool) -> Option<&AtomicBool> {
+        // Pairs with the Release store in `Guard::drop`.
+        if self.held.swap(true, Ordering::Acquire) {
+            return None;
+        } else if self.bias.admits(is_visitor) {
+            return Some(&self.held);
+        }
+        self.held.store(false, Ordering::Release);
+        None
     }
 
     #[cold]
-    fn wait_and_acquire(&self) {
+    fn wait_and_acquire(&self) -> &AtomicBool {
         self.waiting.fetch_add(1, Ordering::Relaxed);
         let mut spins = 0;
-        while self.held.load(Ordering::Relaxed) || !self.acquire(self.is_concurrent()) {
-            if spins < SPINS_BEFORE_YIELD {
+        let flag = loop {
+            if !self.held.load(Ordering::Relaxed)
+                && let Some(flag) = self.acquire(self.is_concurrent(), false)
+            {
+                break flag;
+            } else if spins < SPINS_BEFORE_YIELD {
                 spins += 1;
                 std::hint::spin_loop();
             } else {
                 std::thread::yield_now();
             }
-        }
+        };
         self.waiting.fetch_sub(1, Ordering::Relaxed);
+        flag
     }
 }
 
-/// The marker lets threads share a guard only if they may share a `T`.
-pub struct Guard<'a, T, const IS_VISITED: bool>(
-    &'a ModeLock<T, IS_VISITED>,
-    PhantomData<&'a mut T>,
-);
+/// The value, and the flag that its holder has raised.
+pub struct Guard<'a, T>(&'a UnsafeCell<T>, &'a AtomicBool);
 
-impl<T, const IS_VISITED: bool> Deref for Guard<'_, T, IS_VISITED> {
+impl<T> Deref for Guard<'_, T> {
     type Target = T;
 
     #[inline(always)]
     fn deref(&self) -> &T {
         // SAFETY: this is the only guard.
-        unsafe { &*self.0.value.get() }
+        unsafe { &*self.0.get() }
     }
 }
 
-impl<T, const IS_VISITED: bool> DerefMut for Guard<'_, T, IS_VISITED> {
+impl<T> DerefMut for Guard<'_, T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: this is the only guard, and it is borrowed mutably.
-        unsafe { &mut *self.0.value.get() }
+        unsafe { &mut *self.0.get() }
     }
 }
 
-impl<T, const IS_VISITED: bool> Drop for Guard<'_, T, IS_VISITED> {
+impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        // Pairs with the Acquire swap in `ModeLock::acquire`.
-        self.0.held.store(false, Ordering::Release);
-    }
-}
-
-/// A visitor's guard, with the flag that it has raised.
-pub(crate) struct Visit<'a, T>(
-    &'a ModeLock<T, true>,
-    &'a AtomicBool,
-    PhantomData<&'a mut T>,
-);
-
-impl<T> Deref for Visit<'_, T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        // SAFETY: `visit` hands this out only if no guard exists, and none is made until it is dropped.
-        unsafe { &*self.0.value.get() }
-    }
-}
-
-impl<T> DerefMut for Visit<'_, T> {
-    fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: as for `deref`, and it is borrowed mutably.
-        unsafe { &mut *self.0.value.get() }
-    }
-}
-
-impl<T> Drop for Visit<'_, T> {
-    fn drop(&mut self) {
-        // Pairs with the Acquire swap and load in `ModeLock::acquire`.
+        // Pairs with the Acquire of whoever next finds this flag lowered.
         self.1.store(false, Ordering::Release);
     }
 }
@@ -243,7 +215,7 @@ mod tests {
     #[test]
     fn a_visitor_and_the_owner_lose_none_of_each_others_updates() {
         const VISITS: u64 = 2000;
-        if !are_visits_possible() {
+        if !bias::is_barrier_possible() {
             return eprintln!("SKIPPED: this kernel has no membarrier");
         }
         // SAFETY: only this thread locks it.
@@ -251,7 +223,7 @@ mod tests {
         let bump = |count: &mut u64| *count = black_box(*count) + 1;
         let turns = std::thread::scope(|scope| {
             let visitor = scope.spawn(|| {
-                prepare_visits();
+                bias::prepare_barrier();
                 for _ in 0..VISITS {
                     let mut attempts = std::iter::repeat_with(|| lock.visit());
                     bump(&mut attempts.find_map(|visit| visit).unwrap());
@@ -272,5 +244,35 @@ mod tests {
             turns
         });
         assert_eq!(*lock.lock(), turns + VISITS);
+    }
+
+    #[test]
+    fn threads_that_take_the_bias_from_each_other_lose_no_updates() {
+        bias::prepare_barrier();
+        for _ in 0..100 {
+            let lock = ModeLock::<u64>::new(Threading::CONCURRENT, 0);
+            let bump = || {
+                let mut count = lock.lock();
+                *count = black_box(*count) + 1;
+            };
+            let work = || {
+                for _ in 0..4 {
+                    (0..10_000).for_each(|_| bump());
+                    std::thread::sleep(std::time::Duration::from_micros(100));
+                }
+            };
+            std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(work)));
+            assert_eq!(*lock.lock(), 3 * 4 * 10_000);
+        }
+    }
+
+    #[test]
+    fn a_favoured_thread_cannot_take_the_lock_twice() {
+        bias::prepare_barrier();
+        let lock = ModeLock::<()>::new(Threading::CONCURRENT, ());
+        for _ in 0..20_000 {
+            let _guard = lock.lock();
+            assert!(lock.try_lock().is_none());
+        }
     }
 }

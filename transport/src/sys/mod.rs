@@ -1,5 +1,6 @@
 //! Services of the operating system that several parts of the engine need.
 
+pub(crate) mod bias;
 pub(crate) mod descriptors;
 mod epoll;
 #[cfg(any(test, fuzzing))]

@@ -69,6 +69,16 @@ impl Learner {
         self.has_learnt.then_some(self.best())
     }
 
+    /// The uses that are left before the next trial.
+    pub fn rest(&self) -> u64 {
+        self.due.saturating_sub(self.uses)
+    }
+
+    /// Counts a use that left no choice.
+    pub fn count(&mut self) {
+        self.uses += 1;
+    }
+
     #[inline(always)]
     pub fn pick(&mut self) -> Pick {
         self.uses += 1;

@@ -47,7 +47,7 @@ pub(crate) struct Tally {
 
 /// What timing has shown to be fastest, with one peer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Choice {
+pub struct Choice {
     pub subject: &'static str,
     /// The least length of those that it holds for.
     pub from_bytes: usize,
@@ -56,7 +56,7 @@ pub(crate) struct Choice {
 
 impl Choice {
     /// One line of `name=value` words for each choice that was made with any peer.
-    pub fn lines(mut all: Vec<Self>) -> Vec<String> {
+    pub(crate) fn lines(mut all: Vec<Self>) -> Vec<String> {
         all.sort_unstable();
         let line = |alike: &[Self]| {
             let (first, peers) = (&alike[0], alike.len());

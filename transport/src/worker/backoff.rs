@@ -13,14 +13,17 @@ use crate::sys::preemptions;
 const SPINS: u32 = 200;
 /// A yield that is quicker has let no other thread run. A slower one may only have met a busy hypervisor.
 const SHARED_CORE: Duration = Duration::from_nanos(1500);
+/// Two context switches and a few polls.
+const POLLER_TURN: Duration = Duration::from_micros(6);
 /// On a core that is shared fairly, the yields after a timed one that go untimed. After a context
 /// switch the clock's pages are cold, and reading it costs a tenth of the switch.
 const UNTIMED_YIELDS: u32 = 31;
 /// A yield that takes longer has given a whole time slice to a thread that does not yield back.
 const HOGGED_CORE: Duration = Duration::from_micros(500);
 /// Sleeps that replace yields on such a core, before a yield tests it again. A sleeper gets the
-/// core back as soon as it is woken.
-const SLEEPS_WHEN_HOGGED: u32 = 400;
+/// core back as soon as it is woken. The first spell is short, since a few processes that wake together
+/// look the same, and each further one is four times as long.
+const SLEEPS_WHEN_HOGGED: std::ops::RangeInclusive<u32> = 6..=400;
 /// Waiting this long makes the cost of being woken a small part of the wait.
 const SLEEP_AFTER: Duration = Duration::from_millis(2);
 /// Sleeps are short, since the caller has other things to poll and a wake-up can be missed.
@@ -81,7 +84,11 @@ pub(super) struct CoreLoad {
     /// A bit for each recent yield that lost a time slice.
     hogged: AtomicU32,
     sleeps_left: AtomicU32,
+    /// The sleeps of the last spell, or zero once the core has been free.
+    spell: AtomicU32,
     untimed_left: AtomicU32,
+    /// A thread of this process has yielded in a poll since the last timed yield began.
+    has_polling_thread: AtomicBool,
 }
 
 impl CoreLoad {
@@ -90,22 +97,34 @@ impl CoreLoad {
         self.shared.load(Relaxed)
     }
 
+    pub fn note_polling_thread(&self) {
+        self.has_polling_thread.store(true, Relaxed);
+    }
+
     pub fn yield_now(&self, now: Instant) {
+        self.has_polling_thread.store(false, Relaxed);
         sched_yield();
         let took = now.elapsed();
-        let is_shared = took > SHARED_CORE && {
+        // A thread that only polls is not what a wait is waiting for, and gives the core back at once.
+        let went_to_poller = took < POLLER_TURN && self.has_polling_thread.load(Relaxed);
+        let is_shared = took > SHARED_CORE && !went_to_poller && {
             let count = preemptions();
             self.preemptions.swap(count, Relaxed) != count
         };
         self.shared.store(is_shared, Relaxed);
         let recent = (self.hogged.load(Relaxed) << 1 | u32::from(took > HOGGED_CORE)) & 0xFF;
         self.hogged.store(recent, Relaxed);
-        if is_shared && recent == 0 {
-            self.untimed_left.store(UNTIMED_YIELDS, Relaxed);
+        if recent == 0 {
+            self.spell.store(0, Relaxed);
+            self.untimed_left
+                .store(u32::from(is_shared) * UNTIMED_YIELDS, Relaxed);
         }
         // One long yield may be an interrupt or the hypervisor.
         if took > HOGGED_CORE && recent.count_ones() >= 2 {
-            self.sleeps_left.store(SLEEPS_WHEN_HOGGED, Relaxed);
+            let spell = (4 * self.spell.load(Relaxed))
+                .clamp(*SLEEPS_WHEN_HOGGED.start(), *SLEEPS_WHEN_HOGGED.end());
+            self.spell.store(spell, Relaxed);
+            self.sleeps_left.store(spell, Relaxed);
         }
     }
 

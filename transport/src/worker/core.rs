@@ -7,9 +7,12 @@ use super::duty::Duty;
 use super::wakeup::Wakeup;
 use crate::link::{Link, LinkSet};
 use crate::proto::Engine;
+use crate::types::endpoint::Endpoint;
 
 /// Polls between two looks at the clock.
 const POLLS_PER_CLOCK: u32 = 256;
+/// Copying so many bytes takes longer than a poll.
+const BYTES_PER_POLL: usize = 4096;
 /// Glances between two polls. They run no timers, and so see no new peer.
 const GLANCES: u32 = 31;
 /// A wake-up that crosses the request for it is missed, so the first sleep is short.
@@ -38,6 +41,13 @@ pub(super) struct Core {
     sleeper: Option<Arc<Wakeup>>,
     /// Present while the progress thread runs.
     pub duty: Option<Duty>,
+    /// The duty lasts for as long as any receive is posted. A short one needs no help itself, but its sender
+    /// may wait for the match, or for room.
+    covers_receives: bool,
+}
+
+fn calls_for_duty(engine: &mut Engine<LinkSet>, covers_receives: bool) -> bool {
+    engine.needs_progress() || covers_receives && engine.can_fill_receives()
 }
 
 impl Core {
@@ -50,6 +60,7 @@ impl Core {
             warn,
             sleeper: None,
             duty: None,
+            covers_receives: false,
         }
     }
 
@@ -86,7 +97,11 @@ impl Core {
         self.epoch = self.epoch.wrapping_add(1);
         self.wake_sleeper();
         if let Some(duty) = &mut self.duty {
-            duty.postpone(now, || self.engine.needs_progress());
+            duty.note_poll(now, || self.engine.needs_progress());
+            duty.postpone(now, || {
+                calls_for_duty(&mut self.engine, self.covers_receives)
+            });
+            self.covers_receives &= duty.is_on();
         }
         self.engine.run_timers(now);
         self.print_warnings();
@@ -131,12 +146,36 @@ impl Core {
         }
     }
 
+    #[inline(always)]
+    pub fn covers_receives(&self) -> bool {
+        self.covers_receives
+    }
+
+    /// Puts the progress thread on duty until no receive is posted.
+    #[cold]
+    pub fn cover_receives(&mut self) {
+        self.covers_receives = true;
+        if let Some(duty) = &mut self.duty {
+            duty.renew();
+        }
+    }
+
+    /// Has the progress thread fill a long receive, should the program leave it.
+    #[inline(never)]
+    pub fn aid_receive(&mut self, from: Option<Endpoint>, room: usize) {
+        self.engine.aid_receive(from, room);
+        // Its copy takes as long as many polls, between which the alarm would go off.
+        let polls = (room / BYTES_PER_POLL).try_into().unwrap_or(u32::MAX);
+        self.polls_until_clock = self.polls_until_clock.saturating_sub(polls).max(1);
+        self.hand_to_progress_thread();
+    }
+
     /// Ends the progress thread's duty if nothing calls for it, and returns whether it did.
     pub fn end_duty(&mut self) -> bool {
         let duty = self.duty.as_mut().expect("the progress thread is running");
-        let is_over = duty.end_unless(|| self.engine.needs_progress());
+        let is_over = duty.end_unless(|| calls_for_duty(&mut self.engine, self.covers_receives));
         if is_over {
-            self.sleeper = None;
+            (self.sleeper, self.covers_receives) = (None, false);
             self.engine.link().cancel_wakeup();
         }
         is_over
@@ -155,8 +194,12 @@ impl Core {
             false => self.engine.link().cancel_wakeup(),
         }
         self.engine.hasten_link();
+        let is_needed = self.engine.needs_progress();
         let events = self.engine.progress_in_background(Instant::now());
         self.print_warnings();
+        if let Some(duty) = self.duty.as_mut().filter(|_| events > 0) {
+            duty.note_work(is_needed);
+        }
         let is_quiet = events == 0 && self.engine.link().request_wakeup();
         self.sleeper = is_quiet.then(|| wakeup.clone());
         // The program's next poll then wakes the sleeper, and takes what was kept for it.

@@ -2,14 +2,17 @@
 //!
 //! It is while it must serve peers' accesses, and from the moment when the program leaves work behind
 //! until that is done. While the program polls it keeps putting off the thread's alarm, since waking a
-//! thread on its core costs it many messages' time.
+//! thread on its core costs it many messages' time. Setting the alarm costs some too, so it is set
+//! for longer while the thread is not needed.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::wakeup::{ALARM_AFTER, Wakeup};
 
-const POSTPONE_EVERY: Duration = Duration::from_micros(500);
+const LONGEST_PATIENCE: Duration = Duration::from_millis(8);
+/// The thread comes late by at most this fraction of the time for which it has been on duty in vain.
+const PATIENCE_SHARE: u32 = 16;
 
 /// While the thread is on duty it is awake, or its alarm is set, or a polling guard's end will set that.
 pub(super) struct Duty {
@@ -19,6 +22,9 @@ pub(super) struct Duty {
     /// keeps the thread on duty, and so sets the alarm no more often than one that polls.
     is_renewed: bool,
     postponed: Instant,
+    polled: Instant,
+    /// For about how long the program has kept the thread waiting, since that last found something to do.
+    in_vain: Duration,
 }
 
 impl Duty {
@@ -29,6 +35,8 @@ impl Duty {
             serves_peers: false,
             is_renewed: false,
             postponed: Instant::now(),
+            polled: Instant::now(),
+            in_vain: Duration::ZERO,
         }
     }
 
@@ -50,7 +58,7 @@ impl Duty {
         if !self.wakeup.is_on_duty() {
             self.wakeup.set_on_duty(true);
             self.postponed = Instant::now();
-            self.wakeup.set_alarm(ALARM_AFTER);
+            self.wakeup.arm();
         }
     }
 
@@ -68,17 +76,49 @@ impl Duty {
         is_over
     }
 
+    pub fn is_on(&self) -> bool {
+        self.wakeup.is_on_duty()
+    }
+
+    /// The thread has found something to do. Unless that `is_needed`, it has only filled short receives,
+    /// which seldom repays its waking.
+    pub fn note_work(&mut self, is_needed: bool) {
+        self.set_in_vain(match is_needed || self.serves_peers {
+            true => Duration::ZERO,
+            false => self.in_vain + self.wakeup.patience(),
+        });
+    }
+
+    fn set_in_vain(&mut self, in_vain: Duration) {
+        self.in_vain = in_vain;
+        (self.wakeup).set_patience((in_vain / PATIENCE_SHARE).clamp(ALARM_AFTER, LONGEST_PATIENCE));
+    }
+
+    /// The program is polling. If it has been away while the thread `is_needed`, the alarm was too long.
+    pub fn note_poll(&mut self, now: Instant, is_needed: impl FnOnce() -> bool) {
+        let gap = now.saturating_duration_since(std::mem::replace(&mut self.polled, now));
+        if gap > ALARM_AFTER
+            && !self.in_vain.is_zero()
+            && self.is_on()
+            && (self.serves_peers || is_needed())
+        {
+            self.set_in_vain(Duration::ZERO);
+        }
+    }
+
     /// The program is still polling.
     pub fn postpone(&mut self, now: Instant, has_work: impl FnOnce() -> bool) {
+        let half = self.wakeup.patience() / 2;
         if !self.wakeup.is_on_duty()
-            || now.saturating_duration_since(self.postponed) < POSTPONE_EVERY
+            || now.saturating_duration_since(self.postponed) < half
             || self.wakeup.is_parked()
         {
             return;
         }
         self.postponed = now;
+        self.set_in_vain(self.in_vain + half);
         if std::mem::take(&mut self.is_renewed) || !self.end_unless(has_work) {
-            self.wakeup.set_alarm(ALARM_AFTER);
+            self.wakeup.arm();
         }
     }
 }
@@ -86,5 +126,27 @@ impl Duty {
 impl Drop for Duty {
     fn drop(&mut self) {
         self.end();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_alarm_grows_while_the_program_polls_and_shrinks_once_it_has_left_work() {
+        let wakeup = Wakeup::new().unwrap();
+        let (mut duty, mut now) = (Duty::new(wakeup.clone()), Instant::now());
+        duty.renew();
+        let mut poll_after = |micros, is_needed| {
+            now += Duration::from_micros(micros);
+            duty.note_poll(now, || is_needed);
+            duty.postpone(now, || true);
+            wakeup.patience()
+        };
+        let after_polling = (0..5000).map(|_| poll_after(100, true)).last();
+        assert_eq!(after_polling, Some(LONGEST_PATIENCE));
+        assert_eq!(poll_after(5000, false), LONGEST_PATIENCE);
+        assert_eq!(poll_after(5000, true), ALARM_AFTER);
     }
 }

@@ -17,8 +17,8 @@ use super::wakeup::Wakeup;
 use crate::link::{Link, LinkSet};
 use crate::memory::{FdServer, SharedFd};
 use crate::proto::{Engine, LEAST_AIDED, Options, Tuning};
-use crate::sys::lock::{self, Guard, ModeLock, Threading, Visit};
-use crate::sys::random;
+use crate::sys::lock::{Guard, ModeLock, Threading};
+use crate::sys::{bias, random};
 use crate::types::address::Address;
 use crate::types::completion::{CompletionHandler, Status, Token};
 use crate::types::endpoint::Endpoint;
@@ -64,7 +64,9 @@ pub struct Worker {
     /// What wakes it.
     progress_thread: OnceLock<Arc<Wakeup>>,
     fd_server: FdServer,
+    /// What waits and polls have each found of the core.
     load: CoreLoad,
+    load_in_polls: CoreLoad,
     may_sleep: bool,
     /// The coarse clock at the last [`Worker::poll`].
     last_tick: AtomicU64,
@@ -76,7 +78,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// [`Worker::receive_in_background`] is needless for less room.
+    /// After [`Worker::try_post`], [`Worker::receive_in_background`] is needless for less room.
     pub const LEAST_AIDED: usize = LEAST_AIDED;
 
     pub fn new(config: &Config, identity: Identity, threading: Threading) -> Result<Self, Error> {
@@ -122,6 +124,7 @@ impl Worker {
             progress_thread: OnceLock::new(),
             fd_server: FdServer::default(),
             load: CoreLoad::default(),
+            load_in_polls: CoreLoad::default(),
             may_sleep: config.sleep,
             last_tick: AtomicU64::new(0),
             fruitless_polls: AtomicU32::new(0),
@@ -177,23 +180,23 @@ impl Worker {
     pub(super) fn admit_progress_thread(&self, wakeup: Arc<Wakeup>) {
         let is_first = self.progress_thread.set(wakeup).is_ok();
         assert!(is_first, "a worker has one progress thread");
-        if !lock::are_visits_possible() {
+        if !bias::is_barrier_possible() {
             self.core.make_concurrent();
         }
     }
 
     /// The progress thread's way to take the lock, if nobody has it or wants it.
-    pub(super) fn visit(&self) -> Option<Visit<'_, Core>> {
+    pub(super) fn visit(&self) -> Option<Guard<'_, Core>> {
         self.core.visit()
     }
 
     #[inline(always)]
-    pub(super) fn lock(&self) -> Guard<'_, Core, true> {
+    pub(super) fn lock(&self) -> Guard<'_, Core> {
         self.core.lock()
     }
 
     #[inline(always)]
-    pub(super) fn try_lock(&self) -> Option<Guard<'_, Core, true>> {
+    pub(super) fn try_lock(&self) -> Option<Guard<'_, Core>> {
         self.core.try_lock()
     }
 
@@ -225,7 +228,7 @@ impl Worker {
     }
 
     /// For a caller that has started something and may now compute. If that needs further progress,
-    /// and the caller makes none within a millisecond, the progress thread does.
+    /// and the caller makes none within a millisecond or a few, the progress thread does.
     #[inline]
     pub fn continue_in_background(&self) {
         self.core.lock().hand_to_progress_thread();
@@ -233,10 +236,15 @@ impl Worker {
 
     /// As [`Worker::continue_in_background`], for a caller that has started a receive with so much `room`.
     /// `from` is the peer that it names, if it names one.
+    #[inline(always)]
     pub fn receive_in_background(&self, from: Option<Endpoint>, room: usize) {
         let mut core = self.core.lock();
-        core.engine.aid_receive(from, room);
-        core.hand_to_progress_thread();
+        if !core.covers_receives() {
+            core.cover_receives();
+        }
+        if room >= LEAST_AIDED {
+            core.aid_receive(from, room);
+        }
     }
 
     /// Moves messages and runs the completions of all owners, for a caller that loops. Returns how
@@ -264,7 +272,7 @@ impl Worker {
     #[inline(never)]
     fn run_completions<'a>(
         &'a self,
-        mut core: Guard<'a, Core, true>,
+        mut core: Guard<'a, Core>,
         handler: impl CompletionHandler,
     ) -> usize {
         let mut count = 0;
@@ -372,10 +380,11 @@ impl Worker {
     #[cold]
     fn yield_in_poll(&self) {
         self.fruitless_polls.store(0, Relaxed);
-        if !self.load.yield_untimed() {
-            self.load.yield_now(Instant::now());
+        self.load.note_polling_thread();
+        if !self.load_in_polls.yield_untimed() {
+            self.load_in_polls.yield_now(Instant::now());
         }
-        let polls = match self.load.is_shared() {
+        let polls = match self.load_in_polls.is_shared() {
             true => *POLLS_PER_YIELD.start(),
             false => (2 * self.polls_per_yield.load(Relaxed)).min(*POLLS_PER_YIELD.end()),
         };

@@ -7,6 +7,7 @@ mod handle;
 mod idle_hook;
 mod operations;
 mod progress_thread;
+pub(crate) mod rehearsal;
 mod rma;
 pub(crate) mod survey;
 #[cfg(test)]

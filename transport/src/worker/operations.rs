@@ -75,9 +75,15 @@ impl Worker {
     /// Sends a short message in standard mode if that can be done at once, with no request.
     #[inline(always)]
     pub fn try_send(&self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
-        let sent = self.lock().engine.try_send(to, envelope, &mut block.into());
+        let is_sent = self.lock().engine.try_send_to_ring(to, envelope, block);
+        // A thread may be asleep, waiting for a message from its own process.
         self.wake_waiters();
-        sent
+        is_sent || self.try_send_anywhere(to, envelope, block)
+    }
+
+    #[inline(never)]
+    fn try_send_anywhere(&self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
+        self.act(|engine| engine.try_send(to, envelope, &mut block.into()))
     }
 
     /// Messages to one peer match in the order of these calls.
@@ -105,7 +111,7 @@ impl Worker {
         let Some(mut core) = self.try_lock() else {
             return false;
         };
-        core.engine.try_post(pattern, from, block, token)
+        core.covers_receives() && core.engine.try_post(pattern, from, block, token)
     }
 
     /// As [`Worker::receive`], quicker for a block of bytes. Returns the message if the receive is
@@ -231,12 +237,17 @@ impl Worker {
         self.lock().engine.stats().clone()
     }
 
-    /// One line for each way of copying that timing has chosen.
-    pub fn describe_choices(&self) -> Vec<String> {
+    /// The ways of copying that timing has chosen, with each peer.
+    pub(super) fn choices(&self) -> Vec<Choice> {
         let engine = &mut self.lock().engine;
         let mut choices = Vec::from_iter(engine.choices());
         choices.extend(engine.link().choices());
-        Choice::lines(choices)
+        choices
+    }
+
+    /// One line for each way of copying that timing has chosen.
+    pub fn describe_choices(&self) -> Vec<String> {
+        Choice::lines(self.choices())
     }
 
     /// One line for each peer that a way was opened to.

@@ -11,8 +11,8 @@ use std::thread::JoinHandle;
 use super::core::sleep_time;
 use super::duty::Duty;
 use super::handle::Worker;
-use super::wakeup::{ALARM_AFTER, Wakeup};
-use crate::sys::{self, lock};
+use super::wakeup::Wakeup;
+use crate::sys::{self, bias};
 use crate::types::error::Error;
 
 const STALL_LOOKS: u64 = 3;
@@ -58,7 +58,7 @@ impl ProgressThread {
 }
 
 fn run(worker: &Worker, wakeup: &Arc<Wakeup>, is_dismissed: &AtomicBool) {
-    lock::prepare_visits();
+    bias::prepare_barrier();
     let links = worker.wait_queue().poller();
     let (mut seen, mut slept_through, mut is_alarmed) = (None, false, false);
     let mut looks = 0u64;
@@ -76,7 +76,7 @@ fn run(worker: &Worker, wakeup: &Arc<Wakeup>, is_dismissed: &AtomicBool) {
             (has_left || is_alarmed) && !worker.wait_queue().is_watched()
         });
         let Some(mut core) = core else {
-            wakeup.set_alarm(ALARM_AFTER);
+            wakeup.arm();
             (slept_through, is_alarmed) = (false, wakeup.sleep_until_alarm());
             continue;
         };

@@ -2,7 +2,8 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
@@ -23,6 +24,8 @@ pub(super) struct Wakeup {
     is_parked: AtomicBool,
     /// It changes only with the engine locked.
     is_on_duty: AtomicBool,
+    /// For how many microseconds the progress thread's alarm is set.
+    patience: AtomicU32,
 }
 
 impl Wakeup {
@@ -34,6 +37,7 @@ impl Wakeup {
             guards: AtomicU32::new(0),
             is_parked: AtomicBool::new(false),
             is_on_duty: AtomicBool::new(false),
+            patience: AtomicU32::new(ALARM_AFTER.as_micros() as u32),
         }))
     }
 
@@ -60,6 +64,19 @@ impl Wakeup {
             it_value: Timespec::try_from(after).expect("the time is short"),
         };
         timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once).expect("the time is valid");
+    }
+
+    pub fn patience(&self) -> Duration {
+        Duration::from_micros(self.patience.load(Relaxed).into())
+    }
+
+    pub fn set_patience(&self, patience: Duration) {
+        self.patience.store(patience.as_micros() as u32, Relaxed);
+    }
+
+    /// Sets the progress thread's alarm.
+    pub fn arm(&self) {
+        self.set_alarm(self.patience());
     }
 
     pub fn cancel_alarm(&self) {
@@ -125,7 +142,7 @@ impl PollingGuard {
     #[inline(never)]
     fn end(&self) {
         if self.0.guards.fetch_sub(1, SeqCst) == 1 && self.0.is_parked.swap(false, SeqCst) {
-            self.0.set_alarm(ALARM_AFTER);
+            self.0.arm();
         }
     }
 }

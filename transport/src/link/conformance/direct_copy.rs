@@ -21,7 +21,7 @@ pub fn both_ends_reach_memory_and_share_claims(mut rig: Rig<impl Links>) {
     assert_eq!(remote, [&[3][..], &[4; 8998], &[3]].concat());
 
     let table = |end: usize, side| rig.ends[end].claims(PEER, side).unwrap();
-    let share = table(receiver, Side::Receiving).open(5, 0..2048);
+    let share = table(receiver, Side::Receiving).open(5, 2048);
     assert_eq!(
         table(sender, Side::Sending).claim(share, 2048, End::Front, 1),
         Some(0..1024)

@@ -2,9 +2,10 @@
 
 use rucx_params::LinkKind;
 
+use super::bulk::{self, BulkReader};
 use super::ring::{Popped, Reader};
 use super::segment::Segment;
-use super::{bulk, socket};
+use super::socket;
 use crate::link::{Burst, Flow, Inbox, Lane};
 use crate::sys::Socket;
 use crate::types::endpoint::Endpoint;
@@ -20,6 +21,7 @@ const ABSENT: u32 = u32::MAX;
 
 pub(super) struct Incoming {
     reader: Reader<Segment>,
+    bulk: BulkReader,
     peer: Endpoint,
     pub socket: Socket,
     reviewed_at: u64,
@@ -45,18 +47,27 @@ impl Incoming {
 
     #[inline(never)]
     fn deliver_any(&mut self, inbox: &mut impl Inbox) -> Option<Flow> {
-        let peer = self.peer;
+        let (origin, has_new_part) = ((self.peer, LANE), self.reader.has_new_part());
+        if has_new_part && let Some(flow) = self.deliver_parts(inbox) {
+            return Some(flow);
+        }
         let popped = self.reader.pop(
             #[inline(always)]
-            |room, segment| {
-                bulk::read(
-                    room,
-                    segment.report(),
-                    #[inline(always)]
-                    |frame| inbox.frame(peer, LANE, frame),
-                )
-            },
-        )?;
+            |room, segment| self.bulk.deliver(room, segment.report(), inbox, origin),
+        );
+        match popped {
+            Some(popped) => Some(self.announce_room(popped)),
+            None => has_new_part.then_some(Flow::Continue),
+        }
+    }
+
+    #[inline(never)]
+    fn deliver_parts(&mut self, inbox: &mut impl Inbox) -> Option<Flow> {
+        let flow = self
+            .bulk
+            .take_parts(&mut self.reader, inbox, (self.peer, LANE))?;
+        self.bulk.let_go(self.reader.memory().report());
+        let popped = self.reader.pass(flow);
         Some(self.announce_room(popped))
     }
 
@@ -97,7 +108,7 @@ impl Incoming {
 impl Burst for Incoming {
     #[inline(always)]
     fn take_while(&mut self, take: impl FnMut(&[u8]) -> bool) -> usize {
-        let popped = self.reader.pop_lines(BURST, take);
+        let popped = self.reader.pop_short(BURST, bulk::LEAST, take);
         self.announce_room(popped)
     }
 }
@@ -131,6 +142,7 @@ impl Inbound {
         self.places[peer.index()] = self.rings.len() as u32;
         self.rings.push(Incoming {
             reader: Reader::new(segment),
+            bulk: BulkReader::default(),
             peer,
             socket,
             reviewed_at: 0,
@@ -219,7 +231,7 @@ impl Inbound {
             }
             heard(ring.peer, Moment::Arrived);
             let (more, flow) = match ring.deliver_one(inbox) {
-                // A filler came before its frame.
+                // A filler came before its frame, or the frame has no new part.
                 None => continue,
                 Some(Flow::Continue) => ring.deliver_more(inbox),
                 Some(Flow::Stop) => (0, Flow::Stop),
@@ -286,7 +298,7 @@ impl Inbound {
         (self.rings.iter()).for_each(|ring| ring.segment().reader_asleep().set(asleep));
     }
 
-    pub fn are_all_empty(&self) -> bool {
-        self.rings.iter().all(|ring| ring.reader.is_empty())
+    pub fn has_news(&self) -> bool {
+        self.rings.iter().any(|ring| ring.reader.has_news())
     }
 }

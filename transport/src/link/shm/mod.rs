@@ -2,6 +2,7 @@
 
 mod acceptor;
 mod bulk;
+mod cell;
 mod cma;
 mod gate;
 mod greeting;
@@ -13,6 +14,8 @@ mod ring;
 mod ring_model;
 mod segment;
 mod socket;
+#[cfg(test)]
+mod tests;
 mod watched;
 mod wireup;
 
@@ -39,7 +42,6 @@ use crate::types::statistics::Choice;
 /// A process's outgoing rings share this. With as much again incoming, it maps under 4 MiB until
 /// the rings reach their least size, at 113 ranks on a host.
 const RING_BUDGET: usize = 1792 << 10;
-const LARGEST_AUTO_RING: usize = 1 << 20;
 pub(super) const ATTRIBUTES: Attributes = Attributes {
     single_copy: SingleCopy::CrossMemory,
     preference: 2,
@@ -57,24 +59,23 @@ pub(super) struct Shm {
 }
 
 fn ring_size(fixed: Option<usize>, rings: usize) -> usize {
-    let fair_share = (RING_BUDGET / rings).min(LARGEST_AUTO_RING);
+    let fair_share = RING_BUDGET / rings;
     // A ring is a file, if one with no name.
     let largest_file = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX) as usize;
     let size = fixed.unwrap_or(fair_share.min(largest_file)) / PAGE * PAGE;
     size.clamp(*segment::SIZES.start(), *segment::SIZES.end())
 }
 
-fn route(lines: usize) -> Route {
+fn route(size: usize) -> Route {
     Route {
         lane: LANE,
-        max_frame: ring::max_frame(lines) - bulk::OVERHEAD,
+        max_frame: segment::max_frame(size) - bulk::OVERHEAD,
         attributes: ATTRIBUTES,
     }
 }
 
 pub(super) fn first_route(config: &Config, local_peers: usize) -> Route {
-    let size = ring_size(config.shm_ring_size, local_peers.max(1));
-    route(segment::lines_in(size))
+    route(ring_size(config.shm_ring_size, local_peers.max(1)))
 }
 
 impl Shm {
@@ -133,6 +134,19 @@ impl Shm {
     }
 
     #[inline(always)]
+    pub fn send_small(
+        &mut self,
+        peer: Endpoint,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> bool {
+        let Some(ring) = self.outbound.get_mut(peer) else {
+            return false;
+        };
+        ring.push_small(len, fill)
+    }
+
+    #[inline(always)]
     pub fn is_idle(&mut self) -> bool {
         self.inbound.is_idle()
     }
@@ -153,7 +167,7 @@ impl Link for Shm {
         let size = self.next_ring_size();
         self.wireup
             .offer_ring(peer, address, size, &mut self.outbound)?;
-        Ok(route(segment::lines_in(size)))
+        Ok(route(size))
     }
 
     fn watches(&self, peer: Endpoint) -> bool {
@@ -227,7 +241,7 @@ impl Link for Shm {
         self.outbound.set_asleep(true);
         // Shows the flags before the last look, which leaves the least time to miss a wake-up.
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        self.inbound.are_all_empty() & !self.outbound.has_new_room()
+        !self.inbound.has_news() & !self.outbound.has_new_room()
     }
 
     fn cancel_wakeup(&mut self) {

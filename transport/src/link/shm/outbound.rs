@@ -1,10 +1,13 @@
 //! The rings that a worker writes, and its access to their readers' memory.
 
+use std::sync::Arc;
+
 use rucx_params::CopyMethod;
 
-use super::bulk::{self, BulkWriter};
+use super::bulk::{self, BulkWriter, Copied};
+use super::cell::Cells;
 use super::inbound::Moment;
-use super::ring::{LINE, Memory, Writer};
+use super::ring::{LINE, Memory, Writer, lines_for};
 use super::segment::Segment;
 use super::{cma, socket};
 use crate::link::{Class, Denied, Full};
@@ -58,44 +61,48 @@ impl Outgoing {
         len: usize,
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Full> {
-        self.push(
-            class,
-            len,
+        let is_pushed = self.writer.push(
+            bulk::room_for(len),
+            class.reserve(self.control_reserve),
             #[inline(always)]
-            |room, segment, bulk| match len {
+            |room, segment| match len {
                 ..bulk::LEAST => fill(room),
-                _ => bulk.pack(room, segment.report(), fill),
+                _ => self.bulk.pack(room, segment.report(), fill),
             },
-        )
+        );
+        self.conclude(is_pushed)
     }
 
     #[inline]
     pub fn copy(&mut self, header: &[u8], payload: &[u8]) -> Result<(), Full> {
-        let len = header.len() + payload.len();
-        self.push(Class::Data, len, |room, segment, bulk| {
-            if len >= bulk::LEAST {
-                return bulk.copy(room, segment.report(), header, payload);
-            }
-            // The header goes last, since the reader is polling its line.
-            room[header.len()..].copy_from_slice(payload);
-            room[..header.len()].copy_from_slice(header);
-            len
-        })
+        let (len, reserve) = (header.len() + payload.len(), self.control_reserve);
+        let is_pushed = if len < bulk::LEAST {
+            self.writer.push(len, reserve, |room, _| {
+                // The header goes last, since the reader is polling its line.
+                room[header.len()..].copy_from_slice(payload);
+                room[..header.len()].copy_from_slice(header);
+                len
+            })
+        } else {
+            let mut frame = Copied::new(header, payload);
+            let (span, part_lines) = (frame.span(), frame.part_lines());
+            let take_cell = |segment: &Segment| segment.cells().take(span);
+            self.writer.push_in_parts(
+                (span, reserve),
+                part_lines,
+                take_cell,
+                |offset, part, is_cell, segment| {
+                    self.bulk
+                        .copy(&mut frame, (offset, part), is_cell, segment.report());
+                },
+            )
+        };
+        self.conclude(is_pushed)
     }
 
     #[inline(always)]
-    fn push(
-        &mut self,
-        class: Class,
-        len: usize,
-        fill: impl FnOnce(&mut [u8], &Segment, &mut BulkWriter) -> usize,
-    ) -> Result<(), Full> {
-        if !self.writer.push(
-            bulk::room_for(len),
-            class.reserve(self.control_reserve),
-            #[inline(always)]
-            |room, segment| fill(room, segment, &mut self.bulk),
-        ) {
+    fn conclude(&mut self, is_pushed: bool) -> Result<(), Full> {
+        if !is_pushed {
             self.was_full = true;
             return Err(Full);
         }
@@ -116,6 +123,17 @@ impl Outgoing {
         true
     }
 
+    /// As [`Outgoing::pack`] for a data frame that has no note.
+    #[inline(always)]
+    pub fn push_small(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) -> usize) -> bool {
+        let is_pushed = len < bulk::LEAST && self.pack(Class::Data, len, fill).is_ok();
+        // Outside a stream, the reader would take so many lines back before they are written.
+        if is_pushed && self.writer.position() - self.turn_start > WRITE_AHEAD as u64 {
+            (0..lines_for(len)).for_each(|line| self.writer.prepare(WRITE_AHEAD + line));
+        }
+        is_pushed
+    }
+
     #[inline]
     pub fn has_room(&mut self, class: Class, len: usize) -> bool {
         let reserve = class.reserve(self.control_reserve);
@@ -134,6 +152,9 @@ impl Outgoing {
 struct Peer {
     ring: Option<Outgoing>,
     memory: cma::Access,
+    /// Present while it has a ring in either direction.
+    cells: Option<Arc<Cells>>,
+    is_dropped: bool,
 }
 
 pub(super) struct Outbound {
@@ -173,7 +194,13 @@ impl Outbound {
 
     pub fn remove(&mut self, peer: Endpoint) -> Option<Outgoing> {
         self.readers.retain(|&reader| reader != peer);
-        self.peer(peer).ring.take()
+        let peer = self.peer(peer);
+        (peer.cells, peer.is_dropped) = (None, true);
+        peer.ring.take()
+    }
+
+    pub fn has_dropped(&mut self, peer: Endpoint) -> bool {
+        self.peer(peer).is_dropped
     }
 
     pub fn ring_count(&self) -> usize {
@@ -193,13 +220,17 @@ impl Outbound {
         &mut self.peer(peer).memory
     }
 
+    pub fn cells(&mut self, peer: Endpoint) -> Arc<Cells> {
+        self.peer(peer).cells.get_or_insert_default().clone()
+    }
+
     pub fn write_memory(
         &mut self,
         peer: Endpoint,
         address: u64,
         from: &[u8],
     ) -> Result<(), Denied> {
-        let Peer { ring, memory } = self.peer(peer);
+        let Peer { ring, memory, .. } = self.peer(peer);
         // Once the peer has ended, its process id may be another's.
         let ring = (ring.as_ref()).filter(|ring| !socket::has_hung_up(&ring.socket));
         ring.ok_or(Denied)?

@@ -15,6 +15,7 @@ use rustix::event::epoll;
 use rustix::io::Errno;
 
 use super::acceptor::{self, Acceptor, Arrival};
+use super::cell::Direction;
 use super::greeting::Namespace;
 use super::inbound::Inbound;
 use super::offer::{Handed, Obstacle, Offer};
@@ -163,7 +164,8 @@ impl Wireup {
             .map_err(|cause| Obstacle::System("watch its socket", cause.into()))?;
         self.unaccepted.extend((!is_accepted).then_some(peer));
         outbound.memory(peer).identify(&socket, &offer.to);
-        outbound.insert(peer, segment, socket);
+        let cells = outbound.cells(peer);
+        outbound.insert(peer, segment.paired(Direction::Outgoing, cells), socket);
         Ok(())
     }
 
@@ -293,6 +295,11 @@ impl Wireup {
         let socket = arrival.socket;
         let address = Address::decode(&arrival.address).inspect_err(|_| self.unwatch(&socket))?;
         let peer = inbox.introduce(address.clone());
+        // Its frames would be ignored, and may lie in a cell that has gone.
+        if outbound.has_dropped(peer) {
+            self.unwatch(&socket);
+            return Ok(());
+        }
         let (what, flags) = (Watched::Incoming(peer).encode(), epoll::EventFlags::IN);
         let ring = arrival.ring.and_then(|segment| {
             epoll::modify(&*self.poller, &socket, what, flags)?;
@@ -302,6 +309,7 @@ impl Wireup {
             Ok(_) if inbound.get(peer).is_some() => "it has sent a second ring".to_owned(),
             Ok(segment) => {
                 outbound.memory(peer).identify(&socket, &address);
+                let segment = segment.paired(Direction::Incoming, outbound.cells(peer));
                 inbound.insert(peer, segment, socket);
                 return Ok(());
             }

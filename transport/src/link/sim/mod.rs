@@ -169,8 +169,7 @@ impl SimLink {
             wire.frames.front().filter(|(due, _)| *due <= until)?;
             let (_, frame) = wire.frames.pop_front()?;
             wire.bytes -= frame.len();
-            if !lane.is_immediate()
-                && frame.len() > 4 * FRAME_HEAD
+            if frame.len() > 4 * FRAME_HEAD
                 && random.bool()
                 && place_half(inbox, peer, lane, &frame, false)
             {

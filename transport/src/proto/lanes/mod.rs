@@ -145,6 +145,18 @@ impl<I: Inbox> Inbox for Unwrapper<'_, I> {
         }
     }
 
+    #[inline(always)]
+    fn frame_in_parts(
+        &mut self,
+        from: Endpoint,
+        lane: Lane,
+        head: &[u8],
+        len: usize,
+        fill: impl FnOnce(Destination) -> bool,
+    ) -> Option<Flow> {
+        self.inbox.frame_in_parts(from, lane, head, len, fill)
+    }
+
     fn destination(
         &mut self,
         from: Endpoint,

@@ -2,6 +2,7 @@
 //! its frames and its outbox. Nothing here calls a protocol.
 
 pub(super) mod credit;
+pub(super) mod lease;
 mod operation;
 mod order;
 mod outbox;

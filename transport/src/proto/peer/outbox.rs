@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::credit::{ReceiveCredit, SendCredit};
+use super::lease::Lease;
 use super::operation::{Operation, Operations, Stage};
 use super::order::Order;
 use super::turn::Turn;
@@ -62,6 +63,7 @@ pub(in crate::proto) struct Peer {
     pub orders: [Order; Series::COUNT],
     pub send_credit: SendCredit,
     pub receive_credit: ReceiveCredit,
+    pub lease: Lease,
     /// Which protocol has the next data frame.
     pub turn: Turn,
 }
@@ -83,6 +85,7 @@ impl Peer {
             orders: Default::default(),
             send_credit: SendCredit::default(),
             receive_credit: ReceiveCredit::default(),
+            lease: Lease::default(),
             turn: Turn::default(),
         }
     }

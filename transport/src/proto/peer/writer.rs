@@ -29,7 +29,7 @@ impl<L: Links> Writer<'_, L> {
     pub fn bulk_fragment(&mut self, operation: SlabKey) -> usize {
         let buffer = &self.operations[operation].buffer;
         let is_zero_copy = buffer.is_contiguous() && !self.lanes.stripes(self.to);
-        (self.peer.protocols()).bulk_fragment(buffer.len(), is_zero_copy)
+        (self.peer.protocols()).bulk_fragment(is_zero_copy)
     }
 
     /// Has `send` send `header` under the next number of its series, if it has one.

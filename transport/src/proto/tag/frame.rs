@@ -13,7 +13,8 @@ pub(super) const SHORT_HEADER: usize = 3 * WORD;
 const HAS_SHARE: u64 = 1 << 40;
 const SINGLE_COPY: u64 = 1 << 41;
 const READS_ALL: u64 = 1 << 42;
-const STREAK_SHIFT: u32 = 48;
+const HAS_ALL: u64 = 1 << 43;
+const LEASE_SHIFT: u32 = 48;
 
 /// Request to send: what a receiver needs to ask for a message's bytes, or to read them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,8 +24,6 @@ pub(in crate::proto) struct Rts {
     pub address: Option<u64>,
     /// How an adapter reads them.
     pub key: Option<Box<RemoteKey>>,
-    /// So many of its first bytes follow as [`Frame::More`]. Only a receive that is posted takes them.
-    pub lead: u32,
 }
 
 /// Clear to send: a receiver's answer to an RTS.
@@ -42,10 +41,10 @@ pub(in crate::proto) struct Cts {
     pub single_copy: bool,
     /// The receiver reads them all by RDMA.
     pub reads_all: bool,
-    /// The bytes that it has taken as the RTS's lead, which need not move again.
-    pub lead: u32,
-    /// For how many messages in a row a lead was of use, or would have been.
-    pub streak: u8,
+    /// The bytes have come already, as [`Frame::Late`].
+    pub has_all: bool,
+    /// So many further messages of about this length will probably find their receives, and may go eagerly.
+    pub lease: u8,
 }
 
 impl Cts {
@@ -59,8 +58,8 @@ impl Cts {
             share: None,
             single_copy: false,
             reads_all: false,
-            lead: 0,
-            streak: 0,
+            has_all: false,
+            lease: 0,
         }
     }
 }
@@ -71,7 +70,7 @@ pub(in crate::proto) enum Frame {
     Short(Envelope),
     /// The start of an eager message, and its send if that is synchronous.
     First(Message, Option<SlabKey>),
-    /// The next bytes of that message, or the lead of an RTS.
+    /// The next bytes of that message.
     More,
     /// A message whose bytes stay with the sender until a receive matches.
     Rts(Message, Rts),
@@ -155,8 +154,7 @@ impl Frame {
             }
             Self::More => with(kind::MORE, &[0; 6]),
             Self::Rts(Message { envelope, len }, ref rts) => {
-                let (address, lead) = (rts.address.unwrap_or(0), rts.lead.into());
-                let words = [len as u64, bits(rts.send), address, lead];
+                let words = [len as u64, bits(rts.send), rts.address.unwrap_or(0), 0];
                 let header = labelled(kind::RTS, envelope).and(&words);
                 (rts.key.as_deref())
                     .map_or(header, |&key| header.and(&RemoteKey::encode(Some(key))))
@@ -170,13 +168,9 @@ impl Frame {
                 let flags = cts.share.map_or(0, share)
                     | if cts.single_copy { SINGLE_COPY } else { 0 }
                     | if cts.reads_all { READS_ALL } else { 0 }
-                    | u64::from(cts.streak) << STREAK_SHIFT;
-                let terms = [
-                    cts.len as u64,
-                    cts.address.unwrap_or(0),
-                    flags,
-                    cts.lead.into(),
-                ];
+                    | if cts.has_all { HAS_ALL } else { 0 }
+                    | u64::from(cts.lease) << LEASE_SHIFT;
+                let terms = [cts.len as u64, cts.address.unwrap_or(0), flags];
                 with(kind::CTS, &[bits(cts.send), bits(cts.receive)]).and(&terms)
             }
             Self::Resend {
@@ -207,7 +201,7 @@ impl Frame {
                 Self::Short(Envelope::from_words(context, source_and_tag))
             }
             kind::FIRST | kind::RTS => {
-                let [context, source_and_tag, len, send, address, lead] = take_words(rest)?;
+                let [context, source_and_tag, len, send, address, _] = take_words(rest)?;
                 let (envelope, len) = (Envelope::from_words(context, source_and_tag), size(len)?);
                 let message = Message { envelope, len };
                 if kind == kind::FIRST {
@@ -215,16 +209,7 @@ impl Frame {
                 }
                 let key = take_words(&mut std::mem::take(rest)).and_then(RemoteKey::decode);
                 let (send, address, key) = (slab_key(send), present(address), key.map(Box::new));
-                let lead = lead as u32;
-                Self::Rts(
-                    message,
-                    Rts {
-                        send,
-                        address,
-                        key,
-                        lead,
-                    },
-                )
+                Self::Rts(message, Rts { send, address, key })
             }
             kind::MORE => take_words::<6>(rest).map(|_| Self::More)?,
             kind::DATA => {
@@ -233,7 +218,7 @@ impl Frame {
                 Self::Data { receive, offset }
             }
             kind::CTS => {
-                let [send, receive, len, address, flags, lead] = take_words(rest)?;
+                let [send, receive, len, address, flags] = take_words(rest)?;
                 let (slot, ticket) = ((flags >> 32) as u8, flags as u32);
                 Self::Cts(Cts {
                     send: slab_key(send),
@@ -243,8 +228,8 @@ impl Frame {
                     share: (flags & HAS_SHARE != 0).then_some(Share { slot, ticket }),
                     single_copy: flags & SINGLE_COPY != 0,
                     reads_all: flags & READS_ALL != 0,
-                    streak: (flags >> STREAK_SHIFT) as u8,
-                    lead: lead as u32,
+                    has_all: flags & HAS_ALL != 0,
+                    lease: (flags >> LEASE_SHIFT) as u8,
                 })
             }
             kind::RESEND => {

@@ -13,6 +13,5 @@ mod unexpected;
 pub(super) use self::frame::Frame;
 pub(crate) use self::protocol::Options;
 pub(super) use self::protocol::Tag;
-pub(super) use self::rendezvous::Pulls;
-pub(super) use self::sender::{try_send, try_send_tiny};
+pub(super) use self::sender::{try_send, try_send_tiny, try_send_to_ring};
 pub(super) use self::unexpected::UnexpectedMessages;

@@ -50,6 +50,16 @@ impl Receive {
         }
     }
 
+    /// Whether it takes `len` bytes in one piece.
+    pub fn has_block_for(&self, len: usize, operations: &Operations) -> bool {
+        match *self {
+            Self::Block { block, .. } => len <= block.len(),
+            Self::Operation(key) => {
+                operations[key].buffer.is_contiguous() && len <= operations[key].buffer.len()
+            }
+        }
+    }
+
     /// The operation of a receive that has left the queue.
     pub fn into_operation(self, operations: &mut Operations) -> SlabKey {
         match self {

@@ -4,9 +4,10 @@ use rucx_params::{Config, LinkKind};
 
 use super::frame::Frame;
 use super::receiver::Receiver;
-use super::rendezvous::Direct;
+use super::rendezvous::{Direct, Pulls};
 use super::sender::{self, Sender};
-use crate::link::Links;
+use crate::datatype::Destination;
+use crate::link::{Lane, Links};
 use crate::proto::frame::{Handled, Payload};
 use crate::proto::peer::{Outbox, Shared, Step, Writer};
 use crate::proto::snapshot::Snapshot;
@@ -50,14 +51,14 @@ impl Tag {
         frame: Frame,
         payload: Payload,
     ) -> Handled {
-        let (Self { sender, receiver }, bytes) = (self, payload.unplaced());
+        let Self { sender, receiver } = self;
         match frame {
-            Frame::Short(envelope) => receiver.on_short(out, link, envelope, bytes)?,
-            Frame::First(message, send) => receiver.on_first(out, link, message, send, bytes)?,
-            Frame::More => receiver.on_more(out, bytes)?,
+            Frame::Short(envelope) => receiver.on_short(out, link, envelope, payload)?,
+            Frame::First(message, send) => receiver.on_first(out, link, message, send, payload)?,
+            Frame::More => receiver.on_more(out, payload)?,
             Frame::Rts(message, rts) => receiver.on_rts(out, message, rts)?,
             Frame::Retract { send } => receiver.on_retract(out, send)?,
-            Frame::Late { send } => receiver.on_late(out, link, send, bytes)?,
+            Frame::Late { send } => receiver.on_late(out, link, send, payload.unplaced())?,
             Frame::Ask { cost } => receiver.unexpected.on_ask(out, cost)?,
             Frame::Data { receive, offset } => {
                 receiver.pulls.on_data(out, receive, offset, payload)?
@@ -79,6 +80,24 @@ impl Tag {
             } => sender.pushes.on_resend(out, send, receive, range)?,
         }
         Ok(())
+    }
+
+    /// Where the `len` bytes of a frame's payload may be received in place.
+    pub fn destination<'a>(
+        &mut self,
+        shared: &'a mut Shared,
+        (from, lane): (Endpoint, Lane),
+        frame: &Frame,
+        len: usize,
+    ) -> Option<Destination<'a>> {
+        if let Frame::Data { receive, offset } = *frame {
+            return Pulls::destination(&mut shared.operations, (from, lane), receive, offset, len);
+        }
+        // Another lane might repeat a frame that has begun to arrive, after it has matched.
+        lane.is_immediate().then_some(())?;
+        let (receive, offset) =
+            (self.receiver).destination(&mut shared.outbox(from), lane.kind, frame, len)?;
+        shared.operations.active(receive)?.room(offset, len)
     }
 
     pub fn poll_send(&mut self, out: &mut Writer<impl Links>) -> Step {

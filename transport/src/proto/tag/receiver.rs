@@ -7,9 +7,9 @@ use super::frame::{self, Frame, Rts};
 use super::posted::{self, Posted, Receive, ReceiveId};
 use super::rendezvous::{Direct, Pulls};
 use super::unexpected::{Body, UnexpectedMessages};
-use crate::datatype::{BlockMut, Buffer};
+use crate::datatype::{BlockMut, Buffer, Destination};
 use crate::link::{Burst, Flow, Links};
-use crate::proto::frame::{Handled, Series};
+use crate::proto::frame::{Handled, Payload, Series};
 use crate::proto::peer::{
     Operation, Operations, Outbox, Peer, Peers, Settles, Shared, Stage, credit, outcome,
 };
@@ -28,16 +28,15 @@ const NOT_CONSECUTIVE: &str = "a message's frames are not consecutive";
 enum Target {
     Receive(SlabKey),
     Unexpected(SlabKey),
-    /// A lead that nothing takes. Its bytes will move again.
-    Nowhere,
 }
 
-/// An eager message or a lead that has partly arrived. Its frames are numbered consecutively, so a peer has
-/// at most one.
+/// An eager message that has partly arrived. Its frames are numbered consecutively, so a peer has at most one.
 struct Assembly {
     target: Target,
     arrived: usize,
     len: usize,
+    /// It has matched while its first frame was being written, and that frame has yet to end.
+    is_early: bool,
 }
 
 pub(in crate::proto) struct Receiver {
@@ -164,7 +163,7 @@ impl Receiver {
         let kept = self.unexpected.remove(out, key);
         let receive = (out.operations).insert(Operation::new(Stage::Filling, buffer, Some(from)));
         match (kept.body, out.peer.loss()) {
-            (Body::Rts(rts), _) => _ = self.pulls.start(out, (receive, false), kept.message, rts),
+            (Body::Rts(rts), _) => self.pulls.start(out, (receive, false), kept.message, rts),
             (Body::Eager(bytes, _), Some(error)) if bytes.len() < kept.message.len => {
                 out.operations.end(receive, Status::failed(error));
             }
@@ -329,6 +328,46 @@ impl Receiver {
         })
     }
 
+    /// As [`Receiver::try_short`] for a frame of `len` bytes that is still being written, and is for the oldest
+    /// receive. It needs no operation if `fill` gets all the payload, as that says.
+    #[inline(always)]
+    pub fn try_short_in_parts(
+        &mut self,
+        out: &mut Outbox,
+        link: LinkKind,
+        (head, len): (&[u8], usize),
+        fill: impl FnOnce(Destination) -> bool,
+        shortcut: &mut impl FnMut(Token, Message) -> bool,
+    ) -> Option<Flow> {
+        let order = &out.peer.orders[Series::Messages as usize];
+        let (envelope, _) = frame::read_short(order.due(), head)?;
+        let (envelope, len) = (self.attributed(envelope, out.to), len - frame::SHORT_HEADER);
+        let &Receive::Block { block, token, .. } = self.posted.oldest_for(envelope)? else {
+            return None;
+        };
+        let is_admissible = !order.has_early()
+            && out.peer.receive_credit.covers(credit::cost(len))
+            && self.check_between_messages(out.to).is_ok();
+        let message = Message { envelope, len };
+        if !fill(block.first(len).filter(|_| is_admissible)?) {
+            self.assemble(out, link, message, None, true)
+                .expect("it is admissible");
+            return None;
+        }
+        out.peer.orders[Series::Messages as usize].advance(1);
+        self.posted.take_oldest(1);
+        let admitted = self.admit_eager(out, len, |this, out| {
+            (out.operations.stats).count(link, Protocol::Eager, Direction::Received, len);
+            this.pulls.note_eager(out, len, true);
+            Ok(())
+        });
+        admitted.expect("it is admissible");
+        if !shortcut(token, message) {
+            out.operations.complete(token, Status::Done(message));
+        }
+        Some(self.flow(out.operations))
+    }
+
     /// Takes the first of `frames` for as long as all go the same short way.
     #[inline(never)]
     pub fn take_burst(
@@ -396,7 +435,9 @@ impl Receiver {
     fn match_short(&mut self, out: &mut Outbox, envelope: Envelope, payload: &[u8]) -> Flow {
         let len = payload.len();
         let message = Message { envelope, len };
-        match self.posted.take(envelope) {
+        let receive = self.posted.take(envelope);
+        self.pulls.note_eager(out, len, receive.is_some());
+        match receive {
             None => {
                 self.unexpected.keep_eager(out, message, None, payload);
                 let was_sought = self.sought.take_if(|sought| sought.matches(envelope));
@@ -452,13 +493,23 @@ impl Receiver {
         Ok(())
     }
 
+    /// Whether this is the end of a frame that [`Receiver::destination`] has matched.
+    fn ends_early_frame(&mut self, from: Endpoint) -> bool {
+        let assembly = self.assemblies.get_mut(from).and_then(Option::as_mut);
+        assembly.is_some_and(|assembly| std::mem::take(&mut assembly.is_early))
+    }
+
     pub(super) fn on_short(
         &mut self,
         out: &mut Outbox,
         link: LinkKind,
         envelope: Envelope,
-        payload: &[u8],
+        payload: Payload,
     ) -> Handled {
+        if self.ends_early_frame(out.to) {
+            return self.on_more(out, payload);
+        }
+        let payload = payload.unplaced();
         self.admit_eager(out, payload.len(), |this, out| {
             (out.operations.stats).count(link, Protocol::Eager, Direction::Received, payload.len());
             this.match_short(out, this.attributed(envelope, out.to), payload);
@@ -470,14 +521,31 @@ impl Receiver {
         &mut self,
         out: &mut Outbox,
         link: LinkKind,
+        message: Message,
+        synchronous: Option<SlabKey>,
+        payload: Payload,
+    ) -> Handled {
+        if !self.ends_early_frame(out.to) {
+            self.assemble(out, link, message, synchronous, false)?;
+        }
+        self.on_more(out, payload)
+    }
+
+    /// Matches or keeps a message whose bytes are to follow.
+    fn assemble(
+        &mut self,
+        out: &mut Outbox,
+        link: LinkKind,
         mut message: Message,
         synchronous: Option<SlabKey>,
-        payload: &[u8],
+        is_early: bool,
     ) -> Handled {
         message.envelope = self.attributed(message.envelope, out.to);
         self.admit_eager(out, message.len, |this, out| {
             (out.operations.stats).count(link, Protocol::Eager, Direction::Received, message.len);
-            let target = match this.match_posted(out, message.envelope) {
+            let receive = this.match_posted(out, message.envelope);
+            this.pulls.note_eager(out, message.len, receive.is_some());
+            let target = match receive {
                 Some(receive) => {
                     begin_filling(out, receive, message, synchronous);
                     Target::Receive(receive)
@@ -490,13 +558,49 @@ impl Receiver {
                 target,
                 arrived: 0,
                 len: message.len,
+                is_early,
             });
-            this.on_more(out, payload)
+            Ok(())
         })
     }
 
+    /// The receive and the offset for the `len` bytes of an eager frame that is still being written. A
+    /// message's first frame matches now, if its receive can take it in place. The lane must then end the
+    /// frame in place, and never repeat it.
+    pub(super) fn destination(
+        &mut self,
+        out: &mut Outbox,
+        link: LinkKind,
+        frame: &Frame,
+        len: usize,
+    ) -> Option<(SlabKey, usize)> {
+        let start = match *frame {
+            Frame::Short(envelope) => Some((Message { envelope, len }, None)),
+            Frame::First(message, synchronous) => Some((message, synchronous)),
+            Frame::More => None,
+            _ => return None,
+        };
+        if let Some((message, synchronous)) = start
+            && self.check_between_messages(out.to).is_ok()
+        {
+            let envelope = self.attributed(message.envelope, out.to);
+            let (_, receive) =
+                (self.posted.if_few()?.iter()).find(|(pattern, _)| pattern.matches(envelope))?;
+            (len <= message.len && receive.has_block_for(message.len, out.operations))
+                .then_some(())?;
+            self.assemble(out, link, message, synchronous, true).ok()?;
+        }
+        let assembly = self.assemblies.get(out.to)?.as_ref()?;
+        match assembly.target {
+            Target::Receive(receive) if assembly.is_early == start.is_some() => {
+                Some((receive, assembly.arrived))
+            }
+            _ => None,
+        }
+    }
+
     /// A target that has gone, by failure or with its context, lets the bytes fall.
-    pub(super) fn on_more(&mut self, out: &mut Outbox, payload: &[u8]) -> Handled {
+    pub(super) fn on_more(&mut self, out: &mut Outbox, payload: Payload) -> Handled {
         let slot = self.assemblies.at(out.to);
         let assembly = slot.as_mut().ok_or(NOT_CONSECUTIVE)?;
         let (target, offset) = (assembly.target, assembly.arrived);
@@ -506,11 +610,10 @@ impl Receiver {
         }
         slot.take_if(|assembly| assembly.arrived == assembly.len);
         match target {
-            Target::Nowhere => {}
-            Target::Unexpected(key) => self.unexpected.append(key, payload),
+            Target::Unexpected(key) => self.unexpected.append(key, payload.unplaced()),
             Target::Receive(receive) => {
                 if let Some(operation) = out.operations.active(receive) {
-                    operation.buffer.unpack(offset, payload);
+                    operation.buffer.unpack(offset, payload.unplaced());
                     out.operations.settle(receive, payload.len());
                 }
             }
@@ -521,21 +624,9 @@ impl Receiver {
     pub(super) fn on_rts(&mut self, out: &mut Outbox, mut message: Message, rts: Rts) -> Handled {
         self.check_between_messages(out.to)?;
         message.envelope = self.attributed(message.envelope, out.to);
-        let (len, mut target) = (rts.lead as usize, Target::Nowhere);
         match self.match_posted(out, message.envelope) {
-            Some(receive) => {
-                if self.pulls.start(out, (receive, true), message, rts) {
-                    target = Target::Receive(receive);
-                }
-            }
+            Some(receive) => self.pulls.start(out, (receive, true), message, rts),
             None => _ = self.unexpected.keep(out, message, Body::Rts(rts)),
-        }
-        if len > 0 {
-            *self.assemblies.at(out.to) = Some(Assembly {
-                target,
-                arrived: 0,
-                len,
-            });
         }
         // A sender that was refused credit asks no more, so this is its only sign of life.
         self.unexpected.review_credit(out, 0);

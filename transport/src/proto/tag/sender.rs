@@ -37,16 +37,22 @@ fn send_short(
     len: usize,
     write: impl FnOnce(Lane, u32) -> bool,
 ) -> bool {
-    let (peer, cost) = (&mut shared.peers[to], credit::cost(len));
+    let peer = &shared.peers[to];
     let is_sent = peer.is_short(len)
-        && peer.send_credit.covers(cost)
+        && peer.send_credit.covers(credit::cost(len))
         && write(peer.lane(), peer.sequence(Series::Messages));
     if is_sent {
-        peer.send_credit.spend(cost);
-        peer.count_sent(Series::Messages);
-        (shared.operations.stats).count(peer.lane().kind, Protocol::Eager, Direction::Sent, len);
+        count_short(shared, to, len);
     }
     is_sent
+}
+
+#[inline(always)]
+fn count_short(shared: &mut Shared, to: Endpoint, len: usize) {
+    let peer = &mut shared.peers[to];
+    peer.send_credit.spend(credit::cost(len));
+    peer.count_sent(Series::Messages);
+    (shared.operations.stats).count(peer.lane().kind, Protocol::Eager, Direction::Sent, len);
 }
 
 /// As [`try_send`], for at most [`TINY_PAYLOAD`] bytes and with no call to anything.
@@ -69,15 +75,48 @@ pub(in crate::proto) fn try_send_tiny(
                 link.send_tiny(
                     to,
                     #[inline(always)]
-                    |room| {
-                        let (header, payload) = room.split_at_mut(SHORT_HEADER);
-                        block.read(&mut payload[..len]);
-                        frame::write_short(sequence, envelope, header);
-                        SHORT_HEADER + len
-                    },
+                    |room| write_short(sequence, envelope, block, room),
                 )
             },
         )
+}
+
+/// As [`try_send`], for a block and a peer that is reached through a ring.
+#[inline(always)]
+pub(in crate::proto) fn try_send_to_ring(
+    shared: &mut Shared,
+    link: &mut impl Links,
+    to: Endpoint,
+    envelope: Envelope,
+    block: Block,
+) -> bool {
+    let len = block.len();
+    if len > INLINE_COPY {
+        return try_send_block(shared, link, to, envelope, block);
+    }
+    send_short(
+        shared,
+        to,
+        len,
+        #[inline(always)]
+        |_, sequence| {
+            link.send_small(
+                to,
+                SHORT_HEADER + len,
+                #[inline(always)]
+                |room| write_short(sequence, envelope, block, room),
+            )
+        },
+    )
+}
+
+/// The header goes last, since the reader is polling its line. Returns the frame's length.
+#[inline(always)]
+fn write_short(sequence: u32, envelope: Envelope, block: Block, room: &mut [u8]) -> usize {
+    let (header, payload) = room.split_at_mut(SHORT_HEADER);
+    block.read(&mut payload[..block.len()]);
+    frame::write_short(sequence, envelope, header);
+    SHORT_HEADER + block.len()
 }
 
 /// Sends a short message if that can be done at once, with no request.
@@ -90,19 +129,17 @@ pub(in crate::proto) fn try_send(
     buffer: &mut Buffer,
 ) -> bool {
     let len = buffer.len();
+    if len > INLINE_COPY
+        && let Some(payload) = buffer.block(0..len)
+    {
+        return try_send_block(shared, link, to, envelope, payload);
+    }
     send_short(
         shared,
         to,
         len,
         #[inline(always)]
         |lane, sequence| {
-            if len > INLINE_COPY
-                && let Some(payload) = buffer.block(0..len)
-            {
-                let mut header = [0; SHORT_HEADER];
-                frame::write_short(sequence, envelope, &mut header);
-                return link.send_zero_copy(to, lane, &header, payload).is_ok();
-            }
             let sent = link.send(
                 to,
                 lane,
@@ -119,6 +156,36 @@ pub(in crate::proto) fn try_send(
             sent.is_ok()
         },
     )
+}
+
+/// As [`try_send`] for a block, which the link copies as it likes. Its reader can start at once, so one
+/// frame serves for as much as it holds.
+#[inline(never)]
+fn try_send_block(
+    shared: &mut Shared,
+    link: &mut impl Links,
+    to: Endpoint,
+    envelope: Envelope,
+    payload: Block,
+) -> bool {
+    let (peer, len) = (&mut shared.peers[to], payload.len());
+    let is_long = peer.protocols().is_long(len);
+    let mut header = [0; SHORT_HEADER];
+    frame::write_short(peer.sequence(Series::Messages), envelope, &mut header);
+    let is_sent = peer.is_clear()
+        && peer.protocols().fits_frame(len)
+        && (!is_long || peer.lease.covers(len))
+        && peer.send_credit.covers(credit::cost(len))
+        && link
+            .send_zero_copy(to, peer.lane(), &header, payload)
+            .is_ok();
+    if is_sent {
+        if is_long {
+            peer.lease.spend();
+        }
+        count_short(shared, to, len);
+    }
+    is_sent
 }
 
 pub(in crate::proto) struct Sender {
@@ -237,6 +304,7 @@ impl SendQueue {
                         return Step::Idle;
                     }
                     Some(Verdict::Refused) => self.send_refused(out, send, pushes),
+                    None if is_leased(out, send) => return self.send_eagerly(out, send),
                     None => pushes.send_rts(out, send),
                 }
             }
@@ -300,7 +368,11 @@ impl SendQueue {
     }
 
     fn send_eagerly(&mut self, out: &mut Writer<impl Links>, send: SlabKey) -> Step {
-        let (operation, fragment) = (&out.operations[send], out.peer.protocols().fragment());
+        let fragment = match out.peer.lane().is_immediate() {
+            true => out.bulk_fragment(send),
+            false => out.peer.protocols().fragment(),
+        };
+        let operation = &out.operations[send];
         let (message @ Message { len, .. }, offset) = (operation.message, self.sent_bytes);
         let is_synchronous = is_synchronous(&operation.stage);
         let frame = match offset {
@@ -315,6 +387,9 @@ impl SendQueue {
         self.sent_bytes += out.send_payload(Class::Data, header, send, offset..len, room);
         if offset == 0 {
             out.operations[send].is_announced = true;
+            if out.peer.protocols().is_long(len) {
+                out.peer.lease.spend();
+            }
             out.peer.send_credit.spend(credit::cost(len));
             (out.operations.stats).count(
                 out.peer.lane().kind,
@@ -336,6 +411,19 @@ impl SendQueue {
 /// Whether the send leaves eagerly, given the credit.
 fn is_eager(send: &Operation, peer: &Peer) -> bool {
     peer.protocols().select(Op::Send, Data::of(&send.buffer)) == Protocol::Eager
+}
+
+/// Whether a long send may leave eagerly all the same. It must leave at once, since unlike a rendezvous
+/// it would need its sender again, and hold up the messages behind it.
+fn is_leased(out: &mut Writer<impl Links>, send: SlabKey) -> bool {
+    let (operation, peer) = (&out.operations[send], &out.peer);
+    let len = operation.message.len;
+    // The headers of its frames.
+    let slack = len / 16;
+    peer.lease.covers(len)
+        && peer.send_credit.covers(credit::cost(len))
+        && !is_synchronous(&operation.stage)
+        && out.has_room(Class::Data, len + slack)
 }
 
 fn awaits_answer(operations: &mut Operations, send: SlabKey) -> bool {

@@ -178,7 +178,7 @@ impl UnexpectedMessages {
         self.messages[key].body = Body::Eager(Bytes::from_slice(payload), None);
         out.peer.receive_credit.hold(credit::cost(len));
         let cts = Cts {
-            lead: len as u32,
+            has_all: true,
             ..Cts::plain(send, SlabKey::from_bits(0), len)
         };
         out.queue_control(Frame::Cts(cts).header(), Settles::Nothing);

@@ -39,6 +39,10 @@ struct Sample {
     bytes: usize,
 }
 
+fn class_of(len: usize) -> usize {
+    (len.max(1).ilog2().clamp(*CLASSES.start(), *CLASSES.end()) - CLASSES.start()) as usize
+}
+
 #[derive(Default)]
 pub(super) struct Chooser {
     learners: Vec<Option<Learner>>,
@@ -55,8 +59,7 @@ impl Chooser {
         guess: Way,
         start: impl FnOnce() -> (Duration, usize),
     ) -> Way {
-        let class = len.ilog2().clamp(*CLASSES.start(), *CLASSES.end()) - CLASSES.start();
-        let class = class as usize;
+        let class = class_of(len);
         if self.learners.len() <= class {
             self.learners.resize_with(class + 1, || None);
         }
@@ -75,6 +78,21 @@ impl Chooser {
             });
         }
         way
+    }
+
+    /// How many messages of about `len` bytes may come before a trial needs them to be rendezvous.
+    pub fn rest(&self, len: usize) -> u8 {
+        let learner = self.learners.get(class_of(len)).and_then(Option::as_ref);
+        learner.map_or(u8::MAX, |learner| {
+            learner.rest().try_into().unwrap_or(u8::MAX)
+        })
+    }
+
+    /// Counts a message that has taken the pipeline with no rendezvous.
+    pub fn count(&mut self, len: usize) {
+        if let Some(Some(learner)) = self.learners.get_mut(class_of(len)) {
+            learner.count();
+        }
     }
 
     /// The receive that is being timed.

@@ -12,10 +12,11 @@ use rustc_hash::FxHashMap;
 use super::chooser::{Chooser, Way};
 use super::direct::{self, BOUNCE_LEN, Direct, Pace};
 use crate::datatype::{Buffer, Destination};
-use crate::link::{CLAIM_SLOTS, ClaimTable, End, Links, Local, Share, Side, Transfer};
+use crate::link::{CLAIM_SLOTS, End, Lane, Links, Local, Share, Side, Transfer};
 use crate::proto::frame::{Handled, Payload};
+use crate::proto::peer::lease::Streak;
 use crate::proto::peer::{Operation, Operations, Outbox, Settles, Stage, Writer};
-use crate::proto::select::{Data, Op};
+use crate::proto::select::{Data, LARGER_THAN_CACHE, Op};
 use crate::proto::tag::frame::{Cts, Frame, Rts};
 use crate::types::completion::Status;
 use crate::types::endpoint::{Endpoint, EndpointMap};
@@ -29,9 +30,7 @@ const LONGEST_READ: usize = 4 << 20;
 /// A receive that has matched, and has yet to send its CTS.
 struct Match {
     receive: SlabKey,
-    /// Its lead is what the receive takes.
     rts: Rts,
-    streak: u8,
 }
 
 /// A message that the two sides share.
@@ -63,8 +62,7 @@ struct PullQueues {
     /// A bit for each claim slot in use.
     slots: u64,
     pace: Pace,
-    /// How many RTSs in a row have found a receive that can take a lead.
-    streak: u8,
+    streak: Streak,
     chooser: Chooser,
     /// How much of the timed message the sender has written directly.
     written: usize,
@@ -96,14 +94,17 @@ impl PullQueues {
         (self.slots, self.pace) = (self.slots | pull.slot_bit(), Pace::Moving);
         let way = self.choose(out, &pull);
         (cts.share, cts.single_copy) = (Some(pull.share), way != Way::Pipeline);
-        cts.streak *= u8::from(way == Way::Pipeline);
+        cts.lease = match way {
+            Way::Pipeline => cts.lease.min(self.chooser.rest(pull.len)),
+            Way::Read | Way::Both => 0,
+        };
         answer(out, cts);
         match way {
             Way::Pipeline => self.standing_by.push_back(pull),
             Way::Both => self.reading.push_back(pull),
             Way::Read => {
                 let is_timed = self.chooser.timed() == Some(pull.receive);
-                let is_whole = pull.len <= LONGEST_READ && cts.lead == 0;
+                let is_whole = pull.len <= LONGEST_READ;
                 let was_denied = self.read(out, pull, LONGEST_READ) == Some(false);
                 // The next poll may be long in coming.
                 if is_timed && was_denied {
@@ -173,36 +174,36 @@ impl Pulls {
         Self { peers, direct }
     }
 
-    /// Makes a receive the destination of the message that `rts` has announced. Returns whether it takes
-    /// the lead, which only one that `was_posted` can.
+    /// Makes a receive the destination of the message that `rts` has announced.
     pub fn start(
         &mut self,
         out: &mut Outbox,
         (receive, was_posted): (SlabKey, bool),
         message: Message,
-        mut rts: Rts,
-    ) -> bool {
+        rts: Rts,
+    ) {
         if let Some(error) = out.peer.failure() {
-            out.operations.end(receive, Status::failed(error));
-            return false;
+            return out.operations.end(receive, Status::failed(error));
         }
         let operation = &mut out.operations[receive];
         operation.stage = Stage::Pulling(out.peer.lane().kind, Protocol::Rendezvous);
         (operation.peer, operation.message) = (Some(out.to), message);
         operation.outstanding = wanted(operation) + 1;
-        let was_posted = was_posted && !operation.buffer.is_custom() && rts.key.is_none();
-        let takes_lead =
-            was_posted && ClaimTable::may_start_at(wanted(operation), rts.lead as usize);
-        rts.lead *= u32::from(takes_lead);
         let queues = self.peers.at(out.to);
-        queues.streak = queues.streak.saturating_add(1) * u8::from(was_posted);
-        queues.unanswered.push_back(Match {
-            receive,
-            rts,
-            streak: queues.streak,
-        });
+        queues.streak.note(was_posted);
+        queues.unanswered.push_back(Match { receive, rts });
         out.mark_busy();
-        takes_lead
+    }
+
+    /// Takes note of an eager message, in case it has come by a lease.
+    #[inline(always)]
+    pub fn note_eager(&mut self, out: &Outbox, len: usize, was_posted: bool) {
+        if out.peer.protocols().is_long(len)
+            && let Some(queues) = self.peers.get_mut(out.to)
+        {
+            queues.streak.note(was_posted);
+            queues.chooser.count(len);
+        }
     }
 
     /// Queues a CTS for each receive that has matched, as far as claim slots are free.
@@ -211,13 +212,8 @@ impl Pulls {
             return;
         };
         let may_attach = self.direct.may_attach(out.peer);
-        while let Some(
-            matched @ &Match {
-                receive, ref rts, ..
-            },
-        ) = queues.unanswered.front()
-        {
-            let (send, lead) = (rts.send, rts.lead);
+        while let Some(&Match { receive, ref rts }) = queues.unanswered.front() {
+            let send = rts.send;
             let reads_all = self.direct.by_rdma && read_by_rdma(out, receive, rts);
             if reads_all {
                 queues.by_rdma.insert(receive.to_bits(), send);
@@ -232,8 +228,8 @@ impl Pulls {
                 share: None,
                 single_copy: false,
                 reads_all,
-                lead,
-                streak: matched.streak,
+                has_all: false,
+                lease: queues.streak.lease(),
             };
             if len > 0
                 && !reads_all
@@ -250,7 +246,7 @@ impl Pulls {
                     send,
                     address,
                     len,
-                    share: claims.open(queues.slots.trailing_ones() as u8, lead as usize..len),
+                    share: claims.open(queues.slots.trailing_ones() as u8, len),
                 };
                 queues.begin(out, pull, cts);
             } else {
@@ -263,12 +259,15 @@ impl Pulls {
     /// Where the payload of a [`Frame::Data`] belongs, if in one block.
     pub fn destination(
         operations: &mut Operations,
-        from: Endpoint,
+        (from, lane): (Endpoint, Lane),
         receive: SlabKey,
         offset: usize,
         len: usize,
     ) -> Option<Destination<'_>> {
-        cleared(operations, from, receive).ok()?.room(offset, len)
+        let receive = cleared(operations, from, receive).ok()?;
+        // From a ring, those bytes are copied past the cache.
+        let is_streamed = lane.is_immediate() && receive.message.len >= LARGER_THAN_CACHE;
+        receive.room(offset, len).filter(|_| !is_streamed)
     }
 
     pub fn on_data(

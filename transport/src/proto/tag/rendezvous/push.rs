@@ -11,6 +11,7 @@ use crate::datatype::Buffer;
 use crate::link::{Class, Denied, End, Links, Purpose, Side};
 use crate::memory::RemoteKey;
 use crate::proto::frame::{Handled, LONG_HEADER, LONGEST_HEADER};
+use crate::proto::peer::lease::Lease;
 use crate::proto::peer::{Operation, Outbox, Settles, Stage, Step, Writer};
 use crate::proto::select::{Data, Op};
 use crate::proto::tag::frame::{Cts, Frame, Rts};
@@ -29,8 +30,6 @@ struct Push {
 struct PushQueue {
     pushes: VecDeque<Push>,
     pace: Pace,
-    /// As the last CTS has said, until the next RTS.
-    streak: u8,
 }
 
 pub(in crate::proto) struct Pushes {
@@ -52,7 +51,6 @@ impl Pushes {
     /// False if there is no room.
     pub fn send_rts(&mut self, out: &mut Writer<impl Links>, send: SlabKey) -> bool {
         let key = self.pin(out, send).map(Box::new);
-        let lead = self.lead(out, send);
         let Operation {
             message, buffer, ..
         } = &out.operations[send];
@@ -61,36 +59,12 @@ impl Pushes {
             .filter(|_| self.direct.may_attach(out.peer));
         let is_readable =
             key.is_some() || address.is_some() && out.lanes.link.reaches_memory(out.to);
-        let rts = Rts {
-            send,
-            address,
-            key,
-            lead: lead as u32,
-        };
+        let rts = Rts { send, address, key };
         if !out.send_bare(Class::Data, Frame::Rts(*message, rts).header()) {
             return false;
         }
-        let mut sent = 0;
-        while sent < lead {
-            let room = out.bulk_fragment(send).min(lead - sent);
-            sent += out.send_payload(Class::Data, Frame::More.header(), send, sent..lead, room);
-        }
         (out.operations).note_rts(send, out.peer.lane().kind, is_readable);
         true
-    }
-
-    /// How much of a send follows its RTS at once. There is room for both.
-    fn lead(&mut self, out: &mut Writer<impl Links>, send: SlabKey) -> usize {
-        let buffer = &out.operations[send].buffer;
-        // Behind another message there is no wait to fill, and a lead would only delay that one.
-        let queue = (self.peers.get_mut(out.to)).filter(|queue| queue.pushes.is_empty());
-        let streak = queue.map_or(0, |queue| std::mem::take(&mut queue.streak));
-        let lead = out.peer.protocols().lead(buffer.len(), streak);
-        let is_possible = lead > 0 && out.peer.lane().is_immediate() && !buffer.is_custom();
-        match is_possible && out.has_room(Class::Data, lead + (lead / 16).max(8 * LONG_HEADER)) {
-            true => lead,
-            false => 0,
-        }
     }
 
     /// Lets the peer's adapter read a long send's buffer until the send ends, if the link can.
@@ -118,22 +92,17 @@ impl Pushes {
         }
         let operation = announced(out, cts.send)?;
         operation.take_answer()?;
-        let (unwanted, is_custom) = (
-            operation.message.len.checked_sub(cts.len),
-            operation.buffer.is_custom(),
-        );
+        let unwanted = operation.message.len.checked_sub(cts.len);
         let unwanted = unwanted.ok_or("it accepted more than was offered")?;
         cts.address = cts.address.filter(|_| self.direct.may_attach(out.peer));
-        self.peers.at(out.to).streak = cts.streak;
-        let lead = cts.lead as usize;
-        if lead > cts.len || lead > 0 && is_custom {
-            return Err("it took a lead that cannot have left");
-        } else if lead < cts.len && !cts.reads_all {
-            let owed = lead..if cts.share.is_some() { lead } else { cts.len };
+        out.peer.lease = Lease::new(cts.lease, out.peer.protocols().longest_leased(cts.len));
+        let arrived = if cts.has_all { cts.len } else { 0 };
+        if arrived < cts.len && !cts.reads_all {
+            let owed = 0..if cts.share.is_some() { 0 } else { cts.len };
             self.enqueue(out, Push { cts, owed });
         }
         out.operations
-            .settle_reported(cts.send, unwanted + lead + 1)
+            .settle_reported(cts.send, unwanted + arrived + 1)
     }
 
     fn enqueue(&mut self, out: &mut Outbox, push: Push) {
@@ -255,9 +224,10 @@ impl Push {
         let batch = out.peer.protocols().batch();
         let is_batch = self.owed.is_empty()
             && self.cts.share.is_some()
+            && batch > fragment
             && out.has_room(Class::Bulk, 2 * batch);
         if is_batch {
-            self.claim(out, batch.max(fragment));
+            self.claim(out, batch);
         }
         while let Some(range @ Range { start: offset, .. }) = self.next_range(out, fragment) {
             let header = Frame::Data { receive, offset }.header();
