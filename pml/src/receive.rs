@@ -215,6 +215,7 @@ impl MatchedMessage {
     }
 
     /// Receives it, and waits for the end.
+    #[inline(always)]
     pub unsafe fn receive(
         self,
         pml: &Pml,
@@ -223,14 +224,20 @@ impl MatchedMessage {
         datatype: Datatype,
     ) -> Outcome {
         let call = call_for(self.matched.message, &self.comm, buffer, count, datatype);
+        let (message, mut matched) = (self.matched.message, self.matched);
+        // SAFETY: the module's condition.
+        if let Some(block) = unsafe { buffer::basic_mut(&call) } {
+            match pml.worker.try_receive_matched(matched, block) {
+                Ok(()) => return described(message, SUCCESS),
+                Err(kept) => matched = kept,
+            }
+        }
         let _holds = (pml.requests).holds_while_blocked(&call, Group::of(call.comm));
         // SAFETY: the module's condition, and only the receive gets the token.
         unsafe {
             let buffer = pml.buffers.of(&call, false);
             wait::for_operation(pml, |token| {
-                (pml.worker
-                    .receive_matched(self.matched, buffer, Some(token)))
-                .finished()
+                (pml.worker.receive_matched(matched, buffer, Some(token))).finished()
             })
         }
     }

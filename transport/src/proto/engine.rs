@@ -440,6 +440,20 @@ impl<L: Links> Engine<L> {
         self.receive_unexpected(matched.key, buffer, token)
     }
 
+    /// As [`Engine::receive_matched`], if the message is all here and fits the block.
+    #[inline(always)]
+    pub fn try_receive_matched(&mut self, matched: &Matched, block: BlockMut) -> bool {
+        let (unexpected, shared) = (
+            &mut self.inner.tag.receiver.unexpected,
+            &mut self.inner.shared,
+        );
+        let taken =
+            unexpected.take_whole(shared, matched.key, block.len(), |bytes| block.write(bytes));
+        taken
+            .map(|(_, sender)| self.send_freed_credit(sender))
+            .is_some()
+    }
+
     #[inline(never)]
     fn receive_unexpected(
         &mut self,

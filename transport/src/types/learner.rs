@@ -129,7 +129,7 @@ impl Learner {
             (ratio - 1.0) * uses as f32 + TIMING_LOSS * SAMPLES as f32
         });
         // A new choice may be a fluke, so it is checked sooner.
-        let rest = loss.sum::<f32>() * REST_PER_LOSS / if better.is_some() { 2.0 } else { 1.0 };
+        let rest = loss.sum::<f32>() * REST_PER_LOSS / if better.is_some() { 4.0 } else { 1.0 };
         // Two sides that exchange messages in step then hold their trials in step too. Otherwise each
         // would time a way while the other hinders it by using another.
         let rest = (rest as u64).min(LONGEST_REST);

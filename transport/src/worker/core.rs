@@ -15,6 +15,9 @@ const POLLS_PER_CLOCK: u32 = 256;
 const BYTES_PER_POLL: usize = 4096;
 /// Glances between two polls. They run no timers, and so see no new peer.
 const GLANCES: u32 = 31;
+/// The clock is half of a glance's cost. After so many in one of its ticks, three in four do without.
+const TIGHT_LOOP: u32 = 1024;
+const UNCLOCKED: u32 = 3;
 /// A wake-up that crosses the request for it is missed, so the first sleep is short.
 const FIRST_SLEEP: Duration = Duration::from_micros(200);
 /// Bounds how late the links' timers fire.
@@ -34,6 +37,9 @@ pub(super) struct Core {
     pub engine: Engine<LinkSet>,
     polls_until_clock: u32,
     glances_left: u32,
+    glances_in_tick: u32,
+    /// A glance skips the clock if `glances_left` has one of these bits.
+    unclocked: u32,
     epoch: u32,
     warn: fn(&str),
     /// Present while the progress thread, or the program's event loop, relies on the links to wake it.
@@ -56,6 +62,8 @@ impl Core {
             engine,
             polls_until_clock: 1,
             glances_left: 0,
+            glances_in_tick: 0,
+            unclocked: 0,
             epoch: 0,
             warn,
             sleeper: None,
@@ -72,14 +80,23 @@ impl Core {
         }
     }
 
-    /// Whether a glance is allowed, and shows that a poll would do nothing.
+    /// Whether a glance is allowed, and shows that a poll would do nothing. None is once the coarse clock has
+    /// moved, which `is_within_tick` tells.
     #[inline(always)]
-    pub fn glance(&mut self) -> bool {
-        let is_idle = self.glances_left > 0 && self.engine.is_idle();
+    pub fn glance(&mut self, is_within_tick: impl FnOnce() -> bool) -> bool {
+        let is_allowed =
+            self.glances_left & self.unclocked != 0 || self.glances_left > 0 && is_within_tick();
+        let is_idle = is_allowed && self.engine.is_idle();
         if is_idle {
             self.glances_left -= 1;
         }
         is_idle
+    }
+
+    /// The coarse clock has moved, so the program may have slowed down.
+    pub fn begin_tick(&mut self, now: Instant) {
+        (self.glances_left, self.glances_in_tick, self.unclocked) = (0, 0, 0);
+        self.run_timers(now);
     }
 
     /// Lets glances stand in for up to `most` of the next polls. Returns how many are new.
@@ -88,6 +105,8 @@ impl Core {
         let glances = most.min(GLANCES);
         let renewed = glances.saturating_sub(std::mem::replace(&mut self.glances_left, glances));
         self.polls_until_clock = self.polls_until_clock.saturating_sub(renewed).max(1);
+        self.glances_in_tick = self.glances_in_tick.saturating_add(renewed);
+        self.unclocked = UNCLOCKED * u32::from(self.glances_in_tick > TIGHT_LOOP);
         renewed
     }
 

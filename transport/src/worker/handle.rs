@@ -313,7 +313,7 @@ impl Worker {
     #[cold]
     fn begin_tick(&self, tick: u64) {
         self.last_tick.store(tick, Relaxed);
-        self.core.lock().run_timers(Instant::now());
+        self.core.lock().begin_tick(Instant::now());
         // That may have begun to open a lane.
         self.continue_in_background();
         self.fruitless_polls.store(0, Relaxed);
@@ -351,12 +351,11 @@ impl Worker {
         glances
     }
 
-    /// True if that is allowed, the coarse clock has not moved, and a few loads show that a poll would do
-    /// nothing.
+    /// True if that is allowed, and a few loads show that a poll would do nothing.
     #[inline(always)]
     pub fn glance(&self) -> bool {
         match self.core.lock_if_idle() {
-            Some(mut core) => self.is_within_tick() && core.glance(),
+            Some(mut core) => core.glance(|| self.is_within_tick()),
             None => false,
         }
     }
@@ -366,7 +365,7 @@ impl Worker {
     pub fn glance_for_messages(&self) -> bool {
         match self.core.lock_if_idle() {
             Some(mut core) => {
-                !core.engine.has_unexpected() && self.is_within_tick() && core.glance()
+                !core.engine.has_unexpected() && core.glance(|| self.is_within_tick())
             }
             None => false,
         }

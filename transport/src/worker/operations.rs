@@ -163,6 +163,15 @@ impl Worker {
         self.lock().engine.probe_and_match(pattern, from)
     }
 
+    /// Receives it at once, if it is all here and fits the block. Otherwise it is given back.
+    #[inline(always)]
+    pub fn try_receive_matched(&self, matched: Matched, block: BlockMut) -> Result<(), Matched> {
+        match self.act(|engine| engine.try_receive_matched(&matched, block)) {
+            true => Ok(()),
+            false => Err(matched),
+        }
+    }
+
     pub fn receive_matched(
         &self,
         matched: Matched,

@@ -37,22 +37,21 @@ fn send_short(
     len: usize,
     write: impl FnOnce(Lane, u32) -> bool,
 ) -> bool {
-    let peer = &shared.peers[to];
+    let peer = &mut shared.peers[to];
     let is_sent = peer.is_short(len)
         && peer.send_credit.covers(credit::cost(len))
         && write(peer.lane(), peer.sequence(Series::Messages));
     if is_sent {
-        count_short(shared, to, len);
+        count_short(peer, &mut shared.operations, len);
     }
     is_sent
 }
 
 #[inline(always)]
-fn count_short(shared: &mut Shared, to: Endpoint, len: usize) {
-    let peer = &mut shared.peers[to];
+fn count_short(peer: &mut Peer, operations: &mut Operations, len: usize) {
     peer.send_credit.spend(credit::cost(len));
     peer.count_sent(Series::Messages);
-    (shared.operations.stats).count(peer.lane().kind, Protocol::Eager, Direction::Sent, len);
+    (operations.stats).count(peer.lane().kind, Protocol::Eager, Direction::Sent, len);
 }
 
 /// As [`try_send`], for at most [`TINY_PAYLOAD`] bytes and with no call to anything.
@@ -183,7 +182,7 @@ fn try_send_block(
         if is_long {
             peer.lease.spend();
         }
-        count_short(shared, to, len);
+        count_short(peer, &mut shared.operations, len);
     }
     is_sent
 }

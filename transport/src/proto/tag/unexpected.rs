@@ -19,7 +19,7 @@ use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
 use crate::types::slab::{Slab, SlabKey};
 
 /// Payload of up to this length waits without an allocation.
-pub(super) const INLINE_PAYLOAD: usize = 32;
+pub(super) const INLINE_PAYLOAD: usize = 64;
 type Bytes = SmallVec<[u8; INLINE_PAYLOAD]>;
 
 pub(super) enum Body {
