@@ -10,6 +10,10 @@ use crate::types::endpoint::Endpoint;
 /// All the headers of a frame lie within this many bytes.
 pub(crate) const FRAME_HEAD: usize = 72;
 
+/// No round of progress is cut short before this much has happened in it. A frame that fills a cell counts
+/// for as much.
+pub(crate) const FULL_ROUND: usize = 16;
+
 /// Whether a poll should hand over further frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Flow {

@@ -28,7 +28,7 @@ mod verbs {
 
 pub(crate) use claim::{CLAIM_SLOTS, ClaimTable, End, Share};
 pub use device::{Device, DeviceKind};
-pub(crate) use inbox::{Burst, FRAME_HEAD, Flow, Inbox};
+pub(crate) use inbox::{Burst, FRAME_HEAD, FULL_ROUND, Flow, Inbox};
 pub(crate) use lane::{
     Attributes, Class, Full, Lane, LaneState, LaneStatus, Marks, Route, SingleCopy,
 };

@@ -14,7 +14,7 @@ use super::snapshot::{Snapshot, UnexpectedInfo};
 use super::stream::{Chunk, ReadEnd};
 use super::tag::{self, Options, UnexpectedMessages};
 use crate::datatype::{Block, BlockMut, Buffer};
-use crate::link::{Links, Purpose};
+use crate::link::{FULL_ROUND, Links, Purpose};
 use crate::memory::{MappedRange, MemoryHandle};
 use crate::types::address::Address;
 use crate::types::completion::{Matched, Request, SendMode, Started, Status, Token};
@@ -231,6 +231,10 @@ impl<L: Links> Engine<L> {
                 break;
             }
             steps += 1;
+            if tag.sender.pushes.take_end_of_turn() {
+                steps += FULL_ROUND;
+                break;
+            }
         }
         steps + out.send_control()
     }

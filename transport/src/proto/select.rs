@@ -200,6 +200,11 @@ impl ProtocolTable {
         self.is_pipeline && len <= self.longest_frame - LONG_HEADER
     }
 
+    /// Whether a message of `len` bytes takes several frames that each fill a cell.
+    pub(super) fn fills_cells(&self, len: usize) -> bool {
+        self.is_pipeline && self.longest_frame >= ROOMY_FRAME && len > self.longest_frame
+    }
+
     /// The least length of a message whose sender is likely to need its receiver's progress.
     pub(super) fn least_aided(&self) -> usize {
         match self.is_pipeline {

@@ -14,7 +14,7 @@ use super::core::Core;
 use super::idle_hook::IdleHook;
 use super::wait_queue::WaitQueue;
 use super::wakeup::Wakeup;
-use crate::link::{Link, LinkSet};
+use crate::link::{FULL_ROUND, Link, LinkSet};
 use crate::memory::{FdServer, SharedFd};
 use crate::proto::{Engine, LEAST_AIDED, Options, Tuning};
 use crate::sys::lock::{Guard, ModeLock, Threading};
@@ -30,8 +30,6 @@ const POLLS_PER_YIELD: RangeInclusive<u32> = 4..=2048;
 /// The least for a poll that may be part of another's wait loop, which yields by itself.
 const LEAST_POLLS_IN_LOOP: u32 = 16;
 
-/// No link cuts a round of progress short before this much has happened in it.
-const FULL_ROUND: usize = 16;
 /// So many full rounds in a row that end nothing end a poll, although a peer keeps sending.
 const MAX_BARREN_ROUNDS: u32 = 32;
 

@@ -90,9 +90,16 @@ pub(super) struct BulkReader {
     placed: Option<usize>,
     /// Zero unless it is timed.
     nanos: u32,
+    last_len: usize,
 }
 
 impl BulkReader {
+    /// The length of the last frame that was delivered, once.
+    #[inline(always)]
+    pub fn take_last_len(&mut self) -> usize {
+        std::mem::take(&mut self.last_len)
+    }
+
     /// Delivers the frame that lies in `room`.
     #[inline(always)]
     pub fn deliver(
@@ -104,6 +111,7 @@ impl BulkReader {
     ) -> Flow {
         let note = Note::read(room);
         let frame = &room[note.start..][..note.len];
+        self.last_len = note.len;
         let flow = self.as_noted(
             &note,
             #[inline(always)]

@@ -6,7 +6,7 @@ use super::bulk::{self, BulkReader};
 use super::ring::{Popped, Reader};
 use super::segment::Segment;
 use super::socket;
-use crate::link::{Burst, Flow, Inbox, Lane};
+use crate::link::{Burst, FULL_ROUND, Flow, Inbox, Lane};
 use crate::sys::Socket;
 use crate::types::endpoint::Endpoint;
 
@@ -84,6 +84,10 @@ impl Incoming {
     fn deliver_more(&mut self, inbox: &mut impl Inbox) -> (usize, Flow) {
         let (mut frames, mut bursts_pay) = (0, true);
         while frames < BURST && !self.reader.is_empty() {
+            // The cell that it may have brought should be written while it is warm.
+            if self.bulk.take_last_len() >= self.segment().long_frame() {
+                return (frames + FULL_ROUND, Flow::Continue);
+            }
             if bursts_pay {
                 let (taken, flow) = inbox.burst(self.peer, LANE, self);
                 (frames, bursts_pay) = (frames + taken, taken > 0);

@@ -146,6 +146,12 @@ impl Segment {
         }
     }
 
+    /// A frame this long fills most of a cell.
+    #[inline(always)]
+    pub fn long_frame(&self) -> usize {
+        (self.lines * LINE / 4).max(LEAST_WITH_CELL / 2)
+    }
+
     #[inline(always)]
     pub fn cells(&self) -> &Cells {
         &self.cells

@@ -35,6 +35,8 @@ struct PushQueue {
 pub(in crate::proto) struct Pushes {
     peers: EndpointMap<PushQueue>,
     direct: Direct,
+    /// The last frame has filled a cell.
+    ends_turn: bool,
 }
 
 /// The send that a frame names, whose RTS must have left.
@@ -45,7 +47,11 @@ fn announced<'a>(out: &'a mut Outbox, send: SlabKey) -> Handled<&'a mut Operatio
 impl Pushes {
     pub(in crate::proto::tag) fn new(direct: Direct) -> Self {
         let peers = EndpointMap::default();
-        Self { peers, direct }
+        Self {
+            peers,
+            direct,
+            ends_turn: false,
+        }
     }
 
     /// False if there is no room.
@@ -125,11 +131,17 @@ impl Pushes {
             Some(_) => push.advance(out, pace),
             None => Step::Moved,
         };
+        self.ends_turn = step == Step::Moved && out.peer.protocols().fills_cells(push.cts.len);
         if push.owed.is_empty() && push.cts.share.is_none() || out.operations.active(send).is_none()
         {
             pushes.pop_front();
         }
         step
+    }
+
+    /// Whether the peer's frames should be read before the next is sent, since one may bring a cell for it.
+    pub fn take_end_of_turn(&mut self) -> bool {
+        std::mem::take(&mut self.ends_turn)
     }
 
     /// For a lane that is full: a receiver that has stopped reading leaves no gaps, but its memory
