@@ -165,7 +165,7 @@ impl Runtime {
         result()
     }
 
-    /// The PML's part in Open MPI's progress loop. Returns how much happened.
+    /// The PML's part in Open MPI's progress loop. Returns what that loop should count as events.
     #[inline(always)]
     pub fn poll_for_open_mpi(&self, handler: impl CompletionHandler) -> usize {
         let events = self.worker.poll(handler);
@@ -175,7 +175,8 @@ impl Runtime {
         if self.sampler.count_poll(events) {
             self.sample_stack();
         }
-        events
+        // With nothing to count, the loop may yield, even after it has ended what rucx's call waits for.
+        events.max(self.turns.is_under_way().into())
     }
 
     #[cold]

@@ -20,6 +20,8 @@ pub(crate) struct Turns {
     debt: AtomicU32,
     /// The engine has done something in Open MPI's loop.
     has_events: AtomicBool,
+    /// Some thread is giving Open MPI a turn. Another's may end that early, which only lets Open MPI yield.
+    is_under_way: AtomicBool,
     failures: Arc<Failures>,
 }
 
@@ -28,6 +30,7 @@ impl Turns {
         Self {
             debt: AtomicU32::new(0),
             has_events: AtomicBool::new(false),
+            is_under_way: AtomicBool::new(false),
             failures,
         }
     }
@@ -47,12 +50,19 @@ impl Turns {
         self.has_events.store(true, Relaxed);
     }
 
+    #[inline(always)]
+    pub fn is_under_way(&self) -> bool {
+        self.is_under_way.load(Relaxed)
+    }
+
     /// Gives Open MPI a turn, and returns whether the engine has done anything in it.
     #[inline(never)]
     pub fn take(&self) -> bool {
         self.debt.store(0, Relaxed);
         self.has_events.store(false, Relaxed);
+        self.is_under_way.store(true, Relaxed);
         process::progress();
+        self.is_under_way.store(false, Relaxed);
         self.failures.announce_losses();
         self.has_events.load(Relaxed)
     }

@@ -8,6 +8,10 @@ use rucx_ompi::process;
 use crate::stall::{Explain, StallTimer};
 use crate::turns::{DEBT_PER_TURN, Turns};
 
+/// A nonblocking collective goes one round in each turn, even if the next one's messages are here already.
+/// So a wait that only Open MPI can end gives it so many more after an event, before it yields.
+const FURTHER_TURNS: u8 = 2;
+
 /// What a blocked call adds to the debt for Open MPI's next turn. A debt of 128 earns one, as
 /// any sleep does.
 #[derive(Clone, Copy)]
@@ -48,12 +52,18 @@ pub(crate) struct Hook<'a, W> {
     turns: &'a Turns,
     timer: StallTimer<'a>,
     wait: W,
+    further_turns: u8,
 }
 
 impl<'a, W> Hook<'a, W> {
     #[inline(always)]
     pub fn new(turns: &'a Turns, timer: StallTimer<'a>, wait: W) -> Self {
-        Self { turns, timer, wait }
+        Self {
+            turns,
+            timer,
+            wait,
+            further_turns: 0,
+        }
     }
 }
 
@@ -77,11 +87,25 @@ impl<W: Wait> IdleHook for Hook<'_, W> {
         }
         let has_events = self.turns.take();
         self.wait.after_turn();
+        if self.wait.weights().poll >= DEBT_PER_TURN {
+            self.further_turns = if has_events {
+                FURTHER_TURNS
+            } else {
+                self.further_turns
+            };
+            if self.further_turns > 0 {
+                self.further_turns -= 1;
+                self.turns.owe(DEBT_PER_TURN);
+            }
+        }
         Some(has_events || self.timer.look(idle(), || self.wait.awaited()))
     }
 
     #[inline(always)]
     fn after_poll(&mut self, events: usize) {
+        if events > 0 {
+            self.further_turns = FURTHER_TURNS;
+        }
         self.turns.owe(match events {
             0 => self.wait.weights().poll,
             _ => self.wait.weights().fruitful_poll,

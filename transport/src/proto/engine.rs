@@ -128,6 +128,11 @@ impl<L: Links> Engine<L> {
         self.finish_closing();
     }
 
+    /// Tells whether other threads take turns with this one on its core.
+    pub fn set_core_shared(&mut self, is_shared: bool) {
+        self.inner.tag.receiver.pulls.is_core_shared = is_shared;
+    }
+
     /// Makes the next [`Engine::run_timers`] reach the link, which has reported work.
     pub fn hasten_link(&mut self) {
         self.link_timers = Periodic::default();

@@ -59,6 +59,13 @@ impl Learner {
         }
     }
 
+    /// Replaces the guess, unless there is a result.
+    pub fn guess(&mut self, way: usize) {
+        if !self.has_learnt {
+            self.best = way as u8;
+        }
+    }
+
     /// The way in use between trials.
     pub fn best(&self) -> usize {
         self.best.into()

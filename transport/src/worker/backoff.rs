@@ -79,6 +79,8 @@ impl Backoff {
 #[derive(Default)]
 pub(super) struct CoreLoad {
     shared: AtomicBool,
+    /// A bit for each recent timed yield that found it shared.
+    recently_shared: AtomicU32,
     /// As of the last slow yield. Threads compare with each other's, which only makes them yield sooner.
     preemptions: AtomicU32,
     /// A bit for each recent yield that lost a time slice.
@@ -97,6 +99,11 @@ impl CoreLoad {
         self.shared.load(Relaxed)
     }
 
+    /// Whether it has been shared for a while, and not just with something that woke once.
+    pub fn is_crowded(&self) -> bool {
+        (self.recently_shared.load(Relaxed) & 0b1111).count_ones() >= 3
+    }
+
     pub fn note_polling_thread(&self) {
         self.has_polling_thread.store(true, Relaxed);
     }
@@ -112,6 +119,10 @@ impl CoreLoad {
             self.preemptions.swap(count, Relaxed) != count
         };
         self.shared.store(is_shared, Relaxed);
+        (self.recently_shared).store(
+            self.recently_shared.load(Relaxed) << 1 | u32::from(is_shared),
+            Relaxed,
+        );
         let recent = (self.hogged.load(Relaxed) << 1 | u32::from(took > HOGGED_CORE)) & 0xFF;
         self.hogged.store(recent, Relaxed);
         if recent == 0 {

@@ -479,6 +479,7 @@ impl Worker {
         }
         let now = Instant::now();
         if let Some(mut core) = self.core.lock_if_idle() {
+            core.engine.set_core_shared(self.load.is_crowded());
             core.run_timers(now);
         }
         match backoff.nap(now, &self.load) {

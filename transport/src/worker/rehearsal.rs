@@ -27,7 +27,7 @@ const LENGTHS: [usize; 7] = [
 ];
 /// Enough for a first trial of the short lengths, and in rounds of the long ones.
 const BYTES_EACH: usize = 16 << 20;
-const LEAST_ROUNDS: usize = 100;
+const LEAST_ROUNDS: usize = 200;
 
 /// Plays a ping-pong of fresh data for a fraction of a second, and returns one side's choices.
 /// `local_peers` counts the other workers that a job would have on this host.

@@ -17,6 +17,8 @@ use crate::types::statistics::Choice;
 
 /// How many lines ahead of a stream of short frames the writer takes ownership.
 const WRITE_AHEAD: usize = 16;
+/// The same for frames of several lines. Frames much longer than this gain nothing.
+const FARTHEST_AHEAD: usize = 32;
 
 pub(super) struct Outgoing {
     writer: Writer<Segment>,
@@ -76,6 +78,7 @@ impl Outgoing {
     #[inline]
     pub fn copy(&mut self, header: &[u8], payload: &[u8]) -> Result<(), Full> {
         let (len, reserve) = (header.len() + payload.len(), self.control_reserve);
+        let start = self.writer.position();
         let is_pushed = if len < bulk::LEAST {
             self.writer.push(len, reserve, |room, _| {
                 // The header goes last, since the reader is polling its line.
@@ -97,6 +100,7 @@ impl Outgoing {
                 },
             )
         };
+        self.write_ahead((self.writer.position() - start) as usize);
         self.conclude(is_pushed)
     }
 
@@ -127,11 +131,21 @@ impl Outgoing {
     #[inline(always)]
     pub fn push_small(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) -> usize) -> bool {
         let is_pushed = len < bulk::LEAST && self.pack(Class::Data, len, fill).is_ok();
-        // Outside a stream, the reader would take so many lines back before they are written.
-        if is_pushed && self.writer.position() - self.turn_start > WRITE_AHEAD as u64 {
-            (0..lines_for(len)).for_each(|line| self.writer.prepare(WRITE_AHEAD + line));
+        if is_pushed {
+            self.write_ahead(lines_for(len));
         }
         is_pushed
+    }
+
+    /// Follows a frame of a few lines, and takes those of a later one like it. Outside a stream the reader
+    /// would take them back before they are written.
+    #[inline(always)]
+    fn write_ahead(&self, lines: usize) {
+        let earlier = self.writer.position() - self.turn_start - lines as u64;
+        if lines <= FARTHEST_AHEAD + 4 && (!self.turn_was_short || earlier > WRITE_AHEAD as u64) {
+            let first = (WRITE_AHEAD * lines).min(FARTHEST_AHEAD);
+            (first..first + lines).for_each(|ahead| self.writer.prepare(ahead));
+        }
     }
 
     #[inline]

@@ -24,7 +24,7 @@ const WAYS: [(Way, &str); 3] = [
 /// Each power of two in this range starts a class of lengths.
 const CLASSES: std::ops::RangeInclusive<u32> = 13..=25;
 /// Messages of a class before its first trial, which a few long messages would not repay.
-const PATIENCE: u64 = 32;
+const PATIENCE: u64 = 128;
 /// A single copy leaves the send buffer's lines in the receiver's cache, and the program pays for that
 /// when it next writes them, which no timing here sees.
 const SINGLE_COPY_HANDICAP: f32 = 1.1;
@@ -35,7 +35,7 @@ struct Sample {
     class: usize,
     way: Way,
     since: Duration,
-    /// Its own, and those that must move before them.
+    /// All that have come from its sender since, of whichever message.
     bytes: usize,
 }
 
@@ -50,34 +50,54 @@ pub(super) struct Chooser {
 }
 
 impl Chooser {
-    /// The way for a message of `len` bytes. If it is to be timed, `start` is asked for the time, and
-    /// for the bytes of earlier messages that are still to move.
+    /// The way for a message of `len` bytes. Only one that `is_first`, with no other under way, can be on
+    /// trial. If it is to be timed, `start` is asked for the time.
     pub fn choose(
         &mut self,
-        receive: SlabKey,
+        (receive, is_first): (SlabKey, bool),
         len: usize,
         guess: Way,
-        start: impl FnOnce() -> (Duration, usize),
+        start: impl FnOnce() -> Duration,
     ) -> Way {
         let class = class_of(len);
         if self.learners.len() <= class {
             self.learners.resize_with(class + 1, || None);
         }
-        let new = || Learner::new(WAYS.len(), guess as usize, PATIENCE);
-        let Pick { way, on_trial } = self.learners[class].get_or_insert_with(new).pick();
+        let learner = self.learners[class]
+            .get_or_insert_with(|| Learner::new(WAYS.len(), guess as usize, PATIENCE));
+        learner.guess(guess as usize);
+        if !is_first || self.sample.is_some() {
+            learner.count();
+            // A read would hold up the pipeline that is being timed.
+            return match &self.sample {
+                Some(Sample {
+                    way: Way::Pipeline, ..
+                }) => Way::Pipeline,
+                _ => WAYS[learner.best()].0,
+            };
+        }
+        let Pick { way, on_trial } = learner.pick();
         let way = WAYS[way].0;
         // A way's first message brings the lines to where it keeps them.
-        if on_trial > Some(0) && self.sample.is_none() {
-            let (since, ahead) = start();
+        if on_trial > Some(0) {
+            let (since, bytes) = (start(), 0);
             self.sample = Some(Sample {
                 receive,
                 class,
                 way,
                 since,
-                bytes: len + if way == Way::Read { 0 } else { ahead },
+                bytes,
             });
         }
         way
+    }
+
+    /// So many bytes have come from the sender.
+    #[inline]
+    pub fn note_bytes(&mut self, bytes: usize) {
+        if let Some(sample) = &mut self.sample {
+            sample.bytes = sample.bytes.saturating_add(bytes);
+        }
     }
 
     /// How many messages of about `len` bytes may come before a trial needs them to be rendezvous.
@@ -111,7 +131,7 @@ impl Chooser {
                 Way::Read | Way::Both => SINGLE_COPY_HANDICAP,
             };
             let took = now.saturating_sub(sample.since);
-            learner.record(took.as_nanos() as f32 * handicap, sample.bytes);
+            learner.record(took.as_nanos() as f32 * handicap, sample.bytes.max(1));
         }
     }
 

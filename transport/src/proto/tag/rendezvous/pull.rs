@@ -69,7 +69,7 @@ struct PullQueues {
 }
 
 impl PullQueues {
-    fn choose(&mut self, out: &mut Writer<impl Links>, pull: &Pull) -> Way {
+    fn choose(&mut self, out: &mut Writer<impl Links>, pull: &Pull, is_core_shared: bool) -> Way {
         let data = Data {
             len: pull.len,
             ..Data::of(&out.operations[pull.receive].buffer)
@@ -81,18 +81,26 @@ impl PullQueues {
         if !out.peer.protocols().learns_copy(data) {
             return guess;
         }
-        self.chooser.choose(pull.receive, pull.len, guess, || {
-            self.written = 0;
-            let earlier = self.standing_by.iter().chain(&self.reading);
-            let ahead = earlier.map(|earlier| earlier.len).sum();
-            (out.lanes.link.stopwatch(), ahead)
-        })
+        // A pipeline needs both sides to run at once.
+        let guess = if is_core_shared { Way::Read } else { guess };
+        let is_first = self.standing_by.is_empty() && self.reading.is_empty();
+        self.chooser
+            .choose((pull.receive, is_first), pull.len, guess, || {
+                self.written = 0;
+                out.lanes.link.stopwatch()
+            })
     }
 
     /// Begins a message that the two sides share, and queues its CTS.
-    fn begin(&mut self, out: &mut Writer<impl Links>, pull: Pull, mut cts: Cts) {
+    fn begin(
+        &mut self,
+        out: &mut Writer<impl Links>,
+        pull: Pull,
+        mut cts: Cts,
+        is_core_shared: bool,
+    ) {
         (self.slots, self.pace) = (self.slots | pull.slot_bit(), Pace::Moving);
-        let way = self.choose(out, &pull);
+        let way = self.choose(out, &pull, is_core_shared);
         (cts.share, cts.single_copy) = (Some(pull.share), way != Way::Pipeline);
         cts.lease = match way {
             Way::Pipeline => cts.lease.min(self.chooser.rest(pull.len)),
@@ -124,6 +132,7 @@ impl PullQueues {
             return None;
         };
         let is_allowed = bytes == range.len();
+        self.chooser.note_bytes(bytes);
         report_read(out, pull.send, pull.receive, range, bytes);
         match is_allowed {
             true => self.reading.push_front(pull),
@@ -148,6 +157,8 @@ const _: () = assert!(CLAIM_SLOTS == u64::BITS as usize);
 pub(in crate::proto) struct Pulls {
     peers: EndpointMap<PullQueues>,
     direct: Direct,
+    /// Other threads take turns with this one, as far as its waits have shown.
+    pub is_core_shared: bool,
 }
 
 /// How many of its message's bytes a receive takes.
@@ -171,7 +182,11 @@ fn cleared(
 impl Pulls {
     pub(in crate::proto::tag) fn new(direct: Direct) -> Self {
         let peers = EndpointMap::default();
-        Self { peers, direct }
+        Self {
+            peers,
+            direct,
+            is_core_shared: false,
+        }
     }
 
     /// Makes a receive the destination of the message that `rts` has announced.
@@ -248,7 +263,7 @@ impl Pulls {
                     len,
                     share: claims.open(queues.slots.trailing_ones() as u8, len),
                 };
-                queues.begin(out, pull, cts);
+                queues.begin(out, pull, cts, self.is_core_shared);
             } else {
                 answer(out, cts);
             }
@@ -277,7 +292,9 @@ impl Pulls {
         offset: usize,
         payload: Payload,
     ) -> Handled {
-        self.peers.at(out.to).pace = Pace::Moving;
+        let queues = self.peers.at(out.to);
+        queues.pace = Pace::Moving;
+        queues.chooser.note_bytes(payload.len());
         cleared(out.operations, out.to, receive)?.place(offset, payload)?;
         out.operations.settle_reported(receive, payload.len())
     }
@@ -288,9 +305,9 @@ impl Pulls {
         operation.note_single_copy();
         // The sender does not say which part it wrote, but the rest will follow.
         operation.buffer.mark_written(operation.message.len);
-        if let Some(queues) = self.peers.get_mut(out.to)
-            && queues.chooser.timed() == Some(receive)
-        {
+        let queues = self.peers.at(out.to);
+        queues.chooser.note_bytes(bytes);
+        if queues.chooser.timed() == Some(receive) {
             // These bytes lie in the sender's cache, and the program would pay for fetching them.
             let start = queues.written;
             queues.written = start.saturating_add(bytes).min(wanted(operation));
