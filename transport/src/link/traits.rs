@@ -74,7 +74,8 @@ pub(crate) trait Link {
         })
     }
 
-    /// Delivers waiting frames, and returns how many. Its cost follows the active peers.
+    /// Delivers waiting frames, and returns how many, or at least a [full round](super::FULL_ROUND) if it has
+    /// left some. Its cost follows the active peers.
     fn poll(&mut self, inbox: &mut impl Inbox) -> usize;
 
     /// The work that is too slow for every poll: new connections, quiet peers, lost peers. An

@@ -80,8 +80,8 @@ impl Core {
         }
     }
 
-    /// Whether a glance is allowed, and shows that a poll would do nothing. None is once the coarse clock has
-    /// moved, which `is_within_tick` tells.
+    /// Whether a glance is allowed, and shows that a poll would do nothing. They end when the coarse clock
+    /// moves, which `is_within_tick` tells.
     #[inline(always)]
     pub fn glance(&mut self, is_within_tick: impl FnOnce() -> bool) -> bool {
         let is_allowed =

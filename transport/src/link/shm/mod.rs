@@ -14,8 +14,6 @@ mod ring;
 mod ring_model;
 mod segment;
 mod socket;
-#[cfg(test)]
-mod tests;
 mod watched;
 mod wireup;
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::bulk::{self, BulkReader, BulkWriter, CLASSES, Copied};
-use super::cell::{Cells, Direction};
-use super::inbound::LANE;
-use super::ring::{Reader, Writer};
-use super::segment::Segment;
+use super::writer::CLASSES;
+use super::{BulkReader, BulkWriter, Copied, room_for};
 use crate::datatype::Destination;
+use crate::link::shm::cell::{Cells, Direction};
+use crate::link::shm::inbound::LANE;
+use crate::link::shm::ring::{Reader, Writer};
+use crate::link::shm::segment::Segment;
 use crate::link::{Flow, Inbox, Lane};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
@@ -111,7 +112,7 @@ impl Way {
     /// A layout may stop short of the `most` that there is room for.
     fn pack(&mut self, bytes: &[u8], most: usize) {
         let (writer, bulk) = &mut self.writer;
-        assert!(writer.push(bulk::room_for(most), 0, |room, segment| {
+        assert!(writer.push(room_for(most), 0, |room, segment| {
             bulk.pack(room, segment.report(), |to| {
                 to[..bytes.len()].copy_from_slice(bytes);
                 bytes.len()

@@ -1,26 +1,16 @@
-//! Long frames: where in its lines a payload is put, and by which instructions each side copies it.
-//!
-//! Which are fastest depends on the processor, and on whether the two cores share a cache, which a
-//! hypervisor hides and may change at any time. So the writer has both sides time each pair of methods
-//! now and then, and keeps the pair with the least sum. Such a frame starts with a [`Note`].
+//! Writing a long frame, and learning by which methods.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, fence};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use rucx_params::CopyMethod::{self, Streaming, String, Vector};
 
-use super::ring::{HEAD, LINE, Memory, Reader, lines_for};
-use crate::datatype::{Destination, copy_by, with_method};
-use crate::link::{FRAME_HEAD, Flow, Inbox, Lane};
-use crate::types::endpoint::Endpoint;
+use super::note::{LEAST, NOTE, Note, OVERHEAD, Report, fenced_now, nanos_since};
+use crate::datatype::copy_by;
+use crate::link::shm::ring::{HEAD, LINE, lines_for};
 use crate::types::learner::{Learner, Pick};
 use crate::types::statistics::Choice;
 
-/// A shorter frame lies in the ring as it is.
-pub(super) const LEAST: usize = 512;
-/// The most that a note and its padding add to a frame.
-pub(super) const OVERHEAD: usize = 2 * LINE;
 /// The lengths from which frames are learnt about apart.
 pub(super) const CLASSES: [usize; 5] = [LEAST, 2 << 10, 8 << 10, 24 << 10, 64 << 10];
 /// The writer's method and the reader's. Those that go through the cache come first.
@@ -37,204 +27,6 @@ const DIRECT: usize = 2;
 /// Each part costs both sides a cache miss, and the reader lags by one. It can start after the first.
 const PART: usize = 16 << 10;
 const FIRST_PART: usize = PART / 2;
-/// The time of a few parts. A writer that takes longer has been interrupted.
-const LOOKS_FOR_PART: usize = 1000;
-const NOTE: usize = size_of::<u64>();
-
-/// The bytes of the ring that a frame of `len` bytes may take.
-#[inline(always)]
-pub(super) const fn room_for(len: usize) -> usize {
-    if len < LEAST { len } else { len + OVERHEAD }
-}
-
-/// What the reader is told ahead of the frame.
-struct Note {
-    start: usize,
-    len: usize,
-    loads: CopyMethod,
-    is_timed: bool,
-}
-
-impl Note {
-    #[inline(always)]
-    fn write(&self, room: &mut [u8]) {
-        let flags = u64::from(self.is_timed) << 1 | u64::from(self.loads == String);
-        let word = (self.len as u64) << 32 | (self.start as u64) << 8 | flags;
-        room[..NOTE].copy_from_slice(&word.to_ne_bytes());
-    }
-
-    /// A short frame has none, which is as if it had a blank one.
-    #[inline(always)]
-    fn read(room: &[u8]) -> Self {
-        let word = match room.first_chunk() {
-            Some(&word) if room.len() >= LEAST => u64::from_ne_bytes(word),
-            _ => (room.len() as u64) << 32,
-        };
-        Self {
-            start: usize::from((word >> 8) as u8),
-            len: (word >> 32) as usize,
-            loads: if word & 1 == 0 { Vector } else { String },
-            is_timed: word & 2 != 0,
-        }
-    }
-}
-
-/// The reader's nanoseconds for the last frame that it was asked to time, or zero until then.
-#[repr(transparent)]
-pub(super) struct Report(AtomicU32);
-
-/// What a reader has done with the parts of the next frame.
-#[derive(Default)]
-pub(super) struct BulkReader {
-    /// How much of the frame has been taken, if its payload is being received in place.
-    placed: Option<usize>,
-    /// Zero unless it is timed.
-    nanos: u32,
-    last_len: usize,
-}
-
-impl BulkReader {
-    /// The length of the last frame that was delivered, once.
-    #[inline(always)]
-    pub fn take_last_len(&mut self) -> usize {
-        std::mem::take(&mut self.last_len)
-    }
-
-    /// Delivers the frame that lies in `room`.
-    #[inline(always)]
-    pub fn deliver(
-        &mut self,
-        room: &[u8],
-        report: &Report,
-        inbox: &mut impl Inbox,
-        (from, lane): (Endpoint, Lane),
-    ) -> Flow {
-        let note = Note::read(room);
-        let frame = &room[note.start..][..note.len];
-        self.last_len = note.len;
-        let flow = self.as_noted(
-            &note,
-            #[inline(always)]
-            |this| match this.placed {
-                None => inbox.frame(from, lane, frame),
-                Some(_) => this.place_rest(frame, inbox, (from, lane)),
-            },
-        );
-        self.let_go(report);
-        flow
-    }
-
-    /// Takes the parts of an unfinished frame as they come, if its payload has a destination. With a result
-    /// the inbox has taken the frame, which need only be [let go](Self::let_go).
-    #[inline(always)]
-    pub fn take_parts(
-        &mut self,
-        reader: &mut Reader<impl Memory>,
-        inbox: &mut impl Inbox,
-        (from, lane): (Endpoint, Lane),
-    ) -> Option<Flow> {
-        let (note, head) = reader.look_at_parts(|room| {
-            let note = Note::read(room);
-            let head: [u8; FRAME_HEAD] = *room[note.start..]
-                .first_chunk()
-                .expect("the first part holds it");
-            (note, head)
-        })?;
-        if self.placed.is_none() {
-            let fill = |payload: Destination| self.follow(reader, &note, payload);
-            let flow = inbox.frame_in_parts(from, lane, &head, note.len, fill);
-            if self.placed.is_some() {
-                return flow;
-            }
-        }
-        let payload = inbox.destination(from, lane, &head, note.len)?;
-        self.follow(reader, &note, payload);
-        None
-    }
-
-    /// Copies parts until the frame ends or its writer pauses, and returns whether it has ended.
-    #[inline(always)]
-    fn follow(
-        &mut self,
-        reader: &mut Reader<impl Memory>,
-        note: &Note,
-        payload: Destination,
-    ) -> bool {
-        let mut looks = 0;
-        while self.placed != Some(note.len) && looks < LOOKS_FOR_PART {
-            let has_more = reader.look_at_parts(|room| {
-                let start = &room[note.start..];
-                let has_more = self.placed < Some(start.len());
-                if has_more {
-                    self.as_noted(note, |this| this.place(start, note.len, payload));
-                }
-                has_more
-            });
-            looks = if has_more == Some(true) { 0 } else { looks + 1 };
-        }
-        self.placed == Some(note.len)
-    }
-
-    /// Is done with the frame.
-    #[inline(always)]
-    pub fn let_go(&mut self, report: &Report) {
-        self.placed = None;
-        if self.nanos > 0 {
-            report.0.store(std::mem::take(&mut self.nanos), Relaxed);
-        }
-    }
-
-    #[inline(never)]
-    fn place_rest(
-        &mut self,
-        frame: &[u8],
-        inbox: &mut impl Inbox,
-        (from, lane): (Endpoint, Lane),
-    ) -> Flow {
-        let (head, len) = (&frame[..FRAME_HEAD], frame.len());
-        if self.placed < Some(len)
-            && let Some(payload) = inbox.destination(from, lane, head, len)
-        {
-            self.place(frame, len, payload);
-        }
-        inbox.received_in_place(from, lane, head, len)
-    }
-
-    /// `start` is what has come of a frame of `len` bytes.
-    #[inline(always)]
-    fn place(&mut self, start: &[u8], len: usize, payload: Destination) {
-        let header = len - payload.len();
-        let placed = self.placed.replace(start.len()).unwrap_or(header);
-        payload.after(placed - header).write(&start[placed..]);
-    }
-
-    /// Has `work` copy by the method that the note asks for, and times it if the note asks for that.
-    #[inline(always)]
-    fn as_noted<R>(&mut self, note: &Note, work: impl FnOnce(&mut Self) -> R) -> R {
-        let start = note.is_timed.then(fenced_now);
-        let result = with_method(
-            note.loads,
-            #[inline(always)]
-            || work(self),
-        );
-        if let Some(start) = start {
-            self.nanos = self.nanos.saturating_add(nanos_since(start).max(1));
-        }
-        result
-    }
-}
-
-/// A time must include the stores that are still queued, and no earlier ones.
-#[cold]
-fn fenced_now() -> Instant {
-    fence(SeqCst);
-    Instant::now()
-}
-
-#[cold]
-fn nanos_since(start: Instant) -> u32 {
-    u32::try_from((fenced_now() - start).as_nanos()).unwrap_or(u32::MAX)
-}
 
 /// A frame that the writer has timed, and whose reader has yet to report.
 struct Sample {
@@ -275,7 +67,7 @@ impl Writing {
 }
 
 /// A frame of at least [`LEAST`] bytes whose payload lies in one block.
-pub(super) struct Copied<'a> {
+pub(in crate::link::shm) struct Copied<'a> {
     header: &'a [u8],
     payload: &'a [u8],
     /// Where the payload starts in the ring's frame.
@@ -317,7 +109,7 @@ impl<'a> Copied<'a> {
     }
 }
 
-pub(super) struct BulkWriter {
+pub(in crate::link::shm) struct BulkWriter {
     /// By kind, and then by class.
     learners: [Learner; KINDS.len() * CLASSES.len()],
     /// The way for all frames, if the parameters or the processor leave no choice.
@@ -384,7 +176,7 @@ impl BulkWriter {
         }
     }
 
-    /// Puts the frame that `pack` makes and counts into the [room for it](room_for), and returns how much
+    /// Puts the frame that `pack` makes and counts into the [room for it](super::room_for), and returns how much
     /// of that is in use.
     #[inline(always)]
     pub fn pack(
