@@ -53,7 +53,8 @@ parameters! {
     stall_timeout: Duration = "300s", Timeout;
 
     /// Messages of at least this size wait for their receive (rendezvous); shorter ones are sent
-    /// at once (eager).
+    /// at once (eager). With auto, so are longer ones on one host while their receives keep being
+    /// posted in time.
     rndv_thresh: Option<usize> = "auto", Auto(Threshold), ucx::RNDV_THRESH;
 
     /// Allows copying straight between the buffers of two ranks: by cross-memory attach on one

@@ -41,6 +41,13 @@ fn wanted(pml: &Pml, group: &Group, source: c_int, tag: c_int) -> Result<Wanted,
     Ok(wanted_if_known(group, source, tag).expect("the peer is known"))
 }
 
+/// Open MPI's collectives have negative tags. They need the program's calls in any case, and so are not left
+/// to the progress thread.
+#[inline(always)]
+fn is_programs(tag: c_int) -> bool {
+    tag >= ANY_TAG
+}
+
 /// Starts a receive into a block of bytes by the shortest path, if everything is ready for that.
 /// `handle` gets the request first, so that nothing remains to be done after a call.
 #[inline(always)]
@@ -62,7 +69,10 @@ pub unsafe fn try_post(
     let (pattern, from) = wanted_if_known(group, call.peer, call.tag)?;
     let request = pml.requests.spare_for_receive(call, group)?;
     handle(request.handle());
-    if pml.worker.try_post(pattern, from, block, request.token()) {
+    if pml
+        .worker
+        .try_post(pattern, from, block, request.token(), is_programs(call.tag))
+    {
         return Some(SUCCESS);
     }
     let (context, from) = (pattern.context(), from.expect("the source is named"));
@@ -85,7 +95,7 @@ fn post(
         let is_complete =
             unsafe { (request.handle()).complete_quietly(source, tag, message.len, false) };
         debug_assert!(is_complete, "a new request has no callback or waiter");
-    } else {
+    } else if is_programs(tag) {
         pml.worker.receive_in_background(Some(from), block.len());
     }
     SUCCESS
@@ -196,8 +206,7 @@ pub unsafe fn start_request(pml: &Pml, request: PmlRequest, call: &Call, group: 
             |outcome| pml.requests.complete(request, outcome),
         )
     };
-    // Open MPI's collectives have negative tags, and need the program's calls in any case.
-    if ended.is_none() && call.tag >= ANY_TAG {
+    if ended.is_none() && is_programs(call.tag) {
         pml.worker.receive_in_background(from.flatten(), room);
     }
 }

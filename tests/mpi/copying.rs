@@ -12,7 +12,7 @@ fn each_way_is_tried_and_the_statistics_name_the_choices() {
     let outcome = job().run();
     let has_chosen = |what| outcome.choices().iter().any(|line| line.starts_with(what));
     let traffic = outcome.quiet_traffic();
-    traffic.used(Link::Shm, &[Protocol::Rendezvous]);
+    traffic.used(Link::Shm, Protocol::ANY_RENDEZVOUS);
     if machine::has_cross_memory_attach() {
         traffic.used(Link::Shm, &[Protocol::SingleCopy]);
         assert!(has_chosen("for=rendezvous from_bytes=65536 "), "{outcome}");
@@ -39,9 +39,14 @@ fn parameters_leave_nothing_to_choose() {
 /// The bytes of a few long messages.
 const LEASED: u64 = 1 << 20;
 
+/// A receiver that shares its core with other tests would prefer single copies, which bring no lease.
+fn leasing(job: Job) -> Job {
+    job.ranks(2).on_shm().param("single_copy_thresh", "inf")
+}
+
 #[test]
 fn long_messages_go_eagerly_only_while_their_receives_are_posted_in_time() {
-    let job = |case| Job::new("copying", case).ranks(2).on_shm();
+    let job = |case| leasing(Job::new("copying", case));
     let in_time = job("receives_are_posted_in_time");
     in_time
         .passes()
@@ -55,7 +60,7 @@ fn long_messages_go_eagerly_only_while_their_receives_are_posted_in_time() {
 }
 
 cases! {
-    "copying", |job| _ = job.ranks(2).on_shm().passes().carried(Link::Shm, &[Protocol::Eager], LEASED);
+    "copying", |job| _ = leasing(job).passes().carried(Link::Shm, &[Protocol::Eager], LEASED);
     leased_messages_keep_the_rules,
     a_lease_holds_up_no_message,
 }

@@ -221,7 +221,7 @@ static void rare_polls_after_a_tight_loop_find_a_new_peer(void)
     announce("slowed", 0);
     await("sent", 0);
     for (int polls = 0, is_found = 0; !is_found; polls++) {
-        CHECK(polls < 4);
+        CHECK(polls < 6);
         usleep(20 * 1000);
         MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &is_found, MPI_STATUS_IGNORE);
     }

@@ -35,7 +35,8 @@ pub(crate) trait Link {
     /// Drops the peer's lanes for good, and with them every payload that has not left.
     fn disconnect(&mut self, _peer: Endpoint) {}
 
-    /// Whether the next `send` of up to `len` bytes will succeed.
+    /// Whether the next `send` of up to `len` bytes will succeed. An immediate lane may also be asked about
+    /// several frames together.
     fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, len: usize) -> bool;
 
     /// Gives `len` bytes to `fill`, and sends as many as it returns. Unless the lane is immediate,

@@ -40,6 +40,8 @@ enum Faults {
 fn random_sim(random: &mut fastrand::Rng, faults: Faults, learns: bool) -> Sim {
     let mut config = Config::default();
     config.rndv_thresh = Some(pick(random, &[0, 100, 9000, usize::MAX]));
+    // Only then are there leases.
+    config.rndv_thresh.take_if(|_| learns && random.bool());
     config.single_copy_thresh = (!learns).then_some(pick(random, &[0, 10_000, usize::MAX]));
     config.unexpected_budget = pick(random, &[0, 50_000, 64 << 20]);
     let has_lanes = matches!(faults, Faults::Survivable | Faults::Any);
@@ -96,7 +98,7 @@ fn run_transfers(seed: u64, faults: Faults, learns: bool) -> Sim {
             _ => network.restore_lane(0, 1, rail),
         }
     };
-    let count = if learns { 400 } else { 30 };
+    let count = if learns { 600 } else { 30 };
     let mut transfers: Vec<_> = (0..count).map(|_| random_transfer(random)).collect();
     for transfer in transfers.iter_mut().filter(|_| learns) {
         transfer
@@ -155,6 +157,10 @@ fn run_transfers(seed: u64, faults: Faults, learns: bool) -> Sim {
         }
         let awake: Vec<_> = EVERYONE.into_iter().filter(|_| random.bool()).collect();
         (0..pick(random, &[0, 1, 30])).for_each(|_| sim.step(TICK, &awake));
+        // A trial needs messages with none ahead of them.
+        if learns && random.bool() {
+            (0..60).for_each(|_| sim.step(TICK, &EVERYONE));
+        }
         if faults != Faults::None && random.u8(..30) == 0 {
             sim.step(DETECTION, &EVERYONE);
         }
@@ -224,7 +230,7 @@ fn every_message_arrives_whole_and_in_order() {
 
 #[test]
 fn every_message_arrives_whole_whichever_way_is_tried_or_chosen() {
-    let sims = (4000..4040).map(|seed| run_transfers(seed, Faults::None, true));
+    let sims = (4000..4060).map(|seed| run_transfers(seed, Faults::None, true));
     let choices = sims.flat_map(|sim| Vec::from_iter(sim.engines[1].choices()));
     let ways = std::collections::BTreeSet::from_iter(choices.map(|choice| choice.way));
     assert_eq!(ways.len(), 3, "{ways:?}");

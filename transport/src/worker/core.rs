@@ -170,6 +170,11 @@ impl Core {
         self.covers_receives
     }
 
+    /// Whether nothing but posted receives keeps the progress thread on duty.
+    pub fn only_covers_receives(&mut self) -> bool {
+        !self.duty.as_ref().is_some_and(Duty::serves_peers) && !self.engine.needs_progress()
+    }
+
     /// Puts the progress thread on duty until no receive is posted.
     #[cold]
     pub fn cover_receives(&mut self) {

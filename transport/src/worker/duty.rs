@@ -76,6 +76,10 @@ impl Duty {
         is_over
     }
 
+    pub fn serves_peers(&self) -> bool {
+        self.serves_peers
+    }
+
     pub fn is_on(&self) -> bool {
         self.wakeup.is_on_duty()
     }

@@ -99,7 +99,7 @@ impl Worker {
     }
 
     /// Posts a receive by the shortest path, if everything is ready for that. Its token is completed
-    /// later.
+    /// later. With `may_leave` the caller would otherwise call [`Worker::receive_in_background`].
     #[inline(always)]
     pub fn try_post(
         &self,
@@ -107,11 +107,12 @@ impl Worker {
         from: Option<Endpoint>,
         block: BlockMut,
         token: Token,
+        may_leave: bool,
     ) -> bool {
         let Some(mut core) = self.try_lock() else {
             return false;
         };
-        core.covers_receives() && core.engine.try_post(pattern, from, block, token)
+        (core.covers_receives() || !may_leave) && core.engine.try_post(pattern, from, block, token)
     }
 
     /// As [`Worker::receive`], quicker for a block of bytes. Returns the message if the receive is

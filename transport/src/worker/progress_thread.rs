@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use super::core::sleep_time;
 use super::duty::Duty;
@@ -16,6 +17,12 @@ use crate::sys::{self, bias};
 use crate::types::error::Error;
 
 const STALL_LOOKS: u64 = 3;
+/// A receive may stay posted for a whole job, and needs no timer.
+const IDLE_SLEEP: Duration = Duration::from_secs(1);
+/// A link stays readable while it lacks the descriptor to accept a caller with. After so many wake-ups in a
+/// row that bring nothing, the thread pauses before each sleep.
+const MOST_FALSE_ALARMS: u64 = 200;
+const PAUSE: Duration = Duration::from_millis(1);
 
 /// A worker's progress thread, which ends when this is dropped. It only queues completions, and calls
 /// only layouts that suit it.
@@ -61,7 +68,7 @@ fn run(worker: &Worker, wakeup: &Arc<Wakeup>, is_dismissed: &AtomicBool) {
     bias::prepare_barrier();
     let links = worker.wait_queue().poller();
     let (mut seen, mut slept_through, mut is_alarmed) = (None, false, false);
-    let mut looks = 0u64;
+    let (mut looks, mut false_alarms) = (0u64, 0u64);
     while !is_dismissed.load(SeqCst) {
         if let Some(has_gone_off) = wakeup.park() {
             (slept_through, is_alarmed) = (false, has_gone_off);
@@ -89,8 +96,21 @@ fn run(worker: &Worker, wakeup: &Arc<Wakeup>, is_dismissed: &AtomicBool) {
         // It takes a few looks to find that a peer has left its part of a transfer undone.
         looks = if slept_through { looks + 1 } else { 0 };
         let is_early = looks < STALL_LOOKS && core.engine.has_work();
+        let is_idle = slept_through && core.only_covers_receives();
         drop(core);
-        let time = sleep_time(slept_through && !is_early);
+        false_alarms = if is_quiet && !slept_through {
+            false_alarms + 1
+        } else {
+            0
+        };
+        if false_alarms > MOST_FALSE_ALARMS {
+            std::thread::sleep(PAUSE);
+        }
+        let time = if is_idle {
+            IDLE_SLEEP
+        } else {
+            sleep_time(slept_through && !is_early)
+        };
         slept_through = is_quiet && wakeup.sleep(&links, Some(time)) == [false; 2];
     }
 }

@@ -26,7 +26,7 @@ const LENGTHS: [usize; 7] = [
     2 << 20,
 ];
 /// Enough for a first trial of the short lengths, and in rounds of the long ones.
-const BYTES_EACH: usize = 16 << 20;
+const BYTES_EACH: usize = 6 << 20;
 const LEAST_ROUNDS: usize = 200;
 
 /// Plays a ping-pong of fresh data for a fraction of a second, and returns one side's choices.
@@ -106,16 +106,17 @@ impl Player<'_> {
     unsafe fn complete(&self, start: impl FnOnce(Option<Token>) -> Started) -> Result<(), Error> {
         let waiter = Waiter::new();
         // SAFETY: as the caller promises, and this returns only once the operation has ended.
-        let mut status = start(Some(unsafe { waiter.token() })).finished();
-        while status.is_none() {
-            if self.has_failed.load(Relaxed) {
-                self.worker.give_up(1 - self.worker.name(), "it has failed");
-            }
-            self.worker.poll(());
-            status = waiter.take();
-        }
+        let started = start(Some(unsafe { waiter.token() }));
+        let status = started.finished().unwrap_or_else(|| {
+            self.worker.wait_until((), || {
+                if self.has_failed.load(Relaxed) {
+                    self.worker.give_up(1 - self.worker.name(), "it has failed");
+                }
+                waiter.take()
+            })
+        });
         match status {
-            Some(Status::Failed(error)) => {
+            Status::Failed(error) => {
                 self.has_failed.store(true, Relaxed);
                 Err(*error)
             }

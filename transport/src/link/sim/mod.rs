@@ -241,7 +241,7 @@ impl Link for SimLink {
     fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, len: usize) -> bool {
         let (conditions, outgoing) = (self.network.borrow().conditions, self.outgoing(peer));
         let reserve = class.reserve(CONTROL_RESERVE);
-        assert!(len <= conditions.max_frame);
+        assert!(len <= conditions.max_frame || lane.is_immediate());
         self.on_lane(peer, lane.rail, |_, connection, _, _| {
             connection.wires[outgoing].bytes + len + reserve <= conditions.capacity
         }) == Some(true)
@@ -255,6 +255,7 @@ impl Link for SimLink {
         len: usize,
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Full> {
+        assert!(len <= self.route.max_frame);
         if !self.has_room(peer, lane, class, len) {
             return Err(Full);
         }
@@ -272,7 +273,9 @@ impl Link for SimLink {
         header: &[u8],
         payload: Block,
     ) -> Result<(), Full> {
-        if !self.has_room(peer, lane, Class::Data, header.len() + payload.len()) {
+        let len = header.len() + payload.len();
+        assert!(len <= self.route.max_frame);
+        if !self.has_room(peer, lane, Class::Data, len) {
             return Err(Full);
         }
         self.take(peer, lane, header.to_vec(), Some(payload));

@@ -69,7 +69,12 @@ struct PullQueues {
 }
 
 impl PullQueues {
-    fn choose(&mut self, out: &mut Writer<impl Links>, pull: &Pull, is_core_shared: bool) -> Way {
+    fn choose(
+        &mut self,
+        out: &mut Writer<impl Links>,
+        (pull, is_first): (&Pull, bool),
+        is_core_shared: bool,
+    ) -> Way {
         let data = Data {
             len: pull.len,
             ..Data::of(&out.operations[pull.receive].buffer)
@@ -83,7 +88,6 @@ impl PullQueues {
         }
         // A pipeline needs both sides to run at once.
         let guess = if is_core_shared { Way::Read } else { guess };
-        let is_first = self.standing_by.is_empty() && self.reading.is_empty();
         self.chooser
             .choose((pull.receive, is_first), pull.len, guess, || {
                 self.written = 0;
@@ -100,10 +104,20 @@ impl PullQueues {
         is_core_shared: bool,
     ) {
         (self.slots, self.pace) = (self.slots | pull.slot_bit(), Pace::Moving);
-        let way = self.choose(out, &pull, is_core_shared);
+        let last = self
+            .standing_by
+            .back()
+            .into_iter()
+            .chain(self.reading.back());
+        let is_first = last
+            .map(|last| last.receive)
+            .all(|last| out.operations.active(last).is_none());
+        let way = self.choose(out, (&pull, is_first), is_core_shared);
         (cts.share, cts.single_copy) = (Some(pull.share), way != Way::Pipeline);
         cts.lease = match way {
-            Way::Pipeline => cts.lease.min(self.chooser.rest(pull.len)),
+            Way::Pipeline if is_first => cts.lease.min(self.chooser.rest(pull.len)),
+            // In a stream that never drains, no trial could take place.
+            Way::Pipeline => cts.lease,
             Way::Read | Way::Both => 0,
         };
         answer(out, cts);
