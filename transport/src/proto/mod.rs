@@ -29,4 +29,5 @@ pub(crate) use self::engine::Engine;
 pub(crate) use self::rma::{Access, Observer, Place, ScopeId, ScopedAccess};
 pub(crate) use self::select::{LEAST_AIDED, ProtocolTable, Tuning};
 pub(crate) use self::stream::Chunk;
+pub(crate) use self::tag::MOST_STALL_CHECKS;
 pub(crate) use self::tag::Options;

@@ -102,9 +102,14 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
         )
     }
 
+    /// Takes the lock only if plain stores suffice, so that its caller needs no stack frame.
     #[inline(always)]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-        (self.acquire(self.is_concurrent(), false)).map(|flag| self.guard(flag))
+        let flag = match self.is_concurrent() {
+            true => self.bias.enter(&self.held),
+            false => self.acquire(false, false),
+        };
+        flag.map(|flag| self.guard(flag))
     }
 
     /// Takes the lock only if nobody holds it or waits for it.

@@ -13,10 +13,11 @@ use super::core::sleep_time;
 use super::duty::Duty;
 use super::handle::Worker;
 use super::wakeup::Wakeup;
+use crate::proto::MOST_STALL_CHECKS;
 use crate::sys::{self, bias};
 use crate::types::error::Error;
 
-const STALL_LOOKS: u64 = 3;
+const STALL_LOOKS: u64 = MOST_STALL_CHECKS as u64 + 1;
 /// A receive may stay posted for a whole job, and needs no timer.
 const IDLE_SLEEP: Duration = Duration::from_secs(1);
 /// A link stays readable while it lacks the descriptor to accept a caller with. After so many wake-ups in a

@@ -4,7 +4,7 @@ use rucx_params::{Config, LinkKind};
 
 use super::frame::Frame;
 use super::receiver::Receiver;
-use super::rendezvous::{Direct, Pulls};
+use super::rendezvous::Direct;
 use super::sender::{self, Sender};
 use crate::datatype::Destination;
 use crate::link::{Lane, Links};
@@ -91,7 +91,13 @@ impl Tag {
         len: usize,
     ) -> Option<Destination<'a>> {
         if let Frame::Data { receive, offset } = *frame {
-            return Pulls::destination(&mut shared.operations, (from, lane), receive, offset, len);
+            return self.receiver.pulls.destination(
+                &mut shared.operations,
+                (from, lane),
+                receive,
+                offset,
+                len,
+            );
         }
         // Another lane might repeat a frame that has begun to arrive, after it has matched.
         lane.is_immediate().then_some(())?;

@@ -35,7 +35,7 @@ struct Sample {
     class: usize,
     way: Way,
     since: Duration,
-    /// All that have come from its sender since, of whichever message.
+    /// All that have come from its sender in that way since, of whichever message.
     bytes: usize,
 }
 
@@ -92,10 +92,12 @@ impl Chooser {
         way
     }
 
-    /// So many bytes have come from the sender.
+    /// So many bytes have come from the sender, by frames or directly.
     #[inline]
-    pub fn note_bytes(&mut self, bytes: usize) {
-        if let Some(sample) = &mut self.sample {
+    pub fn note_bytes(&mut self, bytes: usize, by_frames: bool) {
+        if let Some(sample) = &mut self.sample
+            && by_frames == (sample.way == Way::Pipeline)
+        {
             sample.bytes = sample.bytes.saturating_add(bytes);
         }
     }

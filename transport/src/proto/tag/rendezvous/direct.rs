@@ -7,6 +7,11 @@ use crate::types::slab::SlabKey;
 /// The piece in which scattered bytes are copied from or to the peer's memory.
 pub(super) const BOUNCE_LEN: usize = 64 << 10;
 
+/// A slow core copies several times as much between two checks for a stall.
+const BYTES_PER_CHECK: usize = 32 << 10;
+/// After so many checks with nothing moving, any transfer counts as stalled.
+pub(crate) const MOST_STALL_CHECKS: u8 = 16;
+
 /// How much of a message one direct copy moves: half, so that each side makes one system call,
 /// and for a long message an eighth, so that the quicker side does more. Each portion is reported
 /// in a frame, and few enough of those fit a lane that nobody reads.
@@ -41,19 +46,55 @@ impl Direct {
 }
 
 /// Tells whether a peer has stopped doing its part of the transfers in one direction.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Pace {
-    #[default]
-    Moving,
-    Quiet,
-    Stalled,
+#[derive(Clone, Copy)]
+pub(super) struct Pace {
+    checks_left: u8,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self::STARTING
+    }
 }
 
 impl Pace {
+    /// Of a transfer that has yet to move. The first check may come at once.
+    pub const STARTING: Self = Self { checks_left: 2 };
+
+    /// Of one that has just moved a frame of `len` bytes. The peer may be busy with others as long.
+    pub fn moving(len: usize) -> Self {
+        let checks_left = (2 + len / BYTES_PER_CHECK).min(MOST_STALL_CHECKS.into()) as u8;
+        Self { checks_left }
+    }
+
     pub fn check(&mut self) {
-        *self = match self {
-            Self::Moving => Self::Quiet,
-            _ => Self::Stalled,
+        self.checks_left = self.checks_left.saturating_sub(1);
+    }
+
+    pub fn is_stalled(self) -> bool {
+        self.checks_left == 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_peer_that_moves_long_frames_gets_longer_before_it_counts_as_stalled() {
+        let checks = |mut pace: Pace| {
+            let stalls = |_: &u8| {
+                pace.check();
+                pace.is_stalled()
+            };
+            (1..).find(stalls)
         };
+        let paces = [
+            Pace::STARTING,
+            Pace::moving(16 << 10),
+            Pace::moving(128 << 10),
+            Pace::moving(usize::MAX / 2),
+        ];
+        assert_eq!(paces.map(checks), [2, 2, 6, MOST_STALL_CHECKS].map(Some));
     }
 }

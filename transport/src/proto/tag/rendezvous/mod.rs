@@ -11,5 +11,6 @@ mod pull;
 mod push;
 
 pub(super) use self::direct::Direct;
+pub(crate) use self::direct::MOST_STALL_CHECKS;
 pub(in crate::proto) use self::pull::Pulls;
 pub(super) use self::push::Pushes;

@@ -103,7 +103,7 @@ impl PullQueues {
         mut cts: Cts,
         is_core_shared: bool,
     ) {
-        (self.slots, self.pace) = (self.slots | pull.slot_bit(), Pace::Moving);
+        (self.slots, self.pace) = (self.slots | pull.slot_bit(), Pace::STARTING);
         let last = self
             .standing_by
             .back()
@@ -146,7 +146,7 @@ impl PullQueues {
             return None;
         };
         let is_allowed = bytes == range.len();
-        self.chooser.note_bytes(bytes);
+        self.chooser.note_bytes(bytes, false);
         report_read(out, pull.send, pull.receive, range, bytes);
         match is_allowed {
             true => self.reading.push_front(pull),
@@ -286,14 +286,16 @@ impl Pulls {
     }
 
     /// Where the payload of a [`Frame::Data`] belongs, if in one block.
-    pub fn destination(
-        operations: &mut Operations,
+    pub fn destination<'a>(
+        &mut self,
+        operations: &'a mut Operations,
         (from, lane): (Endpoint, Lane),
         receive: SlabKey,
         offset: usize,
         len: usize,
-    ) -> Option<Destination<'_>> {
+    ) -> Option<Destination<'a>> {
         let receive = cleared(operations, from, receive).ok()?;
+        self.peers.at(from).pace = Pace::moving(len);
         // From a ring, those bytes are copied past the cache.
         let is_streamed = lane.is_immediate() && receive.message.len >= LARGER_THAN_CACHE;
         receive.room(offset, len).filter(|_| !is_streamed)
@@ -307,8 +309,8 @@ impl Pulls {
         payload: Payload,
     ) -> Handled {
         let queues = self.peers.at(out.to);
-        queues.pace = Pace::Moving;
-        queues.chooser.note_bytes(payload.len());
+        queues.pace = Pace::moving(payload.len());
+        queues.chooser.note_bytes(payload.len(), true);
         cleared(out.operations, out.to, receive)?.place(offset, payload)?;
         out.operations.settle_reported(receive, payload.len())
     }
@@ -320,7 +322,7 @@ impl Pulls {
         // The sender does not say which part it wrote, but the rest will follow.
         operation.buffer.mark_written(operation.message.len);
         let queues = self.peers.at(out.to);
-        queues.chooser.note_bytes(bytes);
+        queues.chooser.note_bytes(bytes, false);
         if queues.chooser.timed() == Some(receive) {
             // These bytes lie in the sender's cache, and the program would pay for fetching them.
             let start = queues.written;
@@ -353,7 +355,7 @@ impl Pulls {
         while let Some(mut pull) = queues.standing_by.pop_front() {
             if has_ended(&mut pull) {
                 queues.slots &= !pull.slot_bit();
-            } else if queues.pace == Pace::Stalled {
+            } else if queues.pace.is_stalled() {
                 queues.reading.push_back(pull);
             } else {
                 queues.standing_by.push_front(pull);

@@ -113,8 +113,9 @@ impl Pushes {
 
     fn enqueue(&mut self, out: &mut Outbox, push: Push) {
         let queue = self.peers.at(out.to);
+        // The lane may be full of an earlier message's frames.
+        queue.pace = Pace::moving(out.peer.protocols().bulk_fragment(true).min(push.cts.len));
         queue.pushes.push_back(push);
-        queue.pace = Pace::Moving;
         out.mark_queued();
     }
 
@@ -147,7 +148,7 @@ impl Pushes {
     /// For a lane that is full: a receiver that has stopped reading leaves no gaps, but its memory
     /// may be open. Returns whether anything moved.
     pub fn bypass_full_lane(&mut self, out: &mut Writer<impl Links>) -> bool {
-        (self.peers.get(out.to)).is_some_and(|queue| queue.pace == Pace::Stalled)
+        (self.peers.get(out.to)).is_some_and(|queue| queue.pace.is_stalled())
             && self.poll_send(out) == Step::Moved
     }
 
@@ -200,7 +201,7 @@ impl Push {
             return Step::Moved;
         }
         match self.send_fragment(out, pace) {
-            Step::NoRoom if *pace == Pace::Stalled && self.write_directly(out) => Step::Moved,
+            Step::NoRoom if pace.is_stalled() && self.write_directly(out) => Step::Moved,
             step => step,
         }
     }
@@ -245,7 +246,7 @@ impl Push {
             let header = Frame::Data { receive, offset }.header();
             let packed = out.send_payload(Class::Bulk, header, send, range, fragment);
             self.owed.start += packed;
-            *pace = Pace::Moving;
+            *pace = Pace::moving(packed);
             out.operations.settle(send, packed);
             // What is claimed leaves now, since the receiver can no longer take it over.
             if !is_batch
