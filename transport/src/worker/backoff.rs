@@ -79,8 +79,8 @@ impl Backoff {
 #[derive(Default)]
 pub(super) struct CoreLoad {
     shared: AtomicBool,
-    /// A bit for each recent timed yield that found it shared.
-    recently_shared: AtomicU32,
+    /// A bit for each recent timed yield before which most untimed ones had switched threads.
+    recently_crowded: AtomicU32,
     /// As of the last slow yield. Threads compare with each other's, which only makes them yield sooner.
     preemptions: AtomicU32,
     /// A bit for each recent yield that lost a time slice.
@@ -101,7 +101,7 @@ impl CoreLoad {
 
     /// Whether it has been shared for a while, and not just with something that woke once.
     pub fn is_crowded(&self) -> bool {
-        (self.recently_shared.load(Relaxed) & 0b1111).count_ones() >= 3
+        (self.recently_crowded.load(Relaxed) & 0b1111).count_ones() >= 3
     }
 
     pub fn note_polling_thread(&self) {
@@ -114,13 +114,17 @@ impl CoreLoad {
         let took = now.elapsed();
         // A thread that only polls is not what a wait is waiting for, and gives the core back at once.
         let went_to_poller = took < POLLER_TURN && self.has_polling_thread.load(Relaxed);
-        let is_shared = took > SHARED_CORE && !went_to_poller && {
-            let count = preemptions();
-            self.preemptions.swap(count, Relaxed) != count
+        let switches = match took > SHARED_CORE && !went_to_poller {
+            true => {
+                let count = preemptions();
+                count.wrapping_sub(self.preemptions.swap(count, Relaxed))
+            }
+            false => 0,
         };
+        let (is_shared, is_crowded) = (switches > 0, switches > UNTIMED_YIELDS / 2);
         self.shared.store(is_shared, Relaxed);
-        (self.recently_shared).store(
-            self.recently_shared.load(Relaxed) << 1 | u32::from(is_shared),
+        (self.recently_crowded).store(
+            self.recently_crowded.load(Relaxed) << 1 | u32::from(is_crowded),
             Relaxed,
         );
         let recent = (self.hogged.load(Relaxed) << 1 | u32::from(took > HOGGED_CORE)) & 0xFF;
