@@ -119,6 +119,14 @@ impl Comm<'_> {
     }
 
     /// # Safety
+    /// The caller has forgotten a hold on it, and takes that over once.
+    #[inline]
+    pub unsafe fn resume_hold(self) -> CommHold {
+        // SAFETY: the forgotten hold's reference is still there.
+        CommHold(unsafe { self.detach() })
+    }
+
+    /// # Safety
     /// The result must not be used once the communicator has been through the PML's `del_comm`.
     pub unsafe fn detach(self) -> Comm<'static> {
         // SAFETY: as the caller promises.

@@ -1,6 +1,7 @@
 //! The entry points of a PML, and Open MPI's services to one.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_int};
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 pub use crate::sys::fields::{
@@ -83,11 +84,12 @@ pub fn collective_of(tag: c_int) -> Option<&'static str> {
 ///
 /// # Safety
 /// The communicator must live until [`take_message`].
+#[inline]
 pub unsafe fn new_message(
     comm: Comm,
     source: u32,
     bytes: usize,
-    state: *mut c_void,
+    state: u64,
 ) -> *mut RawMessage {
     // SAFETY: as the caller promises.
     let message = unsafe { sys::rucx_message_new(comm, source as c_int, bytes, state) };
@@ -100,13 +102,18 @@ pub fn null_message() -> *mut RawMessage {
     unsafe { sys::rucx_message_null() }
 }
 
-/// Frees an `MPI_Message`, sets the handle to `MPI_MESSAGE_NULL` and returns the state.
+/// Frees an `MPI_Message`, sets the handle to `MPI_MESSAGE_NULL` and returns the communicator and the state.
 ///
 /// # Safety
 /// `slot` holds a result of [`new_message`].
-pub unsafe fn take_message(slot: MessageSlot) -> *mut c_void {
-    // SAFETY: as the caller promises.
-    unsafe { sys::rucx_message_take(slot) }
+#[inline]
+pub unsafe fn take_message(slot: MessageSlot) -> (Comm<'static>, u64) {
+    let mut comm = MaybeUninit::uninit();
+    // SAFETY: as the caller promises, and the shim writes the communicator.
+    unsafe {
+        let state = sys::rucx_message_take(slot, comm.as_mut_ptr());
+        (comm.assume_init(), state)
+    }
 }
 
 /// A part of the buffer that the program attached. `MPI_Buffer_detach` waits until it is dropped.

@@ -30,7 +30,7 @@ impl Outcome {
     pub unsafe fn report(&self, status: *mut RawStatus) -> c_int {
         if !status.is_null() {
             // SAFETY: as the caller promises.
-            unsafe { sys::rucx_status_fill(status, self) };
+            unsafe { sys::rucx_status_fill(status, self.source, self.tag, self.bytes, self.cancelled) };
         }
         self.error
     }

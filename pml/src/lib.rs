@@ -9,6 +9,7 @@ mod contexts;
 mod faults;
 mod ffi;
 mod instance;
+mod matched;
 mod receive;
 mod request;
 mod selection;

@@ -6,11 +6,11 @@
 use std::ffi::c_int;
 
 use rucx::raw::{
-    BlockMut, Endpoint, Error, Matched, Message, Pattern, Status, Token, Waiter, Worker,
+    BlockMut, Endpoint, Error, Pattern, Status, Token, Waiter, Worker,
 };
 use rucx_ompi::pml::{ANY_SOURCE, ANY_TAG, Call, SUCCESS};
 use rucx_ompi::request::{Outcome, Request};
-use rucx_ompi::{Comm, CommHold, Datatype};
+use rucx_ompi::Comm;
 use rucx_runtime::Group;
 use rucx_runtime::mpi::{Awaited, Needs, buffer};
 
@@ -209,79 +209,6 @@ pub unsafe fn start_request(pml: &Pml, request: PmlRequest, call: &Call, group: 
     if ended.is_none() && is_programs(call.tag) {
         pml.worker.receive_in_background(from.flatten(), room);
     }
-}
-
-/// What an `MPI_Message` carries.
-pub struct MatchedMessage {
-    matched: Matched,
-    comm: CommHold,
-}
-
-impl MatchedMessage {
-    pub fn new(matched: Matched, comm: Comm) -> Self {
-        let comm = comm.hold();
-        Self { matched, comm }
-    }
-
-    /// Receives it, and waits for the end.
-    #[inline(always)]
-    pub unsafe fn receive(
-        self,
-        pml: &Pml,
-        buffer: *mut u8,
-        count: usize,
-        datatype: Datatype,
-    ) -> Outcome {
-        let call = call_for(self.matched.message, &self.comm, buffer, count, datatype);
-        let (message, mut matched) = (self.matched.message, self.matched);
-        // SAFETY: the module's condition.
-        if let Some(block) = unsafe { buffer::basic_mut(&call) } {
-            match pml.worker.try_receive_matched(matched, block) {
-                Ok(()) => return described(message, SUCCESS),
-                Err(kept) => matched = kept,
-            }
-        }
-        let _holds = (pml.requests).holds_while_blocked(&call, Group::of(call.comm));
-        // SAFETY: the module's condition, and only the receive gets the token.
-        unsafe {
-            let buffer = pml.buffers.of(&call, false);
-            wait::for_operation(pml, |token| {
-                (pml.worker.receive_matched(matched, buffer, Some(token))).finished()
-            })
-        }
-    }
-
-    pub unsafe fn start_receive(
-        self,
-        pml: &Pml,
-        buffer: *mut u8,
-        count: usize,
-        datatype: Datatype,
-    ) -> Request<'static> {
-        let call = call_for(self.matched.message, &self.comm, buffer, count, datatype);
-        let request = pml.requests.active(&call, Group::of(call.comm), false);
-        // SAFETY: the module's condition; the request holds the datatype.
-        let buffer = unsafe { pml.buffers.of(&call, false) };
-        let len = self.matched.message.len;
-        let started = (pml.worker).receive_matched(self.matched, buffer, Some(request.token()));
-        match started.finished() {
-            // SAFETY: the engine has not kept the token.
-            Some(status) => unsafe { pml.requests.end(request, status) },
-            None => pml.worker.receive_in_background(None, len),
-        }
-        request.handle()
-    }
-}
-
-fn call_for<'a>(
-    Message { envelope, .. }: Message,
-    comm: &'a CommHold,
-    buffer: *mut u8,
-    count: usize,
-    datatype: Datatype<'a>,
-) -> Call<'a> {
-    let source = envelope.source as c_int;
-    Call::new(buffer, count, datatype, source, envelope.tag, comm.comm())
 }
 
 /// One of the engine's two probes.

@@ -34,12 +34,12 @@ void rucx_request_destruct(rucx_request request)
     OBJ_DESTRUCT(request);
 }
 
-void rucx_status_fill(ompi_status_public_t *status, const struct rucx_outcome *outcome)
+void rucx_status_fill(ompi_status_public_t *status, int source, int tag, size_t bytes, bool cancelled)
 {
-    status->MPI_SOURCE = outcome->source;
-    status->MPI_TAG = outcome->tag;
-    status->_ucount = outcome->bytes;
-    status->_cancelled = outcome->cancelled;
+    status->MPI_SOURCE = source;
+    status->MPI_TAG = tag;
+    status->_ucount = bytes;
+    status->_cancelled = cancelled;
 }
 
 void rucx_status_set_error(ompi_status_public_t *status, int error)
@@ -53,9 +53,8 @@ void rucx_request_complete(ompi_request_t *request, const struct rucx_outcome *o
     /* Open MPI cancels a request that a failure has doomed, after giving it its error. */
     int given = request->req_status.MPI_ERROR;
     bool is_doomed = outcome->cancelled && given != MPI_SUCCESS && given != INTERRUPTED;
-    rucx_status_fill(&request->req_status, outcome);
+    rucx_status_fill(&request->req_status, outcome->source, outcome->tag, outcome->bytes, outcome->cancelled && !is_doomed);
     request->req_status.MPI_ERROR = is_doomed ? given : outcome->error;
-    request->req_status._cancelled = outcome->cancelled && !is_doomed;
     /* Pairs with the Acquire load in `Request::is_complete`, and Open MPI's fence after a wait. */
     __atomic_thread_fence(__ATOMIC_RELEASE);
     ompi_request_complete(request, true);
@@ -125,23 +124,25 @@ int rucx_finish_listed(ompi_request_t **request, ompi_status_public_t *statuses,
     return code;
 }
 
-ompi_message_t *rucx_message_new(ompi_communicator_t *comm, int source, size_t bytes, void *state)
+ompi_message_t *rucx_message_new(ompi_communicator_t *comm, int source, size_t bytes, uint64_t state)
 {
     ompi_message_t *message = ompi_message_alloc();
     if (message != NULL) {
         message->comm = comm;
         message->peer = source;
         message->count = bytes;
-        message->req_ptr = state;
+        message->req_ptr = (void *)(uintptr_t)state;
     }
     return message;
 }
 
 ompi_message_t *rucx_message_null(void) { return MPI_MESSAGE_NULL; }
 
-void *rucx_message_take(ompi_message_t **message)
+uint64_t rucx_message_take(ompi_message_t **message, ompi_communicator_t **comm)
 {
-    void *state = (*message)->req_ptr;
+    _Static_assert(sizeof(uintptr_t) == sizeof(uint64_t), "a pointer holds the state");
+    uint64_t state = (uintptr_t)(*message)->req_ptr;
+    *comm = (*message)->comm;
     ompi_message_return(*message);
     *message = MPI_MESSAGE_NULL;
     return state;

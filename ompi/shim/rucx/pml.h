@@ -84,7 +84,8 @@ void rucx_request_retire(rucx_request request);
 void rucx_request_copy_status(rucx_request request, rucx_raw_status *statuses, size_t index);
 bool rucx_request_bypasses_pml(rucx_request request);
 /* Leaves MPI_ERROR alone, as the calls that return one status must. */
-void rucx_status_fill(rucx_raw_status *status, const struct rucx_outcome *outcome);
+/** It takes no `rucx_outcome`, since reading one that has just been written stalls the processor. */
+void rucx_status_fill(rucx_raw_status *status, int source, int tag, size_t bytes, bool cancelled);
 void rucx_status_set_error(rucx_raw_status *status, int error);
 
 /* With no `tests`, Open MPI's own stay. */
@@ -96,8 +97,8 @@ int rucx_finish_wait_some(size_t count, rucx_request *requests, int *done, int *
 /** One request's share of a wait for all. Returns its error code. */
 int rucx_finish_listed(rucx_request *request, rucx_raw_status *statuses, size_t index, bool pending);
 
-rucx_raw_message *rucx_message_new(rucx_comm comm, int source, size_t bytes, void *state);
+rucx_raw_message *rucx_message_new(rucx_comm comm, int source, size_t bytes, uint64_t state);
 rucx_raw_message *rucx_message_null(void);
-void *rucx_message_take(rucx_raw_message **message);
+uint64_t rucx_message_take(rucx_raw_message **message, rucx_comm *comm);
 rucx_byte *rucx_attached_allocate(size_t len);
 void rucx_attached_free(rucx_byte *block);

@@ -11,10 +11,10 @@ use rucx_runtime::{Group, mpi};
 use super::polls::TESTS;
 use super::waits::WAITS;
 use crate::instance::{pml, running};
-use crate::receive::{self, MatchedMessage};
+use crate::matched::{self, MatchedMessage};
 use crate::request::{Kind, PmlRequest};
 use crate::status::described;
-use crate::{contexts, faults, send};
+use crate::{contexts, faults, receive, send};
 
 pub static CALLS: PmlCalls = PmlCalls {
     add_procs,
@@ -422,21 +422,10 @@ unsafe fn reserve(
             handle.write(ompi::null_message());
             return result.err().unwrap_or(SUCCESS);
         };
-        let message = matched.message;
-        let state = Box::into_raw(Box::new(MatchedMessage::new(matched, comm)));
-        handle.write(ompi::new_message(
-            comm,
-            message.envelope.source,
-            message.len,
-            state.cast(),
-        ));
+        let (made, message) = matched::into_handle(pml(), matched, comm);
+        handle.write(made);
         described(message, SUCCESS).report(status)
     }
-}
-
-unsafe fn take_message(handle: MessageSlot) -> MatchedMessage {
-    // SAFETY: by Open MPI's contract the handle came from `reserve`, which boxed its state.
-    *unsafe { Box::from_raw(ompi::take_message(handle).cast()) }
 }
 
 unsafe extern "C" fn mrecv(
@@ -448,7 +437,7 @@ unsafe extern "C" fn mrecv(
 ) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
-        take_message(handle)
+        MatchedMessage::take(handle)
             .receive(pml(), buffer, count, datatype)
             .report(status)
     }
@@ -462,7 +451,7 @@ unsafe extern "C" fn imrecv(
     request: *mut Request,
 ) -> c_int {
     // SAFETY: Open MPI's contract.
-    unsafe { request.write(take_message(handle).start_receive(pml(), buffer, count, datatype)) };
+    unsafe { request.write(MatchedMessage::take(handle).start_receive(pml(), buffer, count, datatype)) };
     SUCCESS
 }
 

@@ -446,21 +446,25 @@ impl<L: Links> Engine<L> {
         buffer: Buffer,
         token: Option<Token>,
     ) -> Started {
-        self.receive_unexpected(matched.key, buffer, token)
+        self.receive_unexpected(matched.0, buffer, token)
     }
 
     /// As [`Engine::receive_matched`], if the message is all here and fits the block.
     #[inline(always)]
-    pub fn try_receive_matched(&mut self, matched: &Matched, block: BlockMut) -> bool {
+    pub fn try_receive_matched(&mut self, matched: &Matched, block: BlockMut) -> Option<Message> {
         let (unexpected, shared) = (
             &mut self.inner.tag.receiver.unexpected,
             &mut self.inner.shared,
         );
-        let taken =
-            unexpected.take_whole(shared, matched.key, block.len(), |bytes| block.write(bytes));
-        taken
-            .map(|(_, sender)| self.send_freed_credit(sender))
-            .is_some()
+        let (message, sender) =
+            unexpected.take_whole(shared, matched.0, block.len(), |bytes| block.write(bytes))?;
+        self.send_freed_credit(sender);
+        Some(message)
+    }
+
+    #[inline(always)]
+    pub fn message_of(&self, matched: &Matched) -> Message {
+        self.inner.tag.receiver.unexpected.message(matched.0)
     }
 
     #[inline(never)]

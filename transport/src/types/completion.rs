@@ -245,7 +245,14 @@ pub enum SendMode {
 
 /// A message that a probe took out of matching. Only `Worker::receive_matched` can get it.
 #[derive(Debug)]
-pub struct Matched {
-    pub(crate) key: SlabKey,
-    pub message: Message,
+pub struct Matched(pub(crate) SlabKey);
+
+impl Matched {
+    pub fn into_bits(self) -> u64 {
+        self.0.to_bits()
+    }
+
+    pub fn from_bits(bits: u64) -> Self {
+        Self(SlabKey::from_bits(bits))
+    }
 }

@@ -166,11 +166,13 @@ impl Worker {
 
     /// Receives it at once, if it is all here and fits the block. Otherwise it is given back.
     #[inline(always)]
-    pub fn try_receive_matched(&self, matched: Matched, block: BlockMut) -> Result<(), Matched> {
-        match self.act(|engine| engine.try_receive_matched(&matched, block)) {
-            true => Ok(()),
-            false => Err(matched),
-        }
+    pub fn try_receive_matched(&self, matched: Matched, block: BlockMut) -> Result<Message, Matched> {
+        self.act(|engine| engine.try_receive_matched(&matched, block)).ok_or(matched)
+    }
+
+    #[inline(always)]
+    pub fn message_of(&self, matched: &Matched) -> Message {
+        self.lock().engine.message_of(matched)
     }
 
     pub fn receive_matched(

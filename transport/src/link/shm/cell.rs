@@ -3,7 +3,7 @@
 //! Writing lines that this core has just read is quicker than taking old ones from the other core. So two
 //! workers that answer each other pass their two cells back and forth. One that has none uses its ring.
 
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use memmap2::MmapRaw;
@@ -38,6 +38,8 @@ pub(super) struct Cells {
     held: AtomicU8,
     /// The one that came last.
     latest: AtomicU8,
+    /// The length of the frame that was last read in each.
+    warm: [AtomicUsize; 2],
 }
 
 impl Default for Cells {
@@ -46,6 +48,7 @@ impl Default for Cells {
             areas: Default::default(),
             held: AtomicU8::new(1 << Direction::Outgoing as u8),
             latest: AtomicU8::new(Direction::Outgoing as u8),
+            warm: Default::default(),
         }
     }
 }
@@ -55,24 +58,27 @@ impl Cells {
         self.areas[direction as usize].get_or_init(|| area);
     }
 
-    /// Takes the warmest that has room for a frame of `len` bytes.
+    /// Takes one with room for a frame of `len` bytes: the one whose last frame was most like it, and so has
+    /// left the right lines in this cache.
     #[inline]
     pub fn take(&self, len: usize) -> Option<Cell> {
         let (held, latest) = (self.held.load(Relaxed), self.latest.load(Relaxed));
         let serves =
             |&index: &u8| held & 1 << index != 0 && self.frame(index.into(), len).is_some();
-        let index = [latest, 1 - latest].into_iter().find(serves)?;
+        let misfit = |&index: &u8| self.warm[usize::from(index)].load(Relaxed).abs_diff(len);
+        let index = [latest, 1 - latest].into_iter().filter(serves).min_by_key(misfit)?;
         self.held.store(held & !(1 << index), Relaxed);
         Some([Cell::Own, Cell::Opposite][usize::from(index)])
     }
 
-    /// The peer's frame in it has been read.
+    /// The peer's frame of `len` bytes in it has been read.
     #[inline]
-    pub fn keep(&self, cell: Cell) {
+    pub fn keep(&self, cell: Cell, len: usize) {
         let index = Direction::Incoming.holder(cell) as u8;
         self.held
             .store(self.held.load(Relaxed) | 1 << index, Relaxed);
         self.latest.store(index, Relaxed);
+        self.warm[usize::from(index)].store(len, Relaxed);
     }
 
     /// Where a frame of `len` bytes starts, which the ring of `direction` has in `cell`.

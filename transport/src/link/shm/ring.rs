@@ -100,8 +100,8 @@ pub(super) trait Memory {
     /// The other side does not write these bytes meanwhile.
     unsafe fn read_cell<R>(&self, cell: Cell, len: usize, take: impl FnOnce(&[u8]) -> R) -> R;
 
-    /// The reader holds the cell from now on.
-    fn keep(&self, cell: Cell);
+    /// The reader holds the cell from now on, and has read `len` bytes of it.
+    fn keep(&self, cell: Cell, len: usize);
 
     /// Hints that `line` will be written soon.
     fn prepare_write(&self, _line: usize) {}
@@ -433,12 +433,13 @@ impl<M: Memory> Reader<M> {
     /// Moves past the frame with that `length` in its head.
     #[inline(always)]
     fn release(&mut self, length: u32) -> bool {
+        let len = (length & LENGTH_BITS) as usize;
         match Cell::of(length) {
             Some(cell) => {
-                self.memory.keep(cell);
+                self.memory.keep(cell, len);
                 self.advance(1)
             }
-            None => self.advance(lines_for((length & LENGTH_BITS) as usize)),
+            None => self.advance(lines_for(len)),
         }
     }
 

@@ -97,7 +97,7 @@ impl Memory for Arc<Model> {
     }
 
     /// The reader would go on to write it.
-    fn keep(&self, _: Cell) {
+    fn keep(&self, _: Cell, _: usize) {
         self.cell.iter().for_each(|line| line.with_mut(|_| {}));
     }
 }

@@ -249,8 +249,8 @@ impl Memory for Segment {
     }
 
     #[inline(always)]
-    fn keep(&self, cell: Cell) {
-        self.cells.keep(cell);
+    fn keep(&self, cell: Cell, len: usize) {
+        self.cells.keep(cell, len);
     }
 
     #[inline(always)]

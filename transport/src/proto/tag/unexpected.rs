@@ -203,9 +203,15 @@ impl UnexpectedMessages {
     /// Takes that message out of matching, for a receive that follows at any time.
     pub fn reserve(&mut self, pattern: Pattern) -> Option<Matched> {
         let key = self.queue.take(pattern)?;
-        self.forbid_retraction(key);
-        let message = self.messages[key].message;
-        Some(Matched { key, message })
+        if !self.retractable.is_empty() {
+            self.forbid_retraction(key);
+        }
+        Some(Matched(key))
+    }
+
+    #[inline(always)]
+    pub fn message(&self, key: SlabKey) -> Message {
+        self.messages[key].message
     }
 
     /// Gives `copy` the bytes of a message that is out of matching, and drops it, if they are all
