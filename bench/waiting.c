@@ -96,6 +96,18 @@ static void *poll_in_vain(void *unused)
     return unused;
 }
 
+/* Rank 0 has a core for each of its threads only if it needs none for a peer. */
+static double trip_to_itself(void)
+{
+    long trips = 0, token;
+    double start = seconds(CLOCK_MONOTONIC);
+    for (; trips % 64 != 63 || seconds(CLOCK_MONOTONIC) - start < 0.05; trips++) {
+        MPI_Sendrecv(&trips, 1, MPI_LONG, rank, 0, &token, 1, MPI_LONG, rank, 0, WORLD, MPI_STATUS_IGNORE);
+        expect(token == trips, "its own message");
+    }
+    return (seconds(CLOCK_MONOTONIC) - start) / trips;
+}
+
 /* The seconds of a round trip, on rank 0. */
 static double round_trip(void)
 {
@@ -110,15 +122,15 @@ static double round_trip(void)
     return (seconds(CLOCK_MONOTONIC) - start) / laps;
 }
 
-/* How many times as long a round trip takes while another thread on each rank's core polls. */
-static void polled(void)
+/* How many times as long a trip takes while another thread of each rank polls. */
+static void polled(double (*trip)(void))
 {
     double times[2] = {0, 0};
     for (int turn = 0; turn < 20; turn++) {
         pthread_t thread;
         is_polling = true;
         expect(turn % 2 == 0 || pthread_create(&thread, NULL, poll_in_vain, NULL) == 0, "a thread");
-        times[turn % 2] += round_trip();
+        times[turn % 2] += trip();
         is_polling = false;
         if (turn % 2 == 1)
             pthread_join(thread, NULL);
@@ -129,11 +141,11 @@ static void polled(void)
 
 int main(int argc, char **argv)
 {
-    int level, has_threads = argc == 2 && !strcmp(argv[1], "polled");
+    int level, has_threads = argc == 2 && !strncmp(argv[1], "polled", strlen("polled"));
     MPI_Init_thread(&argc, &argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
-    expect(argc == 2 && size >= 2, "a case and at least two ranks");
+    expect(argc == 2, "a case");
     cpu_set_t cpus;
     expect(!sched_getaffinity(0, sizeof cpus, &cpus) && CPU_COUNT(&cpus) <= 2, "to be confined to two CPUs");
 
@@ -142,10 +154,10 @@ int main(int argc, char **argv)
     else if (!strcmp(argv[1], "ring-wait"))
         ring(1);
     else if (has_threads)
-        polled();
+        polled(size == 1 ? trip_to_itself : round_trip);
     else if (!strcmp(argv[1], "blocked"))
         blocked();
     else
-        expect(0, "ring-recv, ring-wait or blocked");
+        expect(0, "one of the cases");
     MPI_Finalize();
 }

@@ -85,12 +85,7 @@ pub fn collective_of(tag: c_int) -> Option<&'static str> {
 /// # Safety
 /// The communicator must live until [`take_message`].
 #[inline]
-pub unsafe fn new_message(
-    comm: Comm,
-    source: u32,
-    bytes: usize,
-    state: u64,
-) -> *mut RawMessage {
+pub unsafe fn new_message(comm: Comm, source: u32, bytes: usize, state: u64) -> *mut RawMessage {
     // SAFETY: as the caller promises.
     let message = unsafe { sys::rucx_message_new(comm, source as c_int, bytes, state) };
     assert!(!message.is_null(), "no memory for an MPI_Message");

@@ -30,7 +30,9 @@ impl Outcome {
     pub unsafe fn report(&self, status: *mut RawStatus) -> c_int {
         if !status.is_null() {
             // SAFETY: as the caller promises.
-            unsafe { sys::rucx_status_fill(status, self.source, self.tag, self.bytes, self.cancelled) };
+            unsafe {
+                sys::rucx_status_fill(status, self.source, self.tag, self.bytes, self.cancelled)
+            };
         }
         self.error
     }

@@ -49,7 +49,13 @@ impl MatchedMessage {
 
     /// Receives it, and waits for the end.
     #[inline(always)]
-    pub unsafe fn receive(mut self, pml: &Pml, buffer: *mut u8, count: usize, datatype: Datatype) -> Outcome {
+    pub unsafe fn receive(
+        mut self,
+        pml: &Pml,
+        buffer: *mut u8,
+        count: usize,
+        datatype: Datatype,
+    ) -> Outcome {
         // Nothing reads the peer or the tag of a blocking call here.
         let call = Call::new(buffer, count, datatype, 0, 0, self.comm);
         // SAFETY: the module's condition.
@@ -63,9 +69,22 @@ impl MatchedMessage {
         unsafe { receive_any(pml, self.matched, call) }
     }
 
-    pub unsafe fn start_receive(self, pml: &Pml, buffer: *mut u8, count: usize, datatype: Datatype) -> Request<'static> {
+    pub unsafe fn start_receive(
+        self,
+        pml: &Pml,
+        buffer: *mut u8,
+        count: usize,
+        datatype: Datatype,
+    ) -> Request<'static> {
         let Message { envelope, len } = pml.worker.message_of(&self.matched);
-        let call = Call::new(buffer, count, datatype, envelope.source as c_int, envelope.tag, self.comm);
+        let call = Call::new(
+            buffer,
+            count,
+            datatype,
+            envelope.source as c_int,
+            envelope.tag,
+            self.comm,
+        );
         let request = pml.requests.active(&call, Group::of(call.comm), false);
         // SAFETY: the module's condition; the request holds the datatype.
         let buffer = unsafe { pml.buffers.of(&call, false) };

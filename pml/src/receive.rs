@@ -5,12 +5,10 @@
 
 use std::ffi::c_int;
 
-use rucx::raw::{
-    BlockMut, Endpoint, Error, Pattern, Status, Token, Waiter, Worker,
-};
+use rucx::raw::{BlockMut, Endpoint, Error, Pattern, Status, Token, Waiter, Worker};
+use rucx_ompi::Comm;
 use rucx_ompi::pml::{ANY_SOURCE, ANY_TAG, Call, SUCCESS};
 use rucx_ompi::request::{Outcome, Request};
-use rucx_ompi::Comm;
 use rucx_runtime::Group;
 use rucx_runtime::mpi::{Awaited, Needs, buffer};
 

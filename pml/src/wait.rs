@@ -14,6 +14,8 @@ use crate::request::PmlRequest;
 use crate::status::outcome;
 
 const ROUNDS_PER_FAILURE_SCAN: usize = 64;
+/// The rest of a list that is no longer holds no run of messages.
+const FEW_REQUESTS: usize = 12;
 
 /// Makes progress until `result` has one, and completes requests by the pool's shortcut.
 #[inline(always)]
@@ -149,9 +151,13 @@ pub unsafe fn for_all(pml: &Pml, requests: &mut [Request], statuses: *mut RawSta
         };
         let is_interrupted = is_interrupted(pml, next);
         let is_pending = next.is_pending();
-        if is_pending && !is_interrupted && result == SUCCESS && for_first(pml, &requests[index..])
-        {
-            continue;
+        if is_pending && !is_interrupted && result == SUCCESS {
+            if index > 0 && requests.len() - index > FEW_REQUESTS {
+                pml.worker.give_writer_a_start();
+            }
+            if for_first(pml, &requests[index..]) {
+                continue;
+            }
         }
         // SAFETY: as the caller promises.
         let code =

@@ -451,7 +451,9 @@ unsafe extern "C" fn imrecv(
     request: *mut Request,
 ) -> c_int {
     // SAFETY: Open MPI's contract.
-    unsafe { request.write(MatchedMessage::take(handle).start_receive(pml(), buffer, count, datatype)) };
+    unsafe {
+        request.write(MatchedMessage::take(handle).start_receive(pml(), buffer, count, datatype))
+    };
     SUCCESS
 }
 

@@ -32,6 +32,19 @@ unsafe extern "C" fn wait(request: *mut Request, status: *mut RawStatus) -> c_in
     unsafe {
         match request.read().is_pending() {
             true => wait_for_pending(request, status),
+            false => finish(request, status),
+        }
+    }
+}
+
+/// What a wait does with a request that has ended. A status is left to Open MPI, since a wait for one
+/// request must not set its error.
+#[inline(always)]
+unsafe fn finish(request: *mut Request, status: *mut RawStatus) -> c_int {
+    // SAFETY: Open MPI's contract.
+    unsafe {
+        match status.is_null() && pml().requests.reap(listed(1, request), status, 0) == 1 {
+            true => SUCCESS,
             false => request::finish_wait(request, status),
         }
     }
@@ -42,7 +55,7 @@ unsafe extern "C" fn wait_for_pending(request: *mut Request, status: *mut RawSta
     // SAFETY: Open MPI's contract.
     unsafe {
         wait::for_pending(pml(), &*request);
-        request::finish_wait(request, status)
+        finish(request, status)
     }
 }
 

@@ -43,9 +43,9 @@ const LONGEST_FLAG: usize = 64;
 const NARROW_FLAGS: [usize; 2] = [2, 4];
 /// A put by RDMA up to this length is copied, so that its caller need not wait for the peer's adapter.
 pub(super) const LONGEST_COPIED_PUT: usize = 8 << 10;
-/// The start of such a message has left the cache before its end arrives, so fetching the lines
-/// that it overwrites is wasted.
-pub(super) const LARGER_THAN_CACHE: usize = 24 << 20;
+/// Until timing shows better, the start of such a message is taken to have left the cache before its end
+/// arrives, so that fetching the lines that it overwrites is wasted.
+pub(super) const LARGER_THAN_CACHE: usize = 12 << 20;
 
 /// The sizes from which a protocol is used on every route. `None` leaves one to each route's attributes.
 #[derive(Clone, Copy)]

@@ -38,6 +38,9 @@ impl Threading {
 ///
 /// With `IS_VISITED`, one further thread may take it even while it is not concurrent. The two sides
 /// then each raise a flag and look at the other's, and the visitor pays for both sides' fences.
+///
+/// It has its cache lines to itself, so that other threads can read its neighbours at no cost to its holder.
+#[repr(align(128))]
 pub struct ModeLock<T, const IS_VISITED: bool = false> {
     is_concurrent: AtomicBool,
     held: AtomicBool,

@@ -35,6 +35,7 @@ pub(super) fn sleep_time(slept_through: bool) -> Duration {
 
 pub(super) struct Core {
     pub engine: Engine<LinkSet>,
+    polls: u32,
     polls_until_clock: u32,
     glances_left: u32,
     glances_in_tick: u32,
@@ -60,6 +61,7 @@ impl Core {
     pub fn new(engine: Engine<LinkSet>, warn: fn(&str)) -> Self {
         Self {
             engine,
+            polls: 0,
             polls_until_clock: 1,
             glances_left: 0,
             glances_in_tick: 0,
@@ -74,6 +76,7 @@ impl Core {
 
     #[inline(always)]
     pub fn count_poll(&mut self) {
+        self.polls = self.polls.wrapping_add(1);
         self.polls_until_clock -= 1;
         if self.polls_until_clock == 0 {
             self.run_timers(Instant::now());
@@ -130,6 +133,11 @@ impl Core {
         while let Some(warning) = self.engine.next_warning() {
             (self.warn)(&warning);
         }
+    }
+
+    /// How many there have been, wrapping around.
+    pub fn polls(&self) -> u32 {
+        self.polls
     }
 
     /// Changes with every poll.

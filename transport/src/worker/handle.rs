@@ -1,20 +1,17 @@
-//! A worker: its lock, and how its callers poll and wait.
+//! A worker: its lock, and one round of progress.
 
-use std::ops::RangeInclusive;
 use std::os::fd::AsFd;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
 use rucx_params::{Config, LinkKind};
-use rustix::time::{ClockId, clock_gettime};
 
-use super::backoff::{Backoff, CoreLoad};
 use super::core::Core;
-use super::idle_hook::IdleHook;
+use super::polling::Polling;
 use super::wait_queue::WaitQueue;
+use super::waiting::Waiting;
 use super::wakeup::Wakeup;
-use crate::link::{FULL_ROUND, Link, LinkSet};
+use crate::link::LinkSet;
 use crate::memory::{FdServer, SharedFd};
 use crate::proto::{Engine, LEAST_AIDED, Options, Tuning};
 use crate::sys::lock::{Guard, ModeLock, Threading};
@@ -23,22 +20,6 @@ use crate::types::address::Address;
 use crate::types::completion::{CompletionHandler, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
-
-/// Fruitless polls between two yields, by a caller that cannot block. The least is for a shared core, where
-/// the caller may be spinning for a peer that needs it. It doubles whenever a yield finds no other taker.
-const POLLS_PER_YIELD: RangeInclusive<u32> = 4..=2048;
-/// The least for a poll that may be part of another's wait loop, which yields by itself.
-const LEAST_POLLS_IN_LOOP: u32 = 16;
-
-/// So many full rounds in a row that end nothing end a poll, although a peer keeps sending.
-const MAX_BARREN_ROUNDS: u32 = 32;
-
-/// The coarse clock, which moves every few milliseconds and costs a few loads.
-#[inline(always)]
-fn tick() -> u64 {
-    let time = clock_gettime(ClockId::MonotonicCoarse);
-    (time.tv_sec as u64) << 32 | time.tv_nsec as u64
-}
 
 /// Who a worker is.
 pub struct Identity {
@@ -62,14 +43,8 @@ pub struct Worker {
     /// What wakes it.
     progress_thread: OnceLock<Arc<Wakeup>>,
     fd_server: FdServer,
-    /// What waits and polls have each found of the core.
-    load: CoreLoad,
-    load_in_polls: CoreLoad,
-    may_sleep: bool,
-    /// The coarse clock at the last [`Worker::poll`].
-    last_tick: AtomicU64,
-    fruitless_polls: AtomicU32,
-    polls_per_yield: AtomicU32,
+    pub(super) waiting: Waiting,
+    pub(super) polling: Polling,
     name: u64,
     address: Vec<u8>,
     maps_regions: bool,
@@ -121,12 +96,8 @@ impl Worker {
             wait_queue,
             progress_thread: OnceLock::new(),
             fd_server: FdServer::default(),
-            load: CoreLoad::default(),
-            load_in_polls: CoreLoad::default(),
-            may_sleep: config.sleep,
-            last_tick: AtomicU64::new(0),
-            fruitless_polls: AtomicU32::new(0),
-            polls_per_yield: AtomicU32::new(*POLLS_PER_YIELD.start()),
+            waiting: Waiting::new(config.sleep),
+            polling: Polling::default(),
             name: address.name,
             address: address.encode(),
             maps_regions: config.direct_access && config.tls.contains(LinkKind::Shm),
@@ -198,6 +169,16 @@ impl Worker {
         self.core.try_lock()
     }
 
+    #[inline(always)]
+    pub(super) fn lock_if_idle(&self) -> Option<Guard<'_, Core>> {
+        self.core.lock_if_idle()
+    }
+
+    /// What wakes the progress thread.
+    pub(super) fn progress_thread(&self) -> Option<&Arc<Wakeup>> {
+        self.progress_thread.get()
+    }
+
     /// Runs a call that may give a sleeping thread something to do.
     #[inline(always)]
     pub(crate) fn act<R>(&self, call: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
@@ -256,6 +237,9 @@ impl Worker {
         // SAFETY: the engine gives up a token that the shortcut takes, and queues any other.
         let shortcut = move |token: Token, message| unsafe { token.try_complete(message, handler) };
         let mut events = core.engine.progress(shortcut);
+        if events > 0 && self.has_threads() && core.engine.has_unexpected() {
+            self.polling.note_unexpected();
+        }
         if core.engine.has_completions() {
             events += self.run_completions(core, handler);
         } else {
@@ -265,6 +249,11 @@ impl Worker {
             self.wake_waiters();
         }
         events
+    }
+
+    #[inline(never)]
+    pub(super) fn progress_out_of_line(&self, handler: impl CompletionHandler) -> usize {
+        self.progress(handler)
     }
 
     #[inline(never)]
@@ -287,220 +276,5 @@ impl Worker {
             }
         }
         count
-    }
-
-    /// As [`Worker::progress`], for a caller that may have been away for long, or may be
-    /// polling in a loop of its own. It never sleeps, but yields a core that others need.
-    pub fn poll(&self, handler: impl CompletionHandler) -> usize {
-        self.catch_up();
-        self.poll_and_yield(handler, LEAST_POLLS_IN_LOOP)
-    }
-
-    /// The first half of [`Worker::poll`]: runs the timers if the coarse clock has moved since the last
-    /// such call, and returns whether it has.
-    #[inline(always)]
-    pub fn catch_up(&self) -> bool {
-        let tick = tick();
-        let has_moved = self.last_tick.load(Relaxed) != tick;
-        if has_moved {
-            self.begin_tick(tick);
-        }
-        has_moved
-    }
-
-    #[cold]
-    fn begin_tick(&self, tick: u64) {
-        self.last_tick.store(tick, Relaxed);
-        self.core.lock().begin_tick(Instant::now());
-        // That may have begun to open a lane.
-        self.continue_in_background();
-        self.fruitless_polls.store(0, Relaxed);
-    }
-
-    /// The second half of [`Worker::poll`], for a caller that has no other way to yield.
-    #[inline(always)]
-    pub fn poll_again(&self, handler: impl CompletionHandler) -> usize {
-        self.poll_and_yield(handler, 0)
-    }
-
-    /// It yields after no fewer than `least` fruitless polls.
-    #[inline(always)]
-    fn poll_and_yield(&self, handler: impl CompletionHandler, least: u32) -> usize {
-        if let events @ 1.. = self.progress_out_of_line(handler) {
-            self.fruitless_polls.store(0, Relaxed);
-            return events + self.finish_poll(events, handler);
-        }
-        let fruitless = self.fruitless_polls.load(Relaxed) + 1;
-        self.fruitless_polls.store(fruitless, Relaxed);
-        if fruitless >= self.polls_per_yield.load(Relaxed).max(least) {
-            self.yield_in_poll();
-        }
-        0
-    }
-
-    /// After a poll, lets [glances](Worker::glance) stand in for the next few. Returns how many.
-    #[inline]
-    pub fn allow_glances(&self) -> u32 {
-        let glances = match self.core.lock_if_idle() {
-            Some(mut core) => core.allow_glances(self.polls_per_yield.load(Relaxed) - 1),
-            None => 0,
-        };
-        (self.fruitless_polls).store(self.fruitless_polls.load(Relaxed) + glances, Relaxed);
-        glances
-    }
-
-    /// True if that is allowed, and a few loads show that a poll would do nothing.
-    #[inline(always)]
-    pub fn glance(&self) -> bool {
-        match self.core.lock_if_idle() {
-            Some(mut core) => core.glance(|| self.is_within_tick()),
-            None => false,
-        }
-    }
-
-    /// As [`Worker::glance`], and no probe would find anything either.
-    #[inline(always)]
-    pub fn glance_for_messages(&self) -> bool {
-        match self.core.lock_if_idle() {
-            Some(mut core) => {
-                !core.engine.has_unexpected() && core.glance(|| self.is_within_tick())
-            }
-            None => false,
-        }
-    }
-
-    #[inline(always)]
-    fn is_within_tick(&self) -> bool {
-        tick() == self.last_tick.load(Relaxed)
-    }
-
-    #[cold]
-    fn yield_in_poll(&self) {
-        self.fruitless_polls.store(0, Relaxed);
-        self.load.note_polling_thread();
-        if !self.load_in_polls.yield_untimed() {
-            self.load_in_polls.yield_now(Instant::now());
-        }
-        let polls = match self.load_in_polls.is_shared() {
-            true => *POLLS_PER_YIELD.start(),
-            false => (2 * self.polls_per_yield.load(Relaxed)).min(*POLLS_PER_YIELD.end()),
-        };
-        self.polls_per_yield.store(polls, Relaxed);
-    }
-
-    /// A round of progress takes only so many frames from each peer. This adds rounds to one in which
-    /// `events` have happened, for as long as they are full and something is awaited.
-    #[inline(never)]
-    fn finish_poll(&self, events: usize, handler: impl CompletionHandler) -> usize {
-        let (mut last, mut total) = (events, 0);
-        let (mut fewest, mut barren_rounds) = (usize::MAX, 0);
-        while last >= FULL_ROUND {
-            let awaited = self.core.lock().engine.awaited();
-            barren_rounds = if awaited < fewest {
-                0
-            } else {
-                barren_rounds + 1
-            };
-            fewest = fewest.min(awaited);
-            if awaited == 0 || barren_rounds == MAX_BARREN_ROUNDS {
-                break;
-            }
-            last = self.progress_out_of_line(handler);
-            total += last;
-        }
-        self.continue_in_background();
-        total
-    }
-
-    /// Makes progress until `result` has one: it spins, then yields, then takes short sleeps.
-    ///
-    /// It is inlined so that the hook stays in registers. The poll and all that is slow are not.
-    #[inline(always)]
-    pub fn wait_until<R>(
-        &self,
-        mut hook: impl IdleHook,
-        mut result: impl FnMut() -> Option<R>,
-    ) -> R {
-        let (mut backoff, mut has_moved) = (Backoff::default(), false);
-        loop {
-            if let Some(result) = result() {
-                return result;
-            }
-            if has_moved {
-                backoff = Backoff::default();
-            }
-            has_moved = loop {
-                if let Some(has_moved) = hook.take_turn(|| backoff.idle_time()) {
-                    break has_moved;
-                }
-                let events = self.progress_out_of_line(hook.handler());
-                hook.after_poll(events);
-                if events > 0 {
-                    break true;
-                }
-                if backoff.spin(&self.load) {
-                    // A tighter loop would snatch a line back from its writer, and hog the lock.
-                    std::hint::spin_loop();
-                } else if let Some(nap) = self.yield_unless_sleepy(&mut backoff) {
-                    if let Some(_announcement) = hook.before_sleep(backoff.idle_time()) {
-                        if let Some(result) = result() {
-                            return result;
-                        }
-                        let is_woken = self.sleep(nap);
-                        hook.after_rest(true);
-                        // Someone is then at work, and waking this thread each time would be slow.
-                        break is_woken;
-                    }
-                    self.load.yield_now(Instant::now());
-                    hook.after_rest(false);
-                } else {
-                    hook.after_rest(false);
-                }
-                if hook.is_watchful() {
-                    break false;
-                }
-            };
-        }
-    }
-
-    #[inline(never)]
-    fn progress_out_of_line(&self, handler: impl CompletionHandler) -> usize {
-        self.progress(handler)
-    }
-
-    /// Yields the core, or returns for how long the thread should sleep instead.
-    #[inline(never)]
-    fn yield_unless_sleepy(&self, backoff: &mut Backoff) -> Option<Duration> {
-        if let Some(wakeup) = self.progress_thread.get().filter(|it| it.is_on_duty()) {
-            backoff.keep_polling_for(wakeup);
-        }
-        if self.load.yield_untimed() {
-            return None;
-        }
-        let now = Instant::now();
-        if let Some(mut core) = self.core.lock_if_idle() {
-            core.engine.set_core_shared(self.load.is_crowded());
-            core.run_timers(now);
-        }
-        match backoff.nap(now, &self.load) {
-            Some(nap) if self.may_sleep => return Some(nap),
-            _ => self.load.yield_now(Instant::now()),
-        }
-        None
-    }
-
-    /// Returns whether another thread or a datagram has cut the sleep short.
-    #[inline(never)]
-    fn sleep(&self, nap: Duration) -> bool {
-        self.wait_queue.sleep(nap, |sleep| {
-            let is_quiet = {
-                let engine = &mut self.core.lock().engine;
-                engine.link().request_wakeup() && !engine.has_completions()
-            };
-            if is_quiet {
-                sleep();
-            }
-            self.core.lock().end_sleep();
-        })
     }
 }

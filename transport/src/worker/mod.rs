@@ -2,10 +2,12 @@
 
 mod backoff;
 mod core;
+mod deference;
 mod duty;
 mod handle;
 mod idle_hook;
 mod operations;
+mod polling;
 mod progress_thread;
 pub(crate) mod rehearsal;
 mod rma;
@@ -13,6 +15,7 @@ pub(crate) mod survey;
 #[cfg(test)]
 mod tests;
 mod wait_queue;
+mod waiting;
 mod wakeup;
 mod worker_fd;
 

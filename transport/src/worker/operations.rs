@@ -166,8 +166,13 @@ impl Worker {
 
     /// Receives it at once, if it is all here and fits the block. Otherwise it is given back.
     #[inline(always)]
-    pub fn try_receive_matched(&self, matched: Matched, block: BlockMut) -> Result<Message, Matched> {
-        self.act(|engine| engine.try_receive_matched(&matched, block)).ok_or(matched)
+    pub fn try_receive_matched(
+        &self,
+        matched: Matched,
+        block: BlockMut,
+    ) -> Result<Message, Matched> {
+        self.act(|engine| engine.try_receive_matched(&matched, block))
+            .ok_or(matched)
     }
 
     #[inline(always)]

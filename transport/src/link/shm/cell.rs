@@ -66,7 +66,10 @@ impl Cells {
         let serves =
             |&index: &u8| held & 1 << index != 0 && self.frame(index.into(), len).is_some();
         let misfit = |&index: &u8| self.warm[usize::from(index)].load(Relaxed).abs_diff(len);
-        let index = [latest, 1 - latest].into_iter().filter(serves).min_by_key(misfit)?;
+        let index = [latest, 1 - latest]
+            .into_iter()
+            .filter(serves)
+            .min_by_key(misfit)?;
         self.held.store(held & !(1 << index), Relaxed);
         Some([Cell::Own, Cell::Opposite][usize::from(index)])
     }

@@ -37,9 +37,11 @@ use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
 use crate::types::statistics::Choice;
 
-/// A process's outgoing rings share this. With as much again incoming, it maps under 4 MiB until
+/// A process's outgoing rings share this. With as much again incoming, it maps about 4 MiB until
 /// the rings reach their least size, at 113 ranks on a host.
 const RING_BUDGET: usize = 1792 << 10;
+/// Its cell holds half a mebibyte and a header.
+const LONE_RING: usize = 2080 << 10;
 pub(super) const ATTRIBUTES: Attributes = Attributes {
     single_copy: SingleCopy::CrossMemory,
     preference: 2,
@@ -57,7 +59,11 @@ pub(super) struct Shm {
 }
 
 fn ring_size(fixed: Option<usize>, rings: usize) -> usize {
-    let fair_share = RING_BUDGET / rings;
+    let fair_share = if rings == 1 {
+        LONE_RING
+    } else {
+        RING_BUDGET / rings
+    };
     // A ring is a file, if one with no name.
     let largest_file = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX) as usize;
     let size = fixed.unwrap_or(fair_share.min(largest_file)) / PAGE * PAGE;

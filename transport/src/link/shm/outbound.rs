@@ -144,7 +144,9 @@ impl Outgoing {
         let earlier = self.writer.position() - self.turn_start - lines as u64;
         if lines <= FARTHEST_AHEAD + 4 && (!self.turn_was_short || earlier > WRITE_AHEAD as u64) {
             let first = (WRITE_AHEAD * lines).min(FARTHEST_AHEAD);
-            (first..first + lines).for_each(|ahead| self.writer.prepare(ahead));
+            for ahead in first..first + lines {
+                self.writer.prepare(ahead);
+            }
         }
     }
 

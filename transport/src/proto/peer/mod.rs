@@ -10,7 +10,7 @@ mod table;
 mod turn;
 mod writer;
 
-pub(super) use self::operation::{Operation, Operations, Stage, outcome};
+pub(super) use self::operation::{Operation, Operations, Stage, Stores, outcome};
 pub(super) use self::outbox::{Outbox, Peer, Settles};
 pub(super) use self::table::{Peers, Shared};
 pub(super) use self::turn::{Step, Turn};

@@ -8,7 +8,6 @@ use rucx_params::{CopyMethod, LinkKind};
 use crate::datatype::{Buffer, Destination, copy_by};
 use crate::memory::MemoryHandle;
 use crate::proto::frame::{Handled, Payload};
-use crate::proto::select::LARGER_THAN_CACHE;
 use crate::types::completion::{Request, SendMode, Started, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message};
@@ -20,13 +19,20 @@ use crate::types::statistics::{Direction, Protocol, Stats};
 /// the least ring has room for all that it says about them.
 const UNAIDED_READS: usize = 16;
 
+/// How the bytes of frames are stored in a receive buffer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::proto) enum Stores {
+    Cached,
+    Streaming,
+}
+
 pub(in crate::proto) enum Stage {
     /// A receive that waits for its match.
     Posted,
     /// A receive that has matched an eager message.
     Filling,
     /// A receive that has matched an RTS.
-    Pulling(LinkKind, Protocol),
+    Pulling(LinkKind, Protocol, Stores),
     /// A send that is queued or leaving eagerly.
     Sending(SendMode),
     /// A send whose RTS has left.
@@ -131,6 +137,10 @@ impl Operation {
         is_first.then_some(()).ok_or("a second answer to one send")
     }
 
+    pub fn is_streamed(&self) -> bool {
+        matches!(self.stage, Stage::Pulling(_, _, Stores::Streaming))
+    }
+
     /// Takes bytes at an offset that a peer has named.
     pub fn place(&mut self, offset: usize, bytes: Payload) -> Handled {
         let end = offset.saturating_add(bytes.len());
@@ -138,7 +148,7 @@ impl Operation {
             return Err("bytes that were not asked for");
         }
         let bytes = bytes.unplaced();
-        if self.message.len >= LARGER_THAN_CACHE
+        if self.is_streamed()
             && let Some(room) = self.buffer.room(offset, bytes.len())
         {
             copy_by(CopyMethod::Streaming, bytes, room);
@@ -156,7 +166,7 @@ impl Operation {
 
     /// Notes for the statistics that bytes went straight between the user buffers.
     pub fn note_single_copy(&mut self) {
-        if let Stage::Pulling(_, protocol) | Stage::Pushing(_, protocol) = &mut self.stage {
+        if let Stage::Pulling(_, protocol, _) | Stage::Pushing(_, protocol) = &mut self.stage {
             *protocol = Protocol::SingleCopy;
         }
     }
@@ -319,7 +329,9 @@ impl Operations {
                 outcome(operation.message, &operation.buffer),
             );
             match operation.stage {
-                Stage::Pulling(link, how) => self.stats.count(link, how, Direction::Received, len),
+                Stage::Pulling(link, how, _) => {
+                    self.stats.count(link, how, Direction::Received, len)
+                }
                 Stage::Pushing(link, how) => self.stats.count(link, how, Direction::Sent, len),
                 _ => {}
             }

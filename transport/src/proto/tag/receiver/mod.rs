@@ -199,6 +199,18 @@ impl Receiver {
         (self.posted.if_few()).is_none_or(|posted| posted.iter().any(is_long))
     }
 
+    /// The room of the oldest posted receive, if the one that is `count` behind it is for the same peer.
+    pub fn room_of_run(&self, operations: &Operations, count: usize) -> Option<usize> {
+        let posted = self.posted.in_order()?;
+        let (last_from, ..) = posted.get(count)?.1.details(operations);
+        let (from, room, _) = posted[0].1.details(operations);
+        (from == last_from && from.is_some()).then_some(room)
+    }
+
+    pub fn has_fault(&self) -> bool {
+        self.fault.is_some()
+    }
+
     pub fn posted_count(&self) -> usize {
         self.posted.len()
     }

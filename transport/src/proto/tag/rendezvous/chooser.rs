@@ -14,20 +14,32 @@ pub(super) enum Way {
     Read,
     /// The receiver reads from the back while the sender writes from the front.
     Both,
+    /// A pipeline whose receiver stores past its cache.
+    Streaming,
 }
 
-const WAYS: [(Way, &str); 3] = [
+impl Way {
+    pub fn is_by_frames(self) -> bool {
+        matches!(self, Self::Pipeline | Self::Streaming)
+    }
+}
+
+const WAYS: [(Way, &str); 4] = [
     (Way::Pipeline, "pipeline"),
     (Way::Read, "receiver-copies"),
     (Way::Both, "both-copy"),
+    (Way::Streaming, "streaming-pipeline"),
 ];
+/// A shorter message is never streamed, since a program that reads it from memory would lose far more than
+/// the handicap.
+const LEAST_STREAMED: usize = 4 << 20;
 /// Each power of two in this range starts a class of lengths.
 const CLASSES: std::ops::RangeInclusive<u32> = 13..=25;
 /// Messages of a class before its first trial, which a few long messages would not repay.
 const PATIENCE: u64 = 128;
-/// A single copy leaves the send buffer's lines in the receiver's cache, and the program pays for that
-/// when it next writes them, which no timing here sees.
-const SINGLE_COPY_HANDICAP: f32 = 1.1;
+/// What the program pays later, which no timing here sees. A single copy leaves the send buffer's lines in the
+/// receiver's cache, and streaming leaves those of the receive buffer in none.
+const HANDICAP: f32 = 1.1;
 
 /// The message that is being timed.
 struct Sample {
@@ -63,16 +75,16 @@ impl Chooser {
         if self.learners.len() <= class {
             self.learners.resize_with(class + 1, || None);
         }
+        let ways = WAYS.len() - usize::from(len < LEAST_STREAMED);
         let learner = self.learners[class]
-            .get_or_insert_with(|| Learner::new(WAYS.len(), guess as usize, PATIENCE));
+            .get_or_insert_with(|| Learner::new(ways, guess as usize, PATIENCE));
         learner.guess(guess as usize);
         if !is_first || self.sample.is_some() {
             learner.count();
             // A read would hold up the pipeline that is being timed.
             return match &self.sample {
-                Some(Sample {
-                    way: Way::Pipeline, ..
-                }) => Way::Pipeline,
+                Some(sample) if sample.way.is_by_frames() && sample.class == class => sample.way,
+                Some(sample) if sample.way.is_by_frames() => Way::Pipeline,
                 _ => WAYS[learner.best()].0,
             };
         }
@@ -96,7 +108,7 @@ impl Chooser {
     #[inline]
     pub fn note_bytes(&mut self, bytes: usize, by_frames: bool) {
         if let Some(sample) = &mut self.sample
-            && by_frames == (sample.way == Way::Pipeline)
+            && by_frames == sample.way.is_by_frames()
         {
             sample.bytes = sample.bytes.saturating_add(bytes);
         }
@@ -130,7 +142,7 @@ impl Chooser {
         {
             let handicap = match sample.way {
                 Way::Pipeline => 1.0,
-                Way::Read | Way::Both => SINGLE_COPY_HANDICAP,
+                _ => HANDICAP,
             };
             let took = now.saturating_sub(sample.since);
             learner.record(took.as_nanos() as f32 * handicap, sample.bytes.max(1));

@@ -15,7 +15,7 @@ use crate::datatype::{Buffer, Destination};
 use crate::link::{CLAIM_SLOTS, End, Lane, Links, Local, Share, Side, Transfer};
 use crate::proto::frame::{Handled, Payload};
 use crate::proto::peer::lease::Streak;
-use crate::proto::peer::{Operation, Operations, Outbox, Settles, Stage, Writer};
+use crate::proto::peer::{Operation, Operations, Outbox, Settles, Stage, Stores, Writer};
 use crate::proto::select::{Data, LARGER_THAN_CACHE, Op};
 use crate::proto::tag::frame::{Cts, Frame, Rts};
 use crate::types::completion::Status;
@@ -81,6 +81,7 @@ impl PullQueues {
         };
         let guess = match out.peer.protocols().select(Op::Rendezvous, data) {
             Protocol::SingleCopy => Way::Both,
+            _ if pull.len >= LARGER_THAN_CACHE => Way::Streaming,
             _ => Way::Pipeline,
         };
         if !out.peer.protocols().learns_copy(data) {
@@ -113,16 +114,16 @@ impl PullQueues {
             .map(|last| last.receive)
             .all(|last| out.operations.active(last).is_none());
         let way = self.choose(out, (&pull, is_first), is_core_shared);
-        (cts.share, cts.single_copy) = (Some(pull.share), way != Way::Pipeline);
+        (cts.share, cts.single_copy) = (Some(pull.share), !way.is_by_frames());
         cts.lease = match way {
             Way::Pipeline if is_first => cts.lease.min(self.chooser.rest(pull.len)),
             // In a stream that never drains, no trial could take place.
             Way::Pipeline => cts.lease,
-            Way::Read | Way::Both => 0,
+            Way::Streaming | Way::Read | Way::Both => 0,
         };
-        answer(out, cts);
+        answer(out, cts, way == Way::Streaming);
         match way {
-            Way::Pipeline => self.standing_by.push_back(pull),
+            Way::Pipeline | Way::Streaming => self.standing_by.push_back(pull),
             Way::Both => self.reading.push_back(pull),
             Way::Read => {
                 let is_timed = self.chooser.timed() == Some(pull.receive);
@@ -156,10 +157,15 @@ impl PullQueues {
     }
 }
 
-fn answer(out: &mut Outbox<impl Sized>, cts: Cts) {
+fn answer(out: &mut Outbox<impl Sized>, cts: Cts, is_streamed: bool) {
     let operation = &mut out.operations[cts.receive];
     operation.is_answered = true;
-    operation.stage = Stage::Pulling(out.peer.lane().kind, Protocol::Rendezvous);
+    let stores = if is_streamed {
+        Stores::Streaming
+    } else {
+        Stores::Cached
+    };
+    operation.stage = Stage::Pulling(out.peer.lane().kind, Protocol::Rendezvous, stores);
     out.queue_control(
         Frame::Cts(cts).header(),
         Settles::OnDeparture(cts.receive, 1),
@@ -215,7 +221,8 @@ impl Pulls {
             return out.operations.end(receive, Status::failed(error));
         }
         let operation = &mut out.operations[receive];
-        operation.stage = Stage::Pulling(out.peer.lane().kind, Protocol::Rendezvous);
+        operation.stage =
+            Stage::Pulling(out.peer.lane().kind, Protocol::Rendezvous, Stores::Cached);
         (operation.peer, operation.message) = (Some(out.to), message);
         operation.outstanding = wanted(operation) + 1;
         let queues = self.peers.at(out.to);
@@ -279,7 +286,7 @@ impl Pulls {
                 };
                 queues.begin(out, pull, cts, self.is_core_shared);
             } else {
-                answer(out, cts);
+                answer(out, cts, len >= LARGER_THAN_CACHE);
             }
             queues.unanswered.pop_front();
         }
@@ -297,7 +304,7 @@ impl Pulls {
         let receive = cleared(operations, from, receive).ok()?;
         self.peers.at(from).pace = Pace::moving(len);
         // From a ring, those bytes are copied past the cache.
-        let is_streamed = lane.is_immediate() && receive.message.len >= LARGER_THAN_CACHE;
+        let is_streamed = lane.is_immediate() && receive.is_streamed();
         receive.room(offset, len).filter(|_| !is_streamed)
     }
 

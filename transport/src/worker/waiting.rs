@@ -1,0 +1,132 @@
+//! Progress for calls that block.
+
+use std::time::{Duration, Instant};
+
+use super::backoff::{Backoff, CoreLoad};
+use super::core::Core;
+use super::handle::Worker;
+use super::idle_hook::IdleHook;
+use crate::link::Link;
+use crate::sys::lock::Guard;
+
+/// A few crossings of a cache line between distant cores.
+const WRITERS_START: Duration = Duration::from_micros(1);
+
+pub(super) struct Waiting {
+    /// What waits have found of the core.
+    load: CoreLoad,
+    may_sleep: bool,
+}
+
+impl Waiting {
+    pub fn new(may_sleep: bool) -> Self {
+        let load = CoreLoad::default();
+        Self { load, may_sleep }
+    }
+
+    pub fn note_polling_thread(&self) {
+        self.load.note_polling_thread();
+    }
+}
+
+impl Worker {
+    /// For a caller that waits for all its receives, and has had some. Polling on the heels of a ring's writer
+    /// takes away the lines that it is about to write, so this lets it get ahead if it has far to go.
+    #[inline(never)]
+    pub fn give_writer_a_start(&self) {
+        let is_on_heels = |mut core: Guard<Core>| core.engine.awaits_run() && core.engine.is_idle();
+        if !self.waiting.load.is_shared() && self.lock_if_idle().is_some_and(is_on_heels) {
+            let start = Instant::now();
+            while start.elapsed() < WRITERS_START {
+                std::hint::spin_loop();
+            }
+        }
+    }
+
+    /// Makes progress until `result` has one: it spins, then yields, then takes short sleeps.
+    ///
+    /// It is inlined so that the hook stays in registers. The poll and all that is slow are not.
+    #[inline(always)]
+    pub fn wait_until<R>(
+        &self,
+        mut hook: impl IdleHook,
+        mut result: impl FnMut() -> Option<R>,
+    ) -> R {
+        let (mut backoff, mut has_moved) = (Backoff::default(), false);
+        loop {
+            if let Some(result) = result() {
+                return result;
+            }
+            if has_moved {
+                backoff = Backoff::default();
+            }
+            has_moved = loop {
+                if let Some(has_moved) = hook.take_turn(|| backoff.idle_time()) {
+                    break has_moved;
+                }
+                let events = self.progress_out_of_line(hook.handler());
+                hook.after_poll(events);
+                if events > 0 {
+                    break true;
+                }
+                if backoff.spin(&self.waiting.load) {
+                    // A tighter loop would snatch a line back from its writer, and hog the lock.
+                    std::hint::spin_loop();
+                } else if let Some(nap) = self.yield_unless_sleepy(&mut backoff) {
+                    if let Some(_announcement) = hook.before_sleep(backoff.idle_time()) {
+                        if let Some(result) = result() {
+                            return result;
+                        }
+                        let is_woken = self.sleep(nap);
+                        hook.after_rest(true);
+                        // Someone is then at work, and waking this thread each time would be slow.
+                        break is_woken;
+                    }
+                    self.waiting.load.yield_now(Instant::now());
+                    hook.after_rest(false);
+                } else {
+                    hook.after_rest(false);
+                }
+                if hook.is_watchful() {
+                    break false;
+                }
+            };
+        }
+    }
+
+    /// Yields the core, or returns for how long the thread should sleep instead.
+    #[inline(never)]
+    fn yield_unless_sleepy(&self, backoff: &mut Backoff) -> Option<Duration> {
+        if let Some(wakeup) = self.progress_thread().filter(|it| it.is_on_duty()) {
+            backoff.keep_polling_for(wakeup);
+        }
+        if self.waiting.load.yield_untimed() {
+            return None;
+        }
+        let now = Instant::now();
+        if let Some(mut core) = self.lock_if_idle() {
+            core.engine.set_core_shared(self.waiting.load.is_crowded());
+            core.run_timers(now);
+        }
+        match backoff.nap(now, &self.waiting.load) {
+            Some(nap) if self.waiting.may_sleep => return Some(nap),
+            _ => self.waiting.load.yield_now(Instant::now()),
+        }
+        None
+    }
+
+    /// Returns whether another thread or a datagram has cut the sleep short.
+    #[inline(never)]
+    fn sleep(&self, nap: Duration) -> bool {
+        self.wait_queue().sleep(nap, |sleep| {
+            let is_quiet = {
+                let engine = &mut self.lock().engine;
+                engine.link().request_wakeup() && !engine.has_completions()
+            };
+            if is_quiet {
+                sleep();
+            }
+            self.lock().end_sleep();
+        })
+    }
+}
