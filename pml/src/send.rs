@@ -92,7 +92,7 @@ unsafe fn buffered(pml: &Pml, call: &Call) -> Outcome {
         Some(Started::Pending(_)) => {
             // The link may be gathering sends, and the program has no request to wait for.
             pml.worker.progress(());
-            pml.worker.continue_in_background();
+            pml.worker.send_in_background(len);
             described(Message { envelope, len }, SUCCESS)
         }
     }
@@ -134,13 +134,15 @@ pub unsafe fn start_request(pml: &Pml, request: PmlRequest, call: &Call, mode: M
             pml.requests.complete(request, outcome);
             return outcome.error;
         }
-        match start(pml, call, mode, pml.buffers.of(call, true), request.token()) {
+        let buffer = pml.buffers.of(call, true);
+        let len = buffer.len();
+        match start(pml, call, mode, buffer, request.token()) {
             Started::Finished(status) => {
                 (pml.requests).complete(request, outcome(status, pml.runtime.failures()))
             }
             Started::Pending(send) => {
                 request.note_send(send);
-                pml.worker.continue_in_background();
+                pml.worker.send_in_background(len);
             }
         }
     }

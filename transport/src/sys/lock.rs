@@ -37,7 +37,8 @@ impl Threading {
 /// A spin lock for short sections, in which pollers give way to threads that have work.
 ///
 /// With `IS_VISITED`, one further thread may take it even while it is not concurrent. The two sides
-/// then each raise a flag and look at the other's, and the visitor pays for both sides' fences.
+/// then each raise a flag and look at the other's, and the visitor pays for both sides' fences. It
+/// leaves its flag raised until the owner comes back, and so pays once for any number of visits meanwhile.
 ///
 /// It has its cache lines to itself, so that other threads can read its neighbours at no cost to its holder.
 #[repr(align(128))]
@@ -45,6 +46,8 @@ pub struct ModeLock<T, const IS_VISITED: bool = false> {
     is_concurrent: AtomicBool,
     held: AtomicBool,
     has_visitor: AtomicBool,
+    /// An ordinary lock, which a visit holds, as does whoever changes `has_visitor`.
+    door: AtomicBool,
     waiting: AtomicU32,
     bias: Bias,
     value: UnsafeCell<T>,
@@ -61,14 +64,20 @@ impl<T> ModeLock<T, true> {
             return None;
         } else if self.is_concurrent.load(Ordering::Acquire) {
             return self.acquire_shared(true).map(|flag| self.guard(flag));
-        } else if self.has_visitor.swap(true, Ordering::Acquire) {
+        } else if self.door.swap(true, Ordering::Acquire) {
             return None;
         }
-        let visit = self.guard(&self.has_visitor);
+        let visit = self.guard(&self.door);
+        // The owner has then stayed out since the last visit.
+        if self.has_visitor.load(Ordering::Relaxed) {
+            return Some(visit);
+        }
+        self.has_visitor.store(true, Ordering::Relaxed);
         // The barrier makes a full fence of the compiler's in `acquire`: either that sees the flag, or
         // this sees `held`. The Acquire pairs with the Release store in `Guard::drop`.
         let is_alone =
             bias::barrier() && !self.held.load(Ordering::Acquire) && !self.is_concurrent();
+        self.has_visitor.store(is_alone, Ordering::Release);
         is_alone.then_some(visit)
     }
 }
@@ -79,6 +88,7 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
             is_concurrent: AtomicBool::new(threading.concurrent),
             held: AtomicBool::new(false),
             has_visitor: AtomicBool::new(false),
+            door: AtomicBool::new(false),
             waiting: AtomicU32::new(0),
             bias: Bias::default(),
             value: UnsafeCell::new(value),
@@ -118,7 +128,20 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
     /// Takes the lock only if nobody holds it or waits for it.
     #[inline(always)]
     pub fn lock_if_idle(&self) -> Option<Guard<'_, T>> {
-        (self.acquire(self.is_concurrent(), true)).map(|flag| self.guard(flag))
+        let flag = self.acquire(self.is_concurrent(), true);
+        (flag.or_else(|| self.acquire_after_visit())).map(|flag| self.guard(flag))
+    }
+
+    /// Lowers the flag of a visitor that has gone, and tries again.
+    #[cold]
+    fn acquire_after_visit(&self) -> Option<&AtomicBool> {
+        // Pairs with the Release store in the visitor's `Guard::drop`.
+        if !self.has_visitor.load(Ordering::Relaxed) || self.door.swap(true, Ordering::Acquire) {
+            return None;
+        }
+        self.has_visitor.store(false, Ordering::Release);
+        self.door.store(false, Ordering::Release);
+        self.acquire(self.is_concurrent(), false)
     }
 
     #[inline(always)]
@@ -143,7 +166,7 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
         if IS_VISITED {
             self.held.store(true, Ordering::Relaxed);
             compiler_fence(Ordering::SeqCst);
-            // Pairs with the Release store in the visitor's `Guard::drop`.
+            // Pairs with the Release stores that lower the flag.
             if self.has_visitor.load(Ordering::Acquire) {
                 self.held.store(false, Ordering::Release);
                 return None;
@@ -170,7 +193,9 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
         let mut spins = 0;
         let flag = loop {
             if !self.held.load(Ordering::Relaxed)
-                && let Some(flag) = self.acquire(self.is_concurrent(), false)
+                && let Some(flag) = self
+                    .acquire(self.is_concurrent(), false)
+                    .or_else(|| self.acquire_after_visit())
             {
                 break flag;
             } else if spins < SPINS_BEFORE_YIELD {

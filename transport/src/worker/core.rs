@@ -13,6 +13,8 @@ use crate::types::endpoint::Endpoint;
 const POLLS_PER_CLOCK: u32 = 256;
 /// Copying so many bytes takes longer than a poll.
 const BYTES_PER_POLL: usize = 4096;
+/// Such a transfer takes far longer than setting the alarm, and a late start would show.
+const LEAST_URGENT: usize = 4 << 20;
 /// Glances between two polls. They run no timers, and so see no new peer.
 const GLANCES: u32 = 31;
 /// The clock is half of a glance's cost. After so many in one of its ticks, three in four do without.
@@ -199,6 +201,17 @@ impl Core {
         // Its copy takes as long as many polls, between which the alarm would go off.
         let polls = (room / BYTES_PER_POLL).try_into().unwrap_or(u32::MAX);
         self.polls_until_clock = self.polls_until_clock.saturating_sub(polls).max(1);
+        self.hand_over_transfer(room);
+    }
+
+    /// As [`Core::hand_to_progress_thread`], after the start of a transfer of `len` bytes.
+    #[inline]
+    pub fn hand_over_transfer(&mut self, len: usize) {
+        if len >= LEAST_URGENT
+            && let Some(duty) = &mut self.duty
+        {
+            duty.hasten();
+        }
         self.hand_to_progress_thread();
     }
 

@@ -54,6 +54,16 @@ impl Duty {
         self.begin();
     }
 
+    /// That work is worth the shortest alarm.
+    #[cold]
+    pub fn hasten(&mut self) {
+        let was_patient = self.wakeup.patience() > ALARM_AFTER;
+        self.set_in_vain(Duration::ZERO);
+        if was_patient && self.is_on() {
+            self.wakeup.arm();
+        }
+    }
+
     fn begin(&mut self) {
         if !self.wakeup.is_on_duty() {
             self.wakeup.set_on_duty(true);

@@ -213,6 +213,12 @@ impl Worker {
         self.core.lock().hand_to_progress_thread();
     }
 
+    /// As [`Worker::continue_in_background`], for a caller that has started to send `len` bytes.
+    #[inline]
+    pub fn send_in_background(&self, len: usize) {
+        self.core.lock().hand_over_transfer(len);
+    }
+
     /// As [`Worker::continue_in_background`], for a caller that has started a receive with so much `room`.
     /// `from` is the peer that it names, if it names one.
     #[inline(always)]
