@@ -1,6 +1,5 @@
 //! The worker's calls. Each goes to its protocol, and the protocols then take turns on the link.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -32,10 +31,6 @@ const LINK_INTERVAL: Duration = Duration::from_micros(250);
 const PATIENCE: Duration = Duration::from_micros(50);
 /// Data frames for one peer before the other peers, and arriving frames, get their turn.
 const BURST: usize = 64;
-
-/// So many messages of these lengths take a microsecond or more to send between distant cores.
-const LEAST_RUN: usize = 12;
-const RUN_ROOMS: RangeInclusive<usize> = 128..=16 << 10;
 
 /// Which protocols get a turn.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,8 +97,7 @@ impl<L: Links> Engine<L> {
 
     /// Whether many receives of a few lines each await one peer.
     pub fn awaits_run(&self) -> bool {
-        let room = (self.inner.tag.receiver).room_of_run(&self.inner.shared.operations, LEAST_RUN);
-        room.is_some_and(|room| RUN_ROOMS.contains(&room))
+        (self.inner.tag.receiver).awaits_run(&self.inner.shared.operations)
     }
 
     /// Whether a message waits for a receive.

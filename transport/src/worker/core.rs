@@ -37,7 +37,7 @@ pub(super) fn sleep_time(slept_through: bool) -> Duration {
 
 pub(super) struct Core {
     pub engine: Engine<LinkSet>,
-    polls: u32,
+    polls: u64,
     polls_until_clock: u32,
     glances_left: u32,
     glances_in_tick: u32,
@@ -78,7 +78,7 @@ impl Core {
 
     #[inline(always)]
     pub fn count_poll(&mut self) {
-        self.polls = self.polls.wrapping_add(1);
+        self.polls += 1;
         self.polls_until_clock -= 1;
         if self.polls_until_clock == 0 {
             self.run_timers(Instant::now());
@@ -139,7 +139,7 @@ impl Core {
 
     /// How many there have been, wrapping around.
     pub fn polls(&self) -> u32 {
-        self.polls
+        self.polls as u32
     }
 
     /// Changes with every poll.

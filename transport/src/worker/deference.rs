@@ -76,7 +76,7 @@ mod tests {
     fn a_rest_grows_while_others_poll_and_ends_with_their_polls_or_a_message() {
         let (deference, start) = (Deference::default(), Instant::now());
         let mut polls = 0;
-        let mut rest_after = |by_others| {
+        let mut rest_after = |by_others: u32| {
             polls += 1 + by_others;
             Deference::after_poll(polls, || start);
             let rests =

@@ -10,8 +10,6 @@ mod inbound;
 mod offer;
 mod outbound;
 mod ring;
-#[cfg(test)]
-mod ring_model;
 mod segment;
 mod socket;
 mod watched;

@@ -67,6 +67,8 @@ const _: () = assert!(HEADER == 896);
 /// A shorter segment needs all its lines for the ring.
 const LEAST_WITH_CELL: usize = 64 << 10;
 const LEAST_POPULATED: usize = 128 << 10;
+/// What a shorter one uses until its traffic needs more.
+const FIRST_LAP: usize = *SIZES.start() / 2;
 
 /// The lines of the longest frame. The reader keeps back under an eighth of the ring, so once it has caught
 /// up there is room for this frame, its filler and a reserve of a sixteenth, even beside a cell of that size.
@@ -197,6 +199,14 @@ impl Memory for Segment {
     #[inline(always)]
     fn lines(&self) -> usize {
         self.lines
+    }
+
+    #[inline(always)]
+    fn first_lap(&self) -> usize {
+        match self.map.len() < LEAST_POPULATED {
+            true => (FIRST_LAP - HEADER) / LINE,
+            false => self.lines,
+        }
     }
 
     #[inline(always)]

@@ -2,6 +2,8 @@
 
 mod arrivals;
 
+use std::ops::RangeInclusive;
+
 use super::frame::Frame;
 use super::posted::{Posted, Receive, ReceiveId};
 use super::rendezvous::{Direct, Pulls};
@@ -15,6 +17,10 @@ use crate::types::endpoint::{Endpoint, EndpointMap};
 use crate::types::envelope::{Message, Pattern};
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;
+
+/// So many messages of these lengths take a microsecond or more to send between distant cores.
+const LEAST_RUN: usize = 12;
+const RUN_ROOMS: RangeInclusive<usize> = 128..=16 << 10;
 
 /// Where the rest of an eager message goes.
 #[derive(Clone, Copy)]
@@ -199,12 +205,15 @@ impl Receiver {
         (self.posted.if_few()).is_none_or(|posted| posted.iter().any(is_long))
     }
 
-    /// The room of the oldest posted receive, if the one that is `count` behind it is for the same peer.
-    pub fn room_of_run(&self, operations: &Operations, count: usize) -> Option<usize> {
-        let posted = self.posted.in_order()?;
-        let (last_from, ..) = posted.get(count)?.1.details(operations);
-        let (from, room, _) = posted[0].1.details(operations);
-        (from == last_from && from.is_some()).then_some(room)
+    /// Whether many receives of a few lines each await one peer, to judge by the first and the last of them.
+    pub fn awaits_run(&self, operations: &Operations) -> bool {
+        let Some([(_, first), .., (_, last)]) =
+            (self.posted.in_order()).and_then(|posted| posted.get(..LEAST_RUN))
+        else {
+            return false;
+        };
+        let (from, room, _) = first.details(operations);
+        from.is_some() && from == last.details(operations).0 && RUN_ROOMS.contains(&room)
     }
 
     pub fn has_fault(&self) -> bool {

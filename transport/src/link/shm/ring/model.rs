@@ -6,13 +6,13 @@ use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU64, Ordering, Ordering::Relaxed};
 
-use super::ring::{Cell, HEAD, LINE, Memory, Reader, Word, Writer, lines_for};
+use super::{Cell, HEAD, LINE, Memory, Reader, Word, Writer, lines_for};
 
 const LINES: usize = 4;
 
 struct Model {
-    heads: [AtomicU64; LINES],
-    bodies: [UnsafeCell<[u8; LINE - HEAD]>; LINES],
+    heads: Vec<AtomicU64>,
+    bodies: Vec<UnsafeCell<[u8; LINE - HEAD]>>,
     consumed: AtomicU64,
     /// The lines of the one cell.
     cell: [UnsafeCell<[u8; LINE]>; LINES],
@@ -34,6 +34,10 @@ impl Memory for Arc<Model> {
     type Word = AtomicU64;
 
     fn lines(&self) -> usize {
+        self.heads.len()
+    }
+
+    fn first_lap(&self) -> usize {
         LINES
     }
 
@@ -103,12 +107,18 @@ impl Memory for Arc<Model> {
 }
 
 fn check(frames: Vec<Vec<u8>>, in_parts: bool) {
+    check_ring_of(LINES, frames, in_parts);
+}
+
+fn check_ring_of(lines: usize, frames: Vec<Vec<u8>>, in_parts: bool) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(3);
     model.check(move || {
         let memory = Arc::new(Model {
-            heads: std::array::from_fn(|_| AtomicU64::new(0)),
-            bodies: std::array::from_fn(|_| UnsafeCell::new([0; LINE - HEAD])),
+            heads: (0..lines).map(|_| AtomicU64::new(0)).collect(),
+            bodies: (0..lines)
+                .map(|_| UnsafeCell::new([0; LINE - HEAD]))
+                .collect(),
             consumed: AtomicU64::new(0),
             cell: std::array::from_fn(|_| UnsafeCell::new([0; LINE])),
         });
@@ -193,4 +203,14 @@ fn loom_old_payload_never_passes_for_a_stamp() {
     let false_head = (2 + LINES as u64) << 32 | 8;
     let planted = false_head.to_ne_bytes().repeat(12);
     check(vec![planted, vec![2; 100], vec![3; 8], vec![4; 8]], false);
+}
+
+#[test]
+fn loom_a_writer_that_has_turned_back_skips_over_its_reader() {
+    let lens = [8, 8, 8, 8, 100];
+    check_ring_of(
+        2 * LINES,
+        (1..).zip(lens).map(|(byte, len)| vec![byte; len]).collect(),
+        false,
+    );
 }
