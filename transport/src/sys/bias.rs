@@ -60,6 +60,7 @@ pub(super) struct Bias {
     /// As `favoured` was, until that thread has been seen outside.
     leaving: AtomicUsize,
     last: AtomicUsize,
+    handovers: AtomicU32,
     streak: AtomicU32,
     doublings: AtomicU32,
     seated: [AtomicUsize; SEATS],
@@ -98,12 +99,22 @@ impl Bias {
         let thread = this_thread();
         let goes_on = self.last.load(Relaxed) == thread && !is_visitor;
         let streak = u32::from(goes_on) * self.streak.load(Relaxed) + 1;
-        self.last.store(thread, Relaxed);
+        if !goes_on {
+            self.last.store(thread, Relaxed);
+            self.handovers
+                .store(self.handovers().wrapping_add(1), Relaxed);
+        }
         self.streak.store(streak, Relaxed);
         if streak >= FIRST_STREAK << self.doublings.load(Relaxed) {
             self.favour(thread);
         }
         true
+    }
+
+    /// How often the lock has gone from one thread to another, wrapping around.
+    #[inline(always)]
+    pub fn handovers(&self) -> u32 {
+        self.handovers.load(Relaxed)
     }
 
     /// Returns whether the thread that was favoured is outside.

@@ -108,6 +108,11 @@ impl<T, const IS_VISITED: bool> ModeLock<T, IS_VISITED> {
         self.is_concurrent.load(Ordering::Relaxed)
     }
 
+    /// How often it has gone from one thread to another while it was concurrent, wrapping around.
+    pub(crate) fn handovers(&self) -> u32 {
+        self.bias.handovers()
+    }
+
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
         self.guard(

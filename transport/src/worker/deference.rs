@@ -18,15 +18,16 @@ const LEAST_POLLS: u32 = 3;
 
 #[derive(Clone, Copy)]
 struct Poller {
-    /// The worker's count, after this thread's last poll.
+    /// The worker's counts, after this thread's last poll.
     polls: u32,
+    handovers: u32,
     rest: Duration,
     until: Option<Instant>,
 }
 
 thread_local! {
     static POLLER: Cell<Poller> = const {
-        Cell::new(Poller { polls: 0, rest: Duration::ZERO, until: None })
+        Cell::new(Poller { polls: 0, handovers: 0, rest: Duration::ZERO, until: None })
     };
 }
 
@@ -47,17 +48,25 @@ impl Deference {
         }
     }
 
-    /// Follows a poll by this thread, after which the worker has had so many `polls`. Returns whether a rest begins.
-    pub fn after_poll(polls: u32, now: impl FnOnce() -> Instant) -> bool {
+    /// Follows a poll by this thread, after which the worker has had so many `polls`, and its lock has gone from one
+    /// thread to another so often. Returns whether a rest begins.
+    pub fn after_poll(polls: u32, handovers: u32, now: impl FnOnce() -> Instant) -> bool {
         let last = POLLER.get();
         let by_others = polls
             .wrapping_sub(last.polls)
             .saturating_sub(LEAST_POLLS - 1);
+        // Otherwise they were those of its own blocking calls.
+        let by_others = by_others * u32::from(handovers != last.handovers);
         let rest = (REST_PER_POLL * by_others)
             .min(2 * last.rest + FIRST_REST)
             .min(LONGEST_REST);
         let until = (!rest.is_zero()).then(|| now() + rest);
-        POLLER.set(Poller { polls, rest, until });
+        POLLER.set(Poller {
+            polls,
+            handovers,
+            rest,
+            until,
+        });
         until.is_some()
     }
 
@@ -78,7 +87,7 @@ mod tests {
         let mut polls = 0;
         let mut rest_after = |by_others: u32| {
             polls += 1 + by_others;
-            Deference::after_poll(polls, || start);
+            Deference::after_poll(polls, polls, || start);
             let rests =
                 |&nanos: &u64| deference.is_resting(true, || start + Duration::from_nanos(nanos));
             (0..).step_by(50).take_while(rests).count() * 50
@@ -91,5 +100,9 @@ mod tests {
         assert_eq!([5, 0, 500].map(&mut rest_after), [2000, 0, 2000]);
         deference.set_may_find(true);
         assert!(!deference.is_resting(true, || start) && deference.is_resting(false, || start));
+        assert!(
+            !Deference::after_poll(polls + 500, polls, || start),
+            "it is alone"
+        );
     }
 }

@@ -174,6 +174,10 @@ impl Worker {
         self.core.lock_if_idle()
     }
 
+    pub(super) fn handovers(&self) -> u32 {
+        self.core.handovers()
+    }
+
     /// What wakes the progress thread.
     pub(super) fn progress_thread(&self) -> Option<&Arc<Wakeup>> {
         self.progress_thread.get()

@@ -1,6 +1,7 @@
 //! The engine with its real links, a lock and a clock.
 
 mod backoff;
+mod cadence;
 mod core;
 mod deference;
 mod duty;

@@ -130,8 +130,8 @@ impl Worker {
             .deference
             .set_may_find(core.engine.may_answer_probes());
         // A thread on the same core can poll only if this one yields.
-        let rests =
-            !self.polling.load.is_shared() && Deference::after_poll(core.polls(), Instant::now);
+        let rests = !self.polling.load.is_shared()
+            && Deference::after_poll(core.polls(), self.handovers(), Instant::now);
         core.allow_glances(if rests {
             0
         } else {

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::backoff::{Backoff, CoreLoad};
+use super::cadence::Cadence;
 use super::core::Core;
 use super::handle::Worker;
 use super::idle_hook::IdleHook;
@@ -15,13 +16,18 @@ const WRITERS_START: Duration = Duration::from_micros(1);
 pub(super) struct Waiting {
     /// What waits have found of the core.
     load: CoreLoad,
+    cadence: Cadence,
     may_sleep: bool,
 }
 
 impl Waiting {
     pub fn new(may_sleep: bool) -> Self {
-        let load = CoreLoad::default();
-        Self { load, may_sleep }
+        let (load, cadence) = Default::default();
+        Self {
+            load,
+            cadence,
+            may_sleep,
+        }
     }
 
     pub fn note_polling_thread(&self) {
@@ -52,6 +58,7 @@ impl Worker {
         mut hook: impl IdleHook,
         mut result: impl FnMut() -> Option<R>,
     ) -> R {
+        self.waiting.cadence.count_wait(Instant::now);
         let (mut backoff, mut has_moved) = (Backoff::default(), false);
         loop {
             if let Some(result) = result() {
@@ -70,8 +77,7 @@ impl Worker {
                     break true;
                 }
                 if backoff.spin(&self.waiting.load) {
-                    // A tighter loop would snatch a line back from its writer, and hog the lock.
-                    std::hint::spin_loop();
+                    self.waiting.cadence.pause();
                 } else if let Some(nap) = self.yield_unless_sleepy(&mut backoff) {
                     if let Some(_announcement) = hook.before_sleep(backoff.idle_time()) {
                         if let Some(result) = result() {

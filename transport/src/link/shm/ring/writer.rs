@@ -97,6 +97,7 @@ impl<M: Memory> Writer<M> {
         self.at.position - self.at.line as u64
     }
 
+    /// A short lap is at most half the ring, so the longest frame and its reserve fit beyond it.
     fn double_lap(&mut self) {
         let lines = self.memory.lines();
         self.lap = if 4 * self.lap <= lines {
