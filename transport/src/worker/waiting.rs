@@ -7,11 +7,15 @@ use super::cadence::Cadence;
 use super::core::Core;
 use super::handle::Worker;
 use super::idle_hook::IdleHook;
-use crate::link::Link;
+use crate::link::{Link, LinkSet};
+use crate::proto::Engine;
 use crate::sys::lock::Guard;
 
 /// A few crossings of a cache line between distant cores.
 const WRITERS_START: Duration = Duration::from_micros(1);
+
+/// So many polls in one wait that bring only other messages show a stream of those.
+const ROUNDS_OF_STREAM: u32 = 16;
 
 pub(super) struct Waiting {
     /// What waits have found of the core.
@@ -36,11 +40,18 @@ impl Waiting {
 }
 
 impl Worker {
-    /// For a caller that waits for all its receives, and has had some. Polling on the heels of a ring's writer
-    /// takes away the lines that it is about to write, so this lets it get ahead if it has far to go.
+    /// For a caller that waits for all its receives, and has had some. If a peer has many more to send, that gets
+    /// a start.
     #[inline(never)]
     pub fn give_writer_a_start(&self) {
-        let is_on_heels = |mut core: Guard<Core>| core.engine.awaits_run() && core.engine.is_idle();
+        self.hold_back(Engine::awaits_run);
+    }
+
+    /// Polling on the heels of a ring's writer takes away the lines that it is about to write. So this lets it get
+    /// ahead, if all has been read and the traffic `is_stream`.
+    #[inline(never)]
+    fn hold_back(&self, is_stream: fn(&Engine<LinkSet>) -> bool) {
+        let is_on_heels = |mut core: Guard<Core>| is_stream(&core.engine) && core.engine.is_idle();
         if !self.waiting.load.is_shared() && self.lock_if_idle().is_some_and(is_on_heels) {
             let start = Instant::now();
             while start.elapsed() < WRITERS_START {
@@ -59,13 +70,17 @@ impl Worker {
         mut result: impl FnMut() -> Option<R>,
     ) -> R {
         self.waiting.cadence.count_wait(Instant::now);
-        let (mut backoff, mut has_moved) = (Backoff::default(), false);
+        let (mut backoff, mut has_moved, mut rounds) = (Backoff::default(), false, 0u32);
         loop {
             if let Some(result) = result() {
                 return result;
             }
             if has_moved {
                 backoff = Backoff::default();
+                rounds = rounds.wrapping_add(1);
+                if rounds >= ROUNDS_OF_STREAM {
+                    self.hold_back(Engine::has_unexpected);
+                }
             }
             has_moved = loop {
                 if let Some(has_moved) = hook.take_turn(|| backoff.idle_time()) {

@@ -19,6 +19,7 @@ use crate::types::statistics::Choice;
 const WRITE_AHEAD: usize = 16;
 /// The same for frames of several lines. Frames much longer than this gain nothing.
 const FARTHEST_AHEAD: usize = 32;
+const LONGEST_PREPARED: usize = FARTHEST_AHEAD * LINE;
 
 pub(super) struct Outgoing {
     writer: Writer<Segment>,
@@ -31,13 +32,15 @@ pub(super) struct Outgoing {
     turn_start: u64,
     /// Whether few lines were written between the last two times.
     turn_was_short: bool,
+    /// A frame since then was too long to gain by having its lines taken ahead.
+    has_long_frame: bool,
     bulk: Box<BulkWriter>,
 }
 
 impl Outgoing {
     /// A message is often answered as the last one was. Taking its lines from the peer's cache
     /// while the message is handled keeps that wait out of the answer. The head's line comes
-    /// last, because the peer polls it and soon takes it back. A long answer is left alone: its
+    /// last, because the peer polls it and soon takes it back. A long frame is left alone: its
     /// copy writes whole lines without reading them, which is quicker still.
     #[inline(always)]
     pub fn prepare_reply(&mut self, moment: Moment) {
@@ -46,8 +49,9 @@ impl Outgoing {
                 let position = self.writer.position();
                 let turn = position - std::mem::replace(&mut self.turn_start, position);
                 self.turn_was_short = turn <= WRITE_AHEAD as u64;
-                if self.turn_was_short {
-                    (1..turn as usize).for_each(|ahead| self.writer.prepare(ahead));
+                if turn > 1 && !std::mem::take(&mut self.has_long_frame) {
+                    (1..FARTHEST_AHEAD.min(turn as usize))
+                        .for_each(|ahead| self.writer.prepare(ahead));
                 }
             }
             Moment::Awaited if self.turn_was_short => self.writer.prepare(0),
@@ -63,6 +67,7 @@ impl Outgoing {
         len: usize,
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Full> {
+        self.has_long_frame |= len > LONGEST_PREPARED;
         let is_pushed = self.writer.push(
             bulk::room_for(len),
             class.reserve(self.control_reserve),
@@ -79,6 +84,7 @@ impl Outgoing {
     pub fn copy(&mut self, header: &[u8], payload: &[u8]) -> Result<(), Full> {
         let (len, reserve) = (header.len() + payload.len(), self.control_reserve);
         let start = self.writer.position();
+        self.has_long_frame |= len > LONGEST_PREPARED;
         let is_pushed = if len < bulk::LEAST {
             self.writer.push(len, reserve, |room, _| {
                 // The header goes last, since the reader is polling its line.
@@ -205,6 +211,7 @@ impl Outbound {
             was_full: false,
             turn_start: 0,
             turn_was_short: true,
+            has_long_frame: false,
         });
     }
 
