@@ -11,33 +11,82 @@ use crate::sys::lock::{ModeLock, Threading};
 use crate::types::learner::{Learner, Pick};
 
 /// In the processor's own pauses. The first serves for all other waits.
-const PAUSES: [u32; 4] = [1, 2, 3, 4];
+const PAUSES: [u32; 3] = [1, 2, 3];
 /// Waits that are timed together.
 const BATCH: u32 = 64;
 const LONGEST_CLOSE_BATCH: Duration = Duration::from_micros(BATCH as u64);
 /// Batches before the first trial.
-const PATIENCE: u64 = 32;
+const PATIENCE: u64 = 128;
+/// So many batches in a row that are longer or shorter by this factor show another pattern or placement.
+const CHANGED_BATCHES: u32 = 16;
+const CHANGE: f32 = 1.3;
 
 struct Timing {
     learner: Learner,
-    /// When the present batch began, and whether it is on trial.
-    batch: Option<(Instant, bool)>,
+    /// Whether the present batch is one of a trial, and how many the same way has had before.
+    on_trial: Option<u32>,
+    /// The batches since the last trial, and the seconds of the shortest among the first few.
+    batches: u32,
+    usual: f32,
+    unusual_batches: u32,
+}
+
+impl Timing {
+    fn new() -> Self {
+        Self {
+            learner: Learner::new(PAUSES.len(), 0, PATIENCE),
+            on_trial: None,
+            batches: 0,
+            usual: f32::MAX,
+            unusual_batches: 0,
+        }
+    }
+
+    /// The way for the batch that follows one which `took` so long.
+    fn next_way(&mut self, took: Duration) -> usize {
+        match self.on_trial.take() {
+            // A way's first batch lets the two sides fall into step.
+            Some(0) => (self.batches, self.usual) = (0, f32::MAX),
+            Some(_) => self.learner.record(took.as_nanos() as f32, 1),
+            None if self.learner.learnt().is_some() => self.watch_for_change(took.as_secs_f32()),
+            None => {}
+        }
+        if took >= LONGEST_CLOSE_BATCH {
+            return 0;
+        }
+        let Pick { way, on_trial } = self.learner.pick();
+        self.on_trial = on_trial;
+        way
+    }
+
+    /// Both sides of an exchange see a change at once, and so start afresh in step.
+    fn watch_for_change(&mut self, took: f32) {
+        if self.batches < CHANGED_BATCHES {
+            (self.batches, self.usual) = (self.batches + 1, self.usual.min(took));
+            return;
+        }
+        let is_unusual = !(self.usual / CHANGE..self.usual * CHANGE).contains(&took);
+        self.unusual_batches = u32::from(is_unusual) * (self.unusual_batches + 1);
+        if self.unusual_batches == CHANGED_BATCHES {
+            *self = Self::new();
+        }
+    }
 }
 
 /// Threads may lose each other's counts, which only lengthens a batch.
 pub(super) struct Cadence {
     pauses: AtomicU32,
     waits_left: AtomicU32,
-    timing: ModeLock<Timing>,
+    /// With when the present batch began.
+    timing: ModeLock<(Timing, Option<Instant>)>,
 }
 
 impl Default for Cadence {
     fn default() -> Self {
-        let (learner, batch) = (Learner::new(PAUSES.len(), 0, PATIENCE), None);
         Self {
             pauses: AtomicU32::new(PAUSES[0]),
             waits_left: AtomicU32::new(BATCH),
-            timing: ModeLock::new(Threading::CONCURRENT, Timing { learner, batch }),
+            timing: ModeLock::new(Threading::CONCURRENT, (Timing::new(), None)),
         }
     }
 }
@@ -55,25 +104,11 @@ impl Cadence {
     #[inline(never)]
     fn end_batch(&self, now: impl FnOnce() -> Instant) {
         self.waits_left.store(BATCH, Relaxed);
-        let Some(mut timing) = self.timing.lock_if_idle() else {
-            return;
-        };
-        let now = now();
-        let took = timing
-            .batch
-            .map(|(began, is_on_trial)| (now - began, is_on_trial));
-        let (mut way, mut on_trial) = (0, None);
-        if let Some((took, is_on_trial)) = took {
-            if is_on_trial {
-                timing.learner.record(took.as_nanos() as f32, 1);
-            }
-            if took < LONGEST_CLOSE_BATCH {
-                Pick { way, on_trial } = timing.learner.pick();
-            }
+        if let Some((timing, began)) = self.timing.lock_if_idle().as_deref_mut() {
+            let now = now();
+            let way = (began.replace(now)).map_or(0, |began| timing.next_way(now - began));
+            self.pauses.store(PAUSES[way], Relaxed);
         }
-        self.pauses.store(PAUSES[way], Relaxed);
-        // A way's first batch lets the two sides fall into step.
-        timing.batch = Some((now, on_trial > Some(0)));
     }
 
     #[inline(always)]
@@ -91,16 +126,17 @@ mod tests {
         let (cadence, mut now) = (Cadence::default(), Instant::now());
         let mut pauses_after = |nanos: [u64; PAUSES.len()]| {
             let mut uses = [0; PAUSES.len()];
-            for _ in 0..1_000_000 {
+            for _ in 0..50_000 {
                 cadence.count_wait(|| now);
                 let way = cadence.pauses.load(Relaxed) as usize - 1;
                 uses[way] += 1;
                 now += Duration::from_nanos(nanos[way]);
             }
-            PAUSES[uses.iter().position(|&uses| uses > 700_000).unwrap()]
+            PAUSES[uses.iter().position(|&uses| uses > 35_000).unwrap()]
         };
-        assert_eq!(pauses_after([500, 450, 380, 400]), 3);
-        assert_eq!(pauses_after([5000, 4500, 3800, 4000]), 1);
-        assert_eq!(pauses_after([120, 160, 220, 260]), 1);
+        assert_eq!(pauses_after([500, 450, 380]), 3);
+        assert_eq!(pauses_after([120, 160, 220]), 1);
+        assert_eq!(pauses_after([500, 380, 450]), 2);
+        assert_eq!(pauses_after([5000, 4500, 3800]), 1);
     }
 }

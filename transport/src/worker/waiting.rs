@@ -7,7 +7,7 @@ use super::cadence::Cadence;
 use super::core::Core;
 use super::handle::Worker;
 use super::idle_hook::IdleHook;
-use crate::link::{Link, LinkSet};
+use crate::link::{FULL_ROUND, Link, LinkSet};
 use crate::proto::Engine;
 use crate::sys::lock::Guard;
 
@@ -15,7 +15,9 @@ use crate::sys::lock::Guard;
 const WRITERS_START: Duration = Duration::from_micros(1);
 
 /// So many polls in one wait that bring only other messages show a stream of those.
-const ROUNDS_OF_STREAM: u32 = 16;
+const ROUNDS_OF_STREAM: u64 = 8;
+/// A poll that brings so many frames has left more behind.
+const BACKLOG: usize = 4 * FULL_ROUND;
 
 pub(super) struct Waiting {
     /// What waits have found of the core.
@@ -44,14 +46,22 @@ impl Worker {
     /// a start.
     #[inline(never)]
     pub fn give_writer_a_start(&self) {
-        self.hold_back(Engine::awaits_run);
+        self.hold_back(|engine| engine.awaits_run() && engine.is_idle());
+    }
+
+    /// Counts a round whose `events` have not ended a wait.
+    #[inline(never)]
+    fn go_on_after(&self, events: usize, rounds: &mut u64) {
+        *rounds += 1;
+        if *rounds >= ROUNDS_OF_STREAM && events < BACKLOG {
+            self.hold_back(|engine| engine.has_unexpected() && !engine.has_work());
+        }
     }
 
     /// Polling on the heels of a ring's writer takes away the lines that it is about to write. So this lets it get
-    /// ahead, if all has been read and the traffic `is_stream`.
-    #[inline(never)]
-    fn hold_back(&self, is_stream: fn(&Engine<LinkSet>) -> bool) {
-        let is_on_heels = |mut core: Guard<Core>| is_stream(&core.engine) && core.engine.is_idle();
+    /// ahead, if this thread `is_on_heels`.
+    fn hold_back(&self, is_on_heels: fn(&mut Engine<LinkSet>) -> bool) {
+        let is_on_heels = |mut core: Guard<Core>| is_on_heels(&mut core.engine);
         if !self.waiting.load.is_shared() && self.lock_if_idle().is_some_and(is_on_heels) {
             let start = Instant::now();
             while start.elapsed() < WRITERS_START {
@@ -70,26 +80,23 @@ impl Worker {
         mut result: impl FnMut() -> Option<R>,
     ) -> R {
         self.waiting.cadence.count_wait(Instant::now);
-        let (mut backoff, mut has_moved, mut rounds) = (Backoff::default(), false, 0u32);
+        let (mut backoff, mut events, mut rounds) = (Backoff::default(), 0, 0);
         loop {
             if let Some(result) = result() {
                 return result;
             }
-            if has_moved {
+            if events > 0 {
                 backoff = Backoff::default();
-                rounds = rounds.wrapping_add(1);
-                if rounds >= ROUNDS_OF_STREAM {
-                    self.hold_back(Engine::has_unexpected);
-                }
+                self.go_on_after(events, &mut rounds);
             }
-            has_moved = loop {
+            events = loop {
                 if let Some(has_moved) = hook.take_turn(|| backoff.idle_time()) {
-                    break has_moved;
+                    break has_moved.into();
                 }
                 let events = self.progress_out_of_line(hook.handler());
                 hook.after_poll(events);
                 if events > 0 {
-                    break true;
+                    break events;
                 }
                 if backoff.spin(&self.waiting.load) {
                     self.waiting.cadence.pause();
@@ -101,7 +108,7 @@ impl Worker {
                         let is_woken = self.sleep(nap);
                         hook.after_rest(true);
                         // Someone is then at work, and waking this thread each time would be slow.
-                        break is_woken;
+                        break is_woken.into();
                     }
                     self.waiting.load.yield_now(Instant::now());
                     hook.after_rest(false);
@@ -109,7 +116,7 @@ impl Worker {
                     hook.after_rest(false);
                 }
                 if hook.is_watchful() {
-                    break false;
+                    break 0;
                 }
             };
         }

@@ -94,7 +94,7 @@ impl Outgoing {
             })
         } else {
             let mut frame = Copied::new(header, payload);
-            let (span, part_lines) = (frame.span(), frame.part_lines());
+            let (span, part_lines) = (frame.span(), frame.part_lines(start > self.turn_start + 1));
             let take_cell = |segment: &Segment| segment.cells().take(span);
             self.writer.push_in_parts(
                 (span, reserve),

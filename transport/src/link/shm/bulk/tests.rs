@@ -86,7 +86,7 @@ impl Way {
     fn copy(&mut self, bytes: &[u8], mut looks: impl FnMut() -> bool) {
         let ((writer, bulk), (reader, parts)) = (&mut self.writer, &mut self.reader);
         let mut frame = Copied::new(&bytes[..HEADER], &bytes[HEADER..]);
-        let (span, lines) = (frame.span(), frame.part_lines());
+        let (span, lines) = (frame.span(), frame.part_lines(false));
         let take_cell = |segment: &Segment| segment.cells().take(span);
         assert!(writer.push_in_parts(
             (span, 0),

@@ -27,6 +27,8 @@ const DIRECT: usize = 2;
 /// Each part costs both sides a cache miss, and the reader lags by one. It can start after the first.
 const PART: usize = 16 << 10;
 const FIRST_PART: usize = PART / 2;
+/// For a reader that still has an earlier frame to copy.
+const LATER_PART: usize = 4 * PART;
 
 /// A frame that the writer has timed, and whose reader has yet to report.
 struct Sample {
@@ -96,11 +98,14 @@ impl<'a> Copied<'a> {
         self.at + self.payload.len()
     }
 
-    /// The lines of its first part and of each further one.
+    /// The lines of its first part and of each further one. It `follows_another` if the peer has not been
+    /// heard in between.
     #[inline(always)]
-    pub fn part_lines(&self) -> [usize; 2] {
+    pub fn part_lines(&self, follows_another: bool) -> [usize; 2] {
         let (len, lines) = (self.payload.len(), lines_for(self.span()));
-        if len < FIRST_PART + FIRST_PART / 2 {
+        if follows_another {
+            return [lines.div_ceil(len.div_ceil(LATER_PART).max(1)); 2];
+        } else if len < FIRST_PART + FIRST_PART / 2 {
             return [lines; 2];
         }
         // The further ones are alike, so that none is left with a few bytes.

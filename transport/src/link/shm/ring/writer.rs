@@ -148,7 +148,7 @@ impl<M: Memory> Writer<M> {
         true
     }
 
-    /// As [`Writer::push`] for exactly `len` bytes, in a first part and further ones of so many lines. `fill`
+    /// As [`Writer::push`] for exactly `len` bytes, in a first part and further ones of so many lines or more. `fill`
     /// gets each with its offset, and is told whether it lies in a cell. One that `take_cell` gives is the
     /// reader's afterwards.
     #[inline(always)]
@@ -183,7 +183,8 @@ impl<M: Memory> Writer<M> {
                 return true;
             }
             self.store_head(UNFINISHED | place | end as u32);
-            (start, end) = (end, len.min(end + part_lines * LINE));
+            // The reader lags by a part, which matters less the longer the frame is.
+            (start, end) = (end, len.min(end + part_lines.max(end / LINE / 4) * LINE));
         }
     }
 
