@@ -100,6 +100,10 @@ parameters! {
     /// Lets a blocked call sleep. Off only spins and yields.
     sleep: bool = "on", Switch;
 
+    /// The pause instructions between two polls of a blocked call. With auto it is 1, or what timing shows
+    /// to be best where calls follow each other closely.
+    spin_pauses: Option<u32> = "auto", Auto(Integer(0..=100));
+
     /// On Open MPI 5, keeps a process's connection to its launcher open from finalization until its
     /// exit, as a new start can hang otherwise.
     keep_launcher: bool = "on", Switch;

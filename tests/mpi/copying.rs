@@ -28,8 +28,26 @@ fn each_way_is_tried_and_the_statistics_name_the_choices() {
 }
 
 #[test]
+fn a_message_larger_than_a_cache_arrives_by_every_way() {
+    let job = Job::new(
+        "copying",
+        "every_way_delivers_a_message_larger_than_a_cache",
+    );
+    let outcome = job.ranks(2).on_shm().run();
+    (outcome.quiet_traffic()).used(Link::Shm, Protocol::ANY_RENDEZVOUS);
+    let is_choice = |line: &&str| line.starts_with("for=rendezvous from_bytes=4194304 ");
+    let has_chosen = outcome.choices().iter().any(is_choice);
+    assert!(
+        has_chosen || !machine::has_cross_memory_attach(),
+        "{outcome}"
+    );
+}
+
+#[test]
 fn parameters_leave_nothing_to_choose() {
-    let fixed = job().param("single_copy_thresh", "inf");
+    let fixed = job()
+        .param("single_copy_thresh", "inf")
+        .param("spin_pauses", "0");
     let outcome = fixed.param("shm_copy", "Streaming").run();
     let traffic = outcome.quiet_traffic();
     traffic.used(Link::Shm, &[Protocol::Rendezvous]);

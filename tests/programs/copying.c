@@ -17,6 +17,13 @@ static void every_way_delivers_every_byte(void)
     }
 }
 
+/* Only messages this long are tried with streaming stores. */
+static void every_way_delivers_a_message_larger_than_a_cache(void)
+{
+    for (int round = 0; round < 160; round++)
+        (rank == 0 ? send_payload : recv_payload)(4 * MIB + round, round, 1 - rank, 0, WORLD);
+}
+
 enum { LEASED = 300 * KIB + 1, STREAK = 24 };
 
 static void send_to_posted_receives(int count)
@@ -110,5 +117,6 @@ static void leased_messages_keep_the_rules(void)
     }
 }
 
-CASES(CASE(every_way_delivers_every_byte), CASE(receives_are_posted_in_time), CASE(receives_come_late),
+CASES(CASE(every_way_delivers_every_byte), CASE(every_way_delivers_a_message_larger_than_a_cache),
+      CASE(receives_are_posted_in_time), CASE(receives_come_late),
       CASE(leased_messages_keep_the_rules), CASE(a_lease_holds_up_no_message))

@@ -99,7 +99,33 @@ static void probe_does_not_see_a_message_that_a_posted_receive_takes(void)
     }
 }
 
+static void matched_message_outlasts_the_handle_of_its_communicator(void)
+{
+    FOR_EACH_SIZE(len)
+    for (int is_blocking = 0; is_blocking < 2; is_blocking++) {
+        MPI_Comm comm;
+        MPI_Message message;
+        MPI_Request request;
+        MPI_Status status;
+        MPI_Comm_dup(WORLD, &comm);
+        Transfer send = start_send(len, len, next, 3, comm);
+        MPI_Mprobe(prev, MPI_ANY_TAG, comm, &message, MPI_STATUS_IGNORE);
+        MPI_Comm_free(&comm);
+        Buffer to = blank(len);
+        if (is_blocking) {
+            MPI_Mrecv(BYTES(to), &message, &status);
+        } else {
+            MPI_Imrecv(BYTES(to), &message, &request);
+            MPI_Wait(&request, &status);
+        }
+        CHECK_STATUS(status, prev, 3, len);
+        CHECK_AND_RELEASE(to, len);
+        finish_send(&send);
+    }
+}
+
 CASES(CASE(probe_describes_the_first_match_and_leaves_it),
       CASE(polling_with_probes_alone_makes_progress),
       CASE(matched_probe_hides_its_message_from_other_receives),
+      CASE(matched_message_outlasts_the_handle_of_its_communicator),
       CASE(probe_does_not_see_a_message_that_a_posted_receive_takes))

@@ -219,9 +219,41 @@ static void threads_race_to_the_first_use_of_a_datatype(void)
     }
 }
 
+enum { POLLED = 100, BUSY_TAG = 2 };
+
+/* Thread 0 makes blocking calls. Thread 1 only polls, and for two things in turn. */
+static void work_or_poll(int thread)
+{
+    for (int i = 0; i < POLLED; i++) {
+        int len = i % 50 < 2 ? LONG : TINY;
+        if (thread == 0) {
+            for (int trip = 0; trip < 200; trip++)
+                MPI_Sendrecv(NULL, 0, MPI_BYTE, rank, BUSY_TAG, NULL, 0, MPI_BYTE, rank, BUSY_TAG, WORLD, MPI_STATUS_IGNORE);
+            Transfer send = start_send(len, i, next, i % 2, WORLD);
+            finish_send(&send);
+        } else if (i % 2) {
+            Transfer recv = start_recv(len, prev, 1, WORLD);
+            for (int is_done = 0; !is_done;)
+                MPI_Test(&recv.request, &is_done, MPI_STATUS_IGNORE);
+            CHECK_AND_RELEASE(recv.buffer, i);
+        } else {
+            do
+                CHECK(!is_waiting(prev, BUSY_TAG + 1, WORLD));
+            while (!is_waiting(prev, 0, WORLD));
+            recv_payload(len, i, prev, 0, WORLD);
+        }
+    }
+}
+
+static void a_thread_that_polls_beside_one_at_work_gets_its_messages(void)
+{
+    run_threads(2, work_or_poll);
+}
+
 CASES(CASE(threads_sharing_a_communicator_keep_their_order),
       CASE(threads_on_separate_communicators_keep_their_order),
       CASE(threads_make_communicators_and_run_collectives_at_once),
       CASE(blocked_threads_are_woken_by_each_others_self_sends),
       CASE(matched_probes_give_each_message_to_one_thread),
+      CASE(a_thread_that_polls_beside_one_at_work_gets_its_messages),
       CASE(cancel_wakes_the_thread_that_waits), CASE(threads_race_to_the_first_use_of_a_datatype))

@@ -76,22 +76,27 @@ impl Timing {
 /// Threads may lose each other's counts, which only lengthens a batch.
 pub(super) struct Cadence {
     pauses: AtomicU32,
+    is_fixed: bool,
     waits_left: AtomicU32,
     /// With when the present batch began.
     timing: ModeLock<(Timing, Option<Instant>)>,
 }
 
-impl Default for Cadence {
-    fn default() -> Self {
+impl Cadence {
+    pub fn new(fixed: Option<u32>) -> Self {
         Self {
-            pauses: AtomicU32::new(PAUSES[0]),
+            pauses: AtomicU32::new(fixed.unwrap_or(PAUSES[0])),
+            is_fixed: fixed.is_some(),
             waits_left: AtomicU32::new(BATCH),
             timing: ModeLock::new(Threading::CONCURRENT, (Timing::new(), None)),
         }
     }
-}
 
-impl Cadence {
+    /// For the latest pattern of close waits.
+    pub fn learnt(&self) -> Option<u32> {
+        Some(PAUSES[self.timing.lock().0.learner.learnt()?])
+    }
+
     #[inline(always)]
     pub fn count_wait(&self, now: impl FnOnce() -> Instant) {
         match self.waits_left.load(Relaxed) - 1 {
@@ -104,7 +109,9 @@ impl Cadence {
     #[inline(never)]
     fn end_batch(&self, now: impl FnOnce() -> Instant) {
         self.waits_left.store(BATCH, Relaxed);
-        if let Some((timing, began)) = self.timing.lock_if_idle().as_deref_mut() {
+        if !self.is_fixed
+            && let Some((timing, began)) = self.timing.lock_if_idle().as_deref_mut()
+        {
             let now = now();
             let way = (began.replace(now)).map_or(0, |began| timing.next_way(now - began));
             self.pauses.store(PAUSES[way], Relaxed);
@@ -123,7 +130,7 @@ mod tests {
 
     #[test]
     fn close_waits_get_the_pause_that_makes_them_shortest_and_others_the_least() {
-        let (cadence, mut now) = (Cadence::default(), Instant::now());
+        let (cadence, mut now) = (Cadence::new(None), Instant::now());
         let mut pauses_after = |nanos: [u64; PAUSES.len()]| {
             let mut uses = [0; PAUSES.len()];
             for _ in 0..50_000 {

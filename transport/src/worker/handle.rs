@@ -96,7 +96,7 @@ impl Worker {
             wait_queue,
             progress_thread: OnceLock::new(),
             fd_server: FdServer::default(),
-            waiting: Waiting::new(config.sleep),
+            waiting: Waiting::new(config),
             polling: Polling::default(),
             name: address.name,
             address: address.encode(),

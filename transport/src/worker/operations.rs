@@ -262,9 +262,11 @@ impl Worker {
         choices
     }
 
-    /// One line for each way of copying that timing has chosen.
+    /// One line for each choice that timing has made.
     pub fn describe_choices(&self) -> Vec<String> {
-        Choice::lines(self.choices())
+        let mut lines = Choice::lines(self.choices());
+        lines.extend(self.waiting.describe_choice());
+        lines
     }
 
     /// One line for each peer that a way was opened to.

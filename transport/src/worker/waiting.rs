@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use rucx_params::Config;
+
 use super::backoff::{Backoff, CoreLoad};
 use super::cadence::Cadence;
 use super::core::Core;
@@ -27,13 +29,17 @@ pub(super) struct Waiting {
 }
 
 impl Waiting {
-    pub fn new(may_sleep: bool) -> Self {
-        let (load, cadence) = Default::default();
+    pub fn new(config: &Config) -> Self {
         Self {
-            load,
-            cadence,
-            may_sleep,
+            load: CoreLoad::default(),
+            cadence: Cadence::new(config.spin_pauses),
+            may_sleep: config.sleep,
         }
+    }
+
+    /// As the lines of a [`Choice`](crate::types::statistics::Choice).
+    pub fn describe_choice(&self) -> Option<String> {
+        Some(format!("for=spin pauses={}", self.cadence.learnt()?))
     }
 
     pub fn note_polling_thread(&self) {

@@ -96,15 +96,17 @@ impl Outgoing {
             let mut frame = Copied::new(header, payload);
             let (span, part_lines) = (frame.span(), frame.part_lines(start > self.turn_start + 1));
             let take_cell = |segment: &Segment| segment.cells().take(span);
-            self.writer.push_in_parts(
-                (span, reserve),
-                part_lines,
-                take_cell,
-                |offset, part, is_cell, segment| {
-                    self.bulk
-                        .copy(&mut frame, (offset, part), is_cell, segment.report());
-                },
-            )
+            // With a cell it would need less, but a send must agree with `has_room`.
+            self.writer.has_room(bulk::room_for(len), reserve)
+                && self.writer.push_in_parts(
+                    (span, reserve),
+                    part_lines,
+                    take_cell,
+                    |offset, part, is_cell, segment| {
+                        self.bulk
+                            .copy(&mut frame, (offset, part), is_cell, segment.report());
+                    },
+                )
         };
         self.write_ahead((self.writer.position() - start) as usize);
         self.conclude(is_pushed)
