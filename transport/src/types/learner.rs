@@ -2,7 +2,7 @@
 //!
 //! No way may differ from another in its result. A trial is followed by a rest that is long enough
 //! for the time lost on slower ways to be about a hundredth of the whole, so the choice also follows
-//! a change of placement.
+//! a change of placement. A lasting change in the time of the chosen way ends the rest sooner.
 
 /// Timed uses of each way. Their median withstands an interrupt or two.
 const SAMPLES: usize = 5;
@@ -17,6 +17,13 @@ const TIMING_LOSS: f32 = 0.25;
 /// A way that seems slower than this many times the best was probably interrupted.
 const WORST_RATIO: f32 = 8.0;
 const LONGEST_REST: u64 = 1 << 17;
+/// Uses between two that are timed during a rest, where the caller does that.
+const USES_PER_CHECK: u64 = 32;
+/// So many checks in a row that differ from the trial by this factor show a change.
+const CHANGED_CHECKS: u8 = 4;
+const CHANGE: f32 = 1.4;
+/// The part of a rest that a change can end it at. It doubles after each trial that a change has brought in vain.
+const LEAST_SHARE: f32 = 1.0 / 32.0;
 
 pub(crate) struct Learner {
     ways: u8,
@@ -26,6 +33,17 @@ pub(crate) struct Learner {
     /// The use with which the next trial starts.
     due: u64,
     trial: Option<Box<Trial>>,
+    watch: Watch,
+}
+
+/// How a rest looks out for a change.
+struct Watch {
+    /// That of the chosen way in the last trial.
+    cost: f32,
+    unusual_checks: u8,
+    share: f32,
+    /// The use from which checks are made.
+    from: u64,
 }
 
 #[derive(Default)]
@@ -56,6 +74,12 @@ impl Learner {
             uses: 0,
             due: patience,
             trial: None,
+            watch: Watch {
+                cost: 0.0,
+                unusual_checks: 0,
+                share: LEAST_SHARE,
+                from: u64::MAX,
+            },
         }
     }
 
@@ -104,6 +128,27 @@ impl Learner {
         Pick { way, on_trial }
     }
 
+    /// Whether the last use, which was not on trial, should be timed for [`Learner::check`].
+    #[inline(always)]
+    pub fn wants_check(&self) -> bool {
+        self.uses.is_multiple_of(USES_PER_CHECK) && self.uses >= self.watch.from
+    }
+
+    /// As [`Learner::record`], for such a use.
+    #[cold]
+    pub fn check(&mut self, nanos: f32, bytes: usize) {
+        let Watch {
+            cost,
+            unusual_checks,
+            ..
+        } = &mut self.watch;
+        let is_unusual = !(*cost / CHANGE..*cost * CHANGE).contains(&(nanos / bytes as f32));
+        *unusual_checks = u8::from(is_unusual) * unusual_checks.saturating_add(1);
+        if *unusual_checks >= CHANGED_CHECKS {
+            self.due = self.due.min(self.uses.next_multiple_of(USES_PER_CHECK));
+        }
+    }
+
     /// Takes the nanoseconds of a use that was on trial, in which `bytes` were moved.
     #[cold]
     pub fn record(&mut self, nanos: f32, bytes: usize) {
@@ -141,6 +186,17 @@ impl Learner {
         // would time a way while the other hinders it by using another.
         let rest = (rest as u64).min(LONGEST_REST);
         self.due = (self.uses + rest).next_multiple_of(rest.next_power_of_two());
+        let share = match (better, self.watch.unusual_checks >= CHANGED_CHECKS) {
+            (None, true) => (2.0 * self.watch.share).min(1.0),
+            (None, false) => (self.watch.share / 2.0).max(LEAST_SHARE),
+            (Some(_), _) => self.watch.share,
+        };
+        self.watch = Watch {
+            cost: cost(self.best()),
+            unusual_checks: 0,
+            share,
+            from: self.uses + (share * rest as f32) as u64,
+        };
         (self.trial, self.has_learnt) = (None, true);
     }
 }
@@ -156,9 +212,12 @@ mod tests {
         for _ in 0..uses {
             let Pick { way, on_trial } = learner.pick();
             total += f64::from(costs[way]);
+            let interrupt = if random.u8(..50) == 0 { 1e6 } else { 0.0 };
+            let nanos = costs[way] * (1.0 + 0.04 * random.f32()) + interrupt;
             if on_trial > Some(0) {
-                let interrupt = if random.u8(..50) == 0 { 1e6 } else { 0.0 };
-                learner.record(costs[way] * (1.0 + 0.04 * random.f32()) + interrupt, 1);
+                learner.record(nanos, 1);
+            } else if on_trial.is_none() && learner.wants_check() {
+                learner.check(nanos, 1);
             }
         }
         total as f32 / uses as f32 / costs.into_iter().reduce(f32::min).unwrap()
@@ -179,6 +238,30 @@ mod tests {
             let slowdown = run(&mut learner, costs, 200_000);
             assert!(slowdown < 1.02, "{costs:?}: {slowdown}");
         }
+    }
+
+    #[test]
+    fn a_change_ends_a_long_rest() {
+        let mut learner = Learner::new(3, 0, 0);
+        run(&mut learner, [100.0, 300.0, 700.0], 500);
+        assert!(learner.rest() > 2000);
+        run(&mut learner, [200.0, 100.0, 700.0], 300);
+        assert_eq!(learner.learnt(), Some(1));
+    }
+
+    #[test]
+    fn changes_that_leave_the_choice_as_it_was_lose_under_two_percent() {
+        let mut learner = Learner::new(3, 0, 0);
+        let spells = (0..1000).map(|spell| [1.0, 2.0, 4.0][spell % 3]);
+        let slowdowns = spells.map(|scale| {
+            run(
+                &mut learner,
+                [100.0, 300.0, 700.0].map(|cost| scale * cost),
+                300,
+            )
+        });
+        let slowdown = slowdowns.sum::<f32>() / 1000.0;
+        assert!(slowdown < 1.02, "{slowdown}");
     }
 
     #[test]

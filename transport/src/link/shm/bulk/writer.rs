@@ -24,6 +24,8 @@ const WAYS: [[CopyMethod; 2]; 6] = [
 ];
 /// The way for a frame that is packed, before anything is known: straight into the ring.
 const DIRECT: usize = 2;
+/// Timing shorter frames between trials would cost more than it could gain.
+const LEAST_CHECKED: usize = 8 << 10;
 /// Each part costs both sides a cache miss, and the reader lags by one. It can start after the first.
 const PART: usize = 16 << 10;
 const FIRST_PART: usize = PART / 2;
@@ -35,6 +37,7 @@ struct Sample {
     learner: usize,
     nanos: u32,
     len: usize,
+    is_on_trial: bool,
 }
 
 /// Frames that are learnt about apart.
@@ -53,6 +56,7 @@ struct Writing {
     way: [CopyMethod; 2],
     /// If it is timed.
     began: Option<Instant>,
+    is_on_trial: bool,
 }
 
 impl Writing {
@@ -212,8 +216,8 @@ impl BulkWriter {
     fn begin(&mut self, kind: Kind, len: usize, report: &Report) -> Writing {
         let class = CLASSES[1..].iter().filter(|&&from| len >= from).count();
         let learner = kind as usize * CLASSES.len() + class;
-        let (way, is_timed) = match self.fixed {
-            Some(way) => (way, false),
+        let (way, is_timed, is_on_trial) = match self.fixed {
+            Some(way) => (way, false, false),
             None => self.pick(learner, len, report),
         };
         let began = is_timed.then(|| {
@@ -224,6 +228,7 @@ impl BulkWriter {
             learner,
             way,
             began,
+            is_on_trial,
         }
     }
 
@@ -235,13 +240,19 @@ impl BulkWriter {
                 learner,
                 nanos,
                 len,
+                is_on_trial: writing.is_on_trial,
             });
         }
     }
 
-    /// The way for a frame of `len` bytes, and whether to time it.
+    /// The way for a frame of `len` bytes, whether to time it, and whether it is on trial.
     #[inline(always)]
-    fn pick(&mut self, learner: usize, len: usize, report: &Report) -> ([CopyMethod; 2], bool) {
+    fn pick(
+        &mut self,
+        learner: usize,
+        len: usize,
+        report: &Report,
+    ) -> ([CopyMethod; 2], bool, bool) {
         if self.sample.is_some() {
             self.collect(report);
         }
@@ -252,15 +263,28 @@ impl BulkWriter {
             true => (self.ring_size / len) as u32,
             false => 0,
         };
-        let is_timed = on_trial.is_some_and(|uses| self.sample.is_none() && uses >= warm_up());
-        (WAYS[way], is_timed)
+        let is_due = on_trial.map_or(len >= LEAST_CHECKED && learner.wants_check(), |uses| {
+            uses >= warm_up()
+        });
+        (
+            WAYS[way],
+            is_due && self.sample.is_none(),
+            on_trial.is_some(),
+        )
     }
 
     #[cold]
     fn collect(&mut self, report: &Report) {
         let theirs = report.0.load(Relaxed);
         if let Some(sample) = self.sample.take_if(|_| theirs != 0) {
-            self.learners[sample.learner].record(sample.nanos as f32 + theirs as f32, sample.len);
+            let (learner, nanos) = (
+                &mut self.learners[sample.learner],
+                sample.nanos as f32 + theirs as f32,
+            );
+            match sample.is_on_trial {
+                true => learner.record(nanos, sample.len),
+                false => learner.check(nanos, sample.len),
+            }
         }
     }
 

@@ -41,9 +41,14 @@ const PATIENCE: u64 = 128;
 /// receiver's cache, and streaming leaves those of the receive buffer in none.
 const HANDICAP: f32 = 1.1;
 
-/// The message that is being timed.
+/// Messages that overlap are timed together, up to so many. The first of a stream waits for all the others' answers.
+const MOST_TIMED: u8 = 16;
+
+/// The messages that are being timed.
 struct Sample {
+    /// The last of them.
     receive: SlabKey,
+    messages: u8,
     class: usize,
     way: Way,
     since: Duration,
@@ -62,8 +67,8 @@ pub(super) struct Chooser {
 }
 
 impl Chooser {
-    /// The way for a message of `len` bytes. Only one that `is_first`, with no other under way, can be on
-    /// trial. If it is to be timed, `start` is asked for the time.
+    /// The way for a message of `len` bytes. Only one that `is_first`, with no other under way, can start
+    /// a timing. If it is to be timed, `start` is asked for the time.
     pub fn choose(
         &mut self,
         (receive, is_first): (SlabKey, bool),
@@ -79,7 +84,13 @@ impl Chooser {
         let learner = self.learners[class]
             .get_or_insert_with(|| Learner::new(ways, guess as usize, PATIENCE));
         learner.guess(guess as usize);
-        if !is_first || self.sample.is_some() {
+        if let Some(sample) = &mut self.sample
+            && sample.class == class
+            && sample.messages < MOST_TIMED
+        {
+            (sample.receive, sample.messages) = (receive, sample.messages + 1);
+            return WAYS[learner.pick().way].0;
+        } else if !is_first || self.sample.is_some() {
             learner.count();
             // A read would hold up the pipeline that is being timed.
             return match &self.sample {
@@ -95,6 +106,7 @@ impl Chooser {
             let (since, bytes) = (start(), 0);
             self.sample = Some(Sample {
                 receive,
+                messages: 1,
                 class,
                 way,
                 since,
@@ -133,6 +145,13 @@ impl Chooser {
     #[inline]
     pub fn timed(&self) -> Option<SlabKey> {
         Some(self.sample.as_ref()?.receive)
+    }
+
+    /// Whether the next message may be timed with it.
+    pub fn may_extend(&self) -> bool {
+        self.sample
+            .as_ref()
+            .is_some_and(|sample| sample.messages < MOST_TIMED)
     }
 
     /// That receive has all its bytes at `now`.

@@ -64,8 +64,8 @@ struct PullQueues {
     pace: Pace,
     streak: Streak,
     chooser: Chooser,
-    /// How much of the timed message the sender has written directly.
-    written: usize,
+    /// How much the sender has written directly of the receive that it last wrote to, while messages are timed.
+    written: Option<(SlabKey, usize)>,
 }
 
 impl PullQueues {
@@ -89,11 +89,9 @@ impl PullQueues {
         }
         // A pipeline needs both sides to run at once.
         let guess = if is_core_shared { Way::Read } else { guess };
-        self.chooser
-            .choose((pull.receive, is_first), pull.len, guess, || {
-                self.written = 0;
-                out.lanes.link.stopwatch()
-            })
+        (self.chooser).choose((pull.receive, is_first), pull.len, guess, || {
+            out.lanes.link.stopwatch()
+        })
     }
 
     /// Begins a message that the two sides share, and queues its CTS.
@@ -132,7 +130,10 @@ impl PullQueues {
                 // The next poll may be long in coming.
                 if is_timed && was_denied {
                     self.chooser.finish(Duration::MAX);
-                } else if is_timed && is_whole {
+                } else if is_timed
+                    && is_whole
+                    && !(self.unanswered.len() > 1 && self.chooser.may_extend())
+                {
                     self.chooser.finish(out.lanes.link.stopwatch());
                 }
             }
@@ -330,11 +331,13 @@ impl Pulls {
         operation.buffer.mark_written(operation.message.len);
         let queues = self.peers.at(out.to);
         queues.chooser.note_bytes(bytes, false);
-        if queues.chooser.timed() == Some(receive) {
+        if queues.chooser.timed().is_some() {
             // These bytes lie in the sender's cache, and the program would pay for fetching them.
-            let start = queues.written;
-            queues.written = start.saturating_add(bytes).min(wanted(operation));
-            operation.buffer.fetch(start..queues.written);
+            let earlier = queues.written.filter(|&(last, _)| last == receive);
+            let start = earlier.map_or(0, |(_, written)| written);
+            let end = start.saturating_add(bytes).min(wanted(operation));
+            queues.written = Some((receive, end));
+            operation.buffer.fetch(start..end);
         }
         out.operations.settle_reported(receive, bytes)
     }
