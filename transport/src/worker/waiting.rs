@@ -9,17 +9,11 @@ use super::cadence::Cadence;
 use super::core::Core;
 use super::handle::Worker;
 use super::idle_hook::IdleHook;
-use crate::link::{FULL_ROUND, Link, LinkSet};
-use crate::proto::Engine;
+use crate::link::Link;
 use crate::sys::lock::Guard;
 
 /// A few crossings of a cache line between distant cores.
 const WRITERS_START: Duration = Duration::from_micros(1);
-
-/// So many polls in one wait that bring only other messages show a stream of those.
-const ROUNDS_OF_STREAM: u64 = 8;
-/// A poll that brings so many frames has left more behind.
-const BACKLOG: usize = 4 * FULL_ROUND;
 
 pub(super) struct Waiting {
     /// What waits have found of the core.
@@ -48,26 +42,11 @@ impl Waiting {
 }
 
 impl Worker {
-    /// For a caller that waits for all its receives, and has had some. If a peer has many more to send, that gets
-    /// a start.
+    /// For a caller that waits for all its receives, and has had some. Polling on the heels of a ring's writer
+    /// takes away the lines that it is about to write, so this lets it get ahead if it has far to go.
     #[inline(never)]
     pub fn give_writer_a_start(&self) {
-        self.hold_back(|engine| engine.awaits_run() && engine.is_idle());
-    }
-
-    /// Counts a round whose `events` have not ended a wait.
-    #[inline(never)]
-    fn go_on_after(&self, events: usize, rounds: &mut u64) {
-        *rounds += 1;
-        if *rounds >= ROUNDS_OF_STREAM && events < BACKLOG {
-            self.hold_back(|engine| engine.has_unexpected() && !engine.has_work());
-        }
-    }
-
-    /// Polling on the heels of a ring's writer takes away the lines that it is about to write. So this lets it get
-    /// ahead, if this thread `is_on_heels`.
-    fn hold_back(&self, is_on_heels: fn(&mut Engine<LinkSet>) -> bool) {
-        let is_on_heels = |mut core: Guard<Core>| is_on_heels(&mut core.engine);
+        let is_on_heels = |mut core: Guard<Core>| core.engine.awaits_run() && core.engine.is_idle();
         if !self.waiting.load.is_shared() && self.lock_if_idle().is_some_and(is_on_heels) {
             let start = Instant::now();
             while start.elapsed() < WRITERS_START {
@@ -86,23 +65,22 @@ impl Worker {
         mut result: impl FnMut() -> Option<R>,
     ) -> R {
         self.waiting.cadence.count_wait(Instant::now);
-        let (mut backoff, mut events, mut rounds) = (Backoff::default(), 0, 0);
+        let (mut backoff, mut has_moved) = (Backoff::default(), false);
         loop {
             if let Some(result) = result() {
                 return result;
             }
-            if events > 0 {
+            if has_moved {
                 backoff = Backoff::default();
-                self.go_on_after(events, &mut rounds);
             }
-            events = loop {
+            has_moved = loop {
                 if let Some(has_moved) = hook.take_turn(|| backoff.idle_time()) {
-                    break has_moved.into();
+                    break has_moved;
                 }
                 let events = self.progress_out_of_line(hook.handler());
                 hook.after_poll(events);
                 if events > 0 {
-                    break events;
+                    break true;
                 }
                 if backoff.spin(&self.waiting.load) {
                     self.waiting.cadence.pause();
@@ -114,7 +92,7 @@ impl Worker {
                         let is_woken = self.sleep(nap);
                         hook.after_rest(true);
                         // Someone is then at work, and waking this thread each time would be slow.
-                        break is_woken.into();
+                        break is_woken;
                     }
                     self.waiting.load.yield_now(Instant::now());
                     hook.after_rest(false);
@@ -122,7 +100,7 @@ impl Worker {
                     hook.after_rest(false);
                 }
                 if hook.is_watchful() {
-                    break 0;
+                    break false;
                 }
             };
         }
