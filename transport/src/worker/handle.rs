@@ -1,16 +1,18 @@
 //! A worker: its lock, and one round of progress.
 
 use std::os::fd::AsFd;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use rucx_params::{Config, LinkKind};
 
+use super::backoff::CoreLoad;
+use super::cadence::Cadence;
 use super::core::Core;
-use super::polling::Polling;
+use super::deference::Deference;
 use super::wait_queue::WaitQueue;
-use super::waiting::Waiting;
 use super::wakeup::Wakeup;
+use super::yields::Yields;
 use crate::link::LinkSet;
 use crate::memory::{FdServer, SharedFd};
 use crate::proto::{Engine, LEAST_AIDED, Options, Tuning};
@@ -43,8 +45,14 @@ pub struct Worker {
     /// What wakes it.
     progress_thread: OnceLock<Arc<Wakeup>>,
     fd_server: FdServer,
-    pub(super) waiting: Waiting,
-    pub(super) polling: Polling,
+    /// What waits have found of the core.
+    pub(super) load: CoreLoad,
+    pub(super) cadence: Cadence,
+    pub(super) may_sleep: bool,
+    pub(super) yields: Yields,
+    pub(super) deference: Deference,
+    /// The coarse clock at the last [`Worker::poll`].
+    pub(super) last_tick: AtomicU64,
     name: u64,
     address: Vec<u8>,
     maps_regions: bool,
@@ -96,8 +104,12 @@ impl Worker {
             wait_queue,
             progress_thread: OnceLock::new(),
             fd_server: FdServer::default(),
-            waiting: Waiting::new(config),
-            polling: Polling::default(),
+            load: CoreLoad::default(),
+            cadence: Cadence::new(config.spin_pauses),
+            may_sleep: config.sleep,
+            yields: Yields::default(),
+            deference: Deference::default(),
+            last_tick: AtomicU64::new(0),
             name: address.name,
             address: address.encode(),
             maps_regions: config.direct_access && config.tls.contains(LinkKind::Shm),
@@ -248,7 +260,7 @@ impl Worker {
         let shortcut = move |token: Token, message| unsafe { token.try_complete(message, handler) };
         let mut events = core.engine.progress(shortcut);
         if events > 0 && self.has_threads() && core.engine.has_unexpected() {
-            self.polling.note_unexpected();
+            self.deference.set_may_find(true);
         }
         if core.engine.has_completions() {
             events += self.run_completions(core, handler);

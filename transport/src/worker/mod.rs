@@ -19,6 +19,7 @@ mod wait_queue;
 mod waiting;
 mod wakeup;
 mod worker_fd;
+mod yields;
 
 pub use self::handle::{Identity, Worker};
 pub use self::idle_hook::IdleHook;

@@ -265,7 +265,7 @@ impl Worker {
     /// One line for each choice that timing has made.
     pub fn describe_choices(&self) -> Vec<String> {
         let mut lines = Choice::lines(self.choices());
-        lines.extend(self.waiting.describe_choice());
+        lines.extend((self.cadence.learnt()).map(|pauses| format!("for=spin pauses={pauses}")));
         lines
     }
 

@@ -1,22 +1,17 @@
 //! Progress for calls that do not block, however often or seldom the program makes them.
 
-use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::backoff::CoreLoad;
 use super::core::Core;
 use super::deference::Deference;
 use super::handle::Worker;
 use crate::link::FULL_ROUND;
 use crate::types::completion::CompletionHandler;
 
-/// Fruitless polls between two yields, by a caller that cannot block. The least is for a shared core, where
-/// the caller may be spinning for a peer that needs it. It doubles whenever a yield finds no other taker.
-const POLLS_PER_YIELD: RangeInclusive<u32> = 4..=2048;
-/// The least for a poll that may be part of another's wait loop, which yields by itself.
+/// The fewest between two yields for a poll that may be part of another's wait loop, which yields by itself.
 const LEAST_POLLS_IN_LOOP: u32 = 16;
 
 /// So many full rounds in a row that end nothing end a poll, although a peer keeps sending.
@@ -27,36 +22,6 @@ const MAX_BARREN_ROUNDS: u32 = 32;
 fn tick() -> u64 {
     let time = clock_gettime(ClockId::MonotonicCoarse);
     (time.tv_sec as u64) << 32 | time.tv_nsec as u64
-}
-
-pub(super) struct Polling {
-    /// What polls have found of the core.
-    load: CoreLoad,
-    deference: Deference,
-    /// The coarse clock at the last [`Worker::poll`].
-    last_tick: AtomicU64,
-    fruitless_polls: AtomicU32,
-    polls_per_yield: AtomicU32,
-}
-
-impl Default for Polling {
-    fn default() -> Self {
-        Self {
-            load: CoreLoad::default(),
-            deference: Deference::default(),
-            last_tick: AtomicU64::new(0),
-            fruitless_polls: AtomicU32::new(0),
-            polls_per_yield: AtomicU32::new(*POLLS_PER_YIELD.start()),
-        }
-    }
-}
-
-impl Polling {
-    /// A message waits, which another thread may be probing for.
-    #[inline]
-    pub fn note_unexpected(&self) {
-        self.deference.set_may_find(true);
-    }
 }
 
 impl Worker {
@@ -72,7 +37,7 @@ impl Worker {
     #[inline(always)]
     pub fn catch_up(&self) -> bool {
         let tick = tick();
-        let has_moved = self.polling.last_tick.load(Relaxed) != tick;
+        let has_moved = self.last_tick.load(Relaxed) != tick;
         if has_moved {
             self.begin_tick(tick);
         }
@@ -81,11 +46,11 @@ impl Worker {
 
     #[cold]
     fn begin_tick(&self, tick: u64) {
-        self.polling.last_tick.store(tick, Relaxed);
+        self.last_tick.store(tick, Relaxed);
         self.lock().begin_tick(Instant::now());
         // That may have begun to open a lane.
         self.continue_in_background();
-        self.polling.fruitless_polls.store(0, Relaxed);
+        self.yields.start_over();
     }
 
     /// The second half of [`Worker::poll`], for a caller that has no other way to yield.
@@ -98,13 +63,12 @@ impl Worker {
     #[inline(always)]
     fn poll_and_yield(&self, handler: impl CompletionHandler, least: u32) -> usize {
         if let events @ 1.. = self.progress_out_of_line(handler) {
-            self.polling.fruitless_polls.store(0, Relaxed);
+            self.yields.start_over();
             return events + self.finish_poll(events, handler);
         }
-        let fruitless = self.polling.fruitless_polls.load(Relaxed) + 1;
-        self.polling.fruitless_polls.store(fruitless, Relaxed);
-        if fruitless >= self.polling.polls_per_yield.load(Relaxed).max(least) {
-            self.yield_in_poll();
+        if self.yields.count_fruitless(least) {
+            self.load.note_polling_thread();
+            self.yields.yield_now();
         }
         0
     }
@@ -114,35 +78,30 @@ impl Worker {
     pub fn allow_glances(&self) -> u32 {
         let glances = match self.lock_if_idle() {
             Some(mut core) if self.has_threads() => self.allow_glances_or_rest(&mut core),
-            Some(mut core) => core.allow_glances(self.polling.polls_per_yield.load(Relaxed) - 1),
+            Some(mut core) => core.allow_glances(self.yields.polls_between()),
             None => 0,
         };
-        (self.polling.fruitless_polls).store(
-            self.polling.fruitless_polls.load(Relaxed) + glances,
-            Relaxed,
-        );
+        self.yields.count_glances(glances);
         glances
     }
 
     #[inline(never)]
     fn allow_glances_or_rest(&self, core: &mut Core) -> u32 {
-        self.polling
-            .deference
-            .set_may_find(core.engine.may_answer_probes());
+        self.deference.set_may_find(core.engine.may_answer_probes());
         // A thread on the same core can poll only if this one yields.
-        let rests = !self.polling.load.is_shared()
+        let rests = !self.yields.is_shared()
             && Deference::after_poll(core.polls(), self.handovers(), Instant::now);
         core.allow_glances(if rests {
             0
         } else {
-            self.polling.polls_per_yield.load(Relaxed) - 1
+            self.yields.polls_between()
         })
     }
 
     /// True if that is allowed, and a few loads show that a poll would do nothing, or another thread is polling.
     #[inline(always)]
     pub fn glance(&self) -> bool {
-        if self.has_threads() && self.polling.deference.is_resting(false, Instant::now) {
+        if self.has_threads() && self.deference.is_resting(false, Instant::now) {
             return true;
         }
         match self.lock_if_idle() {
@@ -157,7 +116,7 @@ impl Worker {
     /// As [`Worker::glance`], and no probe would find anything either.
     #[inline(always)]
     pub fn glance_for_messages(&self) -> bool {
-        if self.has_threads() && self.polling.deference.is_resting(true, Instant::now) {
+        if self.has_threads() && self.deference.is_resting(true, Instant::now) {
             return true;
         }
         match self.lock_if_idle() {
@@ -174,21 +133,7 @@ impl Worker {
 
     #[inline(always)]
     fn is_within_tick(&self) -> bool {
-        tick() == self.polling.last_tick.load(Relaxed)
-    }
-
-    #[cold]
-    fn yield_in_poll(&self) {
-        self.polling.fruitless_polls.store(0, Relaxed);
-        self.waiting.note_polling_thread();
-        if !self.polling.load.yield_untimed() {
-            self.polling.load.yield_now(Instant::now());
-        }
-        let polls = match self.polling.load.is_shared() {
-            true => *POLLS_PER_YIELD.start(),
-            false => (2 * self.polling.polls_per_yield.load(Relaxed)).min(*POLLS_PER_YIELD.end()),
-        };
-        self.polling.polls_per_yield.store(polls, Relaxed);
+        tick() == self.last_tick.load(Relaxed)
     }
 
     /// A round of progress takes only so many frames from each peer. This adds rounds to one in which

@@ -2,10 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rucx_params::Config;
-
-use super::backoff::{Backoff, CoreLoad};
-use super::cadence::Cadence;
+use super::backoff::Backoff;
 use super::core::Core;
 use super::handle::Worker;
 use super::idle_hook::IdleHook;
@@ -15,39 +12,13 @@ use crate::sys::lock::Guard;
 /// A few crossings of a cache line between distant cores.
 const WRITERS_START: Duration = Duration::from_micros(1);
 
-pub(super) struct Waiting {
-    /// What waits have found of the core.
-    load: CoreLoad,
-    cadence: Cadence,
-    may_sleep: bool,
-}
-
-impl Waiting {
-    pub fn new(config: &Config) -> Self {
-        Self {
-            load: CoreLoad::default(),
-            cadence: Cadence::new(config.spin_pauses),
-            may_sleep: config.sleep,
-        }
-    }
-
-    /// As the lines of a [`Choice`](crate::types::statistics::Choice).
-    pub fn describe_choice(&self) -> Option<String> {
-        Some(format!("for=spin pauses={}", self.cadence.learnt()?))
-    }
-
-    pub fn note_polling_thread(&self) {
-        self.load.note_polling_thread();
-    }
-}
-
 impl Worker {
     /// For a caller that waits for all its receives, and has had some. Polling on the heels of a ring's writer
     /// takes away the lines that it is about to write, so this lets it get ahead if it has far to go.
     #[inline(never)]
     pub fn give_writer_a_start(&self) {
         let is_on_heels = |mut core: Guard<Core>| core.engine.awaits_run() && core.engine.is_idle();
-        if !self.waiting.load.is_shared() && self.lock_if_idle().is_some_and(is_on_heels) {
+        if !self.load.is_shared() && self.lock_if_idle().is_some_and(is_on_heels) {
             let start = Instant::now();
             while start.elapsed() < WRITERS_START {
                 std::hint::spin_loop();
@@ -64,7 +35,7 @@ impl Worker {
         mut hook: impl IdleHook,
         mut result: impl FnMut() -> Option<R>,
     ) -> R {
-        self.waiting.cadence.count_wait(Instant::now);
+        self.cadence.count_wait(Instant::now);
         let (mut backoff, mut has_moved) = (Backoff::default(), false);
         loop {
             if let Some(result) = result() {
@@ -82,8 +53,8 @@ impl Worker {
                 if events > 0 {
                     break true;
                 }
-                if backoff.spin(&self.waiting.load) {
-                    self.waiting.cadence.pause();
+                if backoff.spin(&self.load) {
+                    self.cadence.pause();
                 } else if let Some(nap) = self.yield_unless_sleepy(&mut backoff) {
                     if let Some(_announcement) = hook.before_sleep(backoff.idle_time()) {
                         if let Some(result) = result() {
@@ -94,7 +65,7 @@ impl Worker {
                         // Someone is then at work, and waking this thread each time would be slow.
                         break is_woken;
                     }
-                    self.waiting.load.yield_now(Instant::now());
+                    self.load.yield_now(Instant::now());
                     hook.after_rest(false);
                 } else {
                     hook.after_rest(false);
@@ -112,17 +83,17 @@ impl Worker {
         if let Some(wakeup) = self.progress_thread().filter(|it| it.is_on_duty()) {
             backoff.keep_polling_for(wakeup);
         }
-        if self.waiting.load.yield_untimed() {
+        if self.load.yield_untimed() {
             return None;
         }
         let now = Instant::now();
         if let Some(mut core) = self.lock_if_idle() {
-            core.engine.set_core_shared(self.waiting.load.is_crowded());
+            core.engine.set_core_shared(self.load.is_crowded());
             core.run_timers(now);
         }
-        match backoff.nap(now, &self.waiting.load) {
-            Some(nap) if self.waiting.may_sleep => return Some(nap),
-            _ => self.waiting.load.yield_now(Instant::now()),
+        match backoff.nap(now, &self.load) {
+            Some(nap) if self.may_sleep => return Some(nap),
+            _ => self.load.yield_now(Instant::now()),
         }
         None
     }

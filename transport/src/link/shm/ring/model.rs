@@ -6,7 +6,8 @@ use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU64, Ordering, Ordering::Relaxed};
 
-use super::{Cell, HEAD, LINE, Memory, Reader, Word, Writer, lines_for};
+use super::format::{Cell, HEAD, LINE, Memory, Word, lines_for};
+use super::{Reader, Writer};
 
 const LINES: usize = 4;
 

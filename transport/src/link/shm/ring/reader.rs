@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::{
+use super::format::{
     Cell, Cursor, FILLER, HEAD, LENGTH_BITS, LINE, LONG_SPAN, Memory, READ_AHEAD, UNFINISHED, Word,
     lines_for,
 };

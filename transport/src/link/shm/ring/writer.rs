@@ -6,7 +6,9 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Cell, Cursor, FILLER, HEAD, LINE, LONG_SPAN, Memory, UNFINISHED, Word, lines_for};
+use super::format::{
+    Cell, Cursor, FILLER, HEAD, LINE, LONG_SPAN, Memory, UNFINISHED, Word, lines_for,
+};
 
 pub(in crate::link::shm) struct Writer<M> {
     memory: M,
