@@ -20,7 +20,7 @@ static void every_way_delivers_every_byte(void)
 /* Only messages this long are tried with streaming stores. */
 static void every_way_delivers_a_message_larger_than_a_cache(void)
 {
-    for (int round = 0; round < 160; round++)
+    for (int round = 0; round < 200; round++)
         (rank == 0 ? send_payload : recv_payload)(4 * MIB + round, round, 1 - rank, 0, WORLD);
 }
 

@@ -69,7 +69,7 @@ impl Outcome {
         lines
     }
 
-    /// The ways of copying that the ranks have chosen, as they print them with their statistics.
+    /// What the ranks have chosen by timing, as they print them with their statistics.
     pub fn choices(&self) -> Vec<&str> {
         self.stderr.lines().filter_map(choice_in).collect()
     }

@@ -18,11 +18,12 @@ const TIMING_LOSS: f32 = 0.25;
 const WORST_RATIO: f32 = 8.0;
 const LONGEST_REST: u64 = 1 << 17;
 /// Uses between two that are timed during a rest, where the caller does that.
-const USES_PER_CHECK: u64 = 32;
+const USES_PER_CHECK: u64 = 64;
 /// So many checks in a row that differ from the trial by this factor show a change.
 const CHANGED_CHECKS: u8 = 4;
 const CHANGE: f32 = 1.4;
-/// The part of a rest that a change can end it at. It doubles after each trial that a change has brought in vain.
+/// The part of a rest that a change can end it at. It grows with each trial that a change has brought, so that
+/// constant change costs no more than none.
 const LEAST_SHARE: f32 = 1.0 / 32.0;
 
 pub(crate) struct Learner {
@@ -186,10 +187,9 @@ impl Learner {
         // would time a way while the other hinders it by using another.
         let rest = (rest as u64).min(LONGEST_REST);
         self.due = (self.uses + rest).next_multiple_of(rest.next_power_of_two());
-        let share = match (better, self.watch.unusual_checks >= CHANGED_CHECKS) {
-            (None, true) => (2.0 * self.watch.share).min(1.0),
-            (None, false) => (self.watch.share / 2.0).max(LEAST_SHARE),
-            (Some(_), _) => self.watch.share,
+        let share = match self.watch.unusual_checks >= CHANGED_CHECKS {
+            true => (2.0 * self.watch.share).min(1.0),
+            false => (self.watch.share / 4.0).max(LEAST_SHARE),
         };
         self.watch = Watch {
             cost: cost(self.best()),
@@ -245,7 +245,7 @@ mod tests {
         let mut learner = Learner::new(3, 0, 0);
         run(&mut learner, [100.0, 300.0, 700.0], 500);
         assert!(learner.rest() > 2000);
-        run(&mut learner, [200.0, 100.0, 700.0], 300);
+        run(&mut learner, [200.0, 100.0, 700.0], 400);
         assert_eq!(learner.learnt(), Some(1));
     }
 

@@ -1,6 +1,7 @@
 //! The rings that a worker writes, and its access to their readers' memory.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rucx_params::CopyMethod;
 
@@ -20,6 +21,8 @@ const WRITE_AHEAD: usize = 16;
 /// The same for frames of several lines. Frames much longer than this gain nothing.
 const FARTHEST_AHEAD: usize = 32;
 const LONGEST_PREPARED: usize = FARTHEST_AHEAD * LINE;
+/// A long frame that starts so soon after another finds its reader still copying that.
+const FOLLOWING: Duration = Duration::from_nanos(500);
 
 pub(super) struct Outgoing {
     writer: Writer<Segment>,
@@ -34,6 +37,8 @@ pub(super) struct Outgoing {
     turn_was_short: bool,
     /// A frame since then was too long to gain by having its lines taken ahead.
     has_long_frame: bool,
+    /// When the last frame ended that was long enough to have parts.
+    last_in_parts: Option<Instant>,
     bulk: Box<BulkWriter>,
 }
 
@@ -49,7 +54,7 @@ impl Outgoing {
                 let position = self.writer.position();
                 let turn = position - std::mem::replace(&mut self.turn_start, position);
                 self.turn_was_short = turn <= WRITE_AHEAD as u64;
-                if turn > 1 && !std::mem::take(&mut self.has_long_frame) {
+                if !std::mem::take(&mut self.has_long_frame) && turn > 1 {
                     (1..FARTHEST_AHEAD.min(turn as usize))
                         .for_each(|ahead| self.writer.prepare(ahead));
                 }
@@ -94,10 +99,16 @@ impl Outgoing {
             })
         } else {
             let mut frame = Copied::new(header, payload);
-            let (span, part_lines) = (frame.span(), frame.part_lines(start > self.turn_start + 1));
+            // An answer to the peer reads no clock.
+            let may_follow = frame.has_parts() && start > self.turn_start + 1;
+            let follows = may_follow
+                && self
+                    .last_in_parts
+                    .is_some_and(|end| end.elapsed() < FOLLOWING);
+            let (span, part_lines) = (frame.span(), frame.part_lines(follows));
             let take_cell = |segment: &Segment| segment.cells().take(span);
             // With a cell it would need less, but a send must agree with `has_room`.
-            self.writer.has_room(bulk::room_for(len), reserve)
+            let is_pushed = self.writer.has_room(bulk::room_for(len), reserve)
                 && self.writer.push_in_parts(
                     (span, reserve),
                     part_lines,
@@ -106,7 +117,11 @@ impl Outgoing {
                         self.bulk
                             .copy(&mut frame, (offset, part), is_cell, segment.report());
                     },
-                )
+                );
+            if may_follow && is_pushed {
+                self.last_in_parts = Some(Instant::now());
+            }
+            is_pushed
         };
         self.write_ahead((self.writer.position() - start) as usize);
         self.conclude(is_pushed)
@@ -214,6 +229,7 @@ impl Outbound {
             turn_start: 0,
             turn_was_short: true,
             has_long_frame: false,
+            last_in_parts: None,
         });
     }
 

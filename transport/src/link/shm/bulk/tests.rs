@@ -86,7 +86,7 @@ impl Way {
     fn copy(&mut self, bytes: &[u8], mut looks: impl FnMut() -> bool) {
         let ((writer, bulk), (reader, parts)) = (&mut self.writer, &mut self.reader);
         let mut frame = Copied::new(&bytes[..HEADER], &bytes[HEADER..]);
-        let (span, lines) = (frame.span(), frame.part_lines(false));
+        let (span, lines) = (frame.span(), frame.part_lines(looks()));
         let take_cell = |segment: &Segment| segment.cells().take(span);
         assert!(writer.push_in_parts(
             (span, 0),
@@ -132,7 +132,7 @@ impl Way {
 #[test]
 fn frames_arrive_whole_by_every_way_at_every_alignment_and_however_their_parts_are_taken() {
     let mut random = fastrand::Rng::with_seed(1);
-    let bytes = Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(128 << 10));
+    let bytes = Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(176 << 10));
     let cells: [Arc<Cells>; 2] = Default::default();
     let mut ways = [
         Way::new(&cells[0], &cells[1]),
@@ -140,7 +140,8 @@ fn frames_arrive_whole_by_every_way_at_every_alignment_and_however_their_parts_a
     ];
     for _ in 0..5000 {
         let way = &mut ways[usize::from(random.u8(..3) == 0)];
-        let len = random.choice(CLASSES).unwrap() + random.usize(..1000);
+        let beyond = if random.u8(..30) == 0 { 60_000 } else { 1000 };
+        let len = random.choice(CLASSES).unwrap() + random.usize(..beyond);
         let mut frame = &bytes[random.usize(..50_000)..][..len];
         way.inbox.has_place = random.bool();
         if random.u8(..3) == 0 {

@@ -102,14 +102,19 @@ impl<'a> Copied<'a> {
         self.at + self.payload.len()
     }
 
-    /// The lines of its first part and of each further one. It `follows_another` if the peer has not been
-    /// heard in between.
+    /// Whether a reader that waits for it gets it in parts.
+    #[inline(always)]
+    pub fn has_parts(&self) -> bool {
+        self.payload.len() >= FIRST_PART + FIRST_PART / 2
+    }
+
+    /// The lines of its first part and of each further one. One that `follows_another` has a busy reader.
     #[inline(always)]
     pub fn part_lines(&self, follows_another: bool) -> [usize; 2] {
         let (len, lines) = (self.payload.len(), lines_for(self.span()));
         if follows_another {
             return [lines.div_ceil(len.div_ceil(LATER_PART).max(1)); 2];
-        } else if len < FIRST_PART + FIRST_PART / 2 {
+        } else if !self.has_parts() {
             return [lines; 2];
         }
         // The further ones are alike, so that none is left with a few bytes.
@@ -125,6 +130,8 @@ pub(in crate::link::shm) struct BulkWriter {
     fixed: Option<[CopyMethod; 2]>,
     ring_size: usize,
     sample: Option<Sample>,
+    /// A trial has found a check in its way, so there are none until it has had its sample.
+    is_trial_waiting: bool,
     /// Where a frame is packed, unless it is written by vector stores.
     staging: Vec<u8>,
 }
@@ -146,6 +153,7 @@ impl BulkWriter {
             fixed: method.map(|method| [method; 2]),
             ring_size,
             sample: None,
+            is_trial_waiting: false,
             staging: Vec::new(),
         }
     }
@@ -263,9 +271,16 @@ impl BulkWriter {
             true => (self.ring_size / len) as u32,
             false => 0,
         };
-        let is_due = on_trial.map_or(len >= LEAST_CHECKED && learner.wants_check(), |uses| {
-            uses >= warm_up()
-        });
+        let is_due = match on_trial {
+            Some(uses) => {
+                self.is_trial_waiting = self
+                    .sample
+                    .as_ref()
+                    .is_some_and(|sample| !sample.is_on_trial);
+                uses >= warm_up()
+            }
+            None => len >= LEAST_CHECKED && learner.wants_check() && !self.is_trial_waiting,
+        };
         (
             WAYS[way],
             is_due && self.sample.is_none(),

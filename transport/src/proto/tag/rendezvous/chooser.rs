@@ -85,6 +85,7 @@ impl Chooser {
             .get_or_insert_with(|| Learner::new(ways, guess as usize, PATIENCE));
         learner.guess(guess as usize);
         if let Some(sample) = &mut self.sample
+            && !is_first
             && sample.class == class
             && sample.messages < MOST_TIMED
         {

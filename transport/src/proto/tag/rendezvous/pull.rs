@@ -380,6 +380,10 @@ impl Pulls {
                 break;
             }
         }
+        // A read ends its receive only once it has been reported.
+        if has_moved && queues.chooser.timed().is_some() {
+            out.send_control();
+        }
         if (queues.chooser.timed()).is_some_and(|timed| out.operations.active(timed).is_none()) {
             queues.chooser.finish(out.lanes.link.stopwatch());
         }
