@@ -12,6 +12,13 @@ use crate::types::learner::{Learner, Pick};
 
 /// In the processor's own pauses. The first serves for all other waits.
 const PAUSES: [u32; 3] = [1, 2, 3];
+const USUAL: Pick = Pick {
+    way: 0,
+    on_trial: None,
+};
+/// While one side of an exchange pauses for long, the other gains nothing by not doing so. So at equal times the
+/// shortest pause must win.
+const HANDICAP: f32 = 1.1;
 /// Waits that are timed together.
 const BATCH: u32 = 64;
 const LONGEST_CLOSE_BATCH: Duration = Duration::from_micros(BATCH as u64);
@@ -23,9 +30,11 @@ const CHANGE: f32 = 1.3;
 
 struct Timing {
     learner: Learner,
-    /// Whether the present batch is one of a trial, and how many the same way has had before.
-    on_trial: Option<u32>,
-    /// The batches since the last trial, and the seconds of the shortest among the first few.
+    /// That of the present batch.
+    pick: Pick,
+    /// A moving mean of the nanoseconds of such batches, outside trials.
+    with_least_pause: f32,
+    /// The batches since the last trial, and the nanoseconds of the shortest among the first few.
     batches: u32,
     usual: f32,
     unusual_batches: u32,
@@ -35,7 +44,8 @@ impl Timing {
     fn new() -> Self {
         Self {
             learner: Learner::new(PAUSES.len(), 0, PATIENCE),
-            on_trial: None,
+            pick: USUAL,
+            with_least_pause: 0.0,
             batches: 0,
             usual: f32::MAX,
             unusual_batches: 0,
@@ -44,19 +54,27 @@ impl Timing {
 
     /// The way for the batch that follows one which `took` so long.
     fn next_way(&mut self, took: Duration) -> usize {
-        match self.on_trial.take() {
+        let Pick { way, on_trial } = std::mem::replace(&mut self.pick, USUAL);
+        let nanos = took.as_nanos() as f32;
+        match (on_trial, way == USUAL.way) {
             // A way's first batch lets the two sides fall into step.
-            Some(0) => (self.batches, self.usual) = (0, f32::MAX),
-            Some(_) => self.learner.record(took.as_nanos() as f32, 1),
-            None if self.learner.learnt().is_some() => self.watch_for_change(took.as_secs_f32()),
-            None => {}
+            (Some(0), _) => (self.batches, self.usual) = (0, f32::MAX),
+            // The peer's own trial may be slowing this batch.
+            (Some(_), true) => self.learner.record(nanos.min(self.with_least_pause), 1),
+            (Some(_), false) => self.learner.record(nanos * HANDICAP, 1),
+            (None, is_least) => {
+                if is_least {
+                    self.with_least_pause += (nanos - self.with_least_pause) / 8.0;
+                }
+                if self.learner.learnt().is_some() {
+                    self.watch_for_change(nanos);
+                }
+            }
         }
-        if took >= LONGEST_CLOSE_BATCH {
-            return 0;
+        if took < LONGEST_CLOSE_BATCH {
+            self.pick = self.learner.pick();
         }
-        let Pick { way, on_trial } = self.learner.pick();
-        self.on_trial = on_trial;
-        way
+        self.pick.way
     }
 
     /// Both sides of an exchange see a change at once, and so start afresh in step.
