@@ -97,6 +97,14 @@ parameters! {
     /// shared memory, so that they too are mapped. Off leaves all in place, and reaches them by frames.
     share_static: bool = "on", Switch;
 
+    /// The shared memory that a rank may take for the collectives of all its communicators and teams, each
+    /// of which takes up to 1 MiB. The others' go by messages, as all do with 0.
+    coll_shm_budget: usize = "32MiB", Size(0..=1024 * GIB);
+
+    /// The collectives that a communicator or team makes by messages before it sets up shared memory. With
+    /// auto it does so once that is likely to pay. It must be the same on all ranks.
+    coll_shm_after: Option<u32> = "auto", Auto(Integer(0..=1_000_000_000));
+
     /// Lets a blocked call sleep. Off only spins and yields.
     sleep: bool = "on", Switch;
 

@@ -7,6 +7,7 @@
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/coll/base/coll_base_util.h"
 #include "ompi/mca/pml/base/pml_base_request.h"
 #include "ompi/mca/pml/pml.h"
 
@@ -42,6 +43,7 @@ int main(void)
     REQUEST(PERSISTENT, req_ompi.req_persistent, "bool", 1);
     REQUEST(FORTRAN_HANDLE, req_ompi.req_f_to_c_index, "i32", 4);
     REQUEST(FREE, req_ompi.req_free, "usize", 8);
+    REQUEST(CANCEL, req_ompi.req_cancel, "usize", 8);
     REQUEST(CALLBACK, req_ompi.req_complete_cb, "usize", 8);
     REQUEST(ERROR_COMM, req_ompi.req_mpi_object.comm, "NonNull<c_void>", 8);
     REQUEST(DIRECTION, req_type, "i32", 4);
@@ -51,6 +53,8 @@ int main(void)
     REQUEST(COUNT, req_count, "usize", 8);
     REQUEST(PEER, req_peer, "i32", 4);
     REQUEST(TAG, req_tag, "i32", 4);
+    /* With room for what a later release of the series may add. */
+    VALUE(COLL_REQUEST_BYTES, "usize", sizeof(ompi_coll_base_nbc_request_t) + 32);
     VALUE(TYPE_PML, "i32", OMPI_REQUEST_PML);
     VALUE(PENDING, "usize", REQUEST_PENDING);
     VALUE(COMPLETED, "usize", REQUEST_COMPLETED);
@@ -66,6 +70,6 @@ int main(void)
     VALUE(SEND_STANDARD, "u32", MCA_PML_BASE_SEND_STANDARD);
     VALUE(TIMED_OUT, "i32", OPAL_ERR_TIMEOUT);
     MPI(ANY_SOURCE), MPI(ANY_TAG), MPI(SUCCESS), MPI(UNDEFINED);
-    MPI(ERR_BUFFER), MPI(ERR_TRUNCATE), MPI(ERR_OTHER), MPI(ERR_IN_STATUS);
+    MPI(ERR_BUFFER), MPI(ERR_ROOT), MPI(ERR_REQUEST), MPI(ERR_TRUNCATE), MPI(ERR_OTHER), MPI(ERR_IN_STATUS);
     return 0;
 }

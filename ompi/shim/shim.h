@@ -26,6 +26,7 @@ void rucx_sessions_start(mca_pml_base_module_t *module, bool threads);
 void rucx_avoid_han(rucx_comm comm);
 void rucx_avoid_unrolled_loops(rucx_convertor *convertor);
 void rucx_cure_partitions(void);
+void rucx_order_duplicates(void);
 void rucx_skip_last_barrier(void);
 void rucx_name_server_keep(const char *key, const void *address, size_t len);
 /* NULL if the launcher is to be asked instead. */

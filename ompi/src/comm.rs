@@ -1,6 +1,7 @@
 //! Communicators.
 
 use std::ffi::c_void;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::sys::{self, Comm, CommId, fields};
@@ -9,6 +10,12 @@ use crate::sys::{self, Comm, CommId, fields};
 static TEARING_DOWN: AtomicBool = AtomicBool::new(false);
 
 impl Comm<'_> {
+    /// `MPI_COMM_SELF`, for a call that has no communicator.
+    pub fn alone() -> Self {
+        // SAFETY: it is the address of a static.
+        unsafe { Self::from_raw(NonNull::new_unchecked(sys::rucx_comm_self())) }
+    }
+
     /// The word that the communicator keeps for the PML.
     #[inline]
     pub fn state(self) -> *mut c_void {
@@ -70,12 +77,6 @@ impl Comm<'_> {
     pub fn is_inter(self) -> bool {
         // SAFETY: the communicator is live.
         unsafe { sys::rucx_comm_is_inter(self) }
-    }
-
-    /// Whether its own group has a process on another host.
-    pub fn spans_hosts(self) -> bool {
-        // SAFETY: the communicator is live.
-        unsafe { sys::rucx_comm_spans_hosts(self) }
     }
 
     /// The size of the group that ranks in sends and receives refer to: an intercommunicator's

@@ -67,6 +67,27 @@ impl<'call> Datatype<'call> {
         (len != usize::MAX).then_some((offset, len))
     }
 
+    /// The offset and length of the least block that holds `count` elements, which have some bytes.
+    pub fn span(self, count: usize) -> (isize, usize) {
+        // SAFETY: the type is live.
+        let sys::Block { offset, len } = unsafe { sys::rucx_datatype_span(self, count) };
+        (offset, len)
+    }
+
+    /// # Safety
+    /// The result must be used only while a hold lives, unless the type needs none.
+    #[inline(always)]
+    pub unsafe fn detach(self) -> Datatype<'static> {
+        // SAFETY: as the caller promises.
+        unsafe { Datatype::from_raw(self.0) }
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0.addr().get()
+    }
+
+    #[inline(always)]
     pub fn size(self) -> usize {
         // SAFETY: the type is live.
         unsafe { *fields::DATATYPE_SIZE.of(self.0) }

@@ -17,6 +17,34 @@ pub fn is_oversubscribed() -> bool {
     unsafe { sys::rucx_launcher_is_oversubscribed() }
 }
 
+/// A number for the host of a process of this job, if the launcher has told that.
+pub fn host_of(name: u64) -> Option<u32> {
+    let mut host = 0;
+    // SAFETY: the shim only writes the number.
+    unsafe { sys::rucx_launcher_host_of(name, &mut host) }.then_some(host)
+}
+
+/// The NUMA node and the last cache of a process of this job on this host. Each is the first of those that
+/// it is bound to.
+pub fn caches_of(name: u64) -> Option<[u32; 2]> {
+    // SAFETY: a result that is not null is a C string from malloc, and is ours.
+    let locality = unsafe {
+        let words = sys::rucx_launcher_locality_of(name);
+        let text = sys::string(words);
+        libc::free(words.cast());
+        text?
+    };
+    Some(["NM", "L3"].map(|level| first_index(&locality, level).unwrap_or(0)))
+}
+
+/// Reads words such as `SK0:L31:L28-9:NM0`.
+fn first_index(locality: &str, level: &str) -> Option<u32> {
+    let indices = locality
+        .split(':')
+        .find_map(|word| word.strip_prefix(level))?;
+    indices.split([',', '-']).next()?.parse().ok()
+}
+
 /// Whether some of those run on another host.
 pub fn spans_hosts() -> bool {
     job_size() > process::local_peers() + 1

@@ -15,6 +15,7 @@ pub mod launcher;
 pub mod layout;
 pub mod pml;
 pub mod process;
+pub mod reduction;
 pub mod request;
 pub mod shmem;
 mod sys;

@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 pub use crate::sys::fields::{
-    ANY_SOURCE, ANY_TAG, ERR_BUFFER, ERR_IN_STATUS, ERR_OTHER, ERR_TRUNCATE, SUCCESS, UNDEFINED,
+    ANY_SOURCE, ANY_TAG, ERR_BUFFER, ERR_IN_STATUS, ERR_OTHER, ERR_REQUEST, ERR_ROOT, ERR_TRUNCATE,
+    SUCCESS, UNDEFINED,
 };
 use crate::sys::{self, Comm, Datatype, fields};
 pub use crate::sys::{Mode, Module, PmlCalls, Proc, RawMessage};

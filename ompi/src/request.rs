@@ -293,6 +293,19 @@ impl<'call> Request<'call> {
         unsafe { *fields::TYPE.of(self.0) == fields::TYPE_PML }
     }
 
+    /// Whether it is one of rucx's collectives.
+    #[inline(always)]
+    pub fn is_collective(self) -> bool {
+        // SAFETY: the request is live, and its functions never change.
+        unsafe { *fields::CANCEL.of(self.0) == sys::rucx_coll_request_cancel as *const () as usize }
+    }
+
+    /// Whether the engine's polls end it, with no help from Open MPI's other components.
+    #[inline(always)]
+    pub fn is_rucx(self) -> bool {
+        self.is_pml() || self.is_collective()
+    }
+
     /// Whether something other than the PML's messages ends it: a file, a window or the program.
     pub fn bypasses_pml(self) -> bool {
         // SAFETY: the request is live.

@@ -4,9 +4,8 @@ use std::ffi::c_int;
 
 use crate::sys;
 pub use crate::sys::{
-    ActiveSet, Context, Element, Kind, LOCK_NODES, Operation, Quantity, SIGNAL_ADD, SIGNAL_SET,
-    Segment, ShmemCalls, ShmemComponents, TEAM_NUM_CONTEXTS, TeamCalls, TeamConfig, TeamHandle,
-    Watch,
+    ActiveSet, Context, LOCK_NODES, Quantity, SIGNAL_ADD, SIGNAL_SET, Segment, ShmemCalls,
+    ShmemComponents, TEAM_NUM_CONTEXTS, TeamCalls, TeamConfig, TeamHandle, Watch,
 };
 
 impl ActiveSet {
@@ -20,20 +19,6 @@ impl ActiveSet {
     pub fn sync(&self) -> Option<usize> {
         (!self.sync.is_null()).then(|| self.sync.addr())
     }
-}
-
-impl Element {
-    /// The bytes of `count` elements. A product that overflows fits no memory, and neither does this.
-    pub fn len_of(self, count: usize) -> usize {
-        count.saturating_mul(self.width.into())
-    }
-}
-
-/// Combines each `long double` of `into` with its like in `other`. The operation is not bitwise.
-pub fn combine_long_doubles(operation: Operation, into: &mut [u8], other: &[u8]) {
-    let len = into.len().min(other.len());
-    // SAFETY: both have that many bytes, and the shim needs no alignment.
-    unsafe { sys::rucx_combine_long_doubles(operation, into.as_mut_ptr(), other.as_ptr(), len) }
 }
 
 impl ShmemComponents {

@@ -47,6 +47,7 @@ impl Communicators {
         // The permanent ones go first.
         if comm.is_permanent() {
             Comm::void_holds();
+            runtime.worker().abandon_tasks();
         }
         // SAFETY: as the caller promises.
         let Some(group) = (unsafe { Group::detach(comm) }) else {

@@ -57,7 +57,7 @@ pub fn start(runtime: Attachment, threading: Threading, calls: &'static PmlCalls
     let pml = Pml {
         worker: runtime.worker().clone(),
         tolerance: failures.tolerance(),
-        buffers: Buffers::of_process(runtime.config()),
+        buffers: runtime.buffers().clone(),
         requests: Pool::new(threading, calls, end_request, failures.clone()),
         buffered: Arc::new(BufferedSends::new(failures.clone())),
         communicators: Communicators::new(&runtime),

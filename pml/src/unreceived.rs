@@ -4,6 +4,7 @@
 
 use parking_lot::Mutex;
 use rucx::raw::UnexpectedInfo;
+use rucx::raw::collective::Tag;
 use rucx_runtime::report::{Report, Shortlist, counted};
 use rucx_runtime::{Context, Runtime};
 
@@ -15,7 +16,10 @@ impl Unreceived {
     /// Notes messages that are about to be dropped.
     pub fn note(&self, runtime: &Runtime, messages: &[UnexpectedInfo]) {
         let (names, mut noted) = (runtime.directory().lock(), self.0.lock());
-        let is_mpi = |one: &&UnexpectedInfo| Context::decode(one.message.envelope.context).is_mpi();
+        let is_mpi = |one: &&UnexpectedInfo| {
+            Context::decode(one.message.envelope.context).is_mpi()
+                && !Tag::is_notice(one.message.envelope.tag)
+        };
         (messages.iter().filter(is_mpi)).for_each(|one| noted.add(names.unreceived(one)));
     }
 

@@ -66,7 +66,7 @@ pub unsafe fn for_operation(pml: &Pml, start: impl FnOnce(Token) -> Option<Statu
 
 #[inline(always)]
 fn needs_of(request: Request) -> Needs {
-    match request.is_pml() {
+    match request.is_rucx() {
         true => Needs::Engine,
         false => Needs::OpenMpi,
     }

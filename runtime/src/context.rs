@@ -7,7 +7,7 @@
 //! | `10` | A team's id, or 0 for Open MPI's own OpenSHMEM collectives |
 //! | `11` | The segment of an active set's `pSync`, and below it 56 bits of offset |
 //!
-//! MPI's collectives need none of their own: they use their communicator's, with a negative tag.
+//! MPI's collectives need none of their own: they use their communicator's, with negative tags.
 
 use std::fmt;
 
@@ -81,6 +81,20 @@ impl Context {
         }
     }
 
+    /// The team or the active set that uses it, in the words of a report.
+    pub fn group(self) -> String {
+        match self {
+            Self::Team(Self::WORLD_TEAM) => "all PEs".into(),
+            Self::Team(Self::SHARED_TEAM) => "SHMEM_TEAM_SHARED".into(),
+            Self::Team(id) => format!("team {id:#x}"),
+            Self::ActiveSet { segment, offset } => {
+                let segment = if segment == 0 { "heap" } else { "static data" };
+                format!("an active set, with pSync at {segment}+{offset:#x}")
+            }
+            _ => self.to_string(),
+        }
+    }
+
     /// Whether it is a communicator's. Any other is OpenSHMEM's.
     pub fn is_mpi(self) -> bool {
         matches!(self, Self::Communicator { .. } | Self::FromGroups(_))
@@ -94,16 +108,8 @@ impl fmt::Display for Context {
             Self::Communicator { index, .. } => write!(f, "communicator {index}"),
             Self::FromGroups(_) => write!(f, "communicator {}", self.encode()),
             Self::Scoll => write!(f, "a collective that Open MPI runs"),
-            Self::Team(Self::WORLD_TEAM) => write!(f, "a collective of all PEs"),
-            Self::Team(Self::SHARED_TEAM) => write!(f, "a collective of SHMEM_TEAM_SHARED"),
-            Self::Team(id) => write!(f, "a collective of team {id:#x}"),
-            Self::ActiveSet { segment, offset } => {
-                let segment = if segment == 0 { "heap" } else { "static data" };
-                write!(
-                    f,
-                    "a collective on an active set, with pSync at {segment}+{offset:#x}"
-                )
-            }
+            Self::Team(_) => write!(f, "a collective of {}", self.group()),
+            Self::ActiveSet { .. } => write!(f, "a collective on {}", self.group()),
         }
     }
 }

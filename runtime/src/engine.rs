@@ -1,19 +1,22 @@
 //! The process's one engine, with what every adapter needs around it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use rucx::raw::collective::{Blocking, Collectives};
 use rucx::raw::{CompletionHandler, Error, Identity, Threading, Waiter, Worker};
 use rucx_ompi::{launcher, process};
 use rucx_params::Config;
 
 use crate::addresses::Addresses;
 use crate::failures::Failures;
+use crate::mpi::buffer::Buffers;
 use crate::mpi::{Awaited, Directory, Explanation, MpiWait, Needs, OtherTraffic};
+use crate::placement::Placement;
 use crate::sampling::StackSampler;
 use crate::stall::{self, StallTimer};
 use crate::turns::{DEBT_PER_TURN, Turns};
-use crate::wait::{Hook, Wait};
+use crate::wait::{Announcing, Hook, Wait};
 
 pub struct Runtime {
     worker: Arc<Worker>,
@@ -26,6 +29,9 @@ pub struct Runtime {
     turns: Turns,
     other_traffic: OtherTraffic,
     sampler: StackSampler,
+    collectives: Arc<Collectives>,
+    placement: Placement,
+    buffers: OnceLock<Buffers>,
 }
 
 impl Runtime {
@@ -66,6 +72,9 @@ impl Runtime {
             directory: Directory::default(),
             other_traffic: OtherTraffic::default(),
             sampler: StackSampler::default(),
+            collectives: Arc::new(Collectives::new(worker.clone(), &config)),
+            placement: Placement::default(),
+            buffers: OnceLock::new(),
             worker,
             config,
         })
@@ -93,11 +102,31 @@ impl Runtime {
         &self.directory
     }
 
+    pub fn collectives(&self) -> &Arc<Collectives> {
+        &self.collectives
+    }
+
+    pub fn placement(&self) -> &Placement {
+        &self.placement
+    }
+
+    /// Only for MPI's calls.
+    pub fn buffers(&self) -> &Buffers {
+        self.buffers
+            .get_or_init(|| Buffers::of_process(&self.config))
+    }
+
+    /// How a blocking collective of MPI's with that context waits.
+    #[inline(always)]
+    pub fn blocking_in_mpi(&self, context: u64) -> impl Blocking {
+        InMpi(self, context)
+    }
+
     /// Makes progress until `result` has one. Open MPI's other components get their turns, and a stall
     /// is reported.
     #[inline(always)]
     pub fn wait<R>(&self, wait: impl Wait, result: impl FnMut() -> Option<R>) -> R {
-        let timer = StallTimer::new(&self.worker, &self.stall_timeout);
+        let timer = StallTimer::new(&self.collectives, &self.stall_timeout);
         (self.worker).wait_until(Hook::new(&self.turns, timer, wait), result)
     }
 
@@ -186,7 +215,7 @@ impl Runtime {
             && self.sampler.has_stalled(timeout)
         {
             let explanation = Explanation::new(Awaited::OpenMpi, &self.directory);
-            stall::report(&self.worker, timeout, &explanation);
+            stall::report(&self.collectives, timeout, &explanation);
         }
     }
 
@@ -202,13 +231,43 @@ impl Runtime {
     }
 }
 
+struct InMpi<'a>(&'a Runtime, u64);
+
+impl Blocking for InMpi<'_> {
+    #[inline(never)]
+    fn poll(&self, calls: u32) {
+        self.0.poll(calls);
+    }
+
+    #[inline(never)]
+    fn wait(&self, announce: &dyn Fn(), is_over: &mut dyn FnMut() -> bool) {
+        let Self(runtime, context) = *self;
+        let explanation =
+            move || Explanation::new(Awaited::Collective { context }, &runtime.directory);
+        let wait = MpiWait::new(
+            &runtime.worker,
+            &runtime.other_traffic,
+            (),
+            Needs::Engine,
+            explanation,
+        );
+        runtime.wait(Announcing(wait, announce), || is_over().then_some(()));
+    }
+}
+
 impl Drop for Runtime {
     fn drop(&mut self) {
         if self.config.verbose > 0 {
             self.worker.describe_routes().iter().for_each(process::warn);
         }
         if self.config.stats {
-            for line in self.worker.stats().lines() {
+            for line in self
+                .worker
+                .stats()
+                .lines()
+                .into_iter()
+                .chain(self.collectives.statistics())
+            {
                 process::print(format_args!(" stats: {line}"));
             }
             for line in self.worker.describe_choices() {

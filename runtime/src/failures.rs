@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::c_int;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -49,7 +50,7 @@ impl Failures {
     }
 
     /// MPI has only a code for an error, so the cause is printed: once, however many calls it ends.
-    pub fn print_once(&self, error: &Error) {
+    pub fn print_once(&self, error: impl Display) {
         if self.printed.lock().insert(error.to_string()) {
             process::warn(error);
         }

@@ -1,6 +1,8 @@
 //! The processes of a communicator, and their endpoints.
 
+use std::any::Any;
 use std::ffi::c_int;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rucx::raw::{Endpoint, Envelope, Error};
@@ -19,6 +21,8 @@ pub struct Group<'comm> {
     /// By rank, each looked up on first use.
     endpoints: Box<[AtomicU32]>,
     comm: Comm<'comm>,
+    /// The coll component's state.
+    collectives: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl<'comm> Group<'comm> {
@@ -36,6 +40,7 @@ impl<'comm> Group<'comm> {
                 .map(|_| AtomicU32::new(UNRESOLVED))
                 .collect(),
             comm,
+            collectives: OnceLock::new(),
         });
         // SAFETY: the word is this PML's, and its readers are all here.
         unsafe { comm.set_state(Box::into_raw(group).cast()) };
@@ -65,6 +70,22 @@ impl<'comm> Group<'comm> {
     #[inline(always)]
     pub fn of(comm: Comm<'comm>) -> &'comm Self {
         Self::attached_to(comm).expect("the communicator was added")
+    }
+
+    #[inline(always)]
+    pub fn comm(&self) -> Comm<'comm> {
+        self.comm
+    }
+
+    /// The coll component's state, which is made on first use.
+    ///
+    /// # Safety
+    /// Every call names the same type.
+    #[inline(always)]
+    pub unsafe fn collectives<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> &T {
+        let state = self.collectives.get_or_init(|| Box::new(make()));
+        // SAFETY: as the caller promises.
+        unsafe { &*std::ptr::from_ref(&**state).cast() }
     }
 
     #[inline(always)]

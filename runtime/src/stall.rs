@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rucx::raw::{Snapshot, Worker};
+use rucx::raw::Snapshot;
+use rucx::raw::collective::{Absence, Collectives, Tag};
 
 use crate::report::Report;
 use crate::stack::CallSite;
@@ -31,14 +32,17 @@ pub struct Stall {
     pub report: Report,
     /// Otherwise another thread has listed what concerns the whole process.
     pub is_first: bool,
+    /// Without the notices that the members of collectives send each other.
     pub snapshot: Snapshot,
+    /// The collectives that have waited long.
+    pub absences: Vec<Absence>,
     /// The names of the processes that the report mentions.
     pub peers: Vec<u64>,
 }
 
 /// What one blocked call remembers between its looks.
 pub(crate) struct StallTimer<'a> {
-    worker: &'a Worker,
+    collectives: &'a Collectives,
     /// `None` if stalls are not reported.
     timeout: &'a Option<Duration>,
     digest: Option<u64>,
@@ -47,9 +51,9 @@ pub(crate) struct StallTimer<'a> {
 
 impl<'a> StallTimer<'a> {
     #[inline(always)]
-    pub fn new(worker: &'a Worker, timeout: &'a Option<Duration>) -> Self {
+    pub fn new(collectives: &'a Collectives, timeout: &'a Option<Duration>) -> Self {
         Self {
-            worker,
+            collectives,
             timeout,
             digest: None,
             has_reported: false,
@@ -69,7 +73,7 @@ impl<'a> StallTimer<'a> {
         let has_moved = (self.digest.replace(digest)).is_some_and(|last| last != digest);
         if !has_moved && idle >= timeout {
             self.has_reported = true;
-            report(self.worker, timeout, &awaited);
+            report(self.collectives, timeout, &awaited);
         }
         has_moved
     }
@@ -88,10 +92,13 @@ fn take_place(timeout: Duration) -> Option<bool> {
 /// Prints the report of this thread, for which nothing has moved for `timeout`.
 #[cold]
 #[inline(never)]
-pub(crate) fn report(worker: &Worker, timeout: Duration, awaited: &dyn Explain) {
+pub(crate) fn report(collectives: &Collectives, timeout: Duration, awaited: &dyn Explain) {
     let Some(is_first) = take_place(timeout) else {
         return;
     };
+    let worker = collectives.worker();
+    let mut snapshot = worker.snapshot();
+    (snapshot.unreceived).retain(|unexpected| !Tag::is_notice(unexpected.message.envelope.tag));
     let mut stall = Stall {
         report: Report::new(format_args!(
             "stalled in {}: nothing has moved for {} s (stall_timeout); still waiting",
@@ -99,7 +106,8 @@ pub(crate) fn report(worker: &Worker, timeout: Duration, awaited: &dyn Explain) 
             timeout.as_secs_f64()
         )),
         is_first,
-        snapshot: worker.snapshot(),
+        snapshot,
+        absences: collectives.absences(),
         peers: Vec::new(),
     };
     awaited.explain(&mut stall);

@@ -48,6 +48,37 @@ pub trait Wait {
     fn awaited(&self) -> impl Explain;
 }
 
+/// A collective's wait, which another process's store may end. The function comes before each sleep.
+pub struct Announcing<'a, W>(pub W, pub &'a dyn Fn());
+
+impl<W: Wait> Wait for Announcing<'_, W> {
+    type Announcement = W::Announcement;
+
+    #[inline(always)]
+    fn weights(&self) -> Weights {
+        self.0.weights()
+    }
+
+    #[inline(always)]
+    fn watches_memory(&self) -> bool {
+        true
+    }
+
+    fn before_sleep(&mut self, idle: Duration) -> Option<W::Announcement> {
+        self.0.before_sleep(idle).inspect(|_| self.1())
+    }
+
+    #[inline(always)]
+    fn after_turn(&self) {
+        self.0.after_turn();
+    }
+
+    #[inline(always)]
+    fn awaited(&self) -> impl Explain {
+        self.0.awaited()
+    }
+}
+
 pub(crate) struct Hook<'a, W> {
     turns: &'a Turns,
     timer: StallTimer<'a>,

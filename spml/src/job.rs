@@ -1,16 +1,15 @@
 //! The parts of a running job, from the exchange of keys to finalization. Only entry points use this.
 
 use std::error::Error;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use rucx::raw::{Scope, WakeSocket};
+use rucx::raw::Scope;
 use rucx_ompi::process;
 use rucx_ompi::shmem::ActiveSet;
 use rucx_runtime::Context;
 use rucx_runtime::regions::Registered;
 
-use crate::collectives::{Collective, Collectives, PeChannel};
+use crate::collectives::{Collective, Collectives};
 use crate::context;
 use crate::memory::segments::{Place, Segments};
 use crate::memory::sharing::Sharer;
@@ -66,12 +65,7 @@ impl Job {
 
     #[inline(always)]
     pub fn on_team<'a>(&'a self, team: &'a Team) -> Collective<'a> {
-        self.collectives.on(PeChannel {
-            rma: &self.rma,
-            members: team.members(),
-            rank: team.rank(),
-            context: Context::Team(team.id() as u64),
-        })
+        self.collectives.on(&self.rma, team.circle())
     }
 
     /// Only where `pSync` lies matters. It is never written.
@@ -81,13 +75,12 @@ impl Job {
             return self.on_team(self.teams.world());
         };
         let Place { segment, offset } = self.pes().segments().find(sync, 0).unwrap_or_default();
-        let rank = set.members().binary_search(&(self.pes().me() as u32));
-        self.collectives.on(PeChannel {
-            rma: &self.rma,
-            members: set.members(),
-            rank: rank.expect("Open MPI passes only sets of this PE"),
-            context: Context::ActiveSet { segment, offset },
-        })
+        let context = Context::ActiveSet { segment, offset };
+        self.collectives.on(
+            &self.rma,
+            self.collectives
+                .active_set(context, set.members(), self.pes().me() as u32),
+        )
     }
 
     /// Its contexts go too, once their accesses are complete.
@@ -112,11 +105,10 @@ pub unsafe fn connect(
     let (worker, config) = (runtime.worker(), runtime.config());
     let backing = setup.backing();
     let sharer = backing.and_then(|backing| Sharer::start(backing, worker, config.verbose > 0));
-    let (scope, socket) = (Scope::new(worker), Arc::new(WakeSocket::new()?));
+    let (scope, socket) = (Scope::new(worker), worker.wake_socket()?);
     // SAFETY: as the caller promises.
     let (pes, regions, topology) =
         unsafe { wireup::connect(config, &scope, backing, segments, socket.name(), me, count) }?;
-    worker.wake_on(socket.clone());
     // Whichever PE is lost, another notices, even if all only wait for their own memory to change.
     worker.watch(pes.get(((me + 1) % count) as i32).endpoint());
     if count > 1 {

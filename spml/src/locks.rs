@@ -14,7 +14,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use parking_lot::Mutex;
 use rucx::raw::AtomicOp;
 use rucx_ompi::process;
-use rucx_ompi::shmem::{self, Element, Kind, LOCK_NODES};
+use rucx_ompi::reduction::{Element, Kind};
+use rucx_ompi::shmem::{self, LOCK_NODES};
 
 use crate::rma::{Completion, Rma, atomic};
 use crate::watch::{Comparison, wait_for_word};

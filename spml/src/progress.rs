@@ -5,16 +5,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use rucx::raw::collective::Blocking;
 use rucx::raw::{Error, Message, Started, Status, Token, Waiter, Worker};
 use rucx_ompi::process;
-use rucx_runtime::{Attachment, Explain, Wait, Weights};
+use rucx_runtime::{Announcing, Attachment, Explain, Runtime, Wait, Weights};
 
 use crate::counters::{self, Poller};
 use crate::memory::backing;
 use crate::memory::control::Control;
 use crate::memory::sharing::Sharer;
 use crate::sleep::{Announcement, Sleepers};
-use crate::stall::{Awaited, Explanation, Operation};
+use crate::stall::{ANY_ROUTINE, Awaited, Explanation, Operation};
 
 const WEIGHTS: Weights = Weights {
     poll: 1,
@@ -29,7 +30,7 @@ const POLLS_PER_READ_POLL: u32 = 32;
 
 /// Ends the job over a collective's message that does not fit its receive.
 #[cold]
-pub fn refuse_length(message: Message) -> ! {
+fn refuse_length(message: Message) -> ! {
     process::abort_job(format_args!(
         "the PEs of a collective disagree about its length: PE {} has sent {} bytes",
         message.envelope.source, message.len
@@ -68,6 +69,10 @@ impl Progress {
     #[inline(always)]
     pub fn worker(&self) -> &Worker {
         self.runtime.worker()
+    }
+
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
     }
 
     pub fn sleepers(&self) -> &Sleepers {
@@ -160,6 +165,18 @@ impl Progress {
             Some(Status::Truncated(message)) => refuse_length(message),
             _ => {}
         }
+    }
+}
+
+impl Blocking for Progress {
+    fn poll(&self, calls: u32) {
+        Progress::poll(self, calls);
+    }
+
+    fn wait(&self, announce: &dyn Fn(), is_over: &mut dyn FnMut() -> bool) {
+        self.serve_requests();
+        let wait = Announcing(Blocked(self, Operation(ANY_ROUTINE)), announce);
+        self.runtime.wait(wait, || is_over().then_some(()));
     }
 }
 

@@ -11,7 +11,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 
 use rucx::raw::AtomicOp;
 use rucx_ompi::imports::{self, LIBOSHMEM, Routine};
-use rucx_ompi::shmem::{self, Element, Kind, TeamHandle};
+use rucx_ompi::reduction::{Element, Kind};
+use rucx_ompi::shmem::{self, TeamHandle};
 
 use crate::ffi::{CALLS, elements};
 use crate::job::job;

@@ -112,7 +112,15 @@ impl<A: Awaited> Explain for Explanation<A> {
     fn explain(&self, stall: &mut Stall) {
         (stall.snapshot.unreceived)
             .retain(|unexpected| is_ours(unexpected.message.envelope.context));
-        stall.peers = self.0.report(&mut stall.report, &stall.snapshot);
+        for absence in stall
+            .absences
+            .iter()
+            .filter(|absence| is_ours(absence.context))
+        {
+            stall.report.line(WAITS_FOR, &absence.text);
+            stall.peers.extend(&absence.peers);
+        }
+        (stall.peers).extend(self.0.report(&mut stall.report, &stall.snapshot));
         if stall.is_first {
             let unmatched = stall.snapshot.unreceived.iter().copied().collect();
             stall.report.list("unmatched", &unmatched, arrived);

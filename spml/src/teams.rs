@@ -9,7 +9,7 @@ use rucx_ompi::process;
 use rucx_ompi::shmem::{TeamConfig, TeamHandle};
 use rucx_runtime::Context;
 
-use crate::collectives::Collective;
+use crate::collectives::{Circle, Collective};
 
 // A team's handle is its id. All its members know it by that id, which none of them ever uses again.
 pub const INVALID: TeamHandle = 0;
@@ -19,9 +19,8 @@ pub const SHARED: TeamHandle = Context::SHARED_TEAM as TeamHandle;
 /// A team that this PE is in.
 pub struct Team {
     id: TeamHandle,
-    /// PEs of the world, in ascending or descending order.
-    members: Box<[u32]>,
-    rank: usize,
+    /// Its members are in ascending or descending order.
+    circle: Circle,
     pub config: TeamConfig,
 }
 
@@ -29,8 +28,7 @@ impl Team {
     fn new(id: TeamHandle, members: Box<[u32]>, rank: usize, config: TeamConfig) -> Self {
         Self {
             id,
-            members,
-            rank,
+            circle: Circle::new(Context::Team(id as u64), members, rank),
             config,
         }
     }
@@ -40,19 +38,27 @@ impl Team {
     }
 
     pub fn members(&self) -> &[u32] {
-        &self.members
+        self.circle.members()
+    }
+
+    #[inline(always)]
+    pub fn circle(&self) -> &Circle {
+        &self.circle
     }
 
     /// This PE's number in the team.
     pub fn rank(&self) -> usize {
-        self.rank
+        self.circle.rank()
     }
 
     /// The number in the team of a PE of the world.
     pub fn rank_of(&self, pe: u32) -> Option<usize> {
-        match self.members.first() <= self.members.last() {
-            true => self.members.binary_search(&pe).ok(),
-            false => self.members.binary_search_by(|member| pe.cmp(member)).ok(),
+        match self.members().first() <= self.members().last() {
+            true => self.members().binary_search(&pe).ok(),
+            false => self
+                .members()
+                .binary_search_by(|member| pe.cmp(member))
+                .ok(),
         }
     }
 }
@@ -120,10 +126,10 @@ impl Teams {
 
     /// Makes the team of some of the parent's ranks, which this PE need not be among.
     fn add(&self, id: TeamHandle, parent: &Team, ranks: Triplet, config: TeamConfig) -> TeamHandle {
-        let Some(rank) = ranks.ranks().position(|rank| rank == parent.rank) else {
+        let Some(rank) = ranks.ranks().position(|rank| rank == parent.rank()) else {
             return INVALID;
         };
-        let members = ranks.ranks().map(|rank| parent.members[rank]).collect();
+        let members = ranks.ranks().map(|rank| parent.members()[rank]).collect();
         let mut others = self.others.write();
         others.insert(id, Arc::new(Team::new(id, members, rank, config)));
         id
@@ -140,7 +146,7 @@ impl Teams {
         arguments: [(&str, i32); N],
     ) -> [TeamHandle; 2] {
         let turn = self.splits.fetch_add(1, Relaxed);
-        let proposal = SHARED + 1 + 2 * (turn * self.world.members.len() + self.world.rank);
+        let proposal = SHARED + 1 + 2 * (turn * self.world.members().len() + self.world.rank());
         // The largest of the negations gives the smallest.
         let both_ways = arguments.map(|(_, value)| [i64::from(value), -i64::from(value)]);
         let own = both_ways.into_iter().flatten().chain([proposal as i64]);
@@ -174,7 +180,7 @@ impl Teams {
             stride,
             size,
         };
-        (ranks.fits(parent.members.len())).then(|| self.add(id, parent, ranks, config))
+        (ranks.fits(parent.members().len())).then(|| self.add(id, parent, ranks, config))
     }
 
     /// This PE's row and column, with the parent laid out in rows of `width`. All rows get one id,
@@ -187,9 +193,9 @@ impl Teams {
         configs: [TeamConfig; 2],
     ) -> Option<[TeamHandle; 2]> {
         let ids = self.begin_split(collective, "shmem_team_split_2d", [("xrange", width)]);
-        let (width, count) = (i64::from(width), parent.members.len() as i64);
-        let x = (width > 0).then(|| parent.rank as i64 % width)?;
-        let start = parent.rank as i64 - x;
+        let (width, count) = (i64::from(width), parent.members().len() as i64);
+        let x = (width > 0).then(|| parent.rank() as i64 % width)?;
+        let start = parent.rank() as i64 - x;
         let row = Triplet {
             start,
             stride: 1,

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicI16, AtomicI32, AtomicI64, Ordering::Acquire};
 
 use rucx::raw::Snapshot;
 use rucx_ompi::process;
-use rucx_ompi::shmem::{Element, Kind, Quantity, Watch};
+use rucx_ompi::reduction::{Element, Kind};
+use rucx_ompi::shmem::{Quantity, Watch};
 use rucx_runtime::report::{Report, Shortlist, WAITS_FOR};
 
 use crate::memory::segments::Segments;

@@ -66,7 +66,7 @@ pub mod raw {
     pub mod collective {
         pub use crate::collective::*;
     }
-    pub use crate::datatype::{Block, BlockMut, Buffer, CustomLayout, Plan, Shape};
+    pub use crate::datatype::{Array, Block, BlockMut, Buffer, CustomLayout, Plan, Shape};
     pub use crate::datatype::{Kernel, Number, Operator};
     pub use crate::link::{Device, DeviceKind};
     pub use crate::memory::{

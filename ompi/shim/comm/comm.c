@@ -12,11 +12,11 @@ static ompi_group_t *group(rucx_comm comm, bool is_remote)
     return is_remote ? comm->c_remote_group : comm->c_local_group;
 }
 
+void *rucx_comm_self(void) { return MPI_COMM_SELF; }
 int rucx_comm_rank(rucx_comm comm) { return comm->c_my_rank; }
 int rucx_comm_size(rucx_comm comm, bool is_remote) { return group(comm, is_remote)->grp_proc_count; }
 bool rucx_comm_is_inter(rucx_comm comm) { return OMPI_COMM_IS_INTER(comm); }
 bool rucx_comm_is_permanent(rucx_comm comm) { return comm == MPI_COMM_WORLD || comm == MPI_COMM_SELF; }
-bool rucx_comm_spans_hosts(rucx_comm comm) { return ompi_group_have_remote_peers(comm->c_local_group); }
 void rucx_comm_retain(rucx_comm comm) { OBJ_RETAIN(comm); }
 void rucx_comm_release(rucx_comm comm) { OBJ_RELEASE(comm); }
 

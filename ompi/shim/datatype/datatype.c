@@ -19,6 +19,13 @@ struct rucx_block rucx_datatype_block(rucx_datatype datatype, size_t count)
     return (struct rucx_block){0, len == 0 ? 0 : SIZE_MAX};
 }
 
+struct rucx_block rucx_datatype_span(rucx_datatype datatype, size_t count)
+{
+    const opal_datatype_t *type = &datatype->super;
+    ptrdiff_t to_last = (ptrdiff_t)(count - 1) * (type->ub - type->lb);
+    return (struct rucx_block){type->true_lb + (to_last < 0 ? to_last : 0), type->true_ub - type->true_lb + labs(to_last)};
+}
+
 ptrdiff_t rucx_datatype_extent(rucx_datatype type) { return type->super.ub - type->super.lb; }
 bool rucx_datatype_is_committed(rucx_datatype type) { return ompi_datatype_is_committed(type); }
 

@@ -11,6 +11,23 @@ uint32_t rucx_launcher_job_size(void) { return opal_process_info.num_procs; }
 bool rucx_launcher_is_oversubscribed(void) { return ompi_mpi_oversubscribed; }
 void rucx_launcher_barrier(void) { PMIx_Fence(NULL, 0, NULL, 0); }
 
+bool rucx_launcher_host_of(uint64_t name, uint32_t *host)
+{
+    opal_process_name_t peer = rucx_unpack_name(name);
+    int code;
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(code, PMIX_NODEID, &peer, &host, PMIX_UINT32);
+    return code == OPAL_SUCCESS;
+}
+
+char *rucx_launcher_locality_of(uint64_t name)
+{
+    opal_process_name_t peer = rucx_unpack_name(name);
+    char *locality = NULL;
+    int code;
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(code, PMIX_LOCALITY_STRING, &peer, &locality, PMIX_STRING);
+    return code == OPAL_SUCCESS ? locality : NULL;
+}
+
 void rucx_launcher_publish(const char *key)
 {
     pmix_info_t value;

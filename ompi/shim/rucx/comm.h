@@ -14,6 +14,7 @@ struct rucx_comm_id {
     uint64_t base, sub;
 };
 
+void *rucx_comm_self(void);
 void rucx_comm_prepare(rucx_comm comm);
 struct rucx_comm_id rucx_comm_identify(rucx_comm comm);
 /* From now on each communicator that MPI_Comm_split_type makes gets a generation from the function, which
@@ -24,7 +25,6 @@ void rucx_comm_name(rucx_comm comm, char name[RUCX_COMM_NAME_BYTES]);
 int rucx_comm_rank(rucx_comm comm);
 bool rucx_comm_is_inter(rucx_comm comm);
 bool rucx_comm_is_permanent(rucx_comm comm);
-bool rucx_comm_spans_hosts(rucx_comm comm);
 /* The two groups differ only in an intercommunicator. */
 int rucx_comm_size(rucx_comm comm, bool is_remote);
 uint64_t rucx_comm_member(rucx_comm comm, bool is_remote, int rank);

@@ -21,6 +21,8 @@ struct rucx_step {
 };
 
 struct rucx_block rucx_datatype_block(rucx_datatype datatype, size_t count);
+/* The least block that holds all their bytes, of which there are some. */
+struct rucx_block rucx_datatype_span(rucx_datatype datatype, size_t count);
 ptrdiff_t rucx_datatype_extent(rucx_datatype datatype);
 bool rucx_datatype_is_committed(rucx_datatype datatype);
 struct rucx_step rucx_datatype_step(rucx_datatype datatype, size_t index);

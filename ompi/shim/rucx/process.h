@@ -19,6 +19,10 @@ void rucx_progress_unregister(int (*poll)(void));
 
 uint32_t rucx_launcher_job_size(void);
 bool rucx_launcher_is_oversubscribed(void);
+/* These two ask about a process of this job, and never wait. The second gives Open MPI's words for where one on
+ * this host is bound, or NULL. The caller frees them. */
+bool rucx_launcher_host_of(uint64_t name, uint32_t *host);
+char *rucx_launcher_locality_of(uint64_t name);
 void rucx_launcher_barrier(void);
 void rucx_launcher_publish(const char *key);
 bool rucx_launcher_is_published(const char *key);

@@ -3,7 +3,7 @@
 
 #include <shmem.h>
 
-#include "rucx/handles.h"
+#include "rucx/reduction.h"
 
 /* What OpenSHMEM 1.5 adds. No call reaches these slots in a series without it. */
 #ifndef SHMEM_TEAM_WORLD
@@ -37,17 +37,6 @@ struct rucx_active_set {
     /* NULL for shmem_barrier_all and shmem_sync_all. */
     const long *sync;
 };
-
-enum __attribute__((packed)) rucx_kind { RUCX_SIGNED, RUCX_UNSIGNED, RUCX_REAL, RUCX_LONG_DOUBLE, RUCX_COMPLEX };
-
-/** One of the standard's types. Its width is in bytes. */
-struct rucx_element {
-    enum rucx_kind kind;
-    uint8_t width;
-};
-
-/** What a reduction does. */
-enum rucx_operation { RUCX_AND, RUCX_OR, RUCX_XOR, RUCX_MAX, RUCX_MIN, RUCX_SUM, RUCX_PRODUCT };
 
 /** How many words of a watch must meet their conditions. */
 enum __attribute__((packed)) rucx_quantity { RUCX_ALL, RUCX_ANY, RUCX_SOME };
@@ -113,6 +102,10 @@ struct rucx_shmem_calls {
     bool (*test)(rucx_byte *word, struct rucx_element, int comparison, const rucx_byte *value);
     size_t (*watch)(const struct rucx_watch *);
     void (*barrier)(const struct rucx_active_set *);
+    void (*broadcast)(const struct rucx_active_set *, rucx_byte *target, const rucx_byte *source, size_t len,
+                      int root_pe);
+    void (*reduce)(const struct rucx_active_set *, rucx_byte *target, const rucx_byte *source, size_t count,
+                   struct rucx_element, enum rucx_operation);
     void (*collect)(const struct rucx_active_set *, rucx_byte *target, const rucx_byte *source, size_t len,
                     bool is_fixed);
     void (*all_to_all)(const struct rucx_active_set *, rucx_byte *target, const rucx_byte *source,
@@ -150,4 +143,3 @@ void rucx_shmem_disown(void);
 uint32_t *rucx_shmem_lock_nodes(void);
 bool rucx_shmem_has_recursive_locks(void);
 rucx_byte *rucx_shmem_pointer(const rucx_byte *address, int pe);
-void rucx_combine_long_doubles(enum rucx_operation operation, rucx_byte *into, const rucx_byte *other, size_t len);

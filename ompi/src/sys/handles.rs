@@ -11,11 +11,6 @@ pub type Byte = u8;
 /// A `shmem_team_t`, which is a number here. 0 is `SHMEM_TEAM_INVALID`.
 pub type TeamHandle = usize;
 
-/// An `MPI_Op` that is live for `'call`.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Op<'call>(NonNull<c_void>, PhantomData<&'call ()>);
-
 macro_rules! handles {
     ($($(#[$doc:meta])+ $name:ident;)+) => {$(
         $(#[$doc])+
@@ -39,6 +34,8 @@ handles! {
     Comm;
     /// A datatype that is live for `'call`. A hold keeps it for longer.
     Datatype;
+    /// An `MPI_Op` that is live for `'call`. A hold keeps it for longer.
+    Op;
     /// An `MPI_Request` of any component, which is live for `'call` unless an unsafe function frees it.
     Request;
 }

@@ -41,6 +41,7 @@ pub unsafe fn basic_mut(call: &Call) -> Option<BlockMut> {
 
 /// Makes the buffers of calls. Not every one may simply be copied in a process with a GPU, or under
 /// AddressSanitizer.
+#[derive(Clone)]
 pub struct Buffers {
     use_plans: bool,
     /// The kind of accelerator, if there is one.
@@ -52,7 +53,7 @@ pub struct Buffers {
 
 impl Buffers {
     /// Turns off the shortcuts for plain buffers if they need a look.
-    pub fn of_process(config: &Config) -> Self {
+    pub(crate) fn of_process(config: &Config) -> Self {
         // SAFETY: the name is a C string, and the result is not called.
         let is_sanitized =
             !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__asan_init".as_ptr()) }.is_null();

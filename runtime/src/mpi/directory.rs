@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use parking_lot::{Mutex, MutexGuard};
+use rucx::raw::collective::{Routine, Tag};
 use rucx::raw::{Message, Pattern, UnexpectedInfo};
 use rucx_ompi::{Comm, pml, process};
 
@@ -40,7 +41,11 @@ pub(super) fn tag(tag: Option<i32>) -> String {
     match tag {
         None => "any tag".to_owned(),
         Some(tag @ 0..) => format!("tag {tag}"),
-        Some(tag) => match pml::collective_of(tag) {
+        Some(tag) => match Tag::decode(tag)
+            .and_then(Tag::routine)
+            .map(Routine::name)
+            .or_else(|| pml::collective_of(tag))
+        {
             Some(kind) => format!("tag {tag} (collective: {kind})"),
             None => format!("tag {tag} (collective)"),
         },
@@ -48,7 +53,7 @@ pub(super) fn tag(tag: Option<i32>) -> String {
 }
 
 /// The process called `name`, which has `rank` in some communicator.
-fn rank(rank: u32, name: u64) -> String {
+pub fn rank(rank: u32, name: u64) -> String {
     match (process::rank_of(name), process::shares_job(name)) {
         (own, true) if own == rank => format!("rank {rank}"),
         (own, true) => format!("rank {rank} (world rank {own})"),
@@ -72,7 +77,7 @@ impl Names {
         self.is_finalizing
     }
 
-    pub(super) fn comm(&self, context: u64) -> String {
+    pub fn comm(&self, context: u64) -> String {
         let unnamed = Context::decode(context);
         match self.by_context.get(&context) {
             Some(Entry::Live(comm)) => match comm.name() {

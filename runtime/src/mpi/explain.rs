@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use rucx::raw::collective::Tag;
 use rucx::raw::{
     Envelope, Message, Pattern, Pending, SendState, Snapshot, Token, UnexpectedInfo, Worker,
 };
@@ -19,10 +20,9 @@ pub enum Awaited<'a> {
     Operation(Token),
     /// Those of them that are pending. The function gives the token of each that is the PML's.
     Requests(&'a [Request<'a>], fn(Request) -> Option<Token>),
-    /// The sends and receives of one collective.
+    /// The collectives of one communicator.
     Collective {
         context: u64,
-        tag: i32,
     },
     /// A message for a probe.
     Message(Comm<'a>, Pattern),
@@ -38,12 +38,25 @@ impl Awaited<'_> {
         match self {
             Self::Operation(token) => ([token].into(), 0),
             Self::Requests(requests, token_of) => {
-                let pending = requests.iter().filter(|request| request.is_pending());
+                let pending = (requests.iter())
+                    .filter(|request| request.is_pending() && !request.is_collective());
                 let tokens: Vec<_> = pending.map(|&request| token_of(request)).collect();
                 let foreign = tokens.iter().filter(|token| token.is_none()).count();
                 (tokens.into_iter().flatten().collect(), foreign)
             }
             _ => Default::default(),
+        }
+    }
+
+    /// Whether it may be a collective with that context.
+    fn may_be_collective(self, context: u64) -> bool {
+        match self {
+            Self::Collective { context: own } => own == context,
+            Self::Requests(requests, _) => requests
+                .iter()
+                .any(|request| request.is_pending() && request.is_collective()),
+            Self::OpenMpi => true,
+            _ => false,
         }
     }
 }
@@ -198,7 +211,7 @@ impl<'a> Explanation<'a> {
 
     /// Whether its end may come without waking a sleeper.
     pub fn bypasses_pml(&self) -> bool {
-        let bypasses = |one: &Request| one.is_pending() && !one.is_pml() && one.bypasses_pml();
+        let bypasses = |one: &Request| one.is_pending() && !one.is_rucx() && one.bypasses_pml();
         matches!(self.awaited, Awaited::Requests(requests, _) if requests.iter().any(bypasses))
     }
 }
@@ -221,14 +234,26 @@ impl Explain for Explanation<'_> {
         for &(pending, token) in &snapshot.pending {
             let is_own = match awaited {
                 Awaited::Drain => !matches!(pending, Pending::Posted { .. }),
-                Awaited::Collective { context, tag } => {
-                    pending.context() == context && tag_of(&pending) == Some(tag)
+                _ if tag_of(&pending).and_then(Tag::decode).is_some() => {
+                    awaited.may_be_collective(pending.context())
                 }
                 _ => token.is_some_and(|token| tokens.contains(&token)),
             };
             if is_own { &mut own } else { &mut others }.add(pending);
         }
 
+        for absence in stall
+            .absences
+            .iter()
+            .filter(|absence| Context::decode(absence.context).is_mpi())
+        {
+            match awaited.may_be_collective(absence.context) {
+                true => report.line(WAITS_FOR, &absence.text),
+                false if stall.is_first => report.line("also pending", &absence.text),
+                false => continue,
+            }
+            peers.extend(&absence.peers);
+        }
         report.list(WAITS_FOR, &own, |pending| explainer.pending(pending));
         peers.extend(own.shown().filter_map(Pending::peer));
         if foreign_requests > 0 {

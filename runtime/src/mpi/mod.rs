@@ -6,7 +6,7 @@ mod directory;
 mod explain;
 mod wait;
 
-pub use directory::{Directory, Names};
+pub use directory::{Directory, Names, rank as name_of_rank};
 pub(crate) use explain::Explanation;
 pub use explain::{Awaited, dump};
 pub use wait::Needs;

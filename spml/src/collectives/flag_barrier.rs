@@ -1,12 +1,11 @@
-//! The barrier of all PEs where all map each other's control words. It disseminates as the engine's
-//! schedule does, but a signal is one store.
+//! The barrier of all PEs where all map each other's control words. In round `r` each signals the one
+//! `2^r` places after it, by one store. Unlike a board it is there from the start, whatever the budget.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 
 use rucx::raw::Snapshot;
-use rucx::raw::collective::Member;
 use rucx_ompi::process;
 use rucx_runtime::report::{Report, WAITS_FOR};
 
@@ -30,11 +29,10 @@ fn flag(pe: &Pe, round: u32) -> &AtomicU64 {
 impl FlagBarrier {
     pub fn new(pes: &Pes) -> Self {
         let (rank, size) = (pes.me(), pes.count());
-        let member = Member { rank, size };
-        let after = |distance| pes.get(member.after(distance) as i32).clone();
+        let after = |distance: usize| pes.get(((rank + distance) % size) as i32).clone();
         Self {
             own: after(0),
-            partners: (0..member.doublings())
+            partners: (0..size.next_power_of_two().ilog2())
                 .map(|round| after(1 << round))
                 .collect(),
             number: AtomicU64::new(0),

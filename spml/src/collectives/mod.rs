@@ -1,11 +1,13 @@
-//! Collectives over teams and active sets. Each takes a number of rounds that grows with the
-//! logarithm of the members', except an exchange of long blocks between all.
+//! Collectives over teams and active sets.
 //!
-//! `routines` checks a call's arguments and picks one of the engine's schedules, which `channel` runs.
+//! `routines` checks a call's arguments, and the `circle` of its PEs runs it on the engine's schedules.
 
-mod channel;
+mod circle;
 mod flag_barrier;
+mod messages;
 mod routines;
+mod strided;
 
-pub use channel::{PeChannel, receive, send};
+pub use circle::Circle;
+pub use messages::{receive, send};
 pub use routines::{Collective, Collectives};

@@ -13,7 +13,8 @@ use std::ffi::{c_int, c_long};
 use rucx::raw::{AtomicOp, Block, BlockMut};
 use rucx_ompi::pml::SUCCESS;
 use rucx_ompi::process;
-use rucx_ompi::shmem::{ActiveSet, Context, Element, Segment, ShmemCalls, Watch};
+use rucx_ompi::reduction::{Element, Operation};
+use rucx_ompi::shmem::{ActiveSet, Context, Segment, ShmemCalls, Watch};
 
 use crate::job::{self, job};
 use crate::memory::segments::Segments;
@@ -35,6 +36,8 @@ pub static CALLS: ShmemCalls = ShmemCalls {
     test,
     watch,
     barrier,
+    broadcast,
+    reduce,
     collect,
     all_to_all,
     default_context: context::default_handle,
@@ -159,6 +162,34 @@ unsafe extern "C" fn receive(into: *mut u8, len: usize, pe: c_int) {
 unsafe extern "C" fn barrier(set: *const ActiveSet) {
     // SAFETY: Open MPI's contract.
     job().on_active_set(unsafe { &*set }).barrier();
+}
+
+unsafe extern "C" fn broadcast(
+    set: *const ActiveSet,
+    target: *mut u8,
+    source: *const u8,
+    len: usize,
+    root_pe: c_int,
+) {
+    // SAFETY: Open MPI's contract.
+    unsafe {
+        let root = (*set).members().partition_point(|&pe| pe < root_pe as u32);
+        job()
+            .on_active_set(&*set)
+            .broadcast(target, source, len, root as c_int, false)
+    }
+}
+
+unsafe extern "C" fn reduce(
+    set: *const ActiveSet,
+    target: *mut u8,
+    source: *const u8,
+    count: usize,
+    element: Element,
+    operation: Operation,
+) {
+    // SAFETY: Open MPI's contract.
+    unsafe { (job().on_active_set(&*set)).reduce(target, source, count, element, operation) }
 }
 
 unsafe extern "C" fn collect(

@@ -7,9 +7,8 @@ use std::sync::Arc;
 
 use rucx_ompi::pml::SUCCESS;
 use rucx_ompi::process;
-use rucx_ompi::shmem::{
-    Context, Element, Operation, TEAM_NUM_CONTEXTS, TeamCalls, TeamConfig, TeamHandle,
-};
+use rucx_ompi::reduction::{Element, Operation};
+use rucx_ompi::shmem::{Context, TEAM_NUM_CONTEXTS, TeamCalls, TeamConfig, TeamHandle};
 
 use crate::context;
 use crate::job::job;
@@ -242,7 +241,11 @@ unsafe extern "C" fn broadcast(
 ) {
     let (team, len) = (required("a broadcast", team), element.len_of(count));
     // SAFETY: Open MPI's contract.
-    unsafe { job().on_team(&team).broadcast(target, source, len, root) }
+    unsafe {
+        job()
+            .on_team(&team)
+            .broadcast(target, source, len, root, true)
+    }
 }
 
 unsafe extern "C" fn collect(

@@ -1,365 +1,286 @@
-//! Runs a schedule, and never waits: a blocking collective is an executor inside a wait loop.
+//! Runs a schedule, and never waits.
 
-use std::cell::Cell;
 use std::mem::MaybeUninit;
-use std::ptr;
+use std::ops::Range;
 
-use super::schedule::{Area, Member, Schedule, Span, Steps};
-use crate::datatype::{Block, BlockMut};
-use crate::types::completion::{SendMode, Started, Status, Waiter};
-use crate::types::endpoint::Endpoint;
-use crate::types::envelope::{Envelope, Message, Pattern};
-use crate::types::error::Error;
-use crate::worker::Worker;
+use super::board::{Board, Mapping, Unready};
+use super::call::{Call, Reduction};
+use super::schedule::{Area, Schedule, Span, Step};
+use super::transfers::{Bytes, Channel, Fault, Transfers};
+use super::wire::Wire;
+use crate::datatype::copy;
 
-/// How one member of one collective reaches the others. Its adapter implements this.
-pub trait Channel {
-    type Error;
-
-    fn worker(&self) -> &Worker;
-
-    fn member(&self) -> Member;
-
-    fn endpoint(&self, rank: usize) -> Result<Endpoint, Box<Error>>;
-
-    /// The labels of the messages from one rank to another. Collectives that are under way at
-    /// the same time need different ones.
-    fn envelope(&self, from: usize, to: usize) -> Envelope;
-
-    /// Hears of each failure at once, though other messages may still be under way.
-    fn error(&self, failure: Failure) -> Self::Error;
-
-    /// Sends a copy of the bytes by another way than the worker, if it must. Returns whether it has.
-    #[inline(always)]
-    fn divert(&self, _to: usize, _bytes: &[u8]) -> bool {
-        false
-    }
-}
-
-#[derive(Debug)]
-pub enum Failure {
-    Engine(Box<Error>),
-    /// The members disagree: this message is longer or shorter than its receive.
-    Length(Message),
-}
-
-/// A call's own [`Area`]s.
-#[derive(Clone, Copy)]
-pub struct Buffers {
-    input: *const [u8],
-    output: *mut [u8],
-}
-
-impl Buffers {
-    pub const NONE: Self = Self::new((ptr::null(), 0), (ptr::null_mut(), 0));
-
-    /// Each is a start and a length.
-    #[inline(always)]
-    pub const fn new(input: (*const u8, usize), output: (*mut u8, usize)) -> Self {
-        Self {
-            input: ptr::slice_from_raw_parts(input.0, input.1),
-            output: ptr::slice_from_raw_parts_mut(output.0, output.1),
-        }
-    }
-}
+/// The progress thread holds the lock, so it lets go of it after so many steps.
+const STEPS_IN_BACKGROUND: usize = 32;
 
 #[repr(C, align(64))]
-struct Line([u8; 64]);
+pub struct Line(MaybeUninit<[u8; 64]>);
 
-/// A message that did not end at once.
-struct Transfer {
-    waiter: Waiter,
-    /// The length that it must have, until it has ended.
-    len: Cell<Option<usize>>,
+/// What the next step waits for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Blocker {
+    Transfers(Range<u32>),
+    Post { seat: usize, slot: u32 },
+    /// For that member to release a slot.
+    Room { seat: usize },
+    /// For a thread of the program's.
+    Program,
+    /// For nothing but the next turn.
+    Turn,
 }
 
-const INLINE_LINES: usize = 64;
-const INLINE_TRANSFERS: usize = 32;
-
-/// What the engine writes while a collective runs. It lies outside the executor, so that this can
-/// move, and it spares a short collective any allocation. Making one costs nothing.
-pub struct Workspace {
-    transfers: [MaybeUninit<Transfer>; INLINE_TRANSFERS],
-    scratch: [MaybeUninit<Line>; INLINE_LINES],
+/// Why a schedule does not go on.
+#[derive(Debug)]
+pub enum Halt {
+    Blocked(Blocker),
+    Failed(Box<Fault>),
+    /// That member's post in that slot is not the one of `len` bytes that this call expects.
+    Contradicted { seat: usize, slot: u32, len: usize },
 }
 
-impl Default for Workspace {
-    #[inline(always)]
-    fn default() -> Self {
-        Self {
-            transfers: [const { MaybeUninit::uninit() }; INLINE_TRANSFERS],
-            scratch: [const { MaybeUninit::uninit() }; INLINE_LINES],
-        }
-    }
-}
-
-/// One member's run of one collective.
-pub struct Executor<'a, S, C: Channel> {
-    schedule: S,
-    rounds: std::ops::Range<usize>,
-    round: Round<'a, C>,
-    /// Takes the place of the workspace's, if that is too short.
-    _scratch: Vec<Line>,
-}
-
-impl<'a, S: Schedule, C: Channel> Executor<'a, S, C> {
-    /// Nothing happens before the first [`Executor::advance`].
-    ///
-    /// # Safety
-    /// - Once it has been advanced, it must be advanced until it has ended. So no panic may unwind
-    ///   out of it, as that of a step outside its area would.
-    /// - Till then the input must be readable, the output writable, and neither may be written by
-    ///   anybody else.
-    /// - The schedule must keep the rules of [`Steps`] and [`Area`].
-    #[inline(always)]
-    pub unsafe fn new(
-        schedule: S,
-        channel: &'a C,
-        buffers: Buffers,
-        workspace: &'a mut Workspace,
-    ) -> Self {
-        let (member, mut scratch) = (channel.member(), Vec::new());
-        let len = schedule.scratch_len(member);
-        let mut start = workspace.scratch.as_mut_ptr().cast::<Line>();
-        if len > size_of_val(&workspace.scratch) {
-            scratch = Vec::with_capacity(len.div_ceil(size_of::<Line>()));
-            start = scratch.as_mut_ptr();
-        }
-        Self {
-            rounds: 0..schedule.rounds(member),
-            schedule,
-            round: Round {
-                channel,
-                buffers,
-                scratch: ptr::slice_from_raw_parts_mut(start.cast(), len),
-                transfers: Transfers {
-                    inline: workspace.transfers.as_mut_ptr().cast(),
-                    spilled: Vec::new(),
-                    count: 0,
-                },
-                error: None,
-            },
-            _scratch: scratch,
-        }
-    }
-
-    /// Runs as many rounds as it can without polling the worker. Returns the result at the end.
-    ///
-    /// After a failure the round still runs to its end, so that no member waits for this one's part
-    /// in it and no message outlives its buffer. No later round begins, and the first error stands.
-    #[inline(always)]
-    pub fn advance(&mut self) -> Option<Result<(), C::Error>> {
-        while self.round.transfers.count == 0 || self.round.has_ended() {
-            if self.round.error.is_some() {
-                self.rounds = 0..0;
-                return self.round.error.take().map(Err);
-            }
-            let Some(index) = self.rounds.next() else {
-                return Some(Ok(()));
-            };
-            (self.schedule).round(self.round.channel.member(), index, &mut self.round);
-        }
-        None
-    }
-}
-
-/// Those of one round. Each stays in its place until [`Transfers::count`] is reset.
-struct Transfers {
-    /// The workspace's.
-    inline: *mut Transfer,
-    #[expect(clippy::vec_box, reason = "the engine has their addresses")]
-    spilled: Vec<Box<Transfer>>,
-    count: usize,
-}
-
-impl Transfers {
-    /// The next one, which counts only once the caller has raised `count`.
-    #[inline(always)]
-    fn prepare(&mut self, len: usize) -> &Transfer {
-        let transfer = Transfer {
-            waiter: Waiter::new(),
-            len: Cell::new(Some(len)),
-        };
-        match self.count.checked_sub(INLINE_TRANSFERS) {
-            // SAFETY: the place lies in the workspace, and nothing that is under way has it.
-            None => unsafe { self.inline.add(self.count).write(transfer) },
-            Some(kept) => self.spill(kept, transfer),
-        }
-        // SAFETY: it has just been prepared.
-        unsafe { self.get(self.count) }
-    }
-
+impl From<Fault> for Halt {
     #[cold]
-    fn spill(&mut self, kept: usize, transfer: Transfer) {
-        self.spilled.truncate(kept);
-        self.spilled.push(Box::new(transfer));
-    }
-
-    /// # Safety
-    /// It must have been prepared.
-    #[inline(always)]
-    unsafe fn get(&self, index: usize) -> &Transfer {
-        match index.checked_sub(INLINE_TRANSFERS) {
-            // SAFETY: as the caller promises.
-            None => unsafe { &*self.inline.add(index) },
-            Some(index) => &self.spilled[index],
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::UnknownPeer => Self::Blocked(Blocker::Program),
+            fault => Self::Failed(Box::new(fault)),
         }
     }
 }
 
-/// Carries out a round's steps as they come, and watches its messages.
-struct Round<'a, C: Channel> {
-    channel: &'a C,
-    buffers: Buffers,
-    scratch: *mut [u8],
-    transfers: Transfers,
-    error: Option<C::Error>,
+/// One member's place in one schedule.
+#[derive(Default)]
+pub struct Executor {
+    pub next: usize,
+    pub transfers: Transfers,
+    /// Only its capacity is used.
+    pub scratch: Vec<Line>,
+    /// Where the temporary area begins in that.
+    temporary: usize,
+    /// Where the batch begins in the call's arrays.
+    offset: usize,
+    window: usize,
+    /// The address of the open post.
+    open: usize,
 }
 
-impl<C: Channel> Round<'_, C> {
+/// What a run works with besides.
+pub struct Work<'a> {
+    pub call: &'a Call,
+    pub channel: Channel<'a>,
+    pub board: Option<&'a mut Board<Mapping>>,
+}
+
+impl Executor {
+    /// The lines of scratch memory that a schedule needs.
     #[inline(always)]
-    fn has_ended(&mut self) -> bool {
-        let mut has_ended = true;
-        for index in 0..self.transfers.count {
-            // SAFETY: those that count have been prepared.
-            let transfer = unsafe { self.transfers.get(index) };
-            let Some(len) = transfer.len.get() else {
-                continue;
-            };
-            match transfer.waiter.take() {
-                Some(status) => {
-                    transfer.len.set(None);
-                    self.check(status, len);
+    pub fn lines(schedule: &Schedule) -> usize {
+        schedule.scratch_len.div_ceil(size_of::<Line>()) + schedule.temporary_len.div_ceil(size_of::<Line>())
+    }
+
+    /// Goes to the start of a schedule, for the batch of a call that begins at `offset`. Its posts take at least
+    /// `window` bytes of the board in turn.
+    #[inline(always)]
+    pub fn begin(&mut self, schedule: &Schedule, call: &Call, offset: usize, window: usize) {
+        let fits = |reach: usize, len: usize| reach == 0 || offset + reach <= len;
+        assert!(
+            fits(schedule.input_len, call.input.len()) && fits(schedule.output_len, call.output.len()),
+            "a schedule leaves its call's buffers"
+        );
+        self.transfers.prepare(schedule.transfers);
+        if self.scratch.capacity() < Self::lines(schedule) {
+            self.scratch = Vec::with_capacity(Self::lines(schedule));
+        }
+        self.temporary = schedule.scratch_len.next_multiple_of(size_of::<Line>());
+        (self.next, self.offset, self.window) = (0, offset, window.max(schedule.window));
+    }
+
+    /// Takes as many steps as it can without polling the engine.
+    ///
+    /// # Safety
+    /// The schedule and the call are those of the last [`Executor::begin`]. Until it has ended, or has failed
+    /// and its transfers have drained, the call's arrays stay lent to it and the executor is not dropped.
+    #[inline(always)]
+    pub unsafe fn advance<W: Wire>(&mut self, schedule: &Schedule, work: &mut Work, wire: &mut W) -> Result<(), Halt> {
+        let first = self.next;
+        while let Some(step) = schedule.steps.get(self.next) {
+            if !W::IS_PROGRAM && self.next - first == STEPS_IN_BACKGROUND {
+                return Err(Halt::Blocked(Blocker::Turn));
+            }
+            // SAFETY: as the caller promises. The schedule keeps within its areas, and off the bytes of messages
+            // that are under way.
+            unsafe { self.take(step, work, wire)? };
+            self.next += 1;
+        }
+        if let Some(board) = work.board.as_deref_mut().filter(|_| schedule.slots > 0) {
+            board.end_schedule(schedule.slots);
+        }
+        Ok(())
+    }
+
+    /// A step that halts has done nothing, or nothing that it would do again.
+    #[inline(always)]
+    unsafe fn take<W: Wire>(&mut self, step: &Step, work: &mut Work, wire: &mut W) -> Result<(), Halt> {
+        // SAFETY: as for `advance`.
+        unsafe {
+            match step {
+                Step::Post { slot, bytes } => {
+                    let (from, into) = (self.find(bytes, work)?, self.open(*slot, bytes.len, work)?);
+                    transfer(from, Bytes::Block(into, bytes.len));
+                    work.board().publish();
                 }
-                None => has_ended = false,
+                Step::Copy { from, into } => transfer(self.find(from, work)?, self.find(into, work)?),
+                Step::Reduce { left, right, into } => {
+                    if !W::IS_PROGRAM && matches!(work.call.reduction, Reduction::Callback(_)) {
+                        return Err(Halt::Blocked(Blocker::Program));
+                    }
+                    match (self.find(left, work)?, self.find(right, work)?, self.find(into, work)?) {
+                        (Bytes::Block(left, _), Bytes::Block(right, _), Bytes::Block(into, len)) => {
+                            reduce(work.call, left, right, into, len);
+                        }
+                        (left, right, into) => reduce_scattered(work.call, [left, right], into),
+                    }
+                }
+                Step::Open { slot, len } => self.open = self.open(*slot, *len as usize, work)?.expose_provenance(),
+                Step::Publish => work.board().publish(),
+                Step::Release(slots) => work.board().release(*slots),
+                _ => self.take_for_message(step, work, wire)?,
             }
         }
-        if has_ended {
-            self.transfers.count = 0;
-        }
-        has_ended
+        Ok(())
     }
 
-    #[inline(always)]
-    fn check(&mut self, status: Status, len: usize) {
-        match status {
-            Status::Done(message) if message.len == len => {}
-            status => self.fail(status),
-        }
-    }
-
-    #[cold]
     #[inline(never)]
-    fn fail(&mut self, status: Status) {
-        let error = self.channel.error(match status {
-            Status::Done(message) | Status::Truncated(message) => Failure::Length(message),
-            Status::Failed(error) => Failure::Engine(error),
-            _ => unreachable!("a collective's message has ended, and nothing cancels one"),
-        });
-        self.error.get_or_insert(error);
+    unsafe fn take_for_message<W: Wire>(&mut self, step: &Step, work: &mut Work, wire: &mut W) -> Result<(), Halt> {
+        // SAFETY: as for `advance`, and each transfer has an index of its own.
+        unsafe {
+            match *step {
+                Step::Send { to, ref bytes, transfer } => {
+                    let bytes = self.find(bytes, work)?;
+                    (self.transfers).send(wire, work.channel, transfer as usize, to as usize, bytes)?;
+                }
+                Step::Receive { from, ref into, transfer } => {
+                    let into = self.find(into, work)?;
+                    (self.transfers).receive(wire, work.channel, transfer as usize, from as usize, into)?;
+                }
+                Step::Await(ref all) if !self.transfers.have_ended(all.clone(), &work.call.output)? => {
+                    return Err(Halt::Blocked(Blocker::Transfers(all.clone())));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]
-    fn readable(&self, Span { area, start, end }: Span) -> (*mut u8, usize) {
-        let whole = match area {
-            Area::Input => self.buffers.input.cast_mut(),
-            Area::Output => self.buffers.output,
-            Area::Scratch => self.scratch,
+    fn open(&self, slot: u32, len: usize, work: &mut Work) -> Result<*mut u8, Halt> {
+        let board = work.board();
+        match board.open(slot, len, self.window) {
+            Ok(place) => Ok(board.memory.address(board.seat(), place, len)),
+            Err(seat) => Err(Halt::Blocked(Blocker::Room { seat })),
+        }
+    }
+
+    #[inline(always)]
+    fn find<'a>(&mut self, span: &Span, work: &mut Work<'a>) -> Result<Bytes<'a>, Halt> {
+        let Span { area, start, len } = *span;
+        let base = match area {
+            Area::Input | Area::Output => {
+                let array = if area == Area::Input { &work.call.input } else { &work.call.output };
+                let start = self.offset + start;
+                return Ok(match array.address(start, len) {
+                    Some(address) => Bytes::Block(address, len),
+                    None => Bytes::Scattered(array, start..start + len),
+                });
+            }
+            Area::Scratch => self.scratch.as_mut_ptr().cast::<u8>(),
+            Area::Temporary => self.scratch.as_mut_ptr().cast::<u8>().wrapping_add(self.temporary),
+            Area::Open => std::ptr::with_exposed_provenance_mut(self.open),
+            Area::Posted { seat, slot, len } => {
+                let (board, seat, len) = (work.board(), seat as usize, len as usize);
+                match board.read(seat, slot, len) {
+                    Ok(place) => board.memory.address(seat, place, len),
+                    Err(Unready::Absent) => return Err(Halt::Blocked(Blocker::Post { seat, slot })),
+                    Err(Unready::Different) => return Err(Halt::Contradicted { seat, slot, len }),
+                }
+            }
         };
-        assert!(start <= end && end <= whole.len(), "a step leaves its area");
-        (whole.cast::<u8>().wrapping_add(start), end - start)
+        Ok(Bytes::Block(base.wrapping_add(start), len))
     }
+}
 
+impl Work<'_> {
     #[inline(always)]
-    fn writable(&self, span: Span) -> (*mut u8, usize) {
-        assert!(span.area != Area::Input, "a step writes the input");
-        self.readable(span)
+    fn board(&mut self) -> &mut Board<Mapping> {
+        self.board.as_deref_mut().expect("the schedule is for a board")
     }
+}
 
-    /// The starts of a local step's operands and their length, unless that is 0.
-    #[inline(always)]
-    fn operands(&self, from: Span, into: Span) -> Option<(*const u8, *mut u8, usize)> {
-        let ((from, len), (into, room)) = (self.readable(from), self.writable(into));
-        assert!(len == room, "a step's operands differ in length");
-        (len > 0).then_some((from, into, len))
-    }
-
-    #[inline(never)]
-    fn start_send(&mut self, to: Endpoint, envelope: Envelope, block: Block) {
-        let len = block.len();
-        // SAFETY: the transfer stays in its place until the round has ended.
-        let token = unsafe { self.transfers.prepare(len).waiter.token() };
-        let worker = self.channel.worker();
-        match worker.send(to, envelope, block.into(), SendMode::Standard, Some(token)) {
-            Started::Finished(status) => self.check(status, len),
-            Started::Pending(_) => self.transfers.count += 1,
+/// # Safety
+/// The two have one length, and are valid. They may overlap, as when a program passes one buffer twice.
+#[inline(always)]
+unsafe fn transfer(from: Bytes, into: Bytes) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        match (from, into) {
+            (Bytes::Block(from, len), Bytes::Block(into, _)) if from.addr().abs_diff(into.addr()) >= len => copy(from, into, len),
+            (from, into) => transfer_slowly(from, into),
         }
     }
 }
 
-impl<C: Channel> Steps for Round<'_, C> {
-    #[inline(always)]
-    fn send(&mut self, to: usize, bytes: Span) {
-        let (channel, (start, len)) = (self.channel, self.readable(bytes));
-        // SAFETY: the bytes lie in an area, and no step writes them before the round has ended.
-        let block = unsafe { Block::new(start, len) };
-        if channel.divert(to, block.bytes()) {
-            return;
-        }
-        let envelope = channel.envelope(channel.member().rank, to);
-        match channel.endpoint(to) {
-            Ok(to) if channel.worker().try_send_tiny(to, envelope, block) => {}
-            Ok(to) => self.start_send(to, envelope, block),
-            Err(error) => self.fail(Status::Failed(error)),
-        }
-    }
-
-    #[inline(always)]
-    fn receive(&mut self, from: usize, into: Span) {
-        let (channel, (start, len)) = (self.channel, self.writable(into));
-        let endpoint = match channel.endpoint(from) {
-            Ok(endpoint) => Some(endpoint),
-            Err(error) => return self.fail(Status::Failed(error)),
-        };
-        let envelope = channel.envelope(from, channel.member().rank);
-        let pattern = Pattern::new(envelope.context, Some(envelope.source), Some(envelope.tag));
-        // SAFETY: until the round has ended no step uses the bytes, which lie in an area, and the
-        // transfer stays in its place.
-        let (block, token) = unsafe {
-            let waiter = &self.transfers.prepare(len).waiter;
-            (BlockMut::new(start, len), waiter.token())
-        };
-        match (channel.worker()).receive_block(pattern, endpoint, block, token) {
-            Some(message) => self.check(Status::Done(message), len),
-            None => self.transfers.count += 1,
-        }
-    }
-
-    #[inline(always)]
-    fn copy(&mut self, from: Span, into: Span) {
-        if let Some((from, into, len)) = self.operands(from, into) {
-            // SAFETY: both lie in their areas. One word needs no call.
-            unsafe {
-                match len {
-                    8 => ptr::copy(from, into, 8),
-                    _ => ptr::copy(from, into, len),
+#[inline(never)]
+unsafe fn transfer_slowly(from: Bytes, into: Bytes) {
+    // SAFETY: as for `transfer`. Scattered bytes are not empty.
+    unsafe {
+        match (from, into) {
+            (Bytes::Block(from, len), Bytes::Block(into, _)) => std::ptr::copy(from, into, len),
+            (Bytes::Block(from, len), Bytes::Scattered(array, bytes)) => {
+                array.unpack(bytes.start, std::slice::from_raw_parts(from, len));
+            }
+            (Bytes::Scattered(array, bytes), Bytes::Block(into, len)) => {
+                array.pack(bytes.start, std::slice::from_raw_parts_mut(into, len));
+            }
+            (Bytes::Scattered(from, bytes), Bytes::Scattered(into, room)) => {
+                let mut passage = [0; 4096];
+                for done in (0..bytes.len()).step_by(passage.len()) {
+                    let passage = &mut passage[..(bytes.len() - done).min(4096)];
+                    from.pack(bytes.start + done, passage);
+                    into.unpack(room.start + done, passage);
                 }
             }
         }
     }
+}
 
-    #[inline(always)]
-    fn reduce(&mut self, from: Span, into: Span, kernel: impl Fn(&[u8], &mut [u8])) {
-        if let Some((from, into, len)) = self.operands(from, into) {
-            assert!(
-                from.addr().abs_diff(into.addr()) >= len,
-                "a reduction's operands overlap"
-            );
-            // SAFETY: both lie in their areas and apart, and no message writes either.
-            unsafe {
-                let from = std::slice::from_raw_parts(from, len);
-                kernel(from, std::slice::from_raw_parts_mut(into, len));
-            }
+/// # Safety
+/// As for a kernel.
+#[inline(always)]
+unsafe fn reduce(call: &Call, left: *const u8, right: *const u8, into: *mut u8, len: usize) {
+    match &call.reduction {
+        // SAFETY: as the caller promises.
+        Reduction::Kernel(kernel) => unsafe { kernel(left, right, into, len) },
+        Reduction::Callback(callback) => callback(left, right, into, len),
+        Reduction::None => unreachable!("the routine reduces nothing"),
+    }
+}
+
+/// # Safety
+/// All three have one length, and are valid.
+#[inline(never)]
+unsafe fn reduce_scattered(call: &Call, operands: [Bytes; 2], into: Bytes) {
+    let len = match &into {
+        Bytes::Block(_, len) => *len,
+        Bytes::Scattered(_, bytes) => bytes.len(),
+    };
+    let mut copies = [(); 2].map(|_| vec![0; len]);
+    let [left, right] = copies.each_mut().map(|copy| copy.as_mut_ptr());
+    // SAFETY: as the caller promises, and each copy has that length.
+    unsafe {
+        for (operand, copy) in operands.into_iter().zip([left, right]) {
+            transfer(operand, Bytes::Block(copy, len));
         }
+        reduce(call, left, right, right, len);
+        transfer(Bytes::Block(right, len), into);
     }
 }

@@ -1,24 +1,33 @@
-//! Collectives. An algorithm is a [`Schedule`], and the one [`Executor`] runs any of them over a
-//! worker's tagged messages. `docs/extending.md` tells how to add one.
+//! Collectives. An algorithm records one member's steps as a schedule, and an executor takes those steps over a
+//! worker's messages and a host's board. A [`Sequence`] orders a group's calls. `docs/collectives.md` has the design.
 
-mod allgather;
-mod allreduce;
-mod alltoall;
-mod barrier;
-mod broadcast;
-mod direct_allreduce;
+mod algorithms;
+mod board;
+mod builder;
+mod cache;
+mod call;
+mod common;
 mod executor;
-#[cfg(test)]
-mod model;
+mod failure;
+mod inquiry;
+mod layout;
+mod members;
+mod notice;
+mod party;
+mod runner;
 mod schedule;
-#[cfg(test)]
-mod tests;
+mod sequence;
+mod setup;
+mod tag;
+mod transfers;
+mod vote;
+mod wire;
 
-pub use allgather::Allgather;
-pub use allreduce::Allreduce;
-pub use alltoall::{Alltoall, Blocks};
-pub use barrier::Barrier;
-pub use broadcast::Broadcast;
-pub use direct_allreduce::DirectAllreduce;
-pub use executor::{Buffers, Channel, Executor, Failure, Workspace};
-pub use schedule::{Member, Schedule};
+pub use call::{Blocks, Call, Piece, Reduction, Routine, Shape};
+pub use common::{Absence, Collectives};
+pub use failure::{Cause, Failure};
+pub use layout::Layout;
+pub use members::Members;
+pub use party::Party;
+pub use sequence::{Blocking, Job, Sequence};
+pub use tag::{Kind, Tag};

@@ -105,10 +105,9 @@ impl Buffer {
 
     /// A read-only copy of the packed bytes, which borrows nothing.
     pub(crate) fn packed(mut self) -> Self {
-        let mut bytes = Box::new(vec![0; self.len].into_boxed_slice());
+        let mut bytes = vec![0; self.len].into_boxed_slice();
         self.pack_all(&mut bytes);
-        let base = bytes.as_mut_ptr();
-        Self::on_host(base, self.len, Layout::Owned { _bytes: bytes })
+        Self::owning(bytes)
     }
 
     /// `count` elements of `plan`, the first at `base`.
@@ -127,6 +126,22 @@ impl Buffer {
         let admitted = BTreeMap::new();
         let custom = Box::new(Custom { layout, admitted });
         Self::on_host(std::ptr::null_mut(), len, Layout::Custom(custom))
+    }
+
+    /// Bytes that the operation keeps for itself, and only reads.
+    pub(crate) fn owning(bytes: Box<[u8]>) -> Self {
+        let mut bytes = Box::new(bytes);
+        let (base, len) = (bytes.as_mut_ptr(), bytes.len());
+        Self::on_host(base, len, Layout::Owned { _bytes: bytes })
+    }
+
+    /// The memory that was lent to it, and its plan unless it is contiguous.
+    pub(super) fn into_loan(self) -> (*mut u8, Option<Arc<Plan>>) {
+        match self.layout {
+            Layout::Writable | Layout::ReadOnly => (self.base, None),
+            Layout::Planned(plan) => (self.base, Some(plan)),
+            Layout::Owned { .. } | Layout::Custom(_) => panic!("the buffer has no loan to give"),
+        }
     }
 
     #[inline]
@@ -189,7 +204,7 @@ impl Buffer {
 
     /// Unpacks the part of `from` that falls within the buffer, and drops the rest.
     #[inline(always)]
-    pub(crate) fn unpack(&mut self, offset: usize, from: &[u8]) {
+    pub fn unpack(&mut self, offset: usize, from: &[u8]) {
         let from = &from[..from.len().min(self.len.saturating_sub(offset))];
         match &mut self.layout {
             // SAFETY: `from` was just cut to end within the lent bytes.
@@ -223,7 +238,7 @@ impl Buffer {
     }
 
     /// Such a layout runs its maker's code, and may keep fragments that come out of order.
-    pub(crate) fn is_custom(&self) -> bool {
+    pub fn is_custom(&self) -> bool {
         matches!(self.layout, Layout::Custom(_))
     }
 

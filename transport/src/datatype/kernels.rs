@@ -22,7 +22,7 @@ unsafe fn copy_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
 /// # Safety
 /// Unless `len` is 0, both ranges must be valid, and they must not overlap.
 #[inline(always)]
-pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: each arm copies exactly `len` bytes.
     unsafe {
         if len > 32 {

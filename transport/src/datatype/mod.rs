@@ -1,5 +1,6 @@
 //! Where a message's bytes lie in memory.
 
+mod array;
 mod block;
 mod buffer;
 mod kernels;
@@ -9,10 +10,11 @@ mod reduction;
 #[cfg(test)]
 mod tests;
 
+pub use array::Array;
 pub(crate) use block::Destination;
 pub use block::{Block, BlockMut};
 pub use buffer::{Buffer, CustomLayout, MemoryKind};
-pub(crate) use kernels::copy_bytes;
+pub(crate) use kernels::{copy, copy_bytes};
 pub(crate) use methods::{copy_by, with_method};
 pub use plan::{Plan, Shape};
 pub use reduction::{Kernel, Number, Operator};

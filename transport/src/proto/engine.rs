@@ -788,6 +788,15 @@ impl<L: Links> Engine<L> {
         self.inner.shared.operations.next_completion()
     }
 
+    /// Queues the completion of something that is none of the engine's operations.
+    pub fn complete(&mut self, token: Token, status: Status) {
+        self.inner.shared.operations.complete(token, status);
+    }
+
+    pub fn completion_count(&self) -> usize {
+        self.inner.shared.operations.completion_count()
+    }
+
     pub fn stats(&self) -> &Stats {
         &self.inner.shared.operations.stats
     }
@@ -875,7 +884,6 @@ impl<L: Links> Engine<L> {
     }
 
     /// Why no further frame will come from the peer.
-    #[cfg(any(test, fuzzing))]
     pub fn loss_of(&self, peer: Endpoint) -> Option<&Error> {
         self.inner.shared.peers[peer].loss()
     }

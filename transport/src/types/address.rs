@@ -8,8 +8,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::types::error::Error;
 
-/// Raised with every change to the address, the frames or the ring.
-const WIRE_VERSION: u16 = 13;
+/// Raised with every change to the address, the frames, the ring, the board or a schedule.
+const WIRE_VERSION: u16 = 14;
 const MAGIC: [u8; 4] = *b"rucx";
 const MAX_LABEL: usize = 200;
 pub(crate) const MAX_INTERFACES: usize = 1024;

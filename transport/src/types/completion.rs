@@ -135,6 +135,11 @@ impl Token {
         self.0.addr().get() & KIND_BITS
     }
 
+    /// Whether completing it calls nothing, so that any thread may do that with the worker locked.
+    pub(crate) fn is_waiter(self) -> bool {
+        self.kind() == WAITER
+    }
+
     /// Completes it with success, if that takes no call. The worker may be locked.
     ///
     /// # Safety
@@ -157,7 +162,8 @@ impl Token {
     }
 
     /// # Safety
-    /// The engine has given up the token, which is not used again, and the worker is not locked.
+    /// The engine has given up the token, which is not used again, and the worker is not locked unless
+    /// the token is a waiter's.
     pub(crate) unsafe fn complete(self, status: Status) {
         // SAFETY: the kind tells what the token's maker has vouched for.
         unsafe {

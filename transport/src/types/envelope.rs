@@ -33,6 +33,18 @@ pub struct Message {
     pub len: usize,
 }
 
+impl Message {
+    /// For the status of an operation that has no message.
+    pub(crate) const NONE: Self = Self {
+        envelope: Envelope {
+            context: 0,
+            source: 0,
+            tag: 0,
+        },
+        len: 0,
+    };
+}
+
 const SOURCE_BITS: u64 = u32::MAX as u64;
 const TAG_BITS: u64 = !SOURCE_BITS;
 /// A pattern that leaves the tag open still compares its sign, with zero.

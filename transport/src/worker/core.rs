@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::duty::Duty;
+use super::task::TaskRef;
 use super::wakeup::Wakeup;
 use crate::link::{Link, LinkSet};
 use crate::proto::Engine;
@@ -53,10 +54,13 @@ pub(super) struct Core {
     /// The duty lasts for as long as any receive is posted. A short one needs no help itself, but its sender
     /// may wait for the match, or for room.
     covers_receives: bool,
+    pub tasks: Vec<TaskRef>,
+    /// With those that a poll has taken out.
+    pub task_count: usize,
 }
 
-fn calls_for_duty(engine: &mut Engine<LinkSet>, covers_receives: bool) -> bool {
-    engine.needs_progress() || covers_receives && engine.can_fill_receives()
+fn calls_for_duty(engine: &mut Engine<LinkSet>, covers_receives: bool, tasks: usize) -> bool {
+    tasks > 0 || engine.needs_progress() || covers_receives && engine.can_fill_receives()
 }
 
 impl Core {
@@ -73,6 +77,8 @@ impl Core {
             sleeper: None,
             duty: None,
             covers_receives: false,
+            tasks: Vec::new(),
+            task_count: 0,
         }
     }
 
@@ -107,7 +113,7 @@ impl Core {
     /// Lets glances stand in for up to `most` of the next polls. Returns how many are new.
     #[inline]
     pub fn allow_glances(&mut self, most: u32) -> u32 {
-        let glances = most.min(GLANCES);
+        let glances = most.min(GLANCES) * u32::from(self.task_count == 0);
         let renewed = glances.saturating_sub(std::mem::replace(&mut self.glances_left, glances));
         self.polls_until_clock = self.polls_until_clock.saturating_sub(renewed).max(1);
         self.glances_in_tick = self.glances_in_tick.saturating_add(renewed);
@@ -121,9 +127,9 @@ impl Core {
         self.epoch = self.epoch.wrapping_add(1);
         self.wake_sleeper();
         if let Some(duty) = &mut self.duty {
-            duty.note_poll(now, || self.engine.needs_progress());
+            duty.note_poll(now, || self.task_count > 0 || self.engine.needs_progress());
             duty.postpone(now, || {
-                calls_for_duty(&mut self.engine, self.covers_receives)
+                calls_for_duty(&mut self.engine, self.covers_receives, self.task_count)
             });
             self.covers_receives &= duty.is_on();
         }
@@ -165,14 +171,35 @@ impl Core {
     /// Puts the progress thread on duty, if something that has been started needs further progress.
     #[inline]
     pub fn hand_to_progress_thread(&mut self) {
-        if self.engine.needs_progress()
-            && let Some(duty) = &mut self.duty
-        {
+        if self.engine.needs_progress() {
+            self.renew_duty();
+        }
+    }
+
+    #[inline]
+    fn renew_duty(&mut self) {
+        if let Some(duty) = &mut self.duty {
             duty.renew();
             // This counts as activity, so a thread that is woken waits for the end of a burst.
             self.epoch = self.epoch.wrapping_add(1);
             self.wake_sleeper();
         }
+    }
+
+    /// A glance would not advance it.
+    #[inline]
+    pub fn add_task(&mut self, task: TaskRef) {
+        self.tasks.push(task);
+        self.task_count += 1;
+        self.glances_left = 0;
+        self.renew_duty();
+    }
+
+    /// Asks to be woken for whatever the links or the tasks wait for. False if that has happened already.
+    pub fn request_wakeup(&mut self) -> bool {
+        // SAFETY: the lock keeps the tasks from everybody else.
+        let prepare = |task: &TaskRef| unsafe { task.0.as_ref().prepare_sleep() };
+        self.tasks.iter().all(prepare) && self.engine.link().request_wakeup()
     }
 
     #[inline(always)]
@@ -182,7 +209,7 @@ impl Core {
 
     /// Whether nothing but posted receives keeps the progress thread on duty.
     pub fn only_covers_receives(&mut self) -> bool {
-        !self.duty.as_ref().is_some_and(Duty::serves_peers) && !self.engine.needs_progress()
+        !self.duty.as_ref().is_some_and(Duty::serves_peers) && self.task_count == 0 && !self.engine.needs_progress()
     }
 
     /// Puts the progress thread on duty until no receive is posted.
@@ -218,7 +245,7 @@ impl Core {
     /// Ends the progress thread's duty if nothing calls for it, and returns whether it did.
     pub fn end_duty(&mut self) -> bool {
         let duty = self.duty.as_mut().expect("the progress thread is running");
-        let is_over = duty.end_unless(|| calls_for_duty(&mut self.engine, self.covers_receives));
+        let is_over = duty.end_unless(|| calls_for_duty(&mut self.engine, self.covers_receives, self.task_count));
         if is_over {
             (self.sleeper, self.covers_receives) = (None, false);
             self.engine.link().cancel_wakeup();
@@ -233,19 +260,25 @@ impl Core {
     }
 
     /// Does a round of work. If there was none, it asks the links for a wake-up and returns true.
-    pub fn work_before_sleep(&mut self, wakeup: &Arc<Wakeup>, slept_through: bool) -> bool {
+    /// `more` adds to the round, and returns how much happened.
+    pub fn work_before_sleep(
+        &mut self,
+        wakeup: &Arc<Wakeup>,
+        slept_through: bool,
+        more: impl FnOnce(&mut Self) -> usize,
+    ) -> bool {
         match slept_through {
             true => self.engine.link().interrupt_sleep(),
             false => self.engine.link().cancel_wakeup(),
         }
         self.engine.hasten_link();
-        let is_needed = self.engine.needs_progress();
-        let events = self.engine.progress_in_background(Instant::now());
+        let is_needed = self.task_count > 0 || self.engine.needs_progress();
+        let events = self.engine.progress_in_background(Instant::now()) + more(self);
         self.print_warnings();
         if let Some(duty) = self.duty.as_mut().filter(|_| events > 0) {
             duty.note_work(is_needed);
         }
-        let is_quiet = events == 0 && self.engine.link().request_wakeup();
+        let is_quiet = events == 0 && self.request_wakeup();
         self.sleeper = is_quiet.then(|| wakeup.clone());
         // The program's next poll then wakes the sleeper, and takes what was kept for it.
         (self.polls_until_clock, self.glances_left) = (1, 0);

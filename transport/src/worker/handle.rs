@@ -14,7 +14,7 @@ use super::wait_queue::WaitQueue;
 use super::wakeup::Wakeup;
 use super::yields::Yields;
 use crate::link::LinkSet;
-use crate::memory::{FdServer, SharedFd};
+use crate::memory::{FdServer, SharedFd, WakeSocket};
 use crate::proto::{Engine, LEAST_AIDED, Options, Tuning};
 use crate::sys::lock::{Guard, ModeLock, Threading};
 use crate::sys::{bias, random};
@@ -41,6 +41,8 @@ pub struct Worker {
     core: ModeLock<Core, true>,
     /// Whether the program's own calls may overlap.
     has_threads: AtomicBool,
+    /// Spares a poll the look at the tasks. It is written with the lock held.
+    pub(super) has_tasks: AtomicBool,
     wait_queue: WaitQueue,
     /// What wakes it.
     progress_thread: OnceLock<Arc<Wakeup>>,
@@ -101,6 +103,7 @@ impl Worker {
         Ok(Self {
             core: ModeLock::new(threading, Core::new(engine, identity.warn)),
             has_threads: AtomicBool::new(threading.is_concurrent()),
+            has_tasks: AtomicBool::new(false),
             wait_queue,
             progress_thread: OnceLock::new(),
             fd_server: FdServer::default(),
@@ -147,10 +150,9 @@ impl Worker {
         self.fd_server.share(file)
     }
 
-    /// From here on a datagram on this nonblocking socket wakes the threads that sleep in
-    /// [`Worker::wait_until`].
-    pub fn wake_on(&self, socket: Arc<dyn AsFd + Send + Sync>) {
-        self.wait_queue.wake_on(socket);
+    /// A datagram on it wakes the threads that sleep in [`Worker::wait_until`]. The first call opens it.
+    pub fn wake_socket(&self) -> Result<Arc<WakeSocket>, Error> {
+        self.wait_queue.open_socket()
     }
 
     pub(super) fn wait_queue(&self) -> &WaitQueue {
@@ -273,9 +275,14 @@ impl Worker {
         events
     }
 
+    /// As [`Worker::progress`], with a turn for the tasks.
     #[inline(never)]
     pub(super) fn progress_out_of_line(&self, handler: impl CompletionHandler) -> usize {
-        self.progress(handler)
+        let events = self.progress(handler);
+        match self.has_tasks.load(Relaxed) {
+            true => events + self.advance_tasks(),
+            false => events,
+        }
     }
 
     #[inline(never)]

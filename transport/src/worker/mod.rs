@@ -13,6 +13,8 @@ mod progress_thread;
 pub(crate) mod rehearsal;
 mod rma;
 pub(crate) mod survey;
+mod task;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod wait_queue;
@@ -23,6 +25,10 @@ mod yields;
 
 pub use self::handle::{Identity, Worker};
 pub use self::idle_hook::IdleHook;
+pub(crate) use self::polling::coarse_time;
 pub use self::progress_thread::ProgressThread;
 pub use self::rma::{Region, RemoteRegion, Scope};
+pub(crate) use self::task::{Driver, Port, Task};
+#[cfg(test)]
+pub(crate) use self::tasks::fill_waiters;
 pub(crate) use self::worker_fd::WorkerFd;

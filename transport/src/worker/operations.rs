@@ -219,6 +219,11 @@ impl Worker {
         });
     }
 
+    /// Why no further frame will come from the peer.
+    pub(crate) fn loss_of(&self, peer: Endpoint) -> Option<Error> {
+        self.lock().engine.loss_of(peer).cloned()
+    }
+
     /// The name of a peer that can no longer be reached, and why. Each is given once.
     pub fn next_failed_peer(&self) -> Option<(u64, Error)> {
         self.lock().engine.next_failed_peer()

@@ -1,7 +1,7 @@
 //! Progress for calls that do not block, however often or seldom the program makes them.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -18,6 +18,12 @@ const LEAST_POLLS_IN_LOOP: u32 = 16;
 const MAX_BARREN_ROUNDS: u32 = 32;
 
 /// The coarse clock, which moves every few milliseconds and costs a few loads.
+pub(crate) fn coarse_time() -> Duration {
+    let time = clock_gettime(ClockId::MonotonicCoarse);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// A number that changes with [`coarse_time`].
 #[inline(always)]
 fn tick() -> u64 {
     let time = clock_gettime(ClockId::MonotonicCoarse);

@@ -12,6 +12,7 @@ use std::time::Duration;
 use super::core::sleep_time;
 use super::duty::Duty;
 use super::handle::Worker;
+use super::tasks::advance_in_background;
 use super::wakeup::Wakeup;
 use crate::proto::MOST_STALL_CHECKS;
 use crate::sys::{self, bias};
@@ -92,12 +93,13 @@ fn run(worker: &Worker, wakeup: &Arc<Wakeup>, is_dismissed: &AtomicBool) {
         if core.end_duty() {
             continue;
         }
-        let is_quiet = core.work_before_sleep(wakeup, slept_through);
+        let is_quiet = core.work_before_sleep(wakeup, slept_through, advance_in_background);
         seen = Some(core.activity());
         // It takes a few looks to find that a peer has left its part of a transfer undone.
         looks = if slept_through { looks + 1 } else { 0 };
         let is_early = looks < STALL_LOOKS && core.engine.has_work();
         let is_idle = slept_through && core.only_covers_receives();
+        let socket = (worker.wait_queue().socket()).filter(|_| core.task_count > 0);
         drop(core);
         false_alarms = if is_quiet && !slept_through {
             false_alarms + 1
@@ -112,7 +114,7 @@ fn run(worker: &Worker, wakeup: &Arc<Wakeup>, is_dismissed: &AtomicBool) {
         } else {
             sleep_time(slept_through && !is_early)
         };
-        slept_through = is_quiet && wakeup.sleep(&links, Some(time)) == [false; 2];
+        slept_through = is_quiet && !wakeup.sleep_on_links(&links, socket, time);
     }
 }
 

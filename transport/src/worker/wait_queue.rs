@@ -7,17 +7,15 @@ use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd, poll};
 
+use crate::memory::WakeSocket;
 use crate::types::error::Error;
-
-/// The most that a sleeper reads when it wakes.
-const MAX_WAKEUPS: usize = 64;
 
 /// One thread sleeps on the links' descriptors, and any others beside it.
 pub(super) struct WaitQueue {
     poller: Arc<OwnedFd>,
     alarm: OwnedFd,
-    /// A nonblocking socket, on which any datagram wakes the sleepers.
-    wakeups: OnceLock<Arc<dyn AsFd + Send + Sync>>,
+    /// Any datagram on it wakes the sleepers.
+    socket: OnceLock<Arc<WakeSocket>>,
     occupied: AtomicBool,
     /// Whether a thread sleeps on the descriptors. The progress thread may wait for this lock while
     /// static data moves, when it must not allocate as `parking_lot` would.
@@ -31,7 +29,7 @@ impl WaitQueue {
         Ok(Self {
             poller: Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC).map_err(failed)?),
             alarm: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(failed)?,
-            wakeups: OnceLock::new(),
+            socket: OnceLock::new(),
             occupied: AtomicBool::new(false),
             watched: Mutex::new(false),
             woken: Condvar::new(),
@@ -47,11 +45,16 @@ impl WaitQueue {
         self.watched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn wake_on(&self, socket: Arc<dyn AsFd + Send + Sync>) {
-        assert!(
-            self.wakeups.set(socket).is_ok(),
-            "a worker has one such socket"
-        );
+    pub fn open_socket(&self) -> Result<Arc<WakeSocket>, Error> {
+        if let Some(socket) = self.socket.get() {
+            return Ok(socket.clone());
+        }
+        let socket = Arc::new(WakeSocket::new()?);
+        Ok(self.socket.get_or_init(|| socket).clone())
+    }
+
+    pub fn socket(&self) -> Option<&WakeSocket> {
+        self.socket.get().map(Arc::as_ref)
     }
 
     /// Whether a thread sleeps on the descriptors.
@@ -70,7 +73,7 @@ impl WaitQueue {
             return !slept.unwrap_or_else(PoisonError::into_inner).1.timed_out();
         }
         drop(watched);
-        let wakeups = self.wakeups.get();
+        let wakeups = self.socket();
         let mut is_woken = false;
         watch(&mut || {
             let socket = wakeups.map_or(self.alarm.as_fd(), |socket| socket.as_fd());
@@ -79,10 +82,9 @@ impl WaitQueue {
             let sources = &mut sources[..2 + usize::from(wakeups.is_some())];
             // A signal only shortens the sleep.
             let _ = poll(sources, Timespec::try_from(nap).ok().as_ref());
-            for source in sources[1..].iter().filter(|it| !it.revents().is_empty()) {
-                let reads = (0..MAX_WAKEUPS).map(|_| rustix::io::read(source, &mut [0u8; 8]));
-                is_woken |= reads.take_while(Result::is_ok).count() > 0;
-            }
+            let is_ready = |index: usize| sources.get(index).is_some_and(|it| !it.revents().is_empty());
+            is_woken = is_ready(1) && rustix::io::read(&self.alarm, &mut [0u8; 8]).is_ok();
+            is_woken |= is_ready(2) && wakeups.is_some_and(WakeSocket::drain);
         });
         *self.watched() = false;
         // A datagram may be meant for any of them.

@@ -6,11 +6,12 @@ use super::backoff::Backoff;
 use super::core::Core;
 use super::handle::Worker;
 use super::idle_hook::IdleHook;
-use crate::link::Link;
 use crate::sys::lock::Guard;
 
 /// A few crossings of a cache line between distant cores.
 const WRITERS_START: Duration = Duration::from_micros(1);
+/// A microsecond or two.
+const BARE_SPINS: u32 = 64;
 
 impl Worker {
     /// For a caller that waits for all its receives, and has had some. Polling on the heels of a ring's writer
@@ -24,6 +25,19 @@ impl Worker {
                 std::hint::spin_loop();
             }
         }
+    }
+
+    /// Spins for a moment with no poll, for a store that is likely to come soon. Returns whether it has.
+    #[inline(always)]
+    pub(crate) fn spin_for(&self, mut has_come: impl FnMut() -> bool) -> bool {
+        if self.load.is_shared() {
+            return false;
+        }
+        self.cadence.count_wait(Instant::now);
+        (0..BARE_SPINS).any(|_| {
+            self.cadence.pause();
+            has_come()
+        })
     }
 
     /// Makes progress until `result` has one: it spins, then yields, then takes short sleeps.
@@ -103,8 +117,8 @@ impl Worker {
     fn sleep(&self, nap: Duration) -> bool {
         self.wait_queue().sleep(nap, |sleep| {
             let is_quiet = {
-                let engine = &mut self.lock().engine;
-                engine.link().request_wakeup() && !engine.has_completions()
+                let mut core = self.lock();
+                core.request_wakeup() && !core.engine.has_completions()
             };
             if is_quiet {
                 sleep();

@@ -1,6 +1,6 @@
 //! What wakes a thread that works in the program's absence.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -10,6 +10,8 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
+
+use crate::memory::WakeSocket;
 
 /// The program has then left less than a millisecond ago.
 pub(super) const ALARM_AFTER: Duration = Duration::from_micros(900);
@@ -92,10 +94,11 @@ impl Wakeup {
         self.is_on_duty.store(is_on_duty, SeqCst);
     }
 
-    /// Sleeps until it is woken, `other` is readable or `time` has passed. Returns which of the
-    /// first two happened.
-    pub fn sleep(&self, other: &OwnedFd, time: Option<Duration>) -> [bool; 2] {
-        let mut sources = [&self.event, other].map(|fd| PollFd::new(fd, PollFlags::IN));
+    /// Sleeps until it is woken, one of the `others` is readable or `time` has passed. Returns whether
+    /// the first has happened, and which of the others are readable.
+    fn sleep(&self, others: [BorrowedFd; 2], time: Option<Duration>) -> [bool; 3] {
+        let sources = [self.event.as_fd(), others[0], others[1]];
+        let mut sources = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let time = time.and_then(|time| Timespec::try_from(time).ok());
         // A failure only shortens the sleep.
         let _ = poll(&mut sources, time.as_ref());
@@ -106,9 +109,19 @@ impl Wakeup {
         ready
     }
 
+    /// Returns whether anything has cut the sleep short.
+    pub fn sleep_on_links(&self, links: &OwnedFd, socket: Option<&WakeSocket>, time: Duration) -> bool {
+        let others = [links.as_fd(), socket.map_or(links.as_fd(), AsFd::as_fd)];
+        let ready = self.sleep(others, Some(time));
+        if let Some(socket) = socket.filter(|_| ready[2]) {
+            socket.drain();
+        }
+        ready.contains(&true)
+    }
+
     /// Returns false if it is woken sooner.
     pub fn sleep_until_alarm(&self) -> bool {
-        self.sleep(&self.alarm, None)[1]
+        self.sleep([self.alarm.as_fd(); 2], None)[1]
     }
 
     /// Sleeps until the alarm after the last guard, and returns whether that went off. Without a

@@ -52,7 +52,7 @@ impl WorkerFd {
         let mut core = worker.lock();
         let slept_through = self.wakeup.reset();
         self.is_armed.store(true, Relaxed);
-        let is_quiet = core.work_before_sleep(&self.wakeup, slept_through)
+        let is_quiet = core.work_before_sleep(&self.wakeup, slept_through, |_| 0)
             & !core.engine.take_newly_readable()
             && !core.engine.has_completions();
         self.wakeup.set_alarm(sleep_time(slept_through));

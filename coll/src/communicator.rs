@@ -1,0 +1,107 @@
+//! What a communicator keeps for its collectives. It gets that with the first of them.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use rucx::raw::collective::{Kind, Party, Sequence};
+use rucx_ompi::Comm;
+use rucx_runtime::Group;
+
+use crate::agreement::Agreements;
+use crate::members::{Ranks, runtime};
+use crate::operation::LastKernel;
+
+pub struct Communicator {
+    /// The program's blocking and nonblocking calls.
+    pub sequence: Sequence,
+    pub last_kernel: LastKernel,
+    /// How many persistent calls it has had.
+    persistents: AtomicU32,
+    library: OnceLock<Box<Library>>,
+    neighbors: OnceLock<Box<Neighbors>>,
+}
+
+/// For the calls that Open MPI makes from its progress loop.
+pub struct Library {
+    pub agreements: Agreements,
+    pub others: Sequence,
+}
+
+/// Each with the index of its block.
+pub struct Neighbors {
+    pub sources: Vec<(usize, usize)>,
+    pub destinations: Vec<(usize, usize)>,
+}
+
+impl Communicator {
+    #[inline(always)]
+    pub fn of(comm: Comm<'_>) -> &Self {
+        let group = Group::of(comm);
+        // SAFETY: only this crate gives a group its collectives, and always of this type.
+        unsafe { group.collectives(|| Self::new(group)) }
+    }
+
+    #[cold]
+    fn new(group: &Group) -> Self {
+        let (runtime, comm) = (runtime(), group.comm());
+        let layout =
+            (runtime.placement()).layout(group.size(), group.rank(), |rank| comm.peer_name(rank));
+        Self {
+            sequence: Sequence::new(Party {
+                common: runtime.collectives().clone(),
+                // SAFETY: the group owns this, and a request that has a sequence of its own holds the communicator.
+                members: Arc::new(unsafe { Ranks::of(group) }),
+                layout: Arc::new(layout),
+                context: group.context(),
+                kind: Kind::Program,
+                is_lasting: group.is_permanent(),
+            }),
+            last_kernel: LastKernel::default(),
+            persistents: AtomicU32::new(0),
+            library: OnceLock::new(),
+            neighbors: OnceLock::new(),
+        }
+    }
+
+    fn further_sequence(&self, kind: Kind) -> Sequence {
+        let is_lasting = false;
+        Sequence::new(Party {
+            kind,
+            is_lasting,
+            ..self.sequence.party().clone()
+        })
+    }
+
+    /// Members may start persistent calls in different orders, so each has a sequence of its own.
+    pub fn persistent_sequence(&self) -> Sequence {
+        self.further_sequence(Kind::Persistent(self.persistents.fetch_add(1, Relaxed)))
+    }
+
+    pub fn library(&self) -> &Library {
+        self.library.get_or_init(|| {
+            let [agreements, others] =
+                [false, true].map(|second| self.further_sequence(Kind::Library(second)));
+            let agreements = Agreements::new(agreements);
+            Box::new(Library { agreements, others })
+        })
+    }
+
+    /// The topology is attached only after the component has been chosen.
+    pub fn neighbors(&self, comm: Comm) -> &Neighbors {
+        self.neighbors.get_or_init(|| {
+            let listed = |are_sources| {
+                let ranks = comm.neighbors(are_sources).into_iter().enumerate();
+                Vec::from_iter(ranks.filter_map(|(index, rank)| Some((rank?, index))))
+            };
+            let (sources, mut destinations) = (listed(true), listed(false));
+            // Where both neighbours in a dimension are one rank, it takes first what goes upwards from here.
+            if comm.is_cartesian() {
+                destinations.sort_by_key(|&(_, index)| index ^ 1);
+            }
+            Box::new(Neighbors {
+                sources,
+                destinations,
+            })
+        })
+    }
+}

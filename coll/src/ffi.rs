@@ -1,0 +1,194 @@
+//! The component's entry points, which only convert and delegate. Open MPI's contract for each is that of the
+//! routine that it serves.
+
+use std::ffi::c_int;
+use std::ptr::NonNull;
+
+use rucx_ompi::coll::{Arguments, Caller, CollCalls, RawArguments, Routine};
+use rucx_ompi::pml::{Call, SUCCESS};
+use rucx_ompi::reduction::Op;
+use rucx_ompi::request::Request;
+use rucx_ompi::{Comm, Datatype};
+
+use crate::arrays::Staging;
+use crate::communicator::Communicator;
+use crate::members::{error_code, runtime};
+use crate::operation::LastKernel;
+use crate::request::{CollRequest, Home};
+use crate::translate::translate;
+use crate::{operation, selection, short};
+
+pub static CALLS: CollCalls = CollCalls {
+    is_wanted: selection::is_wanted,
+    priority: selection::priority,
+    run,
+    start,
+    reduce_local,
+    restart,
+    request_free,
+};
+
+/// It only jumps, so that each short path has its own few registers.
+unsafe extern "C" fn run(arguments: *const RawArguments, comm: Comm) -> c_int {
+    // SAFETY: Open MPI's contract.
+    unsafe {
+        let run = match Arguments::new(arguments, comm).routine() {
+            Routine::Barrier => run_short::<{ Routine::Barrier as u32 }>,
+            Routine::Broadcast => run_short::<{ Routine::Broadcast as u32 }>,
+            Routine::Reduce => run_short::<{ Routine::Reduce as u32 }>,
+            Routine::Allreduce => run_short::<{ Routine::Allreduce as u32 }>,
+            Routine::Allgather => run_short::<{ Routine::Allgather as u32 }>,
+            Routine::Alltoall => run_short::<{ Routine::Alltoall as u32 }>,
+            _ => run_schedule,
+        };
+        run(arguments, comm)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn run_short<const ROUTINE: u32>(raw: *const RawArguments, comm: Comm) -> c_int {
+    // SAFETY: Open MPI's contract. `run` has matched the routine, and the schedule follows a short path that declines.
+    unsafe {
+        let arguments = Arguments::new(raw, comm);
+        std::hint::assert_unchecked(arguments.routine() as u32 == ROUTINE);
+        match short::attempt(arguments) {
+            true => SUCCESS,
+            false => run_schedule(raw, comm),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn run_schedule(arguments: *const RawArguments, comm: Comm) -> c_int {
+    let (communicator, mut staging) = (Communicator::of(comm), Staging::default());
+    // SAFETY: Open MPI's contract, and the call has ended when this returns.
+    unsafe {
+        let Some(call) = translate(
+            Arguments::new(arguments, comm),
+            communicator,
+            &communicator.last_kernel,
+            &mut staging,
+        ) else {
+            return SUCCESS;
+        };
+        staging.load();
+        let sequence = &communicator.sequence;
+        if let Err(failure) =
+            sequence.run(&call, &runtime().blocking_in_mpi(sequence.party().context))
+        {
+            return error_code(&failure);
+        }
+        staging.store();
+    }
+    SUCCESS
+}
+
+unsafe extern "C" fn start(
+    arguments: *const RawArguments,
+    comm: Comm,
+    caller: Caller,
+    handle: *mut Request,
+) -> c_int {
+    let (communicator, mut staging) = (Communicator::of(comm), Staging::default());
+    // SAFETY: Open MPI's contract. The request keeps the staging and the communicator.
+    unsafe {
+        let arguments = Arguments::new(arguments, comm);
+        handle.write(Request::empty());
+        let sequence = match caller {
+            Caller::Program | Caller::ProgramForLater => &communicator.sequence,
+            Caller::Library => &communicator.library().others,
+            Caller::Proposal | Caller::Consent | Caller::Activation => {
+                handle.write(construct(arguments, communicator, caller));
+                return SUCCESS;
+            }
+        };
+        // The library's calls may overlap the program's.
+        let own_kernel = LastKernel::default();
+        let last_kernel = if caller == Caller::Library {
+            &own_kernel
+        } else {
+            &communicator.last_kernel
+        };
+        let call = translate(arguments, communicator, last_kernel, &mut staging);
+        if caller == Caller::ProgramForLater {
+            let work = call.map(|call| {
+                (
+                    call,
+                    Home::Own(Box::new(communicator.persistent_sequence())),
+                )
+            });
+            handle.write(CollRequest::new(comm, work, staging, None, true).handle());
+        } else if let Some(call) = call {
+            let request = CollRequest::new(
+                comm,
+                Some((call, Home::Shared(NonNull::from(sequence)))),
+                staging,
+                None,
+                false,
+            );
+            if let Some(code) = request.launch() {
+                request.destroy();
+                return code;
+            }
+            handle.write(request.handle());
+        }
+    }
+    SUCCESS
+}
+
+/// A step of a constructor of communicators.
+#[inline(never)]
+unsafe fn construct(
+    arguments: Arguments,
+    communicator: &Communicator,
+    step: Caller,
+) -> Request<'static> {
+    let (agreements, comm) = (&communicator.library().agreements, arguments.comm);
+    // SAFETY: Open MPI's contract, for one int on each side.
+    unsafe {
+        let own = arguments.send().first().buffer.cast::<c_int>().read();
+        let result = arguments.receive().first().buffer.cast();
+        match step {
+            Caller::Proposal => agreements.propose(comm, own, result),
+            Caller::Consent => agreements.consent(comm, own, result),
+            // It holds back messages until all have added the communicator, and the engine keeps those anyway.
+            _ => Request::empty(),
+        }
+    }
+}
+
+unsafe extern "C" fn reduce_local(
+    from: *const u8,
+    into: *mut u8,
+    count: usize,
+    datatype: Datatype,
+    op: Op,
+) -> c_int {
+    let [from, into] =
+        [from, into].map(|buffer| Call::new(buffer, count, datatype, 0, 0, Comm::alone()));
+    // SAFETY: Open MPI's contract.
+    unsafe { operation::reduce_local(op, &from, &into) };
+    SUCCESS
+}
+
+unsafe extern "C" fn restart(count: usize, requests: *mut Request) -> c_int {
+    // SAFETY: Open MPI's contract. It passes only requests that have this function.
+    unsafe {
+        for request in (0..count).map(|index| requests.add(index).read()) {
+            request.activate();
+            CollRequest::of(request).run();
+        }
+    }
+    SUCCESS
+}
+
+unsafe extern "C" fn request_free(handle: *mut Request) -> c_int {
+    // SAFETY: Open MPI's contract. It passes only requests that have this function.
+    unsafe {
+        let code = CollRequest::of(handle.read()).free();
+        if code == SUCCESS {
+            handle.write(Request::null());
+        }
+        code
+    }
+}

@@ -1,0 +1,150 @@
+//! The short path: a blocking call that is one post from each member, with no schedule and no poll.
+//!
+//! It posts just what the call's schedule would. So members may mix the two, and one that has waited for a while
+//! lets the schedule take over.
+
+use std::mem::MaybeUninit;
+
+use super::algorithms::{self, Setting};
+use super::board::{Board, Mapping};
+use super::builder::Grouping;
+use super::call::{Routine, Routine::*, Shape, Signature};
+use super::layout::Layout;
+use crate::datatype::{Kernel, copy, copy_to_shared};
+use crate::worker::Worker;
+
+/// Beyond it a schedule's steps cost next to nothing.
+const LONGEST: usize = 4096;
+const ROUTINES: [Routine; 6] = [Barrier, Broadcast, Reduce, Allreduce, Allgather, Alltoall];
+
+/// A call whose arrays each lie in one block. In place, the input is the right part of the output.
+#[derive(Clone, Copy)]
+pub struct Short {
+    pub signature: Signature,
+    pub input: *const u8,
+    pub output: *mut u8,
+    pub kernel: Option<Kernel>,
+}
+
+/// How far the short path has got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Attempt {
+    Done,
+    Posted,
+    Declined,
+}
+
+/// By routine, the lengths below which a call may take the short path.
+#[derive(Default)]
+pub struct Limits([u16; Alltoall as usize + 1]);
+
+impl Limits {
+    /// They end where the schedule takes a second slot, or leaves the board.
+    pub fn new(setting: Setting) -> Self {
+        let mut limits = Self::default();
+        for routine in ROUTINES.into_iter().filter(|_| setting.is_on_one_host() && setting.layout.size <= Layout::FLAT) {
+            let is_short = |&len: &usize| algorithms::schedule(setting, Shape::new(routine, 0, len), None).slots == 1;
+            let longest = (0..=LONGEST.ilog2()).rev().map(|bits| 1 << bits).find(is_short);
+            limits.0[routine as usize] = longest.map_or(0, |len| len as u16 + 1);
+        }
+        limits
+    }
+
+    #[inline(always)]
+    pub fn admit(&self, signature: Signature) -> bool {
+        self.0.get(signature.routine as usize).is_some_and(|&limit| signature.len < limit.into())
+    }
+}
+
+impl Short {
+    /// # Safety
+    /// The limits admit it, the board is between two schedules, and the arrays are valid for the routine.
+    #[inline(always)]
+    pub(super) unsafe fn attempt(self, board: &mut Board<Mapping>, number: u64, window: usize, worker: &Worker) -> Attempt {
+        let (Signature { routine, root, len }, me, seats) = (self.signature, board.seat(), board.seats());
+        let root = root as usize;
+        let posted_len = if routine == Alltoall { (seats - 1) * len } else { len };
+        let (posts, writers) = match routine {
+            Broadcast => (me == root, root..root + 1),
+            Reduce => (me != root, 0..seats * usize::from(me == root)),
+            _ => (true, 0..seats),
+        };
+        board.begin_call(number, self.signature);
+        // SAFETY: as the caller promises. Each post has `posted_len` bytes, and stays until the schedule's end.
+        unsafe {
+            if posts {
+                let Ok(place) = board.open(0, posted_len, window) else {
+                    return Attempt::Declined;
+                };
+                let post = board.memory.address(me, place, posted_len);
+                if routine == Alltoall {
+                    copy_to_shared(self.input, post, me * len);
+                    copy_to_shared(self.input.add((me + 1) * len), post.add(me * len), posted_len - me * len);
+                } else {
+                    copy_to_shared(self.input, post, len);
+                }
+                board.publish();
+            }
+            let own = self.input.wrapping_add(if routine == Alltoall { me * len } else { 0 });
+            let block = |seat: usize| self.output.wrapping_add(seat * len);
+            if matches!(routine, Allgather | Alltoall) && own != block(me) {
+                std::ptr::copy(own, block(me), len);
+            }
+            let mut terms = [MaybeUninit::<*const u8>::uninit(); Layout::FLAT];
+            terms[me].write(own);
+            for seat in writers.clone().filter(|&seat| seat != me) {
+                if !board.has_posted(seat, 0) {
+                    worker.wait_briefly(|| board.has_posted(seat, 0));
+                }
+                let Ok(place) = board.read(seat, 0, posted_len) else {
+                    return if posts { Attempt::Posted } else { Attempt::Declined };
+                };
+                let post = board.memory.address(seat, place, posted_len);
+                match routine {
+                    Broadcast => copy(post, self.output, len),
+                    Allgather => copy(post, block(seat), len),
+                    Alltoall => copy(post.add((me - usize::from(seat < me)) * len), block(seat), len),
+                    _ => _ = terms[seat].write(post),
+                }
+            }
+            if let Some(kernel) = self.kernel.filter(|_| !writers.is_empty()) {
+                match *std::slice::from_raw_parts(terms.as_ptr().cast::<*const u8>(), seats) {
+                    [left, right] => kernel(left, right, self.output, len),
+                    ref terms => combine_many(kernel, terms, self.output, len),
+                }
+            }
+        }
+        board.end_schedule(1);
+        board.end_call(number);
+        Attempt::Done
+    }
+}
+
+#[repr(C, align(64))]
+struct Temporary([u8; LONGEST]);
+
+/// # Safety
+/// As for the kernel, on at least two terms of at most [`LONGEST`] bytes.
+#[inline(never)]
+unsafe fn combine_many(kernel: Kernel, terms: &[*const u8], into: *mut u8, len: usize) {
+    let mut blocks = MaybeUninit::<[Temporary; Layout::FLAT.ilog2() as usize]>::uninit();
+    // SAFETY: as the caller promises. Each level of the tree takes at most one more block, and the lowest none.
+    unsafe { combine(kernel, terms, into, blocks.as_mut_ptr().cast(), len) }
+}
+
+/// # Safety
+/// As for [`combine_many`], with enough free blocks of `len` bytes.
+unsafe fn combine(kernel: Kernel, terms: &[*const u8], into: *mut u8, free: *mut u8, len: usize) {
+    let (left, right) = terms.split_at(Grouping::Folded.split(terms.len()));
+    // SAFETY: as the caller promises.
+    unsafe {
+        let operand = |terms: &[*const u8], block: *mut u8| match *terms {
+            [only] => only,
+            _ => {
+                combine(kernel, terms, block, block, len);
+                block
+            }
+        };
+        kernel(operand(left, free), operand(right, free.add(len.next_multiple_of(64))), into, len);
+    }
+}
