@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::{fmt, fs};
 
-use crate::{Flow, Traffic, substitute_pml};
+use crate::{Calls, Flow, Traffic, substitute_pml};
 
 const SHOWN_AT_EACH_END: usize = 30;
 
@@ -65,7 +65,9 @@ impl Outcome {
     /// [`Self::error_lines`] without the statistics.
     pub fn remarks(&self) -> Vec<&str> {
         let mut lines = self.error_lines();
-        lines.retain(|line| Flow::parse(line).is_none() && choice_in(line).is_none());
+        lines.retain(|line| {
+            Flow::parse(line).is_none() && Calls::parse(line).is_none() && choice_in(line).is_none()
+        });
         lines
     }
 
@@ -98,7 +100,8 @@ impl Outcome {
     pub fn traffic(&self) -> Traffic {
         assert!(self.succeeded(), "the job did not succeed\n{self}");
         let flows = self.stderr.lines().filter_map(Flow::parse).collect();
-        Traffic::new(substitute_pml().is_none().then_some(flows), self)
+        let calls = self.stderr.lines().filter_map(Calls::parse).collect();
+        Traffic::new(substitute_pml().is_none().then_some(flows), calls, self)
     }
 
     /// Asserts that the job succeeded, with nothing but statistics on standard error.

@@ -83,11 +83,10 @@ pub struct Flow {
 
 impl Flow {
     pub(crate) fn parse(line: &str) -> Option<Self> {
-        let (rank, fields) = line.strip_prefix("rucx[")?.split_once("] stats: ")?;
-        let mut fields = fields.split(' ');
-        let mut field = |name: &str| fields.next()?.strip_prefix(name)?.strip_prefix('=');
+        let (rank, mut fields) = fields_of(line)?;
+        let mut field = |name| value_of(fields.next()?, name);
         let flow = Self {
-            rank: rank.parse().ok()?,
+            rank,
             link: Link::named(field("link")?)?,
             protocol: Protocol::named(field("protocol")?)?,
             sent_messages: field("sent_messages")?.parse().ok()?,
@@ -99,19 +98,64 @@ impl Flow {
     }
 }
 
+/// The line of statistics on one rank's calls of one collective, in all its forms.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Calls {
+    pub rank: u32,
+    /// Such as `allreduce`.
+    pub routine: String,
+    pub calls: u64,
+    pub shared_memory_calls: u64,
+    pub bytes: u64,
+}
+
+impl Calls {
+    pub(crate) fn parse(line: &str) -> Option<Self> {
+        let (rank, mut fields) = fields_of(line)?;
+        let mut field = |name| value_of(fields.next()?, name);
+        let calls = Self {
+            rank,
+            routine: field("collective")?.into(),
+            calls: field("calls")?.parse().ok()?,
+            shared_memory_calls: field("shared_memory_calls")?.parse().ok()?,
+            bytes: field("bytes")?.parse().ok()?,
+        };
+        fields.next().is_none().then_some(calls)
+    }
+}
+
+/// The rank that printed a line of statistics, and the line's `name=value` words.
+fn fields_of(line: &str) -> Option<(u32, impl Iterator<Item = &str>)> {
+    let (rank, fields) = line.strip_prefix("rucx[")?.split_once("] stats: ")?;
+    Some((rank.parse().ok()?, fields.split(' ')))
+}
+
+fn value_of<'a>(field: &'a str, name: &str) -> Option<&'a str> {
+    field.strip_prefix(name)?.strip_prefix('=')
+}
+
 /// What a job's ranks sent and received. The assertions count payload, so that the empty
 /// messages of barriers neither satisfy nor break them.
 pub struct Traffic {
     /// `None` under a substitute PML, which prints no statistics.
     flows: Option<Vec<Flow>>,
+    calls: Vec<Calls>,
     /// The job's command and output, for failure messages.
     context: String,
 }
 
 impl Traffic {
-    pub(crate) fn new(flows: Option<Vec<Flow>>, context: impl fmt::Display) -> Self {
+    pub(crate) fn new(
+        flows: Option<Vec<Flow>>,
+        calls: Vec<Calls>,
+        context: impl fmt::Display,
+    ) -> Self {
         let context = context.to_string();
-        Self { flows, context }
+        Self {
+            flows,
+            calls,
+            context,
+        }
     }
 
     /// Checks the bytes that these protocols sent and received on the link.
@@ -175,6 +219,49 @@ impl Traffic {
         let enough = |sent, _| sent >= at_least;
         self.assert_bytes(Link::Verbs, &[Protocol::Rdma], &wanted, enough);
         self
+    }
+
+    /// Checks all ranks' calls of a collective, and how many of them had shared memory.
+    #[track_caller]
+    fn assert_calls(&self, routine: &str, wanted: &str, ok: impl Fn(u64, u64) -> bool) -> &Self {
+        let lines = self.calls.iter().filter(|line| line.routine == routine);
+        let (calls, shared) = lines.fold((0, 0), |(calls, shared), line| {
+            (calls + line.calls, shared + line.shared_memory_calls)
+        });
+        assert!(
+            self.flows.is_none() || ok(calls, shared),
+            "rucx ran {routine} {calls} times, {shared} of them in shared memory, \
+             expected {wanted}\n{}",
+            self.context
+        );
+        self
+    }
+
+    /// Asserts that rucx ran a collective such as `allreduce`.
+    #[track_caller]
+    pub fn ran(&self, routine: &str) -> &Self {
+        self.assert_calls(routine, "some", |calls, _| calls > 0)
+    }
+
+    #[track_caller]
+    pub fn ran_in_shared_memory(&self, routine: &str) -> &Self {
+        self.assert_calls(routine, "some there", |_, shared| shared > 0)
+    }
+
+    #[track_caller]
+    pub fn ran_by_messages_alone(&self, routine: &str) -> &Self {
+        let ok = |calls, shared| calls > 0 && shared == 0;
+        self.assert_calls(routine, "some, and none there", ok)
+    }
+
+    #[track_caller]
+    pub fn left_to_open_mpi(&self, routine: &str) -> &Self {
+        self.assert_calls(routine, "none", |calls, _| calls == 0)
+    }
+
+    /// The lines on collectives.
+    pub fn calls(&self) -> &[Calls] {
+        &self.calls
     }
 
     /// The lines, by rank, link and protocol.
