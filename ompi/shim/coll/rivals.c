@@ -7,7 +7,7 @@
 
 #include "ompi/mca/coll/base/base.h"
 
-#define RIVALS(X) X(basic) X(han) X(libnbc) X(tuned)
+#define RIVALS(X) X(adapt) X(basic) X(han) X(libnbc) X(sm) X(tuned)
 
 #define STAND_IN(name)                                                                     \
     static const mca_coll_base_component_t *name##_itself;                                 \

@@ -24,7 +24,7 @@ pub enum Grouping {
 
 impl Grouping {
     /// How many of the terms make the left operand of the last operation.
-    fn split(self, terms: usize) -> usize {
+    pub fn split(self, terms: usize) -> usize {
         let leaves = 1 << terms.ilog2();
         match self {
             Self::Folded => leaves / 2 + (terms - leaves).min(leaves / 2),

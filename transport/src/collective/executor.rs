@@ -8,7 +8,7 @@ use super::call::{Call, Reduction};
 use super::schedule::{Area, Schedule, Span, Step};
 use super::transfers::{Bytes, Channel, Fault, Transfers};
 use super::wire::Wire;
-use crate::datatype::copy;
+use crate::datatype::{copy, copy_to_shared};
 
 /// The progress thread holds the lock, so it lets go of it after so many steps.
 const STEPS_IN_BACKGROUND: usize = 32;
@@ -126,10 +126,13 @@ impl Executor {
             match step {
                 Step::Post { slot, bytes } => {
                     let (from, into) = (self.find(bytes, work)?, self.open(*slot, bytes.len, work)?);
-                    transfer(from, Bytes::Block(into, bytes.len));
+                    post(from, into, bytes.len);
                     work.board().publish();
                 }
-                Step::Copy { from, into } => transfer(self.find(from, work)?, self.find(into, work)?),
+                Step::Copy { from, into } => match (self.find(from, work)?, self.find(into, work)?) {
+                    (from, Bytes::Block(open, len)) if into.area == Area::Open => post(from, open, len),
+                    (from, into) => transfer(from, into),
+                },
                 Step::Reduce { left, right, into } => {
                     if !W::IS_PROGRAM && matches!(work.call.reduction, Reduction::Callback(_)) {
                         return Err(Halt::Blocked(Blocker::Program));
@@ -213,6 +216,19 @@ impl Work<'_> {
     #[inline(always)]
     fn board(&mut self) -> &mut Board<Mapping> {
         self.board.as_deref_mut().expect("the schedule is for a board")
+    }
+}
+
+/// # Safety
+/// As for [`transfer`], into a post.
+#[inline(always)]
+unsafe fn post(from: Bytes, into: *mut u8, len: usize) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        match from {
+            Bytes::Block(from, _) => copy_to_shared(from, into, len),
+            from => transfer_slowly(from, Bytes::Block(into, len)),
+        }
     }
 }
 

@@ -18,16 +18,20 @@ mod runner;
 mod schedule;
 mod sequence;
 mod setup;
+mod short;
 mod tag;
+#[cfg(test)]
+mod tests;
 mod transfers;
 mod vote;
 mod wire;
 
-pub use call::{Blocks, Call, Piece, Reduction, Routine, Shape};
+pub use call::{Blocks, Call, Piece, Reduction, Routine, Shape, Signature};
 pub use common::{Absence, Collectives};
 pub use failure::{Cause, Failure};
 pub use layout::Layout;
 pub use members::Members;
 pub use party::Party;
 pub use sequence::{Blocking, Job, Sequence};
+pub use short::Short;
 pub use tag::{Kind, Tag};

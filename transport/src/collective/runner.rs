@@ -18,6 +18,7 @@ use super::notice::{self, News};
 use super::party::Party;
 use super::schedule::{Schedule, Step};
 use super::setup::SetUp;
+use super::short::{Attempt, Limits, Short};
 use super::tag::Kind;
 use super::transfers::{Channel, Fault};
 use super::vote::Vote;
@@ -72,6 +73,7 @@ enum Trouble {
 struct Shared {
     board: Option<Board<Mapping>>,
     grant: Grant,
+    limits: Limits,
 }
 
 /// How long the call has been stuck.
@@ -102,6 +104,8 @@ pub struct Runner {
     weight: u64,
     due_weight: u64,
     is_crowded: bool,
+    /// The short path has made the post of the call that begins next.
+    has_posted: bool,
     window: usize,
 }
 
@@ -135,6 +139,7 @@ impl Runner {
             weight: 0,
             due_weight,
             is_crowded: party.layout.is_crowded,
+            has_posted: false,
             window: LEAST_WINDOW,
         }
     }
@@ -169,6 +174,38 @@ impl Runner {
             layout: &party.layout,
             capacity: self.shared.as_ref().map_or(0, |shared| shared.grant.bytes),
             is_crowded: self.is_crowded,
+        }
+    }
+
+    /// Returns whether the short path has made the call. If not, it must be the next to begin.
+    ///
+    /// # Safety
+    /// The last call has ended, and this one's arrays are valid for its routine.
+    #[inline(always)]
+    pub unsafe fn try_short(&mut self, party: &Party, short: Short) -> bool {
+        let Some(Shared { board: Some(board), limits, .. }) = self.shared.as_deref_mut() else {
+            return false;
+        };
+        if !limits.admit(short.signature) || self.trouble.is_some() {
+            return false;
+        }
+        // SAFETY: as the caller promises.
+        let attempt = unsafe { short.attempt(board, self.number + 1, self.window, &party.common.worker) };
+        if attempt == Attempt::Done {
+            self.number += 1;
+            party.common.count(short.signature.routine, true, short.signature.len);
+        } else {
+            self.has_posted = attempt == Attempt::Posted;
+        }
+        attempt == Attempt::Done
+    }
+
+    /// For a blocking call that has just begun.
+    #[inline(always)]
+    pub fn skip_short_post(&mut self) {
+        if std::mem::take(&mut self.has_posted) {
+            let is_post = |step: &Step| matches!(step, Step::Post { .. } | Step::Publish);
+            self.executor.next = 1 + (self.schedules.current().steps.iter().position(is_post)).expect("it has a post");
         }
     }
 
@@ -291,8 +328,11 @@ impl Runner {
                 Some(mut outcome) => {
                     (outcome.board.iter_mut()).for_each(|board| board.begin_call(self.number, self.call().shape.signature));
                     let (board, grant) = (outcome.board, outcome.grant);
-                    self.shared = (grant.bytes > 0).then(|| Box::new(Shared { board, grant }));
                     self.is_crowded &= outcome.has_shm;
+                    self.shared = (grant.bytes > 0).then(|| {
+                        let limits = Limits::new(Setting { capacity: grant.bytes, ..self.setting(party) });
+                        Box::new(Shared { board, grant, limits })
+                    });
                     self.window = if self.is_crowded { knob("K_CWIN", usize::MAX) } else { knob("K_WIN", LEAST_WINDOW) };
                     let retry = self.weight.max(DUE_WEIGHT).saturating_mul(RETRY_FACTOR);
                     self.due_weight = if outcome.has_shm { retry } else { u64::MAX };

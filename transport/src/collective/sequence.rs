@@ -13,6 +13,7 @@ use super::call::Call;
 use super::failure::Failure;
 use super::party::Party;
 use super::runner::{Poll, Runner};
+use super::short::Short;
 use super::wire::Wire;
 use crate::types::completion::Token;
 use crate::worker::{Driver, Port, Task};
@@ -93,6 +94,35 @@ impl Sequence {
         unsafe { &mut (*self.turn.get()).runner }
     }
 
+    /// Makes a blocking call by the shortest path, if it can. Otherwise the caller must pass the same one to
+    /// [`Sequence::run`].
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub unsafe fn try_short(&self, short: Short, blocking: &impl Blocking) -> bool {
+        // SAFETY: with no job open this call has the turn.
+        unsafe {
+            let is_done = self.is_idle() && self.runner().try_short(&self.party, short);
+            if is_done {
+                self.poll_if_due(blocking);
+            }
+            is_done
+        }
+    }
+
+    /// # Safety
+    /// The caller has the turn, and its call has ended.
+    #[inline(always)]
+    unsafe fn poll_if_due(&self, blocking: &impl Blocking) {
+        // SAFETY: as the caller promises.
+        let runner = unsafe { self.runner() };
+        if runner.calls().is_multiple_of(CALLS_PER_POLL) {
+            runner.listen(&self.party);
+            blocking.poll(CALLS_PER_POLL as u32);
+        }
+    }
+
     /// Blocks until this member's part has ended.
     ///
     /// # Safety
@@ -107,19 +137,17 @@ impl Sequence {
         // SAFETY: with no job open this call has the turn, and it returns only once the call has ended.
         unsafe {
             self.runner().begin(party, call.into());
+            self.runner().skip_short_post();
             let result = loop {
                 if let Poll::Ended(result) = self.runner().advance(party, &mut worker) {
                     break result;
                 }
                 let runner = &*self.runner();
-                if !(runner.waits_for_board() && worker.spin_for(|| runner.is_unblocked())) {
+                if !(runner.waits_for_board() && worker.wait_briefly(|| runner.is_unblocked())) {
                     break self.wait(blocking);
                 }
             };
-            if self.runner().calls().is_multiple_of(CALLS_PER_POLL) {
-                self.runner().listen(party);
-                blocking.poll(CALLS_PER_POLL as u32);
-            }
+            self.poll_if_due(blocking);
             result
         }
     }

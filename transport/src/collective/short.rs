@@ -94,7 +94,10 @@ impl Short {
             terms[me].write(own);
             for seat in writers.clone().filter(|&seat| seat != me) {
                 if !board.has_posted(seat, 0) {
-                    worker.wait_briefly(|| board.has_posted(seat, 0));
+                    worker.wait_briefly(|| {
+                        board.memory.fetch_inline(seat, board.first_header(), posted_len);
+                        board.has_posted(seat, 0)
+                    });
                 }
                 let Ok(place) = board.read(seat, 0, posted_len) else {
                     return if posts { Attempt::Posted } else { Attempt::Declined };

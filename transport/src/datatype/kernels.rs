@@ -2,7 +2,7 @@
 
 use std::ptr::copy_nonoverlapping;
 
-use super::methods::copy_long;
+use super::methods::{copy_lines, copy_long};
 
 /// Copies `len` bytes, where `N <= len <= 2 * N`, as two moves that may overlap each other.
 ///
@@ -40,6 +40,21 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             copy_nonoverlapping(from, to, 1);
             copy_nonoverlapping(from.add(len / 2), to.add(len / 2), 1);
             copy_nonoverlapping(from.add(len - 1), to.add(len - 1), 1);
+        }
+    }
+}
+
+/// As [`copy`], into lines that other cores have read. A string move takes whole lines over without fetching them.
+///
+/// # Safety
+/// As for [`copy`].
+#[inline(always)]
+pub(crate) unsafe fn copy_to_shared(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        match len {
+            ..=64 => copy(from, to, len),
+            _ => copy_lines(from, to, len),
         }
     }
 }

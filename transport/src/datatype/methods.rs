@@ -49,6 +49,32 @@ unsafe fn copy_as_chosen(from: *const u8, to: *mut u8, len: usize) {
     unsafe { copy_through_cache(METHOD.get(), from, to, len) }
 }
 
+/// # Safety
+/// As for [`copy_long`].
+#[inline(always)]
+pub(super) unsafe fn copy_lines(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller vouches for the ranges.
+    unsafe {
+        match len {
+            ..LEAST_CHOSEN => copy_nonoverlapping(from, to, len),
+            _ => copy_through_cache(CopyMethod::String, from, to, len),
+        }
+    }
+}
+
+/// Asks for a cache line, and does not wait for it.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unused_unsafe, reason = "Rust 1.88 needs it")]
+    // SAFETY: any address will do.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+}
+
 #[inline]
 pub(crate) fn copy_by(method: CopyMethod, from: &[u8], to: &mut [u8]) {
     assert!(from.len() == to.len());
@@ -90,7 +116,7 @@ unsafe fn copy_through_cache(method: CopyMethod, from: *const u8, to: *mut u8, l
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 unsafe fn copy_with_avx2(from: *const u8, to: *mut u8, len: usize) {
-    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _mm256_loadu_si256, _mm256_storeu_si256};
+    use std::arch::x86_64::{_mm256_loadu_si256, _mm256_storeu_si256};
     const LINE: usize = 64;
     const AHEAD: usize = 2048;
 
@@ -105,11 +131,7 @@ unsafe fn copy_with_avx2(from: *const u8, to: *mut u8, len: usize) {
     let mut at = LINE - to.addr() % LINE;
     // Fetching past the end would take lines that a ring's writer is filling.
     while at + AHEAD < len {
-        #[allow(unused_unsafe, reason = "Rust 1.88 needs it")]
-        // SAFETY: the address lies in the source.
-        unsafe {
-            _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(at + AHEAD).cast());
-        }
+        prefetch(from.wrapping_add(at + AHEAD));
         copy_line(at);
         at += LINE;
     }

@@ -5,6 +5,8 @@
 use Number::{Complex, Real, RealAndInt, RealPair, Signed, SignedAndInt, SignedPair, Unsigned};
 use Operator::*;
 
+use super::methods::prefetch;
+
 /// Combines each element of `left` with its counterpart in `right`. All three arrays have `len`
 /// bytes, and `into` is either of the others or lies apart from both.
 pub type Kernel = unsafe extern "C" fn(left: *const u8, right: *const u8, into: *mut u8, len: usize);
@@ -63,6 +65,10 @@ fn is_nan<V: PartialOrd>(value: V) -> bool {
     value.partial_cmp(&value).is_none()
 }
 
+/// An operand often lies in another core's cache. It is fetched so many bytes ahead, but not beyond its end, where
+/// that core may be writing.
+const AHEAD: usize = 2048;
+
 /// It goes in blocks of `N` elements, each read before it is written. A plain loop would be
 /// vectorised only for arrays that lie apart.
 ///
@@ -78,6 +84,12 @@ unsafe fn combine<T: Copy, const N: usize>(
     // SAFETY: every index is below `count`.
     unsafe {
         for at in (0..blocks).map(|block| block * N) {
+            if count * size_of::<T>() > AHEAD + at * size_of::<T>() {
+                for ahead in [left, right].map(|array| array.add(at).cast::<u8>().add(AHEAD)) {
+                    prefetch(ahead);
+                    prefetch(ahead.wrapping_add(64));
+                }
+            }
             let mut a = left.add(at).cast::<[T; N]>().read_unaligned();
             let b = right.add(at).cast::<[T; N]>().read_unaligned();
             for lane in 0..N {

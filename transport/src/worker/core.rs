@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::duty::Duty;
 use super::task::TaskRef;
 use super::wakeup::Wakeup;
+use crate::datatype::Buffer;
 use crate::link::{Link, LinkSet};
 use crate::proto::Engine;
 use crate::types::endpoint::Endpoint;
@@ -278,7 +279,11 @@ impl Core {
         if let Some(duty) = self.duty.as_mut().filter(|_| events > 0) {
             duty.note_work(is_needed);
         }
-        let is_quiet = events == 0 && self.request_wakeup();
+        let is_quiet = events == 0 && match Buffer::any_is_custom() {
+            // The tasks then get no turn here, whatever has come for them.
+            true => self.engine.link().request_wakeup(),
+            false => self.request_wakeup(),
+        };
         self.sleeper = is_quiet.then(|| wakeup.clone());
         // The program's next poll then wakes the sleeper, and takes what was kept for it.
         (self.polls_until_clock, self.glances_left) = (1, 0);

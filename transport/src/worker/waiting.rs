@@ -12,6 +12,7 @@ use crate::sys::lock::Guard;
 const WRITERS_START: Duration = Duration::from_micros(1);
 /// A microsecond or two.
 const BARE_SPINS: u32 = 64;
+const BARE_YIELDS: u32 = 4;
 
 impl Worker {
     /// For a caller that waits for all its receives, and has had some. Polling on the heels of a ring's writer
@@ -27,11 +28,12 @@ impl Worker {
         }
     }
 
-    /// Spins for a moment with no poll, for a store that is likely to come soon. Returns whether it has.
+    /// Spins for a moment with no poll, or on a shared core yields a few times, for a store that is likely to come
+    /// soon. Returns whether it has.
     #[inline(always)]
-    pub(crate) fn spin_for(&self, mut has_come: impl FnMut() -> bool) -> bool {
+    pub(crate) fn wait_briefly(&self, mut has_come: impl FnMut() -> bool) -> bool {
         if self.load.is_shared() {
-            return false;
+            return (0..BARE_YIELDS).take_while(|_| self.load.yield_untimed()).any(|_| has_come());
         }
         self.cadence.count_wait(Instant::now);
         (0..BARE_SPINS).any(|_| {

@@ -53,7 +53,7 @@ impl<'a> Plan<'a> {
         // Unsliced, a member reads a whole term from each partner at every level. Sliced, it reads two in all.
         let pays = |partners: usize, len: usize| {
             let saved = partners.saturating_sub(1) * len;
-            len >= 2 * width && (saved >= Self::least_saved(setting, group) || !group.is_on_board && len >= knob("K_PAIR", 4 * ROUND))
+            len >= 2 * width && (saved >= Self::least_saved(setting, group) || len >= knob("K_PAIR", 2 * ROUND))
         };
         let partners = |nodes: usize| if nodes <= radix.flat { nodes - 1 } else { radix.flat - 1 };
         if !pays(partners(group.size), len) {

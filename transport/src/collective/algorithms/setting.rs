@@ -22,7 +22,8 @@ const LEAST_PIECE: usize = 8 << 10;
 pub const MESSAGE_LAG: usize = 2;
 
 pub fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
+    static ALL: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| std::env::vars().filter(|(k, _)| k.starts_with("K_")).map(|(k, v)| (k, v.parse().unwrap())).collect());
+    ALL.iter().find(|(k, _)| k == name).map_or(default, |it| it.1)
 }
 
 #[derive(Clone, Copy)]
@@ -87,7 +88,7 @@ impl<'a> Setting<'a> {
     /// `together` of them.
     pub fn pieces(&self, group: Group, len: usize, width: usize, together: usize) -> Pieces {
         let most = match group.is_on_board {
-            true => self.cell() / together,
+            true => self.cell().min(knob("K_CELL", usize::MAX)) / together,
             false => knob("K_MPIECE", MESSAGE_PIECE),
         };
         let wanted = match group.is_on_board && self.is_on_one_host() && !self.is_crowded {

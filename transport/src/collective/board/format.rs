@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 /// A post up to this length lies right behind its header.
 pub const INLINE: usize = SLOT - HEADER;
 pub const HEADER: usize = 32;
-pub const SLOT: usize = 64;
+pub const SLOT: usize = 256;
 /// Processors fetch lines in pairs.
 pub const PAIR: usize = 128;
 

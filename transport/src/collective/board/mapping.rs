@@ -7,14 +7,22 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
-use super::format::{HEADER, Header, Memory, PAIR, Place, SLOT, Status, Word};
+use super::format::{HEADER, Header, INLINE, Memory, PAIR, Place, SLOT, Status, Word};
+use crate::datatype::prefetch;
 use crate::memory::WakeSocket;
 
+const LINE: usize = 64;
 const SLOTS: usize = 32;
 /// Where the headers begin.
 const HEADERS: usize = 2 * PAIR;
 /// The status and the headers have pages of their own, which their writer touches first.
 const CONTROL: usize = (HEADERS + SLOTS * SLOT).next_multiple_of(4096);
+
+/// A load waits for an earlier store at the same place in another page, so the seats' headers are staggered.
+#[inline(always)]
+fn header_offset(seat: usize, index: usize) -> usize {
+    HEADERS + (index + 6 * seat) % SLOTS * SLOT
+}
 
 pub struct Mapping {
     _map: MmapRaw,
@@ -62,11 +70,20 @@ impl Mapping {
         unsafe { AtomicU64::from_ptr(self.at(seat, offset).cast()) }
     }
 
+    /// For a member that polls a header: the further lines of a short post then cross together with the first.
+    #[inline(always)]
+    pub fn fetch_inline(&self, seat: usize, index: usize, len: usize) {
+        if len <= INLINE {
+            let header = self.at(seat, header_offset(seat, index));
+            (LINE..HEADER + len).step_by(LINE).for_each(|offset| prefetch(header.wrapping_add(offset)));
+        }
+    }
+
     /// The start of a post of `len` bytes.
     #[inline(always)]
     pub fn address(&self, seat: usize, place: Place, len: usize) -> *mut u8 {
         match place {
-            Place::Header(index) => self.at(seat, HEADERS + index % SLOTS * SLOT + HEADER),
+            Place::Header(index) => self.at(seat, header_offset(seat, index) + HEADER),
             Place::Ring(offset) => {
                 assert!(offset + len <= self.capacity, "a post leaves the board");
                 self.at(seat, CONTROL + offset)
@@ -97,7 +114,7 @@ impl Memory for Mapping {
 
     #[inline(always)]
     fn header(&self, seat: usize, index: usize, word: Header) -> &AtomicU64 {
-        self.word(seat, HEADERS + index % SLOTS * SLOT + word as usize * size_of::<u64>())
+        self.word(seat, header_offset(seat, index) + word as usize * size_of::<u64>())
     }
 
     fn wake(&self, seat: usize) {

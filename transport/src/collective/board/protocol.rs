@@ -72,8 +72,14 @@ impl<M: Memory> Board<M> {
         }
     }
 
+    #[inline(always)]
     pub fn seat(&self) -> usize {
         self.seat
+    }
+
+    #[inline(always)]
+    pub fn seats(&self) -> usize {
+        self.memory.seats()
     }
 
     #[inline(always)]
@@ -167,6 +173,12 @@ impl<M: Memory> Board<M> {
         // Pairs with the Release store in `publish`: whoever sees the stamp also sees the post, and comes after
         // the writer's reads of all that it had released.
         (self.memory.header(seat, slot as usize % M::SLOTS, Header::Stamp)).load(Acquire) == slot + 1
+    }
+
+    /// That of the schedule's first slot.
+    #[inline(always)]
+    pub fn first_header(&self) -> usize {
+        self.base as usize % M::SLOTS
     }
 
     /// Where a member's post of `len` bytes lies. It stays there until this member releases the slot.
