@@ -52,7 +52,7 @@ impl Fold {
     }
 
     fn leaf(self, node: usize) -> usize {
-        node - (node / 2).min(self.pairs)
+        node - node.div_ceil(2).min(self.pairs)
     }
 
     /// For each level, the leaves of one subtree and how many subtrees it joins.
