@@ -90,7 +90,8 @@ impl<M: Memory> Board<M> {
     #[inline(always)]
     pub fn begin_call(&mut self, number: u64, signature: Signature) {
         (self.label, self.len) = (label(signature), signature.len as u64);
-        self.own(Status::Call).store(2 * number, Relaxed);
+        // As in `end_call`: this store too tells that the call before is over.
+        self.own(Status::Call).store(2 * number, Release);
     }
 
     #[inline(always)]
