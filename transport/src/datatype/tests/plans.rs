@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 
-use super::{Buffer, Plan, Shape};
+use crate::datatype::{Buffer, Plan, Shape};
 use crate::types::seeded;
 
 fn addresses(shapes: &[Shape], base: isize, into: &mut Vec<isize>) {

@@ -1,0 +1,3 @@
+mod arrays;
+mod plans;
+mod reductions;
