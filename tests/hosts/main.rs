@@ -14,6 +14,7 @@ macro_rules! needs_labs {
 mod addresses;
 mod admission;
 mod btl_lists;
+mod collectives;
 mod connections;
 mod exposure;
 mod failover;

@@ -11,7 +11,6 @@ macro_rules! cases {
     )+};
 }
 
-mod allreduce;
 mod buffered;
 mod cancel;
 mod collectives;
