@@ -9,13 +9,31 @@ use std::ffi::c_int;
 use std::ptr::NonNull;
 
 use parking_lot::Mutex;
-use rucx::raw::collective::{Call, Reduction, Routine, Sequence, Shape};
-use rucx::raw::{Array, Number, Operator};
+use rucx::raw::collective::{Call, Reduction, Routine, Sequence, Shape, Short};
+use rucx::raw::{Array, Kernel, Number, Operator};
 use rucx_ompi::Comm;
 use rucx_ompi::request::Request;
 
 use crate::arrays::Staging;
 use crate::request::{CollRequest, Home};
+
+const WIDTH: usize = size_of::<c_int>();
+const SHAPE: Shape = Shape {
+    width: WIDTH,
+    is_in_place: true,
+    ..Shape::new(Routine::Allreduce, 0, 2 * WIDTH)
+};
+
+/// The largest of the complements gives the least.
+fn both_ways(own: c_int) -> [c_int; 2] {
+    [own, !own]
+}
+
+fn largest_of_ints() -> Kernel {
+    Operator::Max
+        .kernel(Number::Signed(WIDTH))
+        .expect("integers have an order")
+}
 
 /// An agreement is known by the address at which it wants the largest proposal.
 #[derive(Default)]
@@ -47,20 +65,13 @@ impl Agreements {
         own: c_int,
         sequel: impl FnOnce(&Self, c_int, c_int) + 'static,
     ) -> CollRequest {
-        const WIDTH: usize = size_of::<c_int>();
-        // The largest of the complements gives the least.
-        let words = Box::into_raw(Box::new([own, !own]));
-        let shape = Shape {
-            width: WIDTH,
-            is_in_place: true,
-            ..Shape::new(Routine::Allreduce, 0, 2 * WIDTH)
-        };
-        let mut call = Call::new(shape, Array::EMPTY, Array::new(words.cast(), 2 * WIDTH));
-        call.reduction = Reduction::Kernel(
-            Operator::Max
-                .kernel(Number::Signed(WIDTH))
-                .expect("integers have an order"),
+        let words = Box::into_raw(Box::new(both_ways(own)));
+        let mut call = Call::new(
+            SHAPE,
+            Array::EMPTY,
+            Array::new(words.cast(), SHAPE.signature.len),
         );
+        call.reduction = Reduction::Kernel(largest_of_ints());
         let this = NonNull::from(self);
         // SAFETY: it runs once, when the job has done with the words, and the request still holds the communicator.
         let sequel = move || unsafe {
@@ -77,23 +88,52 @@ impl Agreements {
         )
     }
 
+    /// As [`Agreements::extremes`], for the current agreement, which needs no request if the others come soon.
+    unsafe fn find_extremes(
+        &self,
+        comm: Comm,
+        own: c_int,
+        sequel: impl FnOnce(&Self, c_int, c_int) + 'static,
+    ) -> Request<'static> {
+        let mut words = both_ways(own);
+        let output = words.as_mut_ptr().cast();
+        let short = Short {
+            signature: SHAPE.signature,
+            input: output,
+            output,
+            kernel: Some(largest_of_ints()),
+        };
+        // SAFETY: as the caller promises, and only the current agreement uses the sequence. Its caller is inside a poll.
+        unsafe {
+            if self.sequence.try_short(short, true, |_| ()) {
+                sequel(self, words[0], !words[1]);
+                return Request::empty();
+            }
+            let request = self.extremes(comm, own, sequel);
+            let handle = request.handle();
+            request.run();
+            handle
+        }
+    }
+
     /// # Safety
     /// As for `MPI_Iallreduce` of one int, from a constructor of which the communicator is the parent.
     pub unsafe fn propose(&self, comm: Comm, own: c_int, largest: *mut c_int) -> Request<'static> {
+        let conclude = move |this: &Self, most, least| {
+            // SAFETY: as the caller promises.
+            unsafe { largest.write(most) };
+            this.turns.lock().is_unanimous = most == least;
+        };
+        let mut turns = self.turns.lock();
         // SAFETY: as the caller promises.
         unsafe {
-            let request = self.extremes(comm, own, move |this, most, least| {
-                largest.write(most);
-                this.turns.lock().is_unanimous = most == least;
-            });
-            let (handle, mut turns) = (request.handle(), self.turns.lock());
             if *turns.current.get_or_insert(largest.addr()) == largest.addr() {
                 drop(turns);
-                request.run();
-            } else {
-                turns.waiting.push_back((largest.addr(), request));
+                return self.find_extremes(comm, own, conclude);
             }
-            handle
+            let request = self.extremes(comm, own, conclude);
+            turns.waiting.push_back((largest.addr(), request));
+            request.handle()
         }
     }
 
@@ -115,12 +155,7 @@ impl Agreements {
             return Request::empty();
         }
         // SAFETY: as the caller promises.
-        unsafe {
-            let request = self.extremes(comm, own, conclude);
-            let handle = request.handle();
-            request.run();
-            handle
-        }
+        unsafe { self.find_extremes(comm, own, conclude) }
     }
 
     /// # Safety

@@ -51,7 +51,7 @@ unsafe extern "C" fn run_short<const ROUTINE: u32>(raw: *const RawArguments, com
     unsafe {
         let arguments = Arguments::new(raw, comm);
         std::hint::assert_unchecked(arguments.routine() as u32 == ROUTINE);
-        match short::attempt(arguments) {
+        match short::attempt(arguments, true) {
             true => SUCCESS,
             false => run_schedule(raw, comm),
         }
@@ -84,6 +84,26 @@ unsafe extern "C" fn run_schedule(arguments: *const RawArguments, comm: Comm) ->
 }
 
 unsafe extern "C" fn start(
+    raw: *const RawArguments,
+    comm: Comm,
+    caller: Caller,
+    handle: *mut Request,
+) -> c_int {
+    // SAFETY: Open MPI's contract, and a request follows a short path that declines.
+    unsafe {
+        handle.write(Request::empty());
+        let arguments = Arguments::new(raw, comm);
+        let may_be_short = caller == Caller::Program
+            && matches!(arguments.routine(), Routine::Barrier | Routine::Allreduce);
+        match may_be_short && short::attempt(arguments, false) {
+            true => SUCCESS,
+            false => start_request(raw, comm, caller, handle),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn start_request(
     arguments: *const RawArguments,
     comm: Comm,
     caller: Caller,
@@ -93,7 +113,6 @@ unsafe extern "C" fn start(
     // SAFETY: Open MPI's contract. The request keeps the staging and the communicator.
     unsafe {
         let arguments = Arguments::new(arguments, comm);
-        handle.write(Request::empty());
         let sequence = match caller {
             Caller::Program | Caller::ProgramForLater => &communicator.sequence,
             Caller::Library => &communicator.library().others,

@@ -76,9 +76,9 @@ unsafe fn short(arguments: Arguments, communicator: &Communicator) -> Option<Sho
 /// Returns whether it has made the call. Otherwise the caller must run its schedule.
 ///
 /// # Safety
-/// As for the blocking routine.
+/// As for the routine, as the program calls it.
 #[inline(always)]
-pub unsafe fn attempt(arguments: Arguments) -> bool {
+pub unsafe fn attempt(arguments: Arguments, may_block: bool) -> bool {
     let communicator = Communicator::of(arguments.comm);
     let sequence = &communicator.sequence;
     // SAFETY: as the caller promises.
@@ -86,6 +86,6 @@ pub unsafe fn attempt(arguments: Arguments) -> bool {
         let Some(short) = short(arguments, communicator) else {
             return false;
         };
-        sequence.try_short(short, &runtime().blocking_in_mpi(sequence.party().context))
+        sequence.try_short(short, may_block, |calls| runtime().poll(calls))
     }
 }

@@ -208,10 +208,10 @@ impl Translator<'_> {
     ) -> Option<Call> {
         // SAFETY: the module's condition. Both sides have the count and the type.
         unsafe {
-            let (terms, is_in_place) = (
-                self.arguments.send().first(),
-                self.arguments.send().is_in_place(),
-            );
+            let (send, terms) = (self.arguments.send(), self.arguments.send().first());
+            // Open MPI lets a program pass one buffer twice.
+            let is_in_place = send.is_in_place()
+                || has_output && terms.buffer == self.arguments.receive().first().buffer;
             let shape = Shape {
                 is_in_place,
                 ..Shape::new(routine, root, len_of(&terms))

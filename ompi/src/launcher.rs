@@ -1,6 +1,6 @@
 //! Dealings with the launcher before a life of the PML, and between two.
 
-use std::ffi::CString;
+use std::ffi::{CString, c_char};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::{address, process, sys};
@@ -17,23 +17,28 @@ pub fn is_oversubscribed() -> bool {
     unsafe { sys::rucx_launcher_is_oversubscribed() }
 }
 
-/// A number for the host of a process of this job, if the launcher has told that.
-pub fn host_of(name: u64) -> Option<u32> {
-    let mut host = 0;
-    // SAFETY: the shim only writes the number.
-    unsafe { sys::rucx_launcher_host_of(name, &mut host) }.then_some(host)
+/// # Safety
+/// `text` is null, or a C string from malloc that is the caller's.
+unsafe fn take(text: *mut c_char) -> Option<String> {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let copy = sys::string(text);
+        libc::free(text.cast());
+        copy
+    }
+}
+
+/// The name of the host of a process of this job, if the launcher has told that. Not every one tells its number.
+pub fn host_of(name: u64) -> Option<String> {
+    // SAFETY: the result is ours.
+    unsafe { take(sys::rucx_launcher_host_of(name)) }
 }
 
 /// The NUMA node and the last cache of a process of this job on this host. Each is the first of those that
 /// it is bound to.
 pub fn caches_of(name: u64) -> Option<[u32; 2]> {
-    // SAFETY: a result that is not null is a C string from malloc, and is ours.
-    let locality = unsafe {
-        let words = sys::rucx_launcher_locality_of(name);
-        let text = sys::string(words);
-        libc::free(words.cast());
-        text?
-    };
+    // SAFETY: the result is ours.
+    let locality = unsafe { take(sys::rucx_launcher_locality_of(name)) }?;
     Some(["NM", "L3"].map(|level| first_index(&locality, level).unwrap_or(0)))
 }
 

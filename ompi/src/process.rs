@@ -37,6 +37,12 @@ pub fn shares_job(other: u64) -> bool {
     other >> 32 == name() >> 32
 }
 
+/// For a process of this job.
+pub fn is_on_this_host(name: u64) -> bool {
+    // SAFETY: it only looks into a table.
+    unsafe { sys::rucx_is_on_this_host(name) }
+}
+
 pub fn host_name() -> String {
     // SAFETY: Open MPI keeps this string until it is finalized.
     unsafe { sys::string(this().host_name) }.unwrap_or_else(|| "an unnamed host".to_owned())

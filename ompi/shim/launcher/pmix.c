@@ -11,22 +11,17 @@ uint32_t rucx_launcher_job_size(void) { return opal_process_info.num_procs; }
 bool rucx_launcher_is_oversubscribed(void) { return ompi_mpi_oversubscribed; }
 void rucx_launcher_barrier(void) { PMIx_Fence(NULL, 0, NULL, 0); }
 
-bool rucx_launcher_host_of(uint64_t name, uint32_t *host)
+static char *text_about(uint64_t name, const char *key)
 {
     opal_process_name_t peer = rucx_unpack_name(name);
+    char *text = NULL;
     int code;
-    OPAL_MODEX_RECV_VALUE_OPTIONAL(code, PMIX_NODEID, &peer, &host, PMIX_UINT32);
-    return code == OPAL_SUCCESS;
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(code, key, &peer, &text, PMIX_STRING);
+    return code == OPAL_SUCCESS ? text : NULL;
 }
 
-char *rucx_launcher_locality_of(uint64_t name)
-{
-    opal_process_name_t peer = rucx_unpack_name(name);
-    char *locality = NULL;
-    int code;
-    OPAL_MODEX_RECV_VALUE_OPTIONAL(code, PMIX_LOCALITY_STRING, &peer, &locality, PMIX_STRING);
-    return code == OPAL_SUCCESS ? locality : NULL;
-}
+char *rucx_launcher_host_of(uint64_t name) { return text_about(name, PMIX_HOSTNAME); }
+char *rucx_launcher_locality_of(uint64_t name) { return text_about(name, PMIX_LOCALITY_STRING); }
 
 void rucx_launcher_publish(const char *key)
 {

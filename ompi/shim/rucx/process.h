@@ -12,6 +12,7 @@ struct rucx_process {
 };
 
 struct rucx_process rucx_this_process(void);
+bool rucx_is_on_this_host(uint64_t name);
 bool rucx_has_windows(void);
 void rucx_progress(void);
 void rucx_progress_register(int (*poll)(void));
@@ -19,9 +20,9 @@ void rucx_progress_unregister(int (*poll)(void));
 
 uint32_t rucx_launcher_job_size(void);
 bool rucx_launcher_is_oversubscribed(void);
-/* These two ask about a process of this job, and never wait. The second gives Open MPI's words for where one on
- * this host is bound, or NULL. The caller frees them. */
-bool rucx_launcher_host_of(uint64_t name, uint32_t *host);
+/* What the launcher has told of a process of this job, or NULL: the name of its host, and Open MPI's words for where
+ * one on this host is bound. The caller frees them. */
+char *rucx_launcher_host_of(uint64_t name);
 char *rucx_launcher_locality_of(uint64_t name);
 void rucx_launcher_barrier(void);
 void rucx_launcher_publish(const char *key);

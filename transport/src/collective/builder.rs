@@ -64,12 +64,20 @@ impl Builder {
 
     pub fn send(&mut self, to: usize, bytes: Span) {
         let (to, transfer) = (to as u32, self.next_transfer());
-        self.push(Step::Send { to, bytes, transfer });
+        self.push(Step::Send {
+            to,
+            bytes,
+            transfer,
+        });
     }
 
     pub fn receive(&mut self, from: usize, into: Span) {
         let (from, transfer) = (from as u32, self.next_transfer());
-        self.push(Step::Receive { from, into, transfer });
+        self.push(Step::Receive {
+            from,
+            into,
+            transfer,
+        });
     }
 
     /// Waits for the round's messages. In a pipeline all members must end as many rounds, even empty ones.
@@ -95,9 +103,10 @@ impl Builder {
         }
         let adjoins = |last: Span, next: Span| last.area == next.area && last.end() == next.start;
         match self.entries.last_mut() {
-            Some(Entry::Step(Step::Copy { from: source, into: target }))
-                if adjoins(*source, from) && adjoins(*target, into) =>
-            {
+            Some(Entry::Step(Step::Copy {
+                from: source,
+                into: target,
+            })) if adjoins(*source, from) && adjoins(*target, into) => {
                 source.len += from.len;
                 target.len += into.len;
             }
@@ -160,7 +169,12 @@ impl Builder {
     /// Records each piece by itself, and lets every piece's round run beside the next round of the piece
     /// that is `lag` before it. So a message and its receive must lie in the same round, and a post is read
     /// in the next.
-    pub fn pipeline(&mut self, pieces: usize, lag: usize, mut record: impl FnMut(&mut Self, usize)) {
+    pub fn pipeline(
+        &mut self,
+        pieces: usize,
+        lag: usize,
+        mut record: impl FnMut(&mut Self, usize),
+    ) {
         if pieces <= 1 {
             return (0..pieces).for_each(|piece| record(self, piece));
         }
@@ -180,7 +194,11 @@ impl Builder {
                 } else if rounds.len() == round {
                     rounds.push(((0..pieces).map(|_| Vec::new()).collect(), 0));
                 }
-                let own = Vec::from_iter(entries.by_ref().take_while(|it| !matches!(it, Entry::Round)));
+                let own = Vec::from_iter(
+                    entries
+                        .by_ref()
+                        .take_while(|it| !matches!(it, Entry::Round)),
+                );
                 let posted = own.iter().filter_map(Entry::step).map(posted_len).sum();
                 rounds[round].1 = rounds[round].1.max(posted);
                 rounds[round].0[piece] = own;
@@ -191,12 +209,17 @@ impl Builder {
         self.entries = earlier;
         for time in 0..pieces + span {
             for (round, (by_piece, _)) in rounds.iter_mut().enumerate() {
-                let Some(piece) = time.checked_sub(round * lag).filter(|&piece| piece < pieces) else {
+                let Some(piece) = time
+                    .checked_sub(round * lag)
+                    .filter(|&piece| piece < pieces)
+                else {
                     continue;
                 };
                 for mut entry in std::mem::take(&mut by_piece[piece]) {
                     if let Entry::Step(step) = &mut entry {
-                        let own = step.spans_mut().filter(|it| it.area == Area::Scratch && it.start >= base);
+                        let own = step
+                            .spans_mut()
+                            .filter(|it| it.area == Area::Scratch && it.start >= base);
                         own.for_each(|span| span.start += piece % live * stride);
                     }
                     self.entries.push(entry);

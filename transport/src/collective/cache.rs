@@ -20,31 +20,44 @@ pub struct Cache {
 impl Cache {
     #[inline(always)]
     fn place(&self, Shape { signature, .. }: &Shape) -> usize {
-        let mixed = (signature.len as u64 ^ (signature.routine as u64) << 40).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let mixed = (signature.len as u64 ^ (signature.routine as u64) << 40)
+            .wrapping_mul(0x9E37_79B9_7F4A_7C15);
         ((mixed >> 56) as usize + signature.root as usize) & self.entries.len().wrapping_sub(1)
     }
 
     #[inline(always)]
     pub fn current(&self) -> &Schedule {
-        self.current.map_or(&self.spare, |index| &self.entries[index].1)
+        self.current
+            .map_or(&self.spare, |index| &self.entries[index].1)
     }
 
     /// Makes the shape's schedule the current one, if it is here.
     #[inline(always)]
     pub fn select(&mut self, shape: &Shape) -> bool {
         let place = self.place(shape);
-        let holds = |&index: &usize| self.entries.get(index).is_some_and(|(key, _)| key.as_ref() == Some(shape));
+        let holds = |&index: &usize| {
+            self.entries
+                .get(index)
+                .is_some_and(|(key, _)| key.as_ref() == Some(shape))
+        };
         self.current = [place, place ^ 1].into_iter().find(holds);
         self.current.is_some()
     }
 
     /// Makes it the current one. With a `shape` it is kept, if it is short or `is_only_one`.
     pub fn insert(&mut self, schedule: Schedule, shape: Option<Shape>, is_only_one: bool) {
-        let Some(shape) = shape.filter(|_| is_only_one || schedule.steps.len() <= MOST_STEPS) else {
+        let Some(shape) = shape.filter(|_| is_only_one || schedule.steps.len() <= MOST_STEPS)
+        else {
             (self.spare, self.current) = (schedule, None);
             return;
         };
-        let pair = |cache: &Self| cache.entries.chunks(2).nth(cache.place(&shape) / 2).map(|pair| pair.iter().all(|(key, _)| key.is_some()));
+        let pair = |cache: &Self| {
+            cache
+                .entries
+                .chunks(2)
+                .nth(cache.place(&shape) / 2)
+                .map(|pair| pair.iter().all(|(key, _)| key.is_some()))
+        };
         if pair(self) != Some(false) && self.entries.len() < MOST_ENTRIES {
             let larger = vec![Default::default(); (2 * self.entries.len()).max(2)];
             for (key, schedule) in std::mem::replace(&mut self.entries, larger) {

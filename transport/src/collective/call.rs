@@ -51,7 +51,10 @@ routines! {
 impl Routine {
     pub fn has_root(self) -> bool {
         use Routine::*;
-        matches!(self, Broadcast | Reduce | Gather | Scatter | Gatherv | Scatterv)
+        matches!(
+            self,
+            Broadcast | Reduce | Gather | Scatter | Gatherv | Scatterv
+        )
     }
 
     /// Whether only each pair of members knows what passes between the two.
@@ -123,7 +126,10 @@ pub enum Blocks {
     Bounds(Vec<usize>),
     /// Those for one peer match in their order. An all-to-all has one of each for every rank, but
     /// in place no sends.
-    Pieces { sends: Vec<Piece>, receives: Vec<Piece> },
+    Pieces {
+        sends: Vec<Piece>,
+        receives: Vec<Piece>,
+    },
 }
 
 /// As a [`Kernel`], but it may call the program.

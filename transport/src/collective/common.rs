@@ -90,7 +90,9 @@ impl Collectives {
             true => 1 << (left / SHARES).clamp(LEAST_CAPACITY, most).ilog2(),
             false => 0,
         };
-        let (Ok(left) | Err(left)) = self.budget.fetch_update(Relaxed, Relaxed, |left| Some(left - share(left)));
+        let (Ok(left) | Err(left)) = self
+            .budget
+            .fetch_update(Relaxed, Relaxed, |left| Some(left - share(left)));
         let (from, bytes) = (self.clone(), share(left));
         Grant { from, bytes }
     }
@@ -115,7 +117,11 @@ impl Collectives {
     #[inline(always)]
     pub(super) fn count(&self, routine: Routine, has_board: bool, len: usize) {
         if let Some(counts) = &self.counts {
-            for (count, more) in counts[routine as usize].iter().zip([1, has_board.into(), len as u64]) {
+            for (count, more) in
+                counts[routine as usize]
+                    .iter()
+                    .zip([1, has_board.into(), len as u64])
+            {
                 count.fetch_add(more, Relaxed);
             }
         }
@@ -123,10 +129,20 @@ impl Collectives {
 
     /// One line of `name=value` words for each routine that was called.
     pub fn statistics(&self) -> Vec<String> {
-        let counts = self.counts.iter().flatten().map(|counts| counts.each_ref().map(|count| count.load(Relaxed)));
-        let called = Routine::ALL.iter().zip(counts).filter(|(_, [calls, ..])| *calls > 0);
+        let counts = self
+            .counts
+            .iter()
+            .flatten()
+            .map(|counts| counts.each_ref().map(|count| count.load(Relaxed)));
+        let called = Routine::ALL
+            .iter()
+            .zip(counts)
+            .filter(|(_, [calls, ..])| *calls > 0);
         let line = |(routine, [calls, on_board, bytes]): (&Routine, [u64; 3])| {
-            format!("collective={} calls={calls} shared_memory_calls={on_board} bytes={bytes}", routine.name())
+            format!(
+                "collective={} calls={calls} shared_memory_calls={on_board} bytes={bytes}",
+                routine.name()
+            )
         };
         called.map(line).collect()
     }

@@ -20,9 +20,14 @@ pub struct Line(MaybeUninit<[u8; 64]>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Blocker {
     Transfers(Range<u32>),
-    Post { seat: usize, slot: u32 },
+    Post {
+        seat: usize,
+        slot: u32,
+    },
     /// For that member to release a slot.
-    Room { seat: usize },
+    Room {
+        seat: usize,
+    },
     /// For a thread of the program's.
     Program,
     /// For nothing but the next turn.
@@ -35,7 +40,11 @@ pub enum Halt {
     Blocked(Blocker),
     Failed(Box<Fault>),
     /// That member's post in that slot is not the one of `len` bytes that this call expects.
-    Contradicted { seat: usize, slot: u32, len: usize },
+    Contradicted {
+        seat: usize,
+        slot: u32,
+        len: usize,
+    },
 }
 
 impl From<Fault> for Halt {
@@ -75,7 +84,8 @@ impl Executor {
     /// The lines of scratch memory that a schedule needs.
     #[inline(always)]
     pub fn lines(schedule: &Schedule) -> usize {
-        schedule.scratch_len.div_ceil(size_of::<Line>()) + schedule.temporary_len.div_ceil(size_of::<Line>())
+        schedule.scratch_len.div_ceil(size_of::<Line>())
+            + schedule.temporary_len.div_ceil(size_of::<Line>())
     }
 
     /// Goes to the start of a schedule, for the batch of a call that begins at `offset`. Its posts take at least
@@ -84,7 +94,8 @@ impl Executor {
     pub fn begin(&mut self, schedule: &Schedule, call: &Call, offset: usize, window: usize) {
         let fits = |reach: usize, len: usize| reach == 0 || offset + reach <= len;
         assert!(
-            fits(schedule.input_len, call.input.len()) && fits(schedule.output_len, call.output.len()),
+            fits(schedule.input_len, call.input.len())
+                && fits(schedule.output_len, call.output.len()),
             "a schedule leaves its call's buffers"
         );
         self.transfers.prepare(schedule.transfers);
@@ -92,7 +103,7 @@ impl Executor {
             self.scratch = Vec::with_capacity(Self::lines(schedule));
         }
         self.temporary = schedule.scratch_len.next_multiple_of(size_of::<Line>());
-        (self.next, self.offset, self.window) = (0, offset, window.max(schedule.window));
+        (self.next, self.offset, self.window) = (0, offset, window.max(2 * schedule.window));
     }
 
     /// Takes as many steps as it can without polling the engine.
@@ -101,7 +112,12 @@ impl Executor {
     /// The schedule and the call are those of the last [`Executor::begin`]. Until it has ended, or has failed
     /// and its transfers have drained, the call's arrays stay lent to it and the executor is not dropped.
     #[inline(always)]
-    pub unsafe fn advance<W: Wire>(&mut self, schedule: &Schedule, work: &mut Work, wire: &mut W) -> Result<(), Halt> {
+    pub unsafe fn advance<W: Wire>(
+        &mut self,
+        schedule: &Schedule,
+        work: &mut Work,
+        wire: &mut W,
+    ) -> Result<(), Halt> {
         let first = self.next;
         while let Some(step) = schedule.steps.get(self.next) {
             if !W::IS_PROGRAM && self.next - first == STEPS_IN_BACKGROUND {
@@ -120,31 +136,50 @@ impl Executor {
 
     /// A step that halts has done nothing, or nothing that it would do again.
     #[inline(always)]
-    unsafe fn take<W: Wire>(&mut self, step: &Step, work: &mut Work, wire: &mut W) -> Result<(), Halt> {
+    unsafe fn take<W: Wire>(
+        &mut self,
+        step: &Step,
+        work: &mut Work,
+        wire: &mut W,
+    ) -> Result<(), Halt> {
         // SAFETY: as for `advance`.
         unsafe {
             match step {
                 Step::Post { slot, bytes } => {
-                    let (from, into) = (self.find(bytes, work)?, self.open(*slot, bytes.len, work)?);
+                    let (from, into) =
+                        (self.find(bytes, work)?, self.open(*slot, bytes.len, work)?);
                     post(from, into, bytes.len);
                     work.board().publish();
                 }
-                Step::Copy { from, into } => match (self.find(from, work)?, self.find(into, work)?) {
-                    (from, Bytes::Block(open, len)) if into.area == Area::Open => post(from, open, len),
+                Step::Copy { from, into } => match (self.find(from, work)?, self.find(into, work)?)
+                {
+                    (from, Bytes::Block(open, len)) if into.area == Area::Open => {
+                        post(from, open, len)
+                    }
                     (from, into) => transfer(from, into),
                 },
                 Step::Reduce { left, right, into } => {
                     if !W::IS_PROGRAM && matches!(work.call.reduction, Reduction::Callback(_)) {
                         return Err(Halt::Blocked(Blocker::Program));
                     }
-                    match (self.find(left, work)?, self.find(right, work)?, self.find(into, work)?) {
-                        (Bytes::Block(left, _), Bytes::Block(right, _), Bytes::Block(into, len)) => {
+                    match (
+                        self.find(left, work)?,
+                        self.find(right, work)?,
+                        self.find(into, work)?,
+                    ) {
+                        (
+                            Bytes::Block(left, _),
+                            Bytes::Block(right, _),
+                            Bytes::Block(into, len),
+                        ) => {
                             reduce(work.call, left, right, into, len);
                         }
                         (left, right, into) => reduce_scattered(work.call, [left, right], into),
                     }
                 }
-                Step::Open { slot, len } => self.open = self.open(*slot, *len as usize, work)?.expose_provenance(),
+                Step::Open { slot, len } => {
+                    self.open = self.open(*slot, *len as usize, work)?.expose_provenance()
+                }
                 Step::Publish => work.board().publish(),
                 Step::Release(slots) => work.board().release(*slots),
                 _ => self.take_for_message(step, work, wire)?,
@@ -154,19 +189,46 @@ impl Executor {
     }
 
     #[inline(never)]
-    unsafe fn take_for_message<W: Wire>(&mut self, step: &Step, work: &mut Work, wire: &mut W) -> Result<(), Halt> {
+    unsafe fn take_for_message<W: Wire>(
+        &mut self,
+        step: &Step,
+        work: &mut Work,
+        wire: &mut W,
+    ) -> Result<(), Halt> {
         // SAFETY: as for `advance`, and each transfer has an index of its own.
         unsafe {
             match *step {
-                Step::Send { to, ref bytes, transfer } => {
+                Step::Send {
+                    to,
+                    ref bytes,
+                    transfer,
+                } => {
                     let bytes = self.find(bytes, work)?;
-                    (self.transfers).send(wire, work.channel, transfer as usize, to as usize, bytes)?;
+                    (self.transfers).send(
+                        wire,
+                        work.channel,
+                        transfer as usize,
+                        to as usize,
+                        bytes,
+                    )?;
                 }
-                Step::Receive { from, ref into, transfer } => {
+                Step::Receive {
+                    from,
+                    ref into,
+                    transfer,
+                } => {
                     let into = self.find(into, work)?;
-                    (self.transfers).receive(wire, work.channel, transfer as usize, from as usize, into)?;
+                    (self.transfers).receive(
+                        wire,
+                        work.channel,
+                        transfer as usize,
+                        from as usize,
+                        into,
+                    )?;
                 }
-                Step::Await(ref all) if !self.transfers.have_ended(all.clone(), &work.call.output)? => {
+                Step::Await(ref all)
+                    if !self.transfers.have_ended(all.clone(), &work.call.output)? =>
+                {
                     return Err(Halt::Blocked(Blocker::Transfers(all.clone())));
                 }
                 _ => {}
@@ -189,7 +251,11 @@ impl Executor {
         let Span { area, start, len } = *span;
         let base = match area {
             Area::Input | Area::Output => {
-                let array = if area == Area::Input { &work.call.input } else { &work.call.output };
+                let array = if area == Area::Input {
+                    &work.call.input
+                } else {
+                    &work.call.output
+                };
                 let start = self.offset + start;
                 return Ok(match array.address(start, len) {
                     Some(address) => Bytes::Block(address, len),
@@ -197,13 +263,19 @@ impl Executor {
                 });
             }
             Area::Scratch => self.scratch.as_mut_ptr().cast::<u8>(),
-            Area::Temporary => self.scratch.as_mut_ptr().cast::<u8>().wrapping_add(self.temporary),
+            Area::Temporary => self
+                .scratch
+                .as_mut_ptr()
+                .cast::<u8>()
+                .wrapping_add(self.temporary),
             Area::Open => std::ptr::with_exposed_provenance_mut(self.open),
             Area::Posted { seat, slot, len } => {
                 let (board, seat, len) = (work.board(), seat as usize, len as usize);
                 match board.read(seat, slot, len) {
                     Ok(place) => board.memory.address(seat, place, len),
-                    Err(Unready::Absent) => return Err(Halt::Blocked(Blocker::Post { seat, slot })),
+                    Err(Unready::Absent) => {
+                        return Err(Halt::Blocked(Blocker::Post { seat, slot }));
+                    }
                     Err(Unready::Different) => return Err(Halt::Contradicted { seat, slot, len }),
                 }
             }
@@ -215,7 +287,9 @@ impl Executor {
 impl Work<'_> {
     #[inline(always)]
     fn board(&mut self) -> &mut Board<Mapping> {
-        self.board.as_deref_mut().expect("the schedule is for a board")
+        self.board
+            .as_deref_mut()
+            .expect("the schedule is for a board")
     }
 }
 
@@ -239,7 +313,11 @@ unsafe fn transfer(from: Bytes, into: Bytes) {
     // SAFETY: as the caller promises.
     unsafe {
         match (from, into) {
-            (Bytes::Block(from, len), Bytes::Block(into, _)) if from.addr().abs_diff(into.addr()) >= len => copy(from, into, len),
+            (Bytes::Block(from, len), Bytes::Block(into, _))
+                if from.addr().abs_diff(into.addr()) >= len =>
+            {
+                copy(from, into, len)
+            }
             (from, into) => transfer_slowly(from, into),
         }
     }

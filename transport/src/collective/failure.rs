@@ -83,8 +83,16 @@ impl Witness<'_> {
 
     /// The other member has sent a message of `len` bytes for a call with that routine and root.
     pub fn wrong_call(&self, other: usize, routine: Routine, root: u32, len: usize) -> Failure {
-        let cause = if routine == self.signature.routine { Cause::Root } else { Cause::Routine };
-        let call = self.call(Signature { routine, root, len: 0 });
+        let cause = if routine == self.signature.routine {
+            Cause::Root
+        } else {
+            Cause::Routine
+        };
+        let call = self.call(Signature {
+            routine,
+            root,
+            len: 0,
+        });
         self.disagreement(cause, other, &format!("has sent {} for {call}", bytes(len)))
     }
 

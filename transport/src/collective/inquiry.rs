@@ -57,7 +57,11 @@ impl Inquiry {
                     self.has_heard_of_failure = true;
                     return Err(failure);
                 }
-                News::Waiting { number, signature, absent } => {
+                News::Waiting {
+                    number,
+                    signature,
+                    absent,
+                } => {
                     self.heard.insert(notice.from, (number, signature, absent));
                 }
             }
@@ -71,18 +75,38 @@ impl Inquiry {
 
     pub fn examine(&mut self, scene: &Scene) -> Result<Absence, Failure> {
         self.listen(scene.party)?;
-        self.heard.retain(|_, (number, ..)| scene.number.is_none_or(|own| *number >= own));
+        self.heard
+            .retain(|_, (number, ..)| scene.number.is_none_or(|own| *number >= own));
         let witness = scene.party.witness(scene.signature);
-        let mut heard = self.heard.iter().filter(|(_, (number, ..))| Some(*number) == scene.number);
-        heard.try_for_each(|(&rank, &(_, theirs, _))| witness.compare(rank, theirs).map_or(Ok(()), Err))?;
+        let mut heard = self
+            .heard
+            .iter()
+            .filter(|(_, (number, ..))| Some(*number) == scene.number);
+        heard.try_for_each(|(&rank, &(_, theirs, _))| {
+            witness.compare(rank, theirs).map_or(Ok(()), Err)
+        })?;
         scene.examine_board()?;
         scene.examine_messages()?;
         let absent = self.absent(scene);
-        if let Some(number) = scene.number.filter(|_| scene.waited >= scene.party.common.patience) {
-            let told = (number, Vec::from_iter(absent.iter().take(MOST_LISTED).map(|&rank| rank as u32)));
+        if let Some(number) = scene
+            .number
+            .filter(|_| scene.waited >= scene.party.common.patience)
+        {
+            let told = (
+                number,
+                Vec::from_iter(absent.iter().take(MOST_LISTED).map(|&rank| rank as u32)),
+            );
             if self.told != told {
                 let (signature, absent) = (scene.signature, told.1.clone());
-                notice::tell(scene.party, scene.concerned(), News::Waiting { number, signature, absent });
+                notice::tell(
+                    scene.party,
+                    scene.concerned(),
+                    News::Waiting {
+                        number,
+                        signature,
+                        absent,
+                    },
+                );
                 self.told = told;
             }
         }
@@ -96,8 +120,16 @@ impl Inquiry {
             let seats = (0..layout.seats()).filter(|&seat| board.progress_of(seat, number) == Less);
             absent.extend(seats.map(|seat| layout.rank_on_seat(seat)));
         }
-        for rank in scene.awaited().into_iter().filter(|&rank| !scene.can_see(rank)) {
-            match self.heard.get(&rank).filter(|(number, ..)| Some(*number) == scene.number) {
+        for rank in scene
+            .awaited()
+            .into_iter()
+            .filter(|&rank| !scene.can_see(rank))
+        {
+            match self
+                .heard
+                .get(&rank)
+                .filter(|(number, ..)| Some(*number) == scene.number)
+            {
                 Some((.., theirs)) => absent.extend(theirs.iter().map(|&rank| rank as usize)),
                 None => _ = absent.insert(rank),
             }
@@ -111,7 +143,9 @@ impl Scene<'_> {
     fn awaited(&self) -> Vec<usize> {
         match self.blocker {
             Blocker::Transfers(indices) => self.transfers.peers(indices.clone()).collect(),
-            Blocker::Post { seat, .. } | Blocker::Room { seat } => vec![self.party.layout.rank_on_seat(*seat)],
+            Blocker::Post { seat, .. } | Blocker::Room { seat } => {
+                vec![self.party.layout.rank_on_seat(*seat)]
+            }
             Blocker::Program | Blocker::Turn => Vec::new(),
         }
     }
@@ -124,9 +158,19 @@ impl Scene<'_> {
 
     /// Who gets this member's notice.
     fn concerned(&self) -> impl Iterator<Item = usize> {
-        let sends = self.steps_left.iter().filter(|step| matches!(step, Step::Send { .. }));
-        let ranks = BTreeSet::from_iter(self.awaited().into_iter().chain(sends.filter_map(Step::peer)));
-        ranks.into_iter().take(MOST_LISTED).filter(|&rank| !self.can_see(rank))
+        let sends = self
+            .steps_left
+            .iter()
+            .filter(|step| matches!(step, Step::Send { .. }));
+        let ranks = BTreeSet::from_iter(
+            self.awaited()
+                .into_iter()
+                .chain(sends.filter_map(Step::peer)),
+        );
+        ranks
+            .into_iter()
+            .take(MOST_LISTED)
+            .filter(|&rank| !self.can_see(rank))
     }
 
     fn examine_board(&self) -> Result<(), Failure> {
@@ -135,7 +179,8 @@ impl Scene<'_> {
         };
         let (party, witness) = (self.party, self.party.witness(self.signature));
         let compare = |seat, theirs: Option<Signature>| {
-            let failure = theirs.and_then(|theirs| witness.compare(party.layout.rank_on_seat(seat), theirs));
+            let failure =
+                theirs.and_then(|theirs| witness.compare(party.layout.rank_on_seat(seat), theirs));
             failure.map_or(Ok(()), Err)
         };
         let seats = || 0..party.layout.seats();
@@ -146,16 +191,31 @@ impl Scene<'_> {
         };
         // What the member has done before it left the call, or was lost, is looked for afterwards.
         let rank = party.layout.rank_on_seat(seat);
-        let endpoint = party.members.endpoint(rank).map_err(|error| witness.loss(error))?;
+        let endpoint = party
+            .members
+            .endpoint(rank)
+            .map_err(|error| witness.loss(error))?;
         party.common.worker.watch(endpoint);
-        let (loss, has_left) = (party.common.worker.loss_of(endpoint), board.progress_of(seat, number) == Greater);
+        let (loss, has_left) = (
+            party.common.worker.loss_of(endpoint),
+            board.progress_of(seat, number) == Greater,
+        );
         match *self.blocker {
             Blocker::Post { slot, .. } if board.has_posted(seat, slot) => return Ok(()),
             Blocker::Room { .. } if board.has_released_more(seat) => return Ok(()),
             Blocker::Post { slot, .. } => {
-                seats().try_for_each(|seat| compare(seat, board.post_of(seat, slot).and_then(|post| post.signature)))?;
+                seats().try_for_each(|seat| {
+                    compare(
+                        seat,
+                        board.post_of(seat, slot).and_then(|post| post.signature),
+                    )
+                })?;
                 if has_left {
-                    return Err(witness.disagreement(Cause::Routine, rank, "has finished a collective that gives it nothing"));
+                    return Err(witness.disagreement(
+                        Cause::Routine,
+                        rank,
+                        "has finished a collective that gives it nothing",
+                    ));
                 }
             }
             _ => {}
@@ -173,23 +233,42 @@ impl Scene<'_> {
         let mut snapshot = party.common.worker.snapshot();
         snapshot.unreceived.retain(|it| {
             let tag = Tag::decode(it.message.envelope.tag).filter(|tag| tag.routine().is_some());
-            it.message.envelope.context == party.context && tag.is_some_and(|tag| tag.is_of(party.kind))
+            it.message.envelope.context == party.context
+                && tag.is_some_and(|tag| tag.is_of(party.kind))
         });
         for (pending, token) in snapshot.pending {
-            let Pending::Posted { pattern, .. } = pending else { continue };
+            let Pending::Posted { pattern, .. } = pending else {
+                continue;
+            };
             let mut arrived = snapshot.unreceived.iter().map(|it| it.message);
-            if let Some(message) = arrived.find(|message| Some(message.envelope.source) == pattern.source())
-                && let Some((rank, room)) = token.and_then(|token| self.transfers.receive_with(token))
-                && let Some((theirs, own)) = Tag::decode(message.envelope.tag).zip(pattern.tag().and_then(Tag::decode))
+            if let Some(message) =
+                arrived.find(|message| Some(message.envelope.source) == pattern.source())
+                && let Some((rank, room)) =
+                    token.and_then(|token| self.transfers.receive_with(token))
+                && let Some((theirs, own)) =
+                    Tag::decode(message.envelope.tag).zip(pattern.tag().and_then(Tag::decode))
                 && let Some(routine) = theirs.routine()
             {
                 let has_details = !matches!(party.kind, Kind::Persistent(_));
                 let is_root_alike = !has_details || theirs.root() == self.signature.root % ROOTS;
                 return Err(match routine == self.signature.routine && is_root_alike {
-                    false => witness.wrong_call(rank, routine, theirs.root() * u32::from(has_details), message.len),
-                    true if message.len != room && theirs.has_number_of(own) => witness.wrong_length(rank, message.len, room),
-                    true if theirs.has_number_of(own) => witness.disagreement(Cause::Length, rank, "calls it with another length"),
-                    true => witness.disagreement(Cause::Length, rank, "has sent a message of an earlier or later such call"),
+                    false => witness.wrong_call(
+                        rank,
+                        routine,
+                        theirs.root() * u32::from(has_details),
+                        message.len,
+                    ),
+                    true if message.len != room && theirs.has_number_of(own) => {
+                        witness.wrong_length(rank, message.len, room)
+                    }
+                    true if theirs.has_number_of(own) => {
+                        witness.disagreement(Cause::Length, rank, "calls it with another length")
+                    }
+                    true => witness.disagreement(
+                        Cause::Length,
+                        rank,
+                        "has sent a message of an earlier or later such call",
+                    ),
                 });
             }
         }
@@ -204,7 +283,8 @@ impl Scene<'_> {
             _ => (Vec::from_iter(absent.iter().copied()), "have not arrived"),
         };
         let named = &ranks[..ranks.len().min(MOST_NAMED)];
-        let mut list = Vec::from_iter(named.iter().map(|&rank| members.name_of_rank(rank))).join(", ");
+        let mut list =
+            Vec::from_iter(named.iter().map(|&rank| members.name_of_rank(rank))).join(", ");
         if ranks.len() > named.len() {
             list += &format!(" and {} more", ranks.len() - named.len());
         }
@@ -212,7 +292,10 @@ impl Scene<'_> {
         Absence {
             context: self.party.context,
             text: format!("{call} on {}: {list} {remark}", members.name()),
-            peers: named.iter().map(|&rank| members.worker_name(rank)).collect(),
+            peers: named
+                .iter()
+                .map(|&rank| members.worker_name(rank))
+                .collect(),
         }
     }
 }

@@ -88,7 +88,11 @@ impl Layout {
             order: unless_sorted(order),
             host,
             seat: place - bounds[host] as usize,
-            bounds: if fewest == most { Box::default() } else { bounds.into() },
+            bounds: if fewest == most {
+                Box::default()
+            } else {
+                bounds.into()
+            },
             fewest,
             most,
             ..Self::apart(hosts.len(), rank)
@@ -99,7 +103,8 @@ impl Layout {
     pub fn with_caches(mut self, caches_of: impl Fn(usize) -> Option<[u32; 2]>) -> Self {
         let places = self.places_of(self.host);
         if places.len() > Self::FLAT
-            && let Some(caches) = (places.map(|place| caches_of(self.rank_at(place)))).collect::<Option<Vec<_>>>()
+            && let Some(caches) =
+                (places.map(|place| caches_of(self.rank_at(place)))).collect::<Option<Vec<_>>>()
         {
             let (by_cache, _) = group_by(caches.iter());
             let (by_node, _) = group_by(by_cache.iter().map(|&seat| caches[seat as usize][0]));
@@ -154,7 +159,11 @@ impl Layout {
         let place = (self.order.iter().position(|&other| other as usize == rank)).unwrap_or(rank);
         let host = match self.bounds.is_empty() {
             true => place / self.most,
-            false => self.bounds.partition_point(|&bound| bound as usize <= place) - 1,
+            false => {
+                self.bounds
+                    .partition_point(|&bound| bound as usize <= place)
+                    - 1
+            }
         };
         (host, place - self.bound(host))
     }

@@ -11,7 +11,11 @@ use crate::types::envelope::Pattern;
 
 pub enum News {
     /// The sender is in that call, and waits for these ranks to enter it.
-    Waiting { number: u64, signature: Signature, absent: Vec<u32> },
+    Waiting {
+        number: u64,
+        signature: Signature,
+        absent: Vec<u32>,
+    },
     Failed(Failure),
 }
 
@@ -39,10 +43,19 @@ struct Header {
 impl Notice {
     pub fn encode(&self) -> Box<[u8]> {
         let (identity, from) = (self.identity, self.from as u32);
-        let mut header = Header { identity, from, ..Header::default() };
+        let mut header = Header {
+            identity,
+            from,
+            ..Header::default()
+        };
         let rest = match &self.news {
-            News::Waiting { number, signature, absent } => {
-                (header.number, header.len, header.root) = (*number, signature.len as u64, signature.root);
+            News::Waiting {
+                number,
+                signature,
+                absent,
+            } => {
+                (header.number, header.len, header.root) =
+                    (*number, signature.len as u64, signature.root);
                 header.code = signature.routine as u64;
                 absent.as_bytes()
             }
@@ -68,20 +81,51 @@ impl Notice {
                     root: header.root,
                     len: header.len as usize,
                 },
-                absent: rest.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect(),
+                absent: rest
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .copied()
+                    .map(u32::from_ne_bytes)
+                    .collect(),
             },
         };
         let (identity, from) = (header.identity, header.from as usize);
-        Some(Self { identity, from, news })
+        Some(Self {
+            identity,
+            from,
+            news,
+        })
     }
 }
 
 /// Sends a notice that nobody waits for.
 pub fn tell(party: &Party, ranks: impl Iterator<Item = usize>, news: News) {
-    let (identity, from, worker) = (party.members.identity(), party.layout.rank, &party.common.worker);
-    let (bytes, envelope) = (Notice { identity, from, news }.encode(), party.envelope(party.kind.notice_tag()));
-    for to in ranks.filter(|&rank| rank != from).filter_map(|rank| party.members.endpoint(rank).ok()) {
-        if let Started::Pending(send) = worker.send(to, envelope, Buffer::owning(bytes.clone()), SendMode::Standard, None) {
+    let (identity, from, worker) = (
+        party.members.identity(),
+        party.layout.rank,
+        &party.common.worker,
+    );
+    let (bytes, envelope) = (
+        Notice {
+            identity,
+            from,
+            news,
+        }
+        .encode(),
+        party.envelope(party.kind.notice_tag()),
+    );
+    for to in ranks
+        .filter(|&rank| rank != from)
+        .filter_map(|rank| party.members.endpoint(rank).ok())
+    {
+        if let Started::Pending(send) = worker.send(
+            to,
+            envelope,
+            Buffer::owning(bytes.clone()),
+            SendMode::Standard,
+            None,
+        ) {
             worker.detach(send);
         }
     }
@@ -95,8 +139,10 @@ pub struct Inbox(Option<Box<(Waiter, Vec<u8>)>>);
 impl Inbox {
     /// The oldest that is here.
     pub fn next(&mut self, party: &Party) -> Option<Notice> {
-        let is_ours = |it: &Notice| it.identity == party.members.identity() && it.from < party.layout.size;
-        std::iter::from_fn(|| self.next_bytes(party)).find_map(|bytes| Notice::decode(&bytes).filter(is_ours))
+        let is_ours =
+            |it: &Notice| it.identity == party.members.identity() && it.from < party.layout.size;
+        std::iter::from_fn(|| self.next_bytes(party))
+            .find_map(|bytes| Notice::decode(&bytes).filter(is_ours))
     }
 
     fn next_bytes(&mut self, party: &Party) -> Option<Vec<u8>> {
@@ -104,16 +150,31 @@ impl Inbox {
         let status = match &self.0 {
             Some(arriving) => arriving.0.take()?,
             None => {
-                let pattern = Pattern::new(party.context, None, Some(party.kind.notice_tag().encode()));
+                let pattern =
+                    Pattern::new(party.context, None, Some(party.kind.notice_tag().encode()));
                 let matched = worker.probe_and_match(pattern, None).ok()??;
-                let (waiter, bytes) = &mut **self.0.insert(Box::new((Waiter::new(), vec![0; worker.message_of(&matched).len])));
+                let (waiter, bytes) = &mut **self.0.insert(Box::new((
+                    Waiter::new(),
+                    vec![0; worker.message_of(&matched).len],
+                )));
                 // SAFETY: the box is not dropped before the receive has ended, and nothing else uses it.
-                let (room, token) = unsafe { (BlockMut::new(bytes.as_mut_ptr(), bytes.len()), waiter.token()) };
-                worker.receive_matched(matched, room.into(), Some(token)).finished()?
+                let (room, token) = unsafe {
+                    (
+                        BlockMut::new(bytes.as_mut_ptr(), bytes.len()),
+                        waiter.token(),
+                    )
+                };
+                worker
+                    .receive_matched(matched, room.into(), Some(token))
+                    .finished()?
             }
         };
         let (_, bytes) = *self.0.take()?;
-        Some(if matches!(status, Status::Done(_)) { bytes } else { Vec::new() })
+        Some(if matches!(status, Status::Done(_)) {
+            bytes
+        } else {
+            Vec::new()
+        })
     }
 }
 

@@ -6,7 +6,7 @@
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use super::algorithms::{self, Setting, knob};
+use super::algorithms::{self, Setting};
 use super::board::{Board, Mapping};
 use super::cache::Cache;
 use super::call::{Call, Reduction, Shape};
@@ -106,7 +106,6 @@ pub struct Runner {
     is_crowded: bool,
     /// The short path has made the post of the call that begins next.
     has_posted: bool,
-    window: usize,
 }
 
 // SAFETY: whoever begins a call lends it to the runner, whichever thread holds that. A callback is used only on
@@ -140,7 +139,6 @@ impl Runner {
             due_weight,
             is_crowded: party.layout.is_crowded,
             has_posted: false,
-            window: LEAST_WINDOW,
         }
     }
 
@@ -182,30 +180,46 @@ impl Runner {
     /// # Safety
     /// The last call has ended, and this one's arrays are valid for its routine.
     #[inline(always)]
-    pub unsafe fn try_short(&mut self, party: &Party, short: Short) -> bool {
-        let Some(Shared { board: Some(board), limits, .. }) = self.shared.as_deref_mut() else {
+    pub unsafe fn try_short(&mut self, party: &Party, short: Short, may_block: bool) -> bool {
+        let Some(Shared {
+            board: Some(board),
+            limits,
+            ..
+        }) = self.shared.as_deref_mut()
+        else {
             return false;
         };
         if !limits.admit(short.signature) || self.trouble.is_some() {
             return false;
         }
         // SAFETY: as the caller promises.
-        let attempt = unsafe { short.attempt(board, self.number + 1, self.window, &party.common.worker) };
+        let attempt = unsafe {
+            short.attempt(
+                board,
+                self.number + 1,
+                LEAST_WINDOW,
+                &party.common.worker,
+                may_block,
+            )
+        };
         if attempt == Attempt::Done {
             self.number += 1;
-            party.common.count(short.signature.routine, true, short.signature.len);
+            party
+                .common
+                .count(short.signature.routine, true, short.signature.len);
         } else {
             self.has_posted = attempt == Attempt::Posted;
         }
         attempt == Attempt::Done
     }
 
-    /// For a blocking call that has just begun.
+    /// For a call that has just begun.
     #[inline(always)]
     pub fn skip_short_post(&mut self) {
         if std::mem::take(&mut self.has_posted) {
             let is_post = |step: &Step| matches!(step, Step::Post { .. } | Step::Publish);
-            self.executor.next = 1 + (self.schedules.current().steps.iter().position(is_post)).expect("it has a post");
+            self.executor.next = 1
+                + (self.schedules.current().steps.iter().position(is_post)).expect("it has a post");
         }
     }
 
@@ -223,9 +237,18 @@ impl Runner {
         if is_counted && let Some(board) = self.board_mut() {
             board.begin_call(number, signature);
         }
-        let is_plain = call.contradiction.is_none() && !matches!(call.reduction, Reduction::Callback(_));
-        if self.has_board() && is_plain && self.trouble.is_none() && self.schedules.select(&call.shape) {
-            party.common.count(signature.routine, !signature.routine.is_pairwise(), signature.len);
+        let is_plain =
+            call.contradiction.is_none() && !matches!(call.reduction, Reduction::Callback(_));
+        if self.has_board()
+            && is_plain
+            && self.trouble.is_none()
+            && self.schedules.select(&call.shape)
+        {
+            party.common.count(
+                signature.routine,
+                !signature.routine.is_pairwise(),
+                signature.len,
+            );
             self.rest = None;
             return self.begin_schedule(party, 0);
         }
@@ -237,7 +260,11 @@ impl Runner {
         let (call, signature) = (self.call(), self.call().shape.signature);
         if let Some((len, expected)) = call.contradiction.filter(|_| self.trouble.is_none()) {
             let from = party.layout.rank;
-            let halt = Halt::Failed(Box::new(Fault::Length { from, len, expected }));
+            let halt = Halt::Failed(Box::new(Fault::Length {
+                from,
+                len,
+                expected,
+            }));
             self.trouble = Some(Box::new(Trouble::Found(halt)));
         }
         if self.trouble.is_some() {
@@ -245,8 +272,15 @@ impl Runner {
         }
         if !self.has_board() && !signature.routine.is_pairwise() {
             if self.weight >= self.due_weight {
-                let most = if let Kind::Library(_) = party.kind { LEAST_CAPACITY } else { MOST_CAPACITY };
-                return self.begin_prelude(party, Prelude::SetUp(Box::new(SetUp::new(&party.common, most))));
+                let most = if let Kind::Library(_) = party.kind {
+                    LEAST_CAPACITY
+                } else {
+                    MOST_CAPACITY
+                };
+                return self.begin_prelude(
+                    party,
+                    Prelude::SetUp(Box::new(SetUp::new(&party.common, most))),
+                );
             }
             let bytes = signature.len * usize::from(party.common.shm_after.is_none());
             self.weight += (party.layout.most * (1 + bytes / BYTES_PER_WEIGHT)) as u64;
@@ -256,10 +290,15 @@ impl Runner {
 
     fn begin_call_itself(&mut self, party: &Party) {
         let (shape, signature) = (self.call().shape, self.call().shape.signature);
-        party.common.count(signature.routine, self.has_board() && !signature.routine.is_pairwise(), signature.len);
+        party.common.count(
+            signature.routine,
+            self.has_board() && !signature.routine.is_pairwise(),
+            signature.len,
+        );
         self.width = match self.call().reduction {
             Reduction::Callback(_) if signature.len >= LEAST_CUT => {
-                return self.begin_prelude(party, Prelude::Width(Box::new(Vote::on_width(shape.width))));
+                return self
+                    .begin_prelude(party, Prelude::Width(Box::new(Vote::on_width(shape.width))));
             }
             Reduction::Callback(_) => signature.len,
             _ => shape.width,
@@ -279,7 +318,10 @@ impl Runner {
 
     fn begin_batch(&mut self, party: &Party, offset: usize) {
         let (call, whole) = (self.call(), self.call().shape.signature.len);
-        let mut shape = Shape { width: self.width, ..call.shape };
+        let mut shape = Shape {
+            width: self.width,
+            ..call.shape
+        };
         if shape.signature.routine.is_elementwise() {
             shape.signature.len = (whole - offset).min((BATCH / self.width).max(1) * self.width);
         }
@@ -288,7 +330,8 @@ impl Runner {
             let is_persistent = matches!(party.kind, Kind::Persistent(_));
             let is_kept = is_persistent || call.blocks.is_none() && self.number > COLD_CALLS;
             let schedule = algorithms::schedule(self.setting(party), shape, call.blocks.as_deref());
-            self.schedules.insert(schedule, is_kept.then_some(shape), is_persistent);
+            self.schedules
+                .insert(schedule, is_kept.then_some(shape), is_persistent);
         }
         self.begin_schedule(party, offset);
     }
@@ -305,11 +348,14 @@ impl Runner {
 
     #[inline(always)]
     fn begin_schedule(&mut self, party: &Party, offset: usize) {
-        let (schedule, call) = (self.schedules.current(), Self::subject(&self.prelude, self.call()));
+        let (schedule, call) = (
+            self.schedules.current(),
+            Self::subject(&self.prelude, self.call()),
+        );
         if Executor::lines(schedule) > OWN_LINES.max(self.executor.scratch.capacity()) {
             self.executor.scratch = party.common.take_scratch();
         }
-        self.executor.begin(schedule, call, offset, self.window);
+        self.executor.begin(schedule, call, offset, LEAST_WINDOW);
     }
 
     /// Follows the end of a schedule that is not the call's last.
@@ -323,23 +369,33 @@ impl Runner {
                 self.begin_batch(party, 0);
             }
             // SAFETY: its schedule has ended.
-            Some(Prelude::SetUp(mut set_up)) => match unsafe { set_up.next_phase(&party.common, &party.layout) } {
-                None => self.begin_prelude(party, Prelude::SetUp(set_up)),
-                Some(mut outcome) => {
-                    (outcome.board.iter_mut()).for_each(|board| board.begin_call(self.number, self.call().shape.signature));
-                    let (board, grant) = (outcome.board, outcome.grant);
-                    self.is_crowded &= outcome.has_shm;
-                    self.shared = (grant.bytes > 0).then(|| {
-                        let limits = Limits::new(Setting { capacity: grant.bytes, ..self.setting(party) });
-                        Box::new(Shared { board, grant, limits })
-                    });
-                    self.window = if self.is_crowded { knob("K_CWIN", usize::MAX) } else { knob("K_WIN", LEAST_WINDOW) };
-                    let retry = self.weight.max(DUE_WEIGHT).saturating_mul(RETRY_FACTOR);
-                    self.due_weight = if outcome.has_shm { retry } else { u64::MAX };
-                    self.schedules = Cache::default();
-                    self.begin_call_itself(party);
+            Some(Prelude::SetUp(mut set_up)) => {
+                match unsafe { set_up.next_phase(&party.common, &party.layout) } {
+                    None => self.begin_prelude(party, Prelude::SetUp(set_up)),
+                    Some(mut outcome) => {
+                        (outcome.board.iter_mut()).for_each(|board| {
+                            board.begin_call(self.number, self.call().shape.signature)
+                        });
+                        let (board, grant) = (outcome.board, outcome.grant);
+                        self.is_crowded &= outcome.has_shm;
+                        self.shared = (grant.bytes > 0).then(|| {
+                            let limits = Limits::new(Setting {
+                                capacity: grant.bytes,
+                                ..self.setting(party)
+                            });
+                            Box::new(Shared {
+                                board,
+                                grant,
+                                limits,
+                            })
+                        });
+                        let retry = self.weight.max(DUE_WEIGHT).saturating_mul(RETRY_FACTOR);
+                        self.due_weight = if outcome.has_shm { retry } else { u64::MAX };
+                        self.schedules = Cache::default();
+                        self.begin_call_itself(party);
+                    }
                 }
-            },
+            }
         }
     }
 
@@ -351,14 +407,30 @@ impl Runner {
     pub unsafe fn advance<W: Wire>(&mut self, party: &Party, wire: &mut W) -> Poll {
         let mut has_moved = false;
         while self.trouble.is_none() {
-            let (first, call) = (self.executor.next, Self::subject(&self.prelude, self.call()));
+            let (first, call) = (
+                self.executor.next,
+                Self::subject(&self.prelude, self.call()),
+            );
             let channel = Channel {
                 members: &*party.members,
                 envelope: self.envelope,
             };
-            let board = self.shared.as_mut().and_then(|shared| shared.board.as_mut());
+            let board = self
+                .shared
+                .as_mut()
+                .and_then(|shared| shared.board.as_mut());
             // SAFETY: as `begin` demands, and a failed call ends only when its transfers have drained.
-            match unsafe { (self.executor).advance(self.schedules.current(), &mut Work { call, channel, board }, wire) } {
+            match unsafe {
+                (self.executor).advance(
+                    self.schedules.current(),
+                    &mut Work {
+                        call,
+                        channel,
+                        board,
+                    },
+                    wire,
+                )
+            } {
                 Ok(()) => match self.rest {
                     None => return self.end(party),
                     Some(offset) => self.begin_next(party, offset),
@@ -370,7 +442,10 @@ impl Runner {
                         return Poll::Moved;
                     }
                     self.idleness.polls = self.idleness.polls.saturating_add(1);
-                    if !W::IS_PROGRAM || self.idleness.polls < UNTIMED_POLLS || !self.has_found_trouble(party) {
+                    if !W::IS_PROGRAM
+                        || self.idleness.polls < UNTIMED_POLLS
+                        || !self.has_found_trouble(party)
+                    {
                         return Poll::Stuck;
                     }
                 }
@@ -389,7 +464,9 @@ impl Runner {
     fn wake(&mut self, party: &Party) {
         self.idleness.polls = 0;
         if self.idleness.times.take().is_some() {
-            party.common.note_absence(std::ptr::from_ref(self).addr(), None);
+            party
+                .common
+                .note_absence(std::ptr::from_ref(self).addr(), None);
         }
     }
 
@@ -409,7 +486,9 @@ impl Runner {
     fn free_memory(&mut self, party: &Party) {
         self.schedules.drop_spare();
         if self.executor.scratch.capacity() > OWN_LINES {
-            party.common.keep_scratch(std::mem::take(&mut self.executor.scratch));
+            party
+                .common
+                .keep_scratch(std::mem::take(&mut self.executor.scratch));
         }
         if self.number <= COLD_CALLS || self.executor.transfers.capacity() > OWN_TRANSFERS {
             self.executor = Executor::default();
@@ -419,7 +498,8 @@ impl Runner {
     /// Whether the next step waits for the board alone.
     #[inline(always)]
     pub fn waits_for_board(&self) -> bool {
-        matches!(self.blocker, Blocker::Post { .. } | Blocker::Room { .. }) && !self.executor.transfers.are_under_way()
+        matches!(self.blocker, Blocker::Post { .. } | Blocker::Room { .. })
+            && !self.executor.transfers.are_under_way()
     }
 
     /// Whether a store has come that the next step waits for.
@@ -434,7 +514,9 @@ impl Runner {
 
     /// Asks to be woken by that store. The caller must then look once more.
     pub fn announce_sleep(&self) {
-        if let (Blocker::Post { seat, .. } | Blocker::Room { seat }, Some(board)) = (&self.blocker, self.board()) {
+        if let (Blocker::Post { seat, .. } | Blocker::Room { seat }, Some(board)) =
+            (&self.blocker, self.board())
+        {
             board.sleep_on(*seat);
         }
     }
@@ -444,7 +526,13 @@ impl Runner {
     pub fn peers(&self, party: &Party) -> Vec<usize> {
         match self.prelude {
             Some(_) => Self::likely_peers(party, self.call()),
-            None => self.schedules.current().steps.iter().filter_map(Step::peer).collect(),
+            None => self
+                .schedules
+                .current()
+                .steps
+                .iter()
+                .filter_map(Step::peer)
+                .collect(),
         }
     }
 
@@ -462,11 +550,18 @@ impl Runner {
         };
         let mut shape = call.shape;
         if shape.signature.routine.is_elementwise() {
-            shape.signature.len = shape.signature.len.min((BATCH / shape.width).max(1) * shape.width);
+            shape.signature.len = shape
+                .signature
+                .len
+                .min((BATCH / shape.width).max(1) * shape.width);
         }
-        let own = [0, MOST_CAPACITY].map(|capacity| algorithms::schedule(setting(capacity), shape, call.blocks.as_deref()));
+        let own = [0, MOST_CAPACITY]
+            .map(|capacity| algorithms::schedule(setting(capacity), shape, call.blocks.as_deref()));
         let peers = |schedule: Schedule| schedule.steps.into_iter().filter_map(|step| step.peer());
-        own.into_iter().chain(SetUp::schedules(setting(0))).flat_map(peers).collect()
+        own.into_iter()
+            .chain(SetUp::schedules(setting(0)))
+            .flat_map(peers)
+            .collect()
     }
 
     /// Takes in the notices that a member which never waits long would leave lying.
@@ -487,7 +582,10 @@ impl Runner {
         }
         let waited = now - *since;
         *due = now + waited.min(longest).min(party.common.patience / 4);
-        let (mut inquiry, signature) = (self.inquiry.take().unwrap_or_default(), self.call().shape.signature);
+        let (mut inquiry, signature) = (
+            self.inquiry.take().unwrap_or_default(),
+            self.call().shape.signature,
+        );
         let found = inquiry.examine(&Scene {
             party,
             number: (!signature.routine.is_among_neighbors()).then_some(self.number),
@@ -499,7 +597,9 @@ impl Runner {
             waited,
         });
         match found {
-            Ok(absence) => party.common.note_absence(std::ptr::from_ref(self).addr(), Some(absence)),
+            Ok(absence) => party
+                .common
+                .note_absence(std::ptr::from_ref(self).addr(), Some(absence)),
             Err(failure) => self.fail(party, failure, !inquiry.has_heard_of_failure()),
         }
         self.inquiry = Some(inquiry);
@@ -539,13 +639,22 @@ impl Runner {
         match *halt {
             Halt::Failed(ref fault) => match **fault {
                 Fault::Engine(ref error) => witness.loss(error),
-                Fault::Length { from, len, expected } => witness.wrong_length(from, len, expected),
+                Fault::Length {
+                    from,
+                    len,
+                    expected,
+                } => witness.wrong_length(from, len, expected),
                 Fault::UnknownPeer => unreachable!("that only blocks"),
             },
             Halt::Contradicted { seat, slot, len } => {
-                let (rank, post) = (party.layout.rank_on_seat(seat), self.board().and_then(|board| board.post_of(seat, slot)));
+                let (rank, post) = (
+                    party.layout.rank_on_seat(seat),
+                    self.board().and_then(|board| board.post_of(seat, slot)),
+                );
                 match post.and_then(|post| Some((post.signature?, post.len))) {
-                    Some((theirs, posted)) => witness.compare(rank, theirs).unwrap_or_else(|| witness.wrong_length(rank, posted, len)),
+                    Some((theirs, posted)) => witness
+                        .compare(rank, theirs)
+                        .unwrap_or_else(|| witness.wrong_length(rank, posted, len)),
                     None => witness.disagreement(Cause::Routine, rank, "has made another call"),
                 }
             }

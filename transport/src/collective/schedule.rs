@@ -16,7 +16,11 @@ pub enum Area {
     /// The post that this member has opened.
     Open,
     /// Another member's post of `len` bytes. A step that reads it first waits for it.
-    Posted { seat: u32, slot: u32, len: u32 },
+    Posted {
+        seat: u32,
+        slot: u32,
+        len: u32,
+    },
 }
 
 impl Area {
@@ -47,8 +51,12 @@ impl Span {
     /// Some of its bytes, counted from its start.
     #[track_caller]
     pub fn at(self, bytes: Range<usize>) -> Self {
-        assert!(bytes.start <= bytes.end && bytes.end <= self.len, "{bytes:?} leave {self:?}");
-        self.area.at(self.start + bytes.start..self.start + bytes.end)
+        assert!(
+            bytes.start <= bytes.end && bytes.end <= self.len,
+            "{bytes:?} leave {self:?}"
+        );
+        self.area
+            .at(self.start + bytes.start..self.start + bytes.end)
     }
 
     /// One of its equal blocks of `len` bytes.
@@ -67,17 +75,38 @@ impl Span {
 #[derive(Clone, Debug)]
 pub enum Step {
     /// It may not end before its receive has begun.
-    Send { to: u32, bytes: Span, transfer: u32 },
+    Send {
+        to: u32,
+        bytes: Span,
+        transfer: u32,
+    },
     /// The message must have exactly that length.
-    Receive { from: u32, into: Span, transfer: u32 },
+    Receive {
+        from: u32,
+        into: Span,
+        transfer: u32,
+    },
     Await(Range<u32>),
-    Copy { from: Span, into: Span },
+    Copy {
+        from: Span,
+        into: Span,
+    },
     /// `into` is one of the operands, or lies apart from both.
-    Reduce { left: Span, right: Span, into: Span },
+    Reduce {
+        left: Span,
+        right: Span,
+        into: Span,
+    },
     /// Waits for room on the board, copies the bytes there and publishes them.
-    Post { slot: u32, bytes: Span },
+    Post {
+        slot: u32,
+        bytes: Span,
+    },
     /// The same in parts, for a post that further steps fill.
-    Open { slot: u32, len: u32 },
+    Open {
+        slot: u32,
+        len: u32,
+    },
     Publish,
     /// No later step reads a slot before this one. The end of a schedule releases all.
     Release(u32),
@@ -86,9 +115,9 @@ pub enum Step {
 impl Step {
     pub fn spans_mut(&mut self) -> impl Iterator<Item = &mut Span> {
         let spans = match self {
-            Self::Send { bytes, .. } | Self::Receive { into: bytes, .. } | Self::Post { bytes, .. } => {
-                [Some(bytes), None, None]
-            }
+            Self::Send { bytes, .. }
+            | Self::Receive { into: bytes, .. }
+            | Self::Post { bytes, .. } => [Some(bytes), None, None],
             Self::Copy { from, into } => [Some(from), Some(into), None],
             Self::Reduce { left, right, into } => [Some(left), Some(right), Some(into)],
             _ => [None, None, None],

@@ -94,18 +94,19 @@ impl Sequence {
         unsafe { &mut (*self.turn.get()).runner }
     }
 
-    /// Makes a blocking call by the shortest path, if it can. Otherwise the caller must pass the same one to
-    /// [`Sequence::run`].
+    /// Makes a call by the shortest path, if it can. Otherwise the caller must pass the same one to [`Sequence::run`]
+    /// or [`Sequence::start`]. Unless it `may_block`, it takes no longer than starting and ending a job would.
+    /// `poll` is as [`Blocking::poll`].
     ///
     /// # Safety
-    /// As for that.
+    /// As for those.
     #[inline(always)]
-    pub unsafe fn try_short(&self, short: Short, blocking: &impl Blocking) -> bool {
+    pub unsafe fn try_short(&self, short: Short, may_block: bool, poll: impl FnOnce(u32)) -> bool {
         // SAFETY: with no job open this call has the turn.
         unsafe {
-            let is_done = self.is_idle() && self.runner().try_short(&self.party, short);
+            let is_done = self.is_idle() && self.runner().try_short(&self.party, short, may_block);
             if is_done {
-                self.poll_if_due(blocking);
+                self.poll_if_due(poll);
             }
             is_done
         }
@@ -114,12 +115,12 @@ impl Sequence {
     /// # Safety
     /// The caller has the turn, and its call has ended.
     #[inline(always)]
-    unsafe fn poll_if_due(&self, blocking: &impl Blocking) {
+    unsafe fn poll_if_due(&self, poll: impl FnOnce(u32)) {
         // SAFETY: as the caller promises.
         let runner = unsafe { self.runner() };
         if runner.calls().is_multiple_of(CALLS_PER_POLL) {
             runner.listen(&self.party);
-            blocking.poll(CALLS_PER_POLL as u32);
+            poll(CALLS_PER_POLL as u32);
         }
     }
 
@@ -143,11 +144,13 @@ impl Sequence {
                     break result;
                 }
                 let runner = &*self.runner();
-                if !(runner.waits_for_board() && worker.wait_briefly(|| runner.is_unblocked())) {
+                if !(runner.waits_for_board()
+                    && worker.wait_briefly(true, || runner.is_unblocked()))
+                {
                     break self.wait(blocking);
                 }
             };
-            self.poll_if_due(blocking);
+            self.poll_if_due(|calls| blocking.poll(calls));
             result
         }
     }
@@ -195,6 +198,7 @@ impl Sequence {
                 runner.listen(party);
             }
             runner.begin(party, NonNull::from(&job.as_ref().call));
+            runner.skip_short_post();
             if let Poll::Ended(result) = runner.advance(party, &mut worker) {
                 (*job.as_ptr()).failure = result.err();
                 self.open.store(0, Relaxed);
@@ -203,7 +207,10 @@ impl Sequence {
             if runner.may_send() {
                 self.look_up(runner.peers(party));
             }
-            (self.is_all_on_board).store(runner.has_board() && !party.layout.has_two_levels(), Relaxed);
+            (self.is_all_on_board).store(
+                runner.has_board() && !party.layout.has_two_levels(),
+                Relaxed,
+            );
             (*self.turn.get()).job = Some(Started(job, token));
             worker.add_task(self);
         }
@@ -218,7 +225,8 @@ impl Sequence {
     unsafe fn enqueue(&self, started: Started) -> bool {
         // SAFETY: as the caller promises.
         let call = unsafe { &started.0.as_ref().call };
-        let is_on_board = self.is_all_on_board.load(Relaxed) && !call.shape.signature.routine.is_pairwise();
+        let is_on_board =
+            self.is_all_on_board.load(Relaxed) && !call.shape.signature.routine.is_pairwise();
         if !is_on_board && call.contradiction.is_none() {
             self.look_up(Runner::likely_peers(&self.party, call));
         }
@@ -233,7 +241,9 @@ impl Sequence {
     /// The progress thread cannot. The message itself meets a failure again.
     #[inline(never)]
     fn look_up(&self, ranks: Vec<usize>) {
-        ranks.into_iter().for_each(|rank| _ = self.party.members.endpoint(rank));
+        ranks
+            .into_iter()
+            .for_each(|rank| _ = self.party.members.endpoint(rank));
     }
 
     /// Advances the open jobs in turn. Returns whether any is left, and whether anything has moved.
@@ -257,9 +267,14 @@ impl Sequence {
                 if self.open.fetch_sub(1, AcqRel) == 1 {
                     return (false, true);
                 }
-                let next = self.queue.lock().pop_front().expect("it was queued under the lock");
+                let next = self
+                    .queue
+                    .lock()
+                    .pop_front()
+                    .expect("it was queued under the lock");
                 turn.job = Some(next);
-                turn.runner.begin(&self.party, NonNull::from(&next.0.as_ref().call));
+                turn.runner
+                    .begin(&self.party, NonNull::from(&next.0.as_ref().call));
             }
         }
     }

@@ -46,7 +46,9 @@ pub struct Outcome {
 impl SetUp {
     pub fn new(common: &Arc<Collectives>, most: usize) -> Self {
         let grant = common.grant(most);
-        let least = Operator::Min.kernel(Number::Unsigned(8)).expect("integers have an order");
+        let least = Operator::Min
+            .kernel(Number::Unsigned(8))
+            .expect("integers have an order");
         Self {
             phase: Phase::Capacity,
             vote: Vote::new([grant.bytes as u64, common.has_shm.into()], least),
@@ -58,7 +60,10 @@ impl SetUp {
 
     /// Those of a vote and of the key's broadcast.
     pub fn schedules(setting: Setting) -> [Schedule; 2] {
-        [algorithms::schedule(setting, Vote::SHAPE, None), algorithms::within_host(setting, size_of::<FdKey>())]
+        [
+            algorithms::schedule(setting, Vote::SHAPE, None),
+            algorithms::within_host(setting, size_of::<FdKey>()),
+        ]
     }
 
     pub fn schedule(&self, setting: Setting) -> Schedule {
@@ -70,7 +75,11 @@ impl SetUp {
     ///
     /// # Safety
     /// The phase's schedule has ended.
-    pub unsafe fn next_phase(&mut self, common: &Arc<Collectives>, layout: &Layout) -> Option<Outcome> {
+    pub unsafe fn next_phase(
+        &mut self,
+        common: &Arc<Collectives>,
+        layout: &Layout,
+    ) -> Option<Outcome> {
         // SAFETY: as the caller promises.
         let words = unsafe { self.vote.words() };
         let len = Mapping::file_len(layout.seats(), self.grant.bytes);
@@ -81,32 +90,49 @@ impl SetUp {
                     self.file = offer(common, Mapping::file_len(layout.seats(), self.grant.bytes));
                 }
                 let key = self.file.as_ref().map(|(_, shared)| shared.key());
-                (key.unwrap_or_default().write_to_prefix(words.as_mut_bytes())).expect("the words hold a key");
+                (key.unwrap_or_default()
+                    .write_to_prefix(words.as_mut_bytes()))
+                .expect("the words hold a key");
                 self.phase = Phase::Key;
             }
             Phase::Key => {
-                let (key, _) = FdKey::read_from_prefix(words.as_bytes()).expect("the words hold a key");
+                let (key, _) =
+                    FdKey::read_from_prefix(words.as_bytes()).expect("the words hold a key");
                 let capacity = self.grant.bytes;
                 self.board = match &self.file {
                     Some((file, _)) => map(common, layout, capacity, file),
-                    None if key.is_some() => key.claim(len).ok().and_then(|file| map(common, layout, capacity, file)),
+                    None if key.is_some() => key
+                        .claim(len)
+                        .ok()
+                        .and_then(|file| map(common, layout, capacity, file)),
                     None => None,
                 };
-                words[..2].copy_from_slice(&[(self.board.is_some() || layout.seats() == 1).into(), 1]);
+                words[..2]
+                    .copy_from_slice(&[(self.board.is_some() || layout.seats() == 1).into(), 1]);
                 self.phase = Phase::Mapped;
             }
             Phase::Capacity | Phase::Mapped => {
                 let mut grant = std::mem::replace(&mut self.grant, common.no_grant());
                 grant.shrink_to(grant.bytes * words[0] as usize);
-                let (board, has_shm) = (self.board.take().filter(|_| grant.bytes > 0), words[1] > 0);
-                return Some(Outcome { grant, board, has_shm });
+                let (board, has_shm) =
+                    (self.board.take().filter(|_| grant.bytes > 0), words[1] > 0);
+                return Some(Outcome {
+                    grant,
+                    board,
+                    has_shm,
+                });
             }
         }
         None
     }
 }
 
-fn map(common: &Collectives, layout: &Layout, capacity: usize, file: impl AsFd) -> Option<Board<Mapping>> {
+fn map(
+    common: &Collectives,
+    layout: &Layout,
+    capacity: usize,
+    file: impl AsFd,
+) -> Option<Board<Mapping>> {
     let socket = common.worker.wake_socket().ok()?;
     let mapping = Mapping::new(file, layout.seats(), capacity, layout.seat, socket).ok()?;
     Some(Board::new(mapping, layout.seat))

@@ -1,4 +1,4 @@
-//! The short path: a blocking call that is one post from each member, with no schedule and no poll.
+//! The short path: a call that is one post from each member, with no schedule, request or poll.
 //!
 //! It posts just what the call's schedule would. So members may mix the two, and one that has waited for a while
 //! lets the schedule take over.
@@ -42,9 +42,17 @@ impl Limits {
     /// They end where the schedule takes a second slot, or leaves the board.
     pub fn new(setting: Setting) -> Self {
         let mut limits = Self::default();
-        for routine in ROUTINES.into_iter().filter(|_| setting.is_on_one_host() && setting.layout.size <= Layout::FLAT) {
-            let is_short = |&len: &usize| algorithms::schedule(setting, Shape::new(routine, 0, len), None).slots == 1;
-            let longest = (0..=LONGEST.ilog2()).rev().map(|bits| 1 << bits).find(is_short);
+        for routine in ROUTINES
+            .into_iter()
+            .filter(|_| setting.is_on_one_host() && setting.layout.size <= Layout::FLAT)
+        {
+            let is_short = |&len: &usize| {
+                algorithms::schedule(setting, Shape::new(routine, 0, len), None).slots == 1
+            };
+            let longest = (0..=LONGEST.ilog2())
+                .rev()
+                .map(|bits| 1 << bits)
+                .find(is_short);
             limits.0[routine as usize] = longest.map_or(0, |len| len as u16 + 1);
         }
         limits
@@ -52,7 +60,9 @@ impl Limits {
 
     #[inline(always)]
     pub fn admit(&self, signature: Signature) -> bool {
-        self.0.get(signature.routine as usize).is_some_and(|&limit| signature.len < limit.into())
+        self.0
+            .get(signature.routine as usize)
+            .is_some_and(|&limit| signature.len < limit.into())
     }
 }
 
@@ -60,10 +70,22 @@ impl Short {
     /// # Safety
     /// The limits admit it, the board is between two schedules, and the arrays are valid for the routine.
     #[inline(always)]
-    pub(super) unsafe fn attempt(self, board: &mut Board<Mapping>, number: u64, window: usize, worker: &Worker) -> Attempt {
-        let (Signature { routine, root, len }, me, seats) = (self.signature, board.seat(), board.seats());
+    pub(super) unsafe fn attempt(
+        self,
+        board: &mut Board<Mapping>,
+        number: u64,
+        window: usize,
+        worker: &Worker,
+        may_block: bool,
+    ) -> Attempt {
+        let (Signature { routine, root, len }, me, seats) =
+            (self.signature, board.seat(), board.seats());
         let root = root as usize;
-        let posted_len = if routine == Alltoall { (seats - 1) * len } else { len };
+        let posted_len = if routine == Alltoall {
+            (seats - 1) * len
+        } else {
+            len
+        };
         let (posts, writers) = match routine {
             Broadcast => (me == root, root..root + 1),
             Reduce => (me != root, 0..seats * usize::from(me == root)),
@@ -79,13 +101,19 @@ impl Short {
                 let post = board.memory.address(me, place, posted_len);
                 if routine == Alltoall {
                     copy_to_shared(self.input, post, me * len);
-                    copy_to_shared(self.input.add((me + 1) * len), post.add(me * len), posted_len - me * len);
+                    copy_to_shared(
+                        self.input.add((me + 1) * len),
+                        post.add(me * len),
+                        posted_len - me * len,
+                    );
                 } else {
                     copy_to_shared(self.input, post, len);
                 }
                 board.publish();
             }
-            let own = self.input.wrapping_add(if routine == Alltoall { me * len } else { 0 });
+            let own = self
+                .input
+                .wrapping_add(if routine == Alltoall { me * len } else { 0 });
             let block = |seat: usize| self.output.wrapping_add(seat * len);
             if matches!(routine, Allgather | Alltoall) && own != block(me) {
                 std::ptr::copy(own, block(me), len);
@@ -94,19 +122,29 @@ impl Short {
             terms[me].write(own);
             for seat in writers.clone().filter(|&seat| seat != me) {
                 if !board.has_posted(seat, 0) {
-                    worker.wait_briefly(|| {
-                        board.memory.fetch_inline(seat, board.first_header(), posted_len);
+                    worker.wait_briefly(may_block, || {
+                        board
+                            .memory
+                            .fetch_inline(seat, board.first_header(), posted_len);
                         board.has_posted(seat, 0)
                     });
                 }
                 let Ok(place) = board.read(seat, 0, posted_len) else {
-                    return if posts { Attempt::Posted } else { Attempt::Declined };
+                    return if posts {
+                        Attempt::Posted
+                    } else {
+                        Attempt::Declined
+                    };
                 };
                 let post = board.memory.address(seat, place, posted_len);
                 match routine {
                     Broadcast => copy(post, self.output, len),
                     Allgather => copy(post, block(seat), len),
-                    Alltoall => copy(post.add((me - usize::from(seat < me)) * len), block(seat), len),
+                    Alltoall => copy(
+                        post.add((me - usize::from(seat < me)) * len),
+                        block(seat),
+                        len,
+                    ),
                     _ => _ = terms[seat].write(post),
                 }
             }
@@ -148,6 +186,11 @@ unsafe fn combine(kernel: Kernel, terms: &[*const u8], into: *mut u8, free: *mut
                 block
             }
         };
-        kernel(operand(left, free), operand(right, free.add(len.next_multiple_of(64))), into, len);
+        kernel(
+            operand(left, free),
+            operand(right, free.add(len.next_multiple_of(64))),
+            into,
+            len,
+        );
     }
 }

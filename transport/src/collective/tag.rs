@@ -38,7 +38,7 @@ impl Kind {
         match self {
             Self::Program => 0,
             Self::Library(second) => (1 + u32::from(second)) << KIND_SHIFT,
-            Self::Persistent(number) => 3 << KIND_SHIFT | number % (1 << KIND_SHIFT),
+            Self::Persistent(number) => 3 << KIND_SHIFT | (number % (1 << KIND_SHIFT)),
         }
     }
 
@@ -76,7 +76,9 @@ impl Tag {
 
     /// `None` for a notice, which is no part of any call.
     pub fn routine(self) -> Option<Routine> {
-        Routine::ALL.get((self.0 >> ROUTINE_SHIFT) as usize).copied()
+        Routine::ALL
+            .get((self.0 >> ROUTINE_SHIFT) as usize)
+            .copied()
     }
 
     pub fn is_notice(tag: i32) -> bool {
@@ -84,8 +86,12 @@ impl Tag {
     }
 
     pub(super) fn is_of(self, kind: Kind) -> bool {
-        let shift = if let Kind::Persistent(_) = kind { 0 } else { KIND_SHIFT };
-        self.0 % (1 << ROUTINE_SHIFT) >> shift == kind.bits() >> shift
+        let shift = if let Kind::Persistent(_) = kind {
+            0
+        } else {
+            KIND_SHIFT
+        };
+        (self.0 % (1 << ROUTINE_SHIFT)) >> shift == kind.bits() >> shift
     }
 
     /// Modulo [`ROOTS`].

@@ -26,7 +26,11 @@ pub enum Fault {
     UnknownPeer,
     Engine(Box<Error>),
     /// A message or a post from that rank has another length than this member expects.
-    Length { from: usize, len: usize, expected: usize },
+    Length {
+        from: usize,
+        len: usize,
+        expected: usize,
+    },
 }
 
 /// The bytes of a message.
@@ -75,14 +79,19 @@ impl Transfers {
 
     /// The rank at the other end of each of these that has not ended.
     pub fn peers(&self, indices: Range<u32>) -> impl Iterator<Item = usize> {
-        let open = indices.map(|index| index as usize).filter(|&index| !self.waiters[index].is_done());
+        let open = indices
+            .map(|index| index as usize)
+            .filter(|&index| !self.waiters[index].is_done());
         open.filter_map(|index| Some(self.transfers[index].as_ref()?.peer))
     }
 
     /// The rank and the room of the receive that has the token.
     pub fn receive_with(&self, token: Token) -> Option<(usize, usize)> {
         // SAFETY: the tokens are only compared.
-        let index = self.waiters.iter().position(|waiter| unsafe { waiter.token() } == token)?;
+        let index = self
+            .waiters
+            .iter()
+            .position(|waiter| unsafe { waiter.token() } == token)?;
         let transfer = self.transfers[index].as_ref()?;
         Some((transfer.peer, transfer.len))
     }
@@ -91,25 +100,41 @@ impl Transfers {
     fn endpoint<W: Wire>(channel: Channel, rank: usize) -> Result<Endpoint, Fault> {
         match W::IS_PROGRAM {
             true => channel.members.endpoint(rank).map_err(Fault::Engine),
-            false => channel.members.known_endpoint(rank).ok_or(Fault::UnknownPeer),
+            false => channel
+                .members
+                .known_endpoint(rank)
+                .ok_or(Fault::UnknownPeer),
         }
     }
 
     /// # Safety
     /// The index is free, and until its transfer has ended nobody may write the bytes or drop `self`.
     #[inline(always)]
-    pub unsafe fn send<W: Wire>(&mut self, wire: &mut W, channel: Channel, index: usize, peer: usize, bytes: Bytes) -> Result<(), Fault> {
+    pub unsafe fn send<W: Wire>(
+        &mut self,
+        wire: &mut W,
+        channel: Channel,
+        index: usize,
+        peer: usize,
+        bytes: Bytes,
+    ) -> Result<(), Fault> {
         let to = Self::endpoint::<W>(channel, peer)?;
         // SAFETY: as the caller promises.
         let (buffer, token) = unsafe {
             let buffer = match bytes {
-                Bytes::Block(start, len) if wire.try_send_tiny(to, channel.envelope, Block::new(start, len)) => return Ok(()),
+                Bytes::Block(start, len)
+                    if wire.try_send_tiny(to, channel.envelope, Block::new(start, len)) =>
+                {
+                    return Ok(());
+                }
                 Bytes::Block(start, len) => Block::new(start, len).into(),
-                Bytes::Scattered(array, bytes) => array.buffer(bytes.clone(), false).unwrap_or_else(|| {
-                    let mut packed = vec![0; bytes.len()];
-                    array.pack(bytes.start, &mut packed);
-                    Buffer::owning(packed.into())
-                }),
+                Bytes::Scattered(array, bytes) => {
+                    array.buffer(bytes.clone(), false).unwrap_or_else(|| {
+                        let mut packed = vec![0; bytes.len()];
+                        array.pack(bytes.start, &mut packed);
+                        Buffer::owning(packed.into())
+                    })
+                }
             };
             (buffer, self.waiters[index].token())
         };
@@ -118,7 +143,15 @@ impl Transfers {
             Started::Finished(status) => check(status, peer, len),
             Started::Pending(request) => {
                 let (send, bounce) = (Some(request), None);
-                self.begin(index, Transfer { peer, len, send, bounce });
+                self.begin(
+                    index,
+                    Transfer {
+                        peer,
+                        len,
+                        send,
+                        bounce,
+                    },
+                );
                 Ok(())
             }
         }
@@ -129,15 +162,26 @@ impl Transfers {
     /// # Safety
     /// The index is free, and until its transfer has ended nobody may use the bytes or drop `self`.
     #[inline(always)]
-    pub unsafe fn receive<W: Wire>(&mut self, wire: &mut W, channel: Channel, index: usize, peer: usize, into: Bytes) -> Result<(), Fault> {
-        let (from, Envelope { context, tag, .. }) = (Self::endpoint::<W>(channel, peer)?, channel.envelope);
+    pub unsafe fn receive<W: Wire>(
+        &mut self,
+        wire: &mut W,
+        channel: Channel,
+        index: usize,
+        peer: usize,
+        into: Bytes,
+    ) -> Result<(), Fault> {
+        let (from, Envelope { context, tag, .. }) =
+            (Self::endpoint::<W>(channel, peer)?, channel.envelope);
         let pattern = Pattern::new(context, Some(channel.members.source(peer)), Some(tag));
         let (send, mut bounce) = (None, None);
         // SAFETY: as the caller promises, and the transfer keeps the bounce buffer, whose bytes do not move.
         unsafe {
             let token = self.waiters[index].token();
             let (ended, len) = match into {
-                Bytes::Block(start, len) => (wire.receive_block(pattern, from, BlockMut::new(start, len), token), len),
+                Bytes::Block(start, len) => (
+                    wire.receive_block(pattern, from, BlockMut::new(start, len), token),
+                    len,
+                ),
                 Bytes::Scattered(array, bytes) => {
                     let buffer = array.buffer(bytes.clone(), true).unwrap_or_else(|| {
                         let (room, _) = bounce.insert((vec![0; bytes.len()], bytes.start));
@@ -152,7 +196,15 @@ impl Transfers {
             };
             match ended {
                 Some(status) => return check(status, peer, len),
-                None => self.begin(index, Transfer { peer, len, send, bounce }),
+                None => self.begin(
+                    index,
+                    Transfer {
+                        peer,
+                        len,
+                        send,
+                        bounce,
+                    },
+                ),
             }
         }
         Ok(())
@@ -169,7 +221,11 @@ impl Transfers {
     /// # Safety
     /// The output is the one that the receives were started for, and is still lent.
     #[inline(always)]
-    pub unsafe fn have_ended(&mut self, indices: Range<u32>, output: &Array) -> Result<bool, Fault> {
+    pub unsafe fn have_ended(
+        &mut self,
+        indices: Range<u32>,
+        output: &Array,
+    ) -> Result<bool, Fault> {
         let mut have_ended = true;
         for index in indices.map(|index| index as usize) {
             if self.transfers[index].is_none() {
@@ -193,7 +249,11 @@ impl Transfers {
     /// Asks for the end of all that have not matched.
     pub fn cancel(&self, worker: &Worker) {
         for (transfer, waiter) in self.transfers.iter().zip(&self.waiters) {
-            match transfer.as_ref().filter(|_| !waiter.is_done()).map(|transfer| transfer.send) {
+            match transfer
+                .as_ref()
+                .filter(|_| !waiter.is_done())
+                .map(|transfer| transfer.send)
+            {
                 Some(Some(send)) => worker.cancel(send),
                 // SAFETY: the token only names the receive.
                 Some(None) => worker.cancel_receive(unsafe { waiter.token() }),
@@ -217,9 +277,15 @@ fn check(status: Status, from: usize, expected: usize) -> Result<(), Fault> {
         Status::Done(message) if message.len == expected => Ok(()),
         Status::Done(message) | Status::Truncated(message) => {
             let len = message.len;
-            Err(Fault::Length { from, len, expected })
+            Err(Fault::Length {
+                from,
+                len,
+                expected,
+            })
         }
         Status::Failed(error) => Err(Fault::Engine(error)),
-        Status::InProgress | Status::Cancelled => unreachable!("only a failed call cancels its messages"),
+        Status::InProgress | Status::Cancelled => {
+            unreachable!("only a failed call cancels its messages")
+        }
     }
 }

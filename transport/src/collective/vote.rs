@@ -20,7 +20,11 @@ impl Vote {
 
     pub fn new([first, second]: [u64; 2], kernel: Kernel) -> Self {
         let words = Box::into_raw(Box::new([first, second, 0, 0, 0]));
-        let mut call = Call::new(Self::SHAPE, Array::EMPTY, Array::new(words.cast(), size_of::<[u64; WORDS]>()));
+        let mut call = Call::new(
+            Self::SHAPE,
+            Array::EMPTY,
+            Array::new(words.cast(), size_of::<[u64; WORDS]>()),
+        );
         call.reduction = Reduction::Kernel(kernel);
         Self { words, call }
     }
@@ -47,10 +51,16 @@ impl Drop for Vote {
 
 /// # Safety
 /// As for a [`Kernel`], on words that are not 0.
-unsafe extern "C" fn least_common_multiples(left: *const u8, right: *const u8, into: *mut u8, len: usize) {
+unsafe extern "C" fn least_common_multiples(
+    left: *const u8,
+    right: *const u8,
+    into: *mut u8,
+    len: usize,
+) {
     for at in (0..len).step_by(size_of::<u64>()) {
         // SAFETY: as the caller promises.
-        let [a, b] = [left, right].map(|words| unsafe { words.add(at).cast::<u64>().read_unaligned() });
+        let [a, b] =
+            [left, right].map(|words| unsafe { words.add(at).cast::<u64>().read_unaligned() });
         let (mut divisor, mut rest) = (a, b);
         while rest > 0 {
             (divisor, rest) = (rest, divisor % rest);

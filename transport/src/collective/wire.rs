@@ -18,26 +18,60 @@ pub trait Wire {
     fn send(&mut self, to: Endpoint, envelope: Envelope, buffer: Buffer, token: Token) -> Started;
 
     /// Returns the status if the receive has ended at once.
-    fn receive_block(&mut self, pattern: Pattern, from: Endpoint, block: BlockMut, token: Token) -> Option<Status>;
+    fn receive_block(
+        &mut self,
+        pattern: Pattern,
+        from: Endpoint,
+        block: BlockMut,
+        token: Token,
+    ) -> Option<Status>;
 
-    fn receive(&mut self, pattern: Pattern, from: Endpoint, buffer: Buffer, token: Token) -> Option<Status>;
+    fn receive(
+        &mut self,
+        pattern: Pattern,
+        from: Endpoint,
+        buffer: Buffer,
+        token: Token,
+    ) -> Option<Status>;
 }
 
 macro_rules! calls {
     () => {
         #[inline(always)]
-        fn send(&mut self, to: Endpoint, envelope: Envelope, buffer: Buffer, token: Token) -> Started {
+        fn send(
+            &mut self,
+            to: Endpoint,
+            envelope: Envelope,
+            buffer: Buffer,
+            token: Token,
+        ) -> Started {
             (**self).send(to, envelope, buffer, SendMode::Standard, Some(token))
         }
 
         #[inline(always)]
-        fn receive_block(&mut self, pattern: Pattern, from: Endpoint, block: BlockMut, token: Token) -> Option<Status> {
-            (**self).receive_block(pattern, Some(from), block, token).map(Status::Done)
+        fn receive_block(
+            &mut self,
+            pattern: Pattern,
+            from: Endpoint,
+            block: BlockMut,
+            token: Token,
+        ) -> Option<Status> {
+            (**self)
+                .receive_block(pattern, Some(from), block, token)
+                .map(Status::Done)
         }
 
         #[inline(always)]
-        fn receive(&mut self, pattern: Pattern, from: Endpoint, buffer: Buffer, token: Token) -> Option<Status> {
-            (**self).receive(pattern, Some(from), buffer, Some(token)).finished()
+        fn receive(
+            &mut self,
+            pattern: Pattern,
+            from: Endpoint,
+            buffer: Buffer,
+            token: Token,
+        ) -> Option<Status> {
+            (**self)
+                .receive(pattern, Some(from), buffer, Some(token))
+                .finished()
         }
 
         #[inline(always)]

@@ -210,7 +210,9 @@ impl Core {
 
     /// Whether nothing but posted receives keeps the progress thread on duty.
     pub fn only_covers_receives(&mut self) -> bool {
-        !self.duty.as_ref().is_some_and(Duty::serves_peers) && self.task_count == 0 && !self.engine.needs_progress()
+        !self.duty.as_ref().is_some_and(Duty::serves_peers)
+            && self.task_count == 0
+            && !self.engine.needs_progress()
     }
 
     /// Puts the progress thread on duty until no receive is posted.
@@ -246,7 +248,8 @@ impl Core {
     /// Ends the progress thread's duty if nothing calls for it, and returns whether it did.
     pub fn end_duty(&mut self) -> bool {
         let duty = self.duty.as_mut().expect("the progress thread is running");
-        let is_over = duty.end_unless(|| calls_for_duty(&mut self.engine, self.covers_receives, self.task_count));
+        let is_over = duty
+            .end_unless(|| calls_for_duty(&mut self.engine, self.covers_receives, self.task_count));
         if is_over {
             (self.sleeper, self.covers_receives) = (None, false);
             self.engine.link().cancel_wakeup();
@@ -279,11 +282,12 @@ impl Core {
         if let Some(duty) = self.duty.as_mut().filter(|_| events > 0) {
             duty.note_work(is_needed);
         }
-        let is_quiet = events == 0 && match Buffer::any_is_custom() {
-            // The tasks then get no turn here, whatever has come for them.
-            true => self.engine.link().request_wakeup(),
-            false => self.request_wakeup(),
-        };
+        let is_quiet = events == 0
+            && match Buffer::any_is_custom() {
+                // The tasks then get no turn here, whatever has come for them.
+                true => self.engine.link().request_wakeup(),
+                false => self.request_wakeup(),
+            };
         self.sleeper = is_quiet.then(|| wakeup.clone());
         // The program's next poll then wakes the sleeper, and takes what was kept for it.
         (self.polls_until_clock, self.glances_left) = (1, 0);

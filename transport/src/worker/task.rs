@@ -48,6 +48,10 @@ impl<'a> Port<'a> {
     #[inline(always)]
     pub(super) fn new(driver: Driver<'a>) -> Self {
         let (events, ended) = (0, SmallVec::new());
-        Self { driver, events, ended }
+        Self {
+            driver,
+            events,
+            ended,
+        }
     }
 }

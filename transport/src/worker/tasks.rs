@@ -69,7 +69,10 @@ pub(super) fn advance_in_background(core: &mut Core) -> usize {
         return 0;
     }
     fill_waiters(&mut core.engine);
-    let (mut port, before) = (Port::new(Driver::Thread(&mut core.engine)), core.tasks.len());
+    let (mut port, before) = (
+        Port::new(Driver::Thread(&mut core.engine)),
+        core.tasks.len(),
+    );
     // SAFETY: the lock keeps the tasks from everybody else.
     (core.tasks).retain(|task| unsafe { task.0.as_ref().advance(&mut port) });
     let (events, ended) = (port.events + port.ended.len(), port.ended);

@@ -82,7 +82,11 @@ impl WaitQueue {
             let sources = &mut sources[..2 + usize::from(wakeups.is_some())];
             // A signal only shortens the sleep.
             let _ = poll(sources, Timespec::try_from(nap).ok().as_ref());
-            let is_ready = |index: usize| sources.get(index).is_some_and(|it| !it.revents().is_empty());
+            let is_ready = |index: usize| {
+                sources
+                    .get(index)
+                    .is_some_and(|it| !it.revents().is_empty())
+            };
             is_woken = is_ready(1) && rustix::io::read(&self.alarm, &mut [0u8; 8]).is_ok();
             is_woken |= is_ready(2) && wakeups.is_some_and(WakeSocket::drain);
         });

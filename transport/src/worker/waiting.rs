@@ -12,6 +12,8 @@ use crate::sys::lock::Guard;
 const WRITERS_START: Duration = Duration::from_micros(1);
 /// A microsecond or two.
 const BARE_SPINS: u32 = 64;
+/// About one crossing between distant cores.
+const FEW_SPINS: u32 = 16;
 const BARE_YIELDS: u32 = 4;
 
 impl Worker {
@@ -29,11 +31,19 @@ impl Worker {
     }
 
     /// Spins for a moment with no poll, or on a shared core yields a few times, for a store that is likely to come
-    /// soon. Returns whether it has.
+    /// soon. Returns whether it has. Unless it `may_block`, the moment is shorter and has no yields.
     #[inline(always)]
-    pub(crate) fn wait_briefly(&self, mut has_come: impl FnMut() -> bool) -> bool {
+    pub(crate) fn wait_briefly(&self, may_block: bool, mut has_come: impl FnMut() -> bool) -> bool {
         if self.load.is_shared() {
-            return (0..BARE_YIELDS).take_while(|_| self.load.yield_untimed()).any(|_| has_come());
+            return (0..BARE_YIELDS * u32::from(may_block))
+                .take_while(|_| self.load.yield_untimed())
+                .any(|_| has_come());
+        }
+        if !may_block {
+            return (0..FEW_SPINS).any(|_| {
+                std::hint::spin_loop();
+                has_come()
+            });
         }
         self.cadence.count_wait(Instant::now);
         (0..BARE_SPINS).any(|_| {

@@ -110,7 +110,12 @@ impl Wakeup {
     }
 
     /// Returns whether anything has cut the sleep short.
-    pub fn sleep_on_links(&self, links: &OwnedFd, socket: Option<&WakeSocket>, time: Duration) -> bool {
+    pub fn sleep_on_links(
+        &self,
+        links: &OwnedFd,
+        socket: Option<&WakeSocket>,
+        time: Duration,
+    ) -> bool {
         let others = [links.as_fd(), socket.map_or(links.as_fd(), AsFd::as_fd)];
         let ready = self.sleep(others, Some(time));
         if let Some(socket) = socket.filter(|_| ready[2]) {

@@ -2,7 +2,7 @@
 
 use super::group::Group;
 use super::level::Level;
-use super::setting::{MESSAGE_LAG, Pieces, Setting, knob};
+use super::setting::{MESSAGE_LAG, Pieces, Setting};
 use super::tree::{self, Radix};
 use crate::collective::builder::Builder;
 use crate::collective::schedule::Span;
@@ -24,19 +24,35 @@ pub fn spread(builder: &mut Builder, levels: &[Level], own: Span, output: Span) 
 
 /// Two binary trees hang from the root, of which each has the other's inner nodes for leaves. Pieces take
 /// them in turn, so no node sends more bytes than it receives.
-fn down_one_of_two_trees(builder: &mut Builder, group: Group, root: usize, piece: usize, own: Span, output: Span) {
+fn down_one_of_two_trees(
+    builder: &mut Builder,
+    group: Group,
+    root: usize,
+    piece: usize,
+    own: Span,
+    output: Span,
+) {
     let others = group.size - 1;
     // The trees are heaps, counted from 1. This maps a distance from the root to a position, and back.
-    let mirror = |at: usize| if at == 0 || piece.is_multiple_of(2) { at } else { others + 1 - at };
+    let mirror = |at: usize| {
+        if at == 0 || piece.is_multiple_of(2) {
+            at
+        } else {
+            others + 1 - at
+        }
+    };
     let rank = |position: usize| group.rank((root + mirror(position)) % group.size);
     let depth = |position: usize| usize::BITS - position.leading_zeros();
-    let position = group.me.map(|me| mirror((me + group.size - root) % group.size));
+    let position = group
+        .me
+        .map(|me| mirror((me + group.size - root) % group.size));
     for round in 0..depth(others) {
         match position {
             Some(0) if round == 0 => builder.send(rank(1), own),
             Some(at) if depth(at) == round + 1 => builder.receive(rank(at / 2), output),
             Some(at) if depth(at) == round => {
-                (2 * at..=others.min(2 * at + 1)).for_each(|child| builder.send(rank(child), output));
+                (2 * at..=others.min(2 * at + 1))
+                    .for_each(|child| builder.send(rank(child), output));
             }
             _ => {}
         }
@@ -48,7 +64,8 @@ fn down_one_of_two_trees(builder: &mut Builder, group: Group, root: usize, piece
 pub fn broadcast(builder: &mut Builder, setting: Setting, root: usize, own: Span, output: Span) {
     let layout = setting.layout;
     let (root_host, root_seat) = layout.locate(root);
-    if setting.is_on_one_host() && setting.capacity > 0 {
+    let has_one_reader = layout.size == 2 && setting.prefers_message(output.len);
+    if setting.is_on_one_host() && setting.capacity > 0 && !has_one_reader {
         within_host(builder, setting, root_seat, own, output);
     } else {
         let (host, len) = (setting.host(true, 0), output.len);
@@ -60,26 +77,39 @@ pub fn broadcast(builder: &mut Builder, setting: Setting, root: usize, own: Span
             false => (Group::of_ranks(layout), root, None),
         };
         let is_direct = setting.is_on_one_host() && setting.is_crowded;
-        let has_two_trees = len >= knob("K_BLONG", LONG) && net.size > 2 && !is_direct;
+        let has_two_trees = len >= LONG && net.size > 2 && !is_direct;
         let most = match setting.capacity {
-            0 => knob("K_BPIECE", PIECE),
-            _ => knob("K_BPIECE", PIECE).min(setting.cell()),
+            0 => PIECE,
+            _ => PIECE.min(setting.cell()),
         };
         let pieces = match head {
             _ if has_two_trees => Pieces::new(len, most.min(len / 2), 1),
             Some(_) => Pieces::new(len, most, 1),
             None => Pieces::new(len, len, 1),
         };
-        let net_levels = tree::rooted(net, setting.tree_radix(net), net_root);
-        let levels = head.map(|head| tree::rooted(host, radix_on_host(setting, host, len), host.node_on(head)));
-        builder.pipeline(pieces.count, knob("K_BLAG", MESSAGE_LAG), |builder, piece| {
+        let net_levels = tree::rooted(net, setting.radix(net), net_root);
+        let levels = head
+            .map(|head| tree::rooted(host, radix_on_host(setting, host, len), host.node_on(head)));
+        builder.pipeline(pieces.count, MESSAGE_LAG, |builder, piece| {
             let output = pieces.of(output, piece);
-            let own = if layout.rank == root { pieces.of(own, piece) } else { output };
+            let own = if layout.rank == root {
+                pieces.of(own, piece)
+            } else {
+                output
+            };
+            // The root's own host need not wait for its sends.
+            let on_host = |builder: &mut Builder, is_first| {
+                let levels = levels
+                    .iter()
+                    .filter(|_| is_first == (layout.host == root_host));
+                levels.for_each(|levels| spread(builder, levels, own, output));
+            };
+            on_host(builder, true);
             match has_two_trees {
                 true => down_one_of_two_trees(builder, net, net_root, piece, own, output),
                 false => spread(builder, &net_levels, own, output),
             }
-            levels.iter().for_each(|levels| spread(builder, levels, own, output));
+            on_host(builder, false);
         });
     }
     if layout.rank == root {
@@ -98,11 +128,19 @@ pub fn radix_on_host(setting: Setting, host: Group, len: usize) -> Radix {
 /// From one seat of this host to the others.
 pub fn within_host(builder: &mut Builder, setting: Setting, seat: usize, own: Span, output: Span) {
     let host = setting.host(true, 0);
-    let levels = tree::rooted(host, radix_on_host(setting, host, output.len), host.node_on(seat));
+    let levels = tree::rooted(
+        host,
+        radix_on_host(setting, host, output.len),
+        host.node_on(seat),
+    );
     let pieces = setting.pieces(host, output.len, 1, 1);
     builder.pipeline(pieces.count, setting.lag(host), |builder, piece| {
         let output = pieces.of(output, piece);
-        let own = if setting.layout.seat == seat { pieces.of(own, piece) } else { output };
+        let own = if setting.layout.seat == seat {
+            pieces.of(own, piece)
+        } else {
+            output
+        };
         spread(builder, &levels, own, output);
     });
 }

@@ -28,7 +28,11 @@ impl<'a, B: Fn(usize) -> usize> Route<'a, B> {
     }
 
     /// Where this node keeps the blocks that pass through it. The root has `all` for that.
-    fn store<'s>(&'s self, builder: &mut Builder, all: Option<Span>) -> impl Fn(&Level, usize) -> Span + use<'s, 'a, B> {
+    fn store<'s>(
+        &'s self,
+        builder: &mut Builder,
+        all: Option<Span>,
+    ) -> impl Fn(&Level, usize) -> Span + use<'s, 'a, B> {
         let top = self.levels.iter().rfind(|level| level.is_owner());
         let held = top.map_or(0..0, |level| self.bytes(&level.covers()));
         let store = all.unwrap_or_else(|| builder.scratch(held.len()));
@@ -45,9 +49,20 @@ impl<'a, B: Fn(usize) -> usize> Route<'a, B> {
         }
         let store = self.store(builder, all);
         for (index, level) in self.levels.iter().enumerate() {
-            let own = level.me.filter(|_| index > 0).map_or(own, |me| store(level, me));
-            let gives = |from: usize| Some(self.bytes(&level.members[from].covers).len()).filter(|&len| len > 0);
-            level.share(builder, own, gives, |_, to| to == level.owners.start, |from| Some(store(level, from)));
+            let own = level
+                .me
+                .filter(|_| index > 0)
+                .map_or(own, |me| store(level, me));
+            let gives = |from: usize| {
+                Some(self.bytes(&level.members[from].covers).len()).filter(|&len| len > 0)
+            };
+            level.share(
+                builder,
+                own,
+                gives,
+                |_, to| to == level.owners.start,
+                |from| Some(store(level, from)),
+            );
         }
     }
 
@@ -58,15 +73,30 @@ impl<'a, B: Fn(usize) -> usize> Route<'a, B> {
         }
         let store = self.store(builder, all);
         for (index, level) in self.levels.iter().enumerate().rev() {
-            let landing = if index > 0 { level.me.map(|me| store(level, me)) } else { own };
+            let landing = if index > 0 {
+                level.me.map(|me| store(level, me))
+            } else {
+                own
+            };
             let takes = |to: usize| self.bytes(&level.members[to].covers).len();
-            level.deal(builder, |to| store(level, to), |from| from == level.owners.start, takes, |_| landing);
+            level.deal(
+                builder,
+                |to| store(level, to),
+                |from| from == level.owners.start,
+                takes,
+                |_| landing,
+            );
         }
     }
 }
 
 /// The route within this host to one of its seats, for blocks of `len` bytes of which a post holds `together`.
-pub fn on_host(setting: Setting, seat: usize, len: usize, together: usize) -> Route<impl Fn(usize) -> usize> {
+pub fn on_host(
+    setting: Setting,
+    seat: usize,
+    len: usize,
+    together: usize,
+) -> Route<impl Fn(usize) -> usize> {
     let host = setting.host(false, len.saturating_mul(together));
     let radix = match host.is_on_board || len > SHORT {
         true => Radix::FLAT,
@@ -77,7 +107,11 @@ pub fn on_host(setting: Setting, seat: usize, len: usize, together: usize) -> Ro
 }
 
 /// Copies blocks between the order of ranks and that of places.
-pub fn reorder(builder: &mut Builder, layout: &Layout, mut copy: impl FnMut(&mut Builder, usize, usize)) {
+pub fn reorder(
+    builder: &mut Builder,
+    layout: &Layout,
+    mut copy: impl FnMut(&mut Builder, usize, usize),
+) {
     (0..layout.size).for_each(|place| copy(builder, layout.rank_at(place), place));
 }
 
@@ -96,10 +130,14 @@ fn way(setting: Setting, len: usize, together: usize) -> Way {
 }
 
 /// The route between the hosts, and the seat that stands for this one.
-fn between_hosts(setting: Setting, root: usize, len: usize) -> (Route<impl Fn(usize) -> usize>, usize) {
+fn between_hosts(
+    setting: Setting,
+    root: usize,
+    len: usize,
+) -> (Route<impl Fn(usize) -> usize>, usize) {
     let (layout, root) = (setting.layout, setting.layout.locate(root));
     let net = Group::of_hosts(layout, 0, Some(root));
-    let levels = tree::rooted(net, setting.tree_radix(net), root.0);
+    let levels = tree::rooted(net, setting.radix(net), root.0);
     let bound = move |host| layout.bound(host) * len;
     (Route { levels, bound }, net.seat(layout.host))
 }
@@ -119,17 +157,32 @@ pub fn gather(builder: &mut Builder, setting: Setting, root: usize, own: Span, a
             let (net, head) = between_hosts(setting, root, len);
             let host = (head == layout.seat).then(|| builder.scratch(layout.seats() * len));
             on_host(setting, head, len, 1).gather(builder, own, host);
-            let placed = all.map(|all| if layout.is_in_rank_order() { all } else { builder.scratch(all.len) });
+            let placed = all.map(|all| {
+                if layout.is_in_rank_order() {
+                    all
+                } else {
+                    builder.scratch(all.len)
+                }
+            });
             net.gather(builder, host.unwrap_or(Span::EMPTY), placed);
             if let Some((placed, all)) = placed.zip(all) {
-                reorder(builder, layout, |builder, rank, place| builder.copy(placed.block(place, len), all.block(rank, len)));
+                reorder(builder, layout, |builder, rank, place| {
+                    builder.copy(placed.block(place, len), all.block(rank, len))
+                });
             }
         }
     }
 }
 
 /// Only the root has `all`, and it alone may want no block.
-pub fn scatter(builder: &mut Builder, setting: Setting, root: usize, len: usize, all: Option<Span>, own: Option<Span>) {
+pub fn scatter(
+    builder: &mut Builder,
+    setting: Setting,
+    root: usize,
+    len: usize,
+    all: Option<Span>,
+    own: Option<Span>,
+) {
     let layout = setting.layout;
     match (way(setting, len, layout.size), all) {
         (Way::OnHost, _) => on_host(setting, root, len, layout.size).scatter(builder, all, own),
@@ -141,9 +194,17 @@ pub fn scatter(builder: &mut Builder, setting: Setting, root: usize, len: usize,
         }
         (Way::ByHosts, _) => {
             let (net, head) = between_hosts(setting, root, len);
-            let placed = all.map(|all| if layout.is_in_rank_order() { all } else { builder.scratch(all.len) });
+            let placed = all.map(|all| {
+                if layout.is_in_rank_order() {
+                    all
+                } else {
+                    builder.scratch(all.len)
+                }
+            });
             if let Some((placed, all)) = placed.zip(all) {
-                reorder(builder, layout, |builder, rank, place| builder.copy(all.block(rank, len), placed.block(place, len)));
+                reorder(builder, layout, |builder, rank, place| {
+                    builder.copy(all.block(rank, len), placed.block(place, len))
+                });
             }
             let host = (head == layout.seat).then(|| builder.scratch(layout.seats() * len));
             net.scatter(builder, placed, host);

@@ -8,7 +8,10 @@ enum Nodes<'a> {
     /// This host's seats in this order, or if it is empty in their own.
     Seats(&'a [u32]),
     /// A member of each host: the one on that seat, but on one host perhaps another.
-    Hosts { seat: usize, exception: Option<(usize, usize)> },
+    Hosts {
+        seat: usize,
+        exception: Option<(usize, usize)>,
+    },
 }
 
 /// Its nodes are numbered in the order in which a reduction takes their terms.
@@ -51,7 +54,10 @@ impl<'a> Group<'a> {
     pub fn of_hosts(layout: &'a Layout, seat: usize, root: Option<(usize, usize)>) -> Self {
         let mut group = Self {
             layout,
-            nodes: Nodes::Hosts { seat, exception: root },
+            nodes: Nodes::Hosts {
+                seat,
+                exception: root,
+            },
             size: layout.hosts(),
             me: None,
             is_on_board: false,
@@ -65,9 +71,9 @@ impl<'a> Group<'a> {
         match self.nodes {
             Nodes::Ranks => unreachable!("the ranks of all hosts share no board"),
             Nodes::Seats(order) => order.get(node).map_or(node, |&seat| seat as usize),
-            Nodes::Hosts { seat, exception } => {
-                exception.filter(|&(host, _)| host == node).map_or(seat, |(_, seat)| seat)
-            }
+            Nodes::Hosts { seat, exception } => exception
+                .filter(|&(host, _)| host == node)
+                .map_or(seat, |(_, seat)| seat),
         }
     }
 
@@ -75,14 +81,18 @@ impl<'a> Group<'a> {
         match self.nodes {
             Nodes::Ranks => node,
             Nodes::Seats(_) => self.layout.rank_on_seat(self.seat(node)),
-            Nodes::Hosts { .. } => self.layout.rank_at(self.layout.bound(node) + self.seat(node)),
+            Nodes::Hosts { .. } => self
+                .layout
+                .rank_at(self.layout.bound(node) + self.seat(node)),
         }
     }
 
     /// The node of a seat of this host. Among all ranks of one host, a seat is a rank.
     pub fn node_on(&self, seat: usize) -> usize {
         match self.nodes {
-            Nodes::Seats(order) => (order.iter().position(|&it| it as usize == seat)).unwrap_or(seat),
+            Nodes::Seats(order) => {
+                (order.iter().position(|&it| it as usize == seat)).unwrap_or(seat)
+            }
             _ => seat,
         }
     }

@@ -55,7 +55,14 @@ impl Level<'_> {
         let len = |from, to| gives(from).filter(|_| reads(from, to));
         let me = self.me.unwrap_or(0);
         let post = || (self.others().any(|to| len(me, to).is_some())).then(|| smallvec![own]);
-        self.pass(builder, len, |_| own, post, |from| (0, gives(from).unwrap_or(0)), landing)
+        self.pass(
+            builder,
+            len,
+            |_| own,
+            post,
+            |from| (0, gives(from).unwrap_or(0)),
+            landing,
+        )
     }
 
     /// Each member that `deals` gives every member a part of its own, which `takes` tells the length of.
@@ -76,7 +83,12 @@ impl Level<'_> {
         };
         // A post lacks its writer's own part.
         let [before, all] = [me.min(count), count].map(|end| (0..end).map(&takes).sum::<usize>());
-        let place = |from| (before - if from < me { takes(from) } else { 0 }, all - takes(from));
+        let place = |from| {
+            (
+                before - if from < me { takes(from) } else { 0 },
+                all - takes(from),
+            )
+        };
         self.pass(builder, len, &parts, post, place, landing)
     }
 
@@ -113,9 +125,15 @@ impl Level<'_> {
         let givers = || (self.others().rev()).filter_map(|from| Some((from, len(from, me)?)));
         for (from, len) in givers() {
             terms[from] = if let Some(slot) = slot {
-                let (seat, (start, whole)) = (self.group.seat(self.members[from].node), place(from));
+                let (seat, (start, whole)) =
+                    (self.group.seat(self.members[from].node), place(from));
                 let (seat, whole) = (seat as u32, whole as u32);
-                Area::Posted { seat, slot, len: whole }.at(start..start + len)
+                Area::Posted {
+                    seat,
+                    slot,
+                    len: whole,
+                }
+                .at(start..start + len)
             } else {
                 let into = landing(from).unwrap_or_else(|| builder.scratch(len));
                 builder.receive(rank(from), into);

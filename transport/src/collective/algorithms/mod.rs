@@ -15,4 +15,4 @@ mod setting;
 mod tree;
 
 pub use select::{schedule, within_host};
-pub use setting::{Setting, knob};
+pub use setting::Setting;

@@ -1,6 +1,5 @@
 //! Collectives in which each block is a message from its owner to its receiver. An empty block has none.
 
-use super::setting::knob;
 use crate::collective::builder::Builder;
 use crate::collective::call::Piece;
 use crate::collective::layout::Layout;
@@ -22,24 +21,42 @@ fn keep(builder: &mut Builder, rank: usize, from: Span, into: Span) {
 
 pub fn as_listed(builder: &mut Builder, rank: usize, sends: &[Piece], receives: &[Piece]) {
     let travels = |piece: &&Piece| piece.peer != rank && !piece.bytes.is_empty();
-    (receives.iter().filter(travels)).for_each(|piece| builder.receive(piece.peer, Area::Output.at(piece.bytes.clone())));
-    (sends.iter().filter(travels)).for_each(|piece| builder.send(piece.peer, Area::Input.at(piece.bytes.clone())));
-    let [sends, receives] = [sends, receives].map(|all| all.iter().filter(|piece| piece.peer == rank));
+    (receives.iter().filter(travels))
+        .for_each(|piece| builder.receive(piece.peer, Area::Output.at(piece.bytes.clone())));
+    (sends.iter().filter(travels))
+        .for_each(|piece| builder.send(piece.peer, Area::Input.at(piece.bytes.clone())));
+    let [sends, receives] =
+        [sends, receives].map(|all| all.iter().filter(|piece| piece.peer == rank));
     for (from, into) in sends.zip(receives) {
-        keep(builder, rank, Area::Input.at(from.bytes.clone()), Area::Output.at(into.bytes.clone()));
+        keep(
+            builder,
+            rank,
+            Area::Input.at(from.bytes.clone()),
+            Area::Output.at(into.bytes.clone()),
+        );
     }
 }
 
 /// Each rank begins with its neighbours, so that they do not all turn to one at a time.
-pub fn among_all(builder: &mut Builder, layout: &Layout, input: &dyn Fn(usize) -> Span, output: &dyn Fn(usize) -> Span) {
+pub fn among_all(
+    builder: &mut Builder,
+    layout: &Layout,
+    input: &dyn Fn(usize) -> Span,
+    output: &dyn Fn(usize) -> Span,
+) {
     let Layout { rank, size, .. } = *layout;
-    let window = knob("K_WINDOW", WINDOW);
-    for first in (0..size).step_by(window) {
-        let distances = first.max(1)..size.min(first + window);
-        let sources = distances.clone().map(|distance| (rank + size - distance) % size);
-        sources.filter(|&from| output(from).len > 0).for_each(|from| builder.receive(from, output(from)));
+    for first in (0..size).step_by(WINDOW) {
+        let distances = first.max(1)..size.min(first + WINDOW);
+        let sources = distances
+            .clone()
+            .map(|distance| (rank + size - distance) % size);
+        sources
+            .filter(|&from| output(from).len > 0)
+            .for_each(|from| builder.receive(from, output(from)));
         let targets = distances.map(|distance| (rank + distance) % size);
-        targets.filter(|&to| input(to).len > 0).for_each(|to| builder.send(to, input(to)));
+        targets
+            .filter(|&to| input(to).len > 0)
+            .for_each(|to| builder.send(to, input(to)));
         if first == 0 {
             keep(builder, rank, input(rank), output(rank));
         }

@@ -6,7 +6,7 @@
 use super::broadcast::{radix_on_host, spread};
 use super::group::Group;
 use super::level::Level;
-use super::setting::{MESSAGE_LAG, Pieces, Setting, knob};
+use super::setting::{MESSAGE_LAG, Pieces, Setting};
 use super::tree::{self, Levels, Radix};
 use crate::collective::builder::{Builder, Grouping::Folded};
 use crate::collective::call::Shape;
@@ -18,6 +18,12 @@ const WAIT_ON_BOARD: usize = 8 << 10;
 const TURN: usize = 48 << 10;
 /// The bytes that it receives in the time of one more round of messages.
 const ROUND: usize = 32 << 10;
+/// From these lengths on, by messages and on the board, even a pair slices. It reads no less, but combines half.
+const HALVED: [usize; 2] = [1 << 20, 64 << 10];
+/// A tree leaves most members free for the next call, so slices for a root must save as much as so many rounds.
+const ROUNDS_TO_ROOT: usize = 4;
+/// From this length on, a term that arrives in the output spares the caches a buffer.
+const LANDED: usize = 4 << 10;
 /// The pieces of a long reduction go between hosts by so many of their members in turn.
 const RAILS: usize = 4;
 /// Where it has slices to pass, a node has so many partners at once.
@@ -35,9 +41,9 @@ impl<'a> Plan<'a> {
     /// The bytes that slicing must save a member to pay for its further round.
     fn least_saved(setting: Setting, group: Group) -> usize {
         match group.is_on_board {
-            true if setting.is_crowded => knob("K_TURN", TURN),
-            true => knob("K_WAIT", WAIT_ON_BOARD),
-            false => knob("K_ROUND", ROUND),
+            true if setting.is_crowded => TURN,
+            true => WAIT_ON_BOARD,
+            false => ROUND,
         }
     }
 
@@ -53,15 +59,27 @@ impl<'a> Plan<'a> {
         // Unsliced, a member reads a whole term from each partner at every level. Sliced, it reads two in all.
         let pays = |partners: usize, len: usize| {
             let saved = partners.saturating_sub(1) * len;
-            len >= 2 * width && (saved >= Self::least_saved(setting, group) || len >= knob("K_PAIR", 2 * ROUND))
+            len >= 2 * width
+                && (saved >= Self::least_saved(setting, group)
+                    || len >= HALVED[usize::from(group.is_on_board)])
         };
-        let partners = |nodes: usize| if nodes <= radix.flat { nodes - 1 } else { radix.flat - 1 };
+        let partners = |nodes: usize| {
+            if nodes <= radix.flat {
+                nodes - 1
+            } else {
+                radix.flat - 1
+            }
+        };
         if !pays(partners(group.size), len) {
             let levels = match group.is_on_board {
-                true => tree::with_flat_top(group, setting.exchange_radix(group)),
-                false => tree::butterfly(group, setting.exchange_radix(group), None),
+                true => tree::with_flat_top(group, setting.radix(group)),
+                false => tree::butterfly(group, setting.radix(group), None),
             };
-            return Self { levels, sliced: 0, width };
+            return Self {
+                levels,
+                sliced: 0,
+                width,
+            };
         }
         let levels = tree::butterfly(group, radix, None);
         let (mut nodes, mut len, mut sliced) = (group.size, len, 0);
@@ -69,24 +87,46 @@ impl<'a> Plan<'a> {
             let owners = levels[sliced].owners.len();
             (nodes, len, sliced) = (nodes / owners, len / owners, sliced + 1);
         }
-        Self { levels, sliced, width }
+        Self {
+            levels,
+            sliced,
+            width,
+        }
     }
 
-    pub fn to_root(setting: Setting, group: Group<'a>, root: usize, len: usize, width: usize) -> Self {
-        let least = Self::least_saved(setting, group) * knob("K_RSLICE", 4);
-        let has_idle_cores = !(setting.is_crowded && group.is_on_board) || knob("K_RCROWD", 0) == 1;
-        match group.size > 3 && has_idle_cores && len >= 2 * width && (group.size - 1) * len >= least {
+    pub fn to_root(
+        setting: Setting,
+        group: Group<'a>,
+        root: usize,
+        len: usize,
+        width: usize,
+    ) -> Self {
+        let least = Self::least_saved(setting, group) * ROUNDS_TO_ROOT;
+        let has_idle_cores = !setting.is_crowded || !group.is_on_board;
+        match group.size > 3
+            && has_idle_cores
+            && len >= 2 * width
+            && (group.size - 1) * len >= least
+        {
             true => {
                 let levels = tree::butterfly(group, Self::sliced_radix(setting, group), Some(root));
-                Self { sliced: levels.len(), levels, width }
+                Self {
+                    sliced: levels.len(),
+                    levels,
+                    width,
+                }
             }
-            false => Self::up_tree(setting.tree_radix(group), group, root),
+            false => Self::up_tree(setting.radix(group), group, root),
         }
     }
 
     pub fn up_tree(radix: Radix, group: Group<'a>, root: usize) -> Self {
         let levels = tree::rooted(group, radix, root);
-        Self { levels, sliced: 0, width: 1 }
+        Self {
+            levels,
+            sliced: 0,
+            width: 1,
+        }
     }
 
     /// Leaves the result in every node's output, which may be its input.
@@ -109,7 +149,8 @@ impl<'a> Plan<'a> {
         self.allreduce_from(index + 1, builder, output, output);
         if level.has_guests {
             let owners = &level.owners;
-            let reads = |from, to| !owners.contains(&to) && from == owners.start + to % owners.len();
+            let reads =
+                |from, to| !owners.contains(&to) && from == owners.start + to % owners.len();
             level.share(builder, output, |_| len, reads, |_| Some(output));
         }
     }
@@ -130,34 +171,74 @@ impl<'a> Plan<'a> {
         if index < self.sliced {
             let (slices, own) = self.reduce_slices(builder, level, input, output);
             self.reduce_from(index + 1, builder, own, own);
-            return gather_slices(builder, level, slices, output, |to| Some(to) == level.toward_root);
+            return gather_slices(builder, level, slices, output, |to| {
+                Some(to) == level.toward_root
+            });
         }
         reduce_whole(builder, level, Some(input.len), input, output);
         self.reduce_from(index + 1, builder, output, output);
     }
 
     /// Gives each owner its slice of the result, and returns this node's.
-    fn reduce_slices(&self, builder: &mut Builder, level: &Level, input: Span, output: Span) -> (Pieces, Span) {
+    fn reduce_slices(
+        &self,
+        builder: &mut Builder,
+        level: &Level,
+        input: Span,
+        output: Span,
+    ) -> (Pieces, Span) {
         let slices = Pieces::exactly(level.owners.len(), input.len, self.width);
         let takes = |to| slices.bytes(to, input.len).len();
-        let terms = level.deal(builder, |to| slices.of(input, to), |_| true, takes, |_| None);
+        let terms = level.deal(
+            builder,
+            |to| slices.of(input, to),
+            |_| true,
+            takes,
+            |_| None,
+        );
         let own = level.me.map_or(Span::EMPTY, |me| slices.of(output, me));
         builder.combine(&terms, Folded, own);
         (slices, own)
     }
 }
 
-fn reduce_whole(builder: &mut Builder, level: &Level, len: Option<usize>, input: Span, output: Span) {
-    let terms = level.share(builder, input, |_| len, |_, to| level.owners.contains(&to), |_| None);
+fn reduce_whole(
+    builder: &mut Builder,
+    level: &Level,
+    len: Option<usize>,
+    input: Span,
+    output: Span,
+) {
+    let has_room = !level.group.is_on_board && input.len >= LANDED && input != output;
+    let landing = |from| (has_room && from == usize::from(level.me == Some(0))).then_some(output);
+    let terms = level.share(
+        builder,
+        input,
+        |_| len,
+        |_, to| level.owners.contains(&to),
+        landing,
+    );
     if level.is_owner() {
         builder.combine(&terms, Folded, output);
     }
 }
 
-fn gather_slices(builder: &mut Builder, level: &Level, slices: Pieces, output: Span, wants: impl Fn(usize) -> bool) {
+fn gather_slices(
+    builder: &mut Builder,
+    level: &Level,
+    slices: Pieces,
+    output: Span,
+    wants: impl Fn(usize) -> bool,
+) {
     let own = level.me.map_or(Span::EMPTY, |me| slices.of(output, me));
     let gives = |from| Some(slices.of(output, from).len).filter(|&len| len > 0);
-    level.share(builder, own, gives, |_, to| wants(to), |from| Some(slices.of(output, from)));
+    level.share(
+        builder,
+        own,
+        gives,
+        |_, to| wants(to),
+        |from| Some(slices.of(output, from)),
+    );
 }
 
 /// Whether a reduction may go host by host. That moves terms past each other unless each host's ranks are
@@ -167,7 +248,14 @@ pub fn goes_by_hosts(layout: &Layout, shape: Shape) -> bool {
 }
 
 /// With a `root` only that has an output.
-pub fn reduction(builder: &mut Builder, setting: Setting, shape: Shape, root: Option<usize>, input: Span, output: Span) {
+pub fn reduction(
+    builder: &mut Builder,
+    setting: Setting,
+    shape: Shape,
+    root: Option<usize>,
+    input: Span,
+    output: Span,
+) {
     let (layout, len, width) = (setting.layout, input.len, shape.width);
     let has_output = root.is_none_or(|root| root == layout.rank);
     let output_of = |pieces: Pieces, piece| has_output.then(|| pieces.of(output, piece));
@@ -187,12 +275,18 @@ pub fn reduction(builder: &mut Builder, setting: Setting, shape: Shape, root: Op
         });
     }
     let host = setting.host(shape.commutes, width);
-    let (pieces, root) = (setting.pieces(host, len, width, 1), root.map(|root| layout.locate(root)));
-    builder.pipeline(pieces.count, knob("K_HLAG", MESSAGE_LAG), |builder, piece| {
-        let net = Group::of_hosts(layout, piece % layout.fewest.min(knob("K_RAILS", RAILS)), root);
+    let (pieces, root) = (
+        setting.pieces(host, len, width, 1),
+        root.map(|root| layout.locate(root)),
+    );
+    builder.pipeline(pieces.count, MESSAGE_LAG, |builder, piece| {
+        let net = Group::of_hosts(layout, piece % layout.fewest.min(RAILS), root);
         let (input, output) = (pieces.of(input, piece), output_of(pieces, piece));
         let Some((root, _)) = root else {
-            let (head, output) = (host.node_on(net.seat(layout.host)), output.expect("all have one"));
+            let (head, output) = (
+                host.node_on(net.seat(layout.host)),
+                output.expect("all have one"),
+            );
             let on_host = Plan::to_root(setting, host, head, pieces.len, width);
             on_host.reduce(builder, input, net.me.map(|_| output));
             Plan::to_all(setting, net, pieces.len, width).allreduce(builder, output, output);
@@ -200,7 +294,15 @@ pub fn reduction(builder: &mut Builder, setting: Setting, shape: Shape, root: Op
             return spread(builder, &levels, output, output);
         };
         let between = Plan::to_root(setting, net, root, pieces.len, width);
-        by_hosts(builder, setting, (host, net), &between, (pieces.len, width), input, output);
+        by_hosts(
+            builder,
+            setting,
+            (host, net),
+            &between,
+            (pieces.len, width),
+            input,
+            output,
+        );
     });
 }
 
@@ -216,7 +318,9 @@ pub fn by_hosts(
     output: Option<Span>,
 ) {
     let head = host.node_on(net.seat(setting.layout.host));
-    let sum = net.me.map(|_| output.unwrap_or_else(|| builder.scratch(input.len)));
+    let sum = net
+        .me
+        .map(|_| output.unwrap_or_else(|| builder.scratch(input.len)));
     Plan::to_root(setting, host, head, len, width).reduce(builder, input, sum);
     let sum = sum.unwrap_or(Span::EMPTY);
     between.reduce(builder, sum, Some(sum));

@@ -25,16 +25,27 @@ pub fn reduce_scatter(
 ) {
     let (layout, width) = (setting.layout, shape.width);
     let block = |rank: usize| input.at(bound(rank)..bound(rank + 1));
-    let longest = (0..layout.size).map(|rank| block(rank).len).max().unwrap_or(0);
-    let group = setting.all(shape.commutes, width.min(longest).saturating_mul(layout.size));
-    let is_direct = !goes_by_hosts(layout, shape) && (group.is_on_board || layout.size <= Layout::FLAT);
+    let longest = (0..layout.size)
+        .map(|rank| block(rank).len)
+        .max()
+        .unwrap_or(0);
+    let group = setting.all(
+        shape.commutes,
+        width.min(longest).saturating_mul(layout.size),
+    );
+    let is_direct =
+        !goes_by_hosts(layout, shape) && (group.is_on_board || layout.size <= Layout::FLAT);
     if !is_direct && input.len < layout.size * LONG_BLOCK {
         let all = builder.scratch(input.len);
         reduction(builder, setting, shape, None, input, all);
         return builder.copy(all.at(bound(layout.rank)..bound(layout.rank + 1)), output);
     }
     // In place, the output lies on terms that others have yet to get.
-    let result = if shape.is_in_place { builder.scratch(output.len) } else { output };
+    let result = if shape.is_in_place {
+        builder.scratch(output.len)
+    } else {
+        output
+    };
     if goes_by_hosts(layout, shape) {
         up_trees(builder, setting, shape, (&block, longest), result);
     } else {
@@ -63,17 +74,27 @@ fn up_trees(
     let (layout, width) = (setting.layout, shape.width);
     let host = setting.host(shape.commutes, width);
     let pieces = setting.pieces(host, longest, width, 1);
-    let seats = || (0..layout.most).flat_map(|seat| (0..layout.hosts()).map(move |host| (host, seat)));
+    let seats =
+        || (0..layout.most).flat_map(|seat| (0..layout.hosts()).map(move |host| (host, seat)));
     let roots = (0..pieces.count).flat_map(|piece| seats().map(move |root| (piece, root)));
     let turns = Vec::from_iter(roots.filter_map(|(piece, (host, seat))| {
         let rank = layout.rank_at(layout.places_of(host).nth(seat)?);
-        Some((piece, (host, seat), pieces.of(block(rank), piece))).filter(|(.., input)| input.len > 0)
+        Some((piece, (host, seat), pieces.of(block(rank), piece)))
+            .filter(|(.., input)| input.len > 0)
     }));
     builder.pipeline(turns.len(), MESSAGE_LAG, |builder, turn| {
         let (piece, root, input) = turns[turn];
         let net = Group::of_hosts(layout, root.1 % layout.fewest, Some(root));
-        let between = Plan::up_tree(setting.tree_radix(net), net, root.0);
+        let between = Plan::up_tree(setting.radix(net), net, root.0);
         let output = (root == (layout.host, layout.seat)).then(|| pieces.of(output, piece));
-        by_hosts(builder, setting, (host, net), &between, (pieces.len, width), input, output);
+        by_hosts(
+            builder,
+            setting,
+            (host, net),
+            &between,
+            (pieces.len, width),
+            input,
+            output,
+        );
     });
 }

@@ -12,20 +12,42 @@ use crate::collective::schedule::Span;
 const MOST_READ: usize = 32 << 10;
 
 /// Unless it `is_inclusive`, rank 0 has no output.
-pub fn scan(builder: &mut Builder, setting: Setting, shape: Shape, is_inclusive: bool, input: Span, output: Span) {
+pub fn scan(
+    builder: &mut Builder,
+    setting: Setting,
+    shape: Shape,
+    is_inclusive: bool,
+    input: Span,
+    output: Span,
+) {
     let (&Layout { rank, size, .. }, width) = (setting.layout, shape.width);
     let group = setting.all(false, width);
     if !group.is_on_board || size > 4 && size * input.len > MOST_READ {
         let pieces = setting.pieces(Group::of_ranks(setting.layout), input.len, width, 1);
         return builder.pipeline(pieces.count, MESSAGE_LAG, |builder, piece| {
             let output = (is_inclusive || rank > 0).then(|| pieces.of(output, piece));
-            by_doubling(builder, (rank, size), is_inclusive, pieces.of(input, piece), output);
+            by_doubling(
+                builder,
+                (rank, size),
+                is_inclusive,
+                pieces.of(input, piece),
+                output,
+            );
         });
     }
-    let (levels, pieces) = (tree::butterfly(group, Radix::FLAT, None), setting.pieces(group, input.len, width, 1));
+    let (levels, pieces) = (
+        tree::butterfly(group, Radix::FLAT, None),
+        setting.pieces(group, input.len, width, 1),
+    );
     builder.pipeline(pieces.count, setting.lag(group), |builder, piece| {
         let input = pieces.of(input, piece);
-        let terms = levels[0].share(builder, input, |_| Some(input.len), |from, to| from <= to, |_| None);
+        let terms = levels[0].share(
+            builder,
+            input,
+            |_| Some(input.len),
+            |from, to| from <= to,
+            |_| None,
+        );
         let terms = &terms[..rank + usize::from(is_inclusive)];
         if !terms.is_empty() {
             builder.combine(terms, Grouping::Binomial, pieces.of(output, piece));
@@ -34,7 +56,13 @@ pub fn scan(builder: &mut Builder, setting: Setting, shape: Shape, is_inclusive:
 }
 
 /// In each round the two halves of every aligned run of ranks trade their totals.
-fn by_doubling(builder: &mut Builder, (rank, size): (usize, usize), is_inclusive: bool, input: Span, output: Option<Span>) {
+fn by_doubling(
+    builder: &mut Builder,
+    (rank, size): (usize, usize),
+    is_inclusive: bool,
+    input: Span,
+    output: Option<Span>,
+) {
     let [total, theirs] = [(); 2].map(|_| builder.scratch(input.len));
     builder.copy(input, total);
     let mut prefix = is_inclusive.then_some(input);

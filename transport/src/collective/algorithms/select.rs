@@ -19,7 +19,10 @@ pub fn schedule(setting: Setting, shape: Shape, blocks: Option<&Blocks>) -> Sche
     let mut whole = Builder::default();
     let (builder, layout) = (&mut whole, setting.layout);
     let (&Layout { rank, size, .. }, Signature { routine, root, len }) = (layout, shape.signature);
-    let (root, source) = (root as usize, if shape.is_in_place { Output } else { Input });
+    let (root, source) = (
+        root as usize,
+        if shape.is_in_place { Output } else { Input },
+    );
     let bound = |rank: usize| match blocks {
         Some(Blocks::Bounds(bounds)) => bounds[rank],
         _ => rank * len,
@@ -35,10 +38,14 @@ pub fn schedule(setting: Setting, shape: Shape, blocks: Option<&Blocks>) -> Sche
             let output = |rank: usize| Output.at(receives[rank].bytes.clone());
             match shape.is_in_place {
                 true => pairwise::in_place(builder, layout, &output),
-                false => pairwise::among_all(builder, layout, &|rank| input_of(&sends[rank]), &output),
+                false => {
+                    pairwise::among_all(builder, layout, &|rank| input_of(&sends[rank]), &output)
+                }
             }
         }
-        (_, Some(Blocks::Pieces { sends, receives })) => pairwise::as_listed(builder, rank, sends, receives),
+        (_, Some(Blocks::Pieces { sends, receives })) => {
+            pairwise::as_listed(builder, rank, sends, receives)
+        }
         _ if size == 1 => match routine {
             Exscan => {}
             Scatter if shape.is_in_place => {}
@@ -49,12 +56,23 @@ pub fn schedule(setting: Setting, shape: Shape, blocks: Option<&Blocks>) -> Sche
         (Reduce, _) => reduction(builder, setting, shape, Some(root), input, output),
         (Allreduce, _) => reduction(builder, setting, shape, None, input, output),
         (Scan | Exscan, _) => scan(builder, setting, shape, routine == Scan, input, output),
-        (Gather, _) => gather(builder, setting, root, own_block(), (rank == root).then(|| Output.at(all()))),
+        (Gather, _) => gather(
+            builder,
+            setting,
+            root,
+            own_block(),
+            (rank == root).then(|| Output.at(all())),
+        ),
         (Scatter, _) => {
-            let (all, own) = ((rank == root).then(|| Input.at(all())), (!shape.is_in_place).then_some(output));
+            let (all, own) = (
+                (rank == root).then(|| Input.at(all())),
+                (!shape.is_in_place).then_some(output),
+            );
             scatter(builder, setting, root, len, all, own);
         }
-        (Allgather | Allgatherv, _) => allgather(builder, setting, &bound, own_block(), Output.at(all())),
+        (Allgather | Allgatherv, _) => {
+            allgather(builder, setting, &bound, own_block(), Output.at(all()))
+        }
         (Alltoall, _) => alltoall(builder, setting, len, source.at(all()), Output.at(all())),
         (ReduceScatter | ReduceScatterBlock, _) => {
             let output = Output.at(0..bound(rank + 1) - bound(rank));

@@ -12,19 +12,19 @@ use crate::collective::schedule::Span;
 /// A piece is at most this part of a member's board. A pipeline posts up to two and a third times a piece in
 /// each of three steps, and a post may have to skip the board's end.
 const CELLS: usize = 10;
-/// A piece that travels by messages alone.
-const MESSAGE_PIECE: usize = 256 << 10;
+/// A piece that travels by messages alone. Each costs a round trip.
+const MESSAGE_PIECE: usize = 1 << 20;
+/// Three short messages leave in less time than one takes to arrive.
+const MESSAGE_RADIX: usize = 4;
+const LEAST_MESSAGE: usize = 16 << 10;
+/// Each member then posts nearly all that its board holds in one turn on a core.
+const CROWDED_LAG: usize = CELLS - 3;
 /// With fewer, a pipeline spends more time filling and draining than running.
 const LEAST_PIECES: usize = 4;
 /// A shorter piece costs more in waits than its overlap gains.
 const LEAST_PIECE: usize = 8 << 10;
 /// The pieces that are under way between two rounds of messages, so that a link never waits for an answer.
 pub const MESSAGE_LAG: usize = 2;
-
-pub fn knob(name: &str, default: usize) -> usize {
-    static ALL: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| std::env::vars().filter(|(k, _)| k.starts_with("K_")).map(|(k, v)| (k, v.parse().unwrap())).collect());
-    ALL.iter().find(|(k, _)| k == name).map_or(default, |it| it.1)
-}
 
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
@@ -48,7 +48,11 @@ impl<'a> Setting<'a> {
 
     /// The members of this host, on the board if that takes posts of `len` bytes.
     pub fn host(&self, by_cache: bool, len: usize) -> Group<'a> {
-        Group::on_host(self.layout, by_cache, self.capacity > 0 && len <= self.cell())
+        Group::on_host(
+            self.layout,
+            by_cache,
+            self.capacity > 0 && len <= self.cell(),
+        )
     }
 
     /// All members, with no regard to hosts unless they share one.
@@ -65,34 +69,38 @@ impl<'a> Setting<'a> {
             true if self.is_crowded => usize::MAX,
             _ => Layout::FLAT,
         };
-        Radix { flat, most: Layout::FLAT }
-    }
-
-    /// For a level in which every member passes a little to every other.
-    pub fn exchange_radix(&self, group: Group) -> Radix {
-        match group.is_on_board || self.is_crowded && self.is_on_one_host() {
-            true => self.host_radix(group),
-            false => Radix { flat: knob("K_XFLAT", 3), most: knob("K_XMOST", 2) },
+        Radix {
+            flat,
+            most: Layout::FLAT,
         }
     }
 
-    /// For a tree that carries little to or from its root.
-    pub fn tree_radix(&self, group: Group) -> Radix {
+    /// For levels that carry little.
+    pub fn radix(&self, group: Group) -> Radix {
         match group.is_on_board || self.is_crowded && self.is_on_one_host() {
             true => self.host_radix(group),
-            false => Radix { flat: 4, most: 4 },
+            false => Radix {
+                flat: MESSAGE_RADIX,
+                most: MESSAGE_RADIX,
+            },
         }
+    }
+
+    /// Whether so many bytes that only one member reads go better as a message, for which the link learns the
+    /// fastest way to copy. Where members share cores, its waits cost more than that gains.
+    pub fn prefers_message(&self, len: usize) -> bool {
+        len >= LEAST_MESSAGE && !self.is_crowded
     }
 
     /// Pieces of `len` bytes that keep elements of `width` whole, for a pipeline whose posts hold
     /// `together` of them.
     pub fn pieces(&self, group: Group, len: usize, width: usize, together: usize) -> Pieces {
         let most = match group.is_on_board {
-            true => self.cell().min(knob("K_CELL", usize::MAX)) / together,
-            false => knob("K_MPIECE", MESSAGE_PIECE),
+            true => self.cell() / together,
+            false => MESSAGE_PIECE,
         };
         let wanted = match group.is_on_board && self.is_on_one_host() && !self.is_crowded {
-            true => (len / knob("K_PIECES", LEAST_PIECES)).clamp(knob("K_LEAST", LEAST_PIECE), knob("K_MOST", 1 << 30)),
+            true => (len / LEAST_PIECES).max(LEAST_PIECE),
             false => most,
         };
         Pieces::new(len, wanted.min(most), width)
@@ -101,8 +109,8 @@ impl<'a> Setting<'a> {
     /// How far the rounds of a pipeline on one host lie apart, if each piece posts about one cell.
     pub fn lag(&self, group: Group) -> usize {
         match group.is_on_board {
-            true if self.is_crowded => knob("K_CLAG", 4),
-            true => knob("K_LAG", 1),
+            true if self.is_crowded => CROWDED_LAG,
+            true => 1,
             false => MESSAGE_LAG,
         }
     }
@@ -128,7 +136,9 @@ impl Pieces {
 
     /// Exactly `count`, of which the last few may be empty.
     pub fn exactly(count: usize, whole: usize, width: usize) -> Self {
-        let len = whole.div_ceil(count).next_multiple_of((64 / width).max(1) * width);
+        let len = whole
+            .div_ceil(count)
+            .next_multiple_of((64 / width).max(1) * width);
         Self { count, len }
     }
 

@@ -57,7 +57,10 @@ impl Fold {
 
     /// For each level, the leaves of one subtree and how many subtrees it joins.
     fn levels(self, radix: Radix) -> impl Iterator<Item = (usize, usize)> {
-        let (bits, count) = (self.leaves.ilog2(), self.leaves.ilog2().div_ceil(radix.most.ilog2()));
+        let (bits, count) = (
+            self.leaves.ilog2(),
+            self.leaves.ilog2().div_ceil(radix.most.ilog2()),
+        );
         let below = move |level: u32| 1 << (bits * level).div_ceil(count);
         (0..count).map(move |level| (below(level), below(level + 1) / below(level)))
     }
@@ -68,13 +71,23 @@ fn single(node: usize) -> Member {
     Member { node, covers }
 }
 
-fn level<'a>(group: Group<'a>, members: impl Iterator<Item = Member>, root: Option<usize>) -> Level<'a> {
+fn level<'a>(
+    group: Group<'a>,
+    members: impl Iterator<Item = Member>,
+    root: Option<usize>,
+) -> Level<'a> {
     let mut members: SmallVec<[Member; 4]> = members.collect();
-    let me = members.iter().position(|member| Some(member.node) == group.me);
+    let me = members
+        .iter()
+        .position(|member| Some(member.node) == group.me);
     if me.is_none() {
         members.clear();
     }
-    let toward_root = root.and_then(|root| members.iter().position(|member| member.covers.contains(&root)));
+    let toward_root = root.and_then(|root| {
+        members
+            .iter()
+            .position(|member| member.covers.contains(&root))
+    });
     let head = toward_root.unwrap_or(0);
     Level {
         group,
@@ -98,7 +111,11 @@ pub fn rooted(group: Group, radix: Radix, root: usize) -> Levels {
         let first = leaf - leaf % (leaves * subtrees);
         let subtree = |index: usize| {
             let covers = fold.nodes(first + index * leaves, leaves);
-            let node = if covers.contains(&root) { root } else { covers.start };
+            let node = if covers.contains(&root) {
+                root
+            } else {
+                covers.start
+            };
             Member { node, covers }
         };
         match leaves {
@@ -114,7 +131,12 @@ pub fn with_flat_top(group: Group, radix: Radix) -> Levels {
     let mut levels = rooted(group, radix, 0);
     let is_single = levels.len() == 1;
     if let Some(top) = levels.last_mut() {
-        let subtrees = || Fold::new(group.size).levels(radix).last().map_or(1, |(_, subtrees)| subtrees);
+        let subtrees = || {
+            Fold::new(group.size)
+                .levels(radix)
+                .last()
+                .map_or(1, |(_, subtrees)| subtrees)
+        };
         top.owners = 0..if is_single { group.size } else { subtrees() };
         top.has_guests = false;
     }
@@ -130,7 +152,10 @@ pub fn butterfly(group: Group, radix: Radix, root: Option<usize>) -> Levels {
     };
     if group.size <= radix.flat {
         let all = (group.size > 1).then(|| level(group, (0..group.size).map(single), root));
-        return all.map(|all| whole(group.size, false, all)).into_iter().collect();
+        return all
+            .map(|all| whole(group.size, false, all))
+            .into_iter()
+            .collect();
     }
     let (fold, me) = (Fold::new(group.size), group.me.unwrap_or(0));
     let (_, bottom) = fold.levels(radix).next().expect("the group has two nodes");
@@ -145,8 +170,16 @@ pub fn butterfly(group: Group, radix: Radix, root: Option<usize>) -> Levels {
             covers: fold.nodes(first + index * leaves, leaves),
         };
         match leaves {
-            1 => whole(subtrees, fold.pairs > 0, level(group, fold.nodes(first, subtrees).map(single), root)),
-            _ => whole(subtrees, false, level(group, (0..subtrees).map(subtree), root)),
+            1 => whole(
+                subtrees,
+                fold.pairs > 0,
+                level(group, fold.nodes(first, subtrees).map(single), root),
+            ),
+            _ => whole(
+                subtrees,
+                false,
+                level(group, (0..subtrees).map(subtree), root),
+            ),
         }
     });
     levels.collect()
