@@ -40,6 +40,8 @@ const LASTING_CALLS: u64 = 16;
 const RETRY_FACTOR: u64 = 16;
 /// Short posts keep to this much of the board, which stays in the caches.
 const LEAST_WINDOW: usize = 64 << 10;
+/// From this length on, members that share a core take turns as long as those of a process that computes.
+const LONG_TURNS: usize = 32 << 10;
 /// The calls before which a sequence keeps no memory from one to the next.
 const COLD_CALLS: u64 = 8;
 /// More scratch memory is the process's, and not the sequence's.
@@ -436,9 +438,15 @@ impl Runner {
                     Some(offset) => self.begin_next(party, offset),
                 },
                 Err(Halt::Blocked(blocker)) => {
+                    // A step may wait for several members in turn, and a sleeper must ask each to wake it.
+                    has_moved |= blocker != self.blocker;
                     self.blocker = blocker;
                     if has_moved || self.executor.next != first {
-                        self.wake(party);
+                        self.board().inspect(|board| board.wake_sleepers());
+                        if self.is_crowded && self.call().shape.signature.len >= LONG_TURNS {
+                            party.common.worker.excuse_long_yields();
+                        }
+                        self.end_idleness(party);
                         return Poll::Moved;
                     }
                     self.idleness.polls = self.idleness.polls.saturating_add(1);
@@ -461,7 +469,7 @@ impl Runner {
     }
 
     #[inline(always)]
-    fn wake(&mut self, party: &Party) {
+    fn end_idleness(&mut self, party: &Party) {
         self.idleness.polls = 0;
         if self.idleness.times.take().is_some() {
             party
@@ -472,7 +480,7 @@ impl Runner {
 
     #[inline(always)]
     fn end(&mut self, party: &Party) -> Poll {
-        self.wake(party);
+        self.end_idleness(party);
         if let Some(board) = self.board() {
             board.end_call(self.number);
         }
@@ -621,7 +629,7 @@ impl Runner {
         match self.trouble.as_deref() {
             Some(Trouble::Told(failure)) if self.executor.transfers.drain() => {
                 let failure = Box::new(failure.clone());
-                self.wake(party);
+                self.end_idleness(party);
                 self.prelude = None;
                 self.free_memory(party);
                 Poll::Ended(Err(failure))

@@ -110,6 +110,7 @@ impl Short {
                     copy_to_shared(self.input, post, len);
                 }
                 board.publish();
+                board.wake_sleepers();
             }
             let own = self
                 .input

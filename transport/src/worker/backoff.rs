@@ -108,6 +108,11 @@ impl CoreLoad {
         self.has_polling_thread.store(true, Relaxed);
     }
 
+    pub fn forget_hogs(&self) {
+        self.hogged.store(0, Relaxed);
+        self.sleeps_left.store(0, Relaxed);
+    }
+
     pub fn yield_now(&self, now: Instant) {
         self.has_polling_thread.store(false, Relaxed);
         sched_yield();

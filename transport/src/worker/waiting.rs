@@ -30,6 +30,12 @@ impl Worker {
         }
     }
 
+    /// For a caller whose peers on its core have been working for it. Sleeping in place of those yields would let
+    /// the kernel gather them all on one core.
+    pub(crate) fn excuse_long_yields(&self) {
+        self.load.forget_hogs();
+    }
+
     /// Spins for a moment with no poll, or on a shared core yields a few times, for a store that is likely to come
     /// soon. Returns whether it has. Unless it `may_block`, the moment is shorter and has no yields.
     #[inline(always)]

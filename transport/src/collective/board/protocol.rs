@@ -115,16 +115,25 @@ impl<M: Memory> Board<M> {
     }
 
     #[inline(always)]
-    fn open_in_ring(&mut self, slot: u64, len: usize, window: usize, needed: u64) -> Result<Place, usize> {
+    fn open_in_ring(
+        &mut self,
+        slot: u64,
+        len: usize,
+        window: usize,
+        needed: u64,
+    ) -> Result<Place, usize> {
         let (capacity, taken) = (self.memory.capacity() as u64, footprint(len) as u64);
         assert!(taken <= capacity, "a post is longer than the board");
         let start = match (self.head & (capacity - 1)) + taken > (window as u64).min(capacity) {
             true => (self.head + capacity - 1) & !(capacity - 1),
             false => self.head,
         };
-        let is_in_the_way = |&&(old, at): &&(u64, u64)| old < needed || at + capacity < start + taken;
+        let is_in_the_way =
+            |&&(old, at): &&(u64, u64)| old < needed || at + capacity < start + taken;
         let in_the_way = self.live.iter().take_while(is_in_the_way);
-        let (count, needed) = in_the_way.fold((0, needed), |(count, needed), &(old, _)| (count + 1, needed.max(old + 1)));
+        let (count, needed) = in_the_way.fold((0, needed), |(count, needed), &(old, _)| {
+            (count + 1, needed.max(old + 1))
+        });
         self.await_release(needed)?;
         (0..count).for_each(|_| _ = self.live.pop_front());
         self.live.push_back((slot, start));
@@ -144,7 +153,12 @@ impl<M: Memory> Board<M> {
 
     #[inline(never)]
     fn look_for_release(&mut self, needed: u64) -> Result<(), usize> {
-        for (seat, known) in self.known.iter_mut().enumerate().filter(|(_, known)| **known < needed) {
+        for (seat, known) in self
+            .known
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, known)| **known < needed)
+        {
             // Pairs with the Release store in `release`: its reads come before the next writes here.
             *known = self.memory.status(seat, Status::Released).load(Acquire);
             if *known < needed {
@@ -159,13 +173,18 @@ impl<M: Memory> Board<M> {
     #[inline(always)]
     pub fn publish(&mut self) {
         let (slot, offset, len) = self.open;
-        let header = |word| self.memory.header(self.seat, slot as usize % M::SLOTS, word);
+        let header = |word| {
+            self.memory
+                .header(self.seat, slot as usize % M::SLOTS, word)
+        };
         header(Header::Label).store(self.label | (len as u64) << 32, Relaxed);
         header(Header::Len).store(self.len, Relaxed);
-        header(Header::Place).store(offset as u64 | slot.saturating_sub(self.released) << 32, Relaxed);
+        header(Header::Place).store(
+            offset as u64 | slot.saturating_sub(self.released) << 32,
+            Relaxed,
+        );
         // Pairs with the Acquire load in `has_posted`.
         header(Header::Stamp).store(slot + 1, Release);
-        self.wake_sleepers();
     }
 
     #[inline(always)]
@@ -173,7 +192,11 @@ impl<M: Memory> Board<M> {
         let slot = self.base + u64::from(slot);
         // Pairs with the Release store in `publish`: whoever sees the stamp also sees the post, and comes after
         // the writer's reads of all that it had released.
-        (self.memory.header(seat, slot as usize % M::SLOTS, Header::Stamp)).load(Acquire) == slot + 1
+        (self
+            .memory
+            .header(seat, slot as usize % M::SLOTS, Header::Stamp))
+        .load(Acquire)
+            == slot + 1
     }
 
     /// That of the schedule's first slot.
@@ -189,8 +212,14 @@ impl<M: Memory> Board<M> {
             return Err(Unready::Absent);
         }
         let slot = self.base + u64::from(slot);
-        let header = |word| self.memory.header(seat, slot as usize % M::SLOTS, word).load(Relaxed);
-        if header(Header::Label) != self.label | (len as u64) << 32 || header(Header::Len) != self.len {
+        let header = |word| {
+            self.memory
+                .header(seat, slot as usize % M::SLOTS, word)
+                .load(Relaxed)
+        };
+        if header(Header::Label) != self.label | (len as u64) << 32
+            || header(Header::Len) != self.len
+        {
             return Err(Unready::Different);
         }
         let place = header(Header::Place);
@@ -207,19 +236,22 @@ impl<M: Memory> Board<M> {
         self.released = self.base + u64::from(slots);
         // Pairs with the Acquire load in `look_for_release`.
         self.own(Status::Released).store(self.released, Release);
-        self.wake_sleepers();
     }
 
     #[inline(always)]
     pub fn end_schedule(&mut self, slots: u32) {
         self.release(slots);
         self.base = self.released;
+        self.wake_sleepers();
     }
 
+    /// For a member that has posted or released all that it can for now. A sleeper that was woken for each post
+    /// would take the writer's core each time.
+    ///
     /// No full fence precedes this look, so once in a long while both sides miss, and the sleeper takes its
     /// short sleep to the end.
     #[inline(always)]
-    fn wake_sleepers(&self) {
+    pub fn wake_sleepers(&self) {
         if self.own(Status::Sleepers).load(Relaxed) != 0 {
             self.wake_all();
         }
@@ -233,7 +265,7 @@ impl<M: Memory> Board<M> {
         seats.for_each(|seat| self.memory.wake(seat));
     }
 
-    /// Has that member wake this one with its next post or release. The caller must then look once more.
+    /// Has that member wake this one after its next posts or releases. The caller must then look once more.
     pub fn sleep_on(&self, seat: usize) {
         (self.memory.status(seat, Status::Sleepers)).fetch_or(1 << (self.seat % 64), SeqCst);
         M::Word::fence(SeqCst);
@@ -274,7 +306,8 @@ impl<M: Memory> Board<M> {
     pub fn post_of(&self, seat: usize, slot: u32) -> Option<Post> {
         self.has_posted(seat, slot).then(|| {
             let index = (self.base + u64::from(slot)) as usize % M::SLOTS;
-            let [label, len] = [Header::Label, Header::Len].map(|word| self.memory.header(seat, index, word).load(Relaxed));
+            let [label, len] = [Header::Label, Header::Len]
+                .map(|word| self.memory.header(seat, index, word).load(Relaxed));
             Post {
                 signature: signature(label, len),
                 len: (label >> 32) as usize,
