@@ -240,7 +240,8 @@ static void fill_sides(Call *call)
     memcpy(out->expected, out->words, out->len * sizeof(Word));
     memcpy(in->expected, in->words, in->len * sizeof(Word));
 
-    int terms = call->routine == Scan ? me + 1 : call->routine == Exscan ? me : call->group->members;
+    int members = call->group->members;
+    int terms = call->routine == Scan ? me + 1 : call->routine == Exscan ? me : members;
     Side *result = reduces && is_in_place ? out : in;
     for (int block = 0; block < in->blocks; block++)
         if (in->origins[block].from != MPI_PROC_NULL)
@@ -285,7 +286,8 @@ static void check_sides(Call *call)
 #endif
 
 #define OR(side, value, garbage) ((side)->is_ignored ? garbage : (side)->value)
-#define REGULAR(side) (side)->address, OR(side, counts[0], -7), OR(side, types[0], MPI_DATATYPE_NULL)
+#define REGULAR(side) \
+    (side)->address, OR(side, counts[0], -7), OR(side, types[0], MPI_DATATYPE_NULL)
 #define VARYING(side) \
     (side)->address, OR(side, counts, NULL), OR(side, displacements, NULL), \
         OR(side, types[0], MPI_DATATYPE_NULL)

@@ -27,7 +27,8 @@ static void duplicates_may_be_pending_beside_any_collective(void)
         int largest[COPIES], least[COPIES], told[COPIES];
         for (int i = 0; i < COPIES; i++) {
             MPI_Comm_idup(WORLD, &copies[i], &requests[i][0]);
-            for (int polls = (rank + round) % 3 * 4; polls > 0 && !is_complete(requests[i][0]); polls--)
+            int polls = (rank + round) % 3 * 4;
+            while (polls-- > 0 && !is_complete(requests[i][0]))
                 usleep(50);
             largest[i] = least[i] = told[i] = 100 * i + rank;
             MPI_Iallreduce(MPI_IN_PLACE, &largest[i], 1, MPI_INT, MPI_MAX, WORLD, &requests[i][1]);
@@ -76,7 +77,7 @@ static Boards mapped_boards(void)
     return boards;
 }
 
-/* The argument is each rank's budget in KiB. Each member's part of a board has flags beside its data. */
+/* The argument is each rank's budget in KiB. A board has control words beside the data. */
 static void many_communicators_keep_within_the_budget_and_give_it_back(void)
 {
     enum { MANY = 2000, MOST_CONTROL = 12 * KIB };

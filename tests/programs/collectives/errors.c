@@ -50,8 +50,9 @@ static void every_survivor_learns_of_a_death(void)
     puts("the calls failed");
     fflush(stdout);
     announce("failed", rank);
+    /* A failed call takes back its long sends, which their receivers must confirm. */
     for (int survivor = 0; survivor < size - 1; survivor++)
-        await("failed", survivor);
+        poll_until("failed", survivor);
     _exit(0);
 }
 
@@ -72,7 +73,8 @@ static void members_disagree(void)
 static void one_member_is_late(void)
 {
     bool is_late = rank == size - 1, is_lower = rank < size / 2;
-    MPI_Comm lower = named_part("lower", is_lower || is_late), upper = named_part("upper", !is_lower);
+    MPI_Comm lower = named_part("lower", is_lower || is_late);
+    MPI_Comm upper = named_part("upper", !is_lower);
     if (is_late)
         await("reported", 0);
     if (lower != MPI_COMM_NULL)

@@ -33,7 +33,8 @@ typedef struct {
     Field fields[2];
 } Type;
 
-#define C_INTEGER(handle, kind, type) {handle, ORDER | ARITHMETIC | LOGIC | BITS, {{kind, sizeof(type)}}}
+#define C_INTEGER(handle, kind, type) \
+    {handle, ORDER | ARITHMETIC | LOGIC | BITS, {{kind, sizeof(type)}}}
 #define INTEGER(handle, width) {handle, ORDER | ARITHMETIC | BITS, {{SIGNED, width}}}
 #define LOGICAL(handle, width) {handle, LOGIC, {{BOOLEAN, width}}}
 #define FLOATING(handle, kind, width) {handle, ORDER | ARITHMETIC, {{kind, width}}}
@@ -193,26 +194,29 @@ static uint8_t *operands(const Type *type, Operation operation, int from, int co
     for (int i = 0; i < count; i++) {
         Value value = operand(type, operation, from, i);
         for (int part = 0; part < 2; part++)
-            move(type->fields[part], data + i * extent + part * extent / 2, &value.parts[part], true);
+            move(type->fields[part], data + i * extent + part * extent / 2, &value.parts[part],
+                 true);
     }
     return data;
 }
 
-static void check_results(const Type *type, Operation operation, uint8_t *data, int count, int ranks)
+static void check_results(const Type *type, Operation operation, uint8_t *data, int count,
+                          int ranks)
 {
     int extent = extent_of(type), room = larger_width(type);
     for (int i = 0; i < count; i++) {
         Value expected = operand(type, operation, 0, i);
         for (int from = 1; from < ranks; from++)
-            expected = combine(type->fields[0], operation, expected, operand(type, operation, from, i));
+            expected = combine(type->fields[0], operation, expected,
+                               operand(type, operation, from, i));
         for (int part = 0; part * room < extent; part++) {
             Field field = type->fields[part];
             uint8_t *place = data + i * extent + part * room;
             Number found = 0;
             move(field, place, &found, false);
             if (found != expected.parts[part])
-                FAIL("part %d of element %d is %.21Lg, expected %.21Lg", part, i, (long double)found,
-                     (long double)expected.parts[part]);
+                FAIL("part %d of element %d is %.21Lg, expected %.21Lg", part, i,
+                     (long double)found, (long double)expected.parts[part]);
             CHECK_UNTOUCHED(place + field.width, room - field.width);
         }
     }

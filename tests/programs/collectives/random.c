@@ -13,7 +13,9 @@ static int any_words(void)
 {
     int bounds[] = {2, 8, 16, 64, 256, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 64 * KIB};
     int bound = bounds[below(&common_dice, COUNT_OF(bounds))];
-    return below(&common_dice, bound > most_words || below(&common_dice, 40) == 0 ? most_words : bound);
+    if (bound > most_words || below(&common_dice, 40) == 0)
+        bound = most_words;
+    return below(&common_dice, bound);
 }
 
 static Call *any_call(const Group *group, Form form)
@@ -32,7 +34,8 @@ static Call *any_call(const Group *group, Form form)
     call->is_in_place = below(&common_dice, 3) == 0 && call->pattern > ONE_TO_ALL &&
                         !(call->traits & AMONG_NEIGHBORS);
     int words = any_words(), grain = grains[below(&common_dice, COUNT_OF(grains))];
-    bool has_one_block = call->traits & REDUCES ? call->pattern != EXCHANGES : call->routine == Bcast;
+    bool has_one_block =
+        call->traits & REDUCES ? call->pattern != EXCHANGES : call->routine == Bcast;
     if (!has_one_block && words > most_words / group->members)
         words = most_words / group->members;
     call->grain = grain <= words ? grain : 1;
