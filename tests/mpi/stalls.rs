@@ -60,11 +60,11 @@ fn each_kind_of_call_reports_once_and_then_goes_on() {
         ),
         (
             (5, "MPI_Barrier"),
-            "from rank 1 (world rank 0) with tag -16 (collective: barrier) on \"row\"",
+            "MPI_Barrier on \"row\": rank 1 (world rank 0) has not arrived",
         ),
         (
             (6, "MPI_Comm_dup"),
-            "(collective: nonblocking) on \"column\"",
+            "on \"column\": rank 1 (world rank 0) has not arrived",
         ),
         ((7, "MPI_Finalize"), "waits for: other ranks"),
     ];
@@ -121,7 +121,7 @@ fn each_thread_reports_its_own_call() {
     let calls = expected.iter().map(|(routine, _)| *routine);
     let calls: Vec<_> = calls.chain(["MPI_Wait"; 2]).map(|call| (1, call)).collect();
     let job = stalling("every_thread_waits").ranks(2).thread_multiple();
-    let job = job.param("datatype_plans", "off");
+    let job = (job.param("datatype_plans", "off")).mca("coll", "^rucx");
     let job = job.start().awaiting_stalls(&calls);
     job.announce("reported", 0);
     let outcome = job.finish();

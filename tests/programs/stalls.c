@@ -96,7 +96,6 @@ static void come_late(MPI_Comm halo, MPI_Comm row, MPI_Comm column)
 {
     send_payload(11, 1, RECEIVER, OTHER, WORLD);
     send_payload(13, 3, 0, WANTED, halo);
-    MPI_Bcast(&(int){0}, 1, MPI_INT, 1, row);
     recv_payload(TINY, 0, SENDER, OTHER, WORLD);
     await("reported", 0);
     for (int i = 0; i < MANY; i++)
@@ -137,7 +136,6 @@ static void every_call_waits(void)
         break;
     case IN_BARRIER:
         MPI_Barrier(row);
-        MPI_Bcast(&(int){0}, 1, MPI_INT, 1, row);
         break;
     case DUPLICATOR:
         MPI_Comm_dup(column, &column);

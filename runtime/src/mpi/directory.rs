@@ -41,13 +41,13 @@ pub(super) fn tag(tag: Option<i32>) -> String {
     match tag {
         None => "any tag".to_owned(),
         Some(tag @ 0..) => format!("tag {tag}"),
-        Some(tag) => match Tag::decode(tag)
-            .and_then(Tag::routine)
-            .map(Routine::name)
-            .or_else(|| pml::collective_of(tag))
-        {
-            Some(kind) => format!("tag {tag} (collective: {kind})"),
-            None => format!("tag {tag} (collective)"),
+        Some(tag) => match (
+            Tag::decode(tag).and_then(Tag::routine),
+            pml::collective_of(tag),
+        ) {
+            (Some(routine), _) => format!("the tag of a collective ({})", Routine::name(routine)),
+            (_, Some(kind)) => format!("tag {tag} (collective: {kind})"),
+            _ => format!("tag {tag} (collective)"),
         },
     }
 }

@@ -50,12 +50,9 @@ fn a_disagreement_fails_on_every_rank_and_names_both_sides() {
     }
 }
 
-/// Between hosts, a rank that waits on the board names only the neighbour that it waits for.
 #[test]
 fn a_stall_report_names_the_collective_and_the_rank_that_has_not_arrived() {
-    let job = erring("one_member_is_late", 9)
-        .on_one_host()
-        .env("RUCX_STALL_TIMEOUT", "2");
+    let job = erring("one_member_is_late", 9).env("RUCX_STALL_TIMEOUT", "2");
     let calls = Vec::from_iter((0..8).map(|rank| {
         (
             rank,

@@ -50,9 +50,8 @@ static void every_survivor_learns_of_a_death(void)
     puts("the calls failed");
     fflush(stdout);
     announce("failed", rank);
-    /* A failed call takes back its long sends, which their receivers must confirm. */
     for (int survivor = 0; survivor < size - 1; survivor++)
-        poll_until("failed", survivor);
+        await("failed", survivor);
     _exit(0);
 }
 

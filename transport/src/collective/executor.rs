@@ -8,7 +8,7 @@ use super::call::{Call, Reduction};
 use super::schedule::{Area, Schedule, Span, Step};
 use super::transfers::{Bytes, Channel, Fault, Transfers};
 use super::wire::Wire;
-use crate::datatype::{copy, copy_to_shared};
+use crate::datatype::{copy, copy_over};
 
 /// The progress thread holds the lock, so it lets go of it after so many steps.
 const STEPS_IN_BACKGROUND: usize = 32;
@@ -78,6 +78,8 @@ pub struct Work<'a> {
     pub call: &'a Call,
     pub channel: Channel<'a>,
     pub board: Option<&'a mut Board<Mapping>>,
+    /// Members that share a core push each other's buffers out of its caches.
+    pub is_crowded: bool,
 }
 
 impl Executor {
@@ -148,13 +150,15 @@ impl Executor {
                 Step::Post { slot, bytes } => {
                     let (from, into) =
                         (self.find(bytes, work)?, self.open(*slot, bytes.len, work)?);
-                    post(from, into, bytes.len);
+                    overwrite(from, into, bytes.len);
                     work.board().publish();
                 }
                 Step::Copy { from, into } => match (self.find(from, work)?, self.find(into, work)?)
                 {
-                    (from, Bytes::Block(open, len)) if into.area == Area::Open => {
-                        post(from, open, len)
+                    (from, Bytes::Block(open, len))
+                        if into.area == Area::Open || work.is_crowded =>
+                    {
+                        overwrite(from, open, len)
                     }
                     (from, into) => transfer(from, into),
                 },
@@ -294,13 +298,15 @@ impl Work<'_> {
 }
 
 /// # Safety
-/// As for [`transfer`], into a post.
+/// As for [`transfer`], into lines that this core is unlikely to own.
 #[inline(always)]
-unsafe fn post(from: Bytes, into: *mut u8, len: usize) {
+unsafe fn overwrite(from: Bytes, into: *mut u8, len: usize) {
     // SAFETY: as the caller promises.
     unsafe {
         match from {
-            Bytes::Block(from, _) => copy_to_shared(from, into, len),
+            Bytes::Block(from, _) if from.addr().abs_diff(into.addr()) >= len => {
+                copy_over(from, into, len)
+            }
             from => transfer_slowly(from, Bytes::Block(into, len)),
         }
     }

@@ -2,7 +2,8 @@
 //! finds out who has not arrived.
 //!
 //! On a board it can see the others' calls. Beyond that it knows only whom it waits for, and they may be waiting
-//! too. So after a while it sends a notice to those that wait for it, and to those that it waits for.
+//! too. So after a while it sends a notice to those that wait for it, and to those that it waits for. One that
+//! waits for another host also tells its own.
 
 use std::cmp::Ordering::{Greater, Less};
 use std::collections::{BTreeMap, BTreeSet};
@@ -120,17 +121,16 @@ impl Inquiry {
             let seats = (0..layout.seats()).filter(|&seat| board.progress_of(seat, number) == Less);
             absent.extend(seats.map(|seat| layout.rank_on_seat(seat)));
         }
-        for rank in scene
-            .awaited()
-            .into_iter()
-            .filter(|&rank| !scene.can_see(rank))
-        {
-            match self
-                .heard
-                .get(&rank)
-                .filter(|(number, ..)| Some(*number) == scene.number)
-            {
-                Some((.., theirs)) => absent.extend(theirs.iter().map(|&rank| rank as usize)),
+        let heard_from = |rank| {
+            let heard = self.heard.get(&rank);
+            let (.., theirs) = heard.filter(|(number, ..)| Some(*number) == scene.number)?;
+            Some(theirs.iter().map(|&rank| rank as usize))
+        };
+        let neighbors = self.heard.keys().filter(|&&rank| scene.can_see(rank));
+        absent.extend(neighbors.filter_map(|&rank| heard_from(rank)).flatten());
+        for rank in scene.awaited_unseen() {
+            match heard_from(rank) {
+                Some(theirs) => absent.extend(theirs),
                 None => _ = absent.insert(rank),
             }
         }
@@ -156,21 +156,19 @@ impl Scene<'_> {
         self.board.is_some() && self.number.is_some() && layout.locate(rank).0 == layout.host
     }
 
+    fn awaited_unseen(&self) -> impl Iterator<Item = usize> {
+        (self.awaited().into_iter()).filter(|&rank| !self.can_see(rank))
+    }
+
     /// Who gets this member's notice.
     fn concerned(&self) -> impl Iterator<Item = usize> {
-        let sends = self
-            .steps_left
-            .iter()
-            .filter(|step| matches!(step, Step::Send { .. }));
-        let ranks = BTreeSet::from_iter(
-            self.awaited()
-                .into_iter()
-                .chain(sends.filter_map(Step::peer)),
-        );
-        ranks
-            .into_iter()
-            .take(MOST_LISTED)
-            .filter(|&rank| !self.can_see(rank))
+        let sends = (self.steps_left.iter()).filter(|step| matches!(step, Step::Send { .. }));
+        let waiting = (sends.filter_map(Step::peer)).filter(|&rank| !self.can_see(rank));
+        let unseen = BTreeSet::from_iter(self.awaited_unseen().chain(waiting));
+        let layout = &self.party.layout;
+        let tells_host = self.can_see(layout.rank) && self.awaited_unseen().next().is_some();
+        let seats = 0..layout.seats() * usize::from(tells_host);
+        (unseen.into_iter().take(MOST_LISTED)).chain(seats.map(|seat| layout.rank_on_seat(seat)))
     }
 
     fn examine_board(&self) -> Result<(), Failure> {

@@ -429,6 +429,7 @@ impl Runner {
                         call,
                         channel,
                         board,
+                        is_crowded: self.is_crowded,
                     },
                     wire,
                 )
@@ -575,8 +576,10 @@ impl Runner {
     /// Takes in the notices that a member which never waits long would leave lying.
     #[cold]
     pub fn listen(&mut self, party: &Party) {
-        if let Err(failure) = self.inquiry.get_or_insert_default().listen(party) {
-            self.trouble.get_or_insert(Box::new(Trouble::Told(failure)));
+        if let Err(failure) = self.inquiry.get_or_insert_default().listen(party)
+            && self.trouble.is_none()
+        {
+            self.fail(party, failure, false);
         }
     }
 
@@ -620,6 +623,9 @@ impl Runner {
             notice::tell(party, 0..party.layout.size, News::Failed(failure.clone()));
         }
         self.executor.transfers.cancel(&party.common.worker);
+        // The others' calls end once this member confirms that their long sends are taken back, and a program
+        // that has had an error may never poll again.
+        party.common.worker.answer_in_background();
         self.trouble = Some(Box::new(Trouble::Told(failure)));
     }
 

@@ -10,7 +10,7 @@ use super::board::{Board, Mapping};
 use super::builder::Grouping;
 use super::call::{Routine, Routine::*, Shape, Signature};
 use super::layout::Layout;
-use crate::datatype::{Kernel, copy, copy_to_shared};
+use crate::datatype::{Kernel, copy, copy_over};
 use crate::worker::Worker;
 
 /// Beyond it a schedule's steps cost next to nothing.
@@ -100,14 +100,14 @@ impl Short {
                 };
                 let post = board.memory.address(me, place, posted_len);
                 if routine == Alltoall {
-                    copy_to_shared(self.input, post, me * len);
-                    copy_to_shared(
+                    copy_over(self.input, post, me * len);
+                    copy_over(
                         self.input.add((me + 1) * len),
                         post.add(me * len),
                         posted_len - me * len,
                     );
                 } else {
-                    copy_to_shared(self.input, post, len);
+                    copy_over(self.input, post, len);
                 }
                 board.publish();
                 board.wake_sleepers();

@@ -91,7 +91,8 @@ impl Array {
     fn parts_of(&self, bytes: Range<usize>) -> impl Iterator<Item = (&Part, Range<usize>)> {
         let parts = self.parts.as_deref().unwrap_or_default();
         let first = parts.partition_point(|part| part.bytes.end <= bytes.start);
-        let shared = move |part: &Part| part.bytes.start.max(bytes.start)..part.bytes.end.min(bytes.end);
+        let shared =
+            move |part: &Part| part.bytes.start.max(bytes.start)..part.bytes.end.min(bytes.end);
         (parts[first..].iter().map(move |part| (part, shared(part))))
             .take_while(|(_, shared)| !shared.is_empty())
     }

@@ -44,12 +44,12 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// As [`copy`], into lines that other cores have read. A string move takes whole lines over without fetching them.
+/// As [`copy`], into lines that this core is unlikely to own. A string move takes whole lines over without fetching them.
 ///
 /// # Safety
 /// As for [`copy`].
 #[inline(always)]
-pub(crate) unsafe fn copy_to_shared(from: *const u8, to: *mut u8, len: usize) {
+pub(crate) unsafe fn copy_over(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: as the caller promises.
     unsafe {
         match len {

@@ -9,7 +9,8 @@ use super::methods::prefetch;
 
 /// Combines each element of `left` with its counterpart in `right`. All three arrays have `len`
 /// bytes, and `into` is either of the others or lies apart from both.
-pub type Kernel = unsafe extern "C" fn(left: *const u8, right: *const u8, into: *mut u8, len: usize);
+pub type Kernel =
+    unsafe extern "C" fn(left: *const u8, right: *const u8, into: *mut u8, len: usize);
 
 /// A type of element, with its width in bytes. The last four are a value and its index, with no gap
 /// between them.
@@ -110,7 +111,12 @@ macro_rules! each {
         macro_rules! version {
             ($name:ident, $attribute:meta) => {
                 #[$attribute]
-                unsafe extern "C" fn $name(left: *const u8, right: *const u8, into: *mut u8, len: usize) {
+                unsafe extern "C" fn $name(
+                    left: *const u8,
+                    right: *const u8,
+                    into: *mut u8,
+                    len: usize,
+                ) {
                     const WIDTH: usize = size_of::<$type>();
                     let arrays = (left.cast(), right.cast(), into.cast());
                     // SAFETY: as the kernel's caller promises.

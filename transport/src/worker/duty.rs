@@ -18,6 +18,7 @@ const PATIENCE_SHARE: u32 = 16;
 pub(super) struct Duty {
     wakeup: Arc<Wakeup>,
     serves_peers: bool,
+    is_permanent: bool,
     /// The program has left work since the alarm was last put off. One that does so again and again
     /// keeps the thread on duty, and so sets the alarm no more often than one that polls.
     is_renewed: bool,
@@ -33,6 +34,7 @@ impl Duty {
         Self {
             wakeup,
             serves_peers: false,
+            is_permanent: false,
             is_renewed: false,
             postponed: Instant::now(),
             polled: Instant::now(),
@@ -41,10 +43,15 @@ impl Duty {
     }
 
     pub fn serve_peers(&mut self, serves_peers: bool) {
-        self.serves_peers = serves_peers;
-        if serves_peers {
+        self.serves_peers = serves_peers || self.is_permanent;
+        if self.serves_peers {
             self.begin();
         }
+    }
+
+    pub fn serve_peers_for_good(&mut self) {
+        self.is_permanent = true;
+        self.serve_peers(true);
     }
 
     /// The program has left work behind.

@@ -231,6 +231,13 @@ impl Worker {
         self.core.lock().hand_to_progress_thread();
     }
 
+    /// From now on the progress thread answers peers whenever the program does not.
+    pub(crate) fn answer_in_background(&self) {
+        if let Some(duty) = &mut self.core.lock().duty {
+            duty.serve_peers_for_good();
+        }
+    }
+
     /// As [`Worker::continue_in_background`], for a caller that has started to send `len` bytes.
     #[inline]
     pub fn send_in_background(&self, len: usize) {

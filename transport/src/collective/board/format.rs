@@ -11,7 +11,11 @@ pub const PAIR: usize = 128;
 
 /// The bytes of a seat's ring that a post takes.
 pub fn footprint(len: usize) -> usize {
-    if len <= INLINE { 0 } else { len.next_multiple_of(PAIR) }
+    if len <= INLINE {
+        0
+    } else {
+        len.next_multiple_of(PAIR)
+    }
 }
 
 /// The words of a seat, by their index. Those that change with every call share a line, which others read

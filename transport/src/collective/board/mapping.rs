@@ -41,9 +41,17 @@ impl Mapping {
     }
 
     /// The file has at least [`Mapping::file_len`] bytes, which were zero at first, and cannot shrink.
-    pub fn new(file: impl AsFd, seats: usize, capacity: usize, seat: usize, socket: Arc<WakeSocket>) -> io::Result<Self> {
+    pub fn new(
+        file: impl AsFd,
+        seats: usize,
+        capacity: usize,
+        seat: usize,
+        socket: Arc<WakeSocket>,
+    ) -> io::Result<Self> {
         assert!(capacity.is_power_of_two());
-        let map = MmapOptions::new().len(Self::file_len(seats, capacity)).map_raw(&file.as_fd())?;
+        let map = MmapOptions::new()
+            .len(Self::file_len(seats, capacity))
+            .map_raw(&file.as_fd())?;
         // A forked child has no business in its parent's collectives.
         map.advise(Advice::DontFork)?;
         let mapping = Self {
@@ -60,7 +68,8 @@ impl Mapping {
     #[inline(always)]
     fn at(&self, seat: usize, offset: usize) -> *mut u8 {
         assert!(seat < self.seats);
-        self.base.wrapping_add(seat * (CONTROL + self.capacity) + offset)
+        self.base
+            .wrapping_add(seat * (CONTROL + self.capacity) + offset)
     }
 
     #[inline(always)]
@@ -75,7 +84,9 @@ impl Mapping {
     pub fn fetch_inline(&self, seat: usize, index: usize, len: usize) {
         if len <= INLINE {
             let header = self.at(seat, header_offset(seat, index));
-            (LINE..HEADER + len).step_by(LINE).for_each(|offset| prefetch(header.wrapping_add(offset)));
+            (LINE..HEADER + len)
+                .step_by(LINE)
+                .for_each(|offset| prefetch(header.wrapping_add(offset)));
         }
     }
 
@@ -114,11 +125,15 @@ impl Memory for Mapping {
 
     #[inline(always)]
     fn header(&self, seat: usize, index: usize, word: Header) -> &AtomicU64 {
-        self.word(seat, header_offset(seat, index) + word as usize * size_of::<u64>())
+        self.word(
+            seat,
+            header_offset(seat, index) + word as usize * size_of::<u64>(),
+        )
     }
 
     fn wake(&self, seat: usize) {
-        self.socket.wake(self.status(seat, Status::Socket).load(Ordering::Relaxed));
+        self.socket
+            .wake(self.status(seat, Status::Socket).load(Ordering::Relaxed));
     }
 }
 

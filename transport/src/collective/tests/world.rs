@@ -161,6 +161,7 @@ impl Rank {
                     call,
                     channel,
                     board,
+                    is_crowded: false,
                 },
                 &mut &mut self.engine,
             )
