@@ -66,8 +66,8 @@ impl Staging {
         Array::joining(blocks.map(|call| {
             // SAFETY: as the caller promises.
             let buffer = unsafe { buffers.of(&call, usage == Use::Read) };
-            // SAFETY: likewise.
             if buffer.is_custom() {
+                // SAFETY: likewise.
                 unsafe { self.stand_in(call, usage) }
             } else {
                 buffer

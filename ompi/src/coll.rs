@@ -17,12 +17,10 @@ pub fn is_wrapped() -> bool {
 /// The variables of coll components that somebody has set, with the value of each number or switch.
 pub fn settings() -> impl Iterator<Item = (String, i64)> {
     let (mut index, mut value) = (0, 0);
-    // SAFETY: the shim writes the two numbers, and returns null or a C string.
     std::iter::from_fn(move || {
-        Some((
-            unsafe { sys::string(sys::rucx_coll_next_setting(&mut index, &mut value)) }?,
-            value,
-        ))
+        // SAFETY: the shim writes the two numbers, and returns null or a C string.
+        let name = unsafe { sys::string(sys::rucx_coll_next_setting(&mut index, &mut value)) }?;
+        Some((name, value))
     })
 }
 

@@ -22,15 +22,17 @@ use crate::rma::{Completion, Rma};
 /// together with theirs, than in a frame of its own and a round trip to every member.
 const SHORT_BLOCK: usize = 256;
 
+/// The context of its `pSync`, its first and last PE, and its size.
+type ActiveSet = (u64, u32, u32, usize);
+
 /// What the collectives of all teams and active sets share.
 pub struct Collectives {
     /// Present if all PEs are neighbors.
     flag_barrier: Option<FlagBarrier>,
     /// Whether some PE has memory that some other can never map.
     uses_frames: bool,
-    /// The active sets that have had a call: by the context of their `pSync`, their first and last PE and their
-    /// size. None is ever removed.
-    active_sets: Mutex<BTreeMap<(u64, u32, u32, usize), Box<Circle>>>,
+    /// The active sets that have had a call. None is ever removed.
+    active_sets: Mutex<BTreeMap<ActiveSet, Box<Circle>>>,
 }
 
 impl Collectives {
