@@ -98,6 +98,7 @@ impl Agreements {
         let mut words = both_ways(own);
         let output = words.as_mut_ptr().cast();
         let short = Short {
+            blocks: &[],
             signature: SHAPE.signature,
             input: output,
             output,

@@ -53,7 +53,7 @@ impl Staging {
             let first = side.first();
             match first.datatype.basic_size() {
                 Some(size) => Array::new(first.buffer, size * first.count * blocks),
-                None => self.join(&mut (0..blocks).map(|index| side.block(index)), usage),
+                None => self.join((0..blocks).map(|index| side.block(index)), usage),
             }
         }
     }
@@ -61,7 +61,7 @@ impl Staging {
     /// # Safety
     /// The program keeps MPI's rules for the blocks until the call has ended.
     #[inline(never)]
-    pub unsafe fn join(&mut self, blocks: &mut dyn Iterator<Item = Call>, usage: Use) -> Array {
+    pub unsafe fn join<'a>(&mut self, blocks: impl Iterator<Item = Call<'a>>, usage: Use) -> Array {
         let buffers = runtime().buffers();
         Array::joining(blocks.map(|call| {
             // SAFETY: as the caller promises.

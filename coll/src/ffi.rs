@@ -15,8 +15,8 @@ use crate::communicator::Communicator;
 use crate::members::{error_code, runtime};
 use crate::operation::LastKernel;
 use crate::request::{CollRequest, Home};
-use crate::translate::translate;
-use crate::{operation, selection, short};
+use crate::translate::{among_neighbors, translate};
+use crate::{exchange, operation, selection, short};
 
 pub static CALLS: CollCalls = CollCalls {
     is_wanted: selection::is_wanted,
@@ -37,9 +37,16 @@ unsafe extern "C" fn run(arguments: *const RawArguments, comm: Comm) -> c_int {
             Routine::Broadcast => run_short::<{ Routine::Broadcast as u32 }>,
             Routine::Reduce => run_short::<{ Routine::Reduce as u32 }>,
             Routine::Allreduce => run_short::<{ Routine::Allreduce as u32 }>,
+            Routine::Scan => run_short::<{ Routine::Scan as u32 }>,
+            Routine::Exscan => run_short::<{ Routine::Exscan as u32 }>,
+            Routine::Gather => run_short::<{ Routine::Gather as u32 }>,
+            Routine::Scatter => run_short::<{ Routine::Scatter as u32 }>,
+            Routine::ReduceScatterBlock => run_short::<{ Routine::ReduceScatterBlock as u32 }>,
             Routine::Allgather => run_short::<{ Routine::Allgather as u32 }>,
             Routine::Alltoall => run_short::<{ Routine::Alltoall as u32 }>,
-            _ => run_schedule,
+            Routine::Allgatherv => run_short::<{ Routine::Allgatherv as u32 }>,
+            Routine::ReduceScatter => run_schedule,
+            _ => run_exchange,
         };
         run(arguments, comm)
     }
@@ -54,6 +61,22 @@ unsafe extern "C" fn run_short<const ROUTINE: u32>(raw: *const RawArguments, com
         match short::attempt(arguments, true) {
             true => SUCCESS,
             false => run_schedule(raw, comm),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn run_exchange(raw: *const RawArguments, comm: Comm) -> c_int {
+    // SAFETY: Open MPI's contract.
+    unsafe {
+        let arguments = Arguments::new(raw, comm);
+        match arguments.routine() {
+            Routine::Gatherv => exchange::with_root::<false, true>(arguments),
+            Routine::Scatterv => exchange::with_root::<true, false>(arguments),
+            Routine::Alltoallv | Routine::Alltoallw => {
+                exchange::with_all(arguments).unwrap_or_else(|| run_schedule(raw, comm))
+            }
+            routine => exchange::with_neighbors(arguments, among_neighbors(routine)),
         }
     }
 }

@@ -6,6 +6,7 @@
 mod agreement;
 mod arrays;
 mod communicator;
+mod exchange;
 mod ffi;
 mod members;
 mod operation;

@@ -1,6 +1,6 @@
 //! The arguments of the calls that may take the engine's short path: those of predefined types with no gaps.
 
-use rucx::raw::collective::{Routine, Short, Signature};
+use rucx::raw::collective::{Layout, Routine, Short, Signature};
 use rucx_ompi::coll::{self, Arguments, Side};
 use rucx_runtime::Group;
 
@@ -21,12 +21,18 @@ unsafe fn basic(side: Side) -> Option<(*mut u8, usize)> {
 /// # Safety
 /// The arguments are right for their routine.
 #[inline(always)]
-unsafe fn short(arguments: Arguments, communicator: &Communicator) -> Option<Short> {
+unsafe fn short(arguments: Arguments, communicator: &Communicator) -> Option<Short<'static>> {
+    use coll::Routine as Raw;
     let (send, receive, routine) = (arguments.send(), arguments.receive(), arguments.routine());
+    let (rank, root) = (|| Group::of(arguments.comm).rank(), arguments.root());
     // SAFETY: as the caller promises. The receive side of a reduction has the count and the type on every rank.
     unsafe {
         let (output, len) = match routine {
-            coll::Routine::Barrier => (std::ptr::null_mut(), 0),
+            Raw::Barrier => (std::ptr::null_mut(), 0),
+            Raw::Gather if rank() != root => basic(send)?,
+            Raw::Scatter if receive.is_in_place() => {
+                basic(send).map(|(input, len)| (input.wrapping_add(root * len), len))?
+            }
             _ => basic(receive)?,
         };
         let input = |offset: usize| match send.is_in_place() {
@@ -35,28 +41,27 @@ unsafe fn short(arguments: Arguments, communicator: &Communicator) -> Option<Sho
                 .filter(|&(_, sent)| sent == len)
                 .map(|(input, _)| input),
         };
-        let kernel = || {
-            communicator
-                .last_kernel
-                .get(arguments.op(), receive.first().datatype)
-        };
-        let (routine, root, input, kernel) = match routine {
-            coll::Routine::Barrier => (Routine::Barrier, 0, output, None),
-            coll::Routine::Broadcast => (Routine::Broadcast, arguments.root(), output, None),
-            coll::Routine::Reduce => (
-                Routine::Reduce,
-                arguments.root(),
+        let reduction = |routine| {
+            let (op, datatype) = (arguments.op(), receive.first().datatype);
+            Some((
+                routine,
                 input(0)?,
-                Some(kernel()?),
-            ),
-            coll::Routine::Allreduce => (Routine::Allreduce, 0, input(0)?, Some(kernel()?)),
-            coll::Routine::Allgather => (
-                Routine::Allgather,
-                0,
-                input(Group::of(arguments.comm).rank() * len)?,
-                None,
-            ),
-            coll::Routine::Alltoall => (Routine::Alltoall, 0, input(0)?, None),
+                Some(communicator.last_kernel.get(op, datatype)?),
+            ))
+        };
+        let (routine, input, kernel) = match routine {
+            Raw::Barrier => (Routine::Barrier, output, None),
+            Raw::Broadcast => (Routine::Broadcast, output, None),
+            Raw::Reduce => reduction(Routine::Reduce)?,
+            Raw::Allreduce => reduction(Routine::Allreduce)?,
+            Raw::Scan => reduction(Routine::Scan)?,
+            Raw::Exscan => reduction(Routine::Exscan)?,
+            Raw::ReduceScatterBlock => reduction(Routine::ReduceScatterBlock)?,
+            Raw::Gather => (Routine::Gather, input(root * len)?, None),
+            Raw::Scatter if rank() != root => (Routine::Scatter, output, None),
+            Raw::Scatter => (Routine::Scatter, input(0)?, None),
+            Raw::Allgather => (Routine::Allgather, input(rank() * len)?, None),
+            Raw::Alltoall => (Routine::Alltoall, input(0)?, None),
             _ => return None,
         };
         let signature = Signature {
@@ -69,8 +74,49 @@ unsafe fn short(arguments: Arguments, communicator: &Communicator) -> Option<Sho
             input,
             output,
             kernel,
+            blocks: &[],
         })
     }
+}
+
+/// # Safety
+/// The arguments are right for an allgatherv.
+#[inline(always)]
+unsafe fn allgatherv<'a>(
+    arguments: Arguments,
+    blocks: &'a mut [(*mut u8, usize)],
+) -> Option<Short<'a>> {
+    let (send, receive, group) = (
+        arguments.send(),
+        arguments.receive(),
+        Group::of(arguments.comm),
+    );
+    let blocks = blocks.get_mut(..group.size())?;
+    // SAFETY: as the caller promises.
+    let (input, sent) = unsafe {
+        for (rank, block) in blocks.iter_mut().enumerate() {
+            *block = receive.basic_block(rank)?;
+        }
+        match send.is_in_place() {
+            true => blocks[group.rank()],
+            false => send.basic_block(0)?,
+        }
+    };
+    let (routine, len) = (
+        Routine::Allgatherv,
+        blocks.iter().map(|&(_, len)| len).sum(),
+    );
+    (len > 0 && sent == blocks[group.rank()].1).then_some(Short {
+        signature: Signature {
+            routine,
+            root: 0,
+            len,
+        },
+        input,
+        output: std::ptr::null_mut(),
+        kernel: None,
+        blocks,
+    })
 }
 
 /// Returns whether it has made the call. Otherwise the caller must run its schedule.
@@ -83,7 +129,14 @@ pub unsafe fn attempt(arguments: Arguments, may_block: bool) -> bool {
     let sequence = &communicator.sequence;
     // SAFETY: as the caller promises.
     unsafe {
-        let Some(short) = short(arguments, communicator) else {
+        let mut blocks;
+        let short = if arguments.routine() == coll::Routine::Allgatherv {
+            blocks = [(std::ptr::null_mut(), 0); Layout::FLAT];
+            allgatherv(arguments, &mut blocks)
+        } else {
+            short(arguments, communicator)
+        };
+        let Some(short) = short else {
             return false;
         };
         sequence.try_short(short, may_block, |calls| runtime().poll(calls))

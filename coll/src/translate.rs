@@ -14,8 +14,10 @@ use crate::arrays::{Staging, Use, Use::*, len_of};
 use crate::communicator::Communicator;
 use crate::operation::{self, LastKernel};
 
-/// Its peer, and the index of its block.
-type Message = (usize, usize);
+/// For each message its peer, and the index of its block.
+trait Messages: Iterator<Item = (usize, usize)> {}
+
+impl<T: Iterator<Item = (usize, usize)>> Messages for T {}
 
 struct Translator<'a> {
     arguments: Arguments<'a>,
@@ -61,12 +63,27 @@ pub unsafe fn translate(
     }
 }
 
-fn bounds(lens: impl Iterator<Item = usize>) -> Vec<usize> {
-    let ends = lens.scan(0, |end, len| {
-        *end += len;
-        Some(*end)
-    });
-    [0].into_iter().chain(ends).collect()
+/// The engine's name for a neighbourhood collective.
+#[inline(always)]
+pub fn among_neighbors(routine: coll::Routine) -> Routine {
+    match routine {
+        coll::Routine::NeighborAllgather => NeighborAllgather,
+        coll::Routine::NeighborAllgatherv => NeighborAllgatherv,
+        coll::Routine::NeighborAlltoall => NeighborAlltoall,
+        coll::Routine::NeighborAlltoallv => NeighborAlltoallv,
+        coll::Routine::NeighborAlltoallw => NeighborAlltoallw,
+        _ => unreachable!("{routine:?} is not among neighbours"),
+    }
+}
+
+fn bounds(lens: impl ExactSizeIterator<Item = usize>) -> Vec<usize> {
+    let (mut bounds, mut end) = (Vec::with_capacity(lens.len() + 1), 0);
+    bounds.push(0);
+    bounds.extend(lens.map(|len| {
+        end += len;
+        end
+    }));
+    bounds
 }
 
 /// What a call does with its receive buffer.
@@ -103,48 +120,44 @@ impl Translator<'_> {
                 coll::Routine::Allgatherv => self.allgatherv(),
                 coll::Routine::Gatherv => {
                     let (sends, receives) = self.with_root(self.arguments.send());
-                    self.pairwise(Gatherv, root, &sends, &receives)
+                    self.pairwise(Gatherv, root, sends, receives)
                 }
                 coll::Routine::Scatterv => {
                     let (receives, sends) = self.with_root(self.arguments.receive());
-                    self.pairwise(Scatterv, root, &sends, &receives)
+                    self.pairwise(Scatterv, root, sends, receives)
                 }
                 coll::Routine::Alltoallv => self.with_all(Alltoallv),
                 coll::Routine::Alltoallw => self.with_all(Alltoallw),
-                coll::Routine::NeighborAllgather => self.with_neighbors(NeighborAllgather),
-                coll::Routine::NeighborAllgatherv => self.with_neighbors(NeighborAllgatherv),
-                coll::Routine::NeighborAlltoall => self.with_neighbors(NeighborAlltoall),
-                coll::Routine::NeighborAlltoallv => self.with_neighbors(NeighborAlltoallv),
-                coll::Routine::NeighborAlltoallw => self.with_neighbors(NeighborAlltoallw),
-                routine => unreachable!("{routine:?} is translated in line"),
+                routine => self.with_neighbors(among_neighbors(routine)),
             }
         }
     }
 
     /// The messages of the side that has this member's `own` block, and those of the side that only the root has.
-    fn with_root(&self, own: Side) -> (Vec<Message>, Vec<Message>) {
+    fn with_root(&self, own: Side) -> (impl Messages + use<>, impl Messages + use<>) {
         let (root, stays) = (self.arguments.root(), own.is_in_place());
-        let ranks =
-            (0..self.size * usize::from(self.rank == root)).filter(|&rank| rank != root || !stays);
+        let ranks = (0..self.size * usize::from(self.rank == root))
+            .filter(move |&rank| rank != root || !stays);
         (
-            Vec::from_iter((!stays).then_some((root, 0))),
-            ranks.map(|rank| (rank, rank)).collect(),
+            (!stays).then_some((root, 0)).into_iter(),
+            ranks.map(|rank| (rank, rank)),
         )
     }
 
     unsafe fn with_all(&mut self, routine: Routine) -> Option<Call> {
-        let all = Vec::from_iter((0..self.size).map(|rank| (rank, rank)));
+        let sends = self.size * usize::from(!self.arguments.send().is_in_place());
+        let [sends, receives] = [sends, self.size].map(|end| (0..end).map(|rank| (rank, rank)));
         // SAFETY: the module's condition.
-        unsafe { self.pairwise(routine, 0, &all, &all) }
+        unsafe { self.pairwise(routine, 0, sends, receives) }
     }
 
     unsafe fn with_neighbors(&mut self, routine: Routine) -> Option<Call> {
         let neighbors = self.communicator.neighbors(self.arguments.comm);
         let has_one_block = matches!(routine, NeighborAllgather | NeighborAllgatherv);
-        let block = |&(rank, index): &Message| (rank, if has_one_block { 0 } else { index });
-        let sends = Vec::from_iter(neighbors.destinations.iter().map(block));
+        let block = |&(rank, index)| (rank, if has_one_block { 0 } else { index });
+        let sends = neighbors.destinations.iter().map(block);
         // SAFETY: the module's condition.
-        unsafe { self.pairwise(routine, 0, &sends, &neighbors.sources) }
+        unsafe { self.pairwise(routine, 0, sends, neighbors.sources.iter().copied()) }
     }
 
     #[inline(always)]
@@ -314,7 +327,7 @@ impl Translator<'_> {
             let all = (0..self.size).map(count).sum();
             let mut array = |side: Side, count, usage| {
                 self.staging.join(
-                    &mut [pml::Call {
+                    [pml::Call {
                         count,
                         ..side.first()
                     }]
@@ -351,7 +364,7 @@ impl Translator<'_> {
         unsafe {
             let blocks = || (0..self.size).map(|rank| receive.block(rank));
             let bounds = bounds(blocks().map(|block| len_of(&block)));
-            let output = self.staging.join(&mut blocks(), output_use(is_in_place));
+            let output = self.staging.join(blocks(), output_use(is_in_place));
             let shape = Shape {
                 is_in_place,
                 ..Shape::new(Allgatherv, 0, output.len())
@@ -368,34 +381,43 @@ impl Translator<'_> {
         }
     }
 
+    #[inline(always)]
+    unsafe fn pieces(
+        &mut self,
+        side: Side,
+        messages: impl Messages,
+        usage: Use,
+    ) -> (Array, Vec<Piece>) {
+        let most = messages.size_hint().1.unwrap_or(0);
+        let (mut pieces, mut end) = (Vec::with_capacity(most), 0);
+        let blocks = messages.map(|(peer, index)| {
+            // SAFETY: the module's condition.
+            let block = unsafe { side.block(index) };
+            let bytes = end..end + len_of(&block);
+            end = bytes.end;
+            pieces.push(Piece { peer, bytes });
+            block
+        });
+        // SAFETY: the module's condition.
+        (unsafe { self.staging.join(blocks, usage) }, pieces)
+    }
+
     unsafe fn pairwise(
         &mut self,
         routine: Routine,
         root: usize,
-        sends: &[Message],
-        receives: &[Message],
+        sends: impl Messages,
+        receives: impl Messages,
     ) -> Option<Call> {
-        let is_in_place =
-            matches!(routine, Alltoallv | Alltoallw) && self.arguments.send().is_in_place();
-        let mut list = |side: Side, messages: &[Message], usage| {
-            let (mut pieces, mut end) = (Vec::with_capacity(messages.len()), 0);
-            let mut blocks = messages.iter().map(|&(peer, index)| {
-                // SAFETY: the module's condition.
-                let block = unsafe { side.block(index) };
-                let bytes = end..end + len_of(&block);
-                end = bytes.end;
-                pieces.push(Piece { peer, bytes });
-                block
-            });
-            // SAFETY: the module's condition.
-            (unsafe { self.staging.join(&mut blocks, usage) }, pieces)
+        let (send, receive) = (self.arguments.send(), self.arguments.receive());
+        let is_in_place = matches!(routine, Alltoallv | Alltoallw) && send.is_in_place();
+        // SAFETY: the module's condition.
+        let ((input, sends), (output, receives)) = unsafe {
+            (
+                self.pieces(send, sends, Read),
+                self.pieces(receive, receives, output_use(is_in_place)),
+            )
         };
-        let (input, sends) = list(
-            self.arguments.send(),
-            if is_in_place { &[] } else { sends },
-            Read,
-        );
-        let (output, receives) = list(self.arguments.receive(), receives, output_use(is_in_place));
         let mut call = Call::new(
             Shape {
                 is_in_place,

@@ -126,6 +126,37 @@ impl<'call> Side<'call> {
         unsafe { self.call(*self.first) }
     }
 
+    /// The start and the length of a block that is empty or of a [basic](Datatype::basic_size) type. It is quicker
+    /// than [`Side::block`], and knows no w form.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub unsafe fn basic_block(self, index: usize) -> Option<(*mut u8, usize)> {
+        // SAFETY: as the caller promises, and the type of a block that is not empty is live.
+        unsafe {
+            let (count, place) = match self.lists.filter(|lists| !lists.counts.is_null()) {
+                None => (self.first.count, (index * self.first.count) as isize),
+                Some(lists) if lists.displacements.is_null() || !lists.datatypes.is_null() => {
+                    return None;
+                }
+                Some(lists) => (
+                    *lists.counts.add(index) as usize,
+                    *lists.displacements.add(index) as isize,
+                ),
+            };
+            let size = if count == 0 {
+                0
+            } else {
+                self.first().datatype.basic_size()?
+            };
+            Some((
+                self.first.buffer.wrapping_offset(place * size as isize),
+                count * size,
+            ))
+        }
+    }
+
     /// # Safety
     /// The side means something on this rank, and has that block.
     pub unsafe fn block(self, index: usize) -> Call<'call> {

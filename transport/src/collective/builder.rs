@@ -53,6 +53,15 @@ fn posted_len(step: &Step) -> usize {
 }
 
 impl Builder {
+    /// Most short calls need no more room than it has.
+    pub fn new() -> Self {
+        let entries = Vec::with_capacity(11);
+        Self {
+            entries,
+            ..Self::default()
+        }
+    }
+
     fn push(&mut self, step: Step) {
         self.entries.push(Entry::Step(step));
     }

@@ -1,6 +1,6 @@
-//! The schedules that a sequence has built, by their shapes. One that makes few calls keeps none.
+//! The schedules that a sequence has built, by their shapes and blocks. One that makes few calls keeps none.
 
-use super::call::Shape;
+use super::call::{Blocks, Shape};
 use super::schedule::Schedule;
 
 /// Enough for a broadcast from each of many roots.
@@ -8,72 +8,111 @@ const MOST_ENTRIES: usize = 64;
 /// A longer schedule is of a call that takes far longer than building it again.
 const MOST_STEPS: usize = 256;
 
+/// All that decides a schedule.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Key<'a> {
+    pub shape: &'a Shape,
+    pub blocks: Option<&'a Blocks>,
+}
+
+impl Key<'_> {
+    #[inline(always)]
+    fn hash(self) -> usize {
+        let (signature, digest) = (self.shape.signature, self.blocks.map_or(0, Blocks::digest));
+        let mixed = (signature.len as u64 ^ (signature.routine as u64) << 40 ^ digest)
+            .wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        (mixed >> 56) as usize + signature.root as usize
+    }
+}
+
+#[derive(Clone, Default)]
+struct Entry {
+    /// `None` in a free one.
+    shape: Option<Shape>,
+    blocks: Option<Box<Blocks>>,
+    schedule: Schedule,
+}
+
+impl Entry {
+    #[inline(always)]
+    fn key(&self) -> Option<Key<'_>> {
+        let (shape, blocks) = (self.shape.as_ref()?, self.blocks.as_deref());
+        Some(Key { shape, blocks })
+    }
+}
+
 #[derive(Default)]
 pub struct Cache {
-    /// A shape lies at its hash, or at the other place of that pair.
-    entries: Vec<(Option<Shape>, Schedule)>,
+    /// A key lies at its hash, or at the other place of that pair.
+    entries: Vec<Entry>,
     /// The current one, unless that is an entry.
     spare: Schedule,
     current: Option<usize>,
+    /// The hashes of the latest irregular calls that were not here.
+    missed: [u8; 8],
 }
 
 impl Cache {
     #[inline(always)]
-    fn place(&self, Shape { signature, .. }: &Shape) -> usize {
-        let mixed = (signature.len as u64 ^ (signature.routine as u64) << 40)
-            .wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        ((mixed >> 56) as usize + signature.root as usize) & self.entries.len().wrapping_sub(1)
+    fn place(&self, key: Key) -> usize {
+        key.hash() & self.entries.len().wrapping_sub(1)
     }
 
     #[inline(always)]
     pub fn current(&self) -> &Schedule {
         self.current
-            .map_or(&self.spare, |index| &self.entries[index].1)
+            .map_or(&self.spare, |index| &self.entries[index].schedule)
     }
 
-    /// Makes the shape's schedule the current one, if it is here.
+    /// Makes the key's schedule the current one, if it is here.
     #[inline(always)]
-    pub fn select(&mut self, shape: &Shape) -> bool {
-        let place = self.place(shape);
-        let holds = |&index: &usize| {
-            self.entries
-                .get(index)
-                .is_some_and(|(key, _)| key.as_ref() == Some(shape))
-        };
+    pub fn select(&mut self, key: Key) -> bool {
+        let place = self.place(key);
+        let holds = |&index: &usize| self.entries.get(index).and_then(Entry::key) == Some(key);
         self.current = [place, place ^ 1].into_iter().find(holds);
         self.current.is_some()
     }
 
-    /// Makes it the current one. With a `shape` it is kept, if it is short or `is_only_one`.
-    pub fn insert(&mut self, schedule: Schedule, shape: Option<Shape>, is_only_one: bool) {
-        let Some(shape) = shape.filter(|_| is_only_one || schedule.steps.len() <= MOST_STEPS)
-        else {
+    /// Whether a call that was not here is likely to come again. Many programs never repeat their counts.
+    pub fn expects_again(&mut self, key: Key) -> bool {
+        let hash = key.hash() as u8;
+        key.blocks.is_none() || self.missed.contains(&hash) || {
+            self.missed.rotate_right(1);
+            self.missed[0] = hash;
+            false
+        }
+    }
+
+    /// Makes it the current one. With a `key` it is kept, if it is short or `is_only_one`.
+    pub fn insert(&mut self, schedule: Schedule, key: Option<Key>, is_only_one: bool) {
+        let Some(key) = key.filter(|_| is_only_one || schedule.steps.len() <= MOST_STEPS) else {
             (self.spare, self.current) = (schedule, None);
             return;
         };
-        let pair = |cache: &Self| {
-            cache
-                .entries
-                .chunks(2)
-                .nth(cache.place(&shape) / 2)
-                .map(|pair| pair.iter().all(|(key, _)| key.is_some()))
-        };
-        if pair(self) != Some(false) && self.entries.len() < MOST_ENTRIES {
-            let larger = vec![Default::default(); (2 * self.entries.len()).max(2)];
-            for (key, schedule) in std::mem::replace(&mut self.entries, larger) {
-                key.inspect(|&key| self.put(key, schedule));
+        let pair = self.entries.chunks(2).nth(self.place(key) / 2);
+        let has_room = pair.is_some_and(|pair| pair.iter().any(|entry| entry.shape.is_none()));
+        if !has_room && self.entries.len() < MOST_ENTRIES {
+            let larger = vec![Entry::default(); (2 * self.entries.len()).max(2)];
+            for entry in std::mem::replace(&mut self.entries, larger) {
+                self.put(entry);
             }
         }
-        self.put(shape, schedule);
+        self.put(Entry {
+            shape: Some(*key.shape),
+            blocks: key.blocks.cloned().map(Box::new),
+            schedule,
+        });
     }
 
     /// The older one of its pair gives way.
-    fn put(&mut self, shape: Shape, schedule: Schedule) {
-        let place = self.place(&shape);
-        if self.entries[place].0.is_some() {
+    fn put(&mut self, entry: Entry) {
+        let Some(place) = entry.key().map(|key| self.place(key)) else {
+            return;
+        };
+        if self.entries[place].shape.is_some() {
             self.entries.swap(place, place ^ 1);
         }
-        (self.entries[place], self.current) = ((Some(shape), schedule), Some(place));
+        (self.entries[place], self.current) = (entry, Some(place));
     }
 
     #[inline(always)]

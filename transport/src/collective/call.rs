@@ -120,7 +120,7 @@ pub struct Piece {
 }
 
 /// What an irregular call adds to its shape.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Blocks {
     /// Where each rank's block begins, and then where the last one ends.
     Bounds(Vec<usize>),
@@ -130,6 +130,20 @@ pub enum Blocks {
         sends: Vec<Piece>,
         receives: Vec<Piece>,
     },
+}
+
+impl Blocks {
+    /// Equal ones have the same.
+    pub(super) fn digest(&self) -> u64 {
+        let mix = |digest: u64, end: usize| digest.rotate_left(7) ^ end as u64;
+        match self {
+            Self::Bounds(bounds) => bounds.iter().copied().fold(0, mix),
+            Self::Pieces { sends, receives } => {
+                let ends = sends.iter().chain(receives).map(|piece| piece.bytes.end);
+                ends.fold(0, mix)
+            }
+        }
+    }
 }
 
 /// As a [`Kernel`], but it may call the program.

@@ -26,12 +26,14 @@ mod transfers;
 mod vote;
 mod wire;
 
+pub use algorithms::MOST_EXCHANGING;
 pub use call::{Blocks, Call, Piece, Reduction, Routine, Shape, Signature};
 pub use common::{Absence, Collectives};
 pub use failure::{Cause, Failure};
 pub use layout::Layout;
 pub use members::Members;
 pub use party::Party;
+pub use runner::Exchange;
 pub use sequence::{Blocking, Job, Sequence};
 pub use short::Short;
 pub use tag::{Kind, Tag};

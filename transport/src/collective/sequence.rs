@@ -9,12 +9,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 
-use super::call::Call;
+use super::call::{Call, Routine, Shape};
 use super::failure::Failure;
 use super::party::Party;
-use super::runner::{Poll, Runner};
+use super::runner::{Exchange, Poll, Runner};
 use super::short::Short;
 use super::wire::Wire;
+use crate::datatype::Array;
 use crate::types::completion::Token;
 use crate::worker::{Driver, Port, Task};
 
@@ -118,7 +119,7 @@ impl Sequence {
     unsafe fn poll_if_due(&self, poll: impl FnOnce(u32)) {
         // SAFETY: as the caller promises.
         let runner = unsafe { self.runner() };
-        if runner.calls().is_multiple_of(CALLS_PER_POLL) {
+        if runner.all_calls().is_multiple_of(CALLS_PER_POLL) {
             runner.listen(&self.party);
             poll(CALLS_PER_POLL as u32);
         }
@@ -131,9 +132,7 @@ impl Sequence {
     /// nobody else writes either.
     #[inline(always)]
     pub unsafe fn run(&self, call: &Call, blocking: &impl Blocking) -> Result<(), Box<Failure>> {
-        if !self.is_idle() {
-            blocking.wait(&|| (), &mut || self.is_idle());
-        }
+        self.await_turn(blocking);
         let (party, mut worker) = (&self.party, &*self.party.common.worker);
         // SAFETY: with no job open this call has the turn, and it returns only once the call has ended.
         unsafe {
@@ -144,14 +143,53 @@ impl Sequence {
                     break result;
                 }
                 let runner = &*self.runner();
-                if !(runner.waits_for_board()
-                    && worker.wait_briefly(true, || runner.is_unblocked()))
-                {
+                let is_unblocked = match runner.waits_for_board() {
+                    true => worker.wait_briefly(true, || runner.is_unblocked()),
+                    false => worker.poll_briefly(|| runner.has_its_messages()),
+                };
+                if !is_unblocked {
                     break self.wait(blocking);
                 }
             };
             self.poll_if_due(|calls| blocking.poll(calls));
             result
+        }
+    }
+
+    /// As [`Sequence::run`], for a pairwise routine with that root. `start` starts at most `most` messages.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub unsafe fn exchange(
+        &self,
+        (routine, root): (Routine, usize),
+        most: usize,
+        start: impl FnOnce(&mut Exchange),
+        blocking: &impl Blocking,
+    ) -> Result<(), Box<Failure>> {
+        self.await_turn(blocking);
+        let call = Call::new(Shape::new(routine, root, 0), Array::EMPTY, Array::EMPTY);
+        // SAFETY: with no job open this call has the turn, and it returns only once the call has ended.
+        unsafe {
+            let started = (self.runner()).begin_exchange(&self.party, (&call).into(), most, start);
+            if !self.runner().is_exchange_over(started) {
+                (self.party.common.worker).poll_briefly(|| self.runner().is_exchange_over(started));
+            }
+            let mut result = Ok(());
+            if !self.runner().end_exchange(&self.party) {
+                self.runner().hand_over_exchange(started);
+                result = self.wait(blocking);
+            }
+            self.poll_if_due(|calls| blocking.poll(calls));
+            result
+        }
+    }
+
+    #[inline(always)]
+    fn await_turn(&self, blocking: &impl Blocking) {
+        if !self.is_idle() {
+            blocking.wait(&|| (), &mut || self.is_idle());
         }
     }
 
@@ -194,7 +232,7 @@ impl Sequence {
             }
             let (party, mut worker) = (&self.party, &*self.party.common.worker);
             let runner = self.runner();
-            if runner.calls() % CALLS_PER_POLL == CALLS_PER_POLL - 1 {
+            if runner.all_calls() % CALLS_PER_POLL == CALLS_PER_POLL - 1 {
                 runner.listen(party);
             }
             runner.begin(party, NonNull::from(&job.as_ref().call));

@@ -15,15 +15,17 @@ use crate::worker::Worker;
 
 /// Beyond it a schedule's steps cost next to nothing.
 const LONGEST: usize = 4096;
-const ROUTINES: [Routine; 6] = [Barrier, Broadcast, Reduce, Allreduce, Allgather, Alltoall];
 
-/// A call whose arrays each lie in one block. In place, the input is the right part of the output.
+/// A call whose arrays each lie in one block. In place, the input is the right part of the output, or at the
+/// root of a scatter the other way round.
 #[derive(Clone, Copy)]
-pub struct Short {
+pub struct Short<'a> {
     pub signature: Signature,
     pub input: *const u8,
     pub output: *mut u8,
     pub kernel: Option<Kernel>,
+    /// Each member's block in the output of an allgatherv.
+    pub blocks: &'a [(*mut u8, usize)],
 }
 
 /// How far the short path has got.
@@ -36,15 +38,16 @@ pub enum Attempt {
 
 /// By routine, the lengths below which a call may take the short path.
 #[derive(Default)]
-pub struct Limits([u16; Alltoall as usize + 1]);
+pub struct Limits([u16; Allgatherv as usize + 1]);
 
 impl Limits {
     /// They end where the schedule takes a second slot, or leaves the board.
     pub fn new(setting: Setting) -> Self {
         let mut limits = Self::default();
-        for routine in ROUTINES
-            .into_iter()
-            .filter(|_| setting.is_on_one_host() && setting.layout.size <= Layout::FLAT)
+        let is_flat = setting.is_on_one_host() && setting.layout.size <= Layout::FLAT;
+        for &routine in Routine::ALL[..=ReduceScatterBlock as usize]
+            .iter()
+            .filter(|_| is_flat)
         {
             let is_short = |&len: &usize| {
                 algorithms::schedule(setting, Shape::new(routine, 0, len), None).slots == 1
@@ -55,6 +58,7 @@ impl Limits {
                 .find(is_short);
             limits.0[routine as usize] = longest.map_or(0, |len| len as u16 + 1);
         }
+        limits.0[Allgatherv as usize] = limits.0[Allgather as usize];
         limits
     }
 
@@ -66,7 +70,7 @@ impl Limits {
     }
 }
 
-impl Short {
+impl Short<'_> {
     /// # Safety
     /// The limits admit it, the board is between two schedules, and the arrays are valid for the routine.
     #[inline(always)]
@@ -81,15 +85,30 @@ impl Short {
         let (Signature { routine, root, len }, me, seats) =
             (self.signature, board.seat(), board.seats());
         let root = root as usize;
-        let posted_len = if routine == Alltoall {
-            (seats - 1) * len
-        } else {
-            len
+        // Such a post has a block for each other member.
+        let deals = matches!(routine, Scatter | Alltoall | ReduceScatterBlock);
+        let len_of = |seat: usize| {
+            if routine == Allgatherv {
+                self.blocks[seat].1
+            } else {
+                len
+            }
         };
+        let posted_by = |seat| {
+            if deals {
+                (seats - 1) * len
+            } else {
+                len_of(seat)
+            }
+        };
+        let (len, posted_len) = (len_of(me), posted_by(me));
+        let is_writer = |&seat: &usize| routine != Allgatherv || len_of(seat) > 0;
         let (posts, writers) = match routine {
-            Broadcast => (me == root, root..root + 1),
-            Reduce => (me != root, 0..seats * usize::from(me == root)),
-            _ => (true, 0..seats),
+            Broadcast | Scatter => (me == root, root..root + 1),
+            Reduce | Gather => (me != root, 0..seats * usize::from(me == root)),
+            Scan => (me + 1 < seats, 0..me + 1),
+            Exscan => (me + 1 < seats, 0..me),
+            _ => (is_writer(&me), 0..seats),
         };
         board.begin_call(number, self.signature);
         // SAFETY: as the caller promises. Each post has `posted_len` bytes, and stays until the schedule's end.
@@ -99,7 +118,7 @@ impl Short {
                     return Attempt::Declined;
                 };
                 let post = board.memory.address(me, place, posted_len);
-                if routine == Alltoall {
+                if deals {
                     copy_over(self.input, post, me * len);
                     copy_over(
                         self.input.add((me + 1) * len),
@@ -112,16 +131,23 @@ impl Short {
                 board.publish();
                 board.wake_sleepers();
             }
-            let own = self
-                .input
-                .wrapping_add(if routine == Alltoall { me * len } else { 0 });
-            let block = |seat: usize| self.output.wrapping_add(seat * len);
-            if matches!(routine, Allgather | Alltoall) && own != block(me) {
+            let own = self.input.wrapping_add(usize::from(deals) * me * len);
+            let block = |seat: usize| match routine {
+                Broadcast | Scatter => self.output,
+                Allgatherv => self.blocks[seat].0,
+                _ => self.output.wrapping_add(seat * len),
+            };
+            let copies = matches!(
+                routine,
+                Broadcast | Gather | Scatter | Allgather | Allgatherv | Alltoall
+            );
+            if copies && writers.contains(&me) && is_writer(&me) && own != block(me) {
                 std::ptr::copy(own, block(me), len);
             }
             let mut terms = [MaybeUninit::<*const u8>::uninit(); Layout::FLAT];
             terms[me].write(own);
-            for seat in writers.clone().filter(|&seat| seat != me) {
+            for seat in writers.clone().filter(|&seat| seat != me).filter(is_writer) {
+                let posted_len = posted_by(seat);
                 if !board.has_posted(seat, 0) {
                     worker.wait_briefly(may_block, || {
                         board
@@ -137,22 +163,27 @@ impl Short {
                         Attempt::Declined
                     };
                 };
-                let post = board.memory.address(seat, place, posted_len);
-                match routine {
-                    Broadcast => copy(post, self.output, len),
-                    Allgather => copy(post, block(seat), len),
-                    Alltoall => copy(
-                        post.add((me - usize::from(seat < me)) * len),
-                        block(seat),
-                        len,
-                    ),
-                    _ => _ = terms[seat].write(post),
+                let skipped = if deals {
+                    (me - usize::from(seat < me)) * len
+                } else {
+                    0
+                };
+                let post = board.memory.address(seat, place, posted_len).add(skipped);
+                match copies {
+                    true => copy(post, block(seat), len_of(seat)),
+                    false => _ = terms[seat].write(post),
                 }
             }
-            if let Some(kernel) = self.kernel.filter(|_| !writers.is_empty()) {
-                match *std::slice::from_raw_parts(terms.as_ptr().cast::<*const u8>(), seats) {
+            if let Some(kernel) = self.kernel {
+                let grouping = match routine {
+                    Scan | Exscan => Grouping::Binomial,
+                    _ => Grouping::Folded,
+                };
+                match *std::slice::from_raw_parts(terms.as_ptr().cast::<*const u8>(), writers.end) {
+                    [] => {}
+                    [only] => std::ptr::copy(only, self.output, len),
                     [left, right] => kernel(left, right, self.output, len),
-                    ref terms => combine_many(kernel, terms, self.output, len),
+                    ref terms => combine_many((kernel, grouping), terms, self.output, len),
                 }
             }
         }
@@ -168,22 +199,28 @@ struct Temporary([u8; LONGEST]);
 /// # Safety
 /// As for the kernel, on at least two terms of at most [`LONGEST`] bytes.
 #[inline(never)]
-unsafe fn combine_many(kernel: Kernel, terms: &[*const u8], into: *mut u8, len: usize) {
+unsafe fn combine_many(way: (Kernel, Grouping), terms: &[*const u8], into: *mut u8, len: usize) {
     let mut blocks = MaybeUninit::<[Temporary; Layout::FLAT.ilog2() as usize]>::uninit();
     // SAFETY: as the caller promises. Each level of the tree takes at most one more block, and the lowest none.
-    unsafe { combine(kernel, terms, into, blocks.as_mut_ptr().cast(), len) }
+    unsafe { combine(way, terms, into, blocks.as_mut_ptr().cast(), len) }
 }
 
 /// # Safety
 /// As for [`combine_many`], with enough free blocks of `len` bytes.
-unsafe fn combine(kernel: Kernel, terms: &[*const u8], into: *mut u8, free: *mut u8, len: usize) {
-    let (left, right) = terms.split_at(Grouping::Folded.split(terms.len()));
+unsafe fn combine(
+    way @ (kernel, grouping): (Kernel, Grouping),
+    terms: &[*const u8],
+    into: *mut u8,
+    free: *mut u8,
+    len: usize,
+) {
+    let (left, right) = terms.split_at(grouping.split(terms.len()));
     // SAFETY: as the caller promises.
     unsafe {
         let operand = |terms: &[*const u8], block: *mut u8| match *terms {
             [only] => only,
             _ => {
-                combine(kernel, terms, block, block, len);
+                combine(way, terms, block, block, len);
                 block
             }
         };

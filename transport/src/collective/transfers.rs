@@ -19,6 +19,14 @@ pub struct Channel<'a> {
     pub envelope: Envelope,
 }
 
+impl Channel<'_> {
+    #[inline(always)]
+    fn pattern(&self, from: usize) -> Pattern {
+        let Envelope { context, tag, .. } = self.envelope;
+        Pattern::new(context, Some(self.members.source(from)), Some(tag))
+    }
+}
+
 /// Why a message cannot be started, or has not done its part.
 #[derive(Debug)]
 pub enum Fault {
@@ -40,14 +48,16 @@ pub enum Bytes<'a> {
     Scattered(&'a Array, Range<usize>),
 }
 
+/// Where a receive lands for want of one buffer, and the place in the output that it is for.
+type Bounce = (Vec<u8>, usize);
+
 /// A message that did not end at once.
 struct Transfer {
     peer: usize,
     len: usize,
     /// `None` for a receive.
     send: Option<Request>,
-    /// Where a receive lands for want of one buffer, and the place in the output that it is for.
-    bounce: Option<(Vec<u8>, usize)>,
+    bounce: Option<Bounce>,
 }
 
 #[derive(Default)]
@@ -118,16 +128,16 @@ impl Transfers {
         peer: usize,
         bytes: Bytes,
     ) -> Result<(), Fault> {
-        let to = Self::endpoint::<W>(channel, peer)?;
         // SAFETY: as the caller promises.
-        let (buffer, token) = unsafe {
+        unsafe {
             let buffer = match bytes {
-                Bytes::Block(start, len)
-                    if wire.try_send_tiny(to, channel.envelope, Block::new(start, len)) =>
-                {
-                    return Ok(());
+                Bytes::Block(start, len) => {
+                    let (to, block) = (Self::endpoint::<W>(channel, peer)?, Block::new(start, len));
+                    if wire.try_send(to, channel.envelope, block) {
+                        return Ok(());
+                    }
+                    block.into()
                 }
-                Bytes::Block(start, len) => Block::new(start, len).into(),
                 Bytes::Scattered(array, bytes) => {
                     array.buffer(bytes.clone(), false).unwrap_or_else(|| {
                         let mut packed = vec![0; bytes.len()];
@@ -136,8 +146,24 @@ impl Transfers {
                     })
                 }
             };
-            (buffer, self.waiters[index].token())
-        };
+            self.send_buffer(wire, channel, index, peer, buffer)
+        }
+    }
+
+    /// # Safety
+    /// As for [`Transfers::send`].
+    #[inline(never)]
+    pub unsafe fn send_buffer<W: Wire>(
+        &mut self,
+        wire: &mut W,
+        channel: Channel,
+        index: usize,
+        peer: usize,
+        buffer: Buffer,
+    ) -> Result<(), Fault> {
+        let to = Self::endpoint::<W>(channel, peer)?;
+        // SAFETY: as the caller promises.
+        let token = unsafe { self.waiters[index].token() };
         let len = buffer.len();
         match wire.send(to, channel.envelope, buffer, token) {
             Started::Finished(status) => check(status, peer, len),
@@ -170,43 +196,92 @@ impl Transfers {
         peer: usize,
         into: Bytes,
     ) -> Result<(), Fault> {
-        let (from, Envelope { context, tag, .. }) =
-            (Self::endpoint::<W>(channel, peer)?, channel.envelope);
-        let pattern = Pattern::new(context, Some(channel.members.source(peer)), Some(tag));
-        let (send, mut bounce) = (None, None);
         // SAFETY: as the caller promises, and the transfer keeps the bounce buffer, whose bytes do not move.
         unsafe {
-            let token = self.waiters[index].token();
-            let (ended, len) = match into {
-                Bytes::Block(start, len) => (
-                    wire.receive_block(pattern, from, BlockMut::new(start, len), token),
-                    len,
-                ),
+            match into {
+                Bytes::Block(start, len) => {
+                    let (from, token) = (
+                        Self::endpoint::<W>(channel, peer)?,
+                        self.waiters[index].token(),
+                    );
+                    let ended = wire.receive_block(
+                        channel.pattern(peer),
+                        from,
+                        BlockMut::new(start, len),
+                        token,
+                    );
+                    self.note_receive(index, ended, (peer, len), None)
+                }
                 Bytes::Scattered(array, bytes) => {
+                    let mut bounce = None;
                     let buffer = array.buffer(bytes.clone(), true).unwrap_or_else(|| {
                         let (room, _) = bounce.insert((vec![0; bytes.len()], bytes.start));
                         BlockMut::new(room.as_mut_ptr(), bytes.len()).into()
                     });
-                    let ended = wire.receive(pattern, from, buffer, token);
-                    if let Some((room, start)) = bounce.as_ref().filter(|_| ended.is_some()) {
-                        array.unpack(*start, room);
-                    }
-                    (ended, bytes.len())
-                }
-            };
-            match ended {
-                Some(status) => return check(status, peer, len),
-                None => self.begin(
-                    index,
-                    Transfer {
+                    self.receive_buffer(
+                        wire,
+                        channel,
+                        index,
                         peer,
-                        len,
-                        send,
-                        bounce,
-                    },
-                ),
+                        buffer,
+                        bounce.map(|it| (array, it)),
+                    )
+                }
             }
         }
+    }
+
+    /// A buffer that is a `bounce` comes with the array that it is for.
+    ///
+    /// # Safety
+    /// As for [`Transfers::receive`].
+    #[inline(never)]
+    pub unsafe fn receive_buffer<W: Wire>(
+        &mut self,
+        wire: &mut W,
+        channel: Channel,
+        index: usize,
+        peer: usize,
+        buffer: Buffer,
+        bounce: Option<(&Array, Bounce)>,
+    ) -> Result<(), Fault> {
+        let (from, len) = (Self::endpoint::<W>(channel, peer)?, buffer.len());
+        // SAFETY: as the caller promises.
+        unsafe {
+            let ended = wire.receive(
+                channel.pattern(peer),
+                from,
+                buffer,
+                self.waiters[index].token(),
+            );
+            if let Some((array, (room, start))) = bounce.as_ref().filter(|_| ended.is_some()) {
+                array.unpack(*start, room);
+            }
+            self.note_receive(index, ended, (peer, len), bounce.map(|(_, bounce)| bounce))
+        }
+    }
+
+    #[inline(always)]
+    fn note_receive(
+        &mut self,
+        index: usize,
+        ended: Option<Status>,
+        (peer, len): (usize, usize),
+        bounce: Option<Bounce>,
+    ) -> Result<(), Fault> {
+        if let Some(status) = ended {
+            return check(status, peer, len);
+        }
+        let send = None;
+        self.begin(
+            index,
+            Transfer {
+                peer,
+                len,
+                send,
+                bounce,
+            },
+        );
         Ok(())
     }
 

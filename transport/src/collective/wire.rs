@@ -13,7 +13,8 @@ pub trait Wire {
     /// Whether the caller may call the program and Open MPI.
     const IS_PROGRAM: bool;
 
-    fn try_send_tiny(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool;
+    /// Sends a short message if that can be done at once.
+    fn try_send(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool;
 
     fn send(&mut self, to: Endpoint, envelope: Envelope, buffer: Buffer, token: Token) -> Started;
 
@@ -73,22 +74,27 @@ macro_rules! calls {
                 .receive(pattern, Some(from), buffer, Some(token))
                 .finished()
         }
-
-        #[inline(always)]
-        fn try_send_tiny(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
-            (**self).try_send_tiny(to, envelope, block)
-        }
     };
 }
 
 impl Wire for &Worker {
     const IS_PROGRAM: bool = true;
 
+    #[inline(always)]
+    fn try_send(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
+        self.try_send_tiny(to, envelope, block) || (**self).try_send(to, envelope, block)
+    }
+
     calls!();
 }
 
 impl<L: Links> Wire for &mut Engine<L> {
     const IS_PROGRAM: bool = false;
+
+    #[inline(always)]
+    fn try_send(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
+        self.try_send_tiny(to, envelope, block)
+    }
 
     calls!();
 }

@@ -39,27 +39,27 @@ impl Array {
     /// # Panics
     /// If a buffer has a custom layout, or owns its bytes.
     pub fn joining(buffers: impl Iterator<Item = Buffer>) -> Self {
-        let (mut parts, mut len) = (Vec::<Part>::new(), 0);
+        let (mut earlier, mut last, mut len) = (Vec::new(), None::<Part>, 0);
         for buffer in buffers.filter(|buffer| !buffer.is_empty()) {
             let bytes = len..len + buffer.len();
             len = bytes.end;
             let (base, plan) = buffer.into_loan();
             let adjoins = |last: &Part| last.base.wrapping_add(last.bytes.len()) == base;
-            match parts.last_mut() {
+            match &mut last {
                 Some(last) if plan.is_none() && last.plan.is_none() && adjoins(last) => {
                     last.bytes.end = len;
                 }
-                _ => parts.push(Part { bytes, base, plan }),
+                _ => earlier.extend(last.replace(Part { bytes, base, plan })),
             }
         }
-        match &parts[..] {
-            [] => Self::EMPTY,
-            [only] if only.plan.is_none() => Self::new(only.base, len),
-            _ => Self {
-                base: std::ptr::null_mut(),
-                len,
-                parts: Some(parts.into()),
-            },
+        match last {
+            None => Self::EMPTY,
+            Some(only) if earlier.is_empty() && only.plan.is_none() => Self::new(only.base, len),
+            Some(last) => {
+                earlier.push(last);
+                let (base, parts) = (std::ptr::null_mut(), Some(earlier.into()));
+                Self { base, len, parts }
+            }
         }
     }
 

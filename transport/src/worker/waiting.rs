@@ -58,6 +58,13 @@ impl Worker {
         })
     }
 
+    /// As [`Worker::wait_briefly`], for what a message brings about.
+    #[inline(always)]
+    pub(crate) fn poll_briefly(&self, mut has_come: impl FnMut() -> bool) -> bool {
+        let mut look = || self.progress_out_of_line(()) > 0 && has_come();
+        look() || self.wait_briefly(true, look)
+    }
+
     /// Makes progress until `result` has one: it spins, then yields, then takes short sleeps.
     ///
     /// It is inlined so that the hook stays in registers. The poll and all that is slow are not.

@@ -14,5 +14,6 @@ mod select;
 mod setting;
 mod tree;
 
+pub use pairwise::MOST_EXCHANGING;
 pub use select::{schedule, within_host};
 pub use setting::Setting;

@@ -7,6 +7,8 @@ use crate::collective::schedule::{Area, Span};
 
 /// The sends that a rank has under way in an exchange between all.
 const WINDOW: usize = 32;
+/// So many ranks start all messages of such an exchange at once.
+pub const MOST_EXCHANGING: usize = WINDOW;
 /// The blocks beyond the first that a rank sets aside for an exchange in place.
 const SET_ASIDE: usize = 1;
 

@@ -16,7 +16,7 @@ use crate::collective::schedule::Area::{Input, Output};
 use crate::collective::schedule::{Schedule, Span};
 
 pub fn schedule(setting: Setting, shape: Shape, blocks: Option<&Blocks>) -> Schedule {
-    let mut whole = Builder::default();
+    let mut whole = Builder::new();
     let (builder, layout) = (&mut whole, setting.layout);
     let (&Layout { rank, size, .. }, Signature { routine, root, len }) = (layout, shape.signature);
     let (root, source) = (

@@ -6,7 +6,7 @@ use crate::collective::schedule::Step;
 use crate::collective::transfers::Channel;
 use crate::collective::wire::Wire;
 
-use super::state::{COLD_CALLS, OWN_LINES, Poll, Runner, Trouble};
+use super::state::{OWN_LINES, Poll, Runner, Trouble};
 
 /// From this length on, members that share a core take turns as long as those of a process that computes.
 const LONG_TURNS: usize = 32 << 10;
@@ -113,9 +113,15 @@ impl Runner {
                 .common
                 .keep_scratch(std::mem::take(&mut self.executor.scratch));
         }
-        if self.number <= COLD_CALLS || self.executor.transfers.capacity() > OWN_TRANSFERS {
+        if self.has_many_transfers() {
             self.executor = Executor::default();
         }
+    }
+
+    /// Whether it has room for more messages than it keeps between calls.
+    #[inline(always)]
+    pub(super) fn has_many_transfers(&self) -> bool {
+        !self.is_warm() || self.executor.transfers.capacity() > OWN_TRANSFERS
     }
 
     /// Whether the next step waits for the board alone.
@@ -123,6 +129,13 @@ impl Runner {
     pub fn waits_for_board(&self) -> bool {
         matches!(self.blocker, Blocker::Post { .. } | Blocker::Room { .. })
             && !self.executor.transfers.are_under_way()
+    }
+
+    /// Whether the next step waits for messages that have ended.
+    #[inline(always)]
+    pub fn has_its_messages(&self) -> bool {
+        let transfers = &self.executor.transfers;
+        matches!(&self.blocker, Blocker::Transfers(all) if transfers.peers(all.clone()).next().is_none())
     }
 
     /// Whether a store has come that the next step waits for.

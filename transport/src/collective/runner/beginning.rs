@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use crate::collective::algorithms::{self, Setting};
-use crate::collective::cache::Cache;
+use crate::collective::cache::{Cache, Key};
 use crate::collective::call::{Call, Reduction, Shape};
 use crate::collective::common::{LEAST_CAPACITY, MOST_CAPACITY};
 use crate::collective::executor::{Executor, Halt};
@@ -15,9 +15,7 @@ use crate::collective::tag::Kind;
 use crate::collective::transfers::Fault;
 use crate::collective::vote::Vote;
 
-use super::state::{
-    COLD_CALLS, DUE_WEIGHT, LEAST_WINDOW, OWN_LINES, Prelude, Runner, Shared, Trouble,
-};
+use super::state::{DUE_WEIGHT, LEAST_WINDOW, OWN_LINES, Prelude, Runner, Shared, Trouble};
 
 /// It bounds the steps and the scratch memory of a schedule.
 const BATCH: usize = 32 << 20;
@@ -33,21 +31,16 @@ impl Runner {
     /// ended it, and all other methods are for the time till then.
     #[inline(always)]
     pub unsafe fn begin(&mut self, party: &Party, call: NonNull<Call>) {
-        self.call = call;
+        // SAFETY: as the caller promises.
+        unsafe { self.enter(party, call) };
         let (call, signature) = (self.call(), self.call().shape.signature);
-        let is_counted = !signature.routine.is_among_neighbors();
-        self.number += u64::from(is_counted);
-        let number = self.number * u64::from(is_counted);
-        self.envelope.tag = party.kind.tag(number, signature).encode();
-        if is_counted && let Some(board) = self.board_mut() {
-            board.begin_call(number, signature);
-        }
         let is_plain =
             call.contradiction.is_none() && !matches!(call.reduction, Reduction::Callback(_));
-        if self.has_board()
+        let (shape, blocks) = (&call.shape, call.blocks.as_deref());
+        if (self.has_board() || signature.routine.is_pairwise())
             && is_plain
             && self.trouble.is_none()
-            && self.schedules.select(&call.shape)
+            && self.schedules.select(Key { shape, blocks })
         {
             party.common.count(
                 signature.routine,
@@ -131,12 +124,13 @@ impl Runner {
             shape.signature.len = (whole - offset).min((BATCH / self.width).max(1) * self.width);
         }
         self.rest = Some(offset + shape.signature.len).filter(|&end| end < whole);
-        if !self.schedules.select(&shape) {
+        let (shape, blocks) = (&shape, call.blocks.as_deref());
+        let key = Key { shape, blocks };
+        if !self.schedules.select(key) {
             let is_persistent = matches!(party.kind, Kind::Persistent(_));
-            let is_kept = is_persistent || call.blocks.is_none() && self.number > COLD_CALLS;
-            let schedule = algorithms::schedule(self.setting(party), shape, call.blocks.as_deref());
-            self.schedules
-                .insert(schedule, is_kept.then_some(shape), is_persistent);
+            let is_kept = is_persistent || self.is_warm() && self.schedules.expects_again(key);
+            let schedule = algorithms::schedule(self.setting(party), *shape, blocks);
+            (self.schedules).insert(schedule, is_kept.then_some(key), is_persistent);
         }
         self.begin_schedule(party, offset);
     }

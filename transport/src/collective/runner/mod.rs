@@ -5,7 +5,9 @@
 
 mod advancing;
 mod beginning;
+mod exchange;
 mod state;
 mod trouble;
 
+pub use self::exchange::Exchange;
 pub use self::state::{Poll, Runner};

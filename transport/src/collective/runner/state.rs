@@ -26,7 +26,7 @@ const LASTING_CALLS: u64 = 16;
 /// Short posts keep to this much of the board, which stays in the caches.
 pub(super) const LEAST_WINDOW: usize = 64 << 10;
 /// The calls before which a sequence keeps no memory from one to the next.
-pub(super) const COLD_CALLS: u64 = 8;
+const COLD_CALLS: u64 = 8;
 /// More scratch memory is the process's, and not the sequence's.
 pub(super) const OWN_LINES: usize = 64;
 
@@ -69,6 +69,7 @@ pub struct Runner {
     pub(super) envelope: Envelope,
     /// How many calls have begun that all members count.
     pub(super) number: u64,
+    pub(super) uncounted: u64,
     pub(super) executor: Executor,
     pub(super) schedules: Cache,
     pub(super) shared: Option<Box<Shared>>,
@@ -105,6 +106,7 @@ impl Runner {
             call: NonNull::dangling(),
             envelope: party.envelope(party.kind.notice_tag()),
             number: 0,
+            uncounted: 0,
             executor: Executor::default(),
             schedules: Cache::default(),
             shared: None,
@@ -139,8 +141,12 @@ impl Runner {
     }
 
     #[inline(always)]
-    pub fn calls(&self) -> u64 {
-        self.number
+    pub fn all_calls(&self) -> u64 {
+        self.number + self.uncounted
+    }
+
+    pub(super) fn is_warm(&self) -> bool {
+        self.all_calls() > COLD_CALLS
     }
 
     pub fn has_board(&self) -> bool {
@@ -152,6 +158,24 @@ impl Runner {
             layout: &party.layout,
             capacity: self.shared.as_ref().map_or(0, |shared| shared.grant.bytes),
             is_crowded: self.is_crowded,
+        }
+    }
+
+    /// Counts the call, and shows it to the other members.
+    ///
+    /// # Safety
+    /// As for [`Runner::begin`].
+    #[inline(always)]
+    pub(super) unsafe fn enter(&mut self, party: &Party, call: NonNull<Call>) {
+        self.call = call;
+        let signature = self.call().shape.signature;
+        let is_counted = !signature.routine.is_among_neighbors();
+        self.number += u64::from(is_counted);
+        self.uncounted += u64::from(!is_counted);
+        let number = self.number * u64::from(is_counted);
+        self.envelope.tag = party.kind.tag(number, signature).encode();
+        if is_counted && let Some(board) = self.board_mut() {
+            board.begin_call(number, signature);
         }
     }
 
