@@ -64,8 +64,8 @@ fn leasing(job: Job) -> Job {
 
 #[test]
 fn long_messages_go_eagerly_only_while_their_receives_are_posted_in_time() {
-    // The barriers' messages are empty, but those that set up a board are not.
-    let job = |case| leasing(Job::new("copying", case)).param("coll_shm_budget", "0");
+    // Setting up a board would take eager messages.
+    let job = |case| leasing(Job::new("copying", case)).param("coll_shm_after", "1000");
     let in_time = job("receives_are_posted_in_time");
     in_time
         .passes()

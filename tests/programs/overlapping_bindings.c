@@ -10,8 +10,10 @@ static void split_by_core(void)
 {
     MPI_Comm comm;
     int members;
+    /* This has the group hold the ranks' whole descriptions. */
+    CHECK(!ompi_group_have_remote_peers(WORLD->c_local_group));
     for (int peer = 0; peer < size; peer++) {
-        opal_hwloc_locality_t *locality = &ompi_comm_peer_lookup(WORLD, peer)->super.proc_flags;
+        opal_hwloc_locality_t *locality = &WORLD->c_local_group->grp_proc_pointers[peer]->super.proc_flags;
         bool shares_core = rank == 0 || peer == 0 || peer == rank;
         *locality = shares_core ? *locality | OPAL_PROC_ON_CORE : *locality & ~OPAL_PROC_ON_CORE;
     }

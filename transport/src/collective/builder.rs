@@ -13,13 +13,15 @@ enum Entry {
     Slot(u32),
 }
 
-/// How the terms of a reduction are grouped. Either way they keep their order.
-#[derive(Clone, Copy)]
+/// How the terms of a reduction are grouped. They always keep their order.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Grouping {
     /// The first terms pair up until a power of two is left, and those form a full binary tree.
     Folded,
     /// The most terms that form a full binary tree, then the most of the rest, and so on.
     Binomial,
+    /// Each term joins the sum of all before it.
+    Chained,
 }
 
 impl Grouping {
@@ -29,6 +31,7 @@ impl Grouping {
         match self {
             Self::Folded => leaves / 2 + (terms - leaves).min(leaves / 2),
             Self::Binomial => terms.next_power_of_two() / 2,
+            Self::Chained => terms - 1,
         }
     }
 }

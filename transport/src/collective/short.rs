@@ -176,7 +176,7 @@ impl Short<'_> {
             }
             if let Some(kernel) = self.kernel {
                 let grouping = match routine {
-                    Scan | Exscan => Grouping::Binomial,
+                    Scan | Exscan => algorithms::scan_grouping(seats),
                     _ => Grouping::Folded,
                 };
                 match *std::slice::from_raw_parts(terms.as_ptr().cast::<*const u8>(), writers.end) {

@@ -118,12 +118,15 @@ pub fn reorder(
 enum Way {
     Direct,
     OnHost,
+    /// On the board, where a long message would need both ranks on a core at once.
+    InPieces,
     ByHosts,
 }
 
 fn way(setting: Setting, len: usize, together: usize) -> Way {
     match setting.is_on_one_host() {
         true if len <= SHORT || len <= POSTED && len * together <= setting.cell() => Way::OnHost,
+        true if setting.is_crowded && setting.cell() >= together * SHORT => Way::InPieces,
         false if len <= SHORT && setting.layout.size > 4 => Way::ByHosts,
         _ => Way::Direct,
     }
@@ -147,6 +150,25 @@ pub fn gather(builder: &mut Builder, setting: Setting, root: usize, own: Span, a
     let (layout, len) = (setting.layout, own.len);
     match (way(setting, len, 1), all) {
         (Way::OnHost, _) => on_host(setting, root, len, 1).gather(builder, own, all),
+        (Way::InPieces, _) => {
+            let (host, pieces) = (
+                setting.host(false, 0),
+                setting.pieces(setting.host(false, 0), len, 1, 1),
+            );
+            let levels = tree::rooted(host, Radix::FLAT, root);
+            builder.pipeline(pieces.count, setting.lag(host), |builder, piece| {
+                let (level, own) = (&levels[0], pieces.of(own, piece));
+                let landing =
+                    |from: usize| Some(pieces.of(all?.block(level.members[from].node, len), piece));
+                level.share(
+                    builder,
+                    own,
+                    |_| Some(own.len),
+                    |_, to| to == level.owners.start,
+                    landing,
+                );
+            });
+        }
         (Way::Direct, None) => builder.send(root, own),
         (Way::Direct, Some(all)) => {
             let others = (0..layout.size).filter(|&rank| rank != root);
@@ -186,6 +208,32 @@ pub fn scatter(
     let layout = setting.layout;
     match (way(setting, len, layout.size), all) {
         (Way::OnHost, _) => on_host(setting, root, len, layout.size).scatter(builder, all, own),
+        (Way::InPieces, _) => {
+            let host = setting.host(false, 0);
+            let (levels, pieces) = (
+                tree::rooted(host, Radix::FLAT, root),
+                setting.pieces(host, len, 1, layout.size - 1),
+            );
+            builder.pipeline(pieces.count, setting.lag(host), |builder, piece| {
+                let level = &levels[0];
+                let part = |to: usize| {
+                    all.map_or(Span::EMPTY, |all| {
+                        pieces.of(all.block(level.members[to].node, len), piece)
+                    })
+                };
+                let (takes, landing) = (
+                    pieces.bytes(piece, len).len(),
+                    own.map(|own| pieces.of(own, piece)),
+                );
+                level.deal(
+                    builder,
+                    part,
+                    |from| from == level.owners.start,
+                    |_| takes,
+                    |_| landing,
+                );
+            });
+        }
         (Way::Direct, None) => own.into_iter().for_each(|own| builder.receive(root, own)),
         (Way::Direct, Some(all)) => {
             let others = (1..layout.size).map(|distance| (root + distance) % layout.size);

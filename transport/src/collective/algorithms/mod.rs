@@ -15,5 +15,6 @@ mod setting;
 mod tree;
 
 pub use pairwise::MOST_EXCHANGING;
+pub use scan::scan_grouping;
 pub use select::{schedule, within_host};
 pub use setting::Setting;

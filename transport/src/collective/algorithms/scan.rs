@@ -1,7 +1,7 @@
-//! Prefix reductions. Both algorithms group a rank's terms as [`Grouping::Binomial`] does.
+//! Prefix reductions. A rank's terms are grouped alike on the board and by messages.
 
 use super::group::Group;
-use super::setting::{MESSAGE_LAG, Setting};
+use super::setting::{MESSAGE_LAG, Pieces, Setting};
 use super::tree::{self, Radix};
 use crate::collective::builder::{Builder, Grouping};
 use crate::collective::call::Shape;
@@ -10,6 +10,20 @@ use crate::collective::schedule::Span;
 
 /// The last rank reads every other's term, which pays up to so many bytes.
 const MOST_READ: usize = 32 << 10;
+/// So few ranks read each other's terms at any length.
+const FEW: usize = 4;
+/// Up to so many ranks a chain's further steps cost little, and each rank sends its vector only once.
+const MOST_CHAINED: usize = 8;
+/// The longest that leaves with no wait for its receive.
+const LINK: usize = 64 << 10;
+
+#[inline(always)]
+pub fn scan_grouping(size: usize) -> Grouping {
+    match size <= MOST_CHAINED {
+        true => Grouping::Chained,
+        false => Grouping::Binomial,
+    }
+}
 
 /// Unless it `is_inclusive`, rank 0 has no output.
 pub fn scan(
@@ -21,12 +35,18 @@ pub fn scan(
     output: Span,
 ) {
     let (&Layout { rank, size, .. }, width) = (setting.layout, shape.width);
-    let group = setting.all(false, width);
-    if !group.is_on_board || size > 4 && size * input.len > MOST_READ {
-        let pieces = setting.pieces(Group::of_ranks(setting.layout), input.len, width, 1);
+    let (group, grouping) = (setting.all(false, width), scan_grouping(size));
+    if !group.is_on_board || size > FEW && size * input.len > MOST_READ {
+        let (pieces, algorithm): (_, fn(&mut _, _, _, _, _)) = match grouping {
+            Grouping::Chained => (Pieces::new(input.len, LINK, width), along_chain),
+            _ => (
+                setting.pieces(Group::of_ranks(setting.layout), input.len, width, 1),
+                by_doubling,
+            ),
+        };
         return builder.pipeline(pieces.count, MESSAGE_LAG, |builder, piece| {
             let output = (is_inclusive || rank > 0).then(|| pieces.of(output, piece));
-            by_doubling(
+            algorithm(
                 builder,
                 (rank, size),
                 is_inclusive,
@@ -50,9 +70,43 @@ pub fn scan(
         );
         let terms = &terms[..rank + usize::from(is_inclusive)];
         if !terms.is_empty() {
-            builder.combine(terms, Grouping::Binomial, pieces.of(output, piece));
+            builder.combine(terms, grouping, pieces.of(output, piece));
         }
     });
+}
+
+/// Each rank adds its term to the sum that it gets, and passes that on. Messages go only upwards, so no rank waits
+/// for one that waits for it, and each counts only its own rounds.
+fn along_chain(
+    builder: &mut Builder,
+    (rank, size): (usize, usize),
+    is_inclusive: bool,
+    input: Span,
+    output: Option<Span>,
+) {
+    let (mut sum, has_successor) = (input, rank + 1 < size);
+    if let Some(output) = output.filter(|_| rank > 0) {
+        let theirs = builder.scratch(input.len);
+        builder.receive(rank - 1, theirs);
+        builder.end_round();
+        sum = if is_inclusive {
+            output
+        } else {
+            builder.scratch(input.len)
+        };
+        if is_inclusive || has_successor {
+            builder.reduce(theirs, input, sum);
+        }
+        if !is_inclusive {
+            builder.copy(theirs, output);
+        }
+    }
+    if has_successor {
+        builder.send(rank + 1, sum);
+    }
+    output
+        .filter(|_| rank == 0)
+        .inspect(|&output| builder.copy(input, output));
 }
 
 /// In each round the two halves of every aligned run of ranks trade their totals.

@@ -8,7 +8,7 @@ use crate::collective::wire::Wire;
 
 use super::state::{OWN_LINES, Poll, Runner, Trouble};
 
-/// From this length on, members that share a core take turns as long as those of a process that computes.
+/// From so many bytes on, members that share a core take turns as long as those of a process that computes.
 const LONG_TURNS: usize = 32 << 10;
 const OWN_TRANSFERS: usize = 64;
 /// The clock is read only after so many fruitless polls. After a context switch its pages are cold.
@@ -53,14 +53,14 @@ impl Runner {
                     Some(offset) => self.begin_next(party, offset),
                 },
                 Err(Halt::Blocked(blocker)) => {
+                    if self.is_crowded && self.bytes >= LONG_TURNS {
+                        party.common.worker.excuse_long_yields();
+                    }
                     // A step may wait for several members in turn, and a sleeper must ask each to wake it.
                     has_moved |= blocker != self.blocker;
                     self.blocker = blocker;
                     if has_moved || self.executor.next != first {
                         self.board().inspect(|board| board.wake_sleepers());
-                        if self.is_crowded && self.call().shape.signature.len >= LONG_TURNS {
-                            party.common.worker.excuse_long_yields();
-                        }
                         self.end_idleness(party);
                         return Poll::Moved;
                     }

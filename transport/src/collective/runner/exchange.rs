@@ -24,6 +24,7 @@ impl Exchange<'_> {
     #[inline(always)]
     fn start(
         &mut self,
+        len: usize,
         start: impl FnOnce(&mut Transfers, &mut &Worker, Channel, usize) -> Result<(), Fault>,
     ) {
         let (runner, mut worker) = (&mut *self.runner, &*self.party.common.worker);
@@ -36,6 +37,7 @@ impl Exchange<'_> {
             if let Err(fault) = start(transfers, &mut worker, channel, self.started) {
                 runner.note(fault);
             }
+            runner.bytes += len;
             self.started += 1;
         }
     }
@@ -46,6 +48,7 @@ impl Exchange<'_> {
     pub unsafe fn send_block(&mut self, to: usize, start: *mut u8, len: usize) {
         // SAFETY: as the caller promises, and the index is new.
         self.start(
+            len,
             #[inline(always)]
             |all, wire, channel, index| unsafe {
                 all.send(wire, channel, index, to, Bytes::Block(start, len))
@@ -59,6 +62,7 @@ impl Exchange<'_> {
     pub unsafe fn receive_block(&mut self, from: usize, start: *mut u8, len: usize) {
         // SAFETY: as the caller promises, and the index is new.
         self.start(
+            len,
             #[inline(always)]
             |all, wire, channel, index| unsafe {
                 all.receive(wire, channel, index, from, Bytes::Block(start, len))
@@ -71,7 +75,7 @@ impl Exchange<'_> {
     #[inline(never)]
     pub unsafe fn send(&mut self, to: usize, buffer: Buffer) {
         // SAFETY: as the caller promises, and the index is new.
-        self.start(|all, wire, channel, index| unsafe {
+        self.start(buffer.len(), |all, wire, channel, index| unsafe {
             all.send_buffer(wire, channel, index, to, buffer)
         });
     }
@@ -81,7 +85,7 @@ impl Exchange<'_> {
     #[inline(never)]
     pub unsafe fn receive(&mut self, from: usize, buffer: Buffer) {
         // SAFETY: as the caller promises, and the index is new.
-        self.start(|all, wire, channel, index| unsafe {
+        self.start(buffer.len(), |all, wire, channel, index| unsafe {
             all.receive_buffer(wire, channel, index, from, buffer, None)
         });
     }

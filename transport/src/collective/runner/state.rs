@@ -77,6 +77,8 @@ pub struct Runner {
     pub(super) rest: Option<usize>,
     /// That of the call's elements, as all members know it.
     pub(super) width: usize,
+    /// How many the call reads and writes in the program's buffers.
+    pub(super) bytes: usize,
     pub(super) prelude: Option<Prelude>,
     pub(super) blocker: Blocker,
     pub(super) idleness: Idleness,
@@ -112,6 +114,7 @@ impl Runner {
             shared: None,
             rest: None,
             width: 1,
+            bytes: 0,
             prelude: None,
             blocker: Blocker::Turn,
             idleness: Idleness::default(),
@@ -168,6 +171,7 @@ impl Runner {
     #[inline(always)]
     pub(super) unsafe fn enter(&mut self, party: &Party, call: NonNull<Call>) {
         self.call = call;
+        self.bytes = self.call().input.len() + self.call().output.len();
         let signature = self.call().shape.signature;
         let is_counted = !signature.routine.is_among_neighbors();
         self.number += u64::from(is_counted);
