@@ -12,8 +12,8 @@ use crate::members::{Ranks, runtime};
 use crate::operation::LastKernel;
 
 pub struct Communicator {
-    /// The program's blocking and nonblocking calls.
-    pub sequence: Sequence,
+    pub blocking: Sequence,
+    nonblocking: OnceLock<Box<Sequence>>,
     pub last_kernel: LastKernel,
     /// How many persistent calls it has had.
     persistents: AtomicU32,
@@ -47,15 +47,16 @@ impl Communicator {
         let layout =
             (runtime.placement()).layout(group.size(), group.rank(), |rank| comm.peer_name(rank));
         Self {
-            sequence: Sequence::new(Party {
+            blocking: Sequence::new(Party {
                 common: runtime.collectives().clone(),
                 // SAFETY: the group owns this, and a request that has a sequence of its own holds the communicator.
                 members: Arc::new(unsafe { Ranks::of(group) }),
                 layout: Arc::new(layout),
                 context: group.context(),
-                kind: Kind::Program,
+                kind: Kind::Blocking,
                 is_lasting: group.is_permanent(),
             }),
+            nonblocking: OnceLock::new(),
             last_kernel: LastKernel::default(),
             persistents: AtomicU32::new(0),
             library: OnceLock::new(),
@@ -64,12 +65,18 @@ impl Communicator {
     }
 
     fn further_sequence(&self, kind: Kind) -> Sequence {
-        let is_lasting = false;
+        let party = self.blocking.party().clone();
+        let is_lasting = party.is_lasting && kind == Kind::Nonblocking;
         Sequence::new(Party {
             kind,
             is_lasting,
-            ..self.sequence.party().clone()
+            ..party
         })
+    }
+
+    #[inline(always)]
+    pub fn nonblocking(&self) -> &Sequence {
+        (self.nonblocking).get_or_init(|| Box::new(self.further_sequence(Kind::Nonblocking)))
     }
 
     /// Members may start persistent calls in different orders, so each has a sequence of its own.

@@ -87,7 +87,7 @@ unsafe fn run(
     most: usize,
     start: impl FnOnce(&mut Exchange),
 ) -> c_int {
-    let sequence = &Communicator::of(arguments.comm).sequence;
+    let sequence = &Communicator::of(arguments.comm).blocking;
     let blocking = runtime().blocking_in_mpi(sequence.party().context);
     // SAFETY: the module's condition.
     let result = unsafe { sequence.exchange((routine, arguments.root()), most, start, &blocking) };

@@ -95,7 +95,7 @@ unsafe extern "C" fn run_schedule(arguments: *const RawArguments, comm: Comm) ->
             return SUCCESS;
         };
         staging.load();
-        let sequence = &communicator.sequence;
+        let sequence = &communicator.blocking;
         if let Err(failure) =
             sequence.run(&call, &runtime().blocking_in_mpi(sequence.party().context))
         {
@@ -137,8 +137,9 @@ unsafe extern "C" fn start_request(
     unsafe {
         let arguments = Arguments::new(arguments, comm);
         let sequence = match caller {
-            Caller::Program | Caller::ProgramForLater => &communicator.sequence,
-            Caller::Library => &communicator.library().others,
+            Caller::Program => Some(communicator.nonblocking()),
+            Caller::ProgramForLater => None,
+            Caller::Library => Some(&communicator.library().others),
             Caller::Proposal | Caller::Consent | Caller::Activation => {
                 handle.write(construct(arguments, communicator, caller));
                 return SUCCESS;
@@ -160,7 +161,7 @@ unsafe extern "C" fn start_request(
                 )
             });
             handle.write(CollRequest::new(comm, work, staging, None, true).handle());
-        } else if let Some(call) = call {
+        } else if let Some((call, sequence)) = call.zip(sequence) {
             let request = CollRequest::new(
                 comm,
                 Some((call, Home::Shared(NonNull::from(sequence)))),

@@ -126,7 +126,10 @@ unsafe fn allgatherv<'a>(
 #[inline(always)]
 pub unsafe fn attempt(arguments: Arguments, may_block: bool) -> bool {
     let communicator = Communicator::of(arguments.comm);
-    let sequence = &communicator.sequence;
+    let sequence = match may_block {
+        true => &communicator.blocking,
+        false => communicator.nonblocking(),
+    };
     // SAFETY: as the caller promises.
     unsafe {
         let mut blocks;

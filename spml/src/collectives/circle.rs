@@ -66,7 +66,7 @@ impl Circle {
             members: Arc::new(ranks),
             layout: Arc::new(layout),
             context: self.context.encode(),
-            kind: Kind::Program,
+            kind: Kind::Blocking,
             is_lasting: self.context == Context::Team(Context::WORLD_TEAM),
         }))
     }

@@ -26,6 +26,7 @@ cases! {
 cases! {
     "collectives/basic", |job| passes_on_both_paths(job.ranks(7), &["allreduce"]);
     every_short_length_is_reduced_on_every_number_of_ranks,
+    ranks_may_put_a_nonblocking_call_before_or_after_a_blocking_one,
 }
 
 cases! {

@@ -263,7 +263,26 @@ static void a_call_completes_while_a_member_stays_outside_mpi(void)
     }
 }
 
+/* MPI forbids it, but Open MPI lets it pass, and mpi4py's `Iagree` relies on that. */
+static void ranks_may_put_a_nonblocking_call_before_or_after_a_blocking_one(void)
+{
+    for (int round = 0; round < 40; round++) {
+        STEP("round %d", round);
+        int early = round, late = round * rank, all_early, all_late;
+        MPI_Request request;
+        if (rank == round % size)
+            MPI_Iallreduce(&early, &all_early, 1, MPI_INT, MPI_SUM, WORLD, &request);
+        MPI_Allreduce(&late, &all_late, 1, MPI_INT, MPI_SUM, WORLD);
+        if (rank != round % size)
+            MPI_Iallreduce(&early, &all_early, 1, MPI_INT, MPI_SUM, WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK_EQ(all_early, round * size);
+        CHECK_EQ(all_late, round * size * (size - 1) / 2);
+    }
+}
+
 CASES(CASE(blocking_collectives_give_the_right_results),
+      CASE(ranks_may_put_a_nonblocking_call_before_or_after_a_blocking_one),
       CASE(nonblocking_collectives_give_the_right_results),
       CASE(nonblocking_collective_advances_inside_a_blocking_call),
       CASE(every_short_length_is_reduced_on_every_number_of_ranks),

@@ -1,4 +1,4 @@
-//! Calls that all members of a group make in the same order. They run in that order too, blocking or not.
+//! Calls that all members of a group make in the same order. They run in that order too.
 
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
@@ -128,11 +128,10 @@ impl Sequence {
     /// Blocks until this member's part has ended.
     ///
     /// # Safety
-    /// No other call of this or of [`Sequence::start`] overlaps it. The input is readable, the output is writable, and
+    /// No job is open, and no other call overlaps it. The input is readable, the output is writable, and
     /// nobody else writes either.
     #[inline(always)]
     pub unsafe fn run(&self, call: &Call, blocking: &impl Blocking) -> Result<(), Box<Failure>> {
-        self.await_turn(blocking);
         let (party, mut worker) = (&self.party, &*self.party.common.worker);
         // SAFETY: with no job open this call has the turn, and it returns only once the call has ended.
         unsafe {
@@ -168,7 +167,6 @@ impl Sequence {
         start: impl FnOnce(&mut Exchange),
         blocking: &impl Blocking,
     ) -> Result<(), Box<Failure>> {
-        self.await_turn(blocking);
         let call = Call::new(Shape::new(routine, root, 0), Array::EMPTY, Array::EMPTY);
         // SAFETY: with no job open this call has the turn, and it returns only once the call has ended.
         unsafe {
@@ -183,13 +181,6 @@ impl Sequence {
             }
             self.poll_if_due(|calls| blocking.poll(calls));
             result
-        }
-    }
-
-    #[inline(always)]
-    fn await_turn(&self, blocking: &impl Blocking) {
-        if !self.is_idle() {
-            blocking.wait(&|| (), &mut || self.is_idle());
         }
     }
 
@@ -219,7 +210,7 @@ impl Sequence {
     /// then complete the token. It never waits.
     ///
     /// # Safety
-    /// As for [`Sequence::run`], until the job has ended. Till then the job and the sequence stay in place, and
+    /// As for [`Sequence::run`] until the job has ended, but that others may be open. Till then the job and the sequence stay in place, and
     /// nobody else uses the job.
     #[inline(always)]
     pub unsafe fn start(&self, job: NonNull<Job>, token: Token) -> bool {

@@ -6,14 +6,14 @@
 //! | Bits | |
 //! |---|---|
 //! | 5 | The routine, or that it is a notice |
-//! | 2 | The kind of sequence |
-//! | 23 | A persistent call's number. Otherwise 4 of the call's number, 12 of the root and 7 of the length. |
+//! | 3 | The kind of sequence |
+//! | 22 | A persistent call's number. Otherwise 4 of the call's number, 11 of the root and 7 of the length. |
 
 use super::call::{Routine, Signature};
 
 const ROUTINE_SHIFT: u32 = 25;
-const KIND_SHIFT: u32 = 23;
-const NUMBER_SHIFT: u32 = 19;
+const KIND_SHIFT: u32 = 22;
+const NUMBER_SHIFT: u32 = 18;
 const ROOT_SHIFT: u32 = 7;
 const NUMBERS: u64 = 1 << (KIND_SHIFT - NUMBER_SHIFT);
 pub const ROOTS: u32 = 1 << (NUMBER_SHIFT - ROOT_SHIFT);
@@ -24,8 +24,10 @@ const NOTICE: u32 = 30;
 /// Which of a group's sequences a call belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// The program's blocking and nonblocking calls.
-    Program,
+    /// The program's blocking calls.
+    Blocking,
+    /// Its nonblocking ones. MPI demands one order of both, but Open MPI never has, and programs rely on that.
+    Nonblocking,
     /// Two for calls that a library makes at other times on each member.
     Library(bool),
     /// The starts of one persistent call, by its number among the group's.
@@ -36,7 +38,8 @@ impl Kind {
     #[inline(always)]
     fn bits(self) -> u32 {
         match self {
-            Self::Program => 0,
+            Self::Blocking => 0,
+            Self::Nonblocking => 4 << KIND_SHIFT,
             Self::Library(second) => (1 + u32::from(second)) << KIND_SHIFT,
             Self::Persistent(number) => 3 << KIND_SHIFT | (number % (1 << KIND_SHIFT)),
         }

@@ -147,7 +147,7 @@ impl Rank {
         let envelope = Envelope {
             context: 1,
             source: rank as u32,
-            tag: Kind::Program
+            tag: Kind::Blocking
                 .tag(self.begun as u64, call.shape.signature)
                 .encode(),
         };
