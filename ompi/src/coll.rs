@@ -127,7 +127,7 @@ impl<'call> Side<'call> {
     }
 
     /// The start and the length of a block that is empty or of a [basic](Datatype::basic_size) type. It is quicker
-    /// than [`Side::block`], and knows no w form.
+    /// than [`Side::block`].
     ///
     /// # Safety
     /// As for that.
@@ -138,7 +138,8 @@ impl<'call> Side<'call> {
             let (count, place) = match self.lists.filter(|lists| !lists.counts.is_null()) {
                 None => (self.first.count, (index * self.first.count) as isize),
                 Some(lists) if lists.displacements.is_null() || !lists.datatypes.is_null() => {
-                    return None;
+                    let block = self.block(index);
+                    return Some((block.buffer, block.datatype.basic_size()? * block.count));
                 }
                 Some(lists) => (
                     *lists.counts.add(index) as usize,

@@ -27,6 +27,12 @@ fn the_last_rank_is_lost(case: &str) {
 }
 
 #[test]
+fn ranks_agree_without_fault_tolerance() {
+    let job = Job::new("ompi5/faults", "ranks_agree_without_fault_tolerance");
+    job.ranks(3).passes().ran("allreduce");
+}
+
+#[test]
 fn calls_to_a_killed_rank_fail() {
     the_last_rank_is_lost("calls_to_a_killed_rank_fail");
 }

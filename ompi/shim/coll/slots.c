@@ -117,6 +117,23 @@ static int reduce_local(const void *from, void *into, int count, MPI_Datatype ty
     return rucx_coll->reduce_local(from, into, count, type, op);
 }
 
+#if OPAL_ENABLE_FT_MPI
+/* rucx serves only jobs without fault tolerance, where `MPIX_Comm_agree` is an allreduce in place. */
+#define AGREEMENT void *flags, int count, MPI_Datatype type, MPI_Op op, ompi_group_t **failed, bool updates, MPI_Comm comm
+
+static int agree_now(AGREEMENT, mca_coll_base_module_t *module)
+{
+    return allreduce_now(MPI_IN_PLACE, flags, count, type, op, comm, module);
+}
+
+static int agree_start(AGREEMENT, MPI_Request *request, mca_coll_base_module_t *module)
+{
+    struct rucx_arguments call = {
+        .routine = RUCX_ALLREDUCE, SEND(MPI_IN_PLACE, count, type), RECEIVE(flags, count, type), .op = op};
+    return rucx_coll->start(&call, comm, RUCX_PROGRAM, request);
+}
+#endif
+
 void rucx_coll_fill_slots(mca_coll_base_module_t *module)
 {
 #define FILL(name, routine, form)          \
@@ -125,6 +142,10 @@ void rucx_coll_fill_slots(mca_coll_base_module_t *module)
     module->coll_##name##_init = name##_init;
     ROUTINES(FILL)
     module->coll_reduce_local = reduce_local;
+#if OPAL_ENABLE_FT_MPI
+    module->coll_agree = agree_now;
+    module->coll_iagree = agree_start;
+#endif
 
     void *library = rucx_loaded_library(RUCX_LIBMPI, 0);
     for (int routine = RUCX_BROADCAST; routine <= RUCX_ALLREDUCE && library != NULL; routine++) {

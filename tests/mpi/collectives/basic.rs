@@ -48,3 +48,8 @@ fn what_is_sent_left_arrives_from_the_right() {
     );
     job.ranks(2).passes().ran("neighbor_alltoall");
 }
+
+cases! {
+    "collectives/basic", |job| _ = Path::Board.passes(&job.ranks(3).on_shm(), &["gather"]);
+    a_root_may_gather_into_its_send_buffer_while_a_rank_is_late,
+}

@@ -281,7 +281,22 @@ static void ranks_may_put_a_nonblocking_call_before_or_after_a_blocking_one(void
     }
 }
 
+/* MPI forbids that too, and Open MPI does not check. */
+static void a_root_may_gather_into_its_send_buffer_while_a_rank_is_late(void)
+{
+    int values[size];
+    for (int round = 0; round < 8; round++) {
+        values[0] = 100 * round + rank;
+        usleep(rank == 0 ? 0 : 1000 * rank);
+        MPI_Gather(values, 1, MPI_INT, values, 1, MPI_INT, 1, WORLD);
+        for (int from = 0; from < size && rank == 1; from++)
+            CHECK_EQ(values[from], 100 * round + from);
+        MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_INT, MPI_SUM, WORLD);
+    }
+}
+
 CASES(CASE(blocking_collectives_give_the_right_results),
+      CASE(a_root_may_gather_into_its_send_buffer_while_a_rank_is_late),
       CASE(ranks_may_put_a_nonblocking_call_before_or_after_a_blocking_one),
       CASE(nonblocking_collectives_give_the_right_results),
       CASE(nonblocking_collective_advances_inside_a_blocking_call),

@@ -17,7 +17,7 @@ static int nonblocking_sum_on(MPI_Comm comm)
     return code != MPI_SUCCESS ? code : MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-/* A communicator that returns errors, and that has its board if it gets one at all. */
+/* A communicator that returns errors, and that has its boards if it gets any. */
 static MPI_Comm named_part(const char *name, bool is_member)
 {
     MPI_Comm comm;
@@ -26,6 +26,7 @@ static MPI_Comm named_part(const char *name, bool is_member)
         MPI_Comm_set_name(comm, name);
         MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
         CHECK_EQ(sum_on(comm, 1), MPI_SUCCESS);
+        CHECK_EQ(nonblocking_sum_on(comm), MPI_SUCCESS);
     }
     return comm;
 }
@@ -87,6 +88,7 @@ static void finalizing_with_unfinished_barriers_does_no_harm(void)
 {
     MPI_Comm comm = named_part("unfinished", true);
     MPI_Request requests[2];
+    CHECK_EQ(nonblocking_sum_on(WORLD), MPI_SUCCESS);
     MPI_Ibarrier(WORLD, &requests[0]);
     if (rank != 0)
         MPI_Ibarrier(comm, &requests[1]);

@@ -243,12 +243,26 @@ static void check_operation(const Type *type, Operation operation, int count)
     free(left);
 }
 
+/* Some builds of Open MPI have `MPI_COMPLEX32`, and refuse to reduce it before any component sees the call. */
+static bool is_refused(const Type *type)
+{
+    if (type->fields[1].kind != REAL || type->fields[1].width != 16)
+        return false;
+    _Alignas(16) char term[32] = {0};
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    int code = MPI_Allreduce(MPI_IN_PLACE, term, 1, type->handle, MPI_SUM, WORLD);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+    if (code == MPI_ERR_OP && rank == 0)
+        puts("skipped: this Open MPI does not reduce MPI_COMPLEX32");
+    return code == MPI_ERR_OP;
+}
+
 /* The counts end inside and beyond a vector register. */
 static void every_operation_works_on_every_type_that_allows_it(void)
 {
     static const int counts[] = {1, 7, 67, 301};
     for (const Type *type = TYPES; type < TYPES + COUNT_OF(TYPES); type++)
-        for (int operation = 0; operation < COUNT_OF(OPS); operation++)
+        for (int operation = is_refused(type) ? COUNT_OF(OPS) : 0; operation < COUNT_OF(OPS); operation++)
             for (int i = 0; i < COUNT_OF(counts) && type->operations & 1 << operation; i++)
                 check_operation(type, operation, counts[i]);
 }

@@ -253,6 +253,21 @@ static void revocation_holds_for_the_caller(void)
     begin();
 }
 
-CASES(CASE(calls_to_a_killed_rank_fail), CASE(revocation_ends_every_call), CASE(revocation_holds_for_the_caller),
+static void ranks_agree_without_fault_tolerance(void)
+{
+    int now = ~(1 << rank), later = now, members;
+    MPI_Request request;
+    CHECK_EQ(MPIX_Comm_iagree(WORLD, &later, &request), MPI_SUCCESS);
+    CHECK_EQ(MPIX_Comm_agree(WORLD, &now), MPI_SUCCESS);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQ(now, -(1 << size));
+    CHECK_EQ(later, now);
+    CHECK_EQ(MPIX_Comm_shrink(WORLD, &comm), MPI_SUCCESS);
+    MPI_Comm_size(comm, &members);
+    CHECK_EQ(members, size);
+}
+
+CASES(CASE(ranks_agree_without_fault_tolerance), CASE(calls_to_a_killed_rank_fail),
+      CASE(revocation_ends_every_call), CASE(revocation_holds_for_the_caller),
       CASE(collectives_fail_without_a_member), CASE(interrupted_waits_still_receive),
       CASE(wildcard_receives_pause_until_the_failure_is_acknowledged), CASE(keepalive_finds_a_failure))

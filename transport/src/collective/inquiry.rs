@@ -88,7 +88,7 @@ impl Inquiry {
         })?;
         scene.examine_board()?;
         scene.examine_messages()?;
-        let absent = self.absent(scene);
+        let mut absent = self.absent(scene);
         if let Some(number) = scene
             .number
             .filter(|_| scene.waited >= scene.party.common.patience)
@@ -111,7 +111,22 @@ impl Inquiry {
                 self.told = told;
             }
         }
+        // It is not passed on, since two neighbours would keep each other's old findings alive.
+        let neighbors = self.heard.keys().filter(|&&rank| scene.can_see(rank));
+        absent.extend(
+            neighbors
+                .filter_map(|&rank| self.heard_from(scene, rank))
+                .flatten(),
+        );
         Ok(scene.absence(&absent))
+    }
+
+    /// The others who are absent from the call, as that rank has told.
+    fn heard_from(&self, scene: &Scene, rank: usize) -> Option<impl Iterator<Item = usize>> {
+        let (heard, layout) = (self.heard.get(&rank), &scene.party.layout);
+        let (.., theirs) = heard.filter(|(number, ..)| Some(*number) == scene.number)?;
+        let ranks = theirs.iter().map(|&rank| rank as usize);
+        Some(ranks.filter(|&rank| rank != layout.rank && rank < layout.size))
     }
 
     /// The ranks that have not entered the call, as far as this member can tell.
@@ -121,20 +136,13 @@ impl Inquiry {
             let seats = (0..layout.seats()).filter(|&seat| board.progress_of(seat, number) == Less);
             absent.extend(seats.map(|seat| layout.rank_on_seat(seat)));
         }
-        let heard_from = |rank| {
-            let heard = self.heard.get(&rank);
-            let (.., theirs) = heard.filter(|(number, ..)| Some(*number) == scene.number)?;
-            Some(theirs.iter().map(|&rank| rank as usize))
-        };
-        let neighbors = self.heard.keys().filter(|&&rank| scene.can_see(rank));
-        absent.extend(neighbors.filter_map(|&rank| heard_from(rank)).flatten());
         for rank in scene.awaited_unseen() {
-            match heard_from(rank) {
+            match self.heard_from(scene, rank) {
                 Some(theirs) => absent.extend(theirs),
                 None => _ = absent.insert(rank),
             }
         }
-        absent.retain(|&rank| rank != layout.rank && rank < layout.size);
+        absent.remove(&layout.rank);
         absent
     }
 }

@@ -146,7 +146,8 @@ impl Short<'_> {
             }
             let mut terms = [MaybeUninit::<*const u8>::uninit(); Layout::FLAT];
             terms[me].write(own);
-            for seat in writers.clone().filter(|&seat| seat != me).filter(is_writer) {
+            let others = || writers.clone().filter(|&seat| seat != me).filter(is_writer);
+            for seat in others() {
                 let posted_len = posted_by(seat);
                 if !board.has_posted(seat, 0) {
                     worker.wait_briefly(may_block, || {
@@ -168,11 +169,11 @@ impl Short<'_> {
                 } else {
                     0
                 };
-                let post = board.memory.address(seat, place, posted_len).add(skipped);
-                match copies {
-                    true => copy(post, block(seat), len_of(seat)),
-                    false => _ = terms[seat].write(post),
-                }
+                terms[seat].write(board.memory.address(seat, place, posted_len).add(skipped));
+            }
+            // Only now, since a schedule that takes over reads the input again, and that may lie in the output.
+            for seat in others().filter(|_| copies) {
+                copy(terms[seat].assume_init(), block(seat), len_of(seat));
             }
             if let Some(kernel) = self.kernel {
                 let grouping = match routine {

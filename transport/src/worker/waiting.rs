@@ -58,10 +58,13 @@ impl Worker {
         })
     }
 
-    /// As [`Worker::wait_briefly`], for what a message brings about.
+    /// As [`Worker::wait_briefly`], with a poll before each look.
     #[inline(always)]
     pub(crate) fn poll_briefly(&self, mut has_come: impl FnMut() -> bool) -> bool {
-        let mut look = || self.progress_out_of_line(()) > 0 && has_come();
+        let mut look = || {
+            self.progress_out_of_line(());
+            has_come()
+        };
         look() || self.wait_briefly(true, look)
     }
 
