@@ -22,7 +22,7 @@ fn each_kind_of_call_reports_once_and_then_goes_on() {
         Topology::Shm => {
             "waits for: PE 0, PE 1, PE 2, PE 3, PE 5, PE 6 to enter the barrier of all PEs"
         }
-        Topology::Hosts => "waits for: a barrier on all PEs: PE 5, PE 6 have not arrived",
+        Topology::Hosts(_) => "waits for: a barrier on all PEs: PE 5, PE 6 have not arrived",
         _ => "waits for: PE 3 to send 0 bytes of a collective of all PEs",
     };
     let job = stalling("every_call_waits").ranks(7).start();
