@@ -6,7 +6,7 @@
 use std::mem::MaybeUninit;
 
 use super::algorithms::{self, Setting};
-use super::board::{Board, Mapping};
+use super::board::{BESIDE_HEADER, Board, Mapping};
 use super::builder::Grouping;
 use super::call::{Routine, Routine::*, Shape, Signature};
 use super::layout::Layout;
@@ -110,6 +110,9 @@ impl Short<'_> {
             Exscan => (me + 1 < seats, 0..me),
             _ => (is_writer(&me), 0..seats),
         };
+        // All members then post one line, and wait for the others'.
+        let is_mutual =
+            posted_len <= BESIDE_HEADER && !routine.has_root() && !matches!(routine, Scan | Exscan);
         board.begin_call(number, self.signature);
         // SAFETY: as the caller promises. Each post has `posted_len` bytes, and stays until the schedule's end.
         unsafe {
@@ -129,6 +132,9 @@ impl Short<'_> {
                     copy_over(self.input, post, len);
                 }
                 board.publish();
+                if is_mutual {
+                    (board.memory).claim(me, board.first_header() + 1);
+                }
                 board.wake_sleepers();
             }
             let own = self.input.wrapping_add(usize::from(deals) * me * len);
@@ -147,9 +153,11 @@ impl Short<'_> {
             let mut terms = [MaybeUninit::<*const u8>::uninit(); Layout::FLAT];
             terms[me].write(own);
             let others = || writers.clone().filter(|&seat| seat != me).filter(is_writer);
+            // A look right after the post would take the line that a member in step is about to write.
+            let mut is_early = is_mutual && !worker.shares_core();
             for seat in others() {
                 let posted_len = posted_by(seat);
-                if !board.has_posted(seat, 0) {
+                if std::mem::take(&mut is_early) || !board.has_posted(seat, 0) {
                     worker.wait_briefly(may_block, || {
                         board
                             .memory

@@ -75,6 +75,18 @@ pub(crate) fn prefetch(address: *const u8) {
     }
 }
 
+/// Has this core take the line for a store that is to come.
+#[inline(always)]
+pub(crate) fn prefetch_to_write(address: *const u8) {
+    // SAFETY: a prefetch changes no visible state and never faults.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
 #[inline]
 pub(crate) fn copy_by(method: CopyMethod, from: &[u8], to: &mut [u8]) {
     assert!(from.len() == to.len());

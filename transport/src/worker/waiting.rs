@@ -58,6 +58,11 @@ impl Worker {
         })
     }
 
+    #[inline(always)]
+    pub(crate) fn shares_core(&self) -> bool {
+        self.load.is_shared()
+    }
+
     /// As [`Worker::wait_briefly`], with a poll before each look.
     #[inline(always)]
     pub(crate) fn poll_briefly(&self, mut has_come: impl FnMut() -> bool) -> bool {

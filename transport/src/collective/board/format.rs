@@ -4,6 +4,8 @@ use std::sync::atomic::Ordering;
 
 /// A post up to this length lies right behind its header.
 pub const INLINE: usize = SLOT - HEADER;
+/// One up to this length shares its header's cache line.
+pub const BESIDE_HEADER: usize = 64 - HEADER;
 pub const HEADER: usize = 32;
 pub const SLOT: usize = 256;
 /// Processors fetch lines in pairs.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::format::{HEADER, Header, INLINE, Memory, PAIR, Place, SLOT, Status, Word};
-use crate::datatype::prefetch;
+use crate::datatype::{prefetch, prefetch_to_write};
 use crate::memory::WakeSocket;
 
 const LINE: usize = 64;
@@ -88,6 +88,12 @@ impl Mapping {
                 .step_by(LINE)
                 .for_each(|offset| prefetch(header.wrapping_add(offset)));
         }
+    }
+
+    /// Takes a header's line back from its last readers, so that the post will not have to wait for it.
+    #[inline(always)]
+    pub fn claim(&self, seat: usize, index: usize) {
+        prefetch_to_write(self.at(seat, header_offset(seat, index)));
     }
 
     /// The start of a post of `len` bytes.

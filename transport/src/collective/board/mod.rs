@@ -9,6 +9,6 @@ mod mapping;
 mod model;
 mod protocol;
 
-pub use format::footprint;
+pub use format::{BESIDE_HEADER, footprint};
 pub use mapping::Mapping;
 pub use protocol::{Board, Unready};

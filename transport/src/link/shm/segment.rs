@@ -270,14 +270,7 @@ impl Memory for Segment {
 
     #[inline(always)]
     fn prepare_write(&self, line: usize) {
-        let address = self.line(line);
-        // SAFETY: a prefetch changes no visible state and never faults.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-            #[cfg(target_arch = "aarch64")]
-            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-        }
+        crate::datatype::prefetch_to_write(self.line(line));
     }
 }
 
