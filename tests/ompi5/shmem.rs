@@ -71,19 +71,21 @@ fn threads_use_teams_with_the_same_members_at_once() {
     job.ranks(3).passes_by(Frames);
 }
 
-/// Each of the five takes three messages, except that a collect's run may wrap round twice. A single
-/// one that sent to each of the other PEs would make 19.
+/// With no board, and with a core for each PE as far as Open MPI knows, the all-to-all takes five messages and
+/// the other four at most seven each. A single one that sent to each of the other PEs would make at least 50.
 #[test]
 fn short_collectives_take_logarithmically_many_messages() {
-    const ROUNDS: u64 = 200;
+    const ROUNDS: u64 = 50;
     let job = Job::shmem("team_costs", "short_collectives").arg(ROUNDS);
-    let flows = job.ranks(8).routed(Frames).run().quiet_traffic().flows();
-    for pe in 0..8 {
+    let job = job.on_shm().ranks(32).option(&["--host", "localhost:32"]);
+    let job = job.param("coll_shm_budget", "0").routed(Frames);
+    let flows = job.run().quiet_traffic().flows();
+    for pe in 0..32 {
         let own = flows
             .iter()
             .filter(|flow| flow.rank == pe && flow.link != Link::Mapped);
         let sent: u64 = own.map(|flow| flow.sent_messages).sum();
-        assert!((12..=17).contains(&(sent / ROUNDS)), "PE {pe}: {flows:#?}");
+        assert!((24..=35).contains(&(sent / ROUNDS)), "PE {pe}: {sent}");
     }
 }
 
@@ -113,6 +115,6 @@ mod mistakes {
         signal_on_the_stack: "not symmetric",
         unknown_signal_operation: "SHMEM_SIGNAL_SET",
         splits_that_disagree: "disagree about start",
-        lengths_that_disagree: "disagree about its length",
+        lengths_that_disagree: "disagree about the length",
     }
 }

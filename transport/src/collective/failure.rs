@@ -77,7 +77,9 @@ impl Witness<'_> {
     }
 
     pub fn wrong_length(&self, other: usize, len: usize, expected: usize) -> Failure {
-        let theirs = format!("gives {} in place of {expected}", bytes(len));
+        let is_piece = expected < self.signature.len;
+        let piece = if is_piece { "a piece of " } else { "" };
+        let theirs = format!("gives {piece}{} in place of {expected}", bytes(len));
         self.disagreement(Cause::Length, other, &theirs)
     }
 

@@ -13,7 +13,7 @@
     X(int16, int16_t) X(uint8, uint8_t) X(uint16, uint16_t) X(float, float) X(double, double) \
     X(longdouble, long double)
 
-enum { MAX_PES = 16 };
+enum { MAX_PES = 32 };
 
 typedef struct {
     shmem_team_t handle;

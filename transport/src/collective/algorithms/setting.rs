@@ -129,7 +129,10 @@ impl Pieces {
     pub fn new(whole: usize, most: usize, width: usize) -> Self {
         let unit = (64 / width).max(1) * width;
         let unit = if unit <= most { unit } else { width };
-        let count = whole.div_ceil((most / unit).max(1) * unit).max(1);
+        let count = match whole <= most {
+            true => 1,
+            false => whole.div_ceil((most / unit).max(1) * unit),
+        };
         let len = whole.div_ceil(count).next_multiple_of(unit).min(whole);
         Self { count, len }
     }

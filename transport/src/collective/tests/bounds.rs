@@ -177,6 +177,14 @@ fn without_a_board_a_short_call_still_goes_host_by_host() {
 }
 
 #[test]
+fn a_short_broadcast_is_one_message_whatever_its_length() {
+    let receiver = Layout::on_hosts(&[0, 1], 0);
+    for len in [1, 64, 100, 5000] {
+        assert_eq!(cost(&receiver, 0, Broadcast, len).receives, 1, "{len}");
+    }
+}
+
+#[test]
 fn a_long_reduction_moves_about_twice_its_length_for_each_host() {
     for first in sample_hosts() {
         // Beyond a power of two, a host does the work of a second one at the lowest level.
