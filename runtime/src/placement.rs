@@ -61,5 +61,6 @@ impl Placement {
         layout
             .with_caches(caches_of)
             .crowded(launcher::is_oversubscribed())
+            .in_job_of(launcher::job_size())
     }
 }

@@ -24,6 +24,8 @@ pub struct Layout {
     pub(super) most: usize,
     /// Whether this host's members take turns on its cores.
     pub(super) is_crowded: bool,
+    /// Whether the whole job is these members on this host, so that no other process of it wants a core.
+    pub(super) is_alone: bool,
 }
 
 /// The indices, with those of equal keys side by side and all else in order, and where each run begins.
@@ -65,6 +67,7 @@ impl Layout {
             fewest: on_host,
             most: on_host,
             is_crowded: false,
+            is_alone: false,
         }
     }
 
@@ -115,6 +118,11 @@ impl Layout {
 
     pub fn crowded(self, is_crowded: bool) -> Self {
         Self { is_crowded, ..self }
+    }
+
+    pub fn in_job_of(self, processes: usize) -> Self {
+        let is_alone = self.most == self.size && self.size == processes;
+        Self { is_alone, ..self }
     }
 
     pub(super) fn hosts(&self) -> usize {

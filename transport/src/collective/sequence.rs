@@ -143,7 +143,7 @@ impl Sequence {
                 }
                 let runner = &*self.runner();
                 let is_unblocked = match runner.waits_for_board() {
-                    true => worker.wait_briefly(true, || runner.is_unblocked()),
+                    true => worker.wait_briefly(true, || false, || runner.is_unblocked()),
                     false => {
                         worker.poll_briefly(|| runner.has_its_messages() || runner.is_unblocked())
                     }

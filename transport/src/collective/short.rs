@@ -10,8 +10,8 @@ use super::board::{BESIDE_HEADER, Board, Mapping};
 use super::builder::Grouping;
 use super::call::{Routine, Routine::*, Shape, Signature};
 use super::layout::Layout;
+use super::party::Party;
 use crate::datatype::{Kernel, copy, copy_over};
-use crate::worker::Worker;
 
 /// Beyond it a schedule's steps cost next to nothing.
 const LONGEST: usize = 4096;
@@ -79,9 +79,10 @@ impl Short<'_> {
         board: &mut Board<Mapping>,
         number: u64,
         window: usize,
-        worker: &Worker,
+        party: &Party,
         may_block: bool,
     ) -> Attempt {
+        let worker = &party.common.worker;
         let (Signature { routine, root, len }, me, seats) =
             (self.signature, board.seat(), board.seats());
         let root = root as usize;
@@ -110,9 +111,13 @@ impl Short<'_> {
             Exscan => (me + 1 < seats, 0..me),
             _ => (is_writer(&me), 0..seats),
         };
-        // All members then post one line, and wait for the others'.
-        let is_mutual =
-            posted_len <= BESIDE_HEADER && !routine.has_root() && !matches!(routine, Scan | Exscan);
+        // No member then leaves before all have posted.
+        let is_mutual = !routine.has_root() && !matches!(routine, Scan | Exscan);
+        let trades_lines = is_mutual && posted_len <= BESIDE_HEADER;
+        let tracks_cores = is_mutual && worker.shares_core() && party.layout.is_alone;
+        if tracks_cores {
+            board.note_core(rustix::thread::sched_getcpu());
+        }
         board.begin_call(number, self.signature);
         // SAFETY: as the caller promises. Each post has `posted_len` bytes, and stays until the schedule's end.
         unsafe {
@@ -132,7 +137,7 @@ impl Short<'_> {
                     copy_over(self.input, post, len);
                 }
                 board.publish();
-                if is_mutual {
+                if trades_lines {
                     (board.memory).claim(me, board.first_header() + 1);
                 }
                 board.wake_sleepers();
@@ -154,11 +159,15 @@ impl Short<'_> {
             terms[me].write(own);
             let others = || writers.clone().filter(|&seat| seat != me).filter(is_writer);
             // A look right after the post would take the line that a member in step is about to write.
-            let mut is_early = is_mutual && !worker.shares_core();
+            let mut is_early = trades_lines && !worker.shares_core();
             for seat in others() {
                 let posted_len = posted_by(seat);
                 if std::mem::take(&mut is_early) || !board.has_posted(seat, 0) {
-                    worker.wait_briefly(may_block, || {
+                    let is_core_waiting = || {
+                        let mut rest = (seat..seats).filter(is_writer);
+                        tracks_cores && !rest.any(|seat| board.may_want_core(seat))
+                    };
+                    worker.wait_briefly(may_block, is_core_waiting, || {
                         board
                             .memory
                             .fetch_inline(seat, board.first_header(), posted_len);

@@ -15,6 +15,16 @@ const BARE_SPINS: u32 = 64;
 /// About one crossing between distant cores.
 const FEW_SPINS: u32 = 16;
 const BARE_YIELDS: u32 = 4;
+/// A few context switches on another core.
+const LAST_SPINS: u32 = 128;
+
+#[inline(always)]
+fn spin_for(spins: u32, mut has_come: impl FnMut() -> bool) -> bool {
+    (0..spins).any(|_| {
+        std::hint::spin_loop();
+        has_come()
+    })
+}
 
 impl Worker {
     /// For a caller that waits for all its receives, and has had some. Polling on the heels of a ring's writer
@@ -38,18 +48,32 @@ impl Worker {
 
     /// Spins for a moment with no poll, or on a shared core yields a few times, for a store that is likely to come
     /// soon. Returns whether it has. Unless it `may_block`, the moment is shorter and has no yields.
+    ///
+    /// `is_core_waiting` tells whether all that run on this core wait too. A yield would then only shuffle them, and
+    /// leave the core in mid-switch when the store comes.
     #[inline(always)]
-    pub(crate) fn wait_briefly(&self, may_block: bool, mut has_come: impl FnMut() -> bool) -> bool {
+    pub(crate) fn wait_briefly(
+        &self,
+        may_block: bool,
+        is_core_waiting: impl Fn() -> bool,
+        mut has_come: impl FnMut() -> bool,
+    ) -> bool {
         if self.load.is_shared() {
-            return (0..BARE_YIELDS * u32::from(may_block))
-                .take_while(|_| self.load.yield_untimed())
-                .any(|_| has_come());
+            for _ in 0..BARE_YIELDS * u32::from(may_block) {
+                if is_core_waiting() && spin_for(LAST_SPINS, &mut has_come) {
+                    return true;
+                }
+                if !self.load.yield_untimed() {
+                    break;
+                }
+                if has_come() {
+                    return true;
+                }
+            }
+            return false;
         }
         if !may_block {
-            return (0..FEW_SPINS).any(|_| {
-                std::hint::spin_loop();
-                has_come()
-            });
+            return spin_for(FEW_SPINS, has_come);
         }
         self.cadence.count_wait(Instant::now);
         (0..BARE_SPINS).any(|_| {
@@ -70,7 +94,7 @@ impl Worker {
             self.progress_out_of_line(());
             has_come()
         };
-        look() || self.wait_briefly(true, look)
+        look() || self.wait_briefly(true, || false, look)
     }
 
     /// Makes progress until `result` has one: it spins, then yields, then takes short sleeps.

@@ -47,7 +47,8 @@ pub enum Header {
     Label,
     /// The length in that call's signature.
     Len,
-    /// Where the post lies in the ring, and above that by how many slots the writer's releases trail it.
+    /// Where the post lies in the ring, in 16 bits that count pairs of lines. Then 16 for one more than the core
+    /// that the writer has last noted, and 32 for the slots by which its releases trail the post.
     Place,
 }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use super::format::{Header, INLINE, Memory, Place, Status, Word, footprint};
+use super::format::{Header, INLINE, Memory, PAIR, Place, Status, Word, footprint};
 use crate::collective::call::{Routine, Signature};
 
 const ROUTINE_BITS: u32 = 5;
@@ -43,6 +43,8 @@ pub struct Board<M> {
     released: u64,
     label: u64,
     len: u64,
+    /// As in [`Header::Place`].
+    core: u16,
     /// By seat, what the member is known to have released, and the least of those.
     known: Box<[u64]>,
     floor: u64,
@@ -56,6 +58,7 @@ pub struct Board<M> {
 
 impl<M: Memory> Board<M> {
     pub fn new(memory: M, seat: usize) -> Self {
+        assert!(memory.capacity() <= PAIR << u16::BITS);
         let known = (0..memory.seats()).map(|other| if other == seat { u64::MAX } else { 0 });
         Self {
             known: known.collect(),
@@ -65,6 +68,7 @@ impl<M: Memory> Board<M> {
             released: 0,
             label: 0,
             len: 0,
+            core: 0,
             floor: 0,
             head: 0,
             live: VecDeque::new(),
@@ -180,7 +184,9 @@ impl<M: Memory> Board<M> {
         header(Header::Label).store(self.label | (len as u64) << 32, Relaxed);
         header(Header::Len).store(self.len, Relaxed);
         header(Header::Place).store(
-            offset as u64 | slot.saturating_sub(self.released) << 32,
+            (offset / PAIR) as u64
+                | u64::from(self.core) << 16
+                | slot.saturating_sub(self.released) << 32,
             Relaxed,
         );
         // Pairs with the Acquire load in `has_posted`.
@@ -197,6 +203,20 @@ impl<M: Memory> Board<M> {
             .header(seat, slot as usize % M::SLOTS, Header::Stamp))
         .load(Acquire)
             == slot + 1
+    }
+
+    /// Has this member's posts show the core that it shares.
+    #[inline(always)]
+    pub fn note_core(&mut self, core: usize) {
+        self.core = (core as u16).wrapping_add(1);
+    }
+
+    /// Whether a member that has yet to post in the schedule's first slot may need this one's core for that. It is
+    /// only a hint, from the post that had the header before.
+    #[inline(always)]
+    pub fn may_want_core(&self, seat: usize) -> bool {
+        let place = self.memory.header(seat, self.first_header(), Header::Place);
+        !self.has_posted(seat, 0) && [0, self.core].contains(&((place.load(Relaxed) >> 16) as u16))
     }
 
     /// That of the schedule's first slot.
@@ -226,7 +246,7 @@ impl<M: Memory> Board<M> {
         self.known[seat] = self.known[seat].max(slot.saturating_sub(place >> 32));
         Ok(match len <= INLINE {
             true => Place::Header(slot as usize % M::SLOTS),
-            false => Place::Ring(place as u32 as usize),
+            false => Place::Ring(usize::from(place as u16) * PAIR),
         })
     }
 

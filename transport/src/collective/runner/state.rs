@@ -201,15 +201,8 @@ impl Runner {
             return false;
         }
         // SAFETY: as the caller promises.
-        let attempt = unsafe {
-            short.attempt(
-                board,
-                self.number + 1,
-                LEAST_WINDOW,
-                &party.common.worker,
-                may_block,
-            )
-        };
+        let attempt =
+            unsafe { short.attempt(board, self.number + 1, LEAST_WINDOW, party, may_block) };
         if attempt == Attempt::Done {
             self.number += 1;
             party
