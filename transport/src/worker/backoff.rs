@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustix::thread::sched_yield;
 
+use super::coarse_time;
 use super::wakeup::{PollingGuard, Wakeup};
 use crate::sys::preemptions;
 
@@ -24,6 +25,10 @@ const HOGGED_CORE: Duration = Duration::from_micros(500);
 /// core back as soon as it is woken. The first spell is short, since a few processes that wake together
 /// look the same, and each further one is four times as long.
 const SLEEPS_WHEN_HOGGED: std::ops::RangeInclusive<u32> = 6..=400;
+/// Many processes that sleep and wake on one core look like such a thread to each other, for as long as any do.
+/// So at the start of each period of the host's clock, all yield instead. That lasts for a tick of the slowest kernel.
+const TRUCE: Duration = Duration::from_millis(10);
+const TRUCE_PERIOD: Duration = Duration::from_millis(160);
 /// Waiting this long makes the cost of being woken a small part of the wait.
 const SLEEP_AFTER: Duration = Duration::from_millis(2);
 /// Sleeps are short, since the caller has other things to poll and a wake-up can be missed.
@@ -52,8 +57,11 @@ impl Backoff {
         *since += (now - *since).saturating_sub(longest);
         let idle = now - *since;
         self.idle_millis = idle.as_millis().try_into().unwrap_or(u32::MAX);
-        (idle >= SLEEP_AFTER || take_one(&core.sleeps_left))
-            .then(|| (idle / 8).clamp(*NAPS.start(), *NAPS.end()))
+        match core.is_hogged(coarse_time()) {
+            // A yield would take as long, and many short sleeps would fill the core.
+            true => Some(*NAPS.end()),
+            false => (idle >= SLEEP_AFTER).then(|| (idle / 8).clamp(*NAPS.start(), *NAPS.end())),
+        }
     }
 
     /// Spares the progress thread its alarms until this is dropped.
@@ -111,6 +119,14 @@ impl CoreLoad {
     pub fn forget_hogs(&self) {
         self.hogged.store(0, Relaxed);
         self.sleeps_left.store(0, Relaxed);
+    }
+
+    /// Whether a sleep is to replace the next yield. `time` is by a clock that all processes share.
+    fn is_hogged(&self, time: Duration) -> bool {
+        if time.as_millis() % TRUCE_PERIOD.as_millis() < TRUCE.as_millis() {
+            self.sleeps_left.store(0, Relaxed);
+        }
+        take_one(&self.sleeps_left)
     }
 
     pub fn yield_now(&self, now: Instant) {
@@ -172,6 +188,20 @@ fn take_one(allowance: &AtomicU32) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn processes_that_take_each_other_for_hogs_all_yield_at_the_same_times() {
+        let cores = [(); 3].map(|()| CoreLoad::default());
+        let sleepers = |time| cores.iter().filter(|core| core.is_hogged(time)).count();
+        for period in [TRUCE_PERIOD, TRUCE_PERIOD * 12345] {
+            for (core, long_yields) in cores.iter().zip(3..) {
+                (0..long_yields).for_each(|_| core.yield_now(Instant::now() - 2 * HOGGED_CORE));
+            }
+            assert_eq!(sleepers(period - TRUCE), cores.len());
+            assert_eq!(sleepers(period), 0);
+            assert_eq!(sleepers(period + TRUCE), 0);
+        }
+    }
 
     #[test]
     fn time_spent_stopped_is_not_time_spent_waiting() {
