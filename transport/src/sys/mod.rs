@@ -1,6 +1,7 @@
 //! Services of the operating system that several parts of the engine need.
 
 pub(crate) mod bias;
+mod clock;
 pub(crate) mod descriptors;
 mod epoll;
 #[cfg(any(test, fuzzing))]
@@ -16,6 +17,7 @@ mod thread;
 pub(crate) mod unix;
 pub(crate) mod valgrind;
 
+pub(crate) use clock::{coarse_time, tick};
 pub(crate) use epoll::ready_events;
 pub(crate) use random::random;
 pub(crate) use reserve::Reserve;

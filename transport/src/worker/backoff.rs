@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 
 use rustix::thread::sched_yield;
 
-use super::coarse_time;
 use super::wakeup::{PollingGuard, Wakeup};
-use crate::sys::preemptions;
+use crate::sys::{coarse_time, preemptions};
 
 /// Polls before the first yield: a few microseconds' worth, about what a yield costs others.
 const SPINS: u32 = 200;

@@ -25,7 +25,6 @@ mod yields;
 
 pub use self::handle::{Identity, Worker};
 pub use self::idle_hook::IdleHook;
-pub(crate) use self::polling::coarse_time;
 pub use self::progress_thread::ProgressThread;
 pub use self::rma::{Region, RemoteRegion, Scope};
 pub(crate) use self::task::{Driver, Port, Task};

@@ -1,14 +1,13 @@
 //! Progress for calls that do not block, however often or seldom the program makes them.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
-
-use rustix::time::{ClockId, clock_gettime};
+use std::time::Instant;
 
 use super::core::Core;
 use super::deference::Deference;
 use super::handle::Worker;
 use crate::link::FULL_ROUND;
+use crate::sys::tick;
 use crate::types::completion::CompletionHandler;
 
 /// The fewest between two yields for a poll that may be part of another's wait loop, which yields by itself.
@@ -16,19 +15,6 @@ const LEAST_POLLS_IN_LOOP: u32 = 16;
 
 /// So many full rounds in a row that end nothing end a poll, although a peer keeps sending.
 const MAX_BARREN_ROUNDS: u32 = 32;
-
-/// The coarse clock, which moves every few milliseconds and costs a few loads.
-pub(crate) fn coarse_time() -> Duration {
-    let time = clock_gettime(ClockId::MonotonicCoarse);
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
-/// A number that changes with [`coarse_time`].
-#[inline(always)]
-fn tick() -> u64 {
-    let time = clock_gettime(ClockId::MonotonicCoarse);
-    (time.tv_sec as u64) << 32 | time.tv_nsec as u64
-}
 
 impl Worker {
     /// As [`Worker::progress`], for a caller that may have been away for long, or may be

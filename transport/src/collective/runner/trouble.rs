@@ -8,7 +8,7 @@ use crate::collective::inquiry::Scene;
 use crate::collective::notice::{self, News};
 use crate::collective::party::Party;
 use crate::collective::transfers::Fault;
-use crate::worker::coarse_time;
+use crate::sys::coarse_time;
 
 use super::state::{Poll, Runner, Trouble};
 
