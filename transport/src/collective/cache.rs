@@ -5,8 +5,11 @@ use super::schedule::Schedule;
 
 /// Enough for a broadcast from each of many roots.
 const MOST_ENTRIES: usize = 64;
-/// A longer schedule is of a call that takes far longer than building it again.
+/// By messages, a longer schedule is of a call that takes far longer than building it again.
 const MOST_STEPS: usize = 256;
+/// A step on the board may take less time than its building. Few sequences have a board, so each keeps
+/// longer schedules too, of up to so many steps together.
+const MOST_STEPS_ON_BOARD: usize = 8192;
 
 /// All that decides a schedule.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,9 +86,9 @@ impl Cache {
         }
     }
 
-    /// Makes it the current one. With a `key` it is kept, if it is short or `is_only_one`.
+    /// Makes it the current one. With a `key` it is kept, if it `is_only_one` or not too long.
     pub fn insert(&mut self, schedule: Schedule, key: Option<Key>, is_only_one: bool) {
-        let Some(key) = key.filter(|_| is_only_one || schedule.steps.len() <= MOST_STEPS) else {
+        let Some(key) = key.filter(|_| is_only_one || self.admit(&schedule)) else {
             (self.spare, self.current) = (schedule, None);
             return;
         };
@@ -102,6 +105,23 @@ impl Cache {
             blocks: key.blocks.cloned().map(Box::new),
             schedule,
         });
+    }
+
+    /// Whether it is worth keeping. Other long ones give way if they must.
+    fn admit(&mut self, schedule: &Schedule) -> bool {
+        let steps = schedule.steps.len();
+        if steps <= MOST_STEPS || steps > MOST_STEPS_ON_BOARD || schedule.slots == 0 {
+            return steps <= MOST_STEPS;
+        }
+        let mut room = MOST_STEPS_ON_BOARD - steps;
+        for entry in &mut self.entries {
+            match entry.schedule.steps.len() {
+                ..=MOST_STEPS => {}
+                long if long <= room => room -= long,
+                _ => *entry = Entry::default(),
+            }
+        }
+        true
     }
 
     /// The older one of its pair gives way.
@@ -122,5 +142,48 @@ impl Cache {
 
     pub fn drop_spare(&mut self) {
         self.spare = Schedule::default();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::collective::call::Routine;
+    use crate::collective::schedule::Step;
+
+    /// Whether the call of that root had a schedule already.
+    fn call(cache: &mut Cache, root: usize, steps: usize, slots: u32) -> bool {
+        let (shape, blocks) = (&Shape::new(Routine::Reduce, root, 1 << 20), None);
+        let was_kept = cache.select(Key { shape, blocks });
+        if !was_kept {
+            let schedule = Schedule {
+                steps: vec![Step::Publish; steps],
+                slots,
+                ..Schedule::default()
+            };
+            cache.insert(schedule, Some(Key { shape, blocks }), false);
+        }
+        assert_eq!(cache.current().steps.len(), steps);
+        was_kept
+    }
+
+    #[test]
+    fn long_schedules_are_kept_only_for_a_board_and_within_a_bound() {
+        let mut cache = Cache::default();
+        for (root, steps, slots, is_kept) in [
+            (0, MOST_STEPS, 0, true),
+            (1, MOST_STEPS + 1, 0, false),
+            (2, MOST_STEPS + 1, 1, true),
+            (3, MOST_STEPS_ON_BOARD + 1, 1, false),
+            (4, MOST_STEPS_ON_BOARD / 2, 1, true),
+            (5, MOST_STEPS_ON_BOARD / 2, 1, true),
+            (6, MOST_STEPS_ON_BOARD, 1, true),
+        ] {
+            assert!(!call(&mut cache, root, steps, slots));
+            assert_eq!(call(&mut cache, root, steps, slots), is_kept, "{root}");
+            let held = cache.entries.iter().map(|it| it.schedule.steps.len());
+            assert!(held.sum::<usize>() <= MOST_STEPS + MOST_STEPS_ON_BOARD);
+        }
+        assert!(call(&mut cache, 0, MOST_STEPS, 0));
     }
 }
