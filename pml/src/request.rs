@@ -443,11 +443,11 @@ impl Pool {
             // SAFETY: a pending request has been prepared.
             if unsafe { request.handle().is_send() } {
                 let send = request.body().send.load(Relaxed);
-                worker.cancel(raw::Request::from_bits(send));
+                worker.cancel_and_progress(raw::Request::from_bits(send), self);
             } else {
                 worker.cancel_receive(request.token());
+                worker.progress(self);
             }
-            worker.progress(self);
             worker.continue_in_background();
         }
         let _pool = self.free.lock();

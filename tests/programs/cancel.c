@@ -177,6 +177,31 @@ static void declined_send_is_cancelled(void)
     }
 }
 
+/* A program that finds such a send incomplete takes it for not cancelled, and would receive for ever. */
+static void send_to_self_is_cancelled_at_once(void)
+{
+    enum { SENDS = 64, LEN = 4096 };
+    static char out[LEN], in[LEN];
+    MPI_Request sends[SENDS];
+    MPI_Status status;
+    int has_ended, is_cancelled;
+    for (int backlog = 1; backlog <= SENDS; backlog *= 2) {
+        STEP("the first of %d", backlog);
+        for (int i = 0; i < backlog; i++)
+            MPI_Issend(out, LEN, MPI_BYTE, rank, i, WORLD, &sends[i]);
+        MPI_Cancel(&sends[0]);
+        MPI_Request_get_status(sends[0], &has_ended, &status);
+        CHECK(has_ended);
+        MPI_Test_cancelled(&status, &is_cancelled);
+        CHECK(is_cancelled);
+        for (int i = 1; i < backlog; i++) {
+            MPI_Recv(in, LEN, MPI_BYTE, rank, MPI_ANY_TAG, WORLD, &status);
+            CHECK_EQ(status.MPI_TAG, i);
+        }
+        MPI_Waitall(backlog, sends, MPI_STATUSES_IGNORE);
+    }
+}
+
 static void only_unmatched_sends_are_cancelled(void)
 {
     declined_send_is_cancelled();
@@ -187,5 +212,5 @@ static void only_unmatched_sends_are_cancelled(void)
 
 CASES(CASE(only_unmatched_sends_are_cancelled), CASE(cancelled_receive_leaves_the_message_to_the_next_one),
       CASE(matched_receive_is_not_cancelled), CASE(cancelled_persistent_receive_starts_again),
-      CASE(cancel_racing_with_arrival_loses_no_message),
+      CASE(cancel_racing_with_arrival_loses_no_message), CASE(send_to_self_is_cancelled_at_once),
       CASE(send_that_has_a_receive_survives_its_cancellation))

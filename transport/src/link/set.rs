@@ -193,6 +193,10 @@ impl LinkSet {
         self.shm.choices()
     }
 
+    pub fn has_frames_to_self(&self) -> bool {
+        !self.loopback.is_empty()
+    }
+
     /// Between two sleeps. The rings keep the request, since making it anew could miss a frame.
     pub fn interrupt_sleep(&mut self) {
         self.tcp.cancel_wakeup();

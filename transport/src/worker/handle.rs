@@ -293,7 +293,7 @@ impl Worker {
     }
 
     #[inline(never)]
-    fn run_completions<'a>(
+    pub(super) fn run_completions<'a>(
         &'a self,
         mut core: Guard<'a, Core>,
         handler: impl CompletionHandler,

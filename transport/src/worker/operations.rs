@@ -7,7 +7,7 @@ use crate::datatype::{Block, BlockMut, Buffer};
 use crate::memory::stillness;
 use crate::proto::snapshot::{Pending, Snapshot, UnexpectedInfo};
 use crate::types::address::Address;
-use crate::types::completion::{Matched, Request, SendMode, Started, Token};
+use crate::types::completion::{CompletionHandler, Matched, Request, SendMode, Started, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
 use crate::types::error::Error;
@@ -193,6 +193,16 @@ impl Worker {
     /// A send ends with its receiver's answer, unless it needs no match and so is done.
     pub fn cancel(&self, request: Request) {
         self.act(|engine| engine.cancel(request));
+    }
+
+    /// As [`Worker::cancel`], and a send to this worker itself has had its answer on return. The lock is kept
+    /// meanwhile, since a poll would give way to the progress thread.
+    pub fn cancel_and_progress(&self, request: Request, handler: impl CompletionHandler) {
+        let mut core = self.lock();
+        core.engine.cancel(request);
+        while core.engine.progress(|_, _| false) > 0 && core.engine.link().has_frames_to_self() {}
+        self.run_completions(core, handler);
+        self.wake_waiters();
     }
 
     /// Cancels the receive that was started with `token`, unless it has matched.
