@@ -72,7 +72,7 @@ fn declarations(flags: &[&str]) -> String {
         .headers(headers)
         .clang_args(flags)
         .allowlist_file(".*shim/rucx/.*")
-        .blocklist_type("rucx_(byte|comm|datatype|op|request|team_handle)")
+        .blocklist_type("rucx_(byte|comm|datatype|op|processes|request|win|team_handle)")
         .new_type_alias("Mode")
         .rustified_enum("rucx_.*")
         .default_macro_constant_type(MacroTypeVariation::Signed)

@@ -5,7 +5,7 @@ use rucx_ompi::DatatypeHold;
 use rucx_ompi::coll::Side;
 use rucx_ompi::pml::Call;
 
-use crate::members::runtime;
+use crate::runtime::runtime;
 
 /// What a call does with a buffer.
 #[derive(Clone, Copy, PartialEq, Eq)]

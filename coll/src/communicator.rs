@@ -1,22 +1,19 @@
 //! What a communicator keeps for its collectives. It gets that with the first of them.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use rucx::raw::collective::{Kind, Party, Sequence};
 use rucx_ompi::Comm;
 use rucx_runtime::Group;
 
 use crate::agreement::Agreements;
-use crate::members::{Ranks, runtime};
 use crate::operation::LastKernel;
+use crate::runtime::runtime;
 
 pub struct Communicator {
     pub blocking: Sequence,
     nonblocking: OnceLock<Box<Sequence>>,
     pub last_kernel: LastKernel,
-    /// How many persistent calls it has had.
-    persistents: AtomicU32,
     library: OnceLock<Box<Library>>,
     neighbors: OnceLock<Box<Neighbors>>,
 }
@@ -43,22 +40,11 @@ impl Communicator {
 
     #[cold]
     fn new(group: &Group) -> Self {
-        let (runtime, comm) = (runtime(), group.comm());
-        let layout =
-            (runtime.placement()).layout(group.size(), group.rank(), |rank| comm.peer_name(rank));
         Self {
-            blocking: Sequence::new(Party {
-                common: runtime.collectives().clone(),
-                // SAFETY: the group owns this, and a request that has a sequence of its own holds the communicator.
-                members: Arc::new(unsafe { Ranks::of(group) }),
-                layout: Arc::new(layout),
-                context: group.context(),
-                kind: Kind::Blocking,
-                is_lasting: group.is_permanent(),
-            }),
+            // SAFETY: the group owns this, and a request that has a sequence of its own holds the communicator.
+            blocking: Sequence::new(unsafe { group.party(runtime(), Kind::Blocking) }),
             nonblocking: OnceLock::new(),
             last_kernel: LastKernel::default(),
-            persistents: AtomicU32::new(0),
             library: OnceLock::new(),
             neighbors: OnceLock::new(),
         }
@@ -80,8 +66,8 @@ impl Communicator {
     }
 
     /// Members may start persistent calls in different orders, so each has a sequence of its own.
-    pub fn persistent_sequence(&self) -> Sequence {
-        self.further_sequence(Kind::Persistent(self.persistents.fetch_add(1, Relaxed)))
+    pub fn persistent_sequence(&self, comm: Comm) -> Sequence {
+        self.further_sequence(Kind::Persistent(Group::of(comm).count_sequence()))
     }
 
     pub fn library(&self) -> &Library {

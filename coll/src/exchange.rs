@@ -11,7 +11,7 @@ use rucx_runtime::Group;
 
 use crate::arrays::len_of;
 use crate::communicator::Communicator;
-use crate::members::{error_code, runtime};
+use crate::runtime::{error_code, runtime};
 
 /// A side, and the index of a block in it.
 type Place<'a> = (Side<'a>, usize);
@@ -88,7 +88,7 @@ unsafe fn run(
     start: impl FnOnce(&mut Exchange),
 ) -> c_int {
     let sequence = &Communicator::of(arguments.comm).blocking;
-    let blocking = runtime().blocking_in_mpi(sequence.party().context);
+    let blocking = runtime().blocking_in_collective(sequence.party().context);
     // SAFETY: the module's condition.
     let result = unsafe { sequence.exchange((routine, arguments.root()), most, start, &blocking) };
     result.map_or_else(|failure| error_code(&failure), |()| SUCCESS)

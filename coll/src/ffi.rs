@@ -12,9 +12,9 @@ use rucx_ompi::{Comm, Datatype};
 
 use crate::arrays::Staging;
 use crate::communicator::Communicator;
-use crate::members::{error_code, runtime};
 use crate::operation::LastKernel;
 use crate::request::{CollRequest, Home};
+use crate::runtime::{error_code, runtime};
 use crate::translate::{among_neighbors, translate};
 use crate::{exchange, operation, selection, short};
 
@@ -96,9 +96,10 @@ unsafe extern "C" fn run_schedule(arguments: *const RawArguments, comm: Comm) ->
         };
         staging.load();
         let sequence = &communicator.blocking;
-        if let Err(failure) =
-            sequence.run(&call, &runtime().blocking_in_mpi(sequence.party().context))
-        {
+        if let Err(failure) = sequence.run(
+            &call,
+            &runtime().blocking_in_collective(sequence.party().context),
+        ) {
             return error_code(&failure);
         }
         staging.store();
@@ -157,7 +158,7 @@ unsafe extern "C" fn start_request(
             let work = call.map(|call| {
                 (
                     call,
-                    Home::Own(Box::new(communicator.persistent_sequence())),
+                    Home::Own(Box::new(communicator.persistent_sequence(comm))),
                 )
             });
             handle.write(CollRequest::new(comm, work, staging, None, true).handle());

@@ -9,7 +9,7 @@ use rucx_ompi::reduction::{Element, Op, OpHold};
 use rucx_ompi::{Comm, Datatype, DatatypeHold};
 
 use crate::arrays::len_of;
-use crate::members::runtime;
+use crate::runtime::runtime;
 
 /// The kernel of a communicator's latest predefined operation and type, by their addresses.
 #[derive(Default)]

@@ -13,7 +13,7 @@ use rucx_ompi::{Comm, CommHold, process};
 use rucx_runtime::Group;
 
 use crate::arrays::Staging;
-use crate::members::error_code;
+use crate::runtime::error_code;
 
 /// Where a request's job runs.
 pub enum Home {

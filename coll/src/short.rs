@@ -5,7 +5,7 @@ use rucx_ompi::coll::{self, Arguments, Side};
 use rucx_runtime::Group;
 
 use crate::communicator::Communicator;
-use crate::members::runtime;
+use crate::runtime::runtime;
 
 /// The start and the length of a side's first block.
 ///

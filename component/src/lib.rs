@@ -11,6 +11,10 @@ static mca_pml_rucx_component: Component = Component::unfilled();
 #[unsafe(no_mangle)]
 static mca_coll_rucx_component: Component = Component::unfilled();
 #[unsafe(no_mangle)]
+static mca_osc_rucx_component: Component = Component::unfilled();
+#[unsafe(no_mangle)]
+static mca_mpool_rucx_component: Component = Component::unfilled();
+#[unsafe(no_mangle)]
 static mca_spml_rucx_component: Component = Component::unfilled();
 #[unsafe(no_mangle)]
 static mca_atomic_rucx_component: Component = Component::unfilled();
@@ -51,6 +55,7 @@ extern "C" fn on_load() {
     unsafe {
         mca_pml_rucx_component.fill_as_pml(&pml, version);
         mca_coll_rucx_component.fill_as_coll(&rucx_coll::CALLS, version);
+        mca_osc_rucx_component.fill_as_osc(&mca_mpool_rucx_component, &rucx_osc::CALLS, version);
         shmem.fill(version);
     }
 }

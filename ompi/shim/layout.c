@@ -5,6 +5,7 @@
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/message/message.h"
 #include "ompi/mca/pml/base/pml_base_request.h"
+#include "ompi/win/win.h"
 
 #include "rucx/process.h"
 
@@ -15,6 +16,7 @@ struct rucx_class_size rucx_class_at(size_t index)
         CLASS(opal_object_t),       CLASS(ompi_request_t),   CLASS(mca_pml_base_request_t),
         CLASS(ompi_communicator_t), CLASS(ompi_group_t),     CLASS(opal_proc_t),
         CLASS(ompi_datatype_t),     CLASS(opal_convertor_t), CLASS(ompi_message_t),
+        CLASS(ompi_win_t),
     };
     return index < sizeof classes / sizeof *classes ? classes[index] : (struct rucx_class_size){0};
 }

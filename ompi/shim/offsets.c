@@ -10,6 +10,7 @@
 #include "ompi/mca/coll/base/coll_base_util.h"
 #include "ompi/mca/pml/base/pml_base_request.h"
 #include "ompi/mca/pml/pml.h"
+#include "ompi/win/win.h"
 
 /* Rust reads the field as `rust`, which has `bytes` bytes. */
 #define FIELD(name, type, member, rust, bytes)                                                    \
@@ -24,6 +25,7 @@
 int main(void)
 {
     FIELD(COMM_STATE, ompi_communicator_t, c_pml_comm, "*mut c_void", 8);
+    FIELD(WINDOW_MODULE, ompi_win_t, w_osc_module, "*mut c_void", 8);
 
     FIELD(DATATYPE_FLAGS, ompi_datatype_t, super.flags, "u16", 2);
     FIELD(DATATYPE_SIZE, ompi_datatype_t, super.size, "usize", 8);
@@ -71,5 +73,8 @@ int main(void)
     VALUE(TIMED_OUT, "i32", OPAL_ERR_TIMEOUT);
     MPI(ANY_SOURCE), MPI(ANY_TAG), MPI(SUCCESS), MPI(UNDEFINED);
     MPI(ERR_BUFFER), MPI(ERR_ROOT), MPI(ERR_REQUEST), MPI(ERR_TRUNCATE), MPI(ERR_OTHER), MPI(ERR_IN_STATUS);
+    MPI(ERR_ARG), MPI(ERR_GROUP), MPI(ERR_NO_MEM), MPI(ERR_OP), MPI(ERR_RANK), MPI(ERR_TYPE);
+    MPI(ERR_RMA_ATTACH), MPI(ERR_RMA_FLAVOR), MPI(ERR_RMA_RANGE), MPI(ERR_RMA_SHARED), MPI(ERR_RMA_SYNC);
+    MPI(LOCK_EXCLUSIVE), MPI(MODE_NOCHECK), MPI(MODE_NOSUCCEED), MPI(PROC_NULL);
     return 0;
 }

@@ -2,7 +2,6 @@
 #include "shim.h"
 
 #include "ompi/proc/proc.h"
-#include "ompi/win/win.h"
 #include "opal/runtime/opal_progress.h"
 
 #include "rucx/process.h"
@@ -24,9 +23,3 @@ bool rucx_is_on_this_host(uint64_t name)
 void rucx_progress(void) { opal_progress(); }
 void rucx_progress_register(opal_progress_callback_t poll) { opal_progress_register(poll); }
 void rucx_progress_unregister(opal_progress_callback_t poll) { opal_progress_unregister(poll); }
-
-/* MPI_WIN_NULL is always in the table. */
-bool rucx_has_windows(void)
-{
-    return ompi_mpi_windows.size - ompi_mpi_windows.number_free > 1;
-}

@@ -21,6 +21,8 @@ static inline opal_process_name_t rucx_unpack_name(uint64_t name)
 bool rucx_reads_communicators(void);
 void rucx_faults_start(mca_pml_base_module_t *module, const struct rucx_pml_calls *calls);
 void rucx_sessions_start(mca_pml_base_module_t *module, bool threads);
+/* Whether the last session, or the world, is being finalized. */
+bool rucx_sessions_are_over(void);
 
 /* From quirks/. */
 void rucx_avoid_han(rucx_comm comm);

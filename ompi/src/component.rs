@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicPtr;
 use parking_lot::Mutex;
 
 use crate::coll::CollCalls;
+use crate::osc::OscCalls;
 use crate::sys;
 pub use crate::sys::ComponentCalls;
 
@@ -40,6 +41,18 @@ impl Component {
     pub unsafe fn fill_as_coll(&self, calls: &'static CollCalls, version: [c_int; 3]) {
         // SAFETY: the shim has checked the size, and the caller promises exclusive access.
         unsafe { sys::rucx_coll_fill(self.as_ptr(), calls, version.as_ptr()) }
+    }
+
+    /// `pool` becomes the mpool component that goes with it.
+    ///
+    /// # Safety
+    /// Nothing else may be using either.
+    pub unsafe fn fill_as_osc(&self, pool: &Self, calls: &'static OscCalls, version: [c_int; 3]) {
+        // SAFETY: the shim has checked the sizes, and the caller promises exclusive access.
+        unsafe {
+            sys::rucx_osc_fill(self.as_ptr(), calls, version.as_ptr());
+            sys::rucx_mpool_fill(pool.as_ptr(), version.as_ptr());
+        }
     }
 
     /// Registers `pml_rucx_NAME` as text, with the synonym `spml_rucx_NAME`.

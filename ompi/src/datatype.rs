@@ -51,12 +51,18 @@ impl<'call> Datatype<'call> {
         unsafe { sys::string(sys::rucx_device_kind()) }
     }
 
+    /// Whether only an accelerator can reach the address.
+    pub fn is_device_address(address: *const u8) -> bool {
+        // SAFETY: nothing is read at the address.
+        unsafe { sys::rucx_is_on_device(address) }
+    }
+
     /// Whether an element at `buffer` starts in memory that only an accelerator can reach.
     pub fn is_on_device(self, buffer: *const u8) -> bool {
-        // SAFETY: the type is live, its field no longer changes, and nothing is read at the address.
-        unsafe {
-            sys::rucx_is_on_device(buffer.wrapping_offset(*fields::DATATYPE_TRUE_LB.of(self.0)))
-        }
+        // SAFETY: the type is live, and its field no longer changes.
+        Self::is_device_address(
+            buffer.wrapping_offset(unsafe { *fields::DATATYPE_TRUE_LB.of(self.0) }),
+        )
     }
 
     /// The offset and length of `count` elements, if they lie in one block.

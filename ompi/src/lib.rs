@@ -13,6 +13,7 @@ pub mod groups;
 pub mod imports;
 pub mod launcher;
 pub mod layout;
+pub mod osc;
 pub mod pml;
 pub mod process;
 pub mod reduction;

@@ -83,7 +83,14 @@ impl Drop for ProgressHook {
     }
 }
 
-/// Whether an MPI window exists. Its traffic may need this process to call [`progress`].
+/// Whether another component's window exists. Its traffic may need this process to call [`progress`].
+#[inline]
+pub fn has_foreign_windows() -> bool {
+    // SAFETY: it only reads variables.
+    unsafe { sys::rucx_has_foreign_windows() }
+}
+
+/// Whether any MPI window exists.
 #[inline]
 pub fn has_windows() -> bool {
     // SAFETY: it only reads variables.

@@ -25,7 +25,43 @@ impl Element {
     }
 }
 
+impl Kind {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 14] = [
+        Self::Signed,
+        Self::Unsigned,
+        Self::Real,
+        Self::Complex,
+        Self::SignedAndInt,
+        Self::RealAndInt,
+        Self::SignedPair,
+        Self::RealPair,
+        Self::Logical,
+        Self::LongDouble,
+        Self::LongDoubleComplex,
+        Self::LongDoubleAndInt,
+        Self::Quad,
+        Self::QuadComplex,
+    ];
+}
+
 impl Operation {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 12] = [
+        Self::And,
+        Self::Or,
+        Self::Xor,
+        Self::Max,
+        Self::Min,
+        Self::Sum,
+        Self::Product,
+        Self::LogicalAnd,
+        Self::LogicalOr,
+        Self::LogicalXor,
+        Self::MaxWithIndex,
+        Self::MinWithIndex,
+    ];
+
     /// For the kinds that Rust has no type for.
     pub fn wide_kernel(self, kind: Kind) -> Option<Kernel> {
         // SAFETY: it only reads a table.

@@ -300,10 +300,19 @@ impl<'call> Request<'call> {
         unsafe { *fields::CANCEL.of(self.0) == sys::rucx_coll_request_cancel as *const () as usize }
     }
 
+    /// Whether it is an access to one of rucx's windows.
+    #[inline(always)]
+    pub fn is_access(self) -> bool {
+        // SAFETY: the request is live, and its functions never change.
+        unsafe {
+            *fields::CANCEL.of(self.0) == sys::rucx_window_request_cancel as *const () as usize
+        }
+    }
+
     /// Whether the engine's polls end it, with no help from Open MPI's other components.
     #[inline(always)]
     pub fn is_rucx(self) -> bool {
-        self.is_pml() || self.is_collective()
+        self.is_pml() || self.is_collective() || self.is_access()
     }
 
     /// Whether something other than the PML's messages ends it: a file, a window or the program.

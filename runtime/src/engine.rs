@@ -118,8 +118,14 @@ impl Runtime {
 
     /// How a blocking collective of MPI's with that context waits.
     #[inline(always)]
-    pub fn blocking_in_mpi(&self, context: u64) -> impl Blocking {
-        InMpi(self, context)
+    pub fn blocking_in_collective(&self, context: u64) -> impl Blocking {
+        self.blocking_in_mpi(move || Awaited::Collective { context })
+    }
+
+    /// How an MPI call waits that another process's store may end. `awaited` is asked only in a long wait.
+    #[inline(always)]
+    pub fn blocking_in_mpi<'a>(&'a self, awaited: impl Fn() -> Awaited<'a>) -> impl Blocking {
+        InMpi(self, awaited)
     }
 
     /// Makes progress until `result` has one. Open MPI's other components get their turns, and a stall
@@ -231,9 +237,9 @@ impl Runtime {
     }
 }
 
-struct InMpi<'a>(&'a Runtime, u64);
+struct InMpi<'a, F>(&'a Runtime, F);
 
-impl Blocking for InMpi<'_> {
+impl<'a, F: Fn() -> Awaited<'a>> Blocking for InMpi<'a, F> {
     #[inline(never)]
     fn poll(&self, calls: u32) {
         self.0.poll(calls);
@@ -241,9 +247,8 @@ impl Blocking for InMpi<'_> {
 
     #[inline(never)]
     fn wait(&self, announce: &dyn Fn(), is_over: &mut dyn FnMut() -> bool) {
-        let Self(runtime, context) = *self;
-        let explanation =
-            move || Explanation::new(Awaited::Collective { context }, &runtime.directory);
+        let &Self(runtime, ref awaited) = self;
+        let explanation = move || Explanation::new(awaited(), &runtime.directory);
         let wait = MpiWait::new(
             &runtime.worker,
             &runtime.other_traffic,

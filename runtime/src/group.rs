@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::ffi::c_int;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
+use rucx::raw::collective::{Kind, Layout, Members, Party, Routine};
 use rucx::raw::{Endpoint, Envelope, Error};
 use rucx_ompi::{Comm, CommHold, process};
 
@@ -18,6 +19,10 @@ pub struct Group<'comm> {
     rank: u32,
     is_permanent: bool,
     splits: AtomicU32,
+    /// How many persistent collectives and windows it has had.
+    sequences: AtomicU32,
+    layout: OnceLock<Arc<Layout>>,
+    neighbours: OnceLock<u32>,
     /// By rank, each looked up on first use.
     endpoints: Box<[AtomicU32]>,
     comm: Comm<'comm>,
@@ -36,6 +41,9 @@ impl<'comm> Group<'comm> {
             rank: comm.rank(),
             is_permanent: comm.is_permanent(),
             splits: AtomicU32::new(0),
+            sequences: AtomicU32::new(0),
+            layout: OnceLock::new(),
+            neighbours: OnceLock::new(),
             endpoints: (0..comm.peer_count())
                 .map(|_| AtomicU32::new(UNRESOLVED))
                 .collect(),
@@ -123,6 +131,50 @@ impl<'comm> Group<'comm> {
         self.splits.fetch_add(1, Relaxed)
     }
 
+    /// The number of a persistent collective or a window, which all members make in the same order.
+    pub fn count_sequence(&self) -> u32 {
+        self.sequences.fetch_add(1, Relaxed)
+    }
+
+    /// How many of the other members are known to be on this host.
+    pub fn neighbours(&self) -> usize {
+        let is_neighbour = |&rank: &usize| {
+            rank != self.rank() && process::is_on_this_host(self.comm.peer_name(rank))
+        };
+        *self
+            .neighbours
+            .get_or_init(|| (0..self.size()).filter(is_neighbour).count() as u32) as usize
+    }
+
+    /// This member's view of one of the group's sequences of collectives.
+    ///
+    /// # Safety
+    /// Its members are asked only in MPI's calls, and not once the communicator has been destroyed.
+    pub unsafe fn party(&self, runtime: &Runtime, kind: Kind) -> Party {
+        let place = || {
+            Arc::new(
+                runtime
+                    .placement()
+                    .layout(self.size(), self.rank(), |rank| self.comm.peer_name(rank)),
+            )
+        };
+        // SAFETY: as the caller promises, and the runtime outlives every communicator.
+        let members = unsafe {
+            Ranks(
+                &*std::ptr::from_ref(self).cast(),
+                &*std::ptr::from_ref(runtime),
+            )
+        };
+        Party {
+            common: runtime.collectives().clone(),
+            members: Arc::new(members),
+            layout: self.layout.get_or_init(place).clone(),
+            context: self.context,
+            kind,
+            is_lasting: self.is_permanent && kind == Kind::Blocking,
+        }
+    }
+
     /// Keeps the communicator, and so its context, from being freed.
     #[inline(always)]
     pub fn hold(&self) -> Option<CommHold> {
@@ -156,5 +208,44 @@ impl<'comm> Group<'comm> {
         failures.give_up_if_failed(comm, rank);
         self.endpoints[rank].store(endpoint.to_bits(), Relaxed);
         Ok(endpoint)
+    }
+}
+
+/// A communicator's ranks, as the engine's collectives ask about them.
+struct Ranks(&'static Group<'static>, &'static Runtime);
+
+// SAFETY: a group's endpoints are atomics, and its communicator is used only on threads that are in MPI.
+unsafe impl Send for Ranks {}
+// SAFETY: as above.
+unsafe impl Sync for Ranks {}
+
+impl Members for Ranks {
+    fn source(&self, rank: usize) -> u32 {
+        rank as u32
+    }
+
+    fn known_endpoint(&self, rank: usize) -> Option<Endpoint> {
+        self.0.known_endpoint(rank)
+    }
+
+    fn endpoint(&self, rank: usize) -> Result<Endpoint, Box<Error>> {
+        self.0.endpoint(self.1, rank)
+    }
+
+    fn worker_name(&self, rank: usize) -> u64 {
+        self.0.comm().peer_name(rank)
+    }
+
+    fn name(&self) -> String {
+        self.1.directory().lock().comm(self.0.context())
+    }
+
+    fn name_of_rank(&self, rank: usize) -> String {
+        crate::mpi::name_of_rank(rank as u32, self.worker_name(rank))
+    }
+
+    fn name_of_routine(&self, routine: Routine) -> String {
+        let (initial, rest) = routine.name().split_at(1);
+        format!("MPI_{}{rest}", initial.to_uppercase())
     }
 }

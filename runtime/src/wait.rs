@@ -153,8 +153,8 @@ impl<W: Wait> IdleHook for Hook<'_, W> {
 
     #[inline(always)]
     fn before_sleep(&mut self, idle: Duration) -> Option<W::Announcement> {
-        // A window's traffic wakes no sleeper, and may wait for a turn here.
-        match process::has_windows() {
+        // Such a window's traffic wakes no sleeper, and may wait for a turn here.
+        match process::has_foreign_windows() {
             true => None,
             false => self.wait.before_sleep(idle),
         }

@@ -9,7 +9,7 @@ root=${INSTALL_DESTDIR-}$prefix
 
 library=librucx.so
 # The names that Open MPI looks for. All are links to one library, so a process has one engine.
-components=(mca_{pml,coll,spml,atomic,sshmem,scoll}_rucx.so)
+components=(mca_{pml,coll,osc,mpool,spml,atomic,sshmem,scoll}_rucx.so)
 # Open MPI passes over this name, which does not start with mca_.
 preload=librucx_preload.so
 # It declares the routines that a program finds in that library.

@@ -66,6 +66,15 @@ pub mod raw {
     pub mod collective {
         pub use crate::collective::*;
     }
+    pub mod window {
+        pub use crate::memory::{
+            AttachError, Control, Description, ExposedRange, Exposure, Extent, FilePlace, Kernels,
+            LockMode, Seat, Source, Update,
+        };
+        pub use crate::proto::Begun;
+        pub use crate::proto::window::{Access, Action, ChannelId, Closing, Signal, WindowId};
+        pub use crate::worker::Window;
+    }
     pub use crate::datatype::{Array, Block, BlockMut, Buffer, CustomLayout, Plan, Shape};
     pub use crate::datatype::{Kernel, Number, Operator};
     pub use crate::link::{Device, DeviceKind};

@@ -1,6 +1,7 @@
 /* What a PML does for the series that have sessions. */
 #include "shim.h"
 
+#include "ompi/instance/instance.h"
 #include "ompi/mca/bml/base/base.h"
 
 void rucx_sessions_start(mca_pml_base_module_t *module, bool threads)
@@ -10,3 +11,5 @@ void rucx_sessions_start(mca_pml_base_module_t *module, bool threads)
      * which it leaves to the PML to start. */
     mca_bml_base_init(OPAL_ENABLE_PROGRESS_THREADS, threads);
 }
+
+bool rucx_sessions_are_over(void) { return ompi_instance_count == 0; }

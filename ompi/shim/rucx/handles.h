@@ -6,12 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Rust has types of its own for these five, in src/sys/handles.rs. No handle is ever NULL, and none may
+/* Rust has types of its own for these seven, in src/sys/handles.rs. No handle is ever NULL, and none may
  * be a struct's field, where it would lack its lifetime. */
 typedef struct ompi_communicator_t *rucx_comm;
 typedef struct ompi_datatype_t *rucx_datatype;
 typedef struct ompi_op_t *rucx_op;
 typedef struct ompi_request_t *rucx_request;
+typedef struct ompi_win_t *rucx_win;
+typedef struct ompi_group_t *rucx_processes;
 typedef void rucx_byte;
 
 typedef struct ompi_proc_t rucx_proc;

@@ -14,6 +14,7 @@ struct rucx_process {
 struct rucx_process rucx_this_process(void);
 bool rucx_is_on_this_host(uint64_t name);
 bool rucx_has_windows(void);
+bool rucx_has_foreign_windows(void);
 void rucx_progress(void);
 void rucx_progress_register(int (*poll)(void));
 void rucx_progress_unregister(int (*poll)(void));

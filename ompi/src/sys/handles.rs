@@ -22,6 +22,7 @@ macro_rules! handles {
             /// # Safety
             /// The object must be live whenever the handle is used.
             #[inline(always)]
+            #[allow(dead_code, reason = "some handles come only from Open MPI")]
             pub(crate) unsafe fn from_raw(object: NonNull<c_void>) -> Self {
                 Self(object, PhantomData)
             }
@@ -38,4 +39,8 @@ handles! {
     Op;
     /// An `MPI_Request` of any component, which is live for `'call` unless an unsafe function frees it.
     Request;
+    /// An `MPI_Win` that is live for `'call`.
+    Win;
+    /// An `MPI_Group` that is live for `'call`.
+    Processes;
 }

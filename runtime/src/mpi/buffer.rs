@@ -12,8 +12,6 @@ use rucx_params::Config;
 
 use super::convertor::InOrder;
 
-/// Plans recurse, so deeper types are left to the convertor.
-const MAX_DEPTH: usize = 64;
 /// In a datatype's slot: no plan can be made for it.
 const UNPLANNABLE: u64 = 1;
 
@@ -79,6 +77,48 @@ impl Buffers {
                 call.buffer
             ));
         }
+    }
+
+    /// Ends the job if a window would expose a GPU's memory.
+    pub fn refuse_device_window(&self, base: *const u8, len: usize) {
+        if let Some(kind) = self
+            .device
+            .as_ref()
+            .filter(|_| len > 0 && Datatype::is_device_address(base))
+        {
+            process::abort_job(format_args!(
+                "the window's buffer at {base:p} is GPU memory ({kind}), which rucx does not support: expose host memory, or use `--mca osc ^rucx`"
+            ));
+        }
+    }
+
+    pub fn is_sanitized(&self) -> bool {
+        self.is_sanitized
+    }
+
+    /// As [`Buffers::of`], as a block or a plan whatever the parameters say. So any thread may use it,
+    /// and the datatype may go. `None` if the type can have no plan.
+    ///
+    /// # Safety
+    /// The program must keep MPI's rules for the call's buffer until the operation ends.
+    #[inline]
+    pub unsafe fn without_callbacks(&self, call: &Call, sends: bool) -> Option<Buffer> {
+        let basic = call
+            .datatype
+            .basic_size()
+            .map(|size| (0, size * call.count));
+        let block = basic.or_else(|| {
+            self.refuse_device_memory(call, sends);
+            call.datatype.block(call.count)
+        });
+        // SAFETY: those are the buffer's bytes.
+        Some(unsafe {
+            match block.map(|(offset, len)| (call.buffer.wrapping_offset(offset), len)) {
+                Some((base, len)) if sends => Block::new(base, len).into(),
+                Some((base, len)) => BlockMut::new(base, len).into(),
+                None => Buffer::planned(call.buffer, call.count, plan_of(call.datatype)?),
+            }
+        })
     }
 
     /// # Safety
@@ -158,7 +198,7 @@ impl CustomLayout for MemcpyLayout {
 }
 
 /// The plan hangs on the datatype and dies with it, since a later type may have its address.
-fn plan_of(datatype: Datatype) -> Option<Arc<Plan>> {
+pub fn plan_of(datatype: Datatype) -> Option<Arc<Plan>> {
     // Pairs with the Release store in `attach_plan`.
     let word = match datatype.slot().load(Acquire) {
         0 if datatype.is_committed() => attach_plan(datatype),
@@ -198,7 +238,7 @@ unsafe extern "C" fn drop_plan(plan: *mut c_void) {
 }
 
 fn compile(datatype: Datatype) -> Option<Plan> {
-    let (mut shapes, mut open_loops) = (Vec::new(), Vec::new());
+    let (mut shapes, mut open_loops, mut depth) = (Vec::new(), Vec::new(), 0);
     for step in datatype.steps() {
         match step {
             Step::Blocks {
@@ -214,12 +254,18 @@ fn compile(datatype: Datatype) -> Option<Plan> {
                     stride,
                 });
             }
-            Step::Loop { .. } if open_loops.len() == MAX_DEPTH => return None,
+            // Any other loop doubles the size, so a type that fits some memory is never too deep.
+            Step::Loop { count: 1, .. } => open_loops.push(None),
+            Step::Loop { .. } if depth == Plan::MAX_DEPTH => return None,
             Step::Loop { count, stride } => {
-                open_loops.push((count, stride, std::mem::take(&mut shapes)))
+                depth += 1;
+                open_loops.push(Some((count, stride, std::mem::take(&mut shapes))))
             }
             Step::EndLoop => {
-                let (count, stride, outer) = open_loops.pop()?;
+                let Some((count, stride, outer)) = open_loops.pop()? else {
+                    continue;
+                };
+                depth -= 1;
                 let body = std::mem::replace(&mut shapes, outer);
                 shapes.push(Shape::Repeat {
                     count,

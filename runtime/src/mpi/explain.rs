@@ -14,6 +14,15 @@ use crate::context::Context;
 use crate::report::{Report, Shortlist, WAITS_FOR, counted};
 use crate::stall::{Explain, Stall};
 
+/// What a call on a window waits for.
+pub struct WindowWait {
+    pub text: String,
+    /// The names of the processes that it mentions.
+    pub peers: Vec<u64>,
+    /// The context of its barrier, if it is in one.
+    pub barrier: Option<u64>,
+}
+
 /// What ends a blocked MPI call.
 #[derive(Clone, Copy)]
 pub enum Awaited<'a> {
@@ -26,6 +35,7 @@ pub enum Awaited<'a> {
     },
     /// A message for a probe.
     Message(Comm<'a>, Pattern),
+    Window(&'a dyn Fn() -> WindowWait),
     /// The end of every send and matched receive.
     Drain,
     /// Whatever one of Open MPI's own loops waits for.
@@ -38,8 +48,9 @@ impl Awaited<'_> {
         match self {
             Self::Operation(token) => ([token].into(), 0),
             Self::Requests(requests, token_of) => {
-                let pending = (requests.iter())
-                    .filter(|request| request.is_pending() && !request.is_collective());
+                let pending = (requests.iter()).filter(|request| {
+                    request.is_pending() && !request.is_collective() && !request.is_access()
+                });
                 let tokens: Vec<_> = pending.map(|&request| token_of(request)).collect();
                 let foreign = tokens.iter().filter(|token| token.is_none()).count();
                 (tokens.into_iter().flatten().collect(), foreign)
@@ -224,7 +235,20 @@ impl Explain for Explanation<'_> {
     fn explain(&self, stall: &mut Stall) {
         keep_mpi_only(&mut stall.snapshot);
         let (report, snapshot, peers) = (&mut stall.report, &stall.snapshot, &mut stall.peers);
-        let (awaited, names) = (self.awaited, self.directory.lock());
+        let wait = match self.awaited {
+            Awaited::Window(wait) => Some(wait()),
+            _ => None,
+        };
+        // Describing a window takes the directory's lock too.
+        let awaited = match wait.as_ref().map(|wait| wait.barrier) {
+            Some(Some(context)) => Awaited::Collective { context },
+            _ => self.awaited,
+        };
+        if let Some(wait) = wait {
+            report.line(WAITS_FOR, wait.text);
+            peers.extend(wait.peers);
+        }
+        let names = self.directory.lock();
         let (tokens, foreign_requests) = awaited.tokens();
         let explainer = Explainer {
             names: &names,
@@ -270,6 +294,21 @@ impl Explain for Explanation<'_> {
                 let search = explainer.search(pattern, from);
                 report.line(WAITS_FOR, format_args!("message {search}"));
                 peers.extend(from);
+            }
+            Awaited::Requests(requests, _) => {
+                let accesses = requests
+                    .iter()
+                    .filter(|it| it.is_pending() && it.is_access())
+                    .count();
+                if accesses > 0 {
+                    report.line(
+                        WAITS_FOR,
+                        format_args!(
+                            "{} on windows, whose targets have not answered or are locked",
+                            counted(accesses, "request")
+                        ),
+                    );
+                }
             }
             Awaited::Drain => {
                 report.line(WAITS_FOR, "its peers to take what it has sent");

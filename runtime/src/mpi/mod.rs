@@ -8,6 +8,6 @@ mod wait;
 
 pub use directory::{Directory, Names, rank as name_of_rank};
 pub(crate) use explain::Explanation;
-pub use explain::{Awaited, dump};
+pub use explain::{Awaited, WindowWait, dump};
 pub use wait::Needs;
 pub(crate) use wait::{MpiWait, OtherTraffic};

@@ -23,7 +23,7 @@ pub enum Needs {
     OpenMpi,
 }
 
-/// Traffic that wakes no sleeper, and may wait for a turn: that of windows, or of a library of collectives.
+/// Traffic that wakes no sleeper, and may wait for a turn: that of other components' windows, or of a library of collectives.
 #[derive(Default)]
 pub(crate) struct OtherTraffic {
     was_possible_at_last_turn: AtomicBool,
@@ -45,7 +45,7 @@ impl OtherTraffic {
     #[inline(never)]
     fn is_possible(&self) -> bool {
         let bypass = || request::collectives_bypass_pml();
-        process::has_windows() || *self.collectives_bypass_pml.get_or_init(bypass)
+        process::has_foreign_windows() || *self.collectives_bypass_pml.get_or_init(bypass)
     }
 }
 

@@ -52,12 +52,14 @@ impl Error {
 
     pub(super) fn of(cause: Cause) -> Self {
         let kind = match cause {
-            Cause::Unreachable { .. } | Cause::PeerLost { .. } | Cause::Protocol { .. } => {
-                ErrorKind::PeerLost
-            }
-            Cause::Declined { .. } | Cause::Revoked { .. } | Cause::Refused { .. } => {
-                ErrorKind::Refused
-            }
+            Cause::Unreachable { .. }
+            | Cause::PeerLost { .. }
+            | Cause::Protocol { .. }
+            | Cause::HolderLost { .. } => ErrorKind::PeerLost,
+            Cause::Declined { .. }
+            | Cause::Revoked { .. }
+            | Cause::Refused { .. }
+            | Cause::OutsideWindow { .. } => ErrorKind::Refused,
             Cause::BadAddress
             | Cause::BadKey
             | Cause::BadTag { .. }

@@ -144,6 +144,33 @@ impl Buffer {
         }
     }
 
+    /// A second buffer for the same memory.
+    ///
+    /// # Safety
+    /// Its operation is done with the memory before this one's begins with it.
+    ///
+    /// # Panics
+    /// Unless the memory is lent to it for writing.
+    pub unsafe fn lend_again(&self) -> Self {
+        let layout = match &self.layout {
+            Layout::Writable => Layout::Writable,
+            Layout::Planned(plan) => Layout::Planned(plan.clone()),
+            _ => panic!("the buffer has no loan to share"),
+        };
+        Self { layout, ..*self }
+    }
+
+    /// Its address, its plan unless it is contiguous, and whether it may be written. `None` for a custom layout.
+    #[inline(always)]
+    pub(crate) fn parts(&self) -> Option<(*mut u8, Option<&Plan>, bool)> {
+        match &self.layout {
+            Layout::Writable => Some((self.base, None, true)),
+            Layout::ReadOnly | Layout::Owned { .. } => Some((self.base, None, false)),
+            Layout::Planned(plan) => Some((self.base, Some(plan), true)),
+            Layout::Custom(_) => None,
+        }
+    }
+
     #[inline]
     pub(crate) fn kind(&self) -> MemoryKind {
         self.kind

@@ -86,7 +86,7 @@ macro_rules! copy_word {
 /// # Safety
 /// Unless `len` is 0, both ranges must be valid. They may overlap.
 #[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: each arm touches exactly `len` bytes at both ends.
     unsafe {
         if len == 8 {

@@ -7,6 +7,7 @@ mod remote_key;
 mod shared;
 pub(crate) mod stillness;
 mod wake;
+mod window;
 
 pub(crate) use fd_server::FdServer;
 pub use fd_server::{FdKey, SharedFd};
@@ -16,3 +17,8 @@ pub(crate) use remote_key::{MemoryHandle, RemoteKey};
 pub use shared::SharedFile;
 pub(crate) use shared::SharedMemory;
 pub use wake::WakeSocket;
+pub(crate) use window::UpdateGuard;
+pub use window::{
+    AttachError, Control, Description, ExposedRange, Exposure, Extent, FilePlace, Kernels,
+    LockMode, Seat, Source, Update,
+};

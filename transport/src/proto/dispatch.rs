@@ -10,6 +10,7 @@ use super::peer::{Shared, Stage};
 use super::rma::{self, Rma};
 use super::stream::{self, Stream};
 use super::tag::{self, Options, Tag};
+use super::window::{self, Windows};
 use crate::datatype::Destination;
 use crate::link::{Burst, Flow, Inbox, Lane};
 use crate::types::address::Address;
@@ -24,6 +25,7 @@ enum Frame {
     Tag(tag::Frame),
     Rma(rma::Frame),
     Stream(stream::Frame),
+    Window(window::Frame),
 }
 
 /// A frame with its place in a series, if it is in one, and its payload.
@@ -34,6 +36,8 @@ fn decode(mut bytes: &[u8]) -> Option<Decoded<'_>> {
     let (kind, sequence) = frame::take_first_word(&mut bytes)?;
     let frame = if kind::OF_RMA.contains(&kind) {
         Frame::Rma(rma::Frame::decode(kind, &mut bytes)?)
+    } else if kind::OF_WINDOWS.contains(&kind) {
+        Frame::Window(window::Frame::decode(kind, &mut bytes)?)
     } else if kind::OF_STREAM.contains(&kind) {
         Frame::Stream(stream::Frame::decode(kind, &mut bytes)?)
     } else {
@@ -54,6 +58,7 @@ pub(super) struct Dispatcher {
     pub tag: Tag,
     pub rma: Rma,
     pub stream: Stream,
+    pub windows: Windows,
     /// What [`RmaArrivals`] has left alone.
     deferred: VecDeque<Deferred>,
 }
@@ -65,6 +70,7 @@ impl Dispatcher {
             tag: Tag::new(config, options),
             rma: Rma::default(),
             stream: Stream::new(config.stream_buffer),
+            windows: Windows::default(),
             deferred: VecDeque::new(),
         }
     }
@@ -76,6 +82,7 @@ impl Dispatcher {
         self.tag.on_peer_lost(out);
         self.rma.on_peer_lost(out, error);
         self.stream.on_peer_lost(out);
+        self.windows.on_peer_lost(out);
     }
 
     /// Ends whatever involves the peer, so that no request is left to hang.
@@ -85,8 +92,12 @@ impl Dispatcher {
         }
     }
 
-    /// Handles what [`RmaArrivals`] has left alone.
+    /// Handles what [`RmaArrivals`] has left alone, and the requests that broke a rule only after a wait.
     pub fn catch_up(&mut self) {
+        while let Some((from, cause)) = self.windows.offenders.pop() {
+            let peer = self.shared.peers[from].label();
+            self.lose(from, &Error::Protocol { peer, cause });
+        }
         while let Some(news) = self.deferred.pop_front() {
             let mut inbox = Arrivals(self, |_, _| false);
             match news {
@@ -111,6 +122,35 @@ impl Dispatcher {
             true => self.tag.receiver.flow(&self.shared.operations),
             false => Flow::Continue,
         }
+    }
+
+    /// As [`Dispatcher::handle_in_order`], in fewer steps for a frame that is due and overtaken by none.
+    #[inline(never)]
+    fn window_frame(&mut self, from: Endpoint, link: LinkKind, bytes: &[u8]) -> Flow {
+        self.attend(
+            from,
+            #[inline(always)]
+            |this| {
+                let (order, mut rest) = (
+                    &mut this.shared.peers[from].orders[Series::Windows as usize],
+                    bytes,
+                );
+                match frame::take_first_word(&mut rest) {
+                    Some((kind, sequence)) if sequence == order.due() && !order.has_early() => {
+                        order.advance(1);
+                        let frame =
+                            window::Frame::decode(kind, &mut rest).ok_or("a malformed frame")?;
+                        this.windows.on_frame(
+                            &mut this.shared,
+                            (from, link),
+                            frame,
+                            Payload::Bytes(rest),
+                        )
+                    }
+                    _ => this.handle_in_order(from, link, bytes),
+                }
+            },
+        )
     }
 
     /// Handles a frame and any that waited for it, or keeps it until its turn.
@@ -159,6 +199,10 @@ impl Dispatcher {
             Frame::Tag(frame) => self.tag.on_frame(out, link, frame, payload),
             Frame::Rma(frame) => self.rma.on_frame(out, link, frame, payload),
             Frame::Stream(frame) => self.stream.on_frame(out, link, frame, payload.unplaced()),
+            Frame::Window(frame) => {
+                self.windows
+                    .on_frame(&mut self.shared, (from, link), frame, payload)
+            }
         }
     }
 
@@ -195,6 +239,7 @@ impl Dispatcher {
                 self.rma
                     .destination(&mut self.shared.operations, from, &frame, len)
             }
+            Frame::Window(frame) => self.windows.destination(from, &frame, len),
             Frame::Stream(_) => None,
         }
     }
@@ -216,6 +261,7 @@ impl Dispatcher {
         let (out, key) = (&mut self.shared.outbox(peer), SlabKey::from_bits(id));
         match out.operations.active(key).map(|operation| &operation.stage) {
             Some(Stage::Accessing) => self.rma.on_transfer(out, key, is_whole),
+            Some(Stage::InWindow) => self.windows.on_transfer(&mut self.shared, key, is_whole),
             Some(_) => self.tag.receiver.pulls.on_transfer(out, key, is_whole),
             None => {}
         }
@@ -230,6 +276,12 @@ impl<S: FnMut(Token, Message) -> bool> Arrivals<'_, S> {
     /// Most are messages of one frame that bring a review of their sender's credit.
     #[inline(never)]
     fn other_frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
+        if frame
+            .first()
+            .is_some_and(|first| kind::OF_WINDOWS.contains(first))
+        {
+            return self.0.window_frame(from, lane.kind, frame);
+        }
         let fill = |payload: Destination| {
             payload.write(&frame[frame.len() - payload.len()..]);
             true
@@ -299,7 +351,7 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
     }
 }
 
-/// The engine's side of a poll that must call no custom layout. It serves remote memory access, and
+/// The engine's side of a poll that must call no custom layout. It serves regions and windows, and
 /// defers other frames and losses. In-place receives and transfers have no layout.
 pub(super) struct RmaArrivals<'a>(pub &'a mut Dispatcher);
 
@@ -328,7 +380,7 @@ impl Inbox for RmaArrivals<'_> {
     fn frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
         if frame
             .first()
-            .is_some_and(|first| kind::OF_RMA.contains(first))
+            .is_some_and(|first| kind::OF_RMA.contains(first) || kind::OF_WINDOWS.contains(first))
         {
             return self.attend(from, lane, |this| {
                 this.handle_in_order(from, lane.kind, frame)
@@ -375,7 +427,7 @@ mod tests {
 
         #[test]
         fn whatever_decodes_encodes_to_the_same_frame(
-            kind in 0u8..28,
+            kind in 0u8..34,
             sequence: u32,
             words in prop::collection::vec(prop_oneof![Just(0), 0..1u64 << 43, any::<u64>()], 0..13),
         ) {
@@ -391,6 +443,7 @@ mod tests {
                 Frame::Tag(frame) => frame.header(),
                 Frame::Rma(frame) => frame.header(),
                 Frame::Stream(frame) => frame.header(),
+                Frame::Window(frame) => frame.header(),
             };
             header.set_sequence(sequence);
             let (again, place) = ([&header, payload].concat(), Series::of(kind).zip(Some(sequence)));

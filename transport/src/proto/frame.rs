@@ -48,9 +48,16 @@ pub(super) mod kind {
     pub const STREAM_GRANT: u8 = 24;
     pub const RETRACT: u8 = 25;
     pub const LATE: u8 = 26;
+    pub const BATCH: u8 = 27;
+    pub const ACCESS: u8 = 28;
+    pub const ANSWER: u8 = 29;
+    pub const REFUSED: u8 = 30;
+    pub const KEY: u8 = 31;
+    pub const BLOCKED: u8 = 32;
 
     pub const OF_RMA: RangeInclusive<u8> = PUT..=ACK;
     pub const OF_STREAM: RangeInclusive<u8> = STREAM..=STREAM_GRANT;
+    pub const OF_WINDOWS: RangeInclusive<u8> = BATCH..=BLOCKED;
 }
 
 /// The frames that are numbered together.
@@ -60,10 +67,11 @@ pub(super) enum Series {
     Messages,
     Accesses,
     Stream,
+    Windows,
 }
 
 impl Series {
-    pub const COUNT: usize = 3;
+    pub const COUNT: usize = 4;
 
     #[inline(always)]
     pub fn of(kind: u8) -> Option<Self> {
@@ -71,6 +79,7 @@ impl Series {
             kind::SHORT..=kind::RTS | kind::RETRACT | kind::LATE => Some(Self::Messages),
             kind::PUT..=kind::FLUSH => Some(Self::Accesses),
             kind::STREAM..=kind::STREAM_END => Some(Self::Stream),
+            kind::BATCH..=kind::BLOCKED => Some(Self::Windows),
             _ => None,
         }
     }

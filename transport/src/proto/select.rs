@@ -43,6 +43,10 @@ const LONGEST_FLAG: usize = 64;
 const NARROW_FLAGS: [usize; 2] = [2, 4];
 /// A put by RDMA up to this length is copied, so that its caller need not wait for the peer's adapter.
 pub(super) const LONGEST_COPIED_PUT: usize = 8 << 10;
+/// An access to a window up to this length is copied into a frame that it shares with others.
+pub(crate) const LONGEST_BATCHED: usize = 1024;
+/// Such a frame fits any lane. In a ring, the target works on one while the origin fills the next.
+const SHORTEST_BATCH: usize = 2048 - LONG_HEADER;
 /// Until timing shows better, the start of such a message is taken to have left the cache before its end
 /// arrives, so that fetching the lines that it overwrites is wasted.
 pub(super) const LARGER_THAN_CACHE: usize = 12 << 20;
@@ -78,6 +82,8 @@ pub(super) enum Op {
     Put { stripes: bool },
     /// By frames or RDMA.
     Get,
+    /// A put or get in a window, by frames or RDMA. Its key costs a round trip.
+    Window,
 }
 
 /// What matters of the local bytes.
@@ -173,7 +179,10 @@ impl ProtocolTable {
                 Protocol::Rma
             }
             Op::Put { .. } | Op::Get if is_reachable && self.has_rdma => Protocol::Rdma,
-            Op::Put { .. } | Op::Get => Protocol::Rma,
+            Op::Window if is_reachable && self.has_rdma && len >= self.single_copy => {
+                Protocol::Rdma
+            }
+            Op::Put { .. } | Op::Get | Op::Window => Protocol::Rma,
         }
     }
 
@@ -218,6 +227,15 @@ impl ProtocolTable {
     #[inline]
     pub fn short_limit(&self) -> usize {
         self.short_limit
+    }
+
+    /// The bytes of accesses to a window that wait for each other, to leave together.
+    #[inline]
+    pub(super) fn window_batch(&self) -> usize {
+        match self.is_pipeline {
+            true => SHORTEST_BATCH,
+            false => self.fragment.max(SHORTEST_BATCH),
+        }
     }
 
     /// The payload of one frame of a longer message.

@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 use crate::types::error::Error;
 
 /// Raised with every change to the address, the frames, the ring, the board or a schedule.
-const WIRE_VERSION: u16 = 14;
+const WIRE_VERSION: u16 = 15;
 const MAGIC: [u8; 4] = *b"rucx";
 const MAX_LABEL: usize = 200;
 pub(crate) const MAX_INTERFACES: usize = 1024;

@@ -36,6 +36,16 @@ pub enum Error {
         "{peer} refused an access: its region is gone or too short, or the word is not aligned"
     )]
     Refused { peer: String },
+    #[error(
+        "{peer} refused an access to {len} bytes at {offset:#x}, which is outside the memory of its window"
+    )]
+    OutsideWindow {
+        peer: String,
+        offset: usize,
+        len: usize,
+    },
+    #[error("{peer} cannot grant the lock of its window: it has lost {holder}, which holds that")]
+    HolderLost { peer: String, holder: String },
     #[error("tag {tag} is above the limit of 2^31-1")]
     BadTag { tag: u32 },
     #[error("the endpoint is another worker's")]

@@ -45,6 +45,7 @@ impl Duty {
     pub fn serve_peers(&mut self, serves_peers: bool) {
         self.serves_peers = serves_peers || self.is_permanent;
         if self.serves_peers {
+            self.hasten();
             self.begin();
         }
     }
@@ -112,7 +113,13 @@ impl Duty {
 
     fn set_in_vain(&mut self, in_vain: Duration) {
         self.in_vain = in_vain;
-        (self.wakeup).set_patience((in_vain / PATIENCE_SHARE).clamp(ALARM_AFTER, LONGEST_PATIENCE));
+        // Nothing tells in advance when a peer will need the thread.
+        let longest = if self.serves_peers {
+            ALARM_AFTER
+        } else {
+            LONGEST_PATIENCE
+        };
+        (self.wakeup).set_patience((in_vain / PATIENCE_SHARE).clamp(ALARM_AFTER, longest));
     }
 
     /// The program is polling. If it has been away while the thread `is_needed`, the alarm was too long.

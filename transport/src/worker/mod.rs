@@ -20,6 +20,7 @@ mod tests;
 mod wait_queue;
 mod waiting;
 mod wakeup;
+mod window;
 mod worker_fd;
 mod yields;
 
@@ -30,4 +31,5 @@ pub use self::rma::{Region, RemoteRegion, Scope};
 pub(crate) use self::task::{Driver, Port, Task};
 #[cfg(test)]
 pub(crate) use self::tasks::fill_waiters;
+pub use self::window::Window;
 pub(crate) use self::worker_fd::WorkerFd;

@@ -230,7 +230,7 @@ impl Worker {
     }
 
     /// Why no further frame will come from the peer.
-    pub(crate) fn loss_of(&self, peer: Endpoint) -> Option<Error> {
+    pub fn loss_of(&self, peer: Endpoint) -> Option<Error> {
         self.lock().engine.loss_of(peer).cloned()
     }
 

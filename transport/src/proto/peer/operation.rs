@@ -39,6 +39,8 @@ pub(in crate::proto) enum Stage {
     Pushing(LinkKind, Protocol),
     /// A put, get, atomic or flush by frames.
     Accessing,
+    /// An access to a window, or a synchronisation there.
+    InWindow,
     /// A stream's send, or its end.
     Writing,
     /// A stream's receive.
@@ -58,6 +60,7 @@ impl Stage {
                 | Self::Pushing(..)
                 | Self::Pulling(..)
                 | Self::Accessing
+                | Self::InWindow
                 | Self::Writing
                 | Self::Watching
         )

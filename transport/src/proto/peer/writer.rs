@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::outbox::{ControlFrame, Outbox, Settles};
+use crate::datatype::Block;
 use crate::link::{Class, Links};
 use crate::proto::frame::{Header, Series};
 use crate::proto::lanes::Lanes;
@@ -66,6 +67,16 @@ impl<L: Links> Writer<'_, L> {
                 total
             });
             sent.is_ok()
+        })
+    }
+
+    /// Sends `header` and a payload that may be read until the frame has left. False if there is no room.
+    #[inline]
+    pub fn send_block(&mut self, class: Class, header: Header, payload: Block) -> bool {
+        self.numbered(header, |out, header| {
+            (out.lanes
+                .send_zero_copy(out.to, out.peer.lane, class, header, payload))
+            .is_ok()
         })
     }
 

@@ -1,210 +1,22 @@
-//! Datatypes compiled into nested loops that can start at any byte.
+//! Packing and unpacking along a plan's loops.
 
-use super::kernels::{Strided, copy, copy_blocks};
+use super::node::{Blocks, Node};
+use crate::datatype::kernels::{Strided, copy, copy_blocks};
 
 /// The packed bytes of an array of structs that are copied field by field in one sweep. They and
 /// their structs stay in the first-level cache between fields.
 const TILE: usize = 4096;
-
-/// Part of a datatype. Offsets count from the element's address; a message holds the parts'
-/// bytes in the order given.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Shape {
-    /// `count` blocks of `len` bytes, the first at `offset`.
-    Blocks {
-        offset: isize,
-        len: usize,
-        count: usize,
-        stride: isize,
-    },
-    /// `body`, `count` times, each `stride` bytes after the last.
-    Repeat {
-        count: usize,
-        stride: isize,
-        body: Vec<Shape>,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Blocks {
-    offset: isize,
-    len: usize,
-    count: usize,
-    stride: isize,
-}
-
-impl Blocks {
-    fn new(offset: isize, len: usize, count: usize, stride: isize) -> Self {
-        let dense = count == 1 || stride == len as isize;
-        Self {
-            offset,
-            len: if dense { len * count } else { len },
-            count: if dense { 1 } else { count },
-            stride: if dense { 0 } else { stride },
-        }
-    }
-
-    /// The distance from the first block to where one after the last would lie.
-    fn span(&self) -> isize {
-        self.stride.wrapping_mul(self.count as isize)
-    }
-
-    /// `self` followed by `next`, if one loop can cover both.
-    fn joined(&self, next: &Self) -> Option<Self> {
-        let distance = next.offset.wrapping_sub(self.offset);
-        if self.count == 1 && next.count == 1 && distance == self.len as isize {
-            return Some(Self::new(self.offset, self.len + next.len, 1, 0));
-        }
-        let stride = if self.count > 1 {
-            self.stride
-        } else {
-            distance
-        };
-        let continues = self.len == next.len
-            && distance == stride.wrapping_mul(self.count as isize)
-            && (next.count == 1 || next.stride == stride);
-        continues.then(|| Self::new(self.offset, self.len, self.count + next.count, stride))
-    }
-}
-
-/// No node is empty.
-#[derive(Debug, PartialEq, Eq)]
-enum Node {
-    Blocks(Blocks),
-    Repeat {
-        count: usize,
-        stride: isize,
-        body: Box<Node>,
-        body_size: usize,
-    },
-    /// Each part, with the packed offset at which it ends.
-    Sequence(Vec<(Node, usize)>),
-}
-
-impl Node {
-    fn size(&self) -> usize {
-        match self {
-            Self::Blocks(blocks) => blocks.len * blocks.count,
-            Self::Repeat {
-                count, body_size, ..
-            } => count * body_size,
-            Self::Sequence(parts) => parts.last().map_or(0, |(_, end)| *end),
-        }
-    }
-
-    fn compile(shapes: &[Shape]) -> Option<Self> {
-        let mut parts: Vec<(Self, usize)> = Vec::new();
-        for node in shapes.iter().filter_map(Self::compile_one) {
-            let end = parts.last().map_or(0, |(_, end)| *end) + node.size();
-            if let (Some((Self::Blocks(last), last_end)), Self::Blocks(next)) =
-                (parts.last_mut(), &node)
-                && let Some(joined) = last.joined(next)
-            {
-                (*last, *last_end) = (joined, end);
-            } else {
-                parts.push((node, end));
-            }
-        }
-        match parts.len() {
-            0 | 1 => parts.pop().map(|(node, _)| node),
-            _ => Some(Self::Sequence(parts)),
-        }
-    }
-
-    fn compile_one(shape: &Shape) -> Option<Self> {
-        match *shape {
-            Shape::Blocks { len: 0, .. }
-            | Shape::Blocks { count: 0, .. }
-            | Shape::Repeat { count: 0, .. } => None,
-            Shape::Blocks {
-                offset,
-                len,
-                count,
-                stride,
-            } => Some(Self::Blocks(Blocks::new(offset, len, count, stride))),
-            Shape::Repeat {
-                count,
-                stride,
-                ref body,
-            } => Some(Self::compile(body)?.repeated(count, stride)),
-        }
-    }
-
-    fn repeated(self, count: usize, stride: isize) -> Self {
-        match self {
-            _ if count == 1 => self,
-            Self::Blocks(one) if one.count == 1 => {
-                Self::Blocks(Blocks::new(one.offset, one.len, count, stride))
-            }
-            Self::Blocks(row) if row.span() == stride => Self::Blocks(Blocks {
-                count: row.count * count,
-                ..row
-            }),
-            body => Self::Repeat {
-                count,
-                stride,
-                body_size: body.size(),
-                body: Box::new(body),
-            },
-        }
-    }
-}
-
-/// How to pack and unpack any number of elements of one datatype.
-#[derive(Debug)]
-pub struct Plan {
-    size: usize,
-    /// An endless array of elements, or `None` for a type without bytes.
-    array: Option<Node>,
-}
-
-impl Plan {
-    /// Compiles a type whose elements consist of `shapes` and lie `extent` bytes apart.
-    pub fn new(shapes: &[Shape], extent: isize) -> Self {
-        let element = Node::compile(shapes);
-        let size = element.as_ref().map_or(0, Node::size);
-        let array = element.map(|node| node.repeated(isize::MAX as usize / size, extent));
-        Self { size, array }
-    }
-
-    /// The packed bytes of one element.
-    #[inline]
-    pub fn size(&self) -> usize {
-        self.size
-    }
-
-    /// # Safety
-    /// The bytes that `offset..offset + into.len()` stand for, counted from the element at
-    /// `base`, must be readable.
-    pub(super) unsafe fn pack(&self, base: *mut u8, offset: usize, into: &mut [u8]) {
-        if let Some(array) = &self.array {
-            // SAFETY: the caller vouches for the memory, and `into` for the packed side.
-            unsafe { Walk::<true>(into.as_mut_ptr()).node(array, base, offset, into.len()) }
-        }
-    }
-
-    /// # Safety
-    /// The bytes that `offset..offset + from.len()` stand for, counted from the element at
-    /// `base`, must be writable.
-    pub(super) unsafe fn unpack(&self, base: *mut u8, offset: usize, from: &[u8]) {
-        if let Some(array) = &self.array {
-            let packed = from.as_ptr().cast_mut();
-            // SAFETY: the caller vouches for the memory, and an unpacking walk only reads `from`.
-            unsafe { Walk::<false>(packed).node(array, base, offset, from.len()) }
-        }
-    }
-}
 
 /// A cursor in packed bytes.
 ///
 /// Every method has the same safety rule: the memory that it is told to cover, and as many bytes
 /// at the cursor, are valid for the direction. Types may count from address zero or step
 /// backwards, so user addresses use wrapping arithmetic.
-struct Walk<const PACK: bool>(*mut u8);
+pub(super) struct Walk<const PACK: bool>(pub *mut u8);
 
 impl<const PACK: bool> Walk<PACK> {
     /// Covers the packed bytes `skip..skip + len` of `node`.
-    unsafe fn node(&mut self, node: &Node, base: *mut u8, skip: usize, len: usize) {
+    pub unsafe fn node(&mut self, node: &Node, base: *mut u8, skip: usize, len: usize) {
         // SAFETY: each arm covers a part of the caller's range.
         unsafe {
             match node {

@@ -1,0 +1,13 @@
+//! The worker's calls. Each goes to its protocol, and the protocols then take turns on the link.
+
+mod closing;
+mod messages;
+mod peers;
+mod progress;
+mod requests;
+mod rma;
+mod streams;
+mod windows;
+
+pub(crate) use self::progress::Engine;
+pub use self::windows::Begun;

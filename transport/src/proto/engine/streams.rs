@@ -1,0 +1,84 @@
+//! The calls on streams.
+
+use super::progress::Engine;
+use crate::datatype::{Block, Buffer};
+use crate::link::Links;
+use crate::proto::peer::Outbox;
+use crate::proto::stream::{Chunk, ReadEnd};
+use crate::types::completion::{Started, Token};
+use crate::types::endpoint::Endpoint;
+use crate::types::error::Error;
+
+impl<L: Links> Engine<L> {
+    /// Writes a few bytes if that can be done at once, with no request.
+    #[inline]
+    pub fn try_write(&mut self, to: Endpoint, block: Block) -> bool {
+        let out = &mut self.inner.shared.writer(to, &mut self.lanes);
+        self.inner.stream.write_end(to).try_write(out, block)
+    }
+
+    /// Ends once the buffer may be reused.
+    pub fn write(&mut self, to: Endpoint, buffer: Buffer, token: Option<Token>) -> Started {
+        let write =
+            (self.inner.stream.write_end(to)).start(&mut self.inner.shared.outbox(to), buffer);
+        self.launch(to, write, token)
+    }
+
+    /// Ends the stream after the earlier writes.
+    pub fn finish_stream(&mut self, to: Endpoint, token: Option<Token>) -> Started {
+        let end = (self.inner.stream.write_end(to)).finish(&mut self.inner.shared.outbox(to));
+        self.launch(to, end, token)
+    }
+
+    /// Reads whole elements of `element` bytes. A read that is done with no bytes has found the
+    /// end, unless it had no room.
+    pub fn read(
+        &mut self,
+        from: Endpoint,
+        buffer: Buffer,
+        element: usize,
+        waits_for_all: bool,
+        token: Option<Token>,
+    ) -> Started {
+        let read = self.with_read_end(from, |end, out| {
+            end.start(out, buffer, element, waits_for_all)
+        });
+        self.inner.shared.operations.hand_over(read, token)
+    }
+
+    /// The oldest unread bytes, as they lie; none at the stream's end.
+    pub fn take_chunk(&mut self, from: Endpoint) -> Result<Option<Chunk>, Error> {
+        self.with_read_end(from, ReadEnd::take_chunk)
+    }
+
+    /// Ends the read that was started with `token`. One that holds bytes is done with those.
+    pub fn cancel_read(&mut self, from: Endpoint, token: Token) {
+        self.with_read_end(from, |end, out| end.cancel(out, token));
+    }
+
+    fn with_read_end<R>(
+        &mut self,
+        from: Endpoint,
+        call: impl FnOnce(&mut ReadEnd, &mut Outbox) -> R,
+    ) -> R {
+        let result = (self.inner.stream).read(&mut self.inner.shared.outbox(from), call);
+        self.lanes.link.expect(from);
+        self.send_freed_credit(from);
+        result
+    }
+
+    /// The peers whose streams have unread bytes, or an end or failure that no read has met.
+    pub fn readable(&mut self) -> &[Endpoint] {
+        self.inner.stream.readable(&self.inner.shared.peers)
+    }
+
+    /// Whether a stream has become readable since the last such call.
+    pub fn take_newly_readable(&mut self) -> bool {
+        self.inner.stream.take_newly_readable()
+    }
+
+    #[cfg(test)]
+    pub fn backlog(&mut self, from: Endpoint) -> usize {
+        self.inner.stream.backlog(from)
+    }
+}

@@ -1,0 +1,250 @@
+//! What a target has yet to send on one channel.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::bytes::ByteQueue;
+use super::frame::{Body, Command, Frame, MOST_FETCHING, Refusal, WindowId};
+use crate::datatype::{Plan, copy_bytes};
+use crate::link::{Class, Links, Purpose};
+use crate::memory::{ExposedRange, Exposure, Extent};
+use crate::proto::peer::{Step, Writer};
+
+/// A label beyond it is cut, so that it fits any frame.
+const LONGEST_LABEL: usize = 512;
+
+enum Reply {
+    /// So many of the queued bytes, and then acknowledgements.
+    Answer {
+        len: usize,
+        acks: u32,
+    },
+    /// A long get, which reads its bytes as they leave.
+    Read(Box<(Command, Option<Arc<Plan>>)>),
+    /// The lock is released only once the gets before it have been read.
+    Unlock,
+    Key {
+        offset: usize,
+        len: usize,
+    },
+    Refused {
+        withheld: usize,
+        refusal: Refusal,
+        label: Option<Arc<str>>,
+    },
+    Blocked {
+        holder: u64,
+    },
+}
+
+/// What sending a reply has come to.
+pub(super) enum Sent {
+    Step(Step),
+    Unlock,
+}
+
+#[derive(Default)]
+pub(super) struct Replies {
+    queue: VecDeque<Reply>,
+    bytes: ByteQueue,
+    /// How many are long gets.
+    reads: usize,
+}
+
+impl Replies {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    /// Whether the origin has asked for far more than it may.
+    #[inline]
+    pub fn is_overfull(&self) -> bool {
+        self.bytes.len() + self.queue.len() > 4 * MOST_FETCHING
+    }
+
+    /// Room for the next fetched bytes.
+    #[inline]
+    pub fn add_bytes(&mut self, more: usize) -> &mut [u8] {
+        match self.queue.back_mut() {
+            Some(Reply::Answer { len, acks: 0 }) => *len += more,
+            _ => self.queue.push_back(Reply::Answer { len: more, acks: 0 }),
+        }
+        self.bytes.push(more)
+    }
+
+    #[inline]
+    pub fn add_ack(&mut self) {
+        match self.queue.back_mut() {
+            Some(Reply::Answer { acks, .. }) if *acks < u32::MAX => *acks += 1,
+            _ => self.queue.push_back(Reply::Answer { len: 0, acks: 1 }),
+        }
+    }
+
+    pub fn add_read(&mut self, command: Command, plan: Option<Arc<Plan>>) {
+        self.reads += 1;
+        self.queue.push_back(Reply::Read(Box::new((command, plan))));
+    }
+
+    /// Queues an unlock if that must wait, and returns whether it must.
+    #[inline]
+    pub fn defer_unlock(&mut self) -> bool {
+        if self.reads > 0 {
+            self.queue.push_back(Reply::Unlock);
+        }
+        self.reads > 0
+    }
+
+    pub fn add_key(&mut self, offset: usize, len: usize) {
+        self.queue.push_back(Reply::Key { offset, len });
+    }
+
+    pub fn add_refusal(&mut self, withheld: usize, refusal: Refusal, label: Option<Arc<str>>) {
+        self.queue.push_back(Reply::Refused {
+            withheld,
+            refusal,
+            label,
+        });
+    }
+
+    pub fn add_blocked(&mut self, holder: u64) {
+        self.queue.push_back(Reply::Blocked { holder });
+    }
+
+    /// Sends one frame of the oldest. With `pinners`, that many processes of this host may pin their windows.
+    #[inline]
+    pub fn poll_send(
+        &mut self,
+        out: &mut Writer<impl Links>,
+        window: WindowId,
+        exposure: &mut Exposure,
+        pinners: Option<usize>,
+    ) -> Sent {
+        let header = |body| Frame { window, body }.header();
+        let is_sent = match self.queue.front_mut() {
+            None => return Sent::Step(Step::Idle),
+            Some(Reply::Unlock) => {
+                self.queue.pop_front();
+                return Sent::Unlock;
+            }
+            Some(Reply::Read(_)) => return Sent::Step(self.send_read(out, window, exposure)),
+            Some(Reply::Answer { len, acks }) => {
+                let part = out.peer.protocols().fragment().min(*len);
+                let (bytes, acks) = (self.bytes.front(part), if part == *len { *acks } else { 0 });
+                if !out.send_with(Class::Data, header(Body::Answer { acks }), part, |room| {
+                    copy_bytes(bytes, room)
+                }) {
+                    return Sent::Step(Step::NoRoom);
+                }
+                self.bytes.pop(part);
+                *len -= part;
+                if *len > 0 {
+                    return Sent::Step(Step::Moved);
+                }
+                self.bytes.shrink();
+                true
+            }
+            Some(&mut Reply::Key { offset, len }) => {
+                let pin = |ExposedRange { range, place }| {
+                    let (memory, is_shared) = (range.block(), place.file.is_some());
+                    out.lanes.link.pin(Purpose::Region {
+                        memory,
+                        is_shared,
+                        on_host: pinners?,
+                    })
+                };
+                let key = exposure.remote_key(offset, len, pin);
+                out.send_bare(Class::Data, header(Body::Key(key)))
+            }
+            Some(&mut Reply::Refused {
+                withheld,
+                refusal,
+                ref label,
+            }) => {
+                let label = label.as_deref().unwrap_or_default().as_bytes();
+                let label = &label[..label.len().min(LONGEST_LABEL)];
+                out.send_with(
+                    Class::Data,
+                    header(Body::Refused { withheld, refusal }),
+                    label.len(),
+                    |room| room.copy_from_slice(label),
+                )
+            }
+            Some(&mut Reply::Blocked { holder }) => {
+                out.send_bare(Class::Data, header(Body::Blocked { holder }))
+            }
+        };
+        if !is_sent {
+            return Sent::Step(Step::NoRoom);
+        }
+        self.queue.pop_front();
+        Sent::Step(Step::Moved)
+    }
+
+    fn send_read(
+        &mut self,
+        out: &mut Writer<impl Links>,
+        window: WindowId,
+        exposure: &Exposure,
+    ) -> Step {
+        let Some(Reply::Read(read)) = self.queue.front_mut() else {
+            unreachable!("the caller has found it");
+        };
+        let (
+            Command {
+                offset,
+                total,
+                piece: rest,
+                ..
+            },
+            plan,
+        ) = &mut **read;
+        // Any other lane might read the window after its lock has passed on.
+        let is_zero_copy = plan.is_none() && out.peer.lane().is_immediate();
+        let piece = rest.start
+            ..rest
+                .end
+                .min(rest.start + out.peer.protocols().bulk_fragment(is_zero_copy));
+        let Some(bytes) = exposure
+            .extent(*offset, *total, plan.as_deref(), piece.clone())
+            .map(Extent::source)
+        else {
+            let (withheld, refusal) = (
+                rest.len(),
+                Refusal::Outside {
+                    offset: *offset,
+                    len: *total,
+                },
+            );
+            (self.queue[0], self.reads) = (
+                Reply::Refused {
+                    withheld,
+                    refusal,
+                    label: None,
+                },
+                self.reads - 1,
+            );
+            return Step::Moved;
+        };
+        let header = Frame {
+            window,
+            body: Body::Answer { acks: 0 },
+        }
+        .header();
+        let is_sent = match bytes.block().filter(|_| is_zero_copy) {
+            Some(block) => out.send_block(Class::Data, header, block),
+            None => out.send_with(Class::Data, header, piece.len(), |room| {
+                Extent::from(room).fill(bytes)
+            }),
+        };
+        if !is_sent {
+            return Step::NoRoom;
+        }
+        rest.start = piece.end;
+        if piece.end == *total {
+            self.queue.pop_front();
+            self.reads -= 1;
+        }
+        Step::Moved
+    }
+}

@@ -1,0 +1,111 @@
+//! This worker's part of a window, and its way to the others'.
+
+use std::sync::Arc;
+
+use super::handle::Worker;
+use crate::datatype::Buffer;
+use crate::memory::{AttachError, ExposedRange, Exposure, LockMode, Source};
+use crate::proto::window::{Access, ChannelId, Closing, Signal, WindowId};
+use crate::proto::{Begun, LONGEST_BATCHED};
+use crate::types::completion::{Started, Token};
+use crate::types::endpoint::Endpoint;
+use crate::types::error::Error;
+
+/// While it lives, every peer that knows its id can access the memory. The calls that take a channel are
+/// those of the engine, and panic unless it is this window's or another open one's.
+pub struct Window {
+    worker: Arc<Worker>,
+    id: WindowId,
+}
+
+impl Window {
+    /// The most bytes that [`Window::write`] takes.
+    pub const LONGEST_WRITE: usize = LONGEST_BATCHED;
+
+    /// `on_host` processes of this host have a part of it.
+    pub fn open(worker: &Arc<Worker>, id: WindowId, exposure: Exposure, on_host: usize) -> Self {
+        worker.lock().engine.open_window(id, exposure, on_host);
+        Self {
+            worker: worker.clone(),
+            id,
+        }
+    }
+
+    /// Adds a region to a dynamic window, at the displacement that is its address.
+    pub fn attach(&self, region: ExposedRange) -> Result<(), AttachError> {
+        self.worker.lock().engine.exposure(self.id).attach(region)
+    }
+
+    /// Returns whether something was attached at that address.
+    pub fn detach(&self, address: usize) -> bool {
+        self.worker.lock().engine.exposure(self.id).detach(address)
+    }
+
+    pub fn channel(&self, peer: Endpoint) -> ChannelId {
+        self.worker.lock().engine.channel(self.id, peer)
+    }
+
+    #[inline]
+    pub fn lock(&self, channel: ChannelId, mode: LockMode) {
+        self.worker.lock().engine.lock_window(channel, mode);
+    }
+
+    /// Copies a short put or accumulate. Returns whether the channel is backlogged.
+    #[inline(always)]
+    pub fn write(
+        &self,
+        channel: ChannelId,
+        access: Access,
+        operand: Source,
+    ) -> Result<bool, Box<Error>> {
+        assert!(0 < access.len && access.len <= Self::LONGEST_WRITE);
+        self.worker.act_and_leave(
+            #[inline(always)]
+            |engine| engine.write_window(channel, access, operand),
+        )
+    }
+
+    /// Neither buffer may have a custom layout.
+    #[inline]
+    pub fn access(
+        &self,
+        channel: ChannelId,
+        access: Access,
+        buffers: (Buffer, Option<Buffer>),
+        token: Option<Token>,
+    ) -> Result<Begun, Box<Error>> {
+        self.worker
+            .act_and_leave(|engine| engine.access_window(channel, access, buffers, token))
+    }
+
+    #[inline]
+    pub fn synchronise(
+        &self,
+        channel: ChannelId,
+        closing: Closing,
+        token: Option<Token>,
+    ) -> Started {
+        self.worker
+            .act_and_leave(|engine| engine.synchronise(channel, closing, token))
+    }
+
+    pub fn nudge(&self, channel: ChannelId) {
+        self.worker.act_and_leave(|engine| engine.nudge(channel));
+    }
+
+    #[inline]
+    pub fn take_signal(&self, channel: ChannelId, signal: Signal) -> Result<bool, Box<Error>> {
+        self.worker.lock().engine.take_signal(channel, signal)
+    }
+
+    /// The name of a worker that keeps this one from the target's lock, if the target has told.
+    pub fn blocker(&self, channel: ChannelId) -> Option<u64> {
+        self.worker.lock().engine.blocker(channel)
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        self.worker.lock().engine.close_window(self.id);
+    }
+}
