@@ -11,8 +11,10 @@ use crate::series::Series;
 
 pub const COMPONENT: &str = "mca_pml_rucx.so";
 pub const PROBE: &str = "rucx-probe";
-const COMPANIONS: [&str; 5] = [
+const COMPANIONS: [&str; 7] = [
     "mca_coll_rucx.so",
+    "mca_osc_rucx.so",
+    "mca_mpool_rucx.so",
     "mca_spml_rucx.so",
     "mca_atomic_rucx.so",
     "mca_sshmem_rucx.so",

@@ -61,12 +61,14 @@ impl OpenMpi {
         })
     }
 
-    /// The value that the user or the site has given to a variable of `mca_base`, if any.
+    /// The value that the user or the site has given to a variable of `mca_base`, or to `osc`, if any.
     pub fn configured(&self, mca_name: &str) -> Result<Option<OsString>, Error> {
         if let Some(value) = env::var_os(variable(mca_name)) {
             return Ok(Some(value));
         }
-        let field = |name| (self.base()?).field(&format!("mca:mca:base:param:{mca_name}:{name}"));
+        let framework = mca_name.split('_').next().unwrap_or_default();
+        let key = format!("mca:{framework}:base:param:{mca_name}");
+        let field = |name| self.base()?.field(&format!("{key}:{name}"));
         if field("source")? == "default" {
             return Ok(None);
         }
@@ -121,8 +123,8 @@ impl OpenMpi {
         if let Some(listing) = self.base.get() {
             return Ok(listing);
         }
-        let mut question =
-            self.ompi_info("--config --path libdir --path pkglibdir --param mca base");
+        let mut question = self
+            .ompi_info("--config --path libdir --path pkglibdir --param mca base --param osc all");
         // Loading every component would take most of its time.
         question
             .env(variable("mca_base_component_disable_dlopen"), "1")

@@ -141,7 +141,7 @@ fn verbosity_carries_over_unless_ours_is_set() {
 
 #[test]
 fn what_has_no_equivalent_is_named_once_and_stays() {
-    let args = "--mca pml_ucx_tls any --mca opal_common_ucx_devices any --mca osc ucx \
+    let args = "--mca pml_ucx_tls any --mca opal_common_ucx_devices any --mca osc_ucx_no_locks 1 \
                 -x UCX_ZCOPY_THRESH=1 -x UCX_TLS=sm -x OMPI_MCA_pml_ucx_num_disconnect=4 ./a";
     let inherited = [
         ("OMPI_MCA_pml_ucx_num_disconnect", "4"),
@@ -157,22 +157,92 @@ fn what_has_no_equivalent_is_named_once_and_stays() {
     assert_eq!(
         named.collect::<Vec<_>>(),
         [
-            "UCX_ZCOPY_THRESH, pml_ucx_num_disconnect",
+            "UCX_ZCOPY_THRESH, osc_ucx_no_locks, pml_ucx_num_disconnect",
             "spml_ucx_async_progress",
             "opal_common_ucx_devices, pml_ucx_tls",
-            "`--mca osc ucx`",
         ]
     );
 }
 
 #[test]
+fn ucx_windows_give_way_in_every_form() {
+    let install = install();
+    for (choice, ours) in [
+        ("ucx", "rucx"),
+        ("sm,ucx", "rucx,sm"),
+        ("ucx,rucx", "rucx"),
+        ("^rdma", "^rdma,ucx"),
+        ("^ucx,pt2pt", "^ucx,pt2pt"),
+        ("", "^ucx"),
+    ] {
+        for form in ["--mca osc ", "-x OMPI_MCA_osc=", "env OMPI_MCA_osc="] {
+            let expected = format!("--mca pml rucx {form}{ours} ./a");
+            assert_quietly(&install, &format!("{form}{choice} ./a"), &expected);
+        }
+    }
+    let found = translated(&install, &[("OMPI_MCA_osc", "ucx")], "./a");
+    let expected = "--mca osc rucx --mca pml rucx ./a";
+    assert_eq!(found, (expected.into(), String::new()));
+}
+
+#[test]
+fn a_wish_for_other_windows_stands() {
+    let install = install();
+    let inherited = [("OMPI_MCA_osc", "ucx")];
+    for choice in ["pt2pt", "sm,rdma", "^rucx"] {
+        let args = format!("-x OMPI_MCA_osc={choice} ./a");
+        let (given, _) = translated(&install, &inherited, &args);
+        assert_eq!(given, format!("--mca pml rucx {args}"));
+        let (given, _) = translated(&install, &[("OMPI_MCA_osc", choice)], "./a");
+        assert_eq!(given, "--mca pml rucx ./a");
+    }
+    let beside_ob1 = "--mca pml ob1 --mca osc ucx ./a";
+    assert_eq!(translated(&install, &inherited, beside_ob1).0, beside_ob1);
+}
+
+#[test]
+fn a_file_that_the_line_names_keeps_its_choice_of_windows() {
+    let install = install();
+    let inherited = [("OMPI_MCA_osc", "^sm")];
+    for (option, text, is_set) in [
+        ("--tune", "--mca osc pt2pt", false),
+        ("--app", "--mca osc pt2pt -n 1 ./a", false),
+        ("--mca mca_base_param_files", "osc=pt2pt", false),
+        ("--tune", "--mca osc_base_verbose 1 # osc", true),
+    ] {
+        fs::write(install.home.path().join("file"), text).unwrap();
+        let (given, _) = translated(&install, &inherited, &format!("{option} file ./a"));
+        assert_eq!(given.contains("--mca osc ^sm,ucx"), is_set, "{given}");
+    }
+}
+
+#[test]
+fn ranks_on_another_host_lose_ucx_windows_and_keep_the_sites_exclusions() {
+    let install = install();
+    let directory = install.home.path().join(".openmpi");
+    fs::create_dir(&directory).unwrap();
+    for (configured, given) in [
+        ("^pt2pt", "^pt2pt,ucx"),
+        ("ucx", "rucx"),
+        ("^ucx,pt2pt", "unset"),
+        ("rdma", "unset"),
+    ] {
+        let text = format!("osc = {configured}\n");
+        fs::write(directory.join("mca-params.conf"), text).unwrap();
+        let mut job = reporting(&install, "${OMPI_MCA_osc-unset}", &[], ONE_RANK);
+        assert_eq!(lines(&mut job), [given], "{configured}");
+    }
+}
+
+#[test]
 fn ucx_in_an_application_file_is_reported() {
     let install = install();
-    let job = "--mca pml ucx --mca pml_ucx_priority 9 -n 1 ./a\r\n";
+    let job = "--mca pml ucx --mca osc ucx --mca pml_ucx_priority 9 -n 1 ./a\r\n";
     fs::write(install.home.path().join("job"), job).unwrap();
     let (_, notices) = translated(&install, &[], "--app job");
     assert!(
         notices.contains("application file sets pml to ucx")
+            && notices.contains("application file sets osc to ucx")
             && notices.contains("pml_ucx_priority"),
         "{notices}"
     );

@@ -1,9 +1,11 @@
 //! Makes a command line that was written for ucx mean the same for rucx.
 
+mod files;
 mod monitoring;
 mod parameters;
 mod selection;
 mod settings;
+mod windows;
 
 use std::process::Command;
 
@@ -20,6 +22,9 @@ pub fn for_rucx(ompi: &OpenMpi, line: &mut CommandLine, launcher: &mut Command, 
     };
     let has_pml = selection::select(line, "pml", pmls);
     let has_spml = shmem && selection::select(line, "spml", selection::OURS);
+    if has_pml {
+        windows::select(ompi, line);
+    }
     if has_spml {
         selection::select_companions(line, launcher);
     }

@@ -12,8 +12,9 @@ use crate::command_line::CommandLine;
 use crate::open_mpi::MCA_PREFIX;
 
 /// Open MPI registers the common parameters under each of these.
-const PREFIXES: [&str; 5] = [
+const PREFIXES: [&str; 6] = [
     "pml_ucx_",
+    "osc_ucx_",
     "spml_ucx_",
     "atomic_ucx_",
     "sshmem_ucx_",
@@ -38,7 +39,6 @@ fn advice(name: &str) -> &'static str {
 struct Findings {
     verbosity: Option<i64>,
     sets_own_verbosity: bool,
-    has_ucx_windows: bool,
     /// The names that have no equivalent, by their advice.
     unmatched: BTreeMap<&'static str, BTreeSet<String>>,
 }
@@ -48,9 +48,6 @@ impl Findings {
         let mca_name = variable.strip_prefix(MCA_PREFIX).unwrap_or_default();
         self.sets_own_verbosity |= variable == "RUCX_VERBOSE"
             || matches!(mca_name, "pml_rucx_verbose" | "spml_rucx_verbose");
-        if mca_name == "osc" {
-            self.has_ucx_windows = value.trim() == "ucx";
-        }
         let Some(name) = PREFIXES.iter().find_map(|&of| mca_name.strip_prefix(of)) else {
             return;
         };
@@ -83,11 +80,7 @@ pub fn carry_over(line: &mut CommandLine) {
     for (name, value) in env::vars_os() {
         found.note(&name.to_string_lossy(), &value.to_string_lossy());
     }
-    settings::rewrite(line, |name, value| {
-        found.note_typed(name, value);
-        None
-    });
-    settings::read_application_file(line, |name, value| found.note_typed(name, value));
+    settings::read(line, |name, value| found.note_typed(name, value));
 
     if let Some(level) = found.verbosity.filter(|_| !found.sets_own_verbosity) {
         line.set_default("pml_rucx_verbose", level.to_string());
@@ -95,8 +88,5 @@ pub fn carry_over(line: &mut CommandLine) {
     for (advice, names) in found.unmatched {
         let names = Vec::from_iter(names).join(", ");
         eprintln!("rucx: no equivalent of {names}{advice}");
-    }
-    if found.has_ucx_windows {
-        eprintln!("rucx: no equivalent of `--mca osc ucx`: MPI windows still go through UCX");
     }
 }

@@ -31,12 +31,12 @@ pub fn names_spml(line: &mut CommandLine) -> bool {
 
 /// Overrides ucx, and any choice from the environment or a parameter file. Another that the user
 /// typed stands. `ours` is the list to give instead. Returns whether the job gets rucx.
-pub fn select(line: &mut CommandLine, framework: &str, ours: &'static str) -> bool {
+pub fn select(line: &mut CommandLine, framework: &str, ours: &str) -> bool {
     let (wanted, mut other) = (open_mpi::variable(framework), None);
     settings::rewrite(line, |name, value| {
         let list = value.filter(|_| name == wanted)?;
         if gives_way(list) {
-            return Some(ours);
+            return Some(ours.into());
         }
         other = Some(list.to_owned());
         None
@@ -69,7 +69,7 @@ pub fn select_companions(line: &mut CommandLine, launcher: &mut Command) {
             if !gives_way(list) {
                 eprintln!("rucx: `--mca {framework} {list}` is ignored, since rucx needs its own");
             }
-            Some(OURS)
+            Some(OURS.into())
         });
         // The launcher takes it to every host, where it overrides a parameter file.
         launcher.env(wanted, OURS);

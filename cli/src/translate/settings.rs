@@ -8,9 +8,9 @@ use crate::open_mpi::{self, ENV_LIST, ENV_LIST_DELIMITER};
 
 /// Takes a variable by its name in the environment, and its value. A result replaces that value.
 /// `-x NAME` has no value of its own.
-pub trait Visitor: FnMut(&str, Option<&str>) -> Option<&'static str> {}
+pub trait Visitor: FnMut(&str, Option<&str>) -> Option<String> {}
 
-impl<F: FnMut(&str, Option<&str>) -> Option<&'static str>> Visitor for F {}
+impl<F: FnMut(&str, Option<&str>) -> Option<String>> Visitor for F {}
 
 /// Visits each `--mca`, `-x`, item of `mca_base_env_list` and assignment of an `env` wrapper.
 pub fn rewrite(line: &mut CommandLine, mut visitor: impl Visitor) {
@@ -18,6 +18,15 @@ pub fn rewrite(line: &mut CommandLine, mut visitor: impl Visitor) {
     for context in line.contexts_mut() {
         rewrite_context(context, &delimiter, &mut visitor);
     }
+}
+
+/// Shows each setting of the line and of its application file.
+pub fn read(line: &mut CommandLine, mut reader: impl FnMut(&str, Option<&str>)) {
+    rewrite(line, |name, value| {
+        reader(name, value);
+        None
+    });
+    read_application_file(line, reader);
 }
 
 /// Shows each setting in the lines of an application file, which stays as it is.
