@@ -53,7 +53,6 @@ def open_mpi_options(suite: str, tools: str) -> dict[str, list[str]]:
         # Debian's configuration shuts out osc/ucx and osc/pt2pt, and osc/sm would bypass TCP.
         options["ob1"] += mca(osc="^ucx,sm" if tcp else "^ucx")
         options["ucx"] += mca(osc="ucx")
-        options["rucx"] += mca(btl="self,tcp", osc="^ucx,sm") if tcp else []
     if suite.startswith(("coll", "crowded")):
         listing = output_of("ompi_info", [tools + "ompi_info"], ENV)
         if "coll: ucc" in listing:

@@ -16,6 +16,7 @@ ENV = (
         "I_MPI_FABRICS": "shm",
     }
 )
+TIME_LIMIT = 120
 
 
 def mca(**values: str) -> list[str]:
@@ -32,6 +33,20 @@ def pml_options(tcp: bool) -> dict[str, list[str]]:
         "ob1": mca(pml="ob1", btl="self,tcp" if tcp else "self,vader"),
         "ucx": mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any") + (UCX_OVER_TCP if tcp else []),
         "rucx": mca(pml="rucx") + (OURS_OVER_TCP if tcp else []),
+    }
+
+
+def window_options(two_hosts: bool) -> dict[str, list[str]]:
+    """mpirun's options for each way to run a program with windows. A peer's name is its PML, and then its choice of osc."""
+    ob1, ucx, _ = pml_options(tcp=two_hosts).values()
+    # osc/sm serves only allocated windows on one host, so it needs another beside it.
+    on_one_host = {"ob1+sm": ob1 + mca(osc="sm,pt2pt"), "ucx+sm": ucx + mca(osc="sm,ucx")}
+    return {
+        "ob1": ob1,
+        "ob1+pt2pt": ob1 + mca(osc="pt2pt"),
+        "ucx+ucx": ucx + mca(osc="ucx"),
+        **({"ucx+pt2pt": ucx + mca(osc="pt2pt")} if two_hosts else on_one_host),
+        "rucx": mca(pml="rucx") + (mca(pml_rucx_devices="rail*") if two_hosts else []),
     }
 
 
@@ -52,9 +67,9 @@ class RunFailed(SystemExit):
         self.output = output
 
 
-def output_of(contestant: str, command: list[str], env: dict[str, str]) -> str:
+def output_of(contestant: str, command: list[str], env: dict[str, str], seconds: int = TIME_LIMIT) -> str:
     """One run's standard output, under a time limit."""
-    done = subprocess.run(["timeout", "-k", "5", "120", *command], env=env, capture_output=True, text=True, check=False)
+    done = subprocess.run(["timeout", "-k", "5", str(seconds), *command], env=env, capture_output=True, text=True, check=False)
     if done.returncode:
         raise RunFailed(f"{' '.join(command)}\n{done.stderr[-800:]}\n{contestant} failed with status {done.returncode}", done.stdout)
     return done.stdout

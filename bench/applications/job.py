@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -30,11 +30,14 @@ class Job(ABC):
     """One program at one size and number of ranks."""
 
     program: ClassVar[str]
+    uses_windows: ClassVar[bool] = False
     ranks: int
+    # With one rank on each.
+    on_two_hosts: bool = field(default=False, kw_only=True)
 
     @property
     def name(self) -> str:
-        return f"{self.program}-{self.ranks}"
+        return f"{self.program}-{'hosts' if self.on_two_hosts else self.ranks}"
 
     @property
     def rows(self) -> list[str]:
