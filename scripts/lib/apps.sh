@@ -1,8 +1,9 @@
 # shellcheck shell=bash
-# Debian's builds of real MPI programs. For scripts/conformance, which gives `launch`.
+# Debian's builds of real MPI programs. For scripts/conformance, which gives `launch` and its kin.
 # Each check works in the current directory, tests the answers, and prints one line.
 
 melt=$PWD/bench/melt.in
+inputs=$PWD/bench/applications
 
 # Like `launch`. These programs would otherwise load Debian's libmpi, whichever Open MPI is on PATH.
 # Both series have the same binary interface.
@@ -42,4 +43,22 @@ check_netpipe() {
             grep -q 'Integrity check passed' "log$mode" && ! grep -qi failed "log$mode" || return
     done
     echo "$(cat log* | grep -c 'Integrity check passed') integrity checks passed"
+}
+
+# Four images make a grid, in which half of the edges are strided.
+check_coarray() {
+    gfortran -O2 -fcoarray=lib "$inputs/halo.f90" -o halo -lcaf_openmpi &&
+        launch_packaged log 4 ./halo 32 20 && windows_served log put &&
+        grep -m 1 -E '^error +[0-9]' log
+}
+
+# The input checks the energy before it prints it.
+# By default ARMCI makes its puts and gets out of accumulates, for their atomicity, and allocates its windows.
+# The second run has plain ones, with strided datatypes, on windows over MPI_Alloc_mem's memory.
+check_nwchem() {
+    local plain=(ARMCI_RMA_ATOMICITY=0 ARMCI_STRIDED_METHOD=DIRECT ARMCI_USE_WIN_ALLOCATE=0)
+    cp "$inputs/water.nw" . &&
+        launch_packaged log 2 nwchem.openmpi water.nw && windows_served log accumulate get_accumulate fetch_and_op &&
+        launch_packaged log-plain 2 "${plain[@]}" nwchem.openmpi water.nw && windows_served log-plain put get accumulate &&
+        grep -q '^energy ' log-plain && grep '^energy ' log
 }

@@ -19,3 +19,6 @@ use_staged_components() {
 
 # carried LINK FILE: whether the statistics in FILE show messages sent over rucx's LINK.
 carried() { grep -Eq "rucx\[[^]]*\] stats: link=$1 .*sent_messages=[1-9]" "$2"; }
+
+# served OPERATION FILE: whether the statistics in FILE show such calls on rucx's windows.
+served() { grep -Eq "rucx\[[^]]*\] stats: window=$1 calls=[1-9]" "$2"; }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# mpi4py's own tests, which Open MPI also runs in its CI. For scripts/conformance, which gives `launch`.
+# mpi4py's own tests, which Open MPI also runs in its CI. For scripts/conformance, which gives `launch` and its kin.
 
 mpi4py_version=4.1.2
 mpi4py_cache=$PWD/target/conformance/mpi4py-openmpi-$(open_mpi_series)
@@ -23,12 +23,16 @@ prepare_mpi4py() {
 
 # check_mpi4py SELECTION RANKS
 check_mpi4py() {
-    local selection
+    local selection operations=()
     case $1 in
     p2p) selection=(-i 'test_(p2p_|request|status|msgspec|msgzero|grequest|threads|comm|util_pkl5|util_sync)') ;;
-    general) selection=(-e 'test_(spawn|dynproc|util_dtlib|datatype|io)') ;;
+    general) selection=(-e 'test_(spawn|dynproc|util_dtlib|datatype|io|win|rma)') ;;
     dynproc) selection=(-i test_dynproc) ;;
+    rma) selection=(-v -i 'test_(win|rma)') operations=(put get accumulate get_accumulate fetch_and_op compare_and_swap) ;;
     esac
     launch log "$2" "$mpi4py_python" "$mpi4py_cache/mpi4py-$mpi4py_version/test/main.py" "${selection[@]}" &&
-        grep -m 1 -oE 'Ran [1-9][0-9]* tests' log
+        windows_served log "${operations[@]}" || return
+    # mpi4py skips the tests of a kind of window that it fails to create.
+    is_control || ! grep -m 1 -oE "skipped 'mpi-(win-(create|allocate|shared|dynamic)|rma[a-z-]*)'" log || return
+    grep -m 1 -oE 'Ran [1-9][0-9]* tests' log
 }
