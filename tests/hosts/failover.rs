@@ -10,7 +10,7 @@ use crate::{ANY, across, at_once};
 const FAULTS: [(&str, usize); 4] = [("cut", 0), ("cut", 1), ("down", 0), ("down", 1)];
 
 /// With the default `peer_timeout`, which failover does not wait for.
-fn on_two_rails(job: Job) -> Job {
+pub fn on_two_rails(job: Job) -> Job {
     across(Lab::of(2).rails(2).limited_to("100mbit"), job)
 }
 
@@ -28,7 +28,7 @@ fn under_each_fault(job: &Job) -> impl Iterator<Item = (Outcome, usize)> + use<>
 /// Asserts that the job succeeded, and that no rank said more than one warning for each of these
 /// rails. Returns how many of the rails got a warning.
 #[track_caller]
-fn rails_warned_of(outcome: &Outcome, rails: &[usize]) -> usize {
+pub fn rails_warned_of(outcome: &Outcome, rails: &[usize]) -> usize {
     outcome.traffic().used(Link::Tcp, ANY);
     let warnings = |rail: usize, rank: u32| {
         let (own, other) = (rank + 1, 2 - rank);

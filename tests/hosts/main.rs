@@ -20,6 +20,7 @@ mod exposure;
 mod failover;
 mod listener;
 mod liveness;
+mod windows;
 
 use rucx_tests::{Job, Lab, Link, Outcome, Protocol, Topology, substitute_pml};
 

@@ -49,5 +49,5 @@ pub use programs::Linking;
 pub use route::Route;
 pub use series::Series;
 pub use topology::{Lab, Topology};
-pub use traffic::{Calls, Flow, Link, Protocol, Traffic};
+pub use traffic::{Accesses, Calls, Flow, Link, Protocol, Traffic};
 pub use tuning::Tuning;

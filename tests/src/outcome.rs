@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::{fmt, fs};
 
-use crate::{Calls, Flow, Traffic, substitute_pml};
+use crate::{Accesses, Calls, Flow, Traffic, substitute_pml};
 
 const SHOWN_AT_EACH_END: usize = 30;
 
@@ -66,7 +66,10 @@ impl Outcome {
     pub fn remarks(&self) -> Vec<&str> {
         let mut lines = self.error_lines();
         lines.retain(|line| {
-            Flow::parse(line).is_none() && Calls::parse(line).is_none() && choice_in(line).is_none()
+            Flow::parse(line).is_none()
+                && Calls::parse(line).is_none()
+                && Accesses::parse(line).is_none()
+                && choice_in(line).is_none()
         });
         lines
     }
@@ -101,7 +104,13 @@ impl Outcome {
         assert!(self.succeeded(), "the job did not succeed\n{self}");
         let flows = self.stderr.lines().filter_map(Flow::parse).collect();
         let calls = self.stderr.lines().filter_map(Calls::parse).collect();
-        Traffic::new(substitute_pml().is_none().then_some(flows), calls, self)
+        let accesses = self.stderr.lines().filter_map(Accesses::parse).collect();
+        Traffic::new(
+            substitute_pml().is_none().then_some(flows),
+            calls,
+            accesses,
+            self,
+        )
     }
 
     /// Asserts that the job succeeded, with nothing but statistics on standard error.

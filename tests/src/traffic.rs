@@ -124,6 +124,42 @@ impl Calls {
     }
 }
 
+/// The line of statistics on one rank's accesses of one kind to windows, with or without requests.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Accesses {
+    pub rank: u32,
+    /// One of [`Self::OPERATIONS`].
+    pub operation: String,
+    pub calls: u64,
+    /// Those that the rank did by its own loads and stores.
+    pub mapped_calls: u64,
+    pub bytes: u64,
+}
+
+impl Accesses {
+    pub const OPERATIONS: &[&str] = &[
+        "put",
+        "get",
+        "accumulate",
+        "get_accumulate",
+        "fetch_and_op",
+        "compare_and_swap",
+    ];
+
+    pub(crate) fn parse(line: &str) -> Option<Self> {
+        let (rank, mut fields) = fields_of(line)?;
+        let mut field = |name| value_of(fields.next()?, name);
+        let accesses = Self {
+            rank,
+            operation: field("window")?.into(),
+            calls: field("calls")?.parse().ok()?,
+            mapped_calls: field("mapped_calls")?.parse().ok()?,
+            bytes: field("bytes")?.parse().ok()?,
+        };
+        fields.next().is_none().then_some(accesses)
+    }
+}
+
 /// The rank that printed a line of statistics, and the line's `name=value` words.
 fn fields_of(line: &str) -> Option<(u32, impl Iterator<Item = &str>)> {
     let (rank, fields) = line.strip_prefix("rucx[")?.split_once("] stats: ")?;
@@ -140,6 +176,7 @@ pub struct Traffic {
     /// `None` under a substitute PML, which prints no statistics.
     flows: Option<Vec<Flow>>,
     calls: Vec<Calls>,
+    accesses: Vec<Accesses>,
     /// The job's command and output, for failure messages.
     context: String,
 }
@@ -148,12 +185,14 @@ impl Traffic {
     pub(crate) fn new(
         flows: Option<Vec<Flow>>,
         calls: Vec<Calls>,
+        accesses: Vec<Accesses>,
         context: impl fmt::Display,
     ) -> Self {
         let context = context.to_string();
         Self {
             flows,
             calls,
+            accesses,
             context,
         }
     }
@@ -257,6 +296,59 @@ impl Traffic {
     #[track_caller]
     pub fn left_to_open_mpi(&self, routine: &str) -> &Self {
         self.assert_calls(routine, "none", |calls, _| calls == 0)
+    }
+
+    /// Checks all ranks' accesses of each of these kinds to windows, and how many were mapped.
+    #[track_caller]
+    fn assert_accesses(
+        &self,
+        operations: &[&str],
+        wanted: &str,
+        ok: impl Fn(u64, u64) -> bool,
+    ) -> &Self {
+        for operation in operations {
+            let lines = self
+                .accesses
+                .iter()
+                .filter(|line| line.operation == *operation);
+            let (calls, mapped) = lines.fold((0, 0), |(calls, mapped), line| {
+                (calls + line.calls, mapped + line.mapped_calls)
+            });
+            assert!(
+                self.flows.is_none() || ok(calls, mapped),
+                "rucx served {operation} {calls} times, {mapped} of them by loads and stores, \
+                 expected {wanted}\n{}",
+                self.context
+            );
+        }
+        self
+    }
+
+    /// Asserts that rucx served each of these operations on windows, such as `put`.
+    #[track_caller]
+    pub fn served(&self, operations: &[&str]) -> &Self {
+        self.assert_accesses(operations, "some", |calls, _| calls > 0)
+    }
+
+    /// Asserts that each took loads and stores in some calls, and the link in others.
+    #[track_caller]
+    pub fn served_both_ways(&self, link: Link, operations: &[&str]) -> &Self {
+        let ok = |calls, mapped| 0 < mapped && mapped < calls;
+        self.assert_accesses(operations, "some of each", ok)
+            .used(link, &[Protocol::Rma])
+    }
+
+    #[track_caller]
+    pub fn served_exactly(&self, operations: &[&str], calls: u64, mapped: u64) -> &Self {
+        let wanted = format!("{calls} and {mapped}");
+        self.assert_accesses(operations, &wanted, |all, some| {
+            (all, some) == (calls, mapped)
+        })
+    }
+
+    /// The lines on windows.
+    pub fn accesses(&self) -> &[Accesses] {
+        &self.accesses
     }
 
     /// The lines on collectives.

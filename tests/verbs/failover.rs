@@ -12,7 +12,7 @@ fn mixed_stream(fault: &str) -> Job {
 
 /// Asserts that the job succeeds, and that all it says is one warning a rank for each of these lanes.
 #[track_caller]
-fn survives_the_loss_of(lanes: &[usize], job: Job) -> Outcome {
+pub fn survives_the_loss_of(lanes: &[usize], job: Job) -> Outcome {
     let _repairs = Repairs;
     let outcome = job.run();
     outcome.traffic().used(Link::Verbs, ANY);

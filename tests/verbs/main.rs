@@ -19,6 +19,7 @@ mod failover;
 mod liveness;
 mod pinning;
 mod rdma;
+mod windows;
 mod wires;
 
 use rucx_tests::{Job, Protocol, Topology, substitute_pml};

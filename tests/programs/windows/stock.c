@@ -1,5 +1,5 @@
-/* One-sided communication beside the PML, or on top of it with osc/pt2pt. */
-#include "common.h"
+/* Open MPI's own one-sided components, beside the PML or on top of it. */
+#include "../common.h"
 
 typedef struct {
     long counter;
@@ -119,5 +119,11 @@ static void shared_window_is_visible_to_neighbours(void)
     MPI_Win_free(&window);
 }
 
-CASES(CASE(fences_complete_puts_and_gets), CASE(post_start_complete_wait_delivers_puts),
-      CASE(passive_target_is_served_while_it_blocks), CASE(shared_window_is_visible_to_neighbours))
+static void every_kind_of_epoch(void)
+{
+    fences_complete_puts_and_gets();
+    post_start_complete_wait_delivers_puts();
+    passive_target_is_served_while_it_blocks();
+}
+
+CASES(CASE(every_kind_of_epoch), CASE(shared_window_is_visible_to_neighbours))
