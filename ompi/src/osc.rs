@@ -54,17 +54,20 @@ impl Win<'_> {
         }
     }
 
-    /// Has `MPI_Win_get_info` show the key, and gives its value.
+    /// Has `MPI_Win_get_info` show the key, with whatever value the program has last given.
     ///
     /// # Safety
-    /// Only while the window is being made.
-    pub unsafe fn hint(self, key: &CStr, default: &CStr) -> String {
+    /// Only while the window is being made, and for a key of at most 27 characters.
+    pub unsafe fn show_hint(self, key: &CStr, default: &CStr) {
+        // SAFETY: as the caller promises.
+        unsafe { sys::rucx_window_show_hint(self, key.as_ptr(), default.as_ptr()) }
+    }
+
+    /// The start of that key's value.
+    pub fn hint(self, key: &CStr) -> Option<String> {
         let mut value = [0; sys::HINT_BYTES as usize];
-        // SAFETY: nobody else has the window yet, and the shim writes a C string of at most that size.
-        unsafe {
-            sys::rucx_window_hint(self, key.as_ptr(), default.as_ptr(), value.as_mut_ptr());
-            sys::string(value.as_ptr()).unwrap_or_default()
-        }
+        // SAFETY: the window is live, and the shim writes a C string of at most that size.
+        unsafe { sys::rucx_window_hint(self, key.as_ptr(), value.as_mut_ptr()).then(|| sys::string(value.as_ptr()))? }
     }
 
     /// Makes an inactive request of the window's.

@@ -16,7 +16,6 @@ const PROMISES: [(&CStr, &CStr); 5] = [
 ];
 
 /// What this process has asked of the memory that a window allocates.
-#[derive(Default)]
 pub struct Hints {
     pub is_noncontiguous: bool,
     alignment: String,
@@ -26,20 +25,16 @@ impl Hints {
     /// # Safety
     /// The window is being made.
     pub unsafe fn of(win: Win, flavor: Flavor) -> Self {
-        // SAFETY: as the caller promises.
-        let hint = |key, default| unsafe { win.hint(key, default) };
-        PROMISES
-            .into_iter()
-            .for_each(|(key, default)| drop(hint(key, default)));
-        let is_true =
-            |value: String| ["true", "yes", "1"].contains(&value.trim().to_lowercase().as_str());
-        match flavor {
-            Flavor::Created | Flavor::Dynamic => Self::default(),
-            _ => Self {
-                is_noncontiguous: flavor == Flavor::Shared
-                    && is_true(hint(c"alloc_shared_noncontig", c"false")),
-                alignment: hint(c"mpi_minimum_memory_alignment", c"64"),
-            },
+        const NONCONTIGUOUS: &CStr = c"alloc_shared_noncontig";
+        let of_flavor = (flavor == Flavor::Shared).then_some((NONCONTIGUOUS, c"false"));
+        for (key, default) in PROMISES.into_iter().chain(of_flavor) {
+            // SAFETY: as the caller promises, and these keys are short enough.
+            unsafe { win.show_hint(key, default) };
+        }
+        let is_true = |value: String| ["true", "yes", "1"].contains(&value.trim().to_lowercase().as_str());
+        Self {
+            is_noncontiguous: win.hint(NONCONTIGUOUS).is_some_and(is_true),
+            alignment: win.hint(c"mpi_minimum_memory_alignment").unwrap_or_else(|| "1".into()),
         }
     }
 

@@ -1,4 +1,4 @@
-/* What a window needs of Open MPI: its name and hints, groups, requests, and the collectives of its making. */
+/* What a window needs of Open MPI: its name, groups, requests, and the collectives of its making. */
 #include "osc/parts.h"
 
 #include <stdio.h>
@@ -6,29 +6,11 @@
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/request/request.h"
 
-static _Thread_local char *wanted_hint;
-
 void rucx_window_name(rucx_win win, char name[RUCX_WINDOW_NAME_BYTES])
 {
     OPAL_THREAD_LOCK(&win->w_lock);
     snprintf(name, RUCX_WINDOW_NAME_BYTES, "%s", win->w_name);
     OPAL_THREAD_UNLOCK(&win->w_lock);
-}
-
-/* Every hint is a promise that rucx can do without, so each is kept as it is given. */
-static RUCX_HINT_CONST char *keep_hint(opal_infosubscriber_t *win, RUCX_HINT_CONST char *key, RUCX_HINT_CONST char *value)
-{
-    if (wanted_hint != NULL && value != NULL)
-        snprintf(wanted_hint, RUCX_HINT_BYTES, "%s", value);
-    return value;
-}
-
-void rucx_window_hint(rucx_win win, const char *key, const char *fallback, char value[RUCX_HINT_BYTES])
-{
-    snprintf(value, RUCX_HINT_BYTES, "%s", fallback);
-    wanted_hint = value;
-    opal_infosubscribe_subscribe(&win->super, (RUCX_HINT_CONST char *)key, (RUCX_HINT_CONST char *)fallback, keep_hint);
-    wanted_hint = NULL;
 }
 
 int rucx_window_agree(rucx_comm comm, int64_t *numbers, int count)

@@ -67,8 +67,10 @@ void rucx_mpool_fill(void *component, const int version[3]);
 /* Writes the slots to the RUCX_MODULE_BYTES at `module`, and makes that the window's. */
 void rucx_window_set_module(rucx_win win, void *module);
 void rucx_window_name(rucx_win win, char name[RUCX_WINDOW_NAME_BYTES]);
-/* Has MPI_Win_get_info show the key, and gives its value. */
-void rucx_window_hint(rucx_win win, const char *key, const char *fallback, char value[RUCX_HINT_BYTES]);
+/* Has MPI_Win_get_info show the key, with whatever value the program has last given. */
+void rucx_window_show_hint(rucx_win win, const char *key, const char *fallback);
+/* Returns whether it has the key. */
+bool rucx_window_hint(rucx_win win, const char *key, char value[RUCX_HINT_BYTES]);
 /* Replaces each number by the largest of the members'. */
 int rucx_window_agree(rucx_comm comm, int64_t *numbers, int count);
 int rucx_window_gather(rucx_comm comm, uint64_t own, uint64_t *all);
