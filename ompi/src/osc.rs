@@ -67,7 +67,10 @@ impl Win<'_> {
     pub fn hint(self, key: &CStr) -> Option<String> {
         let mut value = [0; sys::HINT_BYTES as usize];
         // SAFETY: the window is live, and the shim writes a C string of at most that size.
-        unsafe { sys::rucx_window_hint(self, key.as_ptr(), value.as_mut_ptr()).then(|| sys::string(value.as_ptr()))? }
+        unsafe {
+            sys::rucx_window_hint(self, key.as_ptr(), value.as_mut_ptr())
+                .then(|| sys::string(value.as_ptr()))?
+        }
     }
 
     /// Makes an inactive request of the window's.

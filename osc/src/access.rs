@@ -135,17 +135,15 @@ impl Window {
         } else {
             (Action::Put, Routine::Put)
         };
-        let is_backlogged = self.engine.write(
-            peer.channel,
-            Access {
-                action,
-                update,
-                offset,
-                len,
-                plan: None,
-            },
-            operand,
-        )?;
+        let access = Access {
+            action,
+            update,
+            offset,
+            len,
+            plan: None,
+        };
+        let is_backlogged = !self.engine.try_write(peer.channel, access, operand)
+            && self.write(peer, access, operand)?;
         self.note_incomplete(peer, Depth::Remote);
         self.count(routine, false, len);
         if is_backlogged {
@@ -153,6 +151,12 @@ impl Window {
         } else {
             Ok(())
         }
+    }
+
+    /// Returns whether the channel is backlogged.
+    #[inline(never)]
+    fn write(&self, peer: &Peer, access: Access, operand: Source) -> Outcome<bool> {
+        Ok(self.engine.write(peer.channel, access, operand)?)
     }
 
     /// As [`Window::write_short`], for an access that fetches.

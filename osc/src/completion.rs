@@ -72,6 +72,12 @@ impl Window {
     /// As [`Window::synchronise`], and returns whether it has waited.
     #[inline]
     pub fn try_synchronise(&self, peer: &Peer, closing: Closing) -> Outcome<bool> {
+        let quick = self.engine.try_synchronise(peer.channel, closing);
+        quick.or_else(|rest| self.synchronise_slowly(peer, rest))
+    }
+
+    #[inline(never)]
+    fn synchronise_slowly(&self, peer: &Peer, closing: Closing) -> Outcome<bool> {
         let waiter = Waiter::new();
         // SAFETY: this returns only once the operation has ended.
         match self

@@ -31,10 +31,13 @@ impl Hints {
             // SAFETY: as the caller promises, and these keys are short enough.
             unsafe { win.show_hint(key, default) };
         }
-        let is_true = |value: String| ["true", "yes", "1"].contains(&value.trim().to_lowercase().as_str());
+        let is_true =
+            |value: String| ["true", "yes", "1"].contains(&value.trim().to_lowercase().as_str());
         Self {
             is_noncontiguous: win.hint(NONCONTIGUOUS).is_some_and(is_true),
-            alignment: win.hint(c"mpi_minimum_memory_alignment").unwrap_or_else(|| "1".into()),
+            alignment: win
+                .hint(c"mpi_minimum_memory_alignment")
+                .unwrap_or_else(|| "1".into()),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The choice of the component for MPI windows.
 //!
 //! osc/rucx wins wherever it is loaded, so it need not be named. But a list that asks for ucx would
-//! keep it out, and Open MPI 5.0's osc/ucx prints an error for each window even when it loses.
+//! keep it out.
 
 use super::selection::OURS;
 use super::{files, settings};
@@ -11,20 +11,12 @@ use crate::open_mpi::{self, OpenMpi};
 const OSC: &str = "osc";
 const UCX: &str = "ucx";
 
-/// What takes the place of a list of components. `None` if it asks for others, and so stands.
+/// What takes the place of a list of components. `None` unless it asks for ucx.
 fn translated(list: &str) -> Option<String> {
-    let list = list.trim();
-    let excludes = list.is_empty() || list.starts_with('^');
-    let names = list.trim_start_matches('^').split(',').map(str::trim);
-    let mut names = Vec::from_iter(names.filter(|name| !name.is_empty()));
-    let [has_ucx, has_ours] = [UCX, OURS].map(|name| names.contains(&name));
-    if excludes {
-        names.extend((!has_ucx).then_some(UCX));
-        return (!has_ours).then(|| format!("^{}", names.join(",")));
-    }
-    names.retain(|name| ![UCX, OURS].contains(name));
-    names.insert(0, OURS);
-    (has_ucx || has_ours).then(|| names.join(","))
+    let names = || list.split(',').map(str::trim);
+    let asks_for_ucx = !list.trim().starts_with('^') && names().any(|name| name == UCX);
+    let others = names().filter(|name| !["", UCX, OURS].contains(name));
+    asks_for_ucx.then(|| Vec::from_iter([OURS].into_iter().chain(others)).join(","))
 }
 
 /// For a job whose PML is rucx.
@@ -40,7 +32,7 @@ pub fn select(ompi: &OpenMpi, line: &mut CommandLine) {
             return;
         };
         is_settled = true;
-        if list.split(',').any(|name| name == UCX) && !list.starts_with('^') {
+        if translated(list).is_some() {
             eprintln!(
                 "rucx: the application file sets osc to {list}, and cannot be translated; write rucx there"
             );
@@ -50,13 +42,8 @@ pub fn select(ompi: &OpenMpi, line: &mut CommandLine) {
     if is_settled || files::any_mentions(&files::named_by(line), |word| word == OSC) {
         return;
     }
-    // A list on the line replaces the site's, so it is better to give none than to lose that.
-    let Ok(inherited) = ompi.configured(OSC) else {
-        return;
-    };
-    let inherited = inherited.unwrap_or_default();
-    let inherited = inherited.to_string_lossy();
-    if let Some(list) = translated(&inherited).filter(|list| *list != inherited) {
+    let inherited = ompi.configured(OSC).ok().flatten().unwrap_or_default();
+    if let Some(list) = translated(&inherited.to_string_lossy()) {
         line.set_default(OSC, list);
     }
 }

@@ -26,8 +26,14 @@ bool rucx_has_foreign_windows(void) { return all_windows() > atomic_load_explici
 static int start(bool progress_threads, bool threads)
 {
     rucx_osc_is_running = rucx_osc->is_wanted();
-    return rucx_osc_is_running ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
+    if (!rucx_osc_is_running)
+        return OMPI_ERR_NOT_AVAILABLE;
+    rucx_osc_spare_rivals();
+    return OMPI_SUCCESS;
 }
+
+/* Open MPI's monitoring can count only the accesses of its own components. */
+int rucx_osc_priority(void) { return rucx_osc_is_running && !rucx_is_wrapped() ? PRIORITY : -1; }
 
 static int finalize(void)
 {
@@ -38,7 +44,7 @@ static int finalize(void)
 
 static int query(MPI_Win win, void **base, size_t len, int unit, MPI_Comm comm, opal_info_t *info, int flavor)
 {
-    return rucx_osc_is_running ? PRIORITY : -1;
+    return rucx_osc_priority();
 }
 
 static int create(MPI_Win win, void **base, size_t len, int unit, MPI_Comm comm, opal_info_t *info, int flavor, int *model)

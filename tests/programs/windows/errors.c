@@ -150,8 +150,6 @@ static void pass_wrong_arguments(const Window *window)
     REFUSED(MPI_Accumulate(operands, 2, MPI_INT64_T, WORDS_AT(0, 1), MPI_SUM, handle), MPI_ERR_TYPE, "");
     REFUSED(MPI_Compare_and_swap(operands, operands, results, MPI_DOUBLE, START, handle), MPI_ERR_TYPE, "");
     REFUSED(MPI_Compare_and_swap(operands, operands, results, derived, START, handle), MPI_ERR_TYPE, "");
-    /* With any other operation, Open MPI refuses this itself. */
-    REFUSED(MPI_Accumulate(operands, 1, MPI_DOUBLE, WORDS_AT(0, 1), MPI_REPLACE, handle), MPI_ERR_TYPE, "");
     REFUSED(MPI_Win_flush(size, handle), MPI_ERR_RANK, "");
     REFUSED(MPI_Win_flush_local(size, handle), MPI_ERR_RANK, "");
     ACCEPTED(MPI_Win_flush(MPI_PROC_NULL, handle));

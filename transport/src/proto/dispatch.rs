@@ -82,7 +82,7 @@ impl Dispatcher {
         self.tag.on_peer_lost(out);
         self.rma.on_peer_lost(out, error);
         self.stream.on_peer_lost(out);
-        self.windows.on_peer_lost(out);
+        self.windows.on_peer_lost(out, error);
     }
 
     /// Ends whatever involves the peer, so that no request is left to hang.
@@ -126,8 +126,9 @@ impl Dispatcher {
 
     /// As [`Dispatcher::handle_in_order`], in fewer steps for a frame that is due and overtaken by none.
     #[inline(never)]
-    fn window_frame(&mut self, from: Endpoint, link: LinkKind, bytes: &[u8]) -> Flow {
-        self.attend(
+    fn window_frame(&mut self, from: Endpoint, lane: Lane, bytes: &[u8]) -> Flow {
+        let (link, is_immediate) = (lane.kind, lane.is_immediate());
+        let flow = self.attend(
             from,
             #[inline(always)]
             |this| {
@@ -138,19 +139,18 @@ impl Dispatcher {
                 match frame::take_first_word(&mut rest) {
                     Some((kind, sequence)) if sequence == order.due() && !order.has_early() => {
                         order.advance(1);
-                        let frame =
-                            window::Frame::decode(kind, &mut rest).ok_or("a malformed frame")?;
-                        this.windows.on_frame(
-                            &mut this.shared,
-                            (from, link),
-                            frame,
-                            Payload::Bytes(rest),
-                        )
+                        this.windows
+                            .on_bytes(&mut this.shared, (from, link), kind, rest)
                     }
                     _ => this.handle_in_order(from, link, bytes),
                 }
             },
-        )
+        );
+        // A look for the next frame would wait for a line that the peer has taken to write it.
+        match self.windows.take_is_awaited() && is_immediate {
+            true => Flow::Stop,
+            false => flow,
+        }
     }
 
     /// Handles a frame and any that waited for it, or keeps it until its turn.
@@ -280,7 +280,7 @@ impl<S: FnMut(Token, Message) -> bool> Arrivals<'_, S> {
             .first()
             .is_some_and(|first| kind::OF_WINDOWS.contains(first))
         {
-            return self.0.window_frame(from, lane.kind, frame);
+            return self.0.window_frame(from, lane, frame);
         }
         let fill = |payload: Destination| {
             payload.write(&frame[frame.len() - payload.len()..]);

@@ -50,6 +50,35 @@ impl Window {
         self.worker.lock().engine.lock_window(channel, mode);
     }
 
+    /// As [`Window::write`] for an access with no plan, if that takes only a copy.
+    #[inline(always)]
+    pub fn try_write(&self, channel: ChannelId, access: Access, operand: Source) -> bool {
+        let Some(mut core) = self.worker.try_lock() else {
+            return false;
+        };
+        core.engine.try_write_window(channel, access, operand)
+    }
+
+    /// Makes a synchronisation by the shortest path, if its target is on this host and answers within a moment.
+    /// It then returns whether it has polled. Otherwise the error is the one that has yet to be made.
+    #[inline(always)]
+    pub fn try_synchronise(&self, channel: ChannelId, closing: Closing) -> Result<bool, Closing> {
+        let mut core = self.worker.lock();
+        if !core.engine.try_synchronise(channel, closing) {
+            return Err(closing);
+        } else if core.engine.is_answered(channel) {
+            return Ok(false);
+        }
+        drop(core);
+        match self
+            .worker
+            .poll_briefly(|| self.worker.lock().engine.is_answered(channel))
+        {
+            true => Ok(true),
+            false => Err(Closing::default()),
+        }
+    }
+
     /// Copies a short put or accumulate. Returns whether the channel is backlogged.
     #[inline(always)]
     pub fn write(

@@ -226,6 +226,17 @@ impl<'a> Extent<'a> {
     /// Copies the start of `from`, which must have enough bytes.
     #[inline(always)]
     pub fn fill(self, from: Source) {
+        self.copy(from, false);
+    }
+
+    /// As [`Extent::fill`] where either side is in a frame, so that the link chooses the instructions.
+    #[inline(always)]
+    pub(crate) fn transfer(self, from: Source) {
+        self.copy(from, true);
+    }
+
+    #[inline(always)]
+    fn copy(self, from: Source, is_in_frame: bool) {
         let (to, from) = (self.0, from.part(0..self.0.len));
         // SAFETY: both sides are valid for `len` packed bytes.
         unsafe {
@@ -233,7 +244,7 @@ impl<'a> Extent<'a> {
                 (None, None) => {
                     let (from, len, to) =
                         (from.span().cast::<u8>(), to.len, to.span().cast::<u8>());
-                    match len <= size_of::<u64>() || from.addr().abs_diff(to.addr()) < len {
+                    match len <= size_of::<u64>() || !is_in_frame {
                         true => mapped_range::copy(from, to, len),
                         false => datatype::copy(from, to, len),
                     }

@@ -167,6 +167,9 @@ impl<L: Links> Engine<L> {
     #[inline(never)]
     pub(super) fn serve_busy_peers(&mut self) -> usize {
         self.sever();
+        self.inner
+            .windows
+            .answer_at_once(&mut self.inner.shared, &mut self.lanes);
         let (mut steps, mut index) = (0, 0);
         while let Some(&to) = self.inner.shared.peers.busy().get(index) {
             steps += self.send_queued(to);

@@ -46,7 +46,36 @@ impl<L: Links> Engine<L> {
     /// The accesses that follow hold the target's lock, until a synchronisation unlocks it.
     #[inline]
     pub fn lock_window(&mut self, channel: ChannelId, mode: LockMode) {
-        self.inner.windows.lock(channel, mode);
+        self.inner.windows.origin(channel).lock(mode);
+    }
+
+    /// As [`Engine::write_window`] for one with no plan, if it can join others that wait to leave.
+    #[inline(always)]
+    pub fn try_write_window(
+        &mut self,
+        channel: ChannelId,
+        access: Access,
+        operand: Source,
+    ) -> bool {
+        self.inner
+            .windows
+            .origin(channel)
+            .try_append(access, operand)
+    }
+
+    /// Starts a synchronisation with no operation, if a ring takes all that is queued. It has ended once the
+    /// channel [is answered](Engine::is_answered), and any later synchronisation covers it.
+    #[inline(always)]
+    pub fn try_synchronise(&mut self, channel: ChannelId, closing: Closing) -> bool {
+        self.inner
+            .windows
+            .try_send_open(&mut self.inner.shared, &mut self.lanes, channel, closing)
+    }
+
+    /// Whether the target has answered all that has left, and has refused none of it.
+    #[inline(always)]
+    pub fn is_answered(&mut self, channel: ChannelId) -> bool {
+        self.inner.windows.origin(channel).is_answered()
     }
 
     /// As [`Engine::access_window`], for a short one that fetches nothing. Returns whether the channel
@@ -85,7 +114,7 @@ impl<L: Links> Engine<L> {
             buffers,
             token.is_some(),
         )?;
-        if queued.is_due {
+        if queued.is_due && !self.try_synchronise(channel, Closing::default()) {
             self.lanes.link.expect(queued.peer);
             self.send_queued(queued.peer);
         }
@@ -147,7 +176,7 @@ impl<L: Links> Engine<L> {
             .map_or(Ok(false), |error| Err(error.clone().into()))
     }
 
-    pub fn blocker(&self, channel: ChannelId) -> Option<u64> {
-        self.inner.windows.blocker(channel)
+    pub fn blocker(&mut self, channel: ChannelId) -> Option<u64> {
+        self.inner.windows.origin(channel).blocker
     }
 }

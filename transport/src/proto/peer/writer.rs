@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::outbox::{ControlFrame, Outbox, Settles};
-use crate::datatype::Block;
-use crate::link::{Class, Links};
-use crate::proto::frame::{Header, Series};
+use crate::datatype::{Block, copy_bytes};
+use crate::link::{Class, Links, TINY_FRAME};
+use crate::proto::frame::{Header, Series, WORD, first_word, write_words};
 use crate::proto::lanes::Lanes;
 use crate::types::slab::SlabKey;
 
@@ -78,6 +78,31 @@ impl<L: Links> Writer<'_, L> {
                 .send_zero_copy(out.to, out.peer.lane, class, header, payload))
             .is_ok()
         })
+    }
+
+    /// A shortcut for a data frame of a few cache lines, which a ring may refuse for any reason. Its header has
+    /// two further `words`.
+    #[inline(always)]
+    pub fn send_to_ring(&mut self, kind: u8, words: [u64; 2], payload: &[u8]) -> bool {
+        const HEADER: usize = 3 * WORD;
+        let series = Series::of(kind).expect("such frames are numbered");
+        let (first, len) = (
+            first_word(kind, self.peer.sequence(series)),
+            HEADER + payload.len(),
+        );
+        let fill = |room: &mut [u8]| {
+            copy_bytes(payload, &mut room[HEADER..len]);
+            write_words(&[first, words[0], words[1]], room);
+            len
+        };
+        let is_sent = match len <= TINY_FRAME {
+            true => self.lanes.link.send_tiny(self.to, fill),
+            false => self.lanes.link.send_small(self.to, len, fill),
+        };
+        if is_sent {
+            self.peer.count_sent(series);
+        }
+        is_sent
     }
 
     /// Sends a frame that has no payload. False if there is no room.

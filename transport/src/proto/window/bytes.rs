@@ -26,6 +26,14 @@ impl ByteQueue {
         &mut self.bytes[self.end - len..self.end]
     }
 
+    /// As [`ByteQueue::push`], if that needs no further memory.
+    #[inline(always)]
+    pub fn try_push(&mut self, len: usize) -> Option<&mut [u8]> {
+        let bytes = self.bytes.get_mut(self.end..self.end + len)?;
+        self.end += len;
+        Some(bytes)
+    }
+
     #[cold]
     fn make_room(&mut self, len: usize) {
         self.bytes.copy_within(self.start..self.end, 0);

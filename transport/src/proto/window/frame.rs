@@ -23,6 +23,27 @@ pub struct WindowId {
     pub number: u32,
 }
 
+impl WindowId {
+    /// The words that follow a frame's first.
+    #[inline(always)]
+    pub(super) fn words(self, bits: u32) -> [u64; 2] {
+        [self.context, u64::from(bits) << 32 | u64::from(self.number)]
+    }
+
+    /// Takes those words off `rest`, and gives their further bits too.
+    #[inline(always)]
+    pub(super) fn take(rest: &mut &[u8]) -> Option<(Self, u32)> {
+        let [context, word] = take_words(rest)?;
+        Some((
+            Self {
+                context,
+                number: word as u32,
+            },
+            (word >> 32) as u32,
+        ))
+    }
+}
+
 /// What one member counts for another, behind all that it has sent before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
@@ -46,14 +67,14 @@ pub(in crate::proto) struct Flags {
 
 impl Flags {
     #[inline]
-    fn bits(self) -> u32 {
+    pub(super) fn bits(self) -> u32 {
         let lock = self.lock.map_or(0, |mode| 1 + mode as u32);
         let signal = self.signal.map_or(0, |signal| 1 + signal as u32);
         lock | signal << 2 | u32::from(self.unlocks) << 4 | u32::from(self.wants_ack) << 5
     }
 
     #[inline]
-    fn decode(bits: u32) -> Option<Self> {
+    pub(super) fn decode(bits: u32) -> Option<Self> {
         let locks = [None, Some(LockMode::Shared), Some(LockMode::Exclusive)];
         (bits < 1 << 6).then_some(Self {
             lock: *locks.get(bits as usize & 3)?,
@@ -236,10 +257,7 @@ pub(in crate::proto) struct Frame {
 impl Frame {
     #[inline(always)]
     pub fn header(&self) -> Header {
-        let WindowId { context, number } = self.window;
-        let start = |kind, bits: u32| {
-            Header::new(kind, &[context, u64::from(bits) << 32 | u64::from(number)])
-        };
+        let start = |kind, bits| Header::new(kind, &self.window.words(bits));
         match self.body {
             Body::Batch(flags) => start(kind::BATCH, flags.bits()),
             Body::Access(flags, ref command) => {
@@ -262,8 +280,7 @@ impl Frame {
     /// Takes the header's further words off `rest`. `None` if they are malformed.
     #[inline(always)]
     pub fn decode(kind: u8, rest: &mut &[u8]) -> Option<Self> {
-        let [context, word] = take_words(rest)?;
-        let (number, bits) = (word as u32, (word >> 32) as u32);
+        let (window, bits) = WindowId::take(rest)?;
         let body = match kind {
             kind::BATCH => Body::Batch(Flags::decode(bits)?),
             kind::ACCESS => Body::Access(Flags::decode(bits)?, Command::decode(rest)?),
@@ -288,9 +305,6 @@ impl Frame {
             },
             _ => return None,
         };
-        Some(Self {
-            window: WindowId { context, number },
-            body,
-        })
+        Some(Self { window, body })
     }
 }

@@ -14,7 +14,7 @@ use super::results::{Fetch, Results};
 use crate::datatype::{Buffer, Plan};
 use crate::link::{Class, Links, Local, Transfer};
 use crate::memory::{Extent, LockMode, RemoteKey, Source, Update};
-use crate::proto::frame::{Handled, WORD, write_words};
+use crate::proto::frame::{Handled, WORD, kind, write_words};
 use crate::proto::peer::{Operation, Operations, Stage, Step, Writer};
 use crate::proto::select::{Data, LONGEST_BATCHED, Op};
 use crate::types::slab::SlabKey;
@@ -34,6 +34,23 @@ pub struct Access<'a> {
     /// The packed bytes, of which there are some.
     pub len: usize,
     pub plan: Option<&'a Plan>,
+}
+
+impl Access<'_> {
+    #[inline(always)]
+    fn command(self, slot: u8) -> Command {
+        let (code, width) =
+            (self.update).map_or((Update::REPLACE, 1), |update| (update.code, update.width));
+        Command {
+            action: self.action,
+            slot,
+            code,
+            width,
+            offset: self.offset,
+            total: self.len,
+            piece: 0..self.len,
+        }
+    }
 }
 
 /// What follows the accesses so far.
@@ -85,14 +102,18 @@ enum Item {
 pub(super) type Transfers = FxHashMap<u64, (SlabKey, Box<Long>)>;
 
 #[derive(Default)]
-pub(super) struct Origin {
+pub(in crate::proto) struct Origin {
     queue: VecDeque<Item>,
-    /// The commands of the queued batches, and where their results go.
+    /// It follows the queue.
+    open: Batch,
+    /// The bytes that it may yet take with no further step, such as listing the channel.
+    room: usize,
+    /// The commands of the batches, and where their results go.
     commands: ByteQueue,
     fetches: VecDeque<Fetch>,
-    /// The bytes of all that is queued.
+    /// The bytes of all that is in the queue.
     unsent: usize,
-    pub results: Results,
+    pub(super) results: Results,
     transfers: usize,
     /// The plans that the target will have by the end of the queue, by slot.
     defined: Vec<u64>,
@@ -112,12 +133,12 @@ pub(super) struct Origin {
 impl Origin {
     #[inline]
     pub fn has_queued(&self) -> bool {
-        !self.queue.is_empty()
+        !self.queue.is_empty() || self.open.len > 0
     }
 
     #[inline]
     pub fn unsent(&self) -> usize {
-        self.unsent
+        self.unsent + self.open.len
     }
 
     /// Whether a fetch that left now would be the only one, and take no unlock's place in a frame.
@@ -142,18 +163,54 @@ impl Origin {
         (self.ungranted, self.blocker) = (None, None);
     }
 
-    /// Adds `len` bytes to the last batch or to a new one. A batch takes up to `limit`, with its results.
+    #[inline]
+    fn seal(&mut self) {
+        self.room = 0;
+        if self.open.len > 0 {
+            self.unsent += self.open.len;
+            self.queue
+                .push_back(Item::Batch(std::mem::take(&mut self.open)));
+        }
+    }
+
+    #[inline]
+    fn enqueue(&mut self, item: Item) {
+        self.seal();
+        self.queue.push_back(item);
+    }
+
+    /// Adds `len` bytes to the open batch or to a new one. A batch takes up to `limit`.
     #[inline(always)]
     fn reserve(&mut self, len: usize, limit: usize) -> (&mut Batch, &mut [u8]) {
-        if !matches!(self.queue.back(), Some(Item::Batch(last)) if last.len + len <= limit && last.fetched < MOST_UNGRANTED)
-        {
-            self.queue.push_back(Item::Batch(Batch::default()));
+        if self.open.len + len > limit || self.open.fetched >= MOST_UNGRANTED {
+            self.seal();
         }
-        let Some(Item::Batch(batch)) = self.queue.back_mut() else {
-            unreachable!("a batch has just been found or made");
+        self.open.len += len;
+        self.room = limit.saturating_sub(self.open.len);
+        (&mut self.open, self.commands.push(len))
+    }
+
+    /// As [`Origin::add_short`] for an access with no plan or result, if it can simply join the open batch.
+    #[inline(always)]
+    pub fn try_append(&mut self, access: Access, operand: Source) -> bool {
+        let len = Command::SHORTEST + access.len;
+        let Some(room) = self.room.checked_sub(len) else {
+            return false;
         };
-        (batch.len, self.unsent) = (batch.len + len, self.unsent + len);
-        (batch, self.commands.push(len))
+        let Some(bytes) = self.commands.try_push(len) else {
+            return false;
+        };
+        access.command(0).write_whole(bytes);
+        Extent::from(&mut bytes[Command::SHORTEST..]).transfer(operand);
+        let Batch {
+            len: all,
+            accesses,
+            moved,
+            ..
+        } = &mut self.open;
+        (*all, *accesses, *moved) = (*all + len, *accesses + 1, *moved + access.len);
+        (self.room, self.is_dirty) = (room, true);
+        true
     }
 
     /// The slot in which the target will have the plan.
@@ -188,23 +245,13 @@ impl Origin {
 
     #[inline(always)]
     fn command(&mut self, access: Access, limit: usize) -> Command {
-        let (code, width) =
-            (access.update).map_or((Update::REPLACE, 1), |update| (update.code, update.width));
         self.is_dirty |= !access.action.fetches();
-        Command {
-            action: access.action,
-            slot: access.plan.map_or(0, |plan| self.define(plan, limit)),
-            code,
-            width,
-            offset: access.offset,
-            total: access.len,
-            piece: 0..access.len,
-        }
+        access.command(access.plan.map_or(0, |plan| self.define(plan, limit)))
     }
 
     /// Copies an access of up to [`LONGEST_BATCHED`] bytes into a batch.
     #[inline(always)]
-    pub fn add_short(
+    pub(super) fn add_short(
         &mut self,
         access: Access,
         operand: Source,
@@ -217,7 +264,7 @@ impl Origin {
             limit,
         );
         command.write_whole(room);
-        Extent::from(&mut room[Command::SHORTEST..]).fill(operand);
+        Extent::from(&mut room[Command::SHORTEST..]).transfer(operand);
         if access.action != Action::Describe {
             (batch.accesses, batch.moved) = (batch.accesses + 1, batch.moved + access.len);
         }
@@ -237,7 +284,7 @@ impl Origin {
     ) {
         let (command, rdma) = (self.command(access, limit), Rdma::Untried);
         (self.unsent, self.has_lent) = (self.unsent + access.len, true);
-        self.queue.push_back(Item::Long(Box::new(Long {
+        self.enqueue(Item::Long(Box::new(Long {
             command,
             operand,
             result,
@@ -260,31 +307,88 @@ impl Origin {
                 .is_none_or(|last| operations.active(last).is_none())
     }
 
-    #[inline]
-    pub fn add_sync(&mut self, closing: Closing, operation: SlabKey) {
-        let Closing {
+    /// The flags of such a synchronisation, which is about to be sent or queued.
+    #[inline(always)]
+    fn flags_of(
+        &self,
+        Closing {
             is_remote,
             unlocks,
             signal,
-        } = closing;
-        let wants_ack = unlocks || is_remote && self.is_dirty;
+        }: Closing,
+    ) -> Flags {
+        Flags {
+            lock: None,
+            unlocks,
+            wants_ack: unlocks || is_remote && self.is_dirty,
+            signal,
+        }
+    }
+
+    #[inline(always)]
+    fn note_sync(&mut self, flags: Flags) {
         // The target carries out what comes before a signal, and then needs to tell nobody.
-        self.is_dirty &= !wants_ack && matches!(signal, None | Some(Signal::Post));
-        (self.has_lent, self.last_sync) = (false, Some(operation));
-        self.queue.push_back(Item::Sync(
-            operation,
+        self.is_dirty &= !flags.wants_ack && matches!(flags.signal, None | Some(Signal::Post));
+        self.has_lent = false;
+    }
+
+    #[inline]
+    pub fn add_sync(&mut self, closing: Closing, operation: SlabKey) {
+        let flags = self.flags_of(closing);
+        self.note_sync(flags);
+        self.last_sync = Some(operation);
+        self.enqueue(Item::Sync(operation, flags));
+    }
+
+    /// Whether the target has answered all that has left, and has refused none of it.
+    #[inline(always)]
+    pub fn is_answered(&self) -> bool {
+        self.results.is_empty() && !self.results.has_failure()
+    }
+
+    /// Puts the open batch and a synchronisation into a ring, if nothing else is queued and they are short. That
+    /// synchronisation has no operation, and has ended once the channel [is answered](Origin::is_answered).
+    #[inline(always)]
+    pub fn try_send_open(
+        &mut self,
+        out: &mut Writer<impl Links>,
+        window: WindowId,
+        closing: Closing,
+    ) -> bool {
+        let (flags, batch) = (
             Flags {
-                lock: None,
-                unlocks,
-                wants_ack,
-                signal,
+                lock: self.lock,
+                ..self.flags_of(closing)
             },
-        ));
+            self.open,
+        );
+        let is_early = flags.signal.is_some() && (batch.fetches > 0 || !self.results.is_empty());
+        let is_held = self.ungranted.is_some() || self.results.fetching >= MOST_FETCHING;
+        if !self.queue.is_empty() || !out.peer.lane().is_immediate() || is_early || is_held {
+            return false;
+        } else if batch.len == 0 && flags == Flags::default() {
+            self.has_lent = false;
+            return true;
+        } else if !out.send_to_ring(
+            kind::BATCH,
+            window.words(flags.bits()),
+            self.commands.front(batch.len),
+        ) {
+            return false;
+        }
+        (self.open, self.room) = (Batch::default(), 0);
+        self.note_batch_sent(out, batch);
+        self.note_sent(out, batch.len, None);
+        self.note_sync(flags);
+        if flags.wants_ack {
+            self.results.expect_ack(None);
+        }
+        true
     }
 
     /// Queues a frame that holds nothing.
     pub fn add_nudge(&mut self) {
-        self.queue.push_back(Item::Batch(Batch::default()));
+        self.enqueue(Item::Batch(Batch::default()));
     }
 
     pub fn on_key(&mut self, key: Option<RemoteKey>) -> Handled {
@@ -297,7 +401,7 @@ impl Origin {
         Ok(())
     }
 
-    pub fn on_transfer(
+    pub(super) fn on_transfer(
         &mut self,
         operations: &mut Operations,
         mut long: Box<Long>,
@@ -372,12 +476,13 @@ impl Origin {
     }
 
     /// Sends one frame, or does what needs none. `channel` is this one's key.
-    pub fn poll_send(
+    pub(super) fn poll_send(
         &mut self,
         out: &mut Writer<impl Links>,
         (window, channel): (WindowId, SlabKey),
         transfers: &mut Transfers,
     ) -> Step {
+        self.seal();
         let fetches = match self.queue.front() {
             None => return Step::Idle,
             Some(Item::Sync(..)) => return self.send_sync(out, window),
@@ -449,8 +554,15 @@ impl Origin {
             return Step::NoRoom;
         }
         self.queue.pop_front();
-        self.commands.pop(batch.len);
         self.unsent -= batch.len;
+        self.note_batch_sent(out, batch);
+        self.note_sent(out, batch.len, sync);
+        Step::Moved
+    }
+
+    #[inline(always)]
+    fn note_batch_sent(&mut self, out: &mut Writer<impl Links>, batch: Batch) {
+        self.commands.pop(batch.len);
         self.results.fetching += batch.fetched;
         for _ in 0..batch.fetches {
             self.results
@@ -464,8 +576,6 @@ impl Origin {
             batch.accesses,
             batch.moved,
         );
-        self.note_sent(out, batch.len, sync);
-        Step::Moved
     }
 
     fn first_long(queue: &mut VecDeque<Item>) -> &mut Long {
@@ -594,7 +704,9 @@ impl Origin {
         };
         let is_sent = match operand.block().filter(|_| len > 0) {
             Some(block) => out.send_block(class, header, block),
-            None => out.send_with(class, header, len, |room| Extent::from(room).fill(operand)),
+            None => out.send_with(class, header, len, |room| {
+                Extent::from(room).transfer(operand)
+            }),
         };
         if !is_sent {
             return Step::NoRoom;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rucx_params::LinkKind;
 use rustc_hash::FxHashMap;
 
-use super::frame::{Body, Frame, Refusal, Signal, WindowId};
+use super::frame::{Body, Flags, Frame, Refusal, Signal, WindowId};
 use super::origin::{Access, Closing, Origin, Transfers};
 use super::replies::Sent;
 use super::results::Fetch;
@@ -14,8 +14,9 @@ use super::state::{Channel, ChannelId, Window};
 use super::target::{Lock, Request, Target};
 use crate::datatype::{Buffer, Destination};
 use crate::link::Links;
-use crate::memory::{Exposure, LockMode, Source};
-use crate::proto::frame::{Handled, Payload};
+use crate::memory::{Exposure, Source};
+use crate::proto::frame::{Handled, Payload, kind};
+use crate::proto::lanes::Lanes;
 use crate::proto::peer::{Operation, Operations, Outbox, Shared, Stage, Step, Writer};
 use crate::proto::select::LONGEST_BATCHED;
 use crate::types::completion::Status;
@@ -61,6 +62,9 @@ pub(in crate::proto) struct Windows {
     /// The last frame's. Most are followed by another of the same.
     latest: Option<(Endpoint, WindowId, SlabKey)>,
     ready: Ready,
+    /// The channel that has last got something to answer.
+    answerable: Option<SlabKey>,
+    is_awaited: bool,
     transfers: Transfers,
     /// The windows for whose locks origins wait, and whether one of those locks may have been released.
     contended: Vec<SlabKey>,
@@ -153,9 +157,50 @@ impl Windows {
         Some(key)
     }
 
+    /// As [`Windows::on_frame`], in fewer steps for the usual kinds. `rest` follows the first word.
+    #[inline(always)]
+    pub fn on_bytes(
+        &mut self,
+        shared: &mut Shared,
+        (from, link): (Endpoint, LinkKind),
+        kind: u8,
+        mut rest: &[u8],
+    ) -> Handled {
+        const MALFORMED: &str = "a malformed frame";
+        if kind != kind::BATCH && kind != kind::ANSWER {
+            let frame = Frame::decode(kind, &mut rest).ok_or(MALFORMED)?;
+            return self.on_frame(shared, (from, link), frame, Payload::Bytes(rest));
+        }
+        let ((window, bits), payload) = (
+            WindowId::take(&mut rest).ok_or(MALFORMED)?,
+            Payload::Bytes(rest),
+        );
+        match self.channel(window, from) {
+            None => Ok(()),
+            Some(ChannelId(key)) if kind == kind::ANSWER => {
+                self.on_answer(shared, key, |origin, operations| {
+                    origin.results.on_answer(operations, payload, bits)
+                })
+            }
+            Some(ChannelId(key)) => {
+                let flags = Flags::decode(bits).ok_or(MALFORMED)?;
+                self.on_request(
+                    shared,
+                    key,
+                    Request {
+                        link,
+                        flags,
+                        command: None,
+                        payload,
+                    },
+                )
+            }
+        }
+    }
+
     /// A frame for a window that has been closed is dropped: its sender needs no answer, or is about
     /// to lose this worker.
-    #[inline]
+    #[inline(never)]
     pub fn on_frame(
         &mut self,
         shared: &mut Shared,
@@ -166,53 +211,80 @@ impl Windows {
         let Some(ChannelId(key)) = self.channel(frame.window, from) else {
             return Ok(());
         };
-        let channel = &mut self.channels[key];
-        let (origin, operations) = (&mut channel.origin, &mut shared.operations);
         let (flags, command) = match frame.body {
             Body::Batch(flags) => (flags, None),
             Body::Access(flags, command) => (flags, Some(command)),
-            _ if shared.peers[from].failure().is_some() => return Ok(()),
-            Body::Blocked { holder } => {
-                origin.blocker = Some(holder);
-                return Ok(());
+            Body::Answer { acks } => {
+                return self.on_answer(shared, key, |origin, operations| {
+                    origin.results.on_answer(operations, payload, acks)
+                });
             }
-            answer => {
-                origin.note_answer();
-                match answer {
-                    Body::Answer { acks } => origin.results.on_answer(operations, payload, acks)?,
-                    Body::Refused { withheld, refusal } => {
-                        let peer = shared.peers[from].label();
-                        let error = match refusal {
-                            Refusal::Outside { offset, len } => {
-                                Error::OutsideWindow { peer, offset, len }
-                            }
-                            Refusal::HolderLost => Error::HolderLost {
-                                peer,
-                                holder: String::from_utf8_lossy(payload.unplaced()).into(),
-                            },
-                        };
-                        origin.results.on_refusal(operations, withheld, error)?;
-                    }
-                    Body::Key(remote) => origin.on_key(remote)?,
-                    _ => unreachable!("the others have been matched"),
-                }
-                if origin.has_queued() {
-                    self.ready.list(key, channel, shared);
-                }
+            Body::Key(remote) => {
+                return self.on_answer(shared, key, |origin, _| origin.on_key(remote));
+            }
+            Body::Refused { withheld, refusal } => {
+                let peer = shared.peers[from].label();
+                let error = match refusal {
+                    Refusal::Outside { offset, len } => Error::OutsideWindow { peer, offset, len },
+                    Refusal::HolderLost => Error::HolderLost {
+                        peer,
+                        holder: String::from_utf8_lossy(payload.unplaced()).into(),
+                    },
+                };
+                return self.on_answer(shared, key, |origin, operations| {
+                    origin.results.on_refusal(operations, withheld, error)
+                });
+            }
+            Body::Blocked { holder } => {
+                self.channels[key].origin.blocker = Some(holder);
                 return Ok(());
             }
         };
-        let (window, request) = (
-            &mut self.windows[channel.window],
+        self.on_request(
+            shared,
+            key,
             Request {
                 link,
                 flags,
                 command,
                 payload,
             },
-        );
-        if let Some(mode) = flags.lock {
-            if !matches!(channel.target.lock, Lock::Free) || matches!(payload, Payload::InPlace(_))
+        )
+    }
+
+    /// Has `take` handle an answer, unless all that awaited one has been failed.
+    #[inline(always)]
+    fn on_answer(
+        &mut self,
+        shared: &mut Shared,
+        key: SlabKey,
+        take: impl FnOnce(&mut Origin, &mut Operations) -> Handled,
+    ) -> Handled {
+        let channel = &mut self.channels[key];
+        if shared.peers[channel.peer].failure().is_some() {
+            return Ok(());
+        }
+        channel.origin.note_answer();
+        take(&mut channel.origin, &mut shared.operations)?;
+        if channel.origin.has_queued() {
+            self.ready.list(key, channel, shared);
+        }
+        self.is_awaited = channel.origin.results.is_empty();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn on_request(
+        &mut self,
+        shared: &mut Shared,
+        key: SlabKey,
+        request: Request<Payload>,
+    ) -> Handled {
+        let channel = &mut self.channels[key];
+        let window = &mut self.windows[channel.window];
+        if let Some(mode) = request.flags.lock {
+            if !matches!(channel.target.lock, Lock::Free)
+                || matches!(request.payload, Payload::InPlace(_))
             {
                 return Err("a second lock");
             }
@@ -224,11 +296,13 @@ impl Windows {
                 self.contended.push(channel.window);
             }
         } else {
+            self.is_awaited = request.flags.wants_ack || request.flags.signal.is_some();
             channel
                 .target
-                .serve(&mut window.serving(&mut operations.stats), request)?;
+                .serve(&mut window.serving(&mut shared.operations.stats), request)?;
             if !channel.target.replies.is_empty() {
                 self.ready.list(key, channel, shared);
+                (self.answerable, self.is_awaited) = (Some(key), true);
             }
         }
         if !window.waiting.is_empty() {
@@ -236,6 +310,27 @@ impl Windows {
             self.pass_lock(shared, window, false);
         }
         Ok(())
+    }
+
+    /// Whether somebody is likely to be waiting for what the last frame has brought about.
+    #[inline(always)]
+    pub fn take_is_awaited(&mut self) -> bool {
+        std::mem::take(&mut self.is_awaited)
+    }
+
+    /// Sends the answer to the last request ahead of everything else, if it is short and has a ring.
+    #[inline(always)]
+    pub fn answer_at_once(&mut self, shared: &mut Shared, lanes: &mut Lanes<impl Links>) {
+        if let Some(channel) = self
+            .answerable
+            .take()
+            .and_then(|key| self.channels.get_mut(key))
+        {
+            (channel.target.replies).try_send_only(
+                &mut shared.writer(channel.peer, lanes),
+                self.windows[channel.window].id,
+            );
+        }
     }
 
     /// Grants a window's lock for as long as that is possible, and carries out what has waited for it.
@@ -322,7 +417,7 @@ impl Windows {
 
     /// The operations have been failed. A lock that the peer holds stays held, since what it guards may
     /// be half written.
-    pub fn on_peer_lost(&mut self, out: &mut Outbox) {
+    pub fn on_peer_lost(&mut self, out: &mut Outbox, error: &Error) {
         let of_peer = self
             .channels
             .iter()
@@ -330,6 +425,7 @@ impl Windows {
         for key in of_peer.map(|(key, _)| key).collect::<Vec<_>>() {
             let channel = &mut self.channels[key];
             (channel.origin, channel.is_listed) = (Origin::default(), false);
+            channel.origin.results.fail(error);
             channel.target.abandon();
             self.transfers.retain(|_, (other, _)| *other != key);
         }
@@ -385,9 +481,31 @@ impl Windows {
         self.has_queued(to) || !self.transfers.is_empty() && self.transfers.values().any(moves)
     }
 
-    /// The next request asks for the lock.
-    pub fn lock(&mut self, ChannelId(key): ChannelId, mode: LockMode) {
-        self.channels[key].origin.lock(mode);
+    #[inline(always)]
+    pub fn origin(&mut self, ChannelId(key): ChannelId) -> &mut Origin {
+        &mut self.channels[key].origin
+    }
+
+    /// As [`Origin::try_send_open`].
+    #[inline(always)]
+    pub fn try_send_open(
+        &mut self,
+        shared: &mut Shared,
+        lanes: &mut Lanes<impl Links>,
+        ChannelId(key): ChannelId,
+        closing: Closing,
+    ) -> bool {
+        let Channel {
+            origin,
+            peer,
+            window,
+            ..
+        } = &mut self.channels[key];
+        let out = &mut shared.writer(*peer, lanes);
+        let is_sent =
+            out.peer.is_open() && origin.try_send_open(out, self.windows[*window].id, closing);
+        out.lanes.link.expect(*peer);
+        is_sent
     }
 
     /// Queues an access of up to [`LONGEST_BATCHED`] bytes that fetches nothing.
@@ -508,10 +626,5 @@ impl Windows {
         let count = &mut target.signals[signal as usize];
         *count = count.checked_sub(1).ok_or(*peer)?;
         Ok(())
-    }
-
-    /// The name of a worker that keeps this one from the target's lock, if the target has told.
-    pub fn blocker(&self, ChannelId(key): ChannelId) -> Option<u64> {
-        self.channels[key].origin.blocker
     }
 }

@@ -8,6 +8,7 @@ use super::frame::{Body, Command, Frame, MOST_FETCHING, Refusal, WindowId};
 use crate::datatype::{Plan, copy_bytes};
 use crate::link::{Class, Links, Purpose};
 use crate::memory::{ExposedRange, Exposure, Extent};
+use crate::proto::frame::kind;
 use crate::proto::peer::{Step, Writer};
 
 /// A label beyond it is cut, so that it fits any frame.
@@ -109,6 +110,21 @@ impl Replies {
 
     pub fn add_blocked(&mut self, holder: u64) {
         self.queue.push_back(Reply::Blocked { holder });
+    }
+
+    /// Puts the only reply into a ring, if it is short. Returns whether it has.
+    #[inline(always)]
+    pub fn try_send_only(&mut self, out: &mut Writer<impl Links>, window: WindowId) -> bool {
+        let (1, Some(&Reply::Answer { len, acks })) = (self.queue.len(), self.queue.front()) else {
+            return false;
+        };
+        let is_sent = out.peer.is_open()
+            && out.send_to_ring(kind::ANSWER, window.words(acks), self.bytes.front(len));
+        if is_sent {
+            self.queue.clear();
+            self.bytes.pop(len);
+        }
+        is_sent
     }
 
     /// Sends one frame of the oldest. With `pinners`, that many processes of this host may pin their windows.
@@ -234,7 +250,7 @@ impl Replies {
         let is_sent = match bytes.block().filter(|_| is_zero_copy) {
             Some(block) => out.send_block(Class::Data, header, block),
             None => out.send_with(Class::Data, header, piece.len(), |room| {
-                Extent::from(room).fill(bytes)
+                Extent::from(room).transfer(bytes)
             }),
         };
         if !is_sent {

@@ -75,6 +75,16 @@ impl Results {
         })
     }
 
+    /// Has the next synchronisation fail, unless it will anyway.
+    pub fn fail(&mut self, error: &Error) {
+        self.failure.get_or_insert_with(|| error.clone().into());
+    }
+
+    #[inline]
+    pub fn has_failure(&self) -> bool {
+        self.failure.is_some()
+    }
+
     #[inline]
     pub fn take_failure(&mut self) -> Option<Box<Error>> {
         self.failure.take()
@@ -151,7 +161,7 @@ impl Results {
             if let Payload::Bytes(bytes) = payload {
                 Extent::from(&mut fetch.buffer)
                     .part(fetch.done..fetch.done + len)
-                    .fill(bytes[before..].into());
+                    .transfer(bytes[before..].into());
             }
         })?;
         for _ in 0..acks {
@@ -180,7 +190,7 @@ impl Results {
                 ..
             }))
         ) {
-            self.failure.get_or_insert_with(|| error.clone().into());
+            self.fail(&error);
         }
         self.advance(operations, withheld, |fetch, operations, _, _| {
             if let Some(operation) = fetch.operation.and_then(|key| operations.active(key)) {

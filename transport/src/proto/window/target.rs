@@ -156,7 +156,7 @@ impl Target {
     }
 
     /// Carries out a request that does not wait for the lock.
-    #[inline]
+    #[inline(always)]
     pub fn serve(&mut self, serving: &mut Serving, request: Request<Payload>) -> Handled {
         let Request {
             link,
@@ -269,13 +269,13 @@ impl Target {
             return Ok(false);
         };
         match (command.action, operand) {
-            (Action::Put, Payload::Bytes(bytes)) => extent.fill(bytes.into()),
+            (Action::Put, Payload::Bytes(bytes)) => extent.transfer(bytes.into()),
             (Action::Put, Payload::InPlace(_)) => {}
             (Action::Get, _) if len > LONGEST_COPIED_GET => {
                 self.replies.add_read(command.clone(), plan.cloned())
             }
             (Action::Get, _) if !self.replies.is_overfull() => {
-                Extent::from(self.replies.add_bytes(len)).fill(extent.source())
+                Extent::from(self.replies.add_bytes(len)).transfer(extent.source())
             }
             _ => accumulate(
                 exposure,
@@ -369,7 +369,7 @@ fn accumulate(
         extent.swap_if_equal(guard, [new, expected], replies.add_bytes(len));
         return Ok(());
     } else if action.fetches() {
-        Extent::from(replies.add_bytes(len)).fill(extent.source());
+        Extent::from(replies.add_bytes(len)).transfer(extent.source());
     }
     if !operand.is_empty() {
         extent.apply(guard, update, operand.into());
