@@ -1,6 +1,7 @@
 //! Puts, gets and accumulates.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rucx::raw::window::{Access, Action, Control, Extent, Source, Update};
 use rucx::raw::{BlockMut, Buffer, Token};
@@ -117,6 +118,22 @@ impl Window {
     pub fn count(&self, routine: Routine, is_mapped: bool, len: usize) {
         if self.counts_accesses {
             statistics::count(routine, is_mapped, len);
+        }
+    }
+
+    #[inline(always)]
+    pub fn note_store(&self) {
+        // A line that threads only read stays in all their caches.
+        if !self.has_stored.load(Relaxed) {
+            self.has_stored.store(true, Relaxed);
+        }
+    }
+
+    /// As [`Window::note_store`] after an accumulate. On x86-64 the release of its mutex has been a full fence.
+    #[inline(always)]
+    pub fn note_update(&self) {
+        if !cfg!(target_arch = "x86_64") {
+            self.note_store();
         }
     }
 
@@ -265,6 +282,7 @@ impl Window {
         self.count(order.routine, matches!(way, Way::Mapped(..)), len);
         if let (Way::Mapped(start, range), Some(control)) = (&way, reach.control) {
             let extent = Extent::within(*range, offset.wrapping_sub(*start), len, plan);
+            self.note_store();
             order.apply(extent.expect("the span has been checked"), len, control);
             return Ok(false);
         }

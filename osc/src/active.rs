@@ -77,7 +77,7 @@ impl Window {
         admitted
             .iter()
             .for_each(|&rank| self.peers[rank].set_permit(Permit::None));
-        if self.group.size() == 2 && !self.terms.is_all_mappable {
+        if self.group.size() == 2 && !self.terms.is_all_mappable && self.part.shared.is_none() {
             return self.fence_pair(admitted.contains(&self.group.rank()));
         }
         let synchronised = if is_complete {
@@ -112,20 +112,8 @@ impl Window {
     }
 
     fn ranks_of(&self, group: Processes) -> Outcome<Ranks> {
-        let rank_of = |name| {
-            let known = self.epochs.lock().ranks_by_name.get(&name).copied();
-            let rank = known.or_else(|| self.rank_of(name)).ok_or_else(|| {
-                Fault::mistake(
-                    ERR_GROUP,
-                    "a group has a process that is no member of the window",
-                )
-            })?;
-            if known.is_none() {
-                self.peer(rank as c_int)?;
-                self.epochs.lock().ranks_by_name.insert(name, rank);
-            }
-            Ok(rank)
-        };
+        let stranger = || Fault::mistake(ERR_GROUP, "a group has a process that is no member of the window");
+        let rank_of = |name| Ok(self.peer(self.group.rank_of(name).ok_or_else(stranger)? as c_int)?.rank);
         group.names().map(rank_of).collect()
     }
 

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::fmt::Display;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use rucx::raw::window::{self as engine, Control, ExposedRange, Exposure, FilePlace, WindowId};
 use rucx::raw::{MappedRange, ModeLock, Threading, Worker};
@@ -98,10 +98,11 @@ fn share_block(worker: &Worker, comm: Comm, own: &WindowPart, hints: &Hints) -> 
         .expect("it has one of them")
         .as_ptr();
     place.offset += parts[rank].0 as u64;
+    let block = SharedBlock { base, parts, is_contiguous: is_contiguous == 1 };
     Ok(Bytes {
-        base: base.wrapping_add(parts[rank].0),
+        base: block.start_of(rank),
         place: Some(place),
-        shared: Some(SharedBlock { base, parts }),
+        shared: Some(block),
         allocation,
         mapping,
     })
@@ -287,6 +288,7 @@ unsafe fn try_create(
         peers: Peers::new(group.size()),
         counts_accesses: service.config().stats,
         has_threads,
+        has_stored: AtomicBool::new(false),
         calls_until_poll: AtomicU32::new(0),
         flavor: own.flavor,
         terms,
@@ -331,8 +333,8 @@ impl Window {
                 .unwrap_or(0),
             _ => self.checked_rank(rank)?,
         };
-        let (offset, len, unit) = block.parts[rank];
-        Ok((block.base.wrapping_add(offset), len, unit))
+        let (_, len, unit) = block.parts[rank];
+        Ok((block.start_of(rank), len, unit))
     }
 }
 

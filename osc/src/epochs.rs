@@ -1,6 +1,7 @@
 //! Which epochs a process has open on a window.
 
-use rustc_hash::FxHashMap;
+use std::thread::ThreadId;
+
 use smallvec::SmallVec;
 
 use crate::fault::{Fault, Outcome};
@@ -29,8 +30,8 @@ pub struct Epochs {
     pub admitted: Ranks,
     /// By [`Depth`], the targets of accesses by frames that may not be so complete.
     pub incomplete: [Ranks; 2],
-    /// The ranks of the processes that groups have named.
-    pub ranks_by_name: FxHashMap<u64, usize>,
+    /// The latest single lock of each thread, by its target, if that may not have been granted yet.
+    pub requested: SmallVec<[(Option<ThreadId>, usize); 1]>,
 }
 
 impl Epochs {

@@ -1,7 +1,9 @@
 //! Locks and flushes.
 
 use std::ffi::c_int;
-use std::sync::atomic::{Ordering::SeqCst, fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::fence;
+use std::thread::ThreadId;
 
 use rucx::raw::window::{Closing, LockMode};
 use rucx_ompi::osc::{Flavor, PROC_NULL};
@@ -35,20 +37,48 @@ impl Window {
             )));
         }
         epochs.locks += 1;
+        let follows_request = !epochs.requested.is_empty();
         drop(epochs);
-        let acquire = |reach| {
-            if is_needed {
-                self.acquire(peer, reach, mode)
-            } else {
-                Ok(Permit::Unchecked)
-            }
+        let acquire = || match self.reach(peer)? {
+            _ if !is_needed => Ok(Permit::Unchecked),
+            reach if follows_request => self.confirm_request().and_then(|()| self.acquire(peer, reach, mode)),
+            reach => self.acquire(peer, reach, mode),
         };
-        let permit = self
-            .reach(peer)
-            .and_then(acquire)
-            .inspect_err(|_| self.epochs.lock().locks -= 1)?;
+        let permit = acquire().inspect_err(|_| self.epochs.lock().locks -= 1)?;
         peer.set_permit(permit);
+        if permit == Permit::Requested {
+            self.epochs.lock().requested.push((self.this_thread(), peer.rank));
+        }
         Ok(())
+    }
+
+    /// `None` in a program whose calls do not overlap.
+    #[inline(always)]
+    fn this_thread(&self) -> Option<ThreadId> {
+        self.has_threads.then(|| std::thread::current().id())
+    }
+
+    /// Waits for this thread's latest lock, before it takes another. Programs avoid deadlock by the order
+    /// of their locks.
+    #[inline(never)]
+    fn confirm_request(&self) -> Outcome {
+        let (thread, mut epochs) = (self.this_thread(), self.epochs.lock());
+        let index = epochs.requested.iter().position(|&(other, _)| other == thread);
+        let latest = index.map(|index| epochs.requested.swap_remove(index).1);
+        drop(epochs);
+        latest.map_or(Ok(()), |rank| self.synchronise(&self.peers[rank], Depth::Remote.closing()))
+    }
+
+    /// Orders the loads and stores of accesses before whatever follows. Only a store needs the processor's
+    /// help. With threads the flag stays, since each core must wait for its own stores.
+    #[inline(always)]
+    fn complete_mapped(&self, depth: Depth) {
+        if depth == Depth::Remote && self.has_stored.load(Relaxed) {
+            fence(SeqCst);
+            self.has_stored.store(self.has_threads, Relaxed);
+        } else {
+            fence(Acquire);
+        }
     }
 
     /// Gives up the permit, once the accesses by frames are complete.
@@ -69,7 +99,7 @@ impl Window {
                 self.engine.nudge(peer.channel)
             }
             Some(_) => {}
-            None => fence(SeqCst),
+            None => self.complete_mapped(Depth::Remote),
         }
     }
 
@@ -84,8 +114,10 @@ impl Window {
             )));
         }
         epochs.locks -= 1;
+        if peer.permit() == Permit::Requested {
+            epochs.requested.retain(|&mut (_, rank)| rank != peer.rank);
+        }
         drop(epochs);
-        // A mapped access comes before the frame that releases its lock.
         let synchronised = closing_of(peer).map(|closing| self.synchronise(peer, closing));
         self.release(peer);
         synchronised.unwrap_or_else(|| self.keep_pace(Some(peer)))
@@ -121,7 +153,6 @@ impl Window {
             .iter()
             .for_each(|&rank| self.release(&self.peers[rank]));
         self.forget_incomplete();
-        fence(SeqCst);
         synchronised.and_then(|()| self.keep_pace(None))
     }
 
@@ -134,9 +165,7 @@ impl Window {
         else {
             return self.flush_unused(rank);
         };
-        if depth == Depth::Remote {
-            fence(SeqCst);
-        }
+        self.complete_mapped(depth);
         match peer.is_listed[depth as usize].get() {
             true => self.flush_frames(peer, depth),
             false => self.keep_pace(Some(peer)),
@@ -163,7 +192,6 @@ impl Window {
                 )));
             }
         }
-        fence(SeqCst);
         self.keep_pace(None)
     }
 
@@ -179,9 +207,8 @@ impl Window {
             return Err(Fault::out_of_turn(
                 "a flush of all ranks outside any epoch of a lock",
             ));
-        } else if depth == Depth::Remote {
-            fence(SeqCst);
         }
+        self.complete_mapped(depth);
         if is_complete {
             self.keep_pace(None)
         } else {

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::ops::RangeInclusive;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use rucx::raw::collective::Sequence;
@@ -36,6 +36,17 @@ pub struct SharedBlock {
     pub base: *mut u8,
     /// The offset, length and unit of each rank's part.
     pub parts: Box<[(usize, usize, usize)]>,
+    pub is_contiguous: bool,
+}
+
+impl SharedBlock {
+    /// An empty part has an address only where its neighbours' follow from that, as under Open MPI and MPICH.
+    pub fn start_of(&self, rank: usize) -> *mut u8 {
+        match self.parts[rank] {
+            (_, 0, _) if !self.is_contiguous => std::ptr::null_mut(),
+            (offset, ..) => self.base.wrapping_add(offset),
+        }
+    }
 }
 
 /// The memory of this process's part.
@@ -57,6 +68,8 @@ pub struct Window {
     pub peers: Peers,
     pub counts_accesses: bool,
     pub has_threads: bool,
+    /// Whether a mapped access may have stored since the last flush.
+    pub has_stored: AtomicBool,
     /// How many further calls need no poll.
     pub calls_until_poll: AtomicU32,
     pub flavor: Flavor,
@@ -101,16 +114,6 @@ impl Window {
 
     pub fn name_of_rank(&self, rank: usize) -> String {
         name_of_rank(rank as u32, self.group.comm().peer_name(rank))
-    }
-
-    /// The rank of the process called `name`.
-    pub fn rank_of(&self, name: u64) -> Option<usize> {
-        let (comm, size) = (self.group.comm(), self.group.size());
-        let likely = Some(rucx_ompi::process::rank_of(name) as usize).filter(|&rank| rank < size);
-        likely
-            .into_iter()
-            .chain(0..size)
-            .find(|&rank| comm.peer_name(rank) == name)
     }
 
     /// MPI's code for a call's end.
@@ -168,7 +171,7 @@ impl Window {
     pub fn explain(&self, peer: &Peer, what: &str) -> WindowWait {
         let holder = self.engine.blocker(peer.channel);
         let mut text = format!("{what} {} in {}", self.name_of_rank(peer.rank), self.name());
-        if let Some(rank) = holder.and_then(|name| self.rank_of(name)) {
+        if let Some(rank) = holder.and_then(|name| self.group.rank_of(name)) {
             text += &format!("; {} holds the lock", self.name_of_rank(rank));
         }
         let peers = holder

@@ -23,6 +23,8 @@ pub struct Group<'comm> {
     sequences: AtomicU32,
     layout: OnceLock<Arc<Layout>>,
     neighbours: OnceLock<u32>,
+    /// The names of the members with their ranks, in order.
+    names: OnceLock<Box<[(u64, usize)]>>,
     /// By rank, each looked up on first use.
     endpoints: Box<[AtomicU32]>,
     comm: Comm<'comm>,
@@ -44,6 +46,7 @@ impl<'comm> Group<'comm> {
             sequences: AtomicU32::new(0),
             layout: OnceLock::new(),
             neighbours: OnceLock::new(),
+            names: OnceLock::new(),
             endpoints: (0..comm.peer_count())
                 .map(|_| AtomicU32::new(UNRESOLVED))
                 .collect(),
@@ -134,6 +137,20 @@ impl<'comm> Group<'comm> {
     /// The number of a persistent collective or a window, which all members make in the same order.
     pub fn count_sequence(&self) -> u32 {
         self.sequences.fetch_add(1, Relaxed)
+    }
+
+    /// The rank of the process called `name`. Most groups that are asked need no table for that.
+    pub fn rank_of(&self, name: u64) -> Option<usize> {
+        let likely = process::rank_of(name) as usize;
+        if likely < self.size() && self.comm.peer_name(likely) == name {
+            return Some(likely);
+        }
+        let names = self.names.get_or_init(|| {
+            let mut names: Box<[_]> = (0..self.size()).map(|rank| (self.comm.peer_name(rank), rank)).collect();
+            names.sort_unstable();
+            names
+        });
+        Some(names[names.binary_search_by_key(&name, |&(name, _)| name).ok()?].1)
     }
 
     /// How many of the other members are known to be on this host.

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use rucx::raw::window::{Action, Source, Update};
+use rucx::raw::window::{Action, Extent, Source, Update};
 use rucx::raw::{Block, BlockMut, Buffer};
 use rucx_ompi::Datatype;
 use rucx_ompi::osc::{ERR_OP, ERR_TYPE, Win};
@@ -20,12 +20,20 @@ use crate::window::Window;
 
 /// The longest element that is compared and swapped.
 const WIDEST: usize = 16;
+const WORD: usize = size_of::<u64>();
 
 /// The target's bytes, if the shortcut can serve it and `local` has just the same elements.
 #[inline(always)]
 fn plain<'a>(window: &'a Window, local: Local, target: Remote) -> Option<Plain<'a>> {
     (local.datatype == target.datatype && local.count == target.count)
         .then(|| window.plain(target))?
+}
+
+/// As [`plain`], if that is one mapped word and need not be counted.
+#[inline(always)]
+fn word<'a>(window: &'a Window, local: Local, target: Remote) -> Option<Extent<'a>> {
+    let bytes = plain(window, local, target).filter(|bytes| bytes.len == WORD && !window.counts_accesses)?;
+    Plain { len: WORD, ..bytes }.extent()
 }
 
 /// The long way, for any types. `request` is null for a plain form.
@@ -67,7 +75,7 @@ unsafe fn order(
     target: Remote,
     op: Option<Op>,
 ) -> Outcome<Order> {
-    let typed = |local: Option<Local<'_>>| local.is_some_and(|local| local.count > 0);
+    let typed = |local: Option<Local<'_>>| local.is_some_and(|local| local.count > 0 && local.datatype.size() > 0);
     let others = [
         origin.filter(|_| typed(origin)).map(|it| it.datatype),
         result.filter(|_| typed(result)).map(|it| it.datatype),
@@ -122,7 +130,23 @@ unsafe fn write_short(
     ))
 }
 
-pub unsafe extern "C" fn put(
+/// It serves a mapped word itself, with no stack frame, and otherwise only jumps.
+pub unsafe extern "C" fn put(origin: *const u8, count: c_int, datatype: Datatype, rank: c_int, at: isize, target_count: c_int, target_type: Datatype, win: Win) -> c_int {
+    let (local, target) = (Local::new(origin, count, datatype), Remote::new(rank, at, target_count, target_type));
+    // SAFETY: Open MPI's contract, and MPI's rules for the buffer.
+    unsafe {
+        let window = Window::of(win);
+        match word(window, local, target) {
+            Some(word) => word.fill(Block::new(origin, WORD).into()),
+            None => return put_any(origin, count, datatype, rank, at, target_count, target_type, win),
+        }
+        window.note_store();
+        SUCCESS
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn put_any(
     origin: *const u8,
     count: c_int,
     datatype: Datatype,
@@ -142,6 +166,7 @@ pub unsafe extern "C" fn put(
         if let Some(bytes) = plain(window, local, target) {
             if let Some(extent) = bytes.extent() {
                 extent.fill(Block::new(origin, bytes.len).into());
+                window.note_store();
                 window.count(Routine::Put, true, bytes.len);
                 return SUCCESS;
             } else if bytes.is_short_and_far() {
@@ -206,7 +231,21 @@ unsafe fn get_short(window: &Window, bytes: Plain, result: *mut u8) -> c_int {
     ))
 }
 
-pub unsafe extern "C" fn get(
+/// As [`put`].
+pub unsafe extern "C" fn get(result: *mut u8, count: c_int, datatype: Datatype, rank: c_int, at: isize, target_count: c_int, target_type: Datatype, win: Win) -> c_int {
+    let (local, target) = (Local::new(result, count, datatype), Remote::new(rank, at, target_count, target_type));
+    // SAFETY: Open MPI's contract, and MPI's rules for the buffer.
+    unsafe {
+        match word(Window::of(win), local, target) {
+            Some(word) => Extent::from(BlockMut::new(result, WORD)).fill(word.source()),
+            None => return get_any(result, count, datatype, rank, at, target_count, target_type, win),
+        }
+        SUCCESS
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn get_any(
     result: *mut u8,
     count: c_int,
     datatype: Datatype,
@@ -225,7 +264,7 @@ pub unsafe extern "C" fn get(
         let window = Window::of(win);
         if let Some(bytes) = plain(window, local, target) {
             if let Some(extent) = bytes.extent() {
-                rucx::raw::window::Extent::from(BlockMut::new(result, bytes.len))
+                Extent::from(BlockMut::new(result, bytes.len))
                     .fill(extent.source());
                 window.count(Routine::Get, true, bytes.len);
                 return SUCCESS;
@@ -305,6 +344,7 @@ pub unsafe extern "C" fn raccumulate(
                     Block::new(origin, bytes.len).into(),
                     None,
                 );
+                window.note_update();
                 window.count(Routine::Accumulate, true, bytes.len);
                 return SUCCESS;
             } else if bytes.is_short_and_far() {
@@ -353,6 +393,7 @@ unsafe fn try_fetch(
             Source::from(operand),
             Some(result.into()),
         );
+        window.note_update();
         window.count(routine, true, bytes.len);
         return Some(SUCCESS);
     }

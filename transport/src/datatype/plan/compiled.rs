@@ -62,6 +62,8 @@ impl Plan {
         } else {
             len.div_ceil(self.size)
         };
+        // The array ends there.
+        isize::try_from(count.checked_mul(self.size)?).ok()?;
         runs::repeated(&outline.bounds, count, self.extent)
     }
 

@@ -213,7 +213,7 @@ impl Exposure {
         match plan {
             None => is_covered = self.covers(offset.checked_add(checked.start)?, checked.len()),
             // A type's runs may be far more than any memory holds, so a stranger's claim is weighed first.
-            Some(plan) if total <= self.attached_bytes_near(offset, plan.span(total)?, total) => {
+            Some(plan) if self.has_bytes_below(offset.wrapping_add_signed(plan.span(total)?.end), checked.len()) => {
                 plan.for_each_run(checked, |run, len| {
                     is_covered = is_covered && self.covers(offset.wrapping_add_signed(run), len)
                 });
@@ -226,17 +226,13 @@ impl Exposure {
         })
     }
 
-    /// The bytes of the regions that `span` touches, counted until they are `enough`.
-    fn attached_bytes_near(&self, offset: usize, span: Range<isize>, enough: usize) -> usize {
-        let regions = self
-            .regions
-            .range(..offset.wrapping_add_signed(span.end))
-            .rev();
-        let mut sums = regions.scan(0, |sum, (_, region)| {
-            *sum += region.exposed.range.len();
-            Some(*sum)
-        });
-        sums.find(|&sum| sum >= enough).unwrap_or(0)
+    /// Whether the regions that start below `end` have `len` bytes in all.
+    fn has_bytes_below(&self, end: usize, len: usize) -> bool {
+        let mut sum = 0;
+        self.regions.range(..end).rev().any(|(_, region)| {
+            sum += region.exposed.range.len();
+            sum >= len
+        })
     }
 
     pub(crate) fn describe(&self, offset: usize, seat: Option<Seat>) -> Description {

@@ -1,7 +1,7 @@
 //! A queue of bytes that lie in one piece.
 
 /// An empty queue keeps no more memory than this, since a process may have thousands.
-const MOST_KEPT: usize = 128 << 10;
+const MOST_KEPT: usize = 16 << 10;
 
 #[derive(Default)]
 pub(super) struct ByteQueue {

@@ -1,12 +1,31 @@
 //! The queue of origins that wait for a window's lock.
 
+use std::time::{Duration, Instant};
+
 use super::state::{Channel, Window};
 use super::target::Lock;
 use crate::memory::LockMode;
 use crate::proto::peer::Peers;
 use crate::types::slab::{Slab, SlabKey};
 
+/// A reader waits so long behind a writer. That doubles each time, so the writer's turn comes however long readers stay.
+const FIRST_PATIENCE: Duration = Duration::from_millis(2);
+const MOST_DOUBLINGS: u32 = 12;
+
 impl Window {
+    /// Whether those who wait behind the oldest have done so for long enough.
+    pub fn allows_overtaking(&mut self, channels: &Slab<Channel>, now: Instant) -> bool {
+        let (due, doublings) = &mut self.overtaking;
+        let reads = |&key: &SlabKey| !matches!(channels[key].target.lock, Lock::Awaited(LockMode::Exclusive));
+        if !self.waiting.iter().skip(1).any(reads) {
+            *due = None;
+        } else if now >= *due.get_or_insert(now + FIRST_PATIENCE * (1 << *doublings)) {
+            (*due, *doublings) = (None, MOST_DOUBLINGS.min(*doublings + 1));
+            return true;
+        }
+        false
+    }
+
     /// Takes the lock for the channel's origin, or has that wait. `key` is the channel's.
     #[inline]
     pub fn request_lock(&mut self, key: SlabKey, channel: &mut Channel, mode: LockMode) {
@@ -45,6 +64,9 @@ impl Window {
             true
         })?;
         let key = self.waiting.remove(index);
+        if index == 0 {
+            self.overtaking = (None, 0);
+        }
         if self.waiting.is_empty() {
             control.set_queued(false);
         }

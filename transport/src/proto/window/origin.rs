@@ -121,6 +121,8 @@ pub(in crate::proto) struct Origin {
     lock: Option<LockMode>,
     /// What has left since then, until the target answers, and whether it has been asked to.
     ungranted: Option<(usize, bool)>,
+    /// How many results had been asked for before.
+    asked_before_lock: u64,
     /// The name of a worker that holds the lock, if the target has told.
     pub blocker: Option<u64>,
     /// Whether something has been queued that only the target can tell the end of, and whether a buffer has
@@ -155,12 +157,15 @@ impl Origin {
 
     pub fn lock(&mut self, mode: LockMode) {
         (self.lock, self.is_dirty) = (Some(mode), true);
+        self.asked_before_lock = self.results.retired + (self.results.len() + self.fetches.len()) as u64;
     }
 
-    /// Any answer shows that the lock has been granted.
+    /// Comes before an answer is taken. Any to a request that has followed the lock shows that to be granted.
     #[inline]
     pub fn note_answer(&mut self) {
-        (self.ungranted, self.blocker) = (None, None);
+        if self.results.retired >= self.asked_before_lock {
+            (self.ungranted, self.blocker) = (None, None);
+        }
     }
 
     #[inline]
@@ -523,7 +528,7 @@ impl Origin {
     /// A fetch that has begun to leave will be answered anyway, and its results must not be interrupted.
     #[cold]
     fn ask_for_grant(&mut self, out: &mut Writer<impl Links>, window: WindowId) -> Step {
-        if self.results.is_empty() {
+        if !matches!(&self.queue[0], Item::Long(long) if long.command.action.fetches() && long.command.piece.start > 0) {
             let body = Body::Batch(Flags {
                 wants_ack: true,
                 ..Flags::default()

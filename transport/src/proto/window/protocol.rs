@@ -87,12 +87,13 @@ impl Windows {
     /// # Panics
     /// If one with that id is open.
     pub fn open(&mut self, id: WindowId, exposure: Exposure) {
-        let (channels, waiting, seats_taken) = Default::default();
+        let (channels, waiting, overtaking, seats_taken) = Default::default();
         let key = self.windows.insert(Window {
             id,
             exposure,
             channels,
             waiting,
+            overtaking,
             seats_taken,
         });
         assert!(
@@ -368,7 +369,8 @@ impl Windows {
                     self.ready.list(key, &mut self.channels[key], shared);
                 }
             }
-            self.pass_lock(shared, window, true);
+            let may_overtake = self.windows[window].allows_overtaking(&self.channels, now);
+            self.pass_lock(shared, window, may_overtake);
         }
     }
 

@@ -61,7 +61,7 @@ impl Replies {
     /// Whether the origin has asked for far more than it may.
     #[inline]
     pub fn is_overfull(&self) -> bool {
-        self.bytes.len() + self.queue.len() > 4 * MOST_FETCHING
+        self.bytes.len() + self.queue.len() + self.reads * size_of::<Command>() > 4 * MOST_FETCHING
     }
 
     /// Room for the next fetched bytes.

@@ -32,6 +32,8 @@ enum Awaited {
 #[derive(Default)]
 pub(super) struct Results {
     awaited: VecDeque<Awaited>,
+    /// How many have come and gone.
+    pub retired: u64,
     /// The bytes that have been asked for and have not come.
     pub fetching: usize,
     /// Why an access has failed that had no request to say so. The next synchronisation does.
@@ -104,8 +106,10 @@ impl Results {
     #[inline]
     fn retire_oldest(&mut self, operations: &mut Operations) {
         self.awaited.pop_front();
+        self.retired += 1;
         while let Some(&Awaited::Mark(synchronisation)) = self.awaited.front() {
             self.awaited.pop_front();
+            self.retired += 1;
             self.conclude(operations, synchronisation);
         }
     }

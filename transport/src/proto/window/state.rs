@@ -1,6 +1,7 @@
 //! The records of a window and of a channel.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
@@ -32,6 +33,8 @@ pub(super) struct Window {
     pub channels: FxHashMap<Endpoint, SlabKey>,
     /// The channels that wait for the lock, the oldest first.
     pub waiting: VecDeque<SlabKey>,
+    /// When others may next overtake the oldest, and how often they have.
+    pub overtaking: (Option<Instant>, u32),
     pub seats_taken: u64,
 }
 
