@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rucx::raw::window::{Access, Action, Control, Extent, Source, Update};
-use rucx::raw::{BlockMut, Buffer, Token};
+use rucx::raw::{Block, BlockMut, Buffer, Token};
 use rucx_ompi::osc::{ERR_RMA_RANGE, ERR_TYPE, Flavor};
 
 use crate::dynamic::Way;
@@ -145,7 +145,7 @@ impl Window {
             peer, offset, len, ..
         }: Plain,
         update: Option<Update>,
-        operand: Source,
+        operand: Block,
     ) -> Outcome {
         let (action, routine) = if update.is_some() {
             (Action::Accumulate, Routine::Accumulate)
@@ -159,21 +159,38 @@ impl Window {
             len,
             plan: None,
         };
-        let is_backlogged = !self.engine.try_write(peer.channel, access, operand)
-            && self.write(peer, access, operand)?;
+        if !self.engine.try_write(peer.channel, access, operand.into()) {
+            self.write(peer, (offset, len), update, operand)?;
+        }
         self.note_incomplete(peer, Depth::Remote);
         self.count(routine, false, len);
-        if is_backlogged {
-            self.drain(peer)
-        } else {
-            Ok(())
-        }
+        Ok(())
     }
 
-    /// Returns whether the channel is backlogged.
+    /// It takes only words, so that the shortcut keeps its own in registers.
     #[inline(never)]
-    fn write(&self, peer: &Peer, access: Access, operand: Source) -> Outcome<bool> {
-        Ok(self.engine.write(peer.channel, access, operand)?)
+    fn write(
+        &self,
+        peer: &Peer,
+        (offset, len): (usize, usize),
+        update: Option<Update>,
+        operand: Block,
+    ) -> Outcome {
+        let action = update.map_or(Action::Put, |_| Action::Accumulate);
+        match self.engine.write(
+            peer.channel,
+            Access {
+                action,
+                update,
+                offset,
+                len,
+                plan: None,
+            },
+            operand.into(),
+        )? {
+            true => self.drain(peer),
+            false => Ok(()),
+        }
     }
 
     /// As [`Window::write_short`], for an access that fetches.
@@ -185,23 +202,27 @@ impl Window {
         }: Plain,
         (routine, action): (Routine, Action),
         update: Option<Update>,
-        operand: Buffer,
+        operand: Block,
         result: BlockMut,
     ) -> Outcome {
+        let access = || Access {
+            action,
+            update,
+            offset,
+            len,
+            plan: None,
+        };
+        if self
+            .engine
+            .try_fetch(peer.channel, access(), (operand.into(), result))
+        {
+            self.note_incomplete(peer, Depth::Local);
+            self.note_incomplete(peer, Depth::Remote);
+        } else {
+            self.send(peer, access(), (operand.into(), Some(result.into())), None)?;
+        }
         self.count(routine, false, len);
-        self.send(
-            peer,
-            Access {
-                action,
-                update,
-                offset,
-                len,
-                plan: None,
-            },
-            (operand, Some(result.into())),
-            None,
-        )
-        .map(drop)
+        Ok(())
     }
 
     /// Keeps a program that outruns its target from taking ever more memory.
@@ -211,7 +232,7 @@ impl Window {
     }
 
     /// Returns whether the token will be completed. Once it may be, nothing fails here.
-    #[inline]
+    #[inline(never)]
     fn send(
         &self,
         peer: &Peer,

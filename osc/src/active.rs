@@ -112,8 +112,17 @@ impl Window {
     }
 
     fn ranks_of(&self, group: Processes) -> Outcome<Ranks> {
-        let stranger = || Fault::mistake(ERR_GROUP, "a group has a process that is no member of the window");
-        let rank_of = |name| Ok(self.peer(self.group.rank_of(name).ok_or_else(stranger)? as c_int)?.rank);
+        let stranger = || {
+            Fault::mistake(
+                ERR_GROUP,
+                "a group has a process that is no member of the window",
+            )
+        };
+        let rank_of = |name| {
+            Ok(self
+                .peer(self.group.rank_of(name).ok_or_else(stranger)? as c_int)?
+                .rank)
+        };
         group.names().map(rank_of).collect()
     }
 

@@ -98,7 +98,11 @@ fn share_block(worker: &Worker, comm: Comm, own: &WindowPart, hints: &Hints) -> 
         .expect("it has one of them")
         .as_ptr();
     place.offset += parts[rank].0 as u64;
-    let block = SharedBlock { base, parts, is_contiguous: is_contiguous == 1 };
+    let block = SharedBlock {
+        base,
+        parts,
+        is_contiguous: is_contiguous == 1,
+    };
     Ok(Bytes {
         base: block.start_of(rank),
         place: Some(place),

@@ -41,13 +41,18 @@ impl Window {
         drop(epochs);
         let acquire = || match self.reach(peer)? {
             _ if !is_needed => Ok(Permit::Unchecked),
-            reach if follows_request => self.confirm_request().and_then(|()| self.acquire(peer, reach, mode)),
+            reach if follows_request => self
+                .confirm_request()
+                .and_then(|()| self.acquire(peer, reach, mode)),
             reach => self.acquire(peer, reach, mode),
         };
         let permit = acquire().inspect_err(|_| self.epochs.lock().locks -= 1)?;
         peer.set_permit(permit);
         if permit == Permit::Requested {
-            self.epochs.lock().requested.push((self.this_thread(), peer.rank));
+            self.epochs
+                .lock()
+                .requested
+                .push((self.this_thread(), peer.rank));
         }
         Ok(())
     }
@@ -63,10 +68,15 @@ impl Window {
     #[inline(never)]
     fn confirm_request(&self) -> Outcome {
         let (thread, mut epochs) = (self.this_thread(), self.epochs.lock());
-        let index = epochs.requested.iter().position(|&(other, _)| other == thread);
+        let index = epochs
+            .requested
+            .iter()
+            .position(|&(other, _)| other == thread);
         let latest = index.map(|index| epochs.requested.swap_remove(index).1);
         drop(epochs);
-        latest.map_or(Ok(()), |rank| self.synchronise(&self.peers[rank], Depth::Remote.closing()))
+        latest.map_or(Ok(()), |rank| {
+            self.synchronise(&self.peers[rank], Depth::Remote.closing())
+        })
     }
 
     /// Orders the loads and stores of accesses before whatever follows. Only a store needs the processor's

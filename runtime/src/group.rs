@@ -146,7 +146,9 @@ impl<'comm> Group<'comm> {
             return Some(likely);
         }
         let names = self.names.get_or_init(|| {
-            let mut names: Box<[_]> = (0..self.size()).map(|rank| (self.comm.peer_name(rank), rank)).collect();
+            let mut names: Box<[_]> = (0..self.size())
+                .map(|rank| (self.comm.peer_name(rank), rank))
+                .collect();
             names.sort_unstable();
             names
         });

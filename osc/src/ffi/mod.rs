@@ -1,8 +1,10 @@
 //! The entry points. Each converts its arguments, delegates, and maps the result.
 
-mod accesses;
+mod accumulates;
 mod epochs;
+mod general;
 mod life;
+mod transfers;
 
 use rucx_ompi::osc::OscCalls;
 
@@ -18,14 +20,14 @@ pub static CALLS: OscCalls = OscCalls {
     alloc_mem: life::alloc_mem,
     free_mem: life::free_mem,
 
-    put: accesses::put,
-    get: accesses::get,
-    rput: accesses::rput,
-    rget: accesses::rget,
-    raccumulate: accesses::raccumulate,
-    rget_accumulate: accesses::rget_accumulate,
-    fetch_and_op: accesses::fetch_and_op,
-    compare_and_swap: accesses::compare_and_swap,
+    put: transfers::put,
+    get: transfers::get,
+    rput: transfers::rput,
+    rget: transfers::rget,
+    raccumulate: accumulates::raccumulate,
+    rget_accumulate: accumulates::rget_accumulate,
+    fetch_and_op: accumulates::fetch_and_op,
+    compare_and_swap: accumulates::compare_and_swap,
 
     fence: epochs::fence,
     start: epochs::start,

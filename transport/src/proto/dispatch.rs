@@ -92,11 +92,17 @@ impl Dispatcher {
         }
     }
 
+    /// Drops a peer that has broken that rule.
+    #[cold]
+    fn expel(&mut self, from: Endpoint, cause: &'static str) {
+        let peer = self.shared.peers[from].label();
+        self.lose(from, &Error::Protocol { peer, cause });
+    }
+
     /// Handles what [`RmaArrivals`] has left alone, and the requests that broke a rule only after a wait.
     pub fn catch_up(&mut self) {
         while let Some((from, cause)) = self.windows.offenders.pop() {
-            let peer = self.shared.peers[from].label();
-            self.lose(from, &Error::Protocol { peer, cause });
+            self.expel(from, cause);
         }
         while let Some(news) = self.deferred.pop_front() {
             let mut inbox = Arrivals(self, |_, _| false);
@@ -115,8 +121,7 @@ impl Dispatcher {
         }
         let completions = self.shared.operations.completion_count();
         if let Err(cause) = handle(self) {
-            let peer = self.shared.peers[from].label();
-            self.lose(from, &Error::Protocol { peer, cause });
+            self.expel(from, cause);
         }
         match self.shared.operations.completion_count() > completions {
             true => self.tag.receiver.flow(&self.shared.operations),

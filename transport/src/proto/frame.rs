@@ -109,6 +109,7 @@ pub(super) fn take_words<const N: usize>(bytes: &mut &[u8]) -> Option<[u64; N]> 
 }
 
 /// Takes the first word off a frame, and returns its kind and sequence number.
+#[inline(always)]
 pub(super) fn take_first_word(bytes: &mut &[u8]) -> Option<(u8, u32)> {
     let [first] = take_words(bytes)?;
     let (kind, sequence) = (first as u8, (first >> 32) as u32);

@@ -161,6 +161,11 @@ impl Core {
         }
     }
 
+    #[inline(always)]
+    pub fn has_sleeper(&self) -> bool {
+        self.sleeper.is_some()
+    }
+
     /// Wakes whoever sleeps on the links, if something waits to be sent.
     #[inline(always)]
     pub fn wake_sleeper_for_work(&mut self) {

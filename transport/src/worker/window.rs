@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::handle::Worker;
-use crate::datatype::Buffer;
+use crate::datatype::{BlockMut, Buffer};
 use crate::memory::{AttachError, ExposedRange, Exposure, LockMode, Source};
 use crate::proto::window::{Access, ChannelId, Closing, Signal, WindowId};
 use crate::proto::{Begun, LONGEST_BATCHED};
@@ -56,7 +56,24 @@ impl Window {
         let Some(mut core) = self.worker.try_lock() else {
             return false;
         };
-        core.engine.try_write_window(channel, access, operand)
+        // Whoever sleeps on the links would not send it.
+        let may_begin = !core.has_sleeper() && !self.worker.has_threads();
+        core.engine
+            .try_write_window(channel, access, operand, may_begin)
+    }
+
+    /// As [`Window::access`] for a short one that fetches and has no plan, if it can leave at once.
+    #[inline(always)]
+    pub fn try_fetch(
+        &self,
+        channel: ChannelId,
+        access: Access,
+        buffers: (Source, BlockMut),
+    ) -> bool {
+        (self.worker.try_lock()).is_some_and(
+            #[inline(always)]
+            |mut core| core.engine.try_fetch_window(channel, access, buffers),
+        )
     }
 
     /// Makes a synchronisation by the shortest path, if its target is on this host and answers within a moment.

@@ -68,6 +68,8 @@ pub struct Exposure {
     kernels: Kernels,
     /// By the displacement of their first bytes: an address in a dynamic window, and otherwise 0.
     regions: BTreeMap<usize, Region>,
+    /// The one region of a window that is not dynamic, which spares its accesses the table.
+    fixed: MappedRange,
     /// How often each address has been attached with no bytes.
     empty: FxHashMap<usize, usize>,
     is_dynamic: bool,
@@ -90,6 +92,7 @@ impl Exposure {
                 .map(|exposed| (0, Region { exposed, pin: None }))
                 .into_iter()
                 .collect(),
+            fixed: region.map_or(MappedRange::EMPTY, |exposed| exposed.range),
             empty: FxHashMap::default(),
             is_dynamic: region.is_none(),
         }
@@ -150,10 +153,7 @@ impl Exposure {
     /// The region that has the byte at `offset`, and its start.
     #[inline]
     fn region_at(&self, offset: usize) -> Option<(usize, &Region)> {
-        let (&start, region) = match self.is_dynamic {
-            true => self.regions.range(..=offset).next_back()?,
-            false => self.regions.first_key_value()?,
-        };
+        let (&start, region) = self.regions.range(..=offset).next_back()?;
         (offset - start < region.exposed.range.len()).then_some((start, region))
     }
 
@@ -173,8 +173,22 @@ impl Exposure {
 
     /// The `piece` of an access to `total` packed bytes at `offset`. There is no first piece unless the
     /// window holds all of them.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn extent<'a>(
+        &'a self,
+        offset: usize,
+        total: usize,
+        plan: Option<&'a Plan>,
+        piece: Range<usize>,
+    ) -> Option<Extent<'a>> {
+        match self.is_dynamic {
+            false => Some(Extent::within(self.fixed, offset, total, plan)?.part(piece)),
+            true => self.attached_extent(offset, total, plan, piece),
+        }
+    }
+
+    #[inline(never)]
+    fn attached_extent<'a>(
         &'a self,
         offset: usize,
         total: usize,
@@ -190,8 +204,7 @@ impl Exposure {
             plan,
         ) {
             Some(whole) => Some(whole.part(piece)),
-            None if self.is_dynamic => self.scattered_extent(offset, total, plan, piece),
-            None => None,
+            None => self.scattered_extent(offset, total, plan, piece),
         }
     }
 
@@ -213,7 +226,12 @@ impl Exposure {
         match plan {
             None => is_covered = self.covers(offset.checked_add(checked.start)?, checked.len()),
             // A type's runs may be far more than any memory holds, so a stranger's claim is weighed first.
-            Some(plan) if self.has_bytes_below(offset.wrapping_add_signed(plan.span(total)?.end), checked.len()) => {
+            Some(plan)
+                if self.has_bytes_below(
+                    offset.wrapping_add_signed(plan.span(total)?.end),
+                    checked.len(),
+                ) =>
+            {
                 plan.for_each_run(checked, |run, len| {
                     is_covered = is_covered && self.covers(offset.wrapping_add_signed(run), len)
                 });

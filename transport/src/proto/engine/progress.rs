@@ -167,9 +167,15 @@ impl<L: Links> Engine<L> {
     #[inline(never)]
     pub(super) fn serve_busy_peers(&mut self) -> usize {
         self.sever();
-        self.inner
-            .windows
-            .answer_at_once(&mut self.inner.shared, &mut self.lanes);
+        if let Some(to) =
+            (self.inner.windows).answer_at_once(&mut self.inner.shared, &mut self.lanes)
+            && self.inner.shared.peers.busy() == [to]
+            && self.inner.shared.peers[to].is_clear()
+            && !self.has_work_for(to)
+        {
+            self.inner.shared.peers.retire_busy(0);
+            return 0;
+        }
         let (mut steps, mut index) = (0, 0);
         while let Some(&to) = self.inner.shared.peers.busy().get(index) {
             steps += self.send_queued(to);

@@ -1,7 +1,7 @@
 //! The calls on windows.
 
 use super::progress::Engine;
-use crate::datatype::Buffer;
+use crate::datatype::{BlockMut, Buffer};
 use crate::link::Links;
 use crate::memory::{Exposure, LockMode, Source};
 use crate::proto::window::{Access, ChannelId, Closing, Signal, WindowId};
@@ -49,18 +49,36 @@ impl<L: Links> Engine<L> {
         self.inner.windows.origin(channel).lock(mode);
     }
 
-    /// As [`Engine::write_window`] for one with no plan, if it can join others that wait to leave.
+    /// As [`Engine::write_window`] for one with no plan, if that takes only a copy. It becomes the first
+    /// that waits for a poll only if it `may_begin`.
     #[inline(always)]
     pub fn try_write_window(
         &mut self,
         channel: ChannelId,
         access: Access,
         operand: Source,
+        may_begin: bool,
     ) -> bool {
         self.inner
             .windows
-            .origin(channel)
-            .try_append(access, operand)
+            .try_append(&mut self.inner.shared, channel, access, operand, may_begin)
+    }
+
+    /// As [`Engine::access_window`] for a short one that fetches and has no plan, if a ring takes it at once.
+    #[inline(always)]
+    pub fn try_fetch_window(
+        &mut self,
+        channel: ChannelId,
+        access: Access,
+        buffers: (Source, BlockMut),
+    ) -> bool {
+        self.inner.windows.try_fetch(
+            &mut self.inner.shared,
+            &mut self.lanes,
+            channel,
+            access,
+            buffers,
+        )
     }
 
     /// Starts a synchronisation with no operation, if a ring takes all that is queued. It has ended once the

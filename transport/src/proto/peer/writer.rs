@@ -84,14 +84,23 @@ impl<L: Links> Writer<'_, L> {
     /// two further `words`.
     #[inline(always)]
     pub fn send_to_ring(&mut self, kind: u8, words: [u64; 2], payload: &[u8]) -> bool {
+        self.send_to_ring_with(kind, words, payload.len(), |room| copy_bytes(payload, room))
+    }
+
+    /// As that, for the `len` bytes of payload that `fill` writes.
+    #[inline(always)]
+    pub fn send_to_ring_with(
+        &mut self,
+        kind: u8,
+        words: [u64; 2],
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
         const HEADER: usize = 3 * WORD;
         let series = Series::of(kind).expect("such frames are numbered");
-        let (first, len) = (
-            first_word(kind, self.peer.sequence(series)),
-            HEADER + payload.len(),
-        );
+        let (first, len) = (first_word(kind, self.peer.sequence(series)), HEADER + len);
         let fill = |room: &mut [u8]| {
-            copy_bytes(payload, &mut room[HEADER..len]);
+            fill(&mut room[HEADER..len]);
             write_words(&[first, words[0], words[1]], room);
             len
         };

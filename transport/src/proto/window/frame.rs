@@ -66,14 +66,14 @@ pub(in crate::proto) struct Flags {
 }
 
 impl Flags {
-    #[inline]
+    #[inline(always)]
     pub(super) fn bits(self) -> u32 {
         let lock = self.lock.map_or(0, |mode| 1 + mode as u32);
         let signal = self.signal.map_or(0, |signal| 1 + signal as u32);
         lock | signal << 2 | u32::from(self.unlocks) << 4 | u32::from(self.wants_ack) << 5
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(bits: u32) -> Option<Self> {
         let locks = [None, Some(LockMode::Shared), Some(LockMode::Exclusive)];
         (bits < 1 << 6).then_some(Self {

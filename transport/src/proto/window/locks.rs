@@ -16,7 +16,12 @@ impl Window {
     /// Whether those who wait behind the oldest have done so for long enough.
     pub fn allows_overtaking(&mut self, channels: &Slab<Channel>, now: Instant) -> bool {
         let (due, doublings) = &mut self.overtaking;
-        let reads = |&key: &SlabKey| !matches!(channels[key].target.lock, Lock::Awaited(LockMode::Exclusive));
+        let reads = |&key: &SlabKey| {
+            !matches!(
+                channels[key].target.lock,
+                Lock::Awaited(LockMode::Exclusive)
+            )
+        };
         if !self.waiting.iter().skip(1).any(reads) {
             *due = None;
         } else if now >= *due.get_or_insert(now + FIRST_PATIENCE * (1 << *doublings)) {
@@ -27,7 +32,7 @@ impl Window {
     }
 
     /// Takes the lock for the channel's origin, or has that wait. `key` is the channel's.
-    #[inline]
+    #[inline(always)]
     pub fn request_lock(&mut self, key: SlabKey, channel: &mut Channel, mode: LockMode) {
         let control = self.exposure.control();
         if self.waiting.is_empty() && control.grant(mode) {

@@ -10,6 +10,7 @@ mod frame;
 mod locks;
 mod origin;
 mod protocol;
+mod ready;
 mod replies;
 mod results;
 mod state;

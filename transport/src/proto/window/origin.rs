@@ -11,7 +11,7 @@ use super::frame::{
     Signal, WindowId,
 };
 use super::results::{Fetch, Results};
-use crate::datatype::{Buffer, Plan};
+use crate::datatype::{BlockMut, Buffer, Plan};
 use crate::link::{Class, Links, Local, Transfer};
 use crate::memory::{Extent, LockMode, RemoteKey, Source, Update};
 use crate::proto::frame::{Handled, WORD, kind, write_words};
@@ -157,7 +157,8 @@ impl Origin {
 
     pub fn lock(&mut self, mode: LockMode) {
         (self.lock, self.is_dirty) = (Some(mode), true);
-        self.asked_before_lock = self.results.retired + (self.results.len() + self.fetches.len()) as u64;
+        self.asked_before_lock =
+            self.results.retired + (self.results.len() + self.fetches.len()) as u64;
     }
 
     /// Comes before an answer is taken. Any to a request that has followed the lock shows that to be granted.
@@ -193,6 +194,58 @@ impl Origin {
         self.open.len += len;
         self.room = limit.saturating_sub(self.open.len);
         (&mut self.open, self.commands.push(len))
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.room > 0
+    }
+
+    /// As [`Origin::try_append`], for the first access of a batch of up to `limit` bytes.
+    #[inline(always)]
+    pub fn try_begin_batch(&mut self, limit: usize, access: Access, operand: Source) -> bool {
+        self.room = limit;
+        let is_begun = self.try_append(access, operand);
+        self.room *= usize::from(is_begun);
+        is_begun
+    }
+
+    /// Puts a short access that fetches straight into a ring, if nothing else is queued or awaited.
+    #[inline(always)]
+    pub fn try_fetch(
+        &mut self,
+        out: &mut Writer<impl Links>,
+        window: WindowId,
+        access: Access,
+        operand: Source,
+        result: BlockMut,
+    ) -> bool {
+        let len = Command::SHORTEST + access.action.operand_len(access.len);
+        let fill = |room: &mut [u8]| {
+            access.command(0).write_whole(room);
+            Extent::from(&mut room[Command::SHORTEST..]).transfer(operand);
+        };
+        if self.has_queued()
+            || !self.is_idle()
+            || self.ungranted.is_some()
+            || !out.send_to_ring_with(kind::BATCH, window.words(0), len, fill)
+        {
+            return false;
+        }
+        self.results.fetching += access.len;
+        self.results.expect_bytes(Fetch {
+            buffer: result.into(),
+            len: access.len,
+            done: 0,
+            operation: None,
+        });
+        (out.operations.stats).count(
+            out.peer.lane().kind,
+            Protocol::Rma,
+            Direction::Sent,
+            access.len,
+        );
+        true
     }
 
     /// As [`Origin::add_short`] for an access with no plan or result, if it can simply join the open batch.
@@ -451,7 +504,7 @@ impl Origin {
     }
 
     /// Follows a request with `len` bytes of payload, and the `sync` that is now first in the queue.
-    #[inline]
+    #[inline(always)]
     fn note_sent(
         &mut self,
         out: &mut Writer<impl Links>,
@@ -528,7 +581,8 @@ impl Origin {
     /// A fetch that has begun to leave will be answered anyway, and its results must not be interrupted.
     #[cold]
     fn ask_for_grant(&mut self, out: &mut Writer<impl Links>, window: WindowId) -> Step {
-        if !matches!(&self.queue[0], Item::Long(long) if long.command.action.fetches() && long.command.piece.start > 0) {
+        if !matches!(&self.queue[0], Item::Long(long) if long.command.action.fetches() && long.command.piece.start > 0)
+        {
             let body = Body::Batch(Flags {
                 wants_ack: true,
                 ..Flags::default()

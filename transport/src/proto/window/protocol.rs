@@ -1,6 +1,5 @@
 //! The windows of this worker, and their channels to all peers.
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use rucx_params::LinkKind;
@@ -8,11 +7,12 @@ use rustc_hash::FxHashMap;
 
 use super::frame::{Body, Flags, Frame, Refusal, Signal, WindowId};
 use super::origin::{Access, Closing, Origin, Transfers};
+use super::ready::Ready;
 use super::replies::Sent;
 use super::results::Fetch;
 use super::state::{Channel, ChannelId, Window};
 use super::target::{Lock, Request, Target};
-use crate::datatype::{Buffer, Destination};
+use crate::datatype::{BlockMut, Buffer, Destination};
 use crate::link::Links;
 use crate::memory::{Exposure, Source};
 use crate::proto::frame::{Handled, Payload, kind};
@@ -20,7 +20,7 @@ use crate::proto::lanes::Lanes;
 use crate::proto::peer::{Operation, Operations, Outbox, Shared, Stage, Step, Writer};
 use crate::proto::select::LONGEST_BATCHED;
 use crate::types::completion::Status;
-use crate::types::endpoint::{Endpoint, EndpointMap};
+use crate::types::endpoint::Endpoint;
 use crate::types::envelope::Message;
 use crate::types::error::Error;
 use crate::types::periodic::Periodic;
@@ -28,21 +28,6 @@ use crate::types::slab::{Slab, SlabKey};
 
 /// How often the holders of a lock are looked for while others wait for it.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(20);
-
-/// By peer, the channels that may have something to send.
-#[derive(Default)]
-struct Ready(EndpointMap<VecDeque<SlabKey>>);
-
-impl Ready {
-    #[inline]
-    fn list(&mut self, key: SlabKey, channel: &mut Channel, shared: &mut Shared) {
-        if !channel.is_listed && shared.peers[channel.peer].failure().is_none() {
-            channel.is_listed = true;
-            self.0.at(channel.peer).push_back(key);
-            shared.outbox(channel.peer).mark_busy();
-        }
-    }
-}
 
 /// What queueing an access has come to.
 pub(in crate::proto) struct Queued {
@@ -62,8 +47,6 @@ pub(in crate::proto) struct Windows {
     /// The last frame's. Most are followed by another of the same.
     latest: Option<(Endpoint, WindowId, SlabKey)>,
     ready: Ready,
-    /// The channel that has last got something to answer.
-    answerable: Option<SlabKey>,
     is_awaited: bool,
     transfers: Transfers,
     /// The windows for whose locks origins wait, and whether one of those locks may have been released.
@@ -115,7 +98,7 @@ impl Windows {
         {
             let channel = self.channels.remove(key).expect("it is the window's");
             if channel.is_listed {
-                self.ready.0.at(peer).retain(|&other| other != key);
+                self.ready.of(peer).retain(|&other| other != key);
             }
             for operation in channel.origin.operations().collect::<Vec<_>>() {
                 if operations.active(operation).is_some() {
@@ -130,7 +113,7 @@ impl Windows {
     }
 
     /// `None` unless the window is open.
-    #[inline]
+    #[inline(always)]
     pub fn channel(&mut self, id: WindowId, peer: Endpoint) -> Option<ChannelId> {
         match self.latest {
             Some((from, window, key)) if (from, window) == (peer, id) => Some(ChannelId(key)),
@@ -303,7 +286,7 @@ impl Windows {
                 .serve(&mut window.serving(&mut shared.operations.stats), request)?;
             if !channel.target.replies.is_empty() {
                 self.ready.list(key, channel, shared);
-                (self.answerable, self.is_awaited) = (Some(key), true);
+                self.is_awaited = true;
             }
         }
         if !window.waiting.is_empty() {
@@ -319,19 +302,30 @@ impl Windows {
         std::mem::take(&mut self.is_awaited)
     }
 
-    /// Sends the answer to the last request ahead of everything else, if it is short and has a ring.
+    /// Begins a round of sending: the answer to the last request goes ahead of everything else, if it is short and
+    /// has a ring. Returns the peer if that channel has nothing left to send.
     #[inline(always)]
-    pub fn answer_at_once(&mut self, shared: &mut Shared, lanes: &mut Lanes<impl Links>) {
-        if let Some(channel) = self
-            .answerable
-            .take()
-            .and_then(|key| self.channels.get_mut(key))
-        {
-            (channel.target.replies).try_send_only(
-                &mut shared.writer(channel.peer, lanes),
-                self.windows[channel.window].id,
-            );
+    pub fn answer_at_once(
+        &mut self,
+        shared: &mut Shared,
+        lanes: &mut Lanes<impl Links>,
+    ) -> Option<Endpoint> {
+        let (peer, key) = self.ready.take_fresh()?;
+        let Channel {
+            origin,
+            target,
+            window,
+            is_listed,
+            ..
+        } = &mut self.channels[key];
+        let is_answered = target.replies.is_empty()
+            || (target.replies)
+                .try_send_only(&mut shared.writer(peer, lanes), self.windows[*window].id);
+        *is_listed = !is_answered || origin.has_queued();
+        if *is_listed {
+            self.ready.enqueue(peer, key);
         }
+        (!*is_listed).then_some(peer)
     }
 
     /// Grants a window's lock for as long as that is possible, and carries out what has waited for it.
@@ -376,9 +370,10 @@ impl Windows {
 
     #[inline]
     pub fn poll_send(&mut self, out: &mut Writer<impl Links>) -> Step {
-        let Some(ready) = self.ready.0.get_mut(out.to) else {
+        if !self.ready.has_any(out.to) {
             return Step::Idle;
-        };
+        }
+        let ready = self.ready.of(out.to);
         while let Some(&key) = ready.front() {
             let Channel {
                 origin,
@@ -431,7 +426,7 @@ impl Windows {
             channel.target.abandon();
             self.transfers.retain(|_, (other, _)| *other != key);
         }
-        self.ready.0.remove(out.to);
+        self.ready.of(out.to).clear();
     }
 
     /// Where the `len` bytes of a frame's payload may be received in place.
@@ -470,7 +465,7 @@ impl Windows {
 
     #[inline]
     pub fn has_queued(&self, to: Endpoint) -> bool {
-        self.ready.0.get(to).is_some_and(|ready| !ready.is_empty())
+        self.ready.has_any(to)
     }
 
     #[inline]
@@ -486,6 +481,55 @@ impl Windows {
     #[inline(always)]
     pub fn origin(&mut self, ChannelId(key): ChannelId) -> &mut Origin {
         &mut self.channels[key].origin
+    }
+
+    /// As [`Origin::try_append`]. If the channel holds nothing, it begins a batch only if it `may_list` that.
+    #[inline(always)]
+    pub fn try_append(
+        &mut self,
+        shared: &mut Shared,
+        ChannelId(key): ChannelId,
+        access: Access,
+        operand: Source,
+        may_list: bool,
+    ) -> bool {
+        let channel = &mut self.channels[key];
+        if channel.origin.has_room() {
+            return channel.origin.try_append(access, operand);
+        }
+        let peer = &shared.peers[channel.peer];
+        if channel.origin.has_queued() || !peer.is_open() || !may_list {
+            return false;
+        }
+        let is_begun =
+            channel
+                .origin
+                .try_begin_batch(peer.protocols().window_batch(), access, operand);
+        if is_begun {
+            self.ready.list(key, channel, shared);
+        }
+        is_begun
+    }
+
+    /// As [`Origin::try_fetch`].
+    #[inline(always)]
+    pub fn try_fetch(
+        &mut self,
+        shared: &mut Shared,
+        lanes: &mut Lanes<impl Links>,
+        ChannelId(key): ChannelId,
+        access: Access,
+        (operand, result): (Source, BlockMut),
+    ) -> bool {
+        let Channel {
+            origin,
+            peer,
+            window,
+            ..
+        } = &mut self.channels[key];
+        let out = &mut shared.writer(*peer, lanes);
+        out.peer.is_open()
+            && origin.try_fetch(out, self.windows[*window].id, access, operand, result)
     }
 
     /// As [`Origin::try_send_open`].

@@ -47,6 +47,8 @@ pub(super) enum Sent {
 #[derive(Default)]
 pub(super) struct Replies {
     queue: VecDeque<Reply>,
+    /// An answer that follows the queue: its length and its acknowledgements.
+    open: (usize, u32),
     bytes: ByteQueue,
     /// How many are long gets.
     reads: usize,
@@ -55,7 +57,7 @@ pub(super) struct Replies {
 impl Replies {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.queue.is_empty()
+        self.queue.is_empty() && self.open == (0, 0)
     }
 
     /// Whether the origin has asked for far more than it may.
@@ -64,44 +66,58 @@ impl Replies {
         self.bytes.len() + self.queue.len() + self.reads * size_of::<Command>() > 4 * MOST_FETCHING
     }
 
-    /// Room for the next fetched bytes.
-    #[inline]
-    pub fn add_bytes(&mut self, more: usize) -> &mut [u8] {
-        match self.queue.back_mut() {
-            Some(Reply::Answer { len, acks: 0 }) => *len += more,
-            _ => self.queue.push_back(Reply::Answer { len: more, acks: 0 }),
+    #[inline(never)]
+    fn seal(&mut self) {
+        if let (len, acks) = std::mem::take(&mut self.open)
+            && (len, acks) != (0, 0)
+        {
+            self.queue.push_back(Reply::Answer { len, acks });
         }
+    }
+
+    fn enqueue(&mut self, reply: Reply) {
+        self.seal();
+        self.queue.push_back(reply);
+    }
+
+    /// Room for the next fetched bytes.
+    #[inline(always)]
+    pub fn add_bytes(&mut self, more: usize) -> &mut [u8] {
+        if self.open.1 > 0 {
+            self.seal();
+        }
+        self.open.0 += more;
         self.bytes.push(more)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add_ack(&mut self) {
-        match self.queue.back_mut() {
-            Some(Reply::Answer { acks, .. }) if *acks < u32::MAX => *acks += 1,
-            _ => self.queue.push_back(Reply::Answer { len: 0, acks: 1 }),
+        if self.open.1 == u32::MAX {
+            self.seal();
         }
+        self.open.1 += 1;
     }
 
     pub fn add_read(&mut self, command: Command, plan: Option<Arc<Plan>>) {
         self.reads += 1;
-        self.queue.push_back(Reply::Read(Box::new((command, plan))));
+        self.enqueue(Reply::Read(Box::new((command, plan))));
     }
 
     /// Queues an unlock if that must wait, and returns whether it must.
     #[inline]
     pub fn defer_unlock(&mut self) -> bool {
         if self.reads > 0 {
-            self.queue.push_back(Reply::Unlock);
+            self.enqueue(Reply::Unlock);
         }
         self.reads > 0
     }
 
     pub fn add_key(&mut self, offset: usize, len: usize) {
-        self.queue.push_back(Reply::Key { offset, len });
+        self.enqueue(Reply::Key { offset, len });
     }
 
     pub fn add_refusal(&mut self, withheld: usize, refusal: Refusal, label: Option<Arc<str>>) {
-        self.queue.push_back(Reply::Refused {
+        self.enqueue(Reply::Refused {
             withheld,
             refusal,
             label,
@@ -109,19 +125,19 @@ impl Replies {
     }
 
     pub fn add_blocked(&mut self, holder: u64) {
-        self.queue.push_back(Reply::Blocked { holder });
+        self.enqueue(Reply::Blocked { holder });
     }
 
     /// Puts the only reply into a ring, if it is short. Returns whether it has.
     #[inline(always)]
     pub fn try_send_only(&mut self, out: &mut Writer<impl Links>, window: WindowId) -> bool {
-        let (1, Some(&Reply::Answer { len, acks })) = (self.queue.len(), self.queue.front()) else {
-            return false;
-        };
-        let is_sent = out.peer.is_open()
+        let (len, acks) = self.open;
+        let is_sent = self.queue.is_empty()
+            && self.open != (0, 0)
+            && out.peer.is_open()
             && out.send_to_ring(kind::ANSWER, window.words(acks), self.bytes.front(len));
         if is_sent {
-            self.queue.clear();
+            self.open = (0, 0);
             self.bytes.pop(len);
         }
         is_sent
@@ -136,9 +152,14 @@ impl Replies {
         exposure: &mut Exposure,
         pinners: Option<usize>,
     ) -> Sent {
+        if self.is_empty() {
+            return Sent::Step(Step::Idle);
+        } else if self.queue.is_empty() {
+            self.seal();
+        }
         let header = |body| Frame { window, body }.header();
         let is_sent = match self.queue.front_mut() {
-            None => return Sent::Step(Step::Idle),
+            None => unreachable!("there is a reply"),
             Some(Reply::Unlock) => {
                 self.queue.pop_front();
                 return Sent::Unlock;

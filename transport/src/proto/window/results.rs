@@ -51,12 +51,12 @@ impl Results {
         self.awaited.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expect_bytes(&mut self, fetch: Fetch) {
         self.awaited.push_back(Awaited::Bytes(fetch));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expect_ack(&mut self, synchronisation: Option<SlabKey>) {
         self.awaited.push_back(Awaited::Ack(synchronisation));
     }
@@ -103,7 +103,7 @@ impl Results {
         operations.settle(synchronisation, 1);
     }
 
-    #[inline]
+    #[inline(always)]
     fn retire_oldest(&mut self, operations: &mut Operations) {
         self.awaited.pop_front();
         self.retired += 1;
@@ -154,13 +154,23 @@ impl Results {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn on_answer(
         &mut self,
         operations: &mut Operations,
         payload: Payload,
         acks: u32,
     ) -> Handled {
+        if let (0, 1, 1, Some(Awaited::Ack(None))) = (
+            payload.len(),
+            acks,
+            self.awaited.len(),
+            self.awaited.front(),
+        ) {
+            self.awaited.pop_front();
+            self.retired += 1;
+            return Ok(());
+        }
         self.advance(operations, payload.len(), |fetch, _, before, len| {
             if let Payload::Bytes(bytes) = payload {
                 Extent::from(&mut fetch.buffer)

@@ -198,7 +198,7 @@ impl Target {
         self.conclude(serving.exposure, flags)
     }
 
-    #[inline]
+    #[inline(always)]
     fn conclude(&mut self, exposure: &Exposure, flags: Flags) -> Handled {
         if flags.wants_ack && matches!(self.lock, Lock::Denied(_)) {
             self.refuse(None);
@@ -219,7 +219,7 @@ impl Target {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unlock(&mut self, exposure: &Exposure) {
         if let Lock::Held(mode) = std::mem::take(&mut self.lock) {
             exposure.control().revoke(mode);
