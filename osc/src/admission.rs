@@ -1,5 +1,6 @@
 //! The first access to a target in an epoch, which gets the permit that the later ones only look at.
 
+use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
 use rucx::raw::collective::Blocking;
@@ -30,6 +31,25 @@ impl Window {
         peer.open().map_or_else(|| self.admit_first(peer), Ok)
     }
 
+    /// Admits a peer that has been accessed before, where that only takes note of a fence. Returns whether it has.
+    #[inline]
+    pub fn readmit(&self, rank: c_int) -> bool {
+        let Some(peer) = self
+            .peers
+            .get(rank as usize)
+            .filter(|peer| peer.reach.get().is_some())
+        else {
+            return false;
+        };
+        let mut epochs = self.epochs.lock();
+        let is_new = epochs.is_fenced() && peer.permit() == Permit::None;
+        if is_new {
+            epochs.admitted.push(peer.rank);
+            peer.set_permit(Permit::Active);
+        }
+        is_new
+    }
+
     #[inline(never)]
     fn admit_first<'a>(&self, peer: &'a Peer) -> Outcome<&'a Reach> {
         let reach = self.reach(peer)?;
@@ -45,9 +65,7 @@ impl Window {
             _ if peer.permit().admits() => return Ok(reach),
             Some(is_needed) => Grounds::LockAll(is_needed),
             None if peer.owes_post.get() => Grounds::Start,
-            None if epochs.follows_fence && epochs.started.is_none() && epochs.locks == 0 => {
-                Grounds::Fence
-            }
+            None if epochs.is_fenced() => Grounds::Fence,
             None => {
                 drop(epochs);
                 return Err(Fault::out_of_turn(format_args!(

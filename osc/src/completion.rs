@@ -142,6 +142,9 @@ impl Window {
     /// Waits for one such signal of the peer's. `what` names it in the report of a stall.
     #[inline]
     pub fn await_signal(&self, peer: &Peer, signal: Signal, what: &'static str) -> Outcome {
+        if self.engine.poll_for_signal(peer.channel, signal) {
+            return Ok(());
+        }
         self.wait_for(peer, what, || {
             match self.engine.take_signal(peer.channel, signal) {
                 Ok(has_come) => has_come.then_some(Ok(())),

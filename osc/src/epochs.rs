@@ -40,6 +40,12 @@ impl Epochs {
         self.locks > 0 || self.all_locked.is_some()
     }
 
+    /// Whether an access would belong to a fence's epoch.
+    #[inline(always)]
+    pub fn is_fenced(&self) -> bool {
+        self.follows_fence && !self.is_passive() && self.started.is_none()
+    }
+
     /// The access epoch that is open, in the words of an error.
     #[inline]
     fn access_epoch(&self) -> Option<&'static str> {

@@ -50,7 +50,10 @@ pub unsafe extern "C" fn put(
                 },
                 Some(_),
             )) => put_mapped_bytes(window, peer, reach, offset, len, origin),
-            Some((bytes, None)) if bytes.is_short_and_far() => put_far(
+            Some((bytes @ Plain { len: WORD, .. }, None)) if bytes.is_short_and_far() => {
+                put_far::<true>(window, bytes.peer, bytes.reach, bytes.offset, WORD, origin)
+            }
+            Some((bytes, None)) if bytes.is_short_and_far() => put_far::<false>(
                 window,
                 bytes.peer,
                 bytes.reach,
@@ -113,7 +116,7 @@ unsafe extern "C" fn put_mapped_bytes(
 /// # Safety
 /// As for [`put_mapped`].
 #[inline(never)]
-unsafe extern "C" fn put_far(
+unsafe extern "C" fn put_far<const IS_WORD: bool>(
     window: &Window,
     peer: &Peer,
     reach: &Reach,
@@ -121,6 +124,7 @@ unsafe extern "C" fn put_far(
     len: usize,
     origin: *const u8,
 ) -> c_int {
+    let len = if IS_WORD { WORD } else { len };
     let bytes = Plain {
         peer,
         reach,
@@ -144,17 +148,29 @@ unsafe extern "C" fn put_any(
 ) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
-        rput(
-            origin,
-            count,
-            datatype,
-            rank,
-            at,
-            target_count,
-            target_type,
-            win,
-            std::ptr::null_mut(),
-        )
+        match Window::of(win).readmit(rank) {
+            true => put(
+                origin,
+                count,
+                datatype,
+                rank,
+                at,
+                target_count,
+                target_type,
+                win,
+            ),
+            false => rput(
+                origin,
+                count,
+                datatype,
+                rank,
+                at,
+                target_count,
+                target_type,
+                win,
+                std::ptr::null_mut(),
+            ),
+        }
     }
 }
 
@@ -217,7 +233,10 @@ pub unsafe extern "C" fn get(
                 },
                 Some(_),
             )) => get_mapped_bytes(window, peer, reach, offset, len, result),
-            Some((bytes, None)) if bytes.is_short_and_far() => get_far(
+            Some((bytes @ Plain { len: WORD, .. }, None)) if bytes.is_short_and_far() => {
+                get_far::<true>(window, bytes.peer, bytes.reach, bytes.offset, WORD, result)
+            }
+            Some((bytes, None)) if bytes.is_short_and_far() => get_far::<false>(
                 window,
                 bytes.peer,
                 bytes.reach,
@@ -278,7 +297,7 @@ unsafe extern "C" fn get_mapped_bytes(
 /// # Safety
 /// As for [`get_mapped`].
 #[inline(never)]
-unsafe extern "C" fn get_far(
+unsafe extern "C" fn get_far<const IS_WORD: bool>(
     window: &Window,
     peer: &Peer,
     reach: &Reach,
@@ -286,6 +305,7 @@ unsafe extern "C" fn get_far(
     len: usize,
     result: *mut u8,
 ) -> c_int {
+    let len = if IS_WORD { WORD } else { len };
     let bytes = Plain {
         peer,
         reach,
@@ -310,17 +330,29 @@ unsafe extern "C" fn get_any(
 ) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
-        rget(
-            result,
-            count,
-            datatype,
-            rank,
-            at,
-            target_count,
-            target_type,
-            win,
-            std::ptr::null_mut(),
-        )
+        match Window::of(win).readmit(rank) {
+            true => get(
+                result,
+                count,
+                datatype,
+                rank,
+                at,
+                target_count,
+                target_type,
+                win,
+            ),
+            false => rget(
+                result,
+                count,
+                datatype,
+                rank,
+                at,
+                target_count,
+                target_type,
+                win,
+                std::ptr::null_mut(),
+            ),
+        }
     }
 }
 

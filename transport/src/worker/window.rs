@@ -144,6 +144,13 @@ impl Window {
         self.worker.lock().engine.take_signal(channel, signal)
     }
 
+    /// Whether such a signal has been taken, after polling for a moment.
+    #[inline(always)]
+    pub fn poll_for_signal(&self, channel: ChannelId, signal: Signal) -> bool {
+        self.worker
+            .poll_briefly(|| matches!(self.take_signal(channel, signal), Ok(true)))
+    }
+
     /// The name of a worker that keeps this one from the target's lock, if the target has told.
     pub fn blocker(&self, channel: ChannelId) -> Option<u64> {
         self.worker.lock().engine.blocker(channel)

@@ -171,6 +171,12 @@ impl Exposure {
         true
     }
 
+    /// As [`Exposure::extent`] for a whole access with no gaps, unless the window is dynamic.
+    #[inline(always)]
+    pub(crate) fn fixed_extent(&self, offset: usize, len: usize) -> Option<Extent<'_>> {
+        Extent::within(self.fixed, offset, len, None).filter(|_| len > 0)
+    }
+
     /// The `piece` of an access to `total` packed bytes at `offset`. There is no first piece unless the
     /// window holds all of them.
     #[inline(always)]

@@ -14,6 +14,30 @@ const TILE: usize = 8 << 10;
 /// A long accumulate lets others in after so many bytes.
 const LONGEST_UPDATE: usize = 64 << 10;
 
+const WORD: usize = size_of::<u64>();
+const BLOCK: usize = 128 << 10;
+const LEAST_IN_BLOCKS: usize = BLOCK + 1;
+/// From here on the C library may know better, and write past the cache.
+const LEAST_WHOLE: usize = 16 << 20;
+
+/// On some processors the C library gives up its string move for a copy that outgrows the second-level cache,
+/// although that is still the faster way.
+///
+/// # Safety
+/// Both ranges must be valid. They may overlap.
+#[inline(never)]
+unsafe fn copy_in_blocks(from: *const u8, to: *mut u8, len: usize) {
+    let step = if len >= LEAST_WHOLE || from.addr().abs_diff(to.addr()) < len {
+        len
+    } else {
+        BLOCK
+    };
+    for at in (0..len).step_by(step) {
+        // SAFETY: the block lies within both ranges, and is the whole if they overlap.
+        unsafe { std::ptr::copy(from.add(at), to.add(at), step.min(len - at)) };
+    }
+}
+
 /// What an accumulate does to each element.
 #[derive(Clone, Copy)]
 pub struct Update {
@@ -244,9 +268,11 @@ impl<'a> Extent<'a> {
                 (None, None) => {
                     let (from, len, to) =
                         (from.span().cast::<u8>(), to.len, to.span().cast::<u8>());
-                    match len <= size_of::<u64>() || !is_in_frame {
-                        true => mapped_range::copy(from, to, len),
-                        false => datatype::copy(from, to, len),
+                    match len {
+                        WORD => mapped_range::copy(from, to, WORD),
+                        WORD.. if is_in_frame => datatype::copy(from, to, len),
+                        LEAST_IN_BLOCKS.. => copy_in_blocks(from, to, len),
+                        _ => mapped_range::copy(from, to, len),
                     }
                 }
                 (Some(plan), None) => plan.pack(from.base, from.skip, to.span()),

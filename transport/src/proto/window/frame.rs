@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::memory::{LockMode, RemoteKey};
+use crate::memory::{LockMode, RemoteKey, Update};
 use crate::proto::frame::{Header, WORD, kind, size, take_words, write_words};
 
 /// The plans that a channel's target keeps.
@@ -184,6 +184,16 @@ impl Command {
             self.total as u64,
             self.piece.start as u64,
         ]
+    }
+
+    /// As [`Command::decode`] for a whole put with no plan: its offset, its operand, and what follows.
+    #[inline(always)]
+    pub fn decode_put(mut rest: &[u8]) -> Option<(usize, &[u8], &[u8])> {
+        const PLAIN_PUT: u32 = u32::from_le_bytes([Put as u8, 0, Update::REPLACE, 1]);
+        let [first, offset] =
+            take_words(&mut rest).filter(|&[first, _]| first as u32 == PLAIN_PUT)?;
+        let (operand, rest) = rest.split_at_checked((first >> 32) as usize)?;
+        Some((offset as usize, operand, rest))
     }
 
     /// Takes its words off `rest`. `None` if they are malformed.

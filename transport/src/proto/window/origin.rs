@@ -431,7 +431,8 @@ impl Origin {
             kind::BATCH,
             window.words(flags.bits()),
             self.commands.front(batch.len),
-        ) {
+        ) && !self.send_open(out, window, flags)
+        {
             return false;
         }
         (self.open, self.room) = (Batch::default(), 0);
@@ -442,6 +443,24 @@ impl Origin {
             self.results.expect_ack(None);
         }
         true
+    }
+
+    /// For a ring that has refused the shortcut.
+    #[inline(never)]
+    fn send_open(&mut self, out: &mut Writer<impl Links>, window: WindowId, flags: Flags) -> bool {
+        let (header, commands) = (
+            Frame {
+                window,
+                body: Body::Batch(flags),
+            }
+            .header(),
+            self.commands.front(self.open.len),
+        );
+        out.send_block(
+            Class::Data,
+            header,
+            Source::from(commands).block().expect("it has no gaps"),
+        )
     }
 
     /// Queues a frame that holds nothing.

@@ -164,38 +164,50 @@ impl Target {
             command,
             payload,
         } = request;
-        let (mut guard, mut accesses, mut moved) = (None, 0, 0);
-        let mut count = |command: &Command, is_access: bool| {
-            accesses += usize::from(is_access && command.piece.end == command.total);
-            moved += usize::from(is_access) * command.piece.len();
-        };
-        if let Some(command) = command {
-            if payload.len() != command.action.operand_len(command.piece.len()) {
-                return Err(MALFORMED);
+        let (mut rest, mut accesses, mut moved) = (payload.unplaced(), 0, 0);
+        if command.is_none() && !matches!(self.lock, Lock::Denied(_)) {
+            while let Some((offset, operand, after)) = Command::decode_put(rest)
+                && let Some(extent) = serving.exposure.fixed_extent(offset, operand.len())
+            {
+                extent.transfer(operand.into());
+                (rest, accesses, moved) = (after, accesses + 1, moved + operand.len());
             }
-            count(
-                &command,
-                self.execute_any(serving, &mut guard, &command, payload)?,
-            );
-        } else {
-            let mut rest = payload.unplaced();
-            while !rest.is_empty() {
-                let (command, operand) =
-                    (Command::decode(&mut rest).ok_or(MALFORMED)?, &mut &[][..]);
-                (*operand, rest) = rest
-                    .split_at_checked(command.action.operand_len(command.piece.len()))
-                    .ok_or(MALFORMED)?;
-                count(
-                    &command,
-                    self.execute(serving, &mut guard, &command, Payload::Bytes(operand))?,
-                );
-            }
+            (serving.stats).count_many(link, Protocol::Rma, Direction::Received, accesses, moved);
         }
-        drop(guard);
-        serving
-            .stats
-            .count_many(link, Protocol::Rma, Direction::Received, accesses, moved);
+        match command {
+            Some(command) => self.execute_one(serving, link, &command, payload)?,
+            None if !rest.is_empty() => self.execute_batch(serving, link, rest)?,
+            None => {}
+        }
         self.conclude(serving.exposure, flags)
+    }
+
+    #[inline(never)]
+    fn execute_one(
+        &mut self,
+        serving: &mut Serving,
+        link: LinkKind,
+        command: &Command,
+        operand: Payload,
+    ) -> Handled {
+        if operand.len() != command.action.operand_len(command.piece.len()) {
+            return Err(MALFORMED);
+        }
+        self.execute(serving, link, &mut None, command, operand)
+    }
+
+    #[inline(never)]
+    fn execute_batch(&mut self, serving: &mut Serving, link: LinkKind, mut rest: &[u8]) -> Handled {
+        let mut guard = None;
+        while !rest.is_empty() {
+            let command = Command::decode(&mut rest).ok_or(MALFORMED)?;
+            let operand;
+            (operand, rest) = rest
+                .split_at_checked(command.action.operand_len(command.piece.len()))
+                .ok_or(MALFORMED)?;
+            self.execute(serving, link, &mut guard, &command, Payload::Bytes(operand))?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -226,34 +238,21 @@ impl Target {
         }
     }
 
-    #[inline(never)]
-    fn execute_any(
-        &mut self,
-        serving: &mut Serving,
-        guard: &mut Option<UpdateGuard>,
-        command: &Command,
-        operand: Payload,
-    ) -> Handled<bool> {
-        self.execute(serving, guard, command, operand)
-    }
-
-    /// Returns whether it has accessed the window.
     #[inline(always)]
     fn execute(
         &mut self,
         serving: &mut Serving,
+        link: LinkKind,
         guard: &mut Option<UpdateGuard>,
         command: &Command,
         operand: Payload,
-    ) -> Handled<bool> {
+    ) -> Handled {
         let (exposure, len) = (serving.exposure, command.piece.len());
         if matches!(
             command.action,
             Action::Describe | Action::Define | Action::Pin
         ) {
-            return self
-                .inform(serving, command, operand.unplaced())
-                .map(|()| false);
+            return self.inform(serving, command, operand.unplaced());
         }
         let plan = plan_in(&self.plans, command.slot)?;
         let is_admitted = !matches!(self.lock, Lock::Denied(_)) && !self.continues_refusal(command);
@@ -266,7 +265,7 @@ impl Target {
         self.is_refusing = !is_admitted || extent.is_none();
         let Some(extent) = extent.filter(|_| is_admitted) else {
             self.refuse(Some(command));
-            return Ok(false);
+            return Ok(());
         };
         match (command.action, operand) {
             (Action::Put, Payload::Bytes(bytes)) => extent.transfer(bytes.into()),
@@ -285,7 +284,15 @@ impl Target {
                 &mut self.replies,
             )?,
         }
-        Ok(true)
+        let is_last = command.piece.end == command.total;
+        (serving.stats).count_many(
+            link,
+            Protocol::Rma,
+            Direction::Received,
+            is_last.into(),
+            len,
+        );
+        Ok(())
     }
 
     /// The commands that touch none of the window's bytes.
