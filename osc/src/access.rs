@@ -129,14 +129,6 @@ impl Window {
         }
     }
 
-    /// As [`Window::note_store`] after an accumulate. On x86-64 the release of its mutex has been a full fence.
-    #[inline(always)]
-    pub fn note_update(&self) {
-        if !cfg!(target_arch = "x86_64") {
-            self.note_store();
-        }
-    }
-
     /// Sends a put or accumulate to bytes that are [short and far](Plain::is_short_and_far).
     #[inline(always)]
     pub fn write_short(

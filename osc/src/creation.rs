@@ -176,7 +176,7 @@ unsafe fn expose(
     // SAFETY: the block is fresh. The part keeps it and the bytes, unless those are the program's.
     let (control, range) = unsafe {
         (
-            Control::create(block.base()),
+            Control::at(block.base()),
             MappedRange::new(bytes.base, if is_dynamic { 0 } else { own.len }),
         )
     };

@@ -105,7 +105,7 @@ impl Window {
         let bytes = (!is_dynamic)
             .then(|| Mapping::of(&description.bytes, len).ok())
             .flatten();
-        // SAFETY: the target has made a control block there, and the reach keeps both mappings.
+        // SAFETY: the target has its control block there, and the reach keeps both mappings.
         unsafe {
             Ok(Reach {
                 mapped: bytes.as_ref().map_or(MappedRange::EMPTY, |bytes| {

@@ -51,7 +51,7 @@ pub unsafe extern "C" fn raccumulate(
                     Block::new(origin, bytes.len).into(),
                     None,
                 );
-                window.note_update();
+                window.note_store();
                 window.count(Routine::Accumulate, true, bytes.len);
                 return SUCCESS;
             } else if bytes.is_short_and_far() {
@@ -104,7 +104,9 @@ unsafe fn try_fetch(
             Source::from(operand),
             Some(result.into()),
         );
-        window.note_update();
+        if effect.writes {
+            window.note_store();
+        }
         window.count(routine, true, bytes.len);
         return Some(SUCCESS);
     }

@@ -47,6 +47,8 @@ pub(super) const LONGEST_COPIED_PUT: usize = 8 << 10;
 pub(crate) const LONGEST_BATCHED: usize = 1024;
 /// Such a frame fits any lane. In a ring, the target works on one while the origin fills the next.
 const SHORTEST_BATCH: usize = 2048 - LONG_HEADER;
+/// The frames into which a short accumulate is cut, so that both ends work on it at once.
+const PIPELINE_DEPTH: usize = 8;
 /// Until timing shows better, the start of such a message is taken to have left the cache before its end
 /// arrives, so that fetching the lines that it overwrites is wasted.
 pub(super) const LARGER_THAN_CACHE: usize = 12 << 20;
@@ -82,7 +84,7 @@ pub(super) enum Op {
     Put { stripes: bool },
     /// By frames or RDMA.
     Get,
-    /// A put or get in a window, by frames or RDMA. Its key costs a round trip.
+    /// A put or get in a window, by frames, a single copy or RDMA. Its key costs a round trip.
     Window,
 }
 
@@ -179,9 +181,10 @@ impl ProtocolTable {
                 Protocol::Rma
             }
             Op::Put { .. } | Op::Get if is_reachable && self.has_rdma => Protocol::Rdma,
-            Op::Window if is_reachable && self.has_rdma && len >= self.single_copy => {
-                Protocol::Rdma
-            }
+            Op::Window if is_reachable && len >= self.single_copy => match self.has_rdma {
+                true => Protocol::Rdma,
+                false => Protocol::SingleCopy,
+            },
             Op::Put { .. } | Op::Get | Op::Window => Protocol::Rma,
         }
     }
@@ -235,6 +238,16 @@ impl ProtocolTable {
         match self.is_pipeline {
             true => SHORTEST_BATCH,
             false => self.fragment.max(SHORTEST_BATCH),
+        }
+    }
+
+    /// The payload of one frame of an accumulate, which its target takes only whole.
+    pub(super) fn accumulate_fragment(&self, len: usize) -> usize {
+        match self.is_pipeline {
+            true => self
+                .fragment
+                .min((len / PIPELINE_DEPTH).next_multiple_of(PAGE).max(PAGE)),
+            false => self.fragment,
         }
     }
 

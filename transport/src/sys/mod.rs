@@ -11,6 +11,7 @@ pub(crate) mod lock;
 pub(crate) mod proof;
 mod random;
 mod reserve;
+pub(crate) mod robust;
 mod sealed;
 mod socket;
 mod thread;

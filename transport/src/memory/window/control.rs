@@ -1,19 +1,16 @@
 //! The words that guard one process's part of a window: its lock, and the mutex of its accumulates.
 
-use std::cell::UnsafeCell;
-use std::marker::PhantomData;
-use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
+
+use crate::sys::robust::{RobustGuard, RobustLock};
 
 /// Origins wait for the lock in the target's engine, and nobody may take it past them.
 const QUEUED: u64 = 1 << 63;
 /// The bits below it are then the holder's seat. Otherwise they count the shared holders.
 const EXCLUSIVE: u64 = 1 << 62;
 const SEATS: usize = 376;
-/// A holder of the mutex soon lets go, unless it has lost its core.
-const TRIES_BEFORE_SLEEP: u32 = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockMode {
@@ -47,15 +44,14 @@ struct Block {
     readers: [AtomicU8; SEATS],
     /// How many regions have been detached, and how many of those attached can be mapped.
     regions: Line<[AtomicU64; 2]>,
-    /// It is robust, so the kernel releases it when its holder dies.
-    updates: Line<UnsafeCell<libc::pthread_mutex_t>>,
+    updates: Line<RobustLock>,
 }
 
 /// A control block, in the target's memory or in a mapping of that.
 #[derive(Clone, Copy)]
 pub struct Control(NonNull<Block>);
 
-// SAFETY: the block consists of atomics and a mutex, and its maker keeps it in place.
+// SAFETY: the block consists of atomics, and its maker keeps it in place.
 unsafe impl Send for Control {}
 // SAFETY: as above.
 unsafe impl Sync for Control {}
@@ -85,26 +81,8 @@ impl Control {
     pub const ALIGN: usize = align_of::<Block>();
 
     /// # Safety
-    /// As for [`Control::at`], but that the bytes are zeros which nobody else uses yet.
-    pub unsafe fn create(place: NonNull<u8>) -> Self {
-        let mut kind = MaybeUninit::uninit();
-        // SAFETY: as the caller promises, and the attributes are initialised before they are used.
-        unsafe {
-            let control = Self::at(place);
-            let codes = [
-                libc::pthread_mutexattr_init(kind.as_mut_ptr()),
-                libc::pthread_mutexattr_setpshared(kind.as_mut_ptr(), libc::PTHREAD_PROCESS_SHARED),
-                libc::pthread_mutexattr_setrobust(kind.as_mut_ptr(), libc::PTHREAD_MUTEX_ROBUST),
-                libc::pthread_mutex_init(control.block().updates.0.get(), kind.as_ptr()),
-            ];
-            assert!(codes == [0; 4], "the C library has no robust mutexes");
-            control
-        }
-    }
-
-    /// # Safety
-    /// [`Control::create`] has made a block of the aligned bytes, perhaps in another process, and they
-    /// stay mapped while this or a copy of it is used.
+    /// The bytes are aligned, have started as zeros, and are used only as a control block, perhaps by other
+    /// processes too. They stay mapped while this or a copy of it is used.
     pub unsafe fn at(place: NonNull<u8>) -> Self {
         Self(place.cast())
     }
@@ -209,53 +187,10 @@ impl Control {
 
     /// Every accumulate holds it, whatever its length and path. A processor's atomic would be atomic
     /// only against others of its kind.
-    #[inline]
-    pub(crate) fn lock_updates(self) -> UpdateGuard {
-        let mutex = self.block().updates.0.get();
-        // SAFETY: the mutex is initialised, and no holder takes it again.
-        unsafe {
-            let mut code = libc::pthread_mutex_trylock(mutex);
-            if code != 0 {
-                code = contend(mutex, code);
-            }
-            assert!(code == 0, "a window's control block has been overwritten");
-        }
-        UpdateGuard(self, PhantomData)
+    #[inline(always)]
+    pub(crate) fn lock_updates(&self) -> UpdateGuard<'_> {
+        self.block().updates.0.lock()
     }
 }
 
-/// # Safety
-/// The mutex is robust, and trying it has given `code`.
-#[cold]
-unsafe fn contend(mutex: *mut libc::pthread_mutex_t, mut code: i32) -> i32 {
-    // SAFETY: as the caller promises.
-    unsafe {
-        for tries in 0..=TRIES_BEFORE_SLEEP {
-            if code != libc::EBUSY {
-                break;
-            }
-            // Each try takes the line from the holder.
-            (0..tries.min(8) + 1).for_each(|_| std::hint::spin_loop());
-            code = match tries {
-                TRIES_BEFORE_SLEEP => libc::pthread_mutex_lock(mutex),
-                _ => libc::pthread_mutex_trylock(mutex),
-            };
-        }
-        match code {
-            // Whoever needs that process hears of its loss from the links.
-            libc::EOWNERDEAD => libc::pthread_mutex_consistent(mutex),
-            _ => code,
-        }
-    }
-}
-
-/// It stays on the thread that has taken the mutex.
-pub(crate) struct UpdateGuard(Control, PhantomData<*const ()>);
-
-impl Drop for UpdateGuard {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: this thread holds the mutex.
-        unsafe { libc::pthread_mutex_unlock(self.0.block().updates.0.get()) };
-    }
-}
+pub(crate) type UpdateGuard<'a> = RobustGuard<'a>;

@@ -13,6 +13,7 @@ use crate::datatype::{Kernel, Plan};
 use crate::memory::fd_server::FdKey;
 use crate::memory::mapped_range::MappedRange;
 use crate::memory::remote_key::{MemoryHandle, RemoteKey};
+use crate::sys::valgrind;
 
 /// The kernel for an [`Update`]'s code and width. It must be sound on the progress thread.
 pub type Kernels = fn(u8, u8) -> Option<Kernel>;
@@ -99,8 +100,8 @@ impl Exposure {
     }
 
     #[inline]
-    pub(crate) fn control(&self) -> Control {
-        self.control
+    pub(crate) fn control(&self) -> &Control {
+        &self.control
     }
 
     #[inline]
@@ -276,6 +277,18 @@ impl Exposure {
             control: self.control_place,
             bytes: exposed.map(|it| it.place).unwrap_or_default(),
         }
+    }
+
+    /// The address of `len` bytes at `offset`, for a peer on this host to copy from or to.
+    pub(crate) fn address(&self, offset: usize, len: usize) -> Option<u64> {
+        let (start, region) = self.region_at(offset)?;
+        let address = region
+            .exposed
+            .range
+            .locate(offset - start, len)?
+            .expose_provenance() as u64;
+        valgrind::mark_written(address, len);
+        Some(address)
     }
 
     /// The way by RDMA to `len` bytes at `offset`, if one region holds them. `pin` is asked once for a region.

@@ -102,7 +102,7 @@ pub enum Action {
     Describe,
     /// Its operand is a plan, for the slot.
     Define,
-    /// Asks for the way to the bytes by RDMA.
+    /// Asks for a [`Key`] to the bytes.
     Pin,
 }
 
@@ -230,6 +230,14 @@ impl Command {
     }
 }
 
+/// How an origin reaches some bytes with no frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::proto) enum Key {
+    /// On the same host.
+    Address(u64),
+    Remote(RemoteKey),
+}
+
 /// Why a target has not carried out an access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::proto) enum Refusal {
@@ -253,7 +261,7 @@ pub(in crate::proto) enum Body {
     /// So many of the bytes to be fetched will not come.
     Refused { withheld: usize, refusal: Refusal },
     /// The answer to a pin.
-    Key(Option<RemoteKey>),
+    Key(Option<Key>),
     /// The lock is still held by the worker with that name.
     Blocked { holder: u64 },
 }
@@ -282,7 +290,11 @@ impl Frame {
                 withheld,
                 refusal: Refusal::HolderLost,
             } => start(kind::REFUSED, 1).and(&[withheld as u64, 0, 0]),
-            Body::Key(key) => start(kind::KEY, 0).and(&RemoteKey::encode(key)),
+            Body::Key(None) => start(kind::KEY, 0),
+            Body::Key(Some(Key::Address(address))) => start(kind::KEY, 1).and(&[address]),
+            Body::Key(Some(Key::Remote(key))) => {
+                start(kind::KEY, 2).and(&RemoteKey::encode(Some(key)))
+            }
             Body::Blocked { holder } => start(kind::BLOCKED, 0).and(&[holder]),
         }
     }
@@ -309,7 +321,11 @@ impl Frame {
                     refusal,
                 }
             }
-            kind::KEY => Body::Key(RemoteKey::decode(take_words(rest)?)),
+            kind::KEY => Body::Key(match bits {
+                0 => None,
+                1 => Some(Key::Address(take_words::<1>(rest)?[0])),
+                _ => Some(Key::Remote(RemoteKey::decode(take_words(rest)?)?)),
+            }),
             kind::BLOCKED => Body::Blocked {
                 holder: take_words::<1>(rest)?[0],
             },

@@ -5,7 +5,10 @@
 //! question whether all is done are flags on the frames of the accesses. Requests that wait for the lock
 //! are kept at the target, and hold up no other channel.
 
+mod arrivals;
 mod bytes;
+mod calls;
+mod direct;
 mod frame;
 mod locks;
 mod origin;
@@ -13,6 +16,8 @@ mod protocol;
 mod ready;
 mod replies;
 mod results;
+mod sending;
+mod shortcuts;
 mod state;
 mod target;
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::bytes::ByteQueue;
-use super::frame::{Body, Command, Frame, MOST_FETCHING, Refusal, WindowId};
+use super::frame::{Body, Command, Frame, Key, MOST_FETCHING, Refusal, WindowId};
 use crate::datatype::{Plan, copy_bytes};
 use crate::link::{Class, Links, Purpose};
 use crate::memory::{ExposedRange, Exposure, Extent};
@@ -182,6 +182,7 @@ impl Replies {
                 true
             }
             Some(&mut Reply::Key { offset, len }) => {
+                let is_near = out.peer.lane().is_immediate();
                 let pin = |ExposedRange { range, place }| {
                     let (memory, is_shared) = (range.block(), place.file.is_some());
                     out.lanes.link.pin(Purpose::Region {
@@ -190,7 +191,10 @@ impl Replies {
                         on_host: pinners?,
                     })
                 };
-                let key = exposure.remote_key(offset, len, pin);
+                let key = match is_near {
+                    true => pinners.and(exposure.address(offset, len)).map(Key::Address),
+                    false => exposure.remote_key(offset, len, pin).map(Key::Remote),
+                };
                 out.send_bare(Class::Data, header(Body::Key(key)))
             }
             Some(&mut Reply::Refused {

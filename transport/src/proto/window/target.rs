@@ -239,11 +239,11 @@ impl Target {
     }
 
     #[inline(always)]
-    fn execute(
+    fn execute<'a>(
         &mut self,
-        serving: &mut Serving,
+        serving: &mut Serving<'a>,
         link: LinkKind,
-        guard: &mut Option<UpdateGuard>,
+        guard: &mut Option<UpdateGuard<'a>>,
         command: &Command,
         operand: Payload,
     ) -> Handled {
@@ -356,9 +356,9 @@ impl Target {
 
 /// Any command that holds the mutex of accumulates, which a batch then keeps to its end.
 #[inline(never)]
-fn accumulate(
-    exposure: &Exposure,
-    guard: &mut Option<UpdateGuard>,
+fn accumulate<'a>(
+    exposure: &'a Exposure,
+    guard: &mut Option<UpdateGuard<'a>>,
     command: &Command,
     (extent, operand): (Extent, &[u8]),
     replies: &mut Replies,

@@ -1,0 +1,260 @@
+//! Long puts and gets that do without frames: by RDMA, or by a single copy where timing shows that to be faster.
+
+use rucx_params::LinkKind;
+use rustc_hash::FxHashMap;
+
+use super::frame::{Action, Body, Command, Frame, WindowId};
+use crate::link::{Class, Links, Local, Transfer};
+use crate::memory::RemoteKey;
+use crate::proto::frame::Handled;
+use crate::proto::peer::{Operation, Operations, Step, Writer};
+use crate::proto::select::{Data, Op};
+use crate::types::slab::SlabKey;
+use crate::types::statistics::{Direction, Protocol};
+
+use super::frame::Key;
+use super::origin::new_operation;
+use super::origin::{Direct, Item, Long, Origin, Timed, Transfers};
+use crate::proto::frame::LONG_HEADER;
+use crate::types::learner::Learner;
+
+/// A shorter access is taken to gain too little for the round trip of its key.
+const LEAST_TIMED_BITS: u32 = 17;
+const TIMED_CLASSES: u32 = 8;
+/// Accesses of a class before its first trial.
+const PATIENCE: u64 = 16;
+/// A single copy must win by so much, since it leaves the window's lines in the wrong cache.
+const HANDICAP: f32 = 1.1;
+const SINGLE_COPY: usize = 1;
+
+/// What all channels share of such accesses.
+#[derive(Default)]
+pub(super) struct Copies {
+    pub transfers: Transfers,
+    /// For puts and for gets, by power of two.
+    learners: FxHashMap<usize, Learner>,
+}
+
+impl Origin {
+    pub fn on_key(&mut self, key: Option<Key>) -> Handled {
+        match self.queue.front_mut() {
+            Some(Item::Long(long)) if long.direct == Direct::Asked => {
+                long.direct = key.map_or(Direct::Impossible, Direct::Ready)
+            }
+            _ => return Err("a key that was not asked for"),
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_transfer(
+        &mut self,
+        operations: &mut Operations,
+        mut long: Box<Long>,
+        is_whole: bool,
+    ) {
+        self.transfers -= 1;
+        if is_whole {
+            (operations.stats).count(
+                LinkKind::Verbs,
+                Protocol::Rdma,
+                Direction::Sent,
+                long.command.total,
+            );
+            operations.settle(long.operation.expect("a transfer has one"), 1);
+            return;
+        }
+        // It goes before any synchronisation, and after an access that has begun.
+        let has_begun = matches!(self.queue.front(), Some(Item::Long(first)) if first.direct != Direct::Untried);
+        (long.direct, self.unsent) = (Direct::Impossible, self.unsent + long.command.total);
+        self.queue.insert(has_begun.into(), Item::Long(long));
+    }
+
+    /// Moves the first access on, unless it is to go by frames. The key is asked for each time: so the
+    /// target has checked the range and the lock, and a region that is gone is never reached.
+    pub(super) fn try_direct(
+        &mut self,
+        out: &mut Writer<impl Links>,
+        (window, channel): (WindowId, SlabKey),
+        copies: &mut Copies,
+    ) -> Option<Step> {
+        let is_moved = match Self::first_long(&mut self.queue).direct {
+            Direct::Asked => return Some(Step::Idle),
+            Direct::Impossible => return None,
+            Direct::Untried if !out.has_room(Class::Data, LONG_HEADER) => {
+                return Some(Step::NoRoom);
+            }
+            Direct::Untried => self.wants_key(out, copies) && self.ask_for_key(out, window),
+            Direct::Ready(Key::Address(address)) => self.copy(out, address, copies),
+            Direct::Ready(Key::Remote(remote)) => self.transfer(out, remote, channel, copies),
+        };
+        if !is_moved {
+            Self::first_long(&mut self.queue).direct = Direct::Impossible;
+        }
+        is_moved.then_some(Step::Moved)
+    }
+
+    fn wants_key(&mut self, out: &mut Writer<impl Links>, copies: &mut Copies) -> bool {
+        let long = Self::first_long(&mut self.queue);
+        let Command {
+            action: action @ (Action::Put | Action::Get),
+            slot: 0,
+            total: len,
+            ..
+        } = long.command
+        else {
+            return false;
+        };
+        let data = Data {
+            len,
+            ..Data::of(long.result.as_ref().unwrap_or(&long.operand))
+        };
+        let guess = out.peer.protocols().select(Op::Window, data);
+        let class = len
+            .ilog2()
+            .checked_sub(LEAST_TIMED_BITS)
+            .filter(|_| out.peer.protocols().learns_copy(data));
+        if guess == Protocol::Rdma
+            || guess == Protocol::Rma && class.is_none()
+            || !out.lanes.link.reaches_memory(out.to)
+        {
+            return guess == Protocol::Rdma;
+        }
+        let Some(class) =
+            class.map(|class| 2 * class.min(TIMED_CLASSES) as usize + action as usize)
+        else {
+            return true;
+        };
+        let guess = usize::from(guess == Protocol::SingleCopy);
+        let learner = copies
+            .learners
+            .entry(class)
+            .or_insert_with(|| Learner::new(2, guess, PATIENCE));
+        if self.timed.is_some() || !self.results.is_empty() {
+            return learner.best() == SINGLE_COPY;
+        }
+        let pick = learner.pick();
+        // A way's first use brings the lines to where it keeps them.
+        if pick.on_trial > Some(0) {
+            self.timed = Some(Box::new(Timed {
+                class,
+                len,
+                since: out.lanes.link.stopwatch(),
+                until: None,
+            }));
+        }
+        pick.way == SINGLE_COPY
+    }
+
+    /// Records the time of the access that is being timed, if that has ended.
+    #[cold]
+    pub(super) fn end_timing(&mut self, out: &mut Writer<impl Links>, copies: &mut Copies) {
+        self.record(out, copies, 1.0);
+    }
+
+    fn record(&mut self, out: &mut Writer<impl Links>, copies: &mut Copies, handicap: f32) {
+        if let Some(timed) = self.timed.take_if(|timed| {
+            timed
+                .until
+                .is_some_and(|until| until <= self.results.retired)
+        }) {
+            let nanos = out
+                .lanes
+                .link
+                .stopwatch()
+                .saturating_sub(timed.since)
+                .as_nanos() as f32;
+            copies
+                .learners
+                .get_mut(&timed.class)
+                .expect("it has picked")
+                .record(nanos * handicap, timed.len);
+        }
+    }
+
+    fn ask_for_key(&mut self, out: &mut Writer<impl Links>, window: WindowId) -> bool {
+        let (flags, long) = (self.flags(None), Self::first_long(&mut self.queue));
+        let body = Body::Access(
+            flags,
+            Command {
+                action: Action::Pin,
+                ..long.command.clone()
+            },
+        );
+        let is_sent = out.send_bare(Class::Data, Frame { window, body }.header());
+        if is_sent {
+            long.direct = Direct::Asked;
+            self.note_sent(out, 0, None);
+        }
+        is_sent
+    }
+
+    /// Returns false if the kernel denies it.
+    fn copy(&mut self, out: &mut Writer<impl Links>, address: u64, copies: &mut Copies) -> bool {
+        let long = Self::first_long(&mut self.queue);
+        let (len, link) = (long.command.total, &mut out.lanes.link);
+        let copied = match &mut long.result {
+            Some(result) => result
+                .room(0, len)
+                .map(|room| link.read(out.to, address, room)),
+            None => long
+                .operand
+                .block(0..len)
+                .map(|block| link.write(out.to, address, block.bytes())),
+        };
+        if copied != Some(Ok(())) {
+            return false;
+        }
+        if let Some(operation) = self.pop_long().operation {
+            out.operations.settle(operation, 1);
+        }
+        self.unsent -= len;
+        (out.operations.stats).count(
+            out.peer.lane().kind,
+            Protocol::SingleCopy,
+            Direction::Sent,
+            len,
+        );
+        if let Some(Timed {
+            until: until @ None,
+            ..
+        }) = self.timed.as_deref_mut()
+        {
+            *until = Some(0);
+            self.record(out, copies, HANDICAP);
+        }
+        true
+    }
+
+    /// Returns false if no lane can take it.
+    fn transfer(
+        &mut self,
+        out: &mut Writer<impl Links>,
+        remote: RemoteKey,
+        channel: SlabKey,
+        copies: &mut Copies,
+    ) -> bool {
+        let long = Self::first_long(&mut self.queue);
+        let len = long.command.total;
+        let local = match &long.result {
+            Some(result) => result.block_mut(len).map(Local::Destination),
+            None => long.operand.block(0..len).map(Local::Source),
+        };
+        let Some(local) = local.filter(|_| out.lanes.link.can_transfer(out.to, remote)) else {
+            return false;
+        };
+        let unobserved = || Operation {
+            is_detached: true,
+            ..new_operation(out.to)
+        };
+        let id = long
+            .operation
+            .get_or_insert_with(|| out.operations.insert(unobserved()))
+            .to_bits();
+        copies.transfers.insert(id, (channel, self.pop_long()));
+        (self.transfers, self.unsent) = (self.transfers + 1, self.unsent - len);
+        out.lanes
+            .link
+            .transfer(out.to, Transfer { id, local, remote });
+        true
+    }
+}
