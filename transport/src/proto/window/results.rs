@@ -38,6 +38,8 @@ pub(super) struct Results {
     pub fetching: usize,
     /// Why an access has failed that had no request to say so. The next synchronisation does.
     failure: Option<Box<Error>>,
+    /// That of a write. It waits for the next acknowledgement, since the target tells of no other until then.
+    refused_write: Option<Box<Error>>,
 }
 
 impl Results {
@@ -182,6 +184,9 @@ impl Results {
             let Some(&Awaited::Ack(synchronisation)) = self.awaited.front() else {
                 return Err(UNASKED);
             };
+            if let Some(error) = self.refused_write.take() {
+                self.failure.get_or_insert(error);
+            }
             if let Some(synchronisation) = synchronisation {
                 self.conclude(operations, synchronisation);
             }
@@ -196,7 +201,11 @@ impl Results {
         withheld: usize,
         error: Error,
     ) -> Handled {
-        let oldest = self.awaited.front().filter(|_| withheld > 0);
+        if withheld == 0 {
+            self.refused_write.get_or_insert_with(|| error.into());
+            return Ok(());
+        }
+        let oldest = self.awaited.front();
         if !matches!(
             oldest,
             Some(Awaited::Bytes(Fetch {
