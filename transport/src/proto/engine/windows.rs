@@ -27,9 +27,17 @@ impl<L: Links> Engine<L> {
 
     /// The engine touches its memory no more, and cancels what is under way.
     pub fn close_window(&mut self, id: WindowId) {
-        self.inner
-            .windows
-            .close(&mut self.inner.shared.operations, id);
+        for (peer, key) in self.inner.windows.close(id) {
+            let out = &mut self.inner.shared.writer(peer, &mut self.lanes);
+            if let Some(operation) = out.operations.active(key) {
+                operation.failure = Some(Error::WorkerClosed.into());
+                operation.is_retracted = true;
+                // The link may have yet to read a buffer that this end frees.
+                out.hold_until_departure(key);
+                out.operations.settle(key, 1);
+                out.mark_busy();
+            }
+        }
     }
 
     pub fn exposure(&mut self, id: WindowId) -> &mut Exposure {

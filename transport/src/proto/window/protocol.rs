@@ -63,8 +63,9 @@ impl Windows {
         );
     }
 
-    /// Fails what is under way on its channels. Its memory is not touched again.
-    pub fn close(&mut self, operations: &mut Operations, id: WindowId) {
+    /// Returns the operations of its channels, for the caller to cancel. Its memory is not touched again.
+    pub fn close(&mut self, id: WindowId) -> Vec<(Endpoint, SlabKey)> {
+        let mut operations = Vec::new();
         let key = self.by_id.remove(&id).expect("the window is open");
         self.contended.retain(|&other| other != key);
         self.latest = None;
@@ -78,12 +79,9 @@ impl Windows {
             if channel.is_listed {
                 self.ready.of(peer).retain(|&other| other != key);
             }
-            for operation in channel.origin.operations().collect::<Vec<_>>() {
-                if operations.active(operation).is_some() {
-                    operations.end(operation, Status::Cancelled);
-                }
-            }
+            operations.extend(channel.origin.operations().map(|key| (peer, key)));
         }
+        operations
     }
 
     pub fn exposure(&mut self, id: WindowId) -> &mut Exposure {
