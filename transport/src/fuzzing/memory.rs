@@ -2,10 +2,11 @@
 //! bytes would take most of a fuzzer's time.
 
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crate::datatype::{BlockMut, Buffer, CustomLayout, Plan, Shape};
-use crate::memory::MappedRange;
+use crate::datatype::{BlockMut, Buffer, CustomLayout, Kernel, Number, Operator, Plan, Shape};
+use crate::memory::{Control, ExposedRange, Exposure, FilePlace, MappedRange};
 
 /// What lent bytes start as.
 pub(super) const LENT: u8 = 0x5E;
@@ -95,6 +96,11 @@ impl Memory {
         }
     }
 
+    /// For contiguous memory that has not been reclaimed.
+    pub fn is_as_lent(&self) -> bool {
+        is_all::<LENT>(&self.cells[GUARD..][..self.len])
+    }
+
     /// Takes the memory back from the engine, so that any later read or write shows.
     pub fn reclaim(&mut self) {
         self.fill(FORBIDDEN);
@@ -103,6 +109,63 @@ impl Memory {
     /// For memory that has been reclaimed.
     pub fn check(&self) {
         assert!(is_all::<FORBIDDEN>(&self.cells), "a stray or late write");
+    }
+}
+
+/// The codes of the accumulates that a test's window knows.
+pub(crate) const SUM: u8 = 0;
+pub(crate) const XOR: u8 = 1;
+
+pub(crate) fn kernels(code: u8, width: u8) -> Option<Kernel> {
+    let operator = match code {
+        SUM => Operator::Sum,
+        XOR => Operator::Xor,
+        _ => return None,
+    };
+    operator.kernel(Number::Unsigned(width.into()))
+}
+
+#[derive(Clone)]
+#[repr(C, align(64))]
+struct Line([u8; Control::ALIGN]);
+
+const _: () = assert!(align_of::<Line>() == Control::ALIGN);
+
+/// A window's control block. It must outlive the engine's use of the window.
+pub(crate) struct ControlBlock {
+    control: Control,
+    _lines: Vec<Line>,
+}
+
+impl ControlBlock {
+    pub fn new() -> Self {
+        let mut _lines = vec![Line([0; Control::ALIGN]); Control::LEN / Control::ALIGN];
+        let place = NonNull::new(_lines.as_mut_ptr().cast()).expect("it is allocated");
+        // SAFETY: the lines are aligned zeros, and stay in place until this is dropped.
+        let control = unsafe { Control::create(place) };
+        Self { control, _lines }
+    }
+
+    pub fn get(&self) -> Control {
+        self.control
+    }
+
+    /// A window of all of `range`, or a dynamic one of its `regions`, and the displacement of its first byte.
+    pub fn expose(
+        &self,
+        range: MappedRange,
+        regions: Option<&[Range<usize>]>,
+    ) -> (Exposure, usize) {
+        let place = FilePlace::default();
+        let whole = regions.is_none().then_some(ExposedRange { range, place });
+        let mut exposure = Exposure::new((self.control, place), whole, 1, kernels);
+        for region in regions.unwrap_or_default() {
+            let start = (range.locate(region.start, region.len())).expect("it lies within");
+            // SAFETY: it is a part of `range`.
+            let range = unsafe { MappedRange::new(start, region.len()) };
+            assert!(exposure.attach(ExposedRange { range, place }).is_ok());
+        }
+        (exposure, regions.map_or(0, |_| range.block().base().addr()))
     }
 }
 

@@ -10,6 +10,7 @@ mod script;
 mod session;
 #[cfg(test)]
 mod tests;
+mod windows;
 mod wire;
 
 use zerocopy::{FromBytes, IntoBytes};

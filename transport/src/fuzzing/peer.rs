@@ -1,6 +1,9 @@
 //! The frames that an honest peer would send. They are spelt out in words here, so that any word
 //! can be spoilt.
 
+use std::collections::VecDeque;
+
+use crate::link::FRAME_HEAD;
 use crate::types::slab::SlabKey;
 
 pub(super) const SHORT: u64 = 1;
@@ -26,6 +29,12 @@ pub(super) const ACK: u64 = 20;
 pub(super) const STREAM: u64 = 21;
 pub(super) const STREAM_END: u64 = 23;
 pub(super) const STREAM_GRANT: u64 = 24;
+pub(super) const BATCH: u64 = 27;
+pub(super) const ACCESS: u64 = 28;
+pub(super) const ANSWER: u64 = 29;
+pub(super) const REFUSED: u64 = 30;
+pub(super) const KEY: u64 = 31;
+pub(super) const BLOCKED: u64 = 32;
 pub(super) const WRAPPED: u64 = 0x80;
 pub(super) const WRAPPED_URGENT: u64 = 0x81;
 pub(super) const ACKNOWLEDGES: u64 = 0x82;
@@ -33,6 +42,23 @@ pub(super) const PINGS: u64 = 0x83;
 
 pub(super) const IS_WIDE: u64 = 1 << 8;
 pub(super) const FETCHES: u64 = 1 << 9;
+
+// The flags of a request to a window. The two lowest bits ask for its lock.
+pub(super) const SIGNALS: u64 = 3 << 2;
+pub(super) const UNLOCKS: u64 = 1 << 4;
+pub(super) const WANTS_ACK: u64 = 1 << 5;
+
+// The actions of its commands.
+pub(super) const PUTS: u64 = 0;
+pub(super) const GETS: u64 = 1;
+pub(super) const ADDS: u64 = 2;
+pub(super) const FETCH_ADDS: u64 = 3;
+pub(super) const READS: u64 = 4;
+pub(super) const SWAPS: u64 = 5;
+pub(super) const DESCRIBES: u64 = 6;
+pub(super) const DEFINES: u64 = 7;
+pub(super) const PINS: u64 = 8;
+pub(super) const IS_PART: u64 = 1 << 7;
 
 pub(super) const CONTEXT: u64 = 5;
 const FILLER: u8 = 0xD7;
@@ -68,15 +94,40 @@ impl Draft {
     }
 }
 
+/// The first word of a command on `len` single bytes without gaps.
+pub(super) fn command(action: u64, len: usize) -> u64 {
+    (len as u64) << 32 | 1 << 24 | action
+}
+
+pub(super) fn operand_len(action: u64, len: usize) -> usize {
+    match action {
+        PUTS | ADDS | FETCH_ADDS | DEFINES => len,
+        SWAPS => 2 * len,
+        _ => 0,
+    }
+}
+
+/// What the engine waits for in a window.
+pub(super) enum Answer {
+    Bytes(usize),
+    Ack,
+}
+
 #[derive(Default)]
 pub(super) struct Peer {
     /// What the engine waits for.
     pub owed: Vec<Draft>,
+    /// The same for the window, where it must come in order.
+    pub answers: VecDeque<Answer>,
+    /// Whether it has asked for the window's lock, and a bit for each slot that it has sent a plan for.
+    pub is_locked: bool,
+    pub plans: u8,
     /// The rest of an eager message.
     unsent: usize,
     messages: u64,
     accesses: u64,
     stream_frames: u64,
+    window_frames: u64,
     replies: u64,
     serials: u64,
     tickets: [u64; 2],
@@ -123,6 +174,11 @@ impl Peer {
         Draft::new(&[numbered(kind, &mut self.stream_frames)], payload)
     }
 
+    pub fn window(&mut self, kind: u64, bits: u64, rest: &[u64], payload: usize) -> Draft {
+        let start = [numbered(kind, &mut self.window_frames), CONTEXT, bits << 32];
+        Draft::new(&[&start, rest].concat(), payload)
+    }
+
     pub fn wrap(&mut self, draft: &mut Draft, rail: usize, kind: u64) {
         let wrapper = [self.tickets[rail] << 8 | kind, self.serials];
         draft.words.splice(..0, wrapper);
@@ -131,8 +187,8 @@ impl Peer {
     }
 
     /// Notes the replies to a frame of the engine's.
-    pub fn hear(&mut self, rail: usize, head: &[u8]) {
-        let (words, _) = head.as_chunks();
+    pub fn hear(&mut self, rail: usize, mut frame: &[u8]) {
+        let (words, _) = frame[..frame.len().min(FRAME_HEAD)].as_chunks();
         let words: Vec<_> = words.iter().copied().map(u64::from_le_bytes).collect();
         let mut words = &words[..];
         if let WRAPPED | WRAPPED_URGENT = words[0] & 0xFF {
@@ -140,7 +196,7 @@ impl Peer {
                 rail: Some(rail),
                 ..Draft::new(&[words[0] & !0xFF | ACKNOWLEDGES], 0)
             });
-            words = &words[2..];
+            (words, frame) = (&words[2..], &frame[16..]);
         }
         match (words[0] & 0xFF, &words[1..]) {
             (FIRST, &[_, _, _, send, ..]) if send != 0 => self.owe(&[MATCHED, send]),
@@ -161,7 +217,28 @@ impl Peer {
                 self.owe(&[ACK, self.replies, 0]);
                 self.replies += 1;
             }
+            (BATCH | ACCESS, &[_, bits, ..]) => {
+                self.hear_commands(&frame[24..]);
+                (self.answers).extend((bits >> 32 & WANTS_ACK != 0).then_some(Answer::Ack));
+            }
             _ => {}
+        }
+    }
+
+    fn hear_commands(&mut self, mut rest: &[u8]) {
+        while let ([first, _, more @ ..], _) = rest.as_chunks::<8>() {
+            let first = u64::from_le_bytes(*first);
+            let (action, is_part) = (first % IS_PART, first & IS_PART != 0);
+            let len = match action {
+                GETS if is_part => u64::from_le_bytes(more[0]),
+                _ => first >> 32,
+            };
+            if matches!(action, GETS | READS) {
+                let answers = parts(len).map(|(_, len)| Answer::Bytes(len));
+                self.answers.extend(answers);
+            }
+            let taken = (16 << u32::from(is_part)) + operand_len(action, len as usize);
+            rest = rest.get(taken..).unwrap_or_default();
         }
     }
 

@@ -19,18 +19,18 @@ const PLACE: Place = Place {
     offset: 0,
 };
 
-struct Script<'a> {
+pub(super) struct Script<'a> {
     input: &'a [u8],
-    session: Session,
+    pub session: Session,
     lanes: usize,
     is_closing: bool,
     last_frame: Option<Draft>,
 }
 
-/// Returns how many of the operations were done.
-pub(super) fn play(input: &[u8]) -> usize {
+/// Returns how many of the operations were done, and whether the peer wrote a window.
+pub(super) fn play(input: &[u8]) -> (usize, bool) {
     let Some((&setup, input)) = input.split_first() else {
-        return 0;
+        return (0, false);
     };
     let lanes = 1 + usize::from(setup & 1);
     let mut script = Script {
@@ -45,6 +45,10 @@ pub(super) fn play(input: &[u8]) -> usize {
     }
     script.session.register(64);
     script.session.register(LONG);
+    // A window may take much heap, so the other scripts keep the tighter bound.
+    if setup & 16 != 0 {
+        script.session.open_window(setup & 32 != 0);
+    }
     let mut steps_left = MAX_STEPS;
     while steps_left > 0 && !script.input.is_empty() {
         script.step();
@@ -58,25 +62,24 @@ pub(super) fn play(input: &[u8]) -> usize {
     let done = operations
         .filter(|tracked| matches!(tracked.status, Status::Done(_)))
         .count();
-    script.session.finish();
-    done
+    (done, script.session.finish())
 }
 
 impl Script<'_> {
     /// Zero once the input is used up.
-    fn byte(&mut self) -> u8 {
+    pub fn byte(&mut self) -> u8 {
         self.input.split_off_first().copied().unwrap_or(0)
     }
 
-    fn below(&mut self, bound: usize) -> usize {
+    pub fn below(&mut self, bound: usize) -> usize {
         usize::from(self.byte()) % bound
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())]
     }
 
-    fn len(&mut self) -> usize {
+    pub fn len(&mut self) -> usize {
         match self.byte() {
             len @ ..200 => len.into(),
             200..235 => 300 + 20 * usize::from(self.byte()),
@@ -119,6 +122,7 @@ impl Script<'_> {
     fn step(&mut self) {
         match self.byte() {
             ..140 => self.send_frame(),
+            140..170 if self.session.window.is_some() => self.use_window(),
             140..185 => self.start_operation(),
             185..215 => self.read(),
             215..227 => self.session.run_timers(),
@@ -201,6 +205,7 @@ impl Script<'_> {
         let owed = self.session.peer.owed.len();
         let mut draft = match (self.byte(), &self.last_frame) {
             (252.., Some(last)) => last.clone(),
+            (60..230, _) if self.session.window.is_some() => self.window_frame(),
             (..140, _) if owed > 0 => {
                 let index = self.below(owed);
                 self.session.peer.owed.remove(index)
@@ -263,7 +268,7 @@ impl Script<'_> {
             3 => self.len() as u64,
             4 => self.key(),
             5 => u64::from_le_bytes(std::array::from_fn(|_| self.byte())),
-            6 => return draft.words[0] = draft.words[0] & !0xFF | self.below(27) as u64,
+            6 => return draft.words[0] = draft.words[0] & !0xFF | self.below(34) as u64,
             7 => return draft.words.resize(1 + self.below(9), 0),
             8 => return draft.payload += 1,
             _ => return draft.payload = self.len(),

@@ -6,6 +6,7 @@ use rucx_params::Config;
 
 use super::memory::{Form, Memory};
 use super::peer::{CONTEXT, Draft, Peer};
+use super::windows::Window;
 use super::wire::{PEER, Wire};
 use crate::proto::{Access, Engine, Options, ScopeId, ScopedAccess, Tuning};
 use crate::sys::heap;
@@ -22,7 +23,7 @@ const FIXED_HEAP: usize = BUDGET + (3 << 20);
 const HEAP_PER_FRAME: usize = 1024;
 
 pub(super) struct Tracked {
-    /// `None` for one that ended at once or was posted as a block.
+    /// `None` for one that ended at once or has a token.
     pub request: Option<Request>,
     pub status: Status,
     memory: Memory,
@@ -46,6 +47,7 @@ pub(super) struct Session {
     pub operations: Vec<Tracked>,
     pub regions: Vec<SlabKey>,
     region_memory: Vec<Memory>,
+    pub window: Option<Window>,
     now: Instant,
     /// Grows with bytes that exist, and never with a length that is only announced.
     allowed_heap: usize,
@@ -65,6 +67,7 @@ impl Session {
             operations: Vec::new(),
             regions: Vec::new(),
             region_memory: Vec::new(),
+            window: None,
             now: Instant::now(),
             allowed_heap: FIXED_HEAP,
         };
@@ -76,6 +79,10 @@ impl Session {
     /// Why the peer was dropped.
     pub fn loss(&self) -> Option<&Error> {
         self.engine.loss_of(PEER)
+    }
+
+    pub fn allow_heap(&mut self, bytes: usize) {
+        self.allowed_heap += bytes;
     }
 
     pub fn write(&mut self, rail: usize, bytes: &[u8]) {
@@ -112,7 +119,12 @@ impl Session {
     pub fn settle(&mut self) {
         self.engine.link().piece = usize::MAX;
         self.run_timers();
-        while self.progress() > 0 {}
+        // A get whose elements overlap may ask for more bytes than any run could send.
+        let mut spare_rounds = 200;
+        while spare_rounds > 0 && self.progress() > 0 {
+            let rails = &self.engine.link().rails;
+            spare_rounds -= usize::from(rails.iter().all(|rail| rail.incoming.is_empty()));
+        }
         self.run_timers();
     }
 
@@ -132,15 +144,15 @@ impl Session {
             }
             is_flushed |= tracked.is_flush && tracked.status != Status::InProgress;
         }
-        for (rail, head) in self.engine.link().heads.drain(..) {
-            self.peer.hear(rail, &head);
+        for (rail, frame) in self.engine.link().sent.drain(..) {
+            self.peer.hear(rail, &frame);
         }
         let (peak, allowed) = (heap::peak(), self.allowed_heap);
         assert!(peak <= allowed, "{peak} bytes of heap, of {allowed}");
     }
 
     /// Returns the operation's place in `operations`.
-    fn track(&mut self, started: Option<Started>, memory: Memory, is_flush: bool) -> usize {
+    pub fn track(&mut self, started: Option<Started>, memory: Memory, is_flush: bool) -> usize {
         self.allowed_heap += 3 * memory.len() + HEAP_PER_FRAME;
         let mut tracked = Tracked {
             request: None,
@@ -223,8 +235,9 @@ impl Session {
         }
     }
 
-    /// Lets everything depart, cuts the peer off, and checks all guards.
-    pub fn finish(mut self) {
+    /// Lets everything depart, cuts the peer off, and checks all guards. Returns whether the peer has
+    /// written the window.
+    pub fn finish(mut self) -> bool {
         self.engine.link().is_blocked = false;
         self.settle();
         self.engine.link().cut();
@@ -243,5 +256,6 @@ impl Session {
         }
         (0..self.regions.len()).for_each(|region| self.deregister(region));
         self.region_memory.iter().for_each(Memory::check);
+        self.close_window()
     }
 }

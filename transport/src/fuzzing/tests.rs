@@ -4,7 +4,9 @@ use super::memory::Form;
 use super::peer::*;
 use super::script;
 use super::session::Session;
+use super::windows::WINDOW_LEN;
 use crate::link::stream::MAX_FRAME;
+use crate::proto::window::Action;
 use crate::proto::{Access, Place};
 use crate::types::address::Address;
 use crate::types::completion::{SendMode, Status};
@@ -20,14 +22,16 @@ const PLACE: Place = Place {
 #[test]
 fn spoilt_frames_do_no_harm() {
     const SCRIPTS: usize = 4000;
-    let mut done = 0;
+    let (mut done, mut windows) = (0, 0);
     for seed in 0..SCRIPTS {
         let mut input = [0; 1500];
         fastrand::Rng::with_seed(seed as u64).fill(&mut input);
-        done += std::panic::catch_unwind(|| script::play(&input))
+        let (operations, has_written) = std::panic::catch_unwind(|| script::play(&input))
             .unwrap_or_else(|_| panic!("with seed {seed}"));
+        (done, windows) = (done + operations, windows + usize::from(has_written));
     }
     assert!(done > 3 * SCRIPTS, "only {done} operations were done");
+    assert!(windows > SCRIPTS / 5, "only {windows} windows were written");
 }
 
 #[test]
@@ -239,4 +243,45 @@ fn huge_offers_do_not_overflow_the_statistics() {
     }
     assert_eq!(session.loss(), None);
     session.finish();
+}
+
+impl Session {
+    fn with_window() -> Self {
+        let mut session = Self::new(1, None);
+        session.open_window(false);
+        session
+    }
+
+    fn write_window_frame(&mut self, kind: u64, bits: u64, rest: &[u64], payload: usize) {
+        let draft = self.peer.window(kind, bits, rest, payload);
+        self.write_frame(0, &draft);
+    }
+}
+
+#[test]
+fn requests_that_wait_for_a_lock_do_not_pile_up() {
+    let mut session = Session::with_window();
+    session.toggle_own_lock();
+    session.write_window_frame(BATCH, 1, &[], 0);
+    (0..10_000).for_each(|_| session.write_window_frame(BATCH, 0, &[], 0));
+    session.expect_drop("too many accesses ahead of their lock");
+}
+
+#[test]
+fn answers_that_are_not_read_do_not_pile_up() {
+    let mut session = Session::with_window();
+    session.engine.link().is_blocked = true;
+    let reads = [[command(READS, WINDOW_LEN), 0]; 1000];
+    session.write_window_frame(BATCH, 0, reads.as_flattened(), 0);
+    session.expect_drop("too many unanswered accesses");
+}
+
+#[test]
+fn bytes_past_the_end_of_a_get_from_a_window_are_refused() {
+    for len in [8, WINDOW_LEN] {
+        let mut session = Session::with_window();
+        session.access_window(Action::Get, Form::Contiguous, len);
+        session.write_window_frame(ANSWER, 0, &[], len + 1);
+        session.expect_drop("an answer to no question");
+    }
 }

@@ -12,8 +12,8 @@ use crate::datatype::{Block, Destination};
 use crate::link::stream::{Inbound, MAX_FRAME};
 use crate::link::tcp::ROUTE;
 use crate::link::{
-    Buffered, ClaimTable, Class, ConnectError, Denied, DirectCopy, FRAME_HEAD, Full, Inbox, Lane,
-    LaneState, LaneStatus, Link, Links, Marks, Purpose, Rdma, Route, Side, Transfer,
+    Buffered, ClaimTable, Class, ConnectError, Denied, DirectCopy, Full, Inbox, Lane, LaneState,
+    LaneStatus, Link, Links, Marks, Purpose, Rdma, Route, Side, Transfer,
 };
 use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::address::Address;
@@ -45,9 +45,9 @@ pub(super) struct Wire {
     pub piece: usize,
     /// Whether the peer has stopped reading, so that nothing departs.
     pub is_blocked: bool,
-    /// The rail and head of each frame, from the moment when it is taken. A peer could guess as
-    /// much of a frame that has not departed.
-    pub heads: Vec<(usize, Vec<u8>)>,
+    /// The rail and copied bytes of each frame, from the moment when it is taken. A peer could guess
+    /// as much of a frame that has not departed.
+    pub sent: Vec<(usize, Vec<u8>)>,
     has_news: bool,
 }
 
@@ -61,7 +61,7 @@ impl Wire {
             rails: (0..lanes).map(|_| Rail::default()).collect(),
             piece: usize::MAX,
             is_blocked: false,
-            heads: Vec::new(),
+            sent: Vec::new(),
             has_news: true,
         }
     }
@@ -108,8 +108,8 @@ impl Link for Wire {
         let (mut frame, rail) = (vec![0; len], usize::from(lane.rail));
         let used = fill(&mut frame);
         self.rails[rail].marks.accepted += used as u64;
-        self.heads
-            .push((rail, frame[..used.min(FRAME_HEAD)].to_vec()));
+        frame.truncate(used);
+        self.sent.push((rail, frame));
         Ok(())
     }
 
