@@ -8,3 +8,4 @@ mod scale;
 mod scenarios;
 mod streams;
 mod traffic;
+mod windows;
