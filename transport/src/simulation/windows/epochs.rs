@@ -243,7 +243,7 @@ fn play(
             };
             epoch.take_signal(world);
             while random.u8(..4) > 0 && epoch.advance(world) {
-                idle = 0;
+                (idle, world.tries_short_cuts) = (0, random.u8(..4) > 0);
                 disturb(world, random);
             }
         }

@@ -246,6 +246,7 @@ fn an_access_outside_the_window_writes_nothing_and_fails_only_the_next_synchroni
         let window = world.open(LEN + 100, Some(&regions));
         for path in [fixed, Path { window, ..fixed }] {
             for order in &orders {
+                world.tries_short_cuts ^= true;
                 world.access(path, order);
                 world.access(path, &Order::new(Accumulate, 1, 2));
                 let refused = world.synchronise(path, FLUSH);

@@ -10,6 +10,7 @@ use crate::datatype::{Buffer, Plan};
 use crate::fuzzing::memory::ControlBlock;
 use crate::link::sim::Conditions;
 use crate::memory::{LockMode, MappedRange, Update};
+use crate::proto::LONGEST_BATCHED;
 use crate::proto::window::{Access, Action, ChannelId, Closing, Signal, WindowId};
 use crate::simulation::harness::{CONTEXT, Sim, TICK};
 use crate::simulation::memory::{BLANK, Form, Memory};
@@ -138,6 +139,8 @@ struct Part {
 
 pub(super) struct World {
     pub sim: Sim,
+    /// Whether a call first tries the engine's short cut, where it has one.
+    pub tries_short_cuts: bool,
     /// By window and rank.
     parts: Vec<Vec<Part>>,
     calls: Vec<Tracked>,
@@ -155,6 +158,7 @@ impl World {
         config.single_copy_thresh = Some(2000);
         Self {
             sim: Sim::new(ranks, &config, conditions, seed),
+            tries_short_cuts: false,
             parts: Vec::new(),
             calls: Vec::new(),
         }
@@ -230,10 +234,25 @@ impl World {
         };
         let (channel, token) = (self.channel(path), Token::numbered(self.calls.len()));
         let engine = &mut self.sim.engines[path.origin];
+        let is_plain =
+            self.tries_short_cuts && order.plan.is_none() && order.len <= LONGEST_BATCHED;
+        let room = (result.as_ref()).and_then(|result| result.block_mut(order.len));
+        let source = (&operand).into();
         let is_pending = match order.manner {
-            Manner::AtOnce => {
-                (engine.write_window(channel, access, (&operand).into())).map(|_| false)
+            Manner::AtOnce
+                if is_plain && engine.try_write_window(channel, access, source, true) =>
+            {
+                Ok(false)
             }
+            Manner::ByNextSynchronisation
+                if is_plain
+                    && room.is_some_and(|room| {
+                        engine.try_fetch_window(channel, access, (source, room))
+                    }) =>
+            {
+                Ok(true)
+            }
+            Manner::AtOnce => engine.write_window(channel, access, source).map(|_| false),
             Manner::ByToken => engine
                 .access_window(channel, access, (operand, result), Some(token))
                 .map(|begun| begun.is_pending),
@@ -248,9 +267,16 @@ impl World {
         self.track(path, Some(order.manner), buffers, status)
     }
 
-    pub fn synchronise(&mut self, path: Path, closing: Closing) -> Call {
+    pub fn synchronise(&mut self, path: Path, mut closing: Closing) -> Call {
         let (channel, token) = (self.channel(path), Token::numbered(self.calls.len()));
-        let started = self.sim.engines[path.origin].synchronise(channel, closing, Some(token));
+        let engine = &mut self.sim.engines[path.origin];
+        if self.tries_short_cuts && engine.try_synchronise(channel, closing) {
+            if engine.is_answered(channel) {
+                return self.track(path, None, [None, None], Some(Status::Done(Message::NONE)));
+            }
+            closing = LOCAL_FLUSH;
+        }
+        let started = engine.synchronise(channel, closing, Some(token));
         self.track(path, None, [None, None], started.finished())
     }
 
