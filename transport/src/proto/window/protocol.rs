@@ -14,7 +14,7 @@ use super::target::Target;
 use crate::link::Links;
 use crate::memory::Exposure;
 use crate::proto::lanes::Lanes;
-use crate::proto::peer::{Operations, Outbox, Shared, Step, Writer};
+use crate::proto::peer::{Outbox, Shared, Step, Writer};
 use crate::types::completion::Status;
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;

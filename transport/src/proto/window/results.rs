@@ -168,7 +168,8 @@ impl Results {
             acks,
             self.awaited.len(),
             self.awaited.front(),
-        ) {
+        ) && self.refused_write.is_none()
+        {
             self.awaited.pop_front();
             self.retired += 1;
             return Ok(());
