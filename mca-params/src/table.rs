@@ -58,8 +58,8 @@ parameters! {
     rndv_thresh: Option<usize> = "auto", Auto(Threshold), ucx::RNDV_THRESH;
 
     /// Allows copying straight between the buffers of two ranks: by cross-memory attach on one
-    /// host, and by RDMA over verbs. Off also leaves symmetric memory unpinned, so that puts and
-    /// gets over verbs go by frames.
+    /// host, and by RDMA over verbs. Off also leaves symmetric memory and windows unpinned, so that
+    /// puts and gets over verbs go by frames.
     single_copy: bool = "on", Switch;
 
     /// From this message size, such a copy takes the place of the pipeline through the link's
@@ -89,8 +89,9 @@ parameters! {
     /// Open MPI's convertor.
     datatype_plans: bool = "on", Switch;
 
-    /// Lets OpenSHMEM PEs on one host map each other's memory as they use it, so that puts, gets and
-    /// atomics are loads and stores. Off sends them as frames, which a progress thread serves.
+    /// Lets OpenSHMEM PEs and MPI ranks on one host map each other's symmetric memory and windows as they
+    /// use them, so that puts, gets and atomics are loads and stores. Off sends them as frames, which a
+    /// progress thread serves.
     direct_access: bool = "on", Switch;
 
     /// Moves the pages of an OpenSHMEM program's static data that PEs on its host keep accessing into

@@ -1,4 +1,5 @@
-//! Making and freeing a window. That takes one reduction and one barrier, and nothing for each member.
+//! Making and freeing a window. Unless it is a shared one, that takes one reduction and one barrier, and
+//! nothing for each member.
 
 use std::ffi::c_int;
 use std::fmt::Display;

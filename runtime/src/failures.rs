@@ -64,7 +64,10 @@ impl Failures {
         }
         self.print_once(error);
         match error {
-            Error::PeerLost { .. } | Error::Unreachable { .. } | Error::Protocol { .. }
+            Error::PeerLost { .. }
+            | Error::HolderLost { .. }
+            | Error::Unreachable { .. }
+            | Error::Protocol { .. }
                 if self.tolerance.is_some() =>
             {
                 // The program may ask at once who has failed.

@@ -1,6 +1,6 @@
 //! Open MPI's turns inside rucx's calls.
 //!
-//! Its other components (nonblocking collectives, windows, files) advance only in its own progress
+//! Its other components (for nonblocking collectives, windows or files) advance only in its own progress
 //! loop, which costs several polls of the engine. So calls run up a debt, and give that loop a turn
 //! whenever the debt is high enough.
 

@@ -34,7 +34,12 @@ fn a_gpu_buffer_is_refused_by_name() {
     let flags = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", source, "-o"];
     machine::output_of(Command::new("gcc").args(flags).arg(&driver));
     let preload = format!("LD_PRELOAD={}", driver.display());
-    for (case, role) in [("sent", "send"), ("received", "receive")] {
+    for (case, role) in [
+        ("sent", "send"),
+        ("received", "receive"),
+        ("exposed", "window's"),
+        ("put", "send"),
+    ] {
         let Some(job) = on_gpu(case, "device", &["env", &preload]) else {
             return;
         };
@@ -56,7 +61,15 @@ fn device_memory_of_a_real_gpu_is_refused() {
         return;
     }
     let kinds = ["device", "pool", "mapped"].map(|kind| ("sent", kind));
-    let calls = ["received", "strided", "absolute", "buffered", "broadcast"];
+    let calls = [
+        "received",
+        "strided",
+        "absolute",
+        "buffered",
+        "broadcast",
+        "exposed",
+        "put",
+    ];
     for (case, kind) in kinds.into_iter().chain(calls.map(|case| (case, "device"))) {
         if let Some(job) = on_gpu(case, kind, &[]) {
             assert_refused(&job.run(), "buffer");

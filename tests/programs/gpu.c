@@ -138,10 +138,41 @@ static void reduced_with_main_memory(void)
     check_on_gpu(result, filled(TINY, 0));
 }
 
+/* Each rank puts into the next one's window and gets the bytes back, often enough for every way to be timed. */
+static void through_window(bool is_window_on_gpu, bool is_origin_on_gpu)
+{
+    exchange_every_size(WORLD);
+    announce("sound", rank);
+    MPI_Barrier(WORLD);
+    FOR_EACH_SIZE(len) {
+        MPI_Win win;
+        Buffer part = is_window_on_gpu ? on_gpu(blank(len)) : blank(len);
+        Buffer out = is_origin_on_gpu ? on_gpu(filled(len, rank)) : filled(len, rank);
+        Buffer in = is_origin_on_gpu ? on_gpu(blank(len)) : blank(len);
+        MPI_Win_create(part.data, part.len, 1, MPI_INFO_NULL, WORLD, &win);
+        MPI_Win_fence(0, win);
+        for (int round = 0; round < 32; round++) {
+            MPI_Put(BYTES(out), next, 0, len, MPI_BYTE, win);
+            MPI_Win_fence(0, win);
+            MPI_Get(BYTES(in), next, 0, len, MPI_BYTE, win);
+            MPI_Win_fence(0, win);
+        }
+        MPI_Win_free(&win);
+        if (is_window_on_gpu)
+            check_on_gpu(part, filled(len, prev));
+        if (is_origin_on_gpu)
+            check_on_gpu(in, filled(len, rank));
+    }
+}
+
+static void exposed(void) { through_window(true, false); }
+static void put(void) { through_window(false, true); }
+
 static void reachable(void)
 {
     void (*const all[])(void) = {sent,     received, swapped,   sent_to_self, strided, absolute, absolute_with_header,
-                                 buffered, probed_and_persistent, broadcast, reduced, reduced_with_main_memory};
+                                 buffered, probed_and_persistent, broadcast, reduced, reduced_with_main_memory,
+                                 exposed,  put};
     for (int at = 0; at < COUNT_OF(all); at++) {
         STEP("case %d", at);
         all[at]();
@@ -151,4 +182,4 @@ static void reachable(void)
 
 CASES_AFTER(start_driver(), CASE(sent), CASE(received), CASE(swapped), CASE(sent_to_self), CASE(strided), CASE(absolute),
             CASE(absolute_with_header), CASE(buffered), CASE(probed_and_persistent), CASE(broadcast), CASE(reduced),
-            CASE(reduced_with_main_memory), CASE(reachable))
+            CASE(reduced_with_main_memory), CASE(exposed), CASE(put), CASE(reachable))

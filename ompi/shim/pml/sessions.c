@@ -7,8 +7,8 @@
 void rucx_sessions_start(mca_pml_base_module_t *module, bool threads)
 {
     module->pml_flags = MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID;
-    /* Windows, revocations and agreements travel over Open MPI's own transports,
-     * which it leaves to the PML to start. */
+    /* Revocations, agreements and other components' windows travel over Open MPI's
+     * own transports, which it leaves to the PML to start. */
     mca_bml_base_init(OPAL_ENABLE_PROGRESS_THREADS, threads);
 }
 

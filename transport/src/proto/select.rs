@@ -30,6 +30,9 @@ const EAGER: RangeInclusive<usize> = 8 << 10..=64 << 10;
 const ROOMY_FRAME: usize = 32 << 10;
 /// On a narrower lane it does so until a message is this many of the longest frames.
 const PIPELINED_FRAMES: usize = 32;
+/// Or this long. Narrow lanes are those of a host with many ranks, where each pair may trade too few messages
+/// for timing to correct the guess.
+const LONGEST_PIPELINED: usize = 128 << 10;
 /// A message that goes eagerly by a lease is at most this many of the longest frames, and so fits the lane.
 const LEASED_FRAMES: usize = 2;
 /// A shorter message arrives whole with no help from its receiver, unless many come at once.
@@ -140,7 +143,9 @@ impl ProtocolTable {
             // With one core on both ends, a pipeline only copies twice.
             SingleCopy::SameProcess => tuned_or(0),
             SingleCopy::CrossMemory if route.max_frame >= ROOMY_FRAME => tuned_or(NEVER),
-            SingleCopy::CrossMemory => tuned_or(route.max_frame * PIPELINED_FRAMES),
+            SingleCopy::CrossMemory => {
+                tuned_or(LONGEST_PIPELINED.min(route.max_frame * PIPELINED_FRAMES))
+            }
             SingleCopy::Rdma => tuned_or(LEAST_RDMA),
         };
         let room = route.max_frame - LONG_HEADER;

@@ -2,13 +2,14 @@
 
 use super::allgather::allgather;
 use super::alltoall::alltoall;
-use super::broadcast::{self, broadcast};
+use super::broadcast::{broadcast, spread};
 use super::gather::{gather, scatter};
 use super::pairwise;
 use super::reduce::reduction;
 use super::reduce_scatter::reduce_scatter;
 use super::scan::scan;
 use super::setting::Setting;
+use super::tree;
 use crate::collective::builder::Builder;
 use crate::collective::call::{Blocks, Piece, Routine::*, Shape, Signature};
 use crate::collective::layout::Layout;
@@ -87,9 +88,12 @@ fn input_of(piece: &Piece) -> Span {
     Input.at(piece.bytes.clone())
 }
 
-/// Broadcasts the output of each host's first member within that host.
+/// Broadcasts the short output of each host's first member within that host. Its tree is as wide as a short
+/// allreduce's, since a wider one would have that member look up and connect to every other in turn.
 pub fn within_host(setting: Setting, len: usize) -> Schedule {
     let (mut builder, bytes) = (Builder::default(), Output.at(0..len));
-    broadcast::within_host(&mut builder, setting, 0, bytes, bytes);
+    let host = setting.host(true, len);
+    let levels = tree::rooted(host, setting.radix(host), host.node_on(0));
+    spread(&mut builder, &levels, bytes, bytes);
     builder.finish()
 }
