@@ -52,6 +52,7 @@ impl<'call> Datatype<'call> {
     }
 
     /// Whether only an accelerator can reach the address.
+    #[expect(clippy::not_unsafe_ptr_arg_deref, reason = "it is only looked up")]
     pub fn is_device_address(address: *const u8) -> bool {
         // SAFETY: nothing is read at the address.
         unsafe { sys::rucx_is_on_device(address) }

@@ -30,8 +30,8 @@ impl Window {
     /// Returns when all members have called it. It is for calls that are collective over the window.
     pub fn barrier(&self) -> Outcome {
         const SHAPE: Shape = Shape::new(Routine::Barrier, 0, 0);
-        // SAFETY: the window holds the communicator for longer than its barrier.
         let make = || {
+            // SAFETY: the window holds the communicator for longer than its barrier.
             Box::new(Sequence::new(unsafe {
                 self.group
                     .party(self.runtime(), Kind::Persistent(self.number))

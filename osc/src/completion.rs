@@ -79,9 +79,9 @@ impl Window {
     #[inline(never)]
     fn synchronise_slowly(&self, peer: &Peer, closing: Closing) -> Outcome<bool> {
         let waiter = Waiter::new();
-        // SAFETY: this returns only once the operation has ended.
         match self
             .engine
+            // SAFETY: this returns only once the operation has ended.
             .synchronise(peer.channel, closing, Some(unsafe { waiter.token() }))
             .finished()
         {
@@ -111,11 +111,11 @@ impl Window {
         for wave in ranks.chunks(WAVE) {
             let (waiters, mut is_pending) = ([const { Waiter::new() }; WAVE], [false; WAVE]);
             for (index, peer) in wave.iter().map(|&rank| &self.peers[rank]).enumerate() {
-                // SAFETY: the next loop waits for each that does not end at once.
                 let start = |closing| {
                     self.engine.synchronise(
                         peer.channel,
                         closing,
+                        // SAFETY: the next loop waits for each that does not end at once.
                         Some(unsafe { waiters[index].token() }),
                     )
                 };
@@ -160,7 +160,10 @@ impl Window {
         // Threads may lose each other's updates, which only delays a poll.
         match self.calls_until_poll.load(Relaxed) {
             0 => self.poll(target),
-            calls => Ok(self.calls_until_poll.store(calls - 1, Relaxed)),
+            calls => {
+                self.calls_until_poll.store(calls - 1, Relaxed);
+                Ok(())
+            }
         }
     }
 

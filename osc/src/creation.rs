@@ -282,10 +282,10 @@ unsafe fn try_create(
         is_all_mappable: has_unmappable == 0,
     };
     let has_threads = service.worker().has_threads();
-    // SAFETY: the program has asked for no threads, and no call locks the epochs twice.
     let threading = if has_threads {
         Threading::CONCURRENT
     } else {
+        // SAFETY: the program has asked for no threads, and no call locks the epochs twice.
         unsafe { Threading::serialized() }
     };
     let window = Box::new(Window {

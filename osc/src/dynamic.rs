@@ -111,9 +111,9 @@ impl Window {
         } else {
             mapping.as_ref().map(|it| it.base().as_ptr())
         };
-        // SAFETY: the reach keeps the mapping, and the program keeps its own regions attached while it accesses them.
         let region = Region {
             len,
+            // SAFETY: the reach keeps the mapping, and the program keeps its own regions attached while it accesses them.
             mapped: base.map(|base| unsafe { MappedRange::new(base, len) }),
         };
         let (found, mut known) = (way(start, &region), reach.regions.lock());

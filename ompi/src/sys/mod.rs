@@ -4,7 +4,7 @@ pub mod fields;
 mod handles;
 
 /// What bindgen makes of the headers in `shim/rucx`.
-#[allow(dead_code, non_camel_case_types)]
+#[allow(dead_code, non_camel_case_types, clippy::type_complexity)]
 mod shim {
     use super::handles::*;
 

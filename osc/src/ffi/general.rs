@@ -85,9 +85,9 @@ unsafe fn order(
         (Some(true), None) => Action::Accumulate,
         (Some(true), Some(_)) => Action::Fetch,
     };
-    // SAFETY: as the caller promises.
     let lend = |local: Option<Local>, is_read| {
         local
+            // SAFETY: as the caller promises.
             .map(|local| unsafe { local.lend(window.runtime(), window.group.comm(), is_read) })
             .transpose()
     };

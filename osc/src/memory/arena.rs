@@ -166,7 +166,7 @@ impl Arena {
                 segment
                     .free
                     .ranges(page_size())
-                    .for_each(|range| drop(segment.drop_pages(range)));
+                    .for_each(|range| _ = segment.drop_pages(range));
             }
         }
     }

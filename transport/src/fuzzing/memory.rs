@@ -142,7 +142,7 @@ impl ControlBlock {
         let mut _lines = vec![Line([0; Control::ALIGN]); Control::LEN / Control::ALIGN];
         let place = NonNull::new(_lines.as_mut_ptr().cast()).expect("it is allocated");
         // SAFETY: the lines are aligned zeros, and stay in place until this is dropped.
-        let control = unsafe { Control::create(place) };
+        let control = unsafe { Control::at(place) };
         Self { control, _lines }
     }
 

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use rucx_params::Config;
 
-use super::memory::{Form, Memory};
+use super::memory::{ControlBlock, Form, Memory};
 use super::peer::{CONTEXT, Draft, Peer};
-use super::windows::Window;
 use super::wire::{PEER, Wire};
+use crate::proto::window::{ChannelId, WindowId};
 use crate::proto::{Access, Engine, Options, ScopeId, ScopedAccess, Tuning};
 use crate::sys::heap;
 use crate::types::address::Address;
@@ -38,6 +38,25 @@ impl Tracked {
         self.status = status;
         self.memory.reclaim();
     }
+}
+
+pub(super) const WINDOW: WindowId = WindowId {
+    context: CONTEXT,
+    number: 0,
+};
+
+pub(super) struct Window {
+    pub memory: Memory,
+    pub control: ControlBlock,
+    /// `None` once it is closed.
+    pub channel: Option<ChannelId>,
+    /// The displacement of its first byte.
+    pub start: usize,
+    /// Whether the program holds the lock of this part, and that of the peer's.
+    pub holds_own: bool,
+    pub holds_peers: bool,
+    /// Whether the peer had written it when it was closed.
+    pub was_written: bool,
 }
 
 pub(super) struct Session {
@@ -233,6 +252,22 @@ impl Session {
         if self.engine.deregister(self.regions[region]) {
             self.region_memory[region].reclaim();
         }
+    }
+
+    /// Returns whether the peer has written the window.
+    pub fn close_window(&mut self) -> bool {
+        let Some(window) = &mut self.window else {
+            return false;
+        };
+        if window.channel.take().is_some() {
+            self.engine.close_window(WINDOW);
+            window.was_written = !window.memory.is_as_lent();
+            window.memory.reclaim();
+        }
+        window.memory.check();
+        let was_written = window.was_written;
+        self.collect();
+        was_written
     }
 
     /// Lets everything depart, cuts the peer off, and checks all guards. Returns whether the peer has

@@ -3,11 +3,11 @@
 use super::memory::{ControlBlock, Form, Memory, SUM};
 use super::peer::*;
 use super::script::Script;
-use super::session::Session;
+use super::session::{Session, WINDOW, Window};
 use super::wire::PEER;
 use crate::datatype::Buffer;
 use crate::memory::{Description, LockMode, RemoteKey, Seat, Update};
-use crate::proto::window::{Access, Action, ChannelId, Closing, Signal, WindowId};
+use crate::proto::window::{Access, Action, ChannelId, Closing, Signal};
 use crate::types::completion::{Started, Status, Token};
 use crate::types::envelope::Message;
 
@@ -15,24 +15,6 @@ use crate::types::envelope::Message;
 pub(super) const WINDOW_LEN: usize = 72_000;
 /// The answers that a target keeps for a peer that does not read, in a queue that doubles.
 const ANSWERS_HEAP: usize = 30 << 20;
-const ID: WindowId = WindowId {
-    context: CONTEXT,
-    number: 0,
-};
-
-pub(super) struct Window {
-    memory: Memory,
-    control: ControlBlock,
-    /// `None` once it is closed.
-    channel: Option<ChannelId>,
-    /// The displacement of its first byte.
-    start: usize,
-    /// Whether the program holds the lock of this part, and that of the peer's.
-    holds_own: bool,
-    holds_peers: bool,
-    /// Whether the peer had written it when it was closed.
-    was_written: bool,
-}
 
 impl Session {
     /// A dynamic one has two regions that touch.
@@ -44,32 +26,16 @@ impl Session {
         );
         let regions = [0..100, 100..WINDOW_LEN];
         let (exposure, start) = control.expose(memory.range(), is_dynamic.then_some(&regions[..]));
-        self.engine.open_window(ID, exposure, 1);
+        self.engine.open_window(WINDOW, exposure, 1);
         self.window = Some(Window {
             memory,
             control,
-            channel: Some(self.engine.channel(ID, PEER)),
+            channel: Some(self.engine.channel(WINDOW, PEER)),
             start,
             holds_own: false,
             holds_peers: false,
             was_written: false,
         });
-    }
-
-    /// Returns whether the peer has written it.
-    pub fn close_window(&mut self) -> bool {
-        let Some(window) = &mut self.window else {
-            return false;
-        };
-        if window.channel.take().is_some() {
-            self.engine.close_window(ID);
-            window.was_written = !window.memory.is_as_lent();
-            window.memory.reclaim();
-        }
-        window.memory.check();
-        let was_written = window.was_written;
-        self.collect();
-        was_written
     }
 
     /// Takes the lock as a neighbour would, so that the peer's requests wait, or releases it.

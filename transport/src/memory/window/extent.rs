@@ -247,6 +247,12 @@ impl<'a> Extent<'a> {
             .then(|| unsafe { Destination::new(self.0.span().cast(), self.0.len) })
     }
 
+    /// Lends the bytes of a put to the system call that writes them, if they have no gaps.
+    pub(crate) fn lend_to<R>(self, write: impl FnOnce(&mut [u8]) -> R) -> Option<R> {
+        // SAFETY: the bytes are writable, and until the put is complete MPI lets nobody else use them.
+        self.room().map(|room| write(unsafe { &mut *room.span() }))
+    }
+
     /// Copies the start of `from`, which must have enough bytes.
     #[inline(always)]
     pub fn fill(self, from: Source) {

@@ -1,22 +1,20 @@
 //! Long puts and gets that do without frames: by RDMA, or by a single copy where timing shows that to be faster.
+//! The two sides may share the copy of a put.
 
 use rucx_params::LinkKind;
 use rustc_hash::FxHashMap;
 
-use super::frame::{Action, Body, Command, Frame, WindowId};
+use super::frame::{Action, Body, Command, Frame, Key, WindowId, back_half};
+use super::origin::{Direct, Help, Item, Long, Origin, Timed, Transfers, new_operation};
 use crate::link::{Class, Links, Local, Transfer};
 use crate::memory::RemoteKey;
 use crate::proto::frame::Handled;
+use crate::proto::frame::LONG_HEADER;
 use crate::proto::peer::{Operation, Operations, Step, Writer};
 use crate::proto::select::{Data, Op};
+use crate::types::learner::Learner;
 use crate::types::slab::SlabKey;
 use crate::types::statistics::{Direction, Protocol};
-
-use super::frame::Key;
-use super::origin::new_operation;
-use super::origin::{Direct, Item, Long, Origin, Timed, Transfers};
-use crate::proto::frame::LONG_HEADER;
-use crate::types::learner::Learner;
 
 /// A shorter access is taken to gain too little for the round trip of its key.
 const LEAST_TIMED_BITS: u32 = 17;
@@ -25,7 +23,17 @@ const TIMED_CLASSES: u32 = 8;
 const PATIENCE: u64 = 16;
 /// A single copy must win by so much, since it leaves the window's lines in the wrong cache.
 const HANDICAP: f32 = 1.1;
-const SINGLE_COPY: usize = 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Way {
+    Frames,
+    /// By the origin's core or adapter.
+    Origin,
+    /// Each side copies a half. Only a put goes so, since then no peer writes to a buffer that was only lent.
+    Both,
+}
+
+const WAYS: [Way; 3] = [Way::Frames, Way::Origin, Way::Both];
 
 /// What all channels share of such accesses.
 #[derive(Default)]
@@ -39,7 +47,11 @@ impl Origin {
     pub fn on_key(&mut self, key: Option<Key>) -> Handled {
         match self.queue.front_mut() {
             Some(Item::Long(long)) if long.direct == Direct::Asked => {
-                long.direct = key.map_or(Direct::Impossible, Direct::Ready)
+                long.direct = key.map_or(Direct::Impossible, Direct::Ready);
+                long.help = long.help.filter(|_| matches!(key, Some(Key::Address(_))));
+            }
+            Some(Item::Long(long)) if long.help == Some(Help::Awaited) => {
+                long.help = Some(key.map_or(Help::Denied, |_| Help::Given))
             }
             _ => return Err("a key that was not asked for"),
         }
@@ -77,14 +89,31 @@ impl Origin {
         (window, channel): (WindowId, SlabKey),
         copies: &mut Copies,
     ) -> Option<Step> {
-        let is_moved = match Self::first_long(&mut self.queue).direct {
+        let &mut Long { direct, help, .. } = Self::first_long(&mut self.queue);
+        let is_moved = match direct {
+            Direct::Halved { .. } if help == Some(Help::Awaited) => return Some(Step::Idle),
             Direct::Asked => return Some(Step::Idle),
             Direct::Impossible => return None,
-            Direct::Untried if !out.has_room(Class::Data, LONG_HEADER) => {
+            Direct::Untried if !out.has_room(Class::Data, LONG_HEADER + size_of::<u64>()) => {
                 return Some(Step::NoRoom);
             }
-            Direct::Untried => self.wants_key(out, copies) && self.ask_for_key(out, window),
-            Direct::Ready(Key::Address(address)) => self.copy(out, address, copies),
+            Direct::Untried => match self.choose(out, copies) {
+                Way::Frames => false,
+                way => self.ask_for_key(out, window, way),
+            },
+            Direct::Ready(Key::Address(address)) if help.is_some() => {
+                let is_copied = self.copy(out, address);
+                Self::first_long(&mut self.queue).direct = Direct::Halved { is_copied };
+                true
+            }
+            Direct::Ready(Key::Address(address)) => self
+                .copy(out, address)
+                .then(|| self.end_copy(out, copies))
+                .is_some(),
+            // If either half is missing, frames bring both.
+            Direct::Halved { is_copied } => (is_copied && help == Some(Help::Given))
+                .then(|| self.end_copy(out, copies))
+                .is_some(),
             Direct::Ready(Key::Remote(remote)) => self.transfer(out, remote, channel, copies),
         };
         if !is_moved {
@@ -93,7 +122,7 @@ impl Origin {
         is_moved.then_some(Step::Moved)
     }
 
-    fn wants_key(&mut self, out: &mut Writer<impl Links>, copies: &mut Copies) -> bool {
+    fn choose(&mut self, out: &mut Writer<impl Links>, copies: &mut Copies) -> Way {
         let long = Self::first_long(&mut self.queue);
         let Command {
             action: action @ (Action::Put | Action::Get),
@@ -102,7 +131,7 @@ impl Origin {
             ..
         } = long.command
         else {
-            return false;
+            return Way::Frames;
         };
         let data = Data {
             len,
@@ -113,24 +142,27 @@ impl Origin {
             .ilog2()
             .checked_sub(LEAST_TIMED_BITS)
             .filter(|_| out.peer.protocols().learns_copy(data));
-        if guess == Protocol::Rdma
-            || guess == Protocol::Rma && class.is_none()
-            || !out.lanes.link.reaches_memory(out.to)
-        {
-            return guess == Protocol::Rdma;
+        let ways = &WAYS[..WAYS.len() - usize::from(action == Action::Get)];
+        let guess = match guess {
+            Protocol::Rdma => return Way::Origin,
+            Protocol::SingleCopy => ways.len() - 1,
+            _ if class.is_none() => return Way::Frames,
+            _ => Way::Frames as usize,
+        };
+        if !out.lanes.link.reaches_memory(out.to) {
+            return Way::Frames;
         }
         let Some(class) =
             class.map(|class| 2 * class.min(TIMED_CLASSES) as usize + action as usize)
         else {
-            return true;
+            return ways[guess];
         };
-        let guess = usize::from(guess == Protocol::SingleCopy);
         let learner = copies
             .learners
             .entry(class)
-            .or_insert_with(|| Learner::new(2, guess, PATIENCE));
+            .or_insert_with(|| Learner::new(ways.len(), guess, PATIENCE));
         if self.timed.is_some() || !self.results.is_empty() {
-            return learner.best() == SINGLE_COPY;
+            return ways[learner.best()];
         }
         let pick = learner.pick();
         // A way's first use brings the lines to where it keeps them.
@@ -142,7 +174,7 @@ impl Origin {
                 until: None,
             }));
         }
-        pick.way == SINGLE_COPY
+        ways[pick.way]
     }
 
     /// Records the time of the access that is being timed, if that has ended.
@@ -171,27 +203,42 @@ impl Origin {
         }
     }
 
-    fn ask_for_key(&mut self, out: &mut Writer<impl Links>, window: WindowId) -> bool {
+    fn ask_for_key(&mut self, out: &mut Writer<impl Links>, window: WindowId, way: Way) -> bool {
         let (flags, long) = (self.flags(None), Self::first_long(&mut self.queue));
+        let source = long
+            .operand
+            .address()
+            .filter(|_| way == Way::Both)
+            .map(u64::to_le_bytes);
+        let (action, operand) = match &source {
+            Some(source) => (Action::Share, &source[..]),
+            None => (Action::Pin, &[][..]),
+        };
         let body = Body::Access(
             flags,
             Command {
-                action: Action::Pin,
+                action,
                 ..long.command.clone()
             },
         );
-        let is_sent = out.send_bare(Class::Data, Frame { window, body }.header());
+        let is_sent = out.send_with(
+            Class::Data,
+            Frame { window, body }.header(),
+            operand.len(),
+            |room| room.copy_from_slice(operand),
+        );
         if is_sent {
-            long.direct = Direct::Asked;
-            self.note_sent(out, 0, None);
+            (long.direct, long.help) = (Direct::Asked, source.map(|_| Help::Awaited));
+            self.note_sent(out, operand.len(), None);
         }
         is_sent
     }
 
-    /// Returns false if the kernel denies it.
-    fn copy(&mut self, out: &mut Writer<impl Links>, address: u64, copies: &mut Copies) -> bool {
+    /// Copies all that the target does not. Returns false if the kernel denies it.
+    fn copy(&mut self, out: &mut Writer<impl Links>, address: u64) -> bool {
         let long = Self::first_long(&mut self.queue);
-        let (len, link) = (long.command.total, &mut out.lanes.link);
+        let (total, link) = (long.command.total, &mut out.lanes.link);
+        let len = long.help.map_or(total, |_| back_half(total).start);
         let copied = match &mut long.result {
             Some(result) => result
                 .room(0, len)
@@ -201,9 +248,12 @@ impl Origin {
                 .block(0..len)
                 .map(|block| link.write(out.to, address, block.bytes())),
         };
-        if copied != Some(Ok(())) {
-            return false;
-        }
+        copied == Some(Ok(()))
+    }
+
+    /// Ends the first access, all of which has been copied.
+    fn end_copy(&mut self, out: &mut Writer<impl Links>, copies: &mut Copies) {
+        let len = Self::first_long(&mut self.queue).command.total;
         if let Some(operation) = self.pop_long().operation {
             out.operations.settle(operation, 1);
         }
@@ -222,7 +272,6 @@ impl Origin {
             *until = Some(0);
             self.record(out, copies, HANDICAP);
         }
-        true
     }
 
     /// Returns false if no lane can take it.

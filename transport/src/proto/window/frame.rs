@@ -104,12 +104,20 @@ pub enum Action {
     Define,
     /// Asks for a [`Key`] to the bytes.
     Pin,
+    /// A pin for a put, whose operand is the address of the origin's bytes. A target that gives an address copies
+    /// the [back half](back_half) itself, and then sends a second key, which is `None` if it could not.
+    Share,
+}
+
+/// The bytes of a shared put that its target copies.
+pub(super) fn back_half(total: usize) -> Range<usize> {
+    total / 2..total
 }
 
 use Action::*;
 
 impl Action {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Put,
         Get,
         Accumulate,
@@ -119,6 +127,7 @@ impl Action {
         Describe,
         Define,
         Pin,
+        Share,
     ];
 
     /// The bytes that follow a command for `len` of the target's.
@@ -127,6 +136,7 @@ impl Action {
         match self {
             Put | Accumulate | Fetch | Define => len,
             CompareSwap => 2 * len,
+            Share => WORD,
             Get | Read | Describe | Pin => 0,
         }
     }
@@ -142,7 +152,7 @@ const IS_PART: u64 = 1 << 7;
 /// One piece of an access.
 ///
 /// Its words are `len:32 width:8 code:8 slot:8 is_part:1 action:7` and the offset. A part adds the total
-/// and its start. A get or a pin is never cut, so its length is the total.
+/// and its start. A get, a pin or a share is never cut, so its length is the total.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(in crate::proto) struct Command {
     pub action: Action,
@@ -173,7 +183,7 @@ impl Command {
     }
 
     pub fn words_as_part(&self) -> [u64; 4] {
-        let len = if matches!(self.action, Get | Pin) {
+        let len = if matches!(self.action, Get | Pin | Share) {
             0
         } else {
             self.piece.len()
@@ -209,7 +219,7 @@ impl Command {
             let (total, start) = (total?, start?);
             (
                 total,
-                if matches!(action, Get | Pin) {
+                if matches!(action, Get | Pin | Share) {
                     0..total
                 } else {
                     start..start + len
@@ -260,7 +270,7 @@ pub(in crate::proto) enum Body {
     Answer { acks: u32 },
     /// So many of the bytes to be fetched will not come.
     Refused { withheld: usize, refusal: Refusal },
-    /// The answer to a pin.
+    /// The answer to a pin or a share.
     Key(Option<Key>),
     /// The lock is still held by the worker with that name.
     Blocked { holder: u64 },

@@ -77,7 +77,19 @@ pub(super) enum Direct {
     Untried,
     Asked,
     Ready(Key),
+    /// This side has tried its half of a shared put.
+    Halved {
+        is_copied: bool,
+    },
     Impossible,
+}
+
+/// The target's half of a shared put.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Help {
+    Awaited,
+    Given,
+    Denied,
 }
 
 /// An access whose buffers are lent until it has left.
@@ -88,6 +100,7 @@ pub(super) struct Long {
     pub(super) result: Option<Buffer>,
     pub(super) operation: Option<SlabKey>,
     pub(super) direct: Direct,
+    pub(super) help: Option<Help>,
 }
 
 pub(super) enum Item {
@@ -284,6 +297,7 @@ impl Origin {
         let (command, direct) = (self.command(access, limit), Direct::Untried);
         (self.unsent, self.has_lent) = (self.unsent + access.len, true);
         self.enqueue(Item::Long(Box::new(Long {
+            help: None,
             command,
             operand,
             result,

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::bytes::ByteQueue;
-use super::frame::{Body, Command, Frame, Key, MOST_FETCHING, Refusal, WindowId};
+use super::frame::{Body, Command, Frame, Key, MOST_FETCHING, Refusal, WindowId, back_half};
 use crate::datatype::{Plan, copy_bytes};
 use crate::link::{Class, Links, Purpose};
 use crate::memory::{ExposedRange, Exposure, Extent};
-use crate::proto::frame::kind;
+use crate::proto::frame::{LONG_HEADER, kind};
 use crate::proto::peer::{Step, Writer};
 
 /// A label beyond it is cut, so that it fits any frame.
@@ -27,6 +27,14 @@ enum Reply {
     Key {
         offset: usize,
         len: usize,
+        /// Where the origin has the bytes of a shared put.
+        source: Option<u64>,
+    },
+    /// This side's half of that put, and the second key.
+    Copy {
+        offset: usize,
+        len: usize,
+        source: u64,
     },
     Refused {
         withheld: usize,
@@ -112,8 +120,12 @@ impl Replies {
         self.reads > 0
     }
 
-    pub fn add_key(&mut self, offset: usize, len: usize) {
-        self.enqueue(Reply::Key { offset, len });
+    pub fn add_key(&mut self, offset: usize, len: usize, source: Option<u64>) {
+        self.enqueue(Reply::Key {
+            offset,
+            len,
+            source,
+        });
     }
 
     pub fn add_refusal(&mut self, withheld: usize, refusal: Refusal, label: Option<Arc<str>>) {
@@ -181,7 +193,11 @@ impl Replies {
                 self.bytes.shrink();
                 true
             }
-            Some(&mut Reply::Key { offset, len }) => {
+            Some(&mut Reply::Key {
+                offset,
+                len,
+                source,
+            }) => {
                 let is_near = out.peer.lane().is_immediate();
                 let pin = |ExposedRange { range, place }| {
                     let (memory, is_shared) = (range.block(), place.file.is_some());
@@ -195,6 +211,25 @@ impl Replies {
                     true => pinners.and(exposure.address(offset, len)).map(Key::Address),
                     false => exposure.remote_key(offset, len, pin).map(Key::Remote),
                 };
+                let is_sent = out.send_bare(Class::Data, header(Body::Key(key)));
+                if let (true, Some(Key::Address(_)), Some(source)) = (is_sent, key, source) {
+                    self.queue[0] = Reply::Copy {
+                        offset,
+                        len,
+                        source,
+                    };
+                    return Sent::Step(Step::Moved);
+                }
+                is_sent
+            }
+            Some(Reply::Copy { .. }) if !out.has_room(Class::Data, LONG_HEADER) => false,
+            Some(&mut Reply::Copy {
+                offset,
+                len,
+                source,
+            }) => {
+                let is_copied = copy_back_half(out, exposure, offset, len, source);
+                let key = is_copied.then_some(Key::Address(source));
                 out.send_bare(Class::Data, header(Body::Key(key)))
             }
             Some(&mut Reply::Refused {
@@ -288,4 +323,23 @@ impl Replies {
         }
         Step::Moved
     }
+}
+
+/// Returns false if the kernel denies it, or if the region has been detached since the first key.
+fn copy_back_half(
+    out: &mut Writer<impl Links>,
+    exposure: &Exposure,
+    offset: usize,
+    len: usize,
+    source: u64,
+) -> bool {
+    let half = back_half(len);
+    let source = source.wrapping_add(half.start as u64);
+    let (extent, link) = (
+        exposure.extent(offset, len, None, half),
+        &mut out.lanes.link,
+    );
+    link.reaches_memory(out.to)
+        && extent.and_then(|extent| extent.lend_to(|room| link.read(out.to, source, room)))
+            == Some(Ok(()))
 }

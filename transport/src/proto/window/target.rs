@@ -250,7 +250,7 @@ impl Target {
         let (exposure, len) = (serving.exposure, command.piece.len());
         if matches!(
             command.action,
-            Action::Describe | Action::Define | Action::Pin
+            Action::Describe | Action::Define | Action::Pin | Action::Share
         ) {
             return self.inform(serving, command, operand.unplaced());
         }
@@ -299,10 +299,15 @@ impl Target {
     #[inline(never)]
     fn inform(&mut self, serving: &mut Serving, command: &Command, operand: &[u8]) -> Handled {
         match command.action {
-            Action::Pin if matches!(self.lock, Lock::Denied(_)) => {
-                self.replies.add_key(0, usize::MAX)
+            Action::Pin | Action::Share if matches!(self.lock, Lock::Denied(_)) => {
+                self.replies.add_key(0, usize::MAX, None)
             }
-            Action::Pin => self.replies.add_key(command.offset, command.total),
+            Action::Pin => self.replies.add_key(command.offset, command.total, None),
+            Action::Share => {
+                let source = u64::from_le_bytes(operand.try_into().map_err(|_| MALFORMED)?);
+                self.replies
+                    .add_key(command.offset, command.total, Some(source))
+            }
             Action::Describe if command.piece == (0..size_of::<Description>()) => {
                 if self.seat.is_none() {
                     self.seat = Seat::numbered(*serving.seats_taken);
