@@ -136,7 +136,8 @@ impl Window {
                 false => peer.set_permit(Permit::Active),
             }
         }
-        self.epochs.lock().started = Some(ranks);
+        let mut epochs = self.epochs.lock();
+        (epochs.started, epochs.follows_fence) = (Some(ranks), false);
         Ok(())
     }
 

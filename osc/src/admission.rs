@@ -42,7 +42,7 @@ impl Window {
             return false;
         };
         let mut epochs = self.epochs.lock();
-        let is_new = epochs.is_fenced() && peer.permit() == Permit::None;
+        let is_new = epochs.follows_fence && peer.permit() == Permit::None;
         if is_new {
             epochs.admitted.push(peer.rank);
             peer.set_permit(Permit::Active);
@@ -65,7 +65,7 @@ impl Window {
             _ if peer.permit().admits() => return Ok(reach),
             Some(is_needed) => Grounds::LockAll(is_needed),
             None if peer.owes_post.get() => Grounds::Start,
-            None if epochs.is_fenced() => Grounds::Fence,
+            None if epochs.follows_fence => Grounds::Fence,
             None => {
                 drop(epochs);
                 return Err(Fault::out_of_turn(format_args!(

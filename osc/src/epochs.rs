@@ -17,7 +17,8 @@ pub enum Depth {
 
 #[derive(Default)]
 pub struct Epochs {
-    /// The last fence has not ruled out that accesses follow. It has opened an epoch only once one does.
+    /// Neither the last fence nor an epoch of another kind has ruled out that the fence's accesses follow. It has
+    /// opened an epoch only once one does.
     pub follows_fence: bool,
     /// Present in `MPI_Win_lock_all`'s, with whether the locks are needed.
     pub all_locked: Option<bool>,
@@ -38,12 +39,6 @@ impl Epochs {
     #[inline(always)]
     pub fn is_passive(&self) -> bool {
         self.locks > 0 || self.all_locked.is_some()
-    }
-
-    /// Whether an access would belong to a fence's epoch.
-    #[inline(always)]
-    pub fn is_fenced(&self) -> bool {
-        self.follows_fence && !self.is_passive() && self.started.is_none()
     }
 
     /// The access epoch that is open, in the words of an error.

@@ -36,7 +36,7 @@ impl Window {
                 self.name_of_rank(peer.rank)
             )));
         }
-        epochs.locks += 1;
+        (epochs.locks, epochs.follows_fence) = (epochs.locks + 1, false);
         let follows_request = !epochs.requested.is_empty();
         drop(epochs);
         let acquire = || match self.reach(peer)? {
@@ -137,7 +137,7 @@ impl Window {
     pub fn lock_all(&self, is_needed: bool) -> Outcome {
         let mut epochs = self.epochs.lock();
         epochs.expect_no_access("MPI_Win_lock_all", "")?;
-        epochs.all_locked = Some(is_needed);
+        (epochs.all_locked, epochs.follows_fence) = (Some(is_needed), false);
         drop(epochs);
         let mut ranks = match self.flavor {
             _ if !is_needed => 0..0,

@@ -130,6 +130,19 @@ static void access_outside_an_epoch(const Window *window)
     ACCEPTED(MPI_Win_wait(handle));
 }
 
+/* A fence that a lock follows has opened no epoch. */
+static void access_after_a_fence_and_a_lock(const Window *window)
+{
+    MPI_Win_fence(0, window->handle);
+    if (rank == 0) {
+        ACCEPTED(MPI_Win_lock(MPI_LOCK_SHARED, TARGET, 0, window->handle));
+        ACCEPTED(MPI_Win_unlock(TARGET, window->handle));
+        UNSYNCHRONISED(put_word(window, operands, TARGET, 0));
+    }
+    MPI_Barrier(WORLD);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window->handle);
+}
+
 static void never_called(void *from, void *into, int *count, MPI_Datatype *type)
 {
     FAIL("a user's operation ran on %p and %p, with %d of %p", from, into, *count, (void *)type);
@@ -235,6 +248,7 @@ static void mistakes_are_refused_and_change_nothing(void)
             misuse_regions(&window);
         }
         MPI_Barrier(WORLD);
+        access_after_a_fence_and_a_lock(&window);
         access_outside_the_window_between_fences(&window);
         MPI_Barrier(WORLD);
         read_the_last_word(&window);
