@@ -252,6 +252,9 @@ static void start_ticking(void)
 
 static void ticks_are_counted_throughout(void)
 {
+    /* The kernel looks at such a timer only in its own ticks, all of which a short start-up may miss. */
+    for (long before = *ticks_on_the_heap; *ticks_on_the_heap == before;)
+        continue;
     timer_delete(ticker);
     FOR_EACH_PLACE(place)
         check_reachable(place.base, MEDIUM);
