@@ -294,6 +294,7 @@ unsafe fn try_create(
         counts_accesses: service.config().stats,
         has_threads,
         has_stored: AtomicBool::new(false),
+        confirmations: AtomicU32::new(0),
         calls_until_poll: AtomicU32::new(0),
         flavor: own.flavor,
         terms,
@@ -322,6 +323,7 @@ impl Window {
         // Nothing is left that the program could do with a window whose member is lost, so it goes anyway.
         self.code_of(self.complete_listed());
         self.code_of(self.barrier());
+        self.await_confirmations();
         Ok(())
     }
 

@@ -1,7 +1,5 @@
 //! Which epochs a process has open on a window.
 
-use std::thread::ThreadId;
-
 use smallvec::SmallVec;
 
 use crate::fault::{Fault, Outcome};
@@ -31,8 +29,6 @@ pub struct Epochs {
     pub admitted: Ranks,
     /// By [`Depth`], the targets of accesses by frames that may not be so complete.
     pub incomplete: [Ranks; 2],
-    /// The latest single lock of each thread, by its target, if that may not have been granted yet.
-    pub requested: SmallVec<[(Option<ThreadId>, usize); 1]>,
 }
 
 impl Epochs {

@@ -13,6 +13,7 @@ mod epochs;
 mod fault;
 mod ffi;
 mod hints;
+mod lock_order;
 mod memory;
 mod operands;
 mod passive;

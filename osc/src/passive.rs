@@ -3,7 +3,6 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::fence;
-use std::thread::ThreadId;
 
 use rucx::raw::window::{Closing, LockMode};
 use rucx_ompi::osc::{Flavor, PROC_NULL};
@@ -37,46 +36,19 @@ impl Window {
             )));
         }
         (epochs.locks, epochs.follows_fence) = (epochs.locks + 1, false);
-        let follows_request = !epochs.requested.is_empty();
         drop(epochs);
         let acquire = || match self.reach(peer)? {
             _ if !is_needed => Ok(Permit::Unchecked),
-            reach if follows_request => self
+            reach => self
                 .confirm_request()
                 .and_then(|()| self.acquire(peer, reach, mode)),
-            reach => self.acquire(peer, reach, mode),
         };
         let permit = acquire().inspect_err(|_| self.epochs.lock().locks -= 1)?;
         peer.set_permit(permit);
         if permit == Permit::Requested {
-            self.epochs
-                .lock()
-                .requested
-                .push((self.this_thread(), peer.rank));
+            self.note_request(peer.rank);
         }
         Ok(())
-    }
-
-    /// `None` in a program whose calls do not overlap.
-    #[inline(always)]
-    fn this_thread(&self) -> Option<ThreadId> {
-        self.has_threads.then(|| std::thread::current().id())
-    }
-
-    /// Waits for this thread's latest lock, before it takes another. Programs avoid deadlock by the order
-    /// of their locks.
-    #[inline(never)]
-    fn confirm_request(&self) -> Outcome {
-        let (thread, mut epochs) = (self.this_thread(), self.epochs.lock());
-        let index = epochs
-            .requested
-            .iter()
-            .position(|&(other, _)| other == thread);
-        let latest = index.map(|index| epochs.requested.swap_remove(index).1);
-        drop(epochs);
-        latest.map_or(Ok(()), |rank| {
-            self.synchronise(&self.peers[rank], Depth::Remote.closing())
-        })
     }
 
     /// Orders the loads and stores of accesses before whatever follows. Only a store needs the processor's
@@ -124,10 +96,10 @@ impl Window {
             )));
         }
         epochs.locks -= 1;
-        if peer.permit() == Permit::Requested {
-            epochs.requested.retain(|&mut (_, rank)| rank != peer.rank);
-        }
         drop(epochs);
+        if peer.permit() == Permit::Requested {
+            self.forget_request(peer.rank);
+        }
         let synchronised = closing_of(peer).map(|closing| self.synchronise(peer, closing));
         self.release(peer);
         synchronised.unwrap_or_else(|| self.keep_pace(Some(peer)))
@@ -135,6 +107,7 @@ impl Window {
 
     /// The program's own loads and stores need their locks at once. Any other is taken by the first access.
     pub fn lock_all(&self, is_needed: bool) -> Outcome {
+        self.confirm_request()?;
         let mut epochs = self.epochs.lock();
         epochs.expect_no_access("MPI_Win_lock_all", "")?;
         (epochs.all_locked, epochs.follows_fence) = (Some(is_needed), false);

@@ -70,6 +70,8 @@ pub struct Window {
     pub has_threads: bool,
     /// Whether a mapped access may have stored since the last flush.
     pub has_stored: AtomicBool,
+    /// How many threads wait for a lock of this window before they take their next.
+    pub confirmations: AtomicU32,
     /// How many further calls need no poll.
     pub calls_until_poll: AtomicU32,
     pub flavor: Flavor,

@@ -53,6 +53,11 @@ cases! {
 }
 
 cases! {
+    "windows/races", |job| passes_both_ways(job, &["get"]);
+    locks_of_two_windows_are_taken_in_order,
+}
+
+cases! {
     "windows/races", |job| passes_both_ways(job.thread_multiple(), &["put", "get", "fetch_and_op"]);
     threads_share_a_window_and_make_their_own,
 }

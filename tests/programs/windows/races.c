@@ -328,5 +328,33 @@ static void threads_share_a_window_and_make_their_own(void)
         MPI_Comm_free(&workers[i].comm);
 }
 
-CASES(CASE(no_update_of_one_location_is_lost), CASE(updates_across_a_fault),
+/* Rank 0 writes the inner window while it holds the lock of the outer one, so whoever has taken both sees that. */
+static void locks_of_two_windows_are_taken_in_order(void)
+{
+    FOR_EACH_FLAVOR(flavor) {
+        int64_t word = 7, seen = 0;
+        Window outer = open_window(flavor, sizeof word), inner = open_window(flavor, sizeof word);
+        memset(inner.base, 0, sizeof word);
+        if (rank == 0)
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, outer.handle);
+        MPI_Barrier(WORLD);
+        if (rank == 0)
+            usleep(100 * 1000);
+        else
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, outer.handle);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, inner.handle);
+        if (rank == 0)
+            put_word(&inner, &word, 0, 0);
+        else
+            get_word(&inner, &seen, 0, 0);
+        MPI_Win_unlock(0, inner.handle);
+        MPI_Win_unlock(0, outer.handle);
+        CHECK(rank == 0 || seen == word);
+        MPI_Barrier(WORLD);
+        close_window(&inner);
+        close_window(&outer);
+    }
+}
+
+CASES(CASE(locks_of_two_windows_are_taken_in_order), CASE(no_update_of_one_location_is_lost), CASE(updates_across_a_fault),
       CASE(an_exclusive_lock_excludes_all_others), CASE(threads_share_a_window_and_make_their_own))
