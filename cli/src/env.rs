@@ -8,7 +8,39 @@ use crate::error::Error;
 use crate::open_mpi::{self, COMPONENT_PATH, MPIRUN, OSHRUN, OpenMpi};
 use crate::{install, output, preload, search_path};
 
-pub fn print_exports(with_preload: bool) -> Result<(), Error> {
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  eval \"$(rucx env)\"
+  mpirun --mca pml rucx -n 4 ./app
+
+  eval \"$(rucx env --preload)\"
+  oshrun --mca spml rucx --mca pml rucx -x LD_PRELOAD -n 4 ./shmem_app
+
+  oshcc app.c $(rucx env --link)
+
+Without --preload, jobs that do not ask for rucx run as before. With it, every program of the shell
+loads the library, and every OpenSHMEM job uses it. If rucx's path holds a space, the library is found
+through LD_LIBRARY_PATH, so other hosts need `-x LD_LIBRARY_PATH` too.")]
+pub struct Options {
+    /// Also preload the library that defines shmem_signal_wait_until and shmem_team_ptr, for programs
+    /// that declare them weak
+    #[arg(long)]
+    preload: bool,
+
+    /// Print instead the flags with which oshcc finds shmem_signal_wait_until and shmem_team_ptr
+    #[arg(long, conflicts_with = "preload")]
+    link: bool,
+}
+
+pub fn run(options: &Options) -> Result<(), Error> {
+    match options.link {
+        true => print_link_flags(),
+        false => print_exports(options.preload),
+    }
+}
+
+fn print_exports(with_preload: bool) -> Result<(), Error> {
     let ompi = OpenMpi::of(if with_preload { OSHRUN } else { MPIRUN })?;
     let ours = install::components(ompi.series)?;
     let configured = ompi.configured(COMPONENT_PATH)?.unwrap_or_default();
@@ -27,7 +59,7 @@ pub fn print_exports(with_preload: bool) -> Result<(), Error> {
 }
 
 /// For `oshcc app.c $(rucx env --link)`.
-pub fn print_link_flags() -> Result<(), Error> {
+fn print_link_flags() -> Result<(), Error> {
     let ours = install::components(OpenMpi::of(OSHRUN)?.series)?;
     // The shell splits the line at white space, and the compiler `-Wl` at commas.
     let splits = |c: char| c.is_whitespace() || c == ',';

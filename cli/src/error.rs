@@ -105,6 +105,15 @@ pub enum Error {
     #[error(transparent)]
     Perf(crate::perf::Error),
 
+    #[error(transparent)]
+    Default(crate::default::Error),
+
+    #[error(transparent)]
+    Compare(crate::compare::Error),
+
+    #[error(transparent)]
+    Report(crate::report::Error),
+
     #[error("cannot find where this program is installed: {0}")]
     OwnPath(io::Error),
 

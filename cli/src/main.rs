@@ -3,7 +3,9 @@
 #![forbid(unsafe_code)]
 
 mod command_line;
+mod compare;
 mod completions;
+mod default;
 mod detect;
 mod doctor;
 mod env;
@@ -18,6 +20,7 @@ mod output;
 mod parameters;
 mod perf;
 mod preload;
+mod report;
 mod run;
 mod search_path;
 mod series;
@@ -25,7 +28,6 @@ mod translate;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::{CommandFactory, Parser, ValueHint, value_parser};
 
@@ -36,29 +38,10 @@ use crate::error::Error;
 #[command(name = "rucx", version)]
 enum Command {
     /// Print the shell commands that let Open MPI find rucx.
-    #[command(after_help = "\
-Examples:
-  eval \"$(rucx env)\"
-  mpirun --mca pml rucx -n 4 ./app
+    Env(env::Options),
 
-  eval \"$(rucx env --preload)\"
-  oshrun --mca spml rucx --mca pml rucx -x LD_PRELOAD -n 4 ./shmem_app
-
-  oshcc app.c $(rucx env --link)
-
-Without --preload, jobs that do not ask for rucx run as before. With it, every program of the shell
-loads the library, and every OpenSHMEM job uses it. If rucx's path holds a space, the library is found
-through LD_LIBRARY_PATH, so other hosts need `-x LD_LIBRARY_PATH` too.")]
-    Env {
-        /// Also preload the library that defines shmem_signal_wait_until and shmem_team_ptr, for programs
-        /// that declare them weak
-        #[arg(long)]
-        preload: bool,
-
-        /// Print instead the flags with which oshcc finds shmem_signal_wait_until and shmem_team_ptr
-        #[arg(long, conflicts_with = "preload")]
-        link: bool,
-    },
+    /// Make rucx the default of this user's or this site's jobs, or undo that.
+    Default(default::Options),
 
     /// Start mpirun or oshrun with rucx selected on every host of the job.
     #[command(
@@ -108,15 +91,14 @@ The parameters come from the environment and from Open MPI's parameter files, as
         json: bool,
     },
 
-    /// Check this installation and host, run small jobs, and say how to fix what is wrong.
-    #[command(after_help = "\
-The jobs have two ranks on this host, and use only shared memory and the loopback device.
-The exit status is 1 if anything is broken. Warnings do not change it.")]
-    Doctor {
-        /// The time after which a job counts as hung
-        #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
-        timeout: u32,
-    },
+    /// Check this installation and host, or several hosts, and say how to fix what is wrong.
+    Doctor(doctor::Options),
+
+    /// Time your own job with rucx, ob1 and ucx in turns, and say which is faster.
+    Compare(compare::Options),
+
+    /// Show where a job's time went, and what slowed it, from the files of `rucx run --report`.
+    Report(report::Options),
 
     /// Time messages, streams, puts, gets and atomics between two processes, with no MPI.
     #[command(after_help = "\
@@ -162,13 +144,15 @@ fn visible() -> clap::Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Env { link: true, .. } => env::print_link_flags(),
-        Command::Env { preload, .. } => env::print_exports(preload),
+        Command::Env(options) => env::run(&options),
+        Command::Default(options) => default::run(&options).map_err(Error::Default),
         Command::Run { shmem, args } => {
             run::exec_launcher(&args, shmem).map(|never| match never {})
         }
         Command::Info { ranks, timed, json } => info::print(ranks as usize, timed, json),
-        Command::Doctor { timeout } => doctor::examine(Duration::from_secs(timeout.into())),
+        Command::Doctor(options) => doctor::run(&options),
+        Command::Compare(options) => compare::run(&options).map_err(Error::Compare),
+        Command::Report(options) => report::run(&options).map_err(Error::Report),
         Command::Perf(options) => perf::run(&options).map_err(Error::Perf),
         Command::Completions { shell } => output::print(completions::script(shell, visible())),
         Command::Manual => (manual::page(visible()).map_err(Error::Output)).and_then(output::print),

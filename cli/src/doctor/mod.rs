@@ -13,8 +13,19 @@ use std::time::Duration;
 use self::report::Report;
 use crate::error::Error;
 
-/// Fails if anything is broken. `timeout` applies to each job.
-pub fn examine(timeout: Duration) -> Result<(), Error> {
+#[derive(clap::Args)]
+#[command(after_help = "\
+The jobs have two ranks on this host, and use only shared memory and the loopback device.
+The exit status is 1 if anything is broken. Warnings do not change it.")]
+pub struct Options {
+    /// The time after which a job counts as hung
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: u32,
+}
+
+/// Fails if anything is broken.
+pub fn run(options: &Options) -> Result<(), Error> {
+    let timeout = Duration::from_secs(options.timeout.into());
     let mut report = Report::default();
     let installation = installation::check(&mut report);
     let config = settings::check(&mut report, installation.as_ref());

@@ -1,0 +1,12 @@
+//! `rucx report`.
+
+#[derive(clap::Args)]
+pub struct Options {}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`rucx report` is not written yet")]
+pub struct Error;
+
+pub fn run(_: &Options) -> Result<(), Error> {
+    Err(Error)
+}

@@ -1,0 +1,6 @@
+//! What ranks write for the `rucx` command to read. It knows nothing of the engine or of Open MPI.
+
+pub mod report;
+mod site;
+
+pub use site::{Place, Site};
