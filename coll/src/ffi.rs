@@ -9,6 +9,7 @@ use rucx_ompi::pml::{Call, SUCCESS};
 use rucx_ompi::reduction::Op;
 use rucx_ompi::request::Request;
 use rucx_ompi::{Comm, Datatype};
+use rucx_runtime::{Timer, is_recording};
 
 use crate::arrays::Staging;
 use crate::communicator::Communicator;
@@ -30,6 +31,25 @@ pub static CALLS: CollCalls = CollCalls {
 
 /// It only jumps, so that each short path has its own few registers.
 unsafe extern "C" fn run(arguments: *const RawArguments, comm: Comm) -> c_int {
+    // SAFETY: Open MPI's contract.
+    unsafe {
+        match is_recording() && Timer::may_be_due() {
+            true => run_timed(arguments, comm),
+            false => run_untimed(arguments, comm),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn run_timed(arguments: *const RawArguments, comm: Comm) -> c_int {
+    let _timer = Timer::begin_if_due(&"a collective");
+    // SAFETY: Open MPI's contract.
+    unsafe { run_untimed(arguments, comm) }
+}
+
+#[inline(always)]
+unsafe fn run_untimed(arguments: *const RawArguments, comm: Comm) -> c_int {
     // SAFETY: Open MPI's contract.
     unsafe {
         let run = match Arguments::new(arguments, comm).routine() {
@@ -54,7 +74,7 @@ unsafe extern "C" fn run(arguments: *const RawArguments, comm: Comm) -> c_int {
 
 #[inline(never)]
 unsafe extern "C" fn run_short<const ROUTINE: u32>(raw: *const RawArguments, comm: Comm) -> c_int {
-    // SAFETY: Open MPI's contract. `run` has matched the routine, and the schedule follows a short path that declines.
+    // SAFETY: Open MPI's contract. `run_untimed` has matched the routine, and the schedule follows a short path that declines.
     unsafe {
         let arguments = Arguments::new(raw, comm);
         std::hint::assert_unchecked(arguments.routine() as u32 == ROUTINE);
@@ -133,6 +153,7 @@ unsafe extern "C" fn start_request(
     caller: Caller,
     handle: *mut Request,
 ) -> c_int {
+    let _timer = Timer::begin(&"a collective");
     let (communicator, mut staging) = (Communicator::of(comm), Staging::default());
     // SAFETY: Open MPI's contract. The request keeps the staging and the communicator.
     unsafe {

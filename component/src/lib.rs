@@ -69,5 +69,16 @@ unsafe extern "C" fn register_params() -> c_int {
     let mut missing = rucx_params::PARAMS
         .iter()
         .filter(|param| !component::has_parameter(param.name));
-    missing.try_for_each(register).err().unwrap_or(SUCCESS)
+    let register_variable = |(variable, index)| {
+        // SAFETY: as above.
+        unsafe {
+            mca_pml_rucx_component.register_variable(variable, index, rucx_runtime::read_variable)
+        }
+    };
+    let mut variables = rucx_runtime::variables().zip(0..);
+    let registered = missing.try_for_each(register);
+    (registered
+        .and_then(|()| variables.try_for_each(register_variable))
+        .err())
+    .unwrap_or(SUCCESS)
 }

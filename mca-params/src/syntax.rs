@@ -100,10 +100,10 @@ impl Syntax for Hexadecimal {
     }
 }
 
-/// `none`, read as `None`, or a path.
-pub(crate) struct File;
+/// `none`, read as `None`, or the path of this kind of thing.
+pub(crate) struct PathOf(pub &'static str);
 
-impl Syntax for File {
+impl Syntax for PathOf {
     type Value = Option<PathBuf>;
 
     fn parse(&self, text: &str) -> Option<Self::Value> {
@@ -111,7 +111,7 @@ impl Syntax for File {
     }
 
     fn valid(&self) -> String {
-        "none, or the path of a file".into()
+        format!("none, or the path of a {}", self.0)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::links::{LinkList, LinkSet};
 use crate::param::parameters;
 use crate::ports::PortRange;
 use crate::size::{GIB, KIB, MIB, Size, Threshold};
-use crate::syntax::{Auto, File, Hexadecimal, Integer, Switch};
+use crate::syntax::{Auto, Hexadecimal, Integer, PathOf, Switch};
 use crate::time::Timeout;
 use crate::ucx;
 
@@ -83,7 +83,7 @@ parameters! {
 
     /// The file with the secret that a listener and its callers share, as they must beyond loopback.
     /// Only the Rust library and `rucx perf` have listeners.
-    secret_file: Option<PathBuf> = "none", File;
+    secret_file: Option<PathBuf> = "none", PathOf("file");
 
     /// Compiles derived datatypes into copy plans. Off sends every derived datatype through
     /// Open MPI's convertor.
@@ -123,6 +123,10 @@ parameters! {
 
     /// Prints each rank's messages and bytes per link and protocol on standard error at exit.
     stats: bool = "off", Switch;
+
+    /// The directory in which each job records where its time goes, for `rucx report`. All hosts should
+    /// share it. Each job gets a directory of its own in it, so nothing is overwritten.
+    report: Option<PathBuf> = "none", PathOf("directory");
 
     /// The rank of rucx among the PMLs. At 0 it is chosen only when `--mca pml rucx` names it; a
     /// value above ob1's 20 and ucx's 51 makes it the default for the jobs whose ranks it can all reach.

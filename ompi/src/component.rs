@@ -71,6 +71,44 @@ impl Component {
             _ => Ok(()),
         }
     }
+
+    /// Registers the performance variable `pml_rucx_NAME`, whose value is `read(index)`.
+    ///
+    /// # Safety
+    /// As for [`Component::register`].
+    pub unsafe fn register_variable(
+        &self,
+        variable: Variable,
+        index: c_int,
+        read: extern "C" fn(c_int) -> u64,
+    ) -> Result<(), c_int> {
+        let [name, help] =
+            [variable.name, variable.help].map(|s| CString::new(s).expect("no zero byte"));
+        let (name, help, class) = (name.as_ptr(), help.as_ptr(), variable.class as c_int);
+        // SAFETY: the strings outlive the call, and this library stays loaded.
+        match unsafe { sys::rucx_variable_register(self.as_ptr(), name, help, class, index, read) }
+        {
+            code if code < 0 => Err(code),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A performance variable of MPI's tool interface.
+#[derive(Clone, Copy)]
+pub struct Variable {
+    pub name: &'static str,
+    pub class: VariableClass,
+    pub help: &'static str,
+}
+
+/// In the shim's order.
+#[derive(Clone, Copy)]
+pub enum VariableClass {
+    Counter,
+    Aggregate,
+    Level,
+    Timer,
 }
 
 /// Storage for a parameter. Open MPI replaces the text with a copy, but uses the word for as long as

@@ -11,6 +11,11 @@ pub fn job_size() -> usize {
     unsafe { sys::rucx_launcher_job_size() as usize }
 }
 
+/// The launcher's name for this job.
+pub fn job_name() -> String {
+    std::env::var("PMIX_NAMESPACE").unwrap_or_else(|_| (process::name() >> 32).to_string())
+}
+
 /// Whether the launcher has put more of those on this host than it has slots.
 pub fn is_oversubscribed() -> bool {
     // SAFETY: it only reads a variable.

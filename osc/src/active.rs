@@ -8,6 +8,7 @@ use rucx::raw::collective::{Blocking, Call, Kind, Routine, Sequence, Shape, Shor
 use rucx::raw::window::{Closing, Signal};
 use rucx_ompi::osc::{ERR_GROUP, Processes};
 use rucx_ompi::pml::ERR_OTHER;
+use rucx_runtime::Timer;
 use rucx_runtime::mpi::{Awaited, Needs, WindowWait};
 
 use crate::epochs::{Depth, Ranks};
@@ -30,6 +31,7 @@ impl Window {
     /// Returns when all members have called it. It is for calls that are collective over the window.
     pub fn barrier(&self) -> Outcome {
         const SHAPE: Shape = Shape::new(Routine::Barrier, 0, 0);
+        let _timer = Timer::begin(&"MPI_Win_fence");
         let make = || {
             // SAFETY: the window holds the communicator for longer than its barrier.
             Box::new(Sequence::new(unsafe {
@@ -195,7 +197,8 @@ impl Window {
     /// Whether the exposure epoch has ended.
     pub fn test(&self) -> Outcome<bool> {
         let mut ranks = self.take_posted("MPI_Win_test")?;
-        self.runtime().poll_in_mpi((), Needs::Engine, || None::<()>);
+        self.runtime()
+            .poll_in_mpi((), Needs::Engine, || Awaited::Update, || None::<()>);
         while let Some(&rank) = ranks.last() {
             if !self
                 .engine

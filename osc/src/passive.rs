@@ -6,7 +6,7 @@ use std::sync::atomic::fence;
 
 use rucx::raw::window::{Closing, LockMode};
 use rucx_ompi::osc::{Flavor, PROC_NULL};
-use rucx_runtime::mpi::Needs;
+use rucx_runtime::mpi::{Awaited, Needs};
 
 use crate::epochs::Depth;
 use crate::fault::{Fault, Outcome};
@@ -219,7 +219,12 @@ impl Window {
     pub fn sync(&self) -> Outcome {
         match self.terms.is_all_mappable {
             true => self.keep_pace(None)?,
-            false => drop(self.runtime().poll_in_mpi((), Needs::Engine, || None::<()>)),
+            false => drop(self.runtime().poll_in_mpi(
+                (),
+                Needs::Engine,
+                || Awaited::Update,
+                || None::<()>,
+            )),
         }
         fence(SeqCst);
         Ok(())

@@ -11,6 +11,7 @@ use rucx::raw::{MappedRange, ModeLock};
 use rucx_ompi::CommHold;
 use rucx_ompi::osc::{ERR_RANK, Flavor, Module, Win};
 use rucx_ompi::pml::SUCCESS;
+use rucx_runtime::Timer;
 use rucx_runtime::mpi::{Awaited, Needs, WindowWait, name_of_rank};
 use rucx_runtime::{Group, Runtime};
 
@@ -165,7 +166,7 @@ impl Window {
         what: &'static str,
         result: impl FnMut() -> Option<R>,
     ) -> R {
-        let explain = || self.explain(peer, what);
+        let (explain, _timer) = (|| self.explain(peer, what), Timer::begin(&"an MPI call"));
         self.runtime()
             .wait_in_mpi((), Needs::Engine, || Awaited::Window(&explain), result)
     }

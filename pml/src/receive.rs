@@ -230,12 +230,15 @@ pub fn probe<T>(
         Ok(Some(found)) => Some(Ok(found)),
         Err(error) => Some(Err(failures.error_code(&error))),
     };
+    let awaited = || Awaited::Message(comm, pattern);
     if blocks {
-        let awaited = || Awaited::Message(comm, pattern);
         return wait::until(pml, Needs::Engine, awaited, attempt).map(Some);
     }
     // Failures are found in Open MPI's turns.
     let needs = pml.tolerance.map_or(Needs::Engine, |_| Needs::OpenMpi);
-    let found = attempt().or_else(|| pml.runtime.poll_in_mpi(&pml.requests, needs, attempt));
+    let found = attempt().or_else(|| {
+        pml.runtime
+            .poll_in_mpi(&pml.requests, needs, awaited, attempt)
+    });
     found.transpose()
 }

@@ -383,7 +383,7 @@ impl Pool {
                 pool.recycle(request);
             }
             drop(pool);
-            refusal.inspect(|error| self.failures.print_once(error));
+            refusal.inspect(|error| _ = self.failures.print_once(error));
             drop(holds);
         }
     }

@@ -30,9 +30,9 @@ impl Unreceived {
         let noted = self.0.lock();
         if noted.total() > 0 {
             let count = counted(noted.total(), "message");
-            let mut report = Report::new(format_args!("finalizing with {count} never received"));
+            let mut report = Report::default();
             report.list("never received", &noted, String::clone);
-            report.print();
+            report.print(format_args!("finalizing with {count} never received"));
         }
     }
 }

@@ -92,19 +92,27 @@ pub fn needs_of_any(requests: &[Request]) -> Option<Needs> {
     needs
 }
 
-/// Polls once if the wait that `needs` tells of would block, and returns whether it now would not.
+/// Polls once if the wait for `requests` that `needs` tells of would block, and returns whether it now would not.
 #[inline(always)]
-pub fn is_over_after_a_poll(pml: &Pml, needs: impl Fn() -> Option<Needs>) -> bool {
-    let is_over = || needs().is_none().then_some(());
-    needs().is_none_or(|needs| (pml.runtime.poll_in_mpi(&pml.requests, needs, is_over)).is_some())
+pub fn is_over_after_a_poll(
+    pml: &Pml,
+    requests: &[Request],
+    needs: impl Fn(&[Request]) -> Option<Needs>,
+) -> bool {
+    let is_over = || needs(requests).is_none().then_some(());
+    let poll =
+        |needs| (pml.runtime).poll_in_mpi(&pml.requests, needs, || awaited(requests), is_over);
+    needs(requests).is_none_or(|needs| poll(needs).is_some())
+}
+
+fn token_of(request: Request) -> Option<Token> {
+    // SAFETY: every PML request in the process is ours.
+    (request.is_pml()).then(|| unsafe { PmlRequest::from_handle(request) }.token())
 }
 
 #[inline(always)]
 fn awaited<'a>(requests: &'a [Request]) -> Awaited<'a> {
-    Awaited::Requests(requests, |request| {
-        // SAFETY: every PML request in the process is ours.
-        (request.is_pml()).then(|| unsafe { PmlRequest::from_handle(request) }.token())
-    })
+    Awaited::Requests(requests, token_of)
 }
 
 /// Returns when a pending request has ended, or a failure has interrupted the wait.
@@ -130,7 +138,8 @@ pub fn for_any(pml: &Pml, requests: &[Request]) -> Option<usize> {
     if let Some(needs) = needs_of_any(requests) {
         let is_over =
             || (interrupted().is_some() || needs_of_any(requests).is_none()).then_some(());
-        until(pml, needs, || awaited(requests), after_a_poll(is_over));
+        let awaited = || Awaited::AnyRequest(requests, token_of);
+        until(pml, needs, awaited, after_a_poll(is_over));
     }
     interrupted()
 }

@@ -2,5 +2,6 @@
 
 pub mod report;
 mod site;
+pub mod stall;
 
 pub use site::{Place, Site};

@@ -38,3 +38,11 @@ pub struct Site {
     /// In the library that made the call for the program, if one did.
     pub through: Option<Place>,
 }
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.routine)?;
+        (self.place.iter()).try_for_each(|place| write!(f, " at {place}"))?;
+        (self.through.iter()).try_for_each(|place| write!(f, ", through {place}"))
+    }
+}

@@ -54,6 +54,14 @@ pub unsafe fn runtime_of_pml<'call>() -> Option<&'call Runtime> {
     unsafe { WITH_PML.load(Acquire).as_ref() }
 }
 
+/// Runs `work` on any thread, if the engine is running, and keeps it from being dropped meanwhile.
+pub(crate) fn with_runtime<R>(work: impl FnOnce(&Runtime) -> R) -> Option<R> {
+    REGISTRY
+        .lock()
+        .as_ref()
+        .map(|registry| work(&registry.runtime))
+}
+
 /// Serves frames while the program blocks in another PML's calls.
 extern "C" fn poll_beside_other_pml() -> c_int {
     // SAFETY: components leave only while no other thread is in a call. The Acquire pairs with

@@ -1,10 +1,10 @@
 //! The process's one engine, with what every adapter needs around it.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use rucx::raw::collective::{Blocking, Collectives};
-use rucx::raw::{CompletionHandler, Error, Identity, Threading, Waiter, Worker};
+use rucx::raw::{CompletionHandler, Error, Identity, Threading, Waiter, Worker, tick};
 use rucx_ompi::{launcher, process};
 use rucx_params::Config;
 
@@ -13,23 +13,24 @@ use crate::failures::Failures;
 use crate::mpi::buffer::Buffers;
 use crate::mpi::{Awaited, Directory, Explanation, MpiWait, Needs, OtherTraffic};
 use crate::placement::Placement;
-use crate::sampling::StackSampler;
-use crate::stall::{self, StallTimer};
+use crate::recorder;
 use crate::turns::{DEBT_PER_TURN, Turns};
 use crate::wait::{Announcing, Hook, Wait};
+use crate::watch::{StallTimer, Watcher};
+
+/// Between two looks at a loop of Open MPI's own, which sleeps for 100 µs after each.
+const POLLS_PER_LOOK: u64 = 64;
 
 pub struct Runtime {
     worker: Arc<Worker>,
     config: Config,
-    /// `None` if stalls are not reported.
-    stall_timeout: Option<Duration>,
     addresses: Addresses,
     failures: Arc<Failures>,
-    directory: Directory,
     turns: Turns,
     other_traffic: OtherTraffic,
-    sampler: StackSampler,
-    collectives: Arc<Collectives>,
+    watcher: Watcher,
+    /// The coarse clock at the last look at a loop of Open MPI's own.
+    looked: AtomicU64,
     placement: Placement,
     buffers: OnceLock<Buffers>,
 }
@@ -65,19 +66,22 @@ impl Runtime {
         }
         let failures = Arc::new(Failures::new(worker.clone()));
         Ok(Self {
-            stall_timeout: Some(config.stall_timeout).filter(|timeout| !timeout.is_zero()),
             addresses: Addresses::new(config.peer_timeout),
             turns: Turns::new(failures.clone()),
             failures,
-            directory: Directory::default(),
             other_traffic: OtherTraffic::default(),
-            sampler: StackSampler::default(),
-            collectives: Arc::new(Collectives::new(worker.clone(), &config)),
+            watcher: Watcher::new(Arc::new(Collectives::new(worker.clone(), &config)), &config),
+            looked: AtomicU64::new(0),
             placement: Placement::default(),
             buffers: OnceLock::new(),
             worker,
             config,
         })
+    }
+
+    /// Starts this rank's part of the job's report, if one is asked for. For a component that has been chosen.
+    pub fn begin_report(&self) {
+        recorder::begin(&self.config, self.collectives());
     }
 
     #[inline(always)]
@@ -99,11 +103,11 @@ impl Runtime {
     }
 
     pub fn directory(&self) -> &Directory {
-        &self.directory
+        &self.watcher.directory
     }
 
     pub fn collectives(&self) -> &Arc<Collectives> {
-        &self.collectives
+        &self.watcher.collectives
     }
 
     pub fn placement(&self) -> &Placement {
@@ -132,7 +136,7 @@ impl Runtime {
     /// is reported.
     #[inline(always)]
     pub fn wait<R>(&self, wait: impl Wait, result: impl FnMut() -> Option<R>) -> R {
-        let timer = StallTimer::new(&self.collectives, &self.stall_timeout);
+        let timer = StallTimer::new(&self.watcher);
         (self.worker).wait_until(Hook::new(&self.turns, timer, wait), result)
     }
 
@@ -146,7 +150,7 @@ impl Runtime {
         awaited: impl Fn() -> Awaited<'a>,
         result: impl FnMut() -> Option<R>,
     ) -> R {
-        let explanation = move || Explanation::new(awaited(), &self.directory);
+        let explanation = move || Explanation::new(awaited(), &self.watcher.directory);
         let (worker, traffic) = (&self.worker, &self.other_traffic);
         self.wait(
             MpiWait::new(worker, traffic, handler, needs, explanation),
@@ -157,6 +161,7 @@ impl Runtime {
     /// Progress for a call that does not block, and stands for `weight` polls of a wait.
     pub fn poll(&self, weight: u32) {
         self.worker.poll(());
+        self.watcher.note_move();
         self.turns.owe(weight);
         if self.turns.is_due() {
             self.turns.take();
@@ -164,12 +169,13 @@ impl Runtime {
     }
 
     /// One poll for an MPI call that does not block and has found no result. `result` is asked if
-    /// anything may have happened.
+    /// anything may have happened, and `awaited` now and then.
     #[inline(always)]
-    pub fn poll_in_mpi<R>(
-        &self,
+    pub fn poll_in_mpi<'a, R>(
+        &'a self,
         handler: impl CompletionHandler,
         needs: Needs,
+        awaited: impl FnOnce() -> Awaited<'a>,
         mut result: impl FnMut() -> Option<R>,
     ) -> Option<R> {
         if needs == Needs::Engine && self.worker.glance() {
@@ -183,6 +189,13 @@ impl Runtime {
         } else {
             self.worker.allow_glances()
         };
+        self.watcher.count_fruitless(1 + glances);
+        if has_events {
+            self.watcher.note_move();
+        } else if has_been_away {
+            let explanation = Explanation::new(awaited(), self.directory());
+            self.watcher.attend_to_poller(false, &explanation);
+        }
         self.turns.owe(match is_urgent || has_been_away {
             true => DEBT_PER_TURN,
             false => 1 + glances,
@@ -206,9 +219,11 @@ impl Runtime {
         let events = self.worker.poll(handler);
         if events > 0 {
             self.turns.note_events();
-        }
-        if self.sampler.count_poll(events) {
-            self.sample_stack();
+            self.watcher.note_move();
+        } else if !self.turns.is_under_way()
+            && (self.watcher.count_fruitless(1)).is_multiple_of(POLLS_PER_LOOK)
+        {
+            self.look_at_open_mpi();
         }
         // With nothing to count, the loop may yield, even after it has ended what rucx's call waits for.
         events.max(self.turns.is_under_way().into())
@@ -216,12 +231,11 @@ impl Runtime {
 
     #[cold]
     #[inline(never)]
-    fn sample_stack(&self) {
-        if let Some(timeout) = self.stall_timeout
-            && self.sampler.has_stalled(timeout)
-        {
-            let explanation = Explanation::new(Awaited::OpenMpi, &self.directory);
-            stall::report(&self.collectives, timeout, &explanation);
+    fn look_at_open_mpi(&self) {
+        let tick = tick();
+        if self.looked.swap(tick, Relaxed) != tick {
+            let explanation = Explanation::new(Awaited::OpenMpi, self.directory());
+            self.watcher.attend_to_poller(true, &explanation);
         }
     }
 
@@ -248,7 +262,7 @@ impl<'a, F: Fn() -> Awaited<'a>> Blocking for InMpi<'a, F> {
     #[inline(never)]
     fn wait(&self, announce: &dyn Fn(), is_over: &mut dyn FnMut() -> bool) {
         let &Self(runtime, ref awaited) = self;
-        let explanation = move || Explanation::new(awaited(), &runtime.directory);
+        let explanation = move || Explanation::new(awaited(), runtime.directory());
         let wait = MpiWait::new(
             &runtime.worker,
             &runtime.other_traffic,
@@ -256,12 +270,14 @@ impl<'a, F: Fn() -> Awaited<'a>> Blocking for InMpi<'a, F> {
             Needs::Engine,
             explanation,
         );
+        runtime.watcher.note_move();
         runtime.wait(Announcing(wait, announce), || is_over().then_some(()));
     }
 }
 
 impl Drop for Runtime {
     fn drop(&mut self) {
+        recorder::end(&self.worker);
         if self.config.verbose > 0 {
             self.worker.describe_routes().iter().for_each(process::warn);
         }
@@ -271,7 +287,7 @@ impl Drop for Runtime {
                 .stats()
                 .lines()
                 .into_iter()
-                .chain(self.collectives.statistics())
+                .chain(self.collectives().statistics())
             {
                 process::print(format_args!(" stats: {line}"));
             }

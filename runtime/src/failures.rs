@@ -10,6 +10,9 @@ use rucx::raw::{Error, Worker};
 use rucx_ompi::faults::{ERR_PROC_FAILED, Faults};
 use rucx_ompi::pml::ERR_OTHER;
 use rucx_ompi::{Comm, process};
+use rucx_record::report::EventKind;
+
+use crate::recorder;
 
 pub(crate) type LossListener = fn(u64, &Error);
 
@@ -49,11 +52,14 @@ impl Failures {
         }
     }
 
-    /// MPI has only a code for an error, so the cause is printed: once, however many calls it ends.
-    pub fn print_once(&self, error: impl Display) {
-        if self.printed.lock().insert(error.to_string()) {
+    /// MPI has only a code for an error, so the cause is printed: once, however many calls it ends. Returns whether
+    /// it was.
+    pub fn print_once(&self, error: impl Display) -> bool {
+        let is_new = self.printed.lock().insert(error.to_string());
+        if is_new {
             process::warn(error);
         }
+        is_new
     }
 
     /// Prints the cause of a failed call unless the program has brought it about, and returns MPI's code.
@@ -62,7 +68,12 @@ impl Failures {
         if let Error::Revoked { code } = *error {
             return code;
         }
-        self.print_once(error);
+        if self.print_once(error)
+            && let Error::PeerLost { .. } | Error::Unreachable { .. } = error
+            && let Some(recorder) = recorder::running()
+        {
+            recorder.note(EventKind::Loss, error.to_string());
+        }
         match error {
             Error::PeerLost { .. }
             | Error::HolderLost { .. }

@@ -1,4 +1,4 @@
-//! What rucx's adapters to Open MPI share: the process's one engine, groups, waits and stall reports.
+//! What rucx's adapters to Open MPI share: the process's one engine, groups, waits and reports.
 //!
 //! A component [attaches](Attachment::new) to the [`Runtime`] when it starts, and leaves it when it ends.
 
@@ -11,14 +11,15 @@ mod failures;
 mod group;
 pub mod mpi;
 mod placement;
+mod recorder;
 mod reduction;
 pub mod regions;
 pub mod report;
-mod sampling;
-mod stack;
-mod stall;
+mod site;
 mod turns;
+mod variables;
 mod wait;
+mod watch;
 
 pub use addresses::Addresses;
 pub use attachment::{Attachment, Client, runtime_of_pml};
@@ -27,6 +28,8 @@ pub use context::Context;
 pub use engine::Runtime;
 pub use failures::Failures;
 pub use group::Group;
+pub use recorder::{Timer, is_recording};
 pub use reduction::kernel;
-pub use stall::{Explain, Stall};
+pub use variables::{read_variable, variables};
 pub use wait::{Announcing, Wait, Weights};
+pub use watch::{Explain, Need, Stall};

@@ -68,18 +68,15 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// The lines below a headline.
+#[derive(Default)]
 pub struct Report {
     lines: Vec<String>,
 }
 
 impl Report {
-    pub fn new(headline: impl Display) -> Self {
-        let lines = vec![headline.to_string()];
-        Self { lines }
-    }
-
     pub fn line(&mut self, heading: &str, text: impl Display) {
-        self.lines.push(format!("  {heading}: {text}"));
+        self.lines.push(format!("{heading}: {text}"));
     }
 
     /// A line for each item that is shown, and one for the rest.
@@ -106,7 +103,14 @@ impl Report {
         }
     }
 
-    pub fn print(&self) {
-        process::warn_in_lines(&self.lines);
+    pub fn into_lines(self) -> Vec<String> {
+        self.lines
+    }
+
+    pub fn print(&self, headline: impl Display) {
+        let lines = self.lines.iter().map(|line| format!("  {line}"));
+        process::warn_in_lines(&Vec::from_iter(
+            [headline.to_string()].into_iter().chain(lines),
+        ));
     }
 }

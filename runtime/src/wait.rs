@@ -5,8 +5,8 @@ use std::time::Duration;
 use rucx::raw::{CompletionHandler, IdleHook};
 use rucx_ompi::process;
 
-use crate::stall::{Explain, StallTimer};
 use crate::turns::{DEBT_PER_TURN, Turns};
+use crate::watch::{Explain, StallTimer};
 
 /// A nonblocking collective goes one round in each turn, even if the next one's messages are here already.
 /// So a wait that only Open MPI can end gives it so many more after an event, before it yields.
@@ -129,7 +129,9 @@ impl<W: Wait> IdleHook for Hook<'_, W> {
                 self.turns.owe(DEBT_PER_TURN);
             }
         }
-        Some(has_events || self.timer.look(idle(), || self.wait.awaited()))
+        let idle = idle();
+        self.timer.attend(idle, || self.wait.awaited());
+        Some(has_events || self.timer.look(idle, || self.wait.awaited()))
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rucx::raw::collective::Blocking;
 use rucx::raw::{Error, Message, Started, Status, Token, Waiter, Worker};
 use rucx_ompi::process;
-use rucx_runtime::{Announcing, Attachment, Explain, Runtime, Wait, Weights};
+use rucx_runtime::{Announcing, Attachment, Explain, Runtime, Timer, Wait, Weights};
 
 use crate::counters::{self, Poller};
 use crate::memory::backing;
@@ -124,7 +124,7 @@ impl Progress {
     /// Makes progress until `is_over`.
     #[inline(always)]
     pub fn wait_until(&self, awaited: impl Awaited, mut is_over: impl FnMut() -> bool) {
-        let mut looks = 0u32;
+        let (mut looks, _timer) = (0u32, Timer::begin(&ANY_ROUTINE));
         self.serve_requests();
         self.runtime.wait(Blocked(self, awaited), || {
             if looks >= EAGER_POLLS {
@@ -174,6 +174,7 @@ impl Blocking for Progress {
     }
 
     fn wait(&self, announce: &dyn Fn(), is_over: &mut dyn FnMut() -> bool) {
+        let _timer = Timer::begin(&ANY_ROUTINE);
         self.serve_requests();
         let wait = Announcing(Blocked(self, Operation(ANY_ROUTINE)), announce);
         self.runtime.wait(wait, || is_over().then_some(()));

@@ -27,6 +27,7 @@ impl Setup {
             on_peer_lost: Some(progress::note_lost_peer),
         };
         let runtime = Arc::new(Attachment::new(rucx_runtime::configure, threading, client)?);
+        runtime.begin_report();
         *SETUP.lock() = Some(Self {
             runtime,
             heap: None,

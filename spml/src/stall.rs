@@ -3,7 +3,7 @@
 use rucx::raw::{Pending, Snapshot, UnexpectedInfo};
 use rucx_ompi::process;
 use rucx_runtime::report::{Report, Shortlist, WAITS_FOR, counted};
-use rucx_runtime::{Context, Explain, Stall};
+use rucx_runtime::{Context, Explain, Need, Stall};
 
 use crate::sleep::Trigger;
 
@@ -112,15 +112,17 @@ impl<A: Awaited> Explain for Explanation<A> {
     fn explain(&self, stall: &mut Stall) {
         (stall.snapshot.unreceived)
             .retain(|unexpected| is_ours(unexpected.message.envelope.context));
-        for absence in stall
-            .absences
-            .iter()
-            .filter(|absence| is_ours(absence.context))
-        {
-            stall.report.line(WAITS_FOR, &absence.text);
-            stall.peers.extend(&absence.peers);
+        let absences = std::mem::take(&mut stall.absences);
+        for absence in absences.iter().filter(|absence| is_ours(absence.context)) {
+            stall.await_absent(absence);
         }
-        (stall.peers).extend(self.0.report(&mut stall.report, &stall.snapshot));
+        let owing = self.0.report(&mut stall.report, &stall.snapshot);
+        // A collective's absence says better who is needed.
+        if !stall.is_collective {
+            stall.needs.extend(owing.iter().copied().map(Need::Process));
+            stall.needs.extend(owing.is_empty().then_some(Need::Anyone));
+        }
+        stall.peers.extend(owing);
         if stall.is_first {
             let unmatched = stall.snapshot.unreceived.iter().copied().collect();
             stall.report.list("unmatched", &unmatched, arrived);

@@ -82,17 +82,18 @@ pub mod raw {
         Atomic, AtomicOp, FdKey, MappedRange, RegionKey, SharedFd, SharedFile, WakeSocket, Width,
     };
     pub use crate::proto::snapshot::{Pending, SendState, Snapshot, UnexpectedInfo};
-    pub use crate::sys::descriptors::open_briefly;
+    pub use crate::sys::descriptors::{open_briefly, open_lasting};
     pub use crate::sys::limits::describe;
     pub use crate::sys::lock::{ModeLock, Threading};
+    pub use crate::sys::tick;
     pub use crate::types::completion::{
         Completion, CompletionHandler, Matched, Request, SendMode, Started, Status, Token, Waiter,
     };
     pub use crate::types::endpoint::Endpoint;
     pub use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
     pub use crate::types::error::Error;
-    pub use crate::types::statistics::Choice;
-    pub use crate::types::statistics::Stats;
+    pub use crate::types::observer::{Backlog, Delivery, LaneSample, Observer, Warning};
+    pub use crate::types::statistics::{Choice, Protocol, Stats, Tally};
     pub use crate::worker::rehearsal::rehearse;
     pub use crate::worker::survey::Survey;
     pub use crate::worker::{

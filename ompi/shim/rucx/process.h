@@ -47,6 +47,11 @@ bool rucx_ompi_flag(const char *full_name);
 /* A copy of one of btl/tcp's string variables, or NULL unless the user or the site has set it. */
 char *rucx_btl_tcp_setting(const char *full_name);
 
+/* A performance variable, whose value is `read(index)`. `kind` is 0 for a counter, 1 for an aggregate, 2 for a level and 3 for a
+ * timer. Returns Open MPI's index, or an error code. */
+int rucx_variable_register(const void *component, const char *name, const char *help, int kind, int index,
+                           uint64_t (*read)(int index));
+
 struct rucx_release {
     int compiled_major, compiled_minor;
     char loaded_banner[256];

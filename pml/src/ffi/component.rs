@@ -7,6 +7,7 @@ use rucx_ompi::request::WaitCalls;
 use rucx_ompi::{Datatype, address, component, launcher, layout, process};
 
 use super::module::CALLS;
+use super::timed::TIMED_CALLS;
 use crate::{instance, selection};
 
 /// Every job and `ompi_info` get this far, so it says nothing and takes nothing. A job that sets
@@ -47,8 +48,12 @@ pub unsafe extern "C" fn init(priority: *mut c_int, _: bool, threads: bool) -> *
     unsafe {
         launcher::hand_back();
         priority.write(selection::priority(runtime.config()));
-        instance::start(runtime, threading, &CALLS);
-        CALLS.module(threading.is_concurrent())
+        let calls = match runtime.config().report {
+            Some(_) => &TIMED_CALLS,
+            None => &CALLS,
+        };
+        instance::start(runtime, threading, calls);
+        calls.module(threading.is_concurrent())
     }
 }
 

@@ -7,4 +7,5 @@
 pub mod component;
 mod module;
 mod polls;
+mod timed;
 mod waits;

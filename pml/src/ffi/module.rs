@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use rucx::raw::Worker;
 use rucx_ompi::pml::{self as ompi, Call, MessageSlot, Mode, PmlCalls, Proc, SUCCESS};
-use rucx_ompi::request::{RawStatus, Request};
+use rucx_ompi::request::{RawStatus, Request, TestCalls, WaitCalls};
 use rucx_ompi::{Comm, Datatype, layout, process};
 use rucx_runtime::{Group, mpi};
 
@@ -64,6 +64,14 @@ extern "C" fn del_procs(_: *mut *mut Proc, _: usize) -> c_int {
 
 /// Called once, during initialization, before the first communicator is added.
 unsafe extern "C" fn enable(_: bool) -> c_int {
+    // SAFETY: this is that entry point.
+    unsafe { enable_with(&WAITS, &TESTS) }
+}
+
+/// # Safety
+/// Only as the module's `enable`.
+pub(super) unsafe fn enable_with(waits: &'static WaitCalls, tests: &'static TestCalls) -> c_int {
+    pml().runtime.begin_report();
     // SAFETY: the predefined objects exist by now, no other thread is in MPI, and the requests of an
     // earlier life have ended with it.
     unsafe {
@@ -71,7 +79,7 @@ unsafe extern "C" fn enable(_: bool) -> c_int {
             process::abort_job(difference);
         }
         // Open MPI's own tests are where it looks for failures.
-        WAITS.install(pml().tolerance.is_none().then_some(&TESTS));
+        waits.install(pml().tolerance.is_none().then_some(tests));
         rucx_ompi::launcher::refresh();
         rucx_ompi::groups::number_without_launcher();
         Comm::honour_holds();
@@ -153,7 +161,7 @@ unsafe extern "C" fn send(
 }
 
 #[inline(never)]
-unsafe extern "C" fn send_any(
+pub(super) unsafe extern "C" fn send_any(
     buffer: *const u8,
     count: usize,
     datatype: Datatype,
@@ -194,7 +202,7 @@ unsafe extern "C" fn isend(
 }
 
 #[inline(never)]
-unsafe extern "C" fn isend_any(
+pub(super) unsafe extern "C" fn isend_any(
     buffer: *const u8,
     count: usize,
     datatype: Datatype,

@@ -45,7 +45,7 @@ unsafe extern "C" fn poll_and_test(
     // SAFETY: Open MPI's contract.
     unsafe {
         let tested = request.read();
-        let is_over = wait::is_over_after_a_poll(pml(), || wait::needs_of_all(&[tested]));
+        let is_over = wait::is_over_after_a_poll(pml(), &[tested], wait::needs_of_all);
         is_complete.write(is_over.into());
         match is_over {
             true if tested.is_active() => request::finish_wait(request, status),
@@ -66,7 +66,7 @@ unsafe extern "C" fn test_any(
     // SAFETY: Open MPI's contract.
     unsafe {
         let listed = listed(count, requests);
-        let is_over = wait::is_over_after_a_poll(pml(), || wait::needs_of_any(listed));
+        let is_over = wait::is_over_after_a_poll(pml(), listed, wait::needs_of_any);
         is_complete.write(is_over.into());
         if is_over {
             return wait_any(count, requests, index, status);
@@ -86,7 +86,7 @@ unsafe extern "C" fn test_some(
     // SAFETY: Open MPI's contract.
     unsafe {
         let listed = listed(count, requests);
-        if wait::is_over_after_a_poll(pml(), || wait::needs_of_any(listed)) {
+        if wait::is_over_after_a_poll(pml(), listed, wait::needs_of_any) {
             return wait_some(count, requests, done, indices, statuses);
         }
         done.write(0);
@@ -103,7 +103,7 @@ unsafe extern "C" fn test_all(
     // SAFETY: Open MPI's contract.
     unsafe {
         let (pml, listed) = (pml(), listed(count, requests));
-        let is_over = wait::is_over_after_a_poll(pml, || wait::needs_of_all(listed));
+        let is_over = wait::is_over_after_a_poll(pml, listed, wait::needs_of_all);
         is_complete.write(is_over.into());
         match is_over {
             true => wait::for_all(pml, listed, statuses),

@@ -90,6 +90,18 @@ impl Names {
         }
     }
 
+    /// The names of the processes that a communicator's messages can come from.
+    pub(crate) fn members(&self, context: u64) -> Option<Vec<u64>> {
+        match self.by_context.get(&context)? {
+            Entry::Live(comm) => Some(
+                (0..comm.peer_count())
+                    .map(|at| comm.peer_name(at))
+                    .collect(),
+            ),
+            Entry::Finalized(_) => None,
+        }
+    }
+
     /// The engine keeps only the name of a send's destination.
     fn destination(&self, context: u64, name: u64) -> String {
         let index = match self.by_context.get(&context) {

@@ -12,12 +12,12 @@ use rucx_ompi::{Comm, process};
 use super::directory::{self, Directory, Names};
 use crate::context::Context;
 use crate::report::{Report, Shortlist, WAITS_FOR, counted};
-use crate::stall::{Explain, Stall};
+use crate::watch::{Explain, Need, Stall};
 
 /// What a call on a window waits for.
 pub struct WindowWait {
     pub text: String,
-    /// The names of the processes that it mentions.
+    /// The names of the processes that it mentions. The first is the one that must act.
     pub peers: Vec<u64>,
     /// The context of its barrier, if it is in one.
     pub barrier: Option<u64>,
@@ -29,6 +29,8 @@ pub enum Awaited<'a> {
     Operation(Token),
     /// Those of them that are pending. The function gives the token of each that is the PML's.
     Requests(&'a [Request<'a>], fn(Request) -> Option<Token>),
+    /// As that, but one of them is enough.
+    AnyRequest(&'a [Request<'a>], fn(Request) -> Option<Token>),
     /// The collectives of one communicator.
     Collective {
         context: u64,
@@ -38,6 +40,8 @@ pub enum Awaited<'a> {
     Window(&'a dyn Fn() -> WindowWait),
     /// The end of every send and matched receive.
     Drain,
+    /// A store or a signal of any peer's, for which the program polls a window.
+    Update,
     /// Whatever one of Open MPI's own loops waits for.
     OpenMpi,
 }
@@ -197,6 +201,39 @@ impl Explainer<'_> {
         self.names.unreceived(unexpected) + remark
     }
 
+    /// Adds what a call waits for that is no send, receive or collective.
+    fn beyond_operations(&self, awaited: Awaited, lagging: &[u64], stall: &mut Stall) {
+        let text = match awaited {
+            Awaited::Message(comm, pattern) => {
+                let from = (pattern.source()).map(|source| comm.peer_name(source as usize));
+                stall.peers.extend(from);
+                stall.needs.push(need_of(from, pattern.context()));
+                stall.context = Some(pattern.context());
+                format!("message {}", self.search(pattern, from))
+            }
+            Awaited::Requests(requests, _) => {
+                let is_access = |request: &&Request| request.is_pending() && request.is_access();
+                let accesses @ 1.. = requests.iter().filter(is_access).count() else {
+                    return;
+                };
+                stall.needs.push(Need::Unknown);
+                let requests = counted(accesses, "request");
+                format!("{requests} on windows, whose targets have not answered or are locked")
+            }
+            Awaited::Drain => {
+                stall.peers.extend(lagging);
+                "its peers to take what it has sent".into()
+            }
+            Awaited::Update => {
+                stall.needs.push(Need::Anyone);
+                "another rank's access to a window".into()
+            }
+            Awaited::OpenMpi => "other ranks, in a loop of Open MPI's own".into(),
+            _ => return,
+        };
+        stall.report.line(WAITS_FOR, text);
+    }
+
     fn list_arrived(&self, report: &mut Report, shows: impl Fn(u64) -> bool) {
         let all = self.unreceived.iter().copied();
         let arrived: Shortlist<_> =
@@ -211,13 +248,36 @@ impl Explainer<'_> {
 /// What a call awaits, with the names to tell it by.
 pub(crate) struct Explanation<'a> {
     awaited: Awaited<'a>,
+    needs_one: bool,
     directory: &'a Directory,
 }
 
 impl<'a> Explanation<'a> {
     #[inline(always)]
     pub fn new(awaited: Awaited<'a>, directory: &'a Directory) -> Self {
-        Self { awaited, directory }
+        let (awaited, needs_one) = match awaited {
+            Awaited::AnyRequest(requests, token_of) => {
+                (Awaited::Requests(requests, token_of), true)
+            }
+            other => (other, false),
+        };
+        Self {
+            awaited,
+            needs_one,
+            directory,
+        }
+    }
+
+    /// Returns what else the call awaits.
+    fn explain_window(&self, stall: &mut Stall) -> Awaited<'a> {
+        let Awaited::Window(wait) = self.awaited else {
+            return self.awaited;
+        };
+        let wait = wait();
+        stall.report.line(WAITS_FOR, wait.text);
+        (stall.needs).extend(wait.peers.first().copied().map(Need::Process));
+        stall.peers.extend(wait.peers);
+        (wait.barrier).map_or(self.awaited, |context| Awaited::Collective { context })
     }
 
     /// Whether its end may come without waking a sleeper.
@@ -234,95 +294,80 @@ impl Explain for Explanation<'_> {
 
     fn explain(&self, stall: &mut Stall) {
         keep_mpi_only(&mut stall.snapshot);
-        let (report, snapshot, peers) = (&mut stall.report, &stall.snapshot, &mut stall.peers);
-        let wait = match self.awaited {
-            Awaited::Window(wait) => Some(wait()),
-            _ => None,
-        };
+        stall.needs_one |= self.needs_one;
         // Describing a window takes the directory's lock too.
-        let awaited = match wait.as_ref().map(|wait| wait.barrier) {
-            Some(Some(context)) => Awaited::Collective { context },
-            _ => self.awaited,
-        };
-        if let Some(wait) = wait {
-            report.line(WAITS_FOR, wait.text);
-            peers.extend(wait.peers);
-        }
-        let names = self.directory.lock();
-        let (tokens, foreign_requests) = awaited.tokens();
+        let awaited = self.explain_window(stall);
+        let (names, snapshot) = (self.directory.lock(), std::mem::take(&mut stall.snapshot));
         let explainer = Explainer {
             names: &names,
             unreceived: &snapshot.unreceived,
         };
+        explain_absences(awaited, stall);
+        let (tokens, foreign_requests) = awaited.tokens();
         let (mut own, mut others) = (Shortlist::default(), Shortlist::default());
         for &(pending, token) in &snapshot.pending {
+            let is_collective = tag_of(&pending).and_then(Tag::decode).is_some();
             let is_own = match awaited {
                 Awaited::Drain => !matches!(pending, Pending::Posted { .. }),
-                _ if tag_of(&pending).and_then(Tag::decode).is_some() => {
-                    awaited.may_be_collective(pending.context())
-                }
+                _ if is_collective => awaited.may_be_collective(pending.context()),
                 _ => token.is_some_and(|token| tokens.contains(&token)),
             };
+            // A collective's absence says better who is needed.
+            if (is_own || stall.is_polling) && !is_collective {
+                stall.needs.push(need_of(pending.peer(), pending.context()));
+            }
+            if is_own {
+                stall.context.get_or_insert(pending.context());
+            }
             if is_own { &mut own } else { &mut others }.add(pending);
         }
 
-        for absence in stall
-            .absences
-            .iter()
-            .filter(|absence| Context::decode(absence.context).is_mpi())
-        {
-            match awaited.may_be_collective(absence.context) {
-                true => report.line(WAITS_FOR, &absence.text),
-                false if stall.is_first => report.line("also pending", &absence.text),
-                false => continue,
-            }
-            peers.extend(&absence.peers);
-        }
-        report.list(WAITS_FOR, &own, |pending| explainer.pending(pending));
-        peers.extend(own.shown().filter_map(Pending::peer));
+        (stall.report).list(WAITS_FOR, &own, |pending| explainer.pending(pending));
+        stall.peers.extend(own.shown().filter_map(Pending::peer));
         if foreign_requests > 0 {
             let requests = counted(foreign_requests, "request");
             let kinds = "a nonblocking collective, a file or a window";
-            report.line(
-                WAITS_FOR,
-                format_args!("{requests} of Open MPI's own, as for {kinds}"),
-            );
+            let text = format!("{requests} of Open MPI's own, as for {kinds}");
+            stall.report.line(WAITS_FOR, text);
+            stall.needs.push(Need::Unknown);
         }
-        match awaited {
-            Awaited::Message(comm, pattern) => {
-                let from = (pattern.source()).map(|source| comm.peer_name(source as usize));
-                let search = explainer.search(pattern, from);
-                report.line(WAITS_FOR, format_args!("message {search}"));
-                peers.extend(from);
-            }
-            Awaited::Requests(requests, _) => {
-                let accesses = requests
-                    .iter()
-                    .filter(|it| it.is_pending() && it.is_access())
-                    .count();
-                if accesses > 0 {
-                    report.line(
-                        WAITS_FOR,
-                        format_args!(
-                            "{} on windows, whose targets have not answered or are locked",
-                            counted(accesses, "request")
-                        ),
-                    );
-                }
-            }
-            Awaited::Drain => {
-                report.line(WAITS_FOR, "its peers to take what it has sent");
-                peers.extend(&snapshot.lagging);
-            }
-            Awaited::OpenMpi => report.line(WAITS_FOR, "other ranks, in a loop of Open MPI's own"),
-            _ => {}
-        }
+        explainer.beyond_operations(awaited, &snapshot.lagging, stall);
         if stall.is_first {
-            report.list("also pending", &others, |pending| {
+            (stall.report).list("also pending", &others, |pending| {
                 explainer.pending(pending)
             });
-            peers.extend(others.shown().filter_map(Pending::peer));
-            explainer.list_arrived(report, |_| true);
+            stall.peers.extend(others.shown().filter_map(Pending::peer));
+            explainer.list_arrived(&mut stall.report, |_| true);
+        }
+    }
+}
+
+fn need_of(peer: Option<u64>, context: u64) -> Need {
+    peer.map_or(Need::AnyIn(context), Need::Process)
+}
+
+fn explain_absences(awaited: Awaited, stall: &mut Stall) {
+    let mut absences = std::mem::take(&mut stall.absences);
+    absences.retain(|absence| Context::decode(absence.context).is_mpi());
+    for absence in &absences {
+        if awaited.may_be_collective(absence.context) {
+            stall.await_absent(absence);
+        } else if stall.is_first {
+            stall.report.line("also pending", &absence.text);
+            stall.peers.extend(&absence.peers);
+        }
+    }
+    if let Awaited::Requests(requests, _) = awaited {
+        let is_collective = |request: &&Request| request.is_pending() && request.is_collective();
+        // Nothing tells which of the absences are those of the requests.
+        if requests.iter().filter(is_collective).count() != absences.len() {
+            stall.needs.clear();
+            if stall.is_collective
+                || stall.is_polling
+                || requests.iter().any(|it| is_collective(&it))
+            {
+                stall.needs.push(Need::Unknown);
+            }
         }
     }
 }
@@ -337,10 +382,10 @@ pub fn dump(worker: &Worker, directory: &Directory, context: u64) {
     };
     let pending = snapshot.pending.iter().map(|&(pending, _)| pending);
     let pending: Shortlist<_> = (pending.filter(|one| one.context() == context)).collect();
-    let mut report = Report::new(format_args!("queues of {}", names.comm(context)));
+    let mut report = Report::default();
     report.list("pending", &pending, |pending| explainer.pending(pending));
     explainer.list_arrived(&mut report, |other| other == context);
     let peers = pending.shown().filter_map(Pending::peer).collect();
     report.list_peers(peers, worker);
-    report.print();
+    report.print(format_args!("queues of {}", names.comm(context)));
 }

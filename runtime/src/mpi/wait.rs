@@ -8,9 +8,9 @@ use rucx::raw::{CompletionHandler, Worker};
 use rucx_ompi::{process, request};
 
 use super::explain::Explanation;
-use crate::stall::Explain;
 use crate::turns::DEBT_PER_TURN;
 use crate::wait::{Wait, Weights};
+use crate::watch::Explain;
 
 const DEBT_PER_POLL: u32 = 1;
 const DEBT_PER_YIELD: u32 = 2;

@@ -41,6 +41,8 @@ pub struct Collectives {
     spare: Mutex<Vec<Line>>,
     /// By routine: the calls, those of them with a board, and the bytes in their signatures.
     counts: Option<Box<[[AtomicU64; 3]]>>,
+    /// Present for a report: the context of the call that has last waited, and the name of the member that it waited for.
+    pub(super) awaited: Option<Mutex<Option<(u64, u64)>>>,
     /// By the address of their sequence.
     absences: Mutex<BTreeMap<usize, Absence>>,
 }
@@ -75,7 +77,8 @@ impl Collectives {
             patience: quarter.unwrap_or(Duration::MAX).min(Duration::from_secs(1)),
             budget: AtomicUsize::new(config.coll_shm_budget),
             spare: Mutex::default(),
-            counts: config.stats.then(counts),
+            counts: (config.stats || config.report.is_some()).then(counts),
+            awaited: config.report.is_some().then(Mutex::default),
             absences: Mutex::default(),
         }
     }
@@ -127,30 +130,35 @@ impl Collectives {
         }
     }
 
+    /// The name of each routine that was called, with its calls, those of them with a board, and its bytes.
+    pub fn counts(&self) -> impl Iterator<Item = (&'static str, [u64; 3])> {
+        let counts = (self.counts.iter().flatten())
+            .map(|counts| counts.each_ref().map(|count| count.load(Relaxed)));
+        let names = Routine::ALL.iter().map(|routine| routine.name());
+        names.zip(counts).filter(|(_, [calls, ..])| *calls > 0)
+    }
+
     /// One line of `name=value` words for each routine that was called.
     pub fn statistics(&self) -> Vec<String> {
-        let counts = self
-            .counts
-            .iter()
-            .flatten()
-            .map(|counts| counts.each_ref().map(|count| count.load(Relaxed)));
-        let called = Routine::ALL
-            .iter()
-            .zip(counts)
-            .filter(|(_, [calls, ..])| *calls > 0);
-        let line = |(routine, [calls, on_board, bytes]): (&Routine, [u64; 3])| {
-            format!(
-                "collective={} calls={calls} shared_memory_calls={on_board} bytes={bytes}",
-                routine.name()
-            )
+        let line = |(name, [calls, on_board, bytes]): (_, [u64; 3])| {
+            format!("collective={name} calls={calls} shared_memory_calls={on_board} bytes={bytes}")
         };
-        called.map(line).collect()
+        self.counts().map(line).collect()
+    }
+
+    /// For a report: the context of a call that waits, though not yet for long enough to be an absence, and
+    /// the name of the member that it waits for.
+    pub fn awaited(&self) -> Option<(u64, u64)> {
+        *self.awaited.as_ref()?.lock()
     }
 
     pub(super) fn note_absence(&self, sequence: usize, absence: Option<Absence>) {
         match absence {
             Some(absence) => self.absences.lock().insert(sequence, absence),
-            None => self.absences.lock().remove(&sequence),
+            None => {
+                self.awaited.as_ref().map(|awaited| awaited.lock().take());
+                self.absences.lock().remove(&sequence)
+            }
         };
     }
 

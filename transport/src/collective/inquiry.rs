@@ -147,15 +147,20 @@ impl Inquiry {
     }
 }
 
+impl Blocker {
+    /// The members that a step waits for.
+    pub(super) fn ranks(&self, party: &Party, transfers: &Transfers) -> Vec<usize> {
+        match self {
+            Self::Transfers(indices) => transfers.peers(indices.clone()).collect(),
+            Self::Post { seat, .. } | Self::Room { seat } => vec![party.layout.rank_on_seat(*seat)],
+            Self::Program | Self::Turn => Vec::new(),
+        }
+    }
+}
+
 impl Scene<'_> {
     fn awaited(&self) -> Vec<usize> {
-        match self.blocker {
-            Blocker::Transfers(indices) => self.transfers.peers(indices.clone()).collect(),
-            Blocker::Post { seat, .. } | Blocker::Room { seat } => {
-                vec![self.party.layout.rank_on_seat(*seat)]
-            }
-            Blocker::Program | Blocker::Turn => Vec::new(),
-        }
+        self.blocker.ranks(self.party, self.transfers)
     }
 
     /// Whether the board shows that rank's part in this call.

@@ -82,7 +82,8 @@ impl Wire for &Worker {
 
     #[inline(always)]
     fn try_send(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
-        self.try_send_tiny(to, envelope, block) || (**self).try_send(to, envelope, block)
+        !self.is_observed() && self.try_send_tiny(to, envelope, block)
+            || (**self).try_send(to, envelope, block)
     }
 
     calls!();
@@ -93,7 +94,11 @@ impl<L: Links> Wire for &mut Engine<L> {
 
     #[inline(always)]
     fn try_send(&mut self, to: Endpoint, envelope: Envelope, block: Block) -> bool {
-        self.try_send_tiny(to, envelope, block)
+        let is_sent = self.try_send_tiny(to, envelope, block);
+        if is_sent {
+            self.observe_tiny(to, block.len());
+        }
+        is_sent
     }
 
     calls!();

@@ -30,7 +30,7 @@ impl Block {
     }
 
     #[inline(always)]
-    pub(crate) fn len(self) -> usize {
+    pub fn len(self) -> usize {
         self.len
     }
 

@@ -22,6 +22,7 @@ use crate::sys::{Reserve, descriptors};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
+use crate::types::observer::Delivery;
 use crate::types::statistics::Choice;
 
 pub(crate) struct LinkSet {
@@ -354,6 +355,10 @@ impl Buffered for LinkSet {
     #[inline]
     fn marks(&self, peer: Endpoint, lane: Lane) -> Marks {
         by_buffered_lane!(self, lane, marks(peer, lane))
+    }
+
+    fn delivery(&self, peer: Endpoint, lane: Lane) -> Option<Delivery> {
+        by_buffered_lane!(self, lane, delivery(peer, lane))
     }
 
     fn is_delivered(&self, peer: Endpoint, lane: Lane) -> bool {

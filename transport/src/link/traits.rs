@@ -10,6 +10,7 @@ use crate::memory::{MemoryHandle, RemoteKey};
 use crate::types::address::Address;
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
+use crate::types::observer::Delivery;
 
 /// Why there is no route to a peer.
 #[derive(Debug, thiserror::Error)]
@@ -111,6 +112,11 @@ pub(crate) trait Buffered: Link {
     fn transmit(&mut self, peer: Endpoint, lane: Lane) -> bool;
 
     fn marks(&self, peer: Endpoint, lane: Lane) -> Marks;
+
+    /// `None` if the link measures nothing, or the lane is not up.
+    fn delivery(&self, _peer: Endpoint, _lane: Lane) -> Option<Delivery> {
+        None
+    }
 
     /// Whether closing the lane now would lose none of the frames that have departed.
     fn is_delivered(&self, _peer: Endpoint, _lane: Lane) -> bool {

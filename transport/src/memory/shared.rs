@@ -26,7 +26,7 @@ impl SharedFile {
     pub fn create(name: &str, len: usize) -> io::Result<Self> {
         let file = sealed_file(name, len)?;
         Ok(Self {
-            file: descriptors::open(|| rustix::io::fcntl_dupfd_cloexec(&file, 0))?,
+            file: descriptors::open_lasting(file)?,
             must_reserve: overcommit_is_strict(),
         })
     }

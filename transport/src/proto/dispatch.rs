@@ -299,7 +299,7 @@ impl<S: FnMut(Token, Message) -> bool> Arrivals<'_, S> {
 
 impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
     fn introduce(&mut self, address: Address) -> Endpoint {
-        self.0.shared.peers.add(address)
+        self.0.shared.add_peer(address)
     }
 
     #[inline(always)]
@@ -379,7 +379,7 @@ impl RmaArrivals<'_> {
 
 impl Inbox for RmaArrivals<'_> {
     fn introduce(&mut self, address: Address) -> Endpoint {
-        self.0.shared.peers.add(address)
+        self.0.shared.add_peer(address)
     }
 
     fn frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {

@@ -25,11 +25,11 @@ pub(crate) fn is_barrier_possible() -> bool {
     membarrier_query().contains_command(MembarrierCommand::PrivateExpedited)
 }
 
-/// Comes before the first barrier. It can take milliseconds.
-pub(crate) fn prepare_barrier() {
-    if membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok() {
-        HAS_BARRIER.store(true, Release);
-    }
+/// Comes before the first barrier, and returns whether there can be one. The first call can take milliseconds.
+pub(crate) fn prepare_barrier() -> bool {
+    let is_ready = membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok();
+    HAS_BARRIER.fetch_or(is_ready, Release);
+    is_ready
 }
 
 /// Makes a full fence of every compiler fence in the other threads. False if the kernel refuses.

@@ -12,7 +12,7 @@ pub(crate) fn coarse_time() -> Duration {
 
 /// A number that changes with [`coarse_time`].
 #[inline(always)]
-pub(crate) fn tick() -> u64 {
+pub fn tick() -> u64 {
     let time = clock_gettime(ClockId::MonotonicCoarse);
     (time.tv_sec as u64) << 32 | time.tv_nsec as u64
 }

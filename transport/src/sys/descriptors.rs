@@ -6,7 +6,7 @@
 //! valid beyond it.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -120,6 +120,11 @@ pub(crate) fn open(mut make: impl FnMut() -> Result<OwnedFd>) -> Result<OwnedFd>
         Err(Errno::MFILE) => with_hard_limit(|soft| Ok(lift_beyond_limit(make()?, soft))),
         Err(cause) => Err(cause),
     }
+}
+
+/// Moves a descriptor that is to last out of the program's way.
+pub fn open_lasting(file: impl AsFd) -> io::Result<OwnedFd> {
+    Ok(open(|| fcntl_dupfd_cloexec(&file, 0))?)
 }
 
 /// Makes a descriptor that is closed again at once, and so may lie anywhere. `make` runs again if the

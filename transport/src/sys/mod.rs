@@ -18,7 +18,8 @@ mod thread;
 pub(crate) mod unix;
 pub(crate) mod valgrind;
 
-pub(crate) use clock::{coarse_time, tick};
+pub(crate) use clock::coarse_time;
+pub use clock::tick;
 pub(crate) use epoll::ready_events;
 pub(crate) use random::random;
 pub(crate) use reserve::Reserve;

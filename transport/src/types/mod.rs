@@ -6,6 +6,7 @@ pub(crate) mod endpoint;
 pub(crate) mod envelope;
 pub(crate) mod error;
 pub(crate) mod learner;
+pub(crate) mod observer;
 pub(crate) mod periodic;
 pub(crate) mod slab;
 pub(crate) mod statistics;

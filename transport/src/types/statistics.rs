@@ -4,7 +4,7 @@ use rucx_params::LinkKind;
 
 /// How a message's bytes travelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Protocol {
+pub enum Protocol {
     Eager,
     /// Through the link's buffers, after the match.
     Rendezvous,
@@ -28,6 +28,8 @@ const PROTOCOLS: [(Protocol, &str); 6] = [
 ];
 
 impl Protocol {
+    pub const COUNT: usize = PROTOCOLS.len();
+
     pub fn name(self) -> &'static str {
         PROTOCOLS[self as usize].1
     }
@@ -40,7 +42,7 @@ pub(crate) enum Direction {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Tally {
+pub struct Tally {
     pub messages: u64,
     pub bytes: u64,
 }
@@ -94,6 +96,17 @@ impl Stats {
 
     pub(crate) fn tallies(&self, link: LinkKind, how: Protocol) -> [Tally; 2] {
         self.0[link as usize][how as usize]
+    }
+
+    /// All that was sent, and all that was received.
+    pub fn totals(&self) -> [Tally; 2] {
+        let add = |sum: Tally, one: Tally| Tally {
+            messages: sum.messages + one.messages,
+            bytes: sum.bytes.wrapping_add(one.bytes),
+        };
+        [0, 1].map(|way| {
+            (self.0.iter().flatten()).fold(Tally::default(), |sum, both| add(sum, both[way]))
+        })
     }
 
     /// One line of `name=value` words for each link and protocol that carried anything.

@@ -43,6 +43,8 @@ pub struct Worker {
     has_threads: AtomicBool,
     /// Spares a poll the look at the tasks. It is written with the lock held.
     pub(super) has_tasks: AtomicBool,
+    /// Spares a short send the look at the observer.
+    pub(super) is_observed: AtomicBool,
     wait_queue: WaitQueue,
     /// What wakes it.
     progress_thread: OnceLock<Arc<Wakeup>>,
@@ -104,6 +106,7 @@ impl Worker {
             core: ModeLock::new(threading, Core::new(engine, identity.warn)),
             has_threads: AtomicBool::new(threading.is_concurrent()),
             has_tasks: AtomicBool::new(false),
+            is_observed: AtomicBool::new(false),
             wait_queue,
             progress_thread: OnceLock::new(),
             fd_server: FdServer::default(),
@@ -171,6 +174,21 @@ impl Worker {
     /// The progress thread's way to take the lock, if nobody has it or wants it.
     pub(super) fn visit(&self) -> Option<Guard<'_, Core>> {
         self.core.visit()
+    }
+
+    /// Waits for the lock on a thread that the promise of `Threading::serialized` does not cover.
+    pub(super) fn lock_as_stranger(&self) -> Option<Guard<'_, Core>> {
+        let has_barrier = bias::prepare_barrier();
+        loop {
+            if self.core.is_concurrent() {
+                return Some(self.lock());
+            } else if !has_barrier {
+                return None;
+            } else if let Some(core) = self.visit() {
+                return Some(core);
+            }
+            std::thread::yield_now();
+        }
     }
 
     #[inline(always)]

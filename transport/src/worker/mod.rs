@@ -7,6 +7,7 @@ mod deference;
 mod duty;
 mod handle;
 mod idle_hook;
+mod observation;
 mod operations;
 mod polling;
 mod progress_thread;

@@ -30,6 +30,16 @@ impl Runner {
     #[inline(never)]
     pub(super) fn has_found_trouble(&mut self, party: &Party) -> bool {
         let (now, [shortest, longest]) = (coarse_time(), INQUIRY_PERIODS);
+        if let Some(awaited) = &party.common.awaited
+            && self.idleness.times.is_none()
+        {
+            let first = self
+                .blocker
+                .ranks(party, &self.executor.transfers)
+                .into_iter()
+                .next();
+            *awaited.lock() = first.map(|rank| (party.context, party.members.worker_name(rank)));
+        }
         let (since, due) = self.idleness.times.get_or_insert((now, now + shortest));
         if now < *due {
             return false;

@@ -47,6 +47,7 @@ use crate::datatype::Block;
 use crate::types::address::{Address, TcpAddress};
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
+use crate::types::observer::Delivery;
 
 /// How often the lanes' timers are looked at.
 const TICK: Duration = Duration::from_millis(100);
@@ -408,6 +409,10 @@ impl Buffered for Tcp {
         self.peers
             .connection(peer, lane)
             .map_or(Marks::default(), |connection| connection.outbound.marks())
+    }
+
+    fn delivery(&self, peer: Endpoint, lane: Lane) -> Option<Delivery> {
+        Some(socket::delivery(&self.peers.connection(peer, lane)?.data))
     }
 
     fn is_delivered(&self, peer: Endpoint, lane: Lane) -> bool {

@@ -15,6 +15,7 @@ use rustix::net::{
 
 use crate::datatype::Destination;
 use crate::sys::Socket;
+use crate::types::observer::Delivery;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// The segment size that marks a probe. No network has it, and routers only ever lower larger ones.
@@ -308,6 +309,16 @@ fn info(socket: &Socket) -> libc::tcp_info {
             &mut len,
         );
         info
+    }
+}
+
+pub(super) fn delivery(socket: &Socket) -> Delivery {
+    let info = info(socket);
+    Delivery {
+        acknowledged_bytes: info.tcpi_bytes_acked,
+        retransmitted_bytes: info.tcpi_bytes_retrans,
+        busy: Duration::from_micros(info.tcpi_busy_time.saturating_sub(info.tcpi_rwnd_limited)),
+        queued_bytes: unacknowledged(socket),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod closing;
 mod messages;
+mod observation;
 mod peers;
 mod progress;
 mod requests;

@@ -11,11 +11,12 @@ use crate::types::address::Address;
 use crate::types::completion::{Started, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
+use crate::types::observer::Warning;
 
 impl<L: Links> Engine<L> {
     /// Makes a peer known. Nothing is opened until the first frame.
     pub fn add_endpoint(&mut self, address: Address) -> Endpoint {
-        self.inner.shared.peers.add(address)
+        self.inner.shared.add_peer(address)
     }
 
     pub fn find_endpoint(&self, name: u64) -> Option<Endpoint> {
@@ -51,13 +52,19 @@ impl<L: Links> Engine<L> {
 
     /// Something that the user should know, although nothing has failed.
     pub fn next_warning(&mut self) -> Option<String> {
-        let Some(Failover { peer, lane, cause }) = self.lanes.next_failover() else {
-            return self.lanes.link.next_warning();
+        let failover = self
+            .lanes
+            .next_failover()
+            .map(|Failover { peer, lane, cause }| {
+                let peer = self.inner.shared.peers[peer].label();
+                format!("lane {lane} to {peer} failed: {cause}; going on over the other lanes")
+            });
+        let warning = Warning {
+            is_failover: failover.is_some(),
+            text: failover.or_else(|| self.lanes.link.next_warning())?,
         };
-        let peer = self.inner.shared.peers[peer].label();
-        Some(format!(
-            "lane {lane} to {peer} failed: {cause}; going on over the other lanes"
-        ))
+        (self.inner.shared.operations).observe(|observer| observer.warned(&warning));
+        Some(warning.text)
     }
 
     /// Makes sure that the peer's loss is noticed, even if no frame passes.

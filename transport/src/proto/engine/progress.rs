@@ -44,6 +44,8 @@ pub(crate) struct Engine<L> {
     pub(super) closing: Option<SlabKey>,
     link_timers: Periodic,
     stall_check: Periodic,
+    /// When the observer gets its next one.
+    pub(super) next_sample: Option<Instant>,
 }
 
 impl<L: Links> Engine<L> {
@@ -57,6 +59,7 @@ impl<L: Links> Engine<L> {
             closing: None,
             link_timers: Periodic::default(),
             stall_check: Periodic::default(),
+            next_sample: None,
         }
     }
 
@@ -123,6 +126,7 @@ impl<L: Links> Engine<L> {
                     self.open_path(peer, Turns::All);
                 }
             }
+            self.sample_if_due(now);
         }
         if self.stall_check.is_due(now, PATIENCE) {
             for &busy in self.inner.shared.peers.busy() {

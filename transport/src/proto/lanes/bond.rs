@@ -479,6 +479,10 @@ impl Bond {
     }
 
     /// Each lane that has worked, and what it was given.
+    pub fn rails(&self) -> &[Rail] {
+        &self.rails
+    }
+
     pub fn describe(&self) -> Vec<String> {
         let used = self.rails.iter().filter(|rail| rail.was_up);
         used.map(Rail::describe).collect()

@@ -22,6 +22,7 @@ use crate::link::{Buffered, Burst, Class, Flow, Full, Inbox, Lane, Route};
 use crate::types::address::Address;
 use crate::types::endpoint::{Endpoint, EndpointMap};
 use crate::types::error::Error;
+use crate::types::observer::LaneSample;
 use crate::types::periodic::Periodic;
 
 /// How long an acknowledgement that nobody waits for may wait for company.
@@ -338,6 +339,24 @@ impl<L: Buffered> Lanes<L> {
 
     pub fn next_failover(&mut self) -> Option<Failover> {
         self.failovers.pop()
+    }
+
+    /// The lanes that have sent anything.
+    pub fn samples(&self) -> Vec<LaneSample<'_>> {
+        let bonds = &self.bonds.by_peer;
+        let rails = bonds.endpoints().flat_map(|peer| {
+            let rails = bonds.get(peer).into_iter().flat_map(Bond::rails);
+            rails.map(move |rail| (peer, rail))
+        });
+        let used = rails.filter(|(_, rail)| rail.sent_bytes > 0);
+        Vec::from_iter(used.map(|(peer, rail)| LaneSample {
+            peer,
+            link: rail.status.lane.kind,
+            rail: rail.status.lane.rail,
+            device: &rail.status.device,
+            sent_bytes: rail.sent_bytes,
+            delivery: self.link.delivery(peer, rail.status.lane),
+        }))
     }
 
     pub fn describe(&self, peer: Endpoint) -> Option<Vec<String>> {

@@ -12,6 +12,7 @@ use crate::types::completion::{Request, SendMode, Started, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message};
 use crate::types::error::Error;
+use crate::types::observer::Observer;
 use crate::types::slab::{Slab, SlabKey};
 use crate::types::statistics::{Direction, Protocol, Stats};
 
@@ -197,9 +198,29 @@ pub(in crate::proto) struct Operations {
     /// Requests with tokens that have ended, oldest first.
     completions: VecDeque<(Token, Status)>,
     pub stats: Stats,
+    pub observer: Option<Box<dyn Observer>>,
 }
 
 impl Operations {
+    #[inline(always)]
+    pub fn count_sent(
+        &mut self,
+        to: Endpoint,
+        way: (LinkKind, Protocol),
+        messages: usize,
+        bytes: usize,
+    ) {
+        (self.stats).count_many(way.0, way.1, Direction::Sent, messages, bytes);
+        self.observe(|observer| observer.sent(to, way, messages, bytes));
+    }
+
+    #[inline(always)]
+    pub fn observe(&mut self, tell: impl FnOnce(&mut dyn Observer)) {
+        if let Some(observer) = &mut self.observer {
+            tell(&mut **observer);
+        }
+    }
+
     #[inline(always)]
     pub fn insert(&mut self, operation: Operation) -> SlabKey {
         self.under_way += usize::from(!matches!(operation.stage, Stage::Watching));
@@ -335,7 +356,10 @@ impl Operations {
                 Stage::Pulling(link, how, _) => {
                     self.stats.count(link, how, Direction::Received, len)
                 }
-                Stage::Pushing(link, how) => self.stats.count(link, how, Direction::Sent, len),
+                Stage::Pushing(link, how) => {
+                    let to = operation.peer.expect("a send has one");
+                    self.count_sent(to, (link, how), 1, len)
+                }
                 _ => {}
             }
             self.end(key, status);

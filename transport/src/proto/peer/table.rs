@@ -34,8 +34,7 @@ pub(in crate::proto) struct Peers {
 }
 
 impl Peers {
-    /// The endpoint of the worker at `address`, which may be known already.
-    pub fn add(&mut self, address: Address) -> Endpoint {
+    fn add(&mut self, address: Address) -> Endpoint {
         let identity = (address.name, address.key);
         *self.by_identity.entry(identity).or_insert_with(|| {
             let endpoint = Endpoint(self.table.len() as u32);
@@ -134,6 +133,16 @@ pub(in crate::proto) struct Shared {
 }
 
 impl Shared {
+    /// The endpoint of the worker at `address`, which may be known already.
+    pub fn add_peer(&mut self, address: Address) -> Endpoint {
+        let (known, name) = (self.peers.table.len(), address.name);
+        let peer = self.peers.add(address);
+        if peer.index() == known {
+            self.operations.observe(|observer| observer.met(peer, name));
+        }
+        peer
+    }
+
     #[inline(always)]
     pub fn outbox(&mut self, to: Endpoint) -> Outbox<'_> {
         self.writer(to, ())

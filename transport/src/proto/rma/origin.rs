@@ -16,7 +16,7 @@ use crate::proto::peer::{Outbox, Step, Writer};
 use crate::proto::select::{Data, LONGEST_COPIED_PUT, Op};
 use crate::types::error::Error;
 use crate::types::slab::{Slab, SlabKey};
-use crate::types::statistics::{Direction, Protocol};
+use crate::types::statistics::Protocol;
 
 /// While so many accesses to a peer are under way, no put is copied.
 const MAX_COPIES: usize = 1024;
@@ -139,7 +139,7 @@ impl Origin {
         let mut scoped = (self.transfers.remove(&operation.to_bits())).expect("it was transferred");
         if is_whole {
             let len = out.operations[operation].message.len;
-            (out.operations.stats).count(LinkKind::Verbs, Protocol::Rdma, Direction::Sent, len);
+            (out.operations).count_sent(out.to, (LinkKind::Verbs, Protocol::Rdma), 1, len);
             out.operations.settle(operation, len + 1);
         } else {
             scoped.remote = None;
@@ -254,7 +254,7 @@ impl Origin {
             });
         if is_sent {
             self.note_written(Some((place.region, scope)));
-            (out.operations.stats).count(out.peer.lane().kind, Protocol::Rma, Direction::Sent, len);
+            (out.operations).count_sent(out.to, (out.peer.lane().kind, Protocol::Rma), 1, len);
             if !out.peer.is_busy() && out.is_gathering() {
                 out.mark_busy();
             }
@@ -358,12 +358,7 @@ impl Origin {
             self.queue.pop_front();
         }
         if !is_flush {
-            (out.operations.stats).count(
-                out.peer.lane().kind,
-                Protocol::Rma,
-                Direction::Sent,
-                moved,
-            );
+            (out.operations).count_sent(out.to, (out.peer.lane().kind, Protocol::Rma), 1, moved);
             out.operations
                 .settle(operation, sent + usize::from(is_last));
         }

@@ -10,7 +10,7 @@ use crate::proto::peer::{Operation, Outbox, Stage, Step, Writer};
 use crate::proto::select::INLINE_COPY;
 use crate::types::error::Error;
 use crate::types::slab::SlabKey;
-use crate::types::statistics::{Direction, Protocol};
+use crate::types::statistics::Protocol;
 
 struct Write {
     operation: SlabKey,
@@ -129,7 +129,7 @@ impl WriteEnd {
     #[inline]
     fn spend(&mut self, out: &mut Writer<impl Links>, len: usize) {
         self.credit -= len;
-        (out.operations.stats).count(out.peer.lane().kind, Protocol::Stream, Direction::Sent, len);
+        (out.operations).count_sent(out.to, (out.peer.lane().kind, Protocol::Stream), 1, len);
     }
 
     pub(super) fn grant(&mut self, bytes: usize) {

@@ -37,6 +37,27 @@ fn send_short(
     len: usize,
     write: impl FnOnce(Lane, u32) -> bool,
 ) -> bool {
+    let is_sent = send_unobserved(shared, to, len, write);
+    if is_sent {
+        observe_short(shared, to, len);
+    }
+    is_sent
+}
+
+#[inline(always)]
+pub(in crate::proto) fn observe_short(shared: &mut Shared, to: Endpoint, len: usize) {
+    let Shared { peers, operations } = shared;
+    operations
+        .observe(|observer| observer.sent(to, (peers[to].lane().kind, Protocol::Eager), 1, len));
+}
+
+#[inline(always)]
+fn send_unobserved(
+    shared: &mut Shared,
+    to: Endpoint,
+    len: usize,
+    write: impl FnOnce(Lane, u32) -> bool,
+) -> bool {
     let peer = &mut shared.peers[to];
     let is_sent = peer.is_short(len)
         && peer.send_credit.covers(credit::cost(len))
@@ -54,7 +75,8 @@ fn count_short(peer: &mut Peer, operations: &mut Operations, len: usize) {
     (operations.stats).count(peer.lane().kind, Protocol::Eager, Direction::Sent, len);
 }
 
-/// As [`try_send`], for at most [`TINY_PAYLOAD`] bytes and with no call to anything.
+/// As [`try_send`], for at most [`TINY_PAYLOAD`] bytes and with no call to anything. So it
+/// leaves [`observe_short`] to its caller.
 #[inline(always)]
 pub(in crate::proto) fn try_send_tiny(
     shared: &mut Shared,
@@ -65,7 +87,7 @@ pub(in crate::proto) fn try_send_tiny(
 ) -> bool {
     let len = block.len();
     len <= TINY_PAYLOAD
-        && send_short(
+        && send_unobserved(
             shared,
             to,
             len,
@@ -183,6 +205,7 @@ fn try_send_block(
             peer.lease.spend();
         }
         count_short(peer, &mut shared.operations, len);
+        observe_short(shared, to, len);
     }
     is_sent
 }
@@ -332,6 +355,9 @@ impl SendQueue {
             && !is_synchronous(&operation.stage)
             && !operation.buffer.is_custom();
         let is_sent = pushes.send_rts(out, send);
+        if is_sent {
+            out.operations.observe(|observer| observer.held_send());
+        }
         if is_sent && may_follow {
             // Credit may never come, and sends that have ended must not pile up here.
             if self.refused.len() == self.refused.capacity() {
@@ -390,12 +416,7 @@ impl SendQueue {
                 out.peer.lease.spend();
             }
             out.peer.send_credit.spend(credit::cost(len));
-            (out.operations.stats).count(
-                out.peer.lane().kind,
-                Protocol::Eager,
-                Direction::Sent,
-                len,
-            );
+            (out.operations).count_sent(out.to, (out.peer.lane().kind, Protocol::Eager), 1, len);
         }
         if self.sent_bytes == len {
             self.sent_bytes = 0;

@@ -16,6 +16,7 @@ use crate::proto::snapshot::UnexpectedInfo;
 use crate::types::completion::Matched;
 use crate::types::endpoint::Endpoint;
 use crate::types::envelope::{Envelope, Message, Pattern, Revocation};
+use crate::types::observer::Backlog;
 use crate::types::slab::{Slab, SlabKey};
 
 /// Payload of up to this length waits without an allocation.
@@ -377,6 +378,32 @@ impl UnexpectedMessages {
             holds_up_sender: kept.waiting_send().is_some(),
             is_reserved,
         }
+    }
+
+    /// `None` if no message waits. Its cost follows their number.
+    pub fn backlog(&self) -> Option<Backlog> {
+        if self.is_empty() {
+            return None;
+        }
+        let (mut messages, mut bytes, mut leader, mut lead) = (0, 0, None, 0usize);
+        for (_, kept) in self.messages.iter() {
+            messages += 1;
+            if let Body::Eager(..) = kept.body {
+                bytes += credit::cost(kept.message.len);
+            }
+            // Boyer and Moore's vote.
+            leader = leader.filter(|_| lead > 0).or(Some(kept.from));
+            lead = if leader == Some(kept.from) {
+                lead + 1
+            } else {
+                lead - 1
+            };
+        }
+        leader.map(|sender| Backlog {
+            messages,
+            bytes,
+            sender,
+        })
     }
 
     /// The oldest first, and then those that a probe has reserved.

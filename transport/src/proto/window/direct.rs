@@ -14,7 +14,7 @@ use crate::proto::peer::{Operation, Operations, Step, Writer};
 use crate::proto::select::{Data, Op};
 use crate::types::learner::Learner;
 use crate::types::slab::SlabKey;
-use crate::types::statistics::{Direction, Protocol};
+use crate::types::statistics::Protocol;
 
 /// A shorter access is taken to gain too little for the round trip of its key.
 const LEAST_TIMED_BITS: u32 = 17;
@@ -66,13 +66,10 @@ impl Origin {
     ) {
         self.transfers -= 1;
         if is_whole {
-            (operations.stats).count(
-                LinkKind::Verbs,
-                Protocol::Rdma,
-                Direction::Sent,
-                long.command.total,
-            );
-            operations.settle(long.operation.expect("a transfer has one"), 1);
+            let operation = long.operation.expect("a transfer has one");
+            let to = operations[operation].peer.expect("an access has one");
+            operations.count_sent(to, (LinkKind::Verbs, Protocol::Rdma), 1, long.command.total);
+            operations.settle(operation, 1);
             return;
         }
         // It goes before any synchronisation, and after an access that has begun.
@@ -258,12 +255,7 @@ impl Origin {
             out.operations.settle(operation, 1);
         }
         self.unsent -= len;
-        (out.operations.stats).count(
-            out.peer.lane().kind,
-            Protocol::SingleCopy,
-            Direction::Sent,
-            len,
-        );
+        (out.operations).count_sent(out.to, (out.peer.lane().kind, Protocol::SingleCopy), 1, len);
         if let Some(Timed {
             until: until @ None,
             ..

@@ -10,7 +10,7 @@ use crate::link::{Class, Links};
 use crate::memory::{Extent, Source};
 use crate::proto::peer::{Step, Writer};
 use crate::types::slab::SlabKey;
-use crate::types::statistics::{Direction, Protocol};
+use crate::types::statistics::Protocol;
 
 use super::direct::Copies;
 use super::origin::{Batch, Item, Long, Origin};
@@ -164,13 +164,7 @@ impl Origin {
                 .expect_bytes(self.fetches.pop_front().expect("the batch has added it"));
         }
         let link = out.peer.lane().kind;
-        (out.operations.stats).count_many(
-            link,
-            Protocol::Rma,
-            Direction::Sent,
-            batch.accesses,
-            batch.moved,
-        );
+        (out.operations).count_sent(out.to, (link, Protocol::Rma), batch.accesses, batch.moved);
     }
 
     pub(super) fn first_long(queue: &mut VecDeque<Item>) -> &mut Long {
@@ -262,13 +256,7 @@ impl Origin {
             self.queue.pop_front();
         }
         let link = out.peer.lane().kind;
-        (out.operations.stats).count_many(
-            link,
-            Protocol::Rma,
-            Direction::Sent,
-            is_last.into(),
-            piece.len(),
-        );
+        (out.operations).count_sent(out.to, (link, Protocol::Rma), is_last.into(), piece.len());
         if adds_ack {
             self.results.expect_ack(None);
         }

@@ -7,7 +7,7 @@ use crate::link::{Class, Links};
 use crate::memory::{Extent, Source};
 use crate::proto::frame::kind;
 use crate::proto::peer::Writer;
-use crate::types::statistics::{Direction, Protocol};
+use crate::types::statistics::Protocol;
 
 use super::origin::{Access, Batch, Closing, Origin};
 
@@ -55,12 +55,7 @@ impl Origin {
             done: 0,
             operation: None,
         });
-        (out.operations.stats).count(
-            out.peer.lane().kind,
-            Protocol::Rma,
-            Direction::Sent,
-            access.len,
-        );
+        (out.operations).count_sent(out.to, (out.peer.lane().kind, Protocol::Rma), 1, access.len);
         true
     }
 

@@ -264,6 +264,9 @@ impl Push {
     fn write_directly(&mut self, out: &mut Writer<impl Links>) -> bool {
         let (Cts { send, receive, .. }, to) = (self.cts, out.to);
         let Some(address) = (self.cts.address).filter(|_| out.lanes.link.reaches_memory(to)) else {
+            if self.cts.address.is_some() {
+                (out.operations).observe(|observer| observer.denied_single_copy(to));
+            }
             return false;
         };
         let Some(range) = self.next_range(out, direct::portion(self.cts.len)) else {

@@ -1,0 +1,129 @@
+//! The estimate of the time inside communication, and when to look at the stack. Times are in nanoseconds.
+//!
+//! Reading the clock twice costs most of a short message. So where calls follow each other closely, one in many
+//! is timed and stands for them all. Long waits count their own time exactly.
+
+/// The time between two timed calls, in which their cost is lost.
+const WINDOW: u64 = 50_000;
+const LONGEST_STRIDE: u64 = 512;
+/// An estimate above its window makes up for those below theirs. One far above is a call that was preempted.
+const MOST_CARRIED: u64 = 2_000_000;
+/// The time that one look at the stack stands for. It is short at first, for the sake of short jobs.
+const QUANTA: [u64; 2] = [100_000, 4_000_000];
+const QUANTA_SO_FAR: u64 = 128;
+/// A quantum is also at least so many times what a look costs.
+const QUANTUM_PER_COST: u64 = 400;
+
+pub struct Account {
+    pub inside: u64,
+    pub waiting: u64,
+    window_start: u64,
+    inside_at_window_start: u64,
+    carried: u64,
+    stride: u64,
+    /// What no call site has been given, and what no awaited rank has.
+    unattributed: [u64; 2],
+    /// Of the last two looks, since one may have been preempted.
+    costs: [u64; 2],
+    random: fastrand::Rng,
+}
+
+impl Account {
+    pub fn new() -> Self {
+        Self {
+            inside: 0,
+            waiting: 0,
+            window_start: 0,
+            inside_at_window_start: 0,
+            carried: 0,
+            stride: 1,
+            unattributed: [0; 2],
+            costs: [0; 2],
+            random: fastrand::Rng::with_seed(0),
+        }
+    }
+
+    pub fn add(&mut self, inside: u64, waiting: u64) {
+        self.inside += inside;
+        self.waiting += waiting;
+        self.unattributed[0] += inside;
+        self.unattributed[1] += waiting;
+    }
+
+    /// A call that stands for so many `calls` has ended, after `time` that nothing else has counted. Returns how
+    /// many to leave untimed now. That is random, or a loop would always have the same of its calls timed.
+    pub fn add_timed(&mut self, now: u64, time: u64, calls: u64) -> u32 {
+        let window = now.saturating_sub(self.window_start);
+        let room = window.saturating_sub(self.inside - self.inside_at_window_start);
+        let estimate = time * calls + self.carried;
+        self.add(estimate.min(room), 0);
+        self.carried = estimate.saturating_sub(room).min(MOST_CARRIED);
+        (self.window_start, self.inside_at_window_start) = (now, self.inside);
+        let longest = (2 * self.stride).min(LONGEST_STRIDE);
+        self.stride = (calls * WINDOW / window.max(1)).clamp(1, longest);
+        self.random.u64(..2 * self.stride - 1) as u32
+    }
+
+    /// The time that is due to a call site, and, for a caller that waits, that due to the awaited ranks.
+    pub fn take_due(&mut self, is_waiting: bool) -> [u64; 2] {
+        let quantum = (self.inside / QUANTA_SO_FAR).clamp(QUANTA[0], QUANTA[1]);
+        let quantum = quantum.max(QUANTUM_PER_COST * self.costs[0].min(self.costs[1]));
+        let [site, ranks] = &mut self.unattributed;
+        [(site, true), (ranks, is_waiting)].map(|(time, is_wanted)| {
+            match is_wanted && *time >= quantum {
+                true => std::mem::take(time),
+                false => 0,
+            }
+        })
+    }
+
+    pub fn note_cost(&mut self, cost: u64) {
+        self.costs = [self.costs[1], cost];
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs a loop of calls, each with its time and the gap after it. Returns the estimate over the truth, and the
+    /// share of the calls that were timed.
+    fn simulate(calls: &[(u64, u64)], rounds: usize) -> (f64, f64) {
+        let (mut account, mut now, mut truth, mut timed) = (Account::new(), 0, 0, 0);
+        let (mut untimed, mut left) = (0, 0);
+        for &(time, gap) in calls.iter().cycle().take(rounds * calls.len()) {
+            (now, truth) = (now + time, truth + time);
+            if left == 0 {
+                untimed = account.add_timed(now, time, u64::from(untimed) + 1);
+                (left, timed) = (untimed + 1, timed + 1);
+            }
+            (now, left) = (now + gap, left - 1);
+        }
+        assert!(account.inside <= now);
+        let count = rounds * calls.len();
+        (
+            account.inside as f64 / truth as f64,
+            timed as f64 / count as f64,
+        )
+    }
+
+    #[test]
+    fn calls_that_are_far_apart_are_all_timed() {
+        assert_eq!(
+            simulate(&[(700, 90_000), (30_000, 60_000)], 100),
+            (1.0, 1.0)
+        );
+    }
+
+    #[test]
+    fn few_of_a_quick_loop_are_timed_and_give_its_time() {
+        let burst = [vec![(20, 5); 63], vec![(3000, 10_000)]].concat();
+        for calls in [&[(10, 2), (200, 2)][..], &[(100, 300)], &burst] {
+            let (ratio, share) = simulate(calls, 2_000_000 / calls.len());
+            assert!(
+                (0.9..1.1).contains(&ratio) && share < 0.02,
+                "{ratio} {share}"
+            );
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The calls of whoever reports on a job.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::handle::Worker;
+use crate::types::endpoint::Endpoint;
+use crate::types::observer::{Backlog, Observer};
+use crate::types::statistics::Stats;
+
+impl Worker {
+    /// As [`Worker::stats`], with the backlog, for a thread that may overlap the program's calls whatever the
+    /// threading. `None` if the lock does not allow for that.
+    pub fn visit_counts(&self) -> Option<(Stats, Option<Backlog>)> {
+        let core = self.lock_as_stranger()?;
+        Some((core.engine.stats().clone(), core.engine.backlog()))
+    }
+
+    pub fn set_observer(&self, observer: Box<dyn Observer>) {
+        self.lock().engine.set_observer(observer);
+        self.is_observed.store(true, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_observed(&self) -> bool {
+        self.is_observed.load(Relaxed)
+    }
+
+    /// Tells the observer of a message that [`Worker::try_send_tiny`] has sent, which does not.
+    #[inline]
+    pub fn observe_tiny(&self, to: Endpoint, len: usize) {
+        self.lock().engine.observe_tiny(to, len);
+    }
+
+    /// Gives the observer a sample now.
+    pub fn sample(&self) {
+        self.lock().engine.sample(Instant::now());
+    }
+}
