@@ -20,10 +20,12 @@ mod output;
 mod parameters;
 mod perf;
 mod preload;
+mod ranks;
 mod report;
 mod run;
 mod search_path;
 mod series;
+mod symbols;
 mod translate;
 
 use std::ffi::OsString;
