@@ -11,7 +11,7 @@ const ONE_VALUE: &str = "add-host add-hostfile am amca app app-prefix arch bind-
     file forward-signals gpu-support h H help hnp host hostfile initial-errhandler launch-agent \
     machinefile map-by max-restarts max-vm-size memory-alloc-kinds n N np npernode npersocket \
     ompi-server output output-directory output-filename path personality pmix-prefix ppr prefix \
-    preload-files pset rank-by rankfile report-events report-pid report-uri rf rtos \
+    preload-files pset rank-by rankfile report report-events report-pid report-uri rf rtos \
     runtime-options set-env spawn-timeout sstore-load stdin stream-buffering timeout tmpdir tune \
     unset-env wd wdir with-ft x xml-file xterm";
 const TWO_VALUES: &str = "mca gmca omca gomca pmixmca gpmixmca prtemca append-env prepend-env";
@@ -193,6 +193,22 @@ impl CommandLine {
             found |= flags.count() > 0;
         }
         found
+    }
+
+    /// Takes an option with one value off the line, and returns the last value.
+    pub fn remove_option(&mut self, name: &str) -> Option<OsString> {
+        let last = self
+            .contexts
+            .iter()
+            .flat_map(|context| context.values(name))
+            .last();
+        let last = last.map(OsString::from);
+        let is_it =
+            |word: &OsStr| option_name(word).and_then(|it| it.split('=').next()) == Some(name);
+        for context in &mut self.contexts {
+            context.options.retain(|option| !is_it(&option[0]));
+        }
+        last
     }
 
     /// Every value that the line gives to an MCA variable.

@@ -114,6 +114,14 @@ pub enum Error {
     #[error(transparent)]
     Report(crate::report::Error),
 
+    #[error(transparent)]
+    Stall(crate::stall::Error),
+
+    #[error(
+        "cannot write a report in {0}: {1}; give --report a directory that all hosts can write to"
+    )]
+    ReportDirectory(PathBuf, io::Error),
+
     #[error("cannot find where this program is installed: {0}")]
     OwnPath(io::Error),
 

@@ -25,10 +25,12 @@ mod report;
 mod run;
 mod search_path;
 mod series;
+mod stall;
 mod symbols;
 mod translate;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, ValueHint, value_parser};
@@ -51,6 +53,7 @@ enum Command {
         after_help = "\
 Examples:
   rucx run -n 4 --mca pml_rucx_stats 1 ./app
+  rucx run --report ~/reports -n 4 ./app
   rucx run mpirun -np 4 --mca pml ucx -x UCX_TLS=sm ./app
   rucx run --shmem -n 4 ./script_that_starts_a_shmem_app
 
@@ -65,6 +68,10 @@ variables, and preload a library that defines two routines which Open MPI lacks.
         /// The job uses OpenSHMEM, though no program on the line shows it (a script, or a plug-in)
         #[arg(long)]
         shmem: bool,
+
+        /// Record where the job's time goes in this directory, for `rucx report`
+        #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+        report: Option<PathBuf>,
 
         /// mpirun's options, then the program and its arguments; the launcher itself may come first
         #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
@@ -101,6 +108,9 @@ The parameters come from the environment and from Open MPI's parameter files, as
 
     /// Show where a job's time went, and what slowed it, from the files of `rucx run --report`.
     Report(report::Options),
+
+    /// Show what a running job's ranks on this host wait for, and name a deadlock.
+    Stall(stall::Options),
 
     /// Time messages, streams, puts, gets and atomics between two processes, with no MPI.
     #[command(after_help = "\
@@ -148,13 +158,16 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Env(options) => env::run(&options),
         Command::Default(options) => default::run(&options).map_err(Error::Default),
-        Command::Run { shmem, args } => {
-            run::exec_launcher(&args, shmem).map(|never| match never {})
-        }
+        Command::Run {
+            shmem,
+            report,
+            args,
+        } => run::exec_launcher(&args, shmem, report).map(|never| match never {}),
         Command::Info { ranks, timed, json } => info::print(ranks as usize, timed, json),
         Command::Doctor(options) => doctor::run(&options),
         Command::Compare(options) => compare::run(&options).map_err(Error::Compare),
         Command::Report(options) => report::run(&options).map_err(Error::Report),
+        Command::Stall(options) => stall::run(&options).map_err(Error::Stall),
         Command::Perf(options) => perf::run(&options).map_err(Error::Perf),
         Command::Completions { shell } => output::print(completions::script(shell, visible())),
         Command::Manual => (manual::page(visible()).map_err(Error::Output)).and_then(output::print),

@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rucx_params::PARAMS;
@@ -22,8 +22,14 @@ const OPENSHMEM_LAUNCHERS: [&str; 2] = [OSHRUN, "shmemrun"];
 /// Batch systems' own, which mpirun would start once for each rank.
 const OTHER_LAUNCHERS: [&str; 3] = ["srun", "jsrun", "aprun"];
 
+const REPORT_VARIABLE: &str = "RUCX_REPORT";
+
 /// Becomes mpirun or oshrun, so that signals, standard streams and the exit status are its own.
-pub fn exec_launcher(args: &[OsString], shmem: bool) -> Result<Infallible, Error> {
+pub fn exec_launcher(
+    args: &[OsString],
+    shmem: bool,
+    report: Option<PathBuf>,
+) -> Result<Infallible, Error> {
     let (typed, args) = split_launcher(args)?;
     let mut line = CommandLine::parse(args);
     // The flag may also stand among the launcher's options.
@@ -32,6 +38,7 @@ pub fn exec_launcher(args: &[OsString], shmem: bool) -> Result<Infallible, Error
         || typed.is_some_and(|typed| is_among(typed, &OPENSHMEM_LAUNCHERS))
         || translate::names_spml(&mut line)
         || detect::is_openshmem(&line);
+    let report = line.remove_option("report").map(PathBuf::from).or(report);
     let ompi = OpenMpi::of(typed.unwrap_or(Path::new(if shmem { OSHRUN } else { MPIRUN })))?;
     let ours = install::components(ompi.series)?;
 
@@ -46,9 +53,35 @@ pub fn exec_launcher(args: &[OsString], shmem: bool) -> Result<Infallible, Error
         true => preload::additions(&ours)?,
         false => Vec::new(),
     };
-    forward::to_ranks(&ompi, &mut line, &mut command, &settings(shmem), &additions)?;
+    let mut settings = settings(shmem);
+    if let Some(directory) = report {
+        command.env(REPORT_VARIABLE, report_directory(directory)?);
+        // The MCA variable would win.
+        line.remove_mca("pml_rucx_report");
+        command.env_remove(open_mpi::variable("pml_rucx_report"));
+        settings.retain(|name| name != REPORT_VARIABLE);
+        settings.push(REPORT_VARIABLE.into());
+    }
+    forward::to_ranks(&ompi, &mut line, &mut command, &settings, &additions)?;
     let error = command.args(line.into_args()).exec();
     Err(open_mpi::launch_error(&ompi.launcher, error))
+}
+
+/// Ranks may start in other directories. A mistake is better found now than after the job.
+fn report_directory(typed: PathBuf) -> Result<PathBuf, Error> {
+    let prepare = || {
+        // The slash keeps a last quote or space from being tidied away.
+        let directory = std::path::absolute(&typed)?.join("");
+        let starts_comment = |text: &str| text.contains(" #") || text.contains("\t#");
+        if directory.to_str().is_none_or(starts_comment) {
+            let cause = "a parameter can hold neither ` #` nor text that is not UTF-8";
+            return Err(std::io::Error::other(cause));
+        }
+        std::fs::create_dir_all(&directory)?;
+        rustix::fs::access(&directory, rustix::fs::Access::WRITE_OK)?;
+        Ok(directory)
+    };
+    prepare().map_err(|cause| Error::ReportDirectory(typed, cause))
 }
 
 /// Debian's names for Open MPI's launchers end in `.openmpi`.

@@ -67,8 +67,12 @@ fn each_kind_of_call_reports_once_and_then_goes_on() {
             "on \"column\": rank 1 (world rank 0) has not arrived",
         ),
         ((7, "MPI_Finalize"), "waits for: other ranks"),
+        (
+            (10, "MPI_Iprobe"),
+            "waits for: message from rank 0 with tag 7 on MPI_COMM_WORLD",
+        ),
     ];
-    let (trickled_to, poller, muted) = (8, 10, 11);
+    let (trickled_to, muted) = (8, 11);
     let job = stalling("every_call_waits").ranks(12);
     let job = job.env_of_rank(muted, "RUCX_STALL_TIMEOUT", "0").start();
     let job = job.awaiting_stalls(&expected.map(|(call, _)| call));
@@ -88,7 +92,6 @@ fn each_kind_of_call_reports_once_and_then_goes_on() {
 
     let has_reported = |rank| outcome.messages().iter().any(|(other, _)| *other == rank);
     assert!(!has_reported(muted as u32), "{outcome}");
-    assert!(outcome.stalls(poller, "MPI_Iprobe").is_empty(), "{outcome}");
     if outcome.stdout.contains("the trickle was steady") {
         assert!(
             outcome.stalls(trickled_to, "MPI_Recv").is_empty(),

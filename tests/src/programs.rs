@@ -63,6 +63,12 @@ pub fn mpi(name: &str) -> PathBuf {
     compile("mpicc", &[], name, &name.replace('/', "-"))
 }
 
+/// Compiles `programs/NAME.c` as a shared library.
+pub fn mpi_library(name: &str) -> PathBuf {
+    let library = format!("lib{}", name.replace('/', "-"));
+    compile("mpicc", &["-shared", "-fPIC"], name, &library)
+}
+
 /// Compiles `programs/NAME.c`, which includes Open MPI's devel headers.
 pub fn mpi_with_devel_headers(name: &str) -> PathBuf {
     let directories = open_mpi::header_directories();

@@ -56,6 +56,10 @@ impl Session {
         self.leader.id() as i32
     }
 
+    pub fn leader(&self) -> u32 {
+        self.leader.id()
+    }
+
     pub fn members(&self) -> Vec<i32> {
         let everyone = all_processes().unwrap().filter_map(live);
         let members = everyone.filter(|stat| stat.session == self.id());

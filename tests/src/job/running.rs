@@ -51,6 +51,10 @@ impl RunningJob {
         self.directory.path()
     }
 
+    pub fn launcher(&self) -> u32 {
+        self.session.leader()
+    }
+
     pub fn processes(&self) -> Vec<i32> {
         self.session.members()
     }
