@@ -1,0 +1,32 @@
+//! What has slowed a job. There is at most one finding of each kind.
+
+mod backlog;
+mod cores;
+mod events;
+mod finding;
+mod lanes;
+mod late;
+mod links;
+
+pub use finding::Finding;
+
+use super::job::Job;
+
+/// Causes come before their possible effects, and each rule leaves out what earlier ones explain.
+pub fn find(job: &Job) -> Vec<Finding> {
+    let mut findings = events::find(job);
+    let rules = [
+        cores::shared,
+        cores::busy,
+        links::tcp_within_host,
+        links::idle_adapter,
+        lanes::slow,
+        lanes::saturated,
+        backlog::find,
+        late::find,
+    ];
+    for rule in rules {
+        findings.extend(rule(job, &findings));
+    }
+    findings
+}
