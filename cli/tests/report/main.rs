@@ -1,0 +1,6 @@
+//! `rucx report`, on files that the tests write.
+
+mod files;
+mod findings;
+mod forms;
+mod job;
