@@ -116,7 +116,8 @@ impl Symbols {
                 modified,
             } => {
                 (location.object, location.address) = (Some(file.clone()), Some(*address));
-                if let Some(loader) = self.loader(file, *modified) {
+                // A damaged report may hold the last address, to which addr2line would add one.
+                if let Some(loader) = self.loader(file, *modified).filter(|_| *address < u64::MAX) {
                     look_up(loader, *address, &mut location);
                 }
             }
@@ -182,6 +183,16 @@ mod tests {
     fn the_symbol_table_gives_the_function() {
         let directory = tempfile::tempdir().unwrap();
         assert!(shown(&built(directory.path(), "-g0")).starts_with("solve (app+0x"));
+    }
+
+    #[test]
+    fn the_last_address_is_survived() {
+        let place = Place::Code {
+            file: "/bin/sh".into(),
+            address: u64::MAX,
+            modified: None,
+        };
+        assert_eq!(shown(&place), "sh+0xffffffffffffffff");
     }
 
     #[test]
