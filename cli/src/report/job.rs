@@ -173,6 +173,7 @@ pub struct Device {
     /// That of the lane with the most.
     pub congested: f64,
     pub retransmitted_bytes: u64,
+    /// In the order of their ranks.
     #[serde(skip)]
     pub timed_lanes: Vec<TimedLane>,
 }

@@ -184,6 +184,18 @@ fn the_host_that_all_slow_lanes_have_in_common_is_named() {
 }
 
 #[test]
+fn a_device_is_slow_also_if_its_lanes_are_congested_in_turns() {
+    let job = |gbit_per_second| {
+        let mut job = cluster(9, true, 10);
+        job[0].waits(9.0, &[]);
+        (1..9).for_each(|peer| job[0].lane(peer, "eth0", gbit_per_second, 0.3, 0.3));
+        job
+    };
+    finds_only(job(0.1), "slow_lane", &[0]);
+    finds_nothing(job(1.15));
+}
+
+#[test]
 fn lanes_that_share_a_full_device_are_not_slow() {
     let (mut fan_out, mut fan_in) = (cluster(9, true, 10), cluster(9, true, 10));
     for peer in 1..9 {

@@ -6,10 +6,10 @@ use super::finding::{Culprits, Finding, Kind, hosts_of};
 use crate::report::job::{Device, Job, TimedLane, hardware_speed};
 use crate::report::units::{bytes, names, percent, rate, ratio, time};
 
-/// A lane matters if it was congested for this share of the job, and for this many seconds.
+/// A device matters if it was congested for this share of the job, and for this many seconds.
 const CONGESTED_SHARE: f64 = 0.15;
 const CONGESTED_TIME: f64 = 0.5;
-/// Lanes that were busy for this share of the job count as having competed with a congested one.
+/// Lanes that were busy for this share of the job have competed with the congested ones.
 const RIVAL_SHARE: f64 = 0.04;
 /// Like lanes differ by two or three times from placement and luck alone.
 const FAR_BELOW: f64 = 4.0;
@@ -35,37 +35,56 @@ fn nominal(job: &Job, device: &Device) -> Option<f64> {
 
 fn rivals<'a>(job: &Job, device: &'a Device) -> impl Iterator<Item = &'a TimedLane> {
     let least = RIVAL_SHARE * job.elapsed;
-    (device.timed_lanes.iter()).filter(move |lane| lane.time >= least)
+    let lanes = device.timed_lanes.iter();
+    lanes.filter(move |lane| lane.time >= least || 2.0 * lane.congested >= lane.time)
+}
+
+/// A rank's lanes may be congested in turns, as in an all-to-all. If they were at once, their sum is
+/// too long, and the rank's time inside communication is the better bound.
+fn congested_time(job: &Job, device: &Device) -> f64 {
+    let by_rank = (device.timed_lanes.chunk_by(|a, b| a.rank == b.rank)).map(|lanes| {
+        let times = || lanes.iter().map(|lane| lane.congested);
+        let inside = job.rank(lanes[0].rank).map_or(0.0, |rank| rank.inside);
+        times().fold(inside.min(times().sum()), f64::max)
+    });
+    by_rank.fold(0.0, f64::max)
 }
 
 /// A device's congested lanes.
 struct Congestion<'a> {
     lanes: Vec<&'a TimedLane>,
     worst: &'a TimedLane,
+    time: f64,
     /// The device's, if all its busy lanes ran at once. It is too high otherwise, which accuses nobody.
     rate: f64,
 }
 
 impl<'a> Congestion<'a> {
     fn of(job: &Job, device: &'a Device) -> Option<Self> {
-        let least = CONGESTED_TIME.max(CONGESTED_SHARE * job.elapsed);
-        let lanes: Vec<_> = (device
-            .timed_lanes
-            .iter()
-            .filter(|lane| lane.congested >= least))
-        .collect();
-        let worst = *lanes.iter().max_by(|a, b| a.time.total_cmp(&b.time))?;
+        let time = congested_time(job, device);
+        if time < CONGESTED_TIME.max(CONGESTED_SHARE * job.elapsed) {
+            return None;
+        }
+        let mut lanes = Vec::from_iter(&device.timed_lanes);
+        let worst = *(lanes.iter()).max_by(|a, b| a.congested.total_cmp(&b.congested))?;
+        lanes.retain(|lane| lane.congested * FAR_BELOW >= worst.congested);
         let carried: f64 = rivals(job, device).map(|lane| lane.bytes).sum();
         let rate = carried.max(worst.bytes) / worst.time;
-        Some(Self { lanes, worst, rate })
+        Some(Self {
+            lanes,
+            worst,
+            time,
+            rate,
+        })
     }
 
     fn text(&self, job: &Job, device: &Device) -> String {
         format!(
-            "{} was congested for {} ({} of the job) and carried {}",
+            "{} was congested for {} ({} of the job) and carried {}{}",
             route(job, device, self.worst),
-            time(self.worst.congested),
-            percent(ratio(self.worst.congested, job.elapsed)),
+            time(self.time),
+            percent(ratio(self.time, job.elapsed)),
+            if self.lanes.len() > 1 { "at most " } else { "" },
             rate(self.rate)
         )
     }
@@ -290,8 +309,8 @@ pub fn saturated(job: &Job, earlier: &[Finding]) -> Option<Finding> {
         .filter(|device| !explained.contains(&*device.host))
         .filter_map(|device| Some((device, Congestion::of(job, device)?, nominal(job, device)?)))
         .filter(|(device, congestion, speed)| {
-            congestion.worst.congested >= SATURATED_SHARE * job.elapsed
-                && device.bytes as f64 >= SATURATED_RATE * speed * congestion.worst.congested
+            congestion.time >= SATURATED_SHARE * job.elapsed
+                && device.bytes as f64 >= SATURATED_RATE * speed * congestion.time
         })
         .collect();
     let (device, congestion, speed) = full.first()?;
