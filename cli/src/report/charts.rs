@@ -1,5 +1,6 @@
 //! The page's charts, as SVG. They show numbers only, and no name that a job could choose.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 
 use plotters::coord::Shift;
@@ -12,10 +13,11 @@ use super::units::{bytes, percent, power_of_two, ratio, time};
 type Drawn<T = ()> = Result<T, Box<dyn Error>>;
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
-/// The page's legend has the first three too.
+/// The page's legends have the first four too.
 const OUTSIDE: RGBColor = RGBColor(200, 211, 224);
 const INSIDE: RGBColor = RGBColor(31, 111, 178);
 const WAITING: RGBColor = RGBColor(235, 150, 60);
+const LATE: RGBColor = RGBColor(200, 69, 45);
 const INK: RGBColor = RGBColor(84, 96, 112);
 const GRID: RGBColor = RGBColor(228, 232, 238);
 const NO_TRAFFIC: RGBColor = RGBColor(246, 247, 249);
@@ -48,6 +50,11 @@ fn svg(size: (u32, u32), draw: impl FnOnce(&Area) -> Drawn) -> Drawn<Option<Stri
 fn font(across: HPos) -> TextStyle<'static> {
     let font = ("sans-serif", 15).into_font().color(&INK);
     font.pos(Pos::new(across, VPos::Center))
+}
+
+/// An axis has round times, which need no three digits.
+fn tick(seconds: f64) -> String {
+    time(seconds).replace(".00 ", " ").replace(".0 ", " ")
 }
 
 /// Every how many of `count` places to label, so that there are at most `most` labels.
@@ -109,9 +116,12 @@ fn by_rank(job: &Job, height: u32, bar: impl Fn(&[Rank]) -> Bar) -> Drawn<Option
         bars[(ranks[0].rank / per_bar) as usize] = bar(ranks);
     }
     let labelled = (0..bars.len()).step_by(label_step(bars.len(), 16));
-    let labels = labelled.map(|index| (index, (index as u32 * per_bar).to_string()));
+    let labels = labelled.map(|index| match index {
+        0 => (index, "rank 0".into()),
+        _ => (index, (index as u32 * per_bar).to_string()),
+    });
     svg((WIDE, height), |area| {
-        draw_bars(area, &bars, labels, &|&seconds| time(seconds))
+        draw_bars(area, &bars, labels, &|&seconds| tick(seconds))
     })
 }
 
@@ -135,13 +145,14 @@ pub fn time_by_rank(job: &Job) -> Drawn<Option<String>> {
     })
 }
 
-pub fn awaited(job: &Job) -> Drawn<Option<String>> {
+pub fn awaited(job: &Job, late: &BTreeSet<u32>) -> Drawn<Option<String>> {
     if job.ranks.iter().all(|rank| rank.awaited == 0.0) {
         return Ok(None);
     }
     by_rank(job, 160, |ranks| {
         let most = ranks.iter().map(|rank| rank.awaited).fold(0.0, f64::max);
-        vec![(most, WAITING)]
+        let is_late = ranks.iter().any(|rank| late.contains(&rank.rank));
+        vec![(most, if is_late { LATE } else { WAITING })]
     })
 }
 

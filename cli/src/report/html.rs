@@ -9,13 +9,14 @@ use minijinja::value::Serde;
 use minijinja::{Environment, context};
 
 use super::error::Error;
+use super::findings::{Kind, ranks_of};
 use super::job::Sent;
 use super::summary::Summary;
 use super::units::{bytes, count, names, percent, time};
 use super::{charts, tables};
 
 /// `--json` has the rest.
-const MOST_ROWS: usize = 12;
+const MOST_ROWS: usize = 8;
 
 fn render(summary: &Summary) -> Result<String, Box<dyn Cause>> {
     let job = &summary.job;
@@ -28,6 +29,7 @@ fn render(summary: &Summary) -> Result<String, Box<dyn Cause>> {
         ("Messages", count(sent.messages)),
         ("Sent", bytes(sent.bytes)),
     ];
+    let late = ranks_of(&summary.findings, &[Kind::LateRank]);
     let context = context! {
         program => names(&job.programs),
         hosts => names(&Vec::from_iter(job.hosts.keys())),
@@ -39,7 +41,8 @@ fn render(summary: &Summary) -> Result<String, Box<dyn Cause>> {
         warnings => Serde(summary.warnings()),
         findings => Serde(&summary.findings),
         time => charts::time_by_rank(job)?,
-        awaited => charts::awaited(job)?,
+        awaited => charts::awaited(job, &late)?,
+        has_late_ranks => !late.is_empty(),
         ranks_per_bar => charts::ranks_per_bar(job),
         matrix => charts::matrix(job)?,
         ranks_per_bin => job.matrix.ranks_per_bin,

@@ -12,6 +12,7 @@ use crate::ranks::describe;
 
 #[derive(Serialize)]
 pub struct Column {
+    /// A column without one holds bars, for which the page has its charts.
     pub head: &'static str,
     pub is_figure: bool,
 }
@@ -298,7 +299,8 @@ fn events(job: &Job, most: usize) -> Table {
 
 /// Those that have rows, with about `most` each. The tables of an inner list may stand side by side.
 pub fn all(job: &Job, most: usize) -> Vec<Vec<Table>> {
-    let lines: [&[fn(&Job, usize) -> Table]; 7] = [
+    type Tabulate = fn(&Job, usize) -> Table;
+    let lines: [&[Tabulate]; 7] = [
         &[time_by_rank],
         &[awaited, routines],
         &[call_sites],

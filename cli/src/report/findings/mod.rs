@@ -8,7 +8,7 @@ mod lanes;
 mod late;
 mod links;
 
-pub use finding::Finding;
+pub use finding::{Finding, Kind, ranks_of};
 
 use super::job::Job;
 
