@@ -75,7 +75,7 @@ unsafe extern "C" fn register_params() -> c_int {
             mca_pml_rucx_component.register_variable(variable, index, rucx_runtime::read_variable)
         }
     };
-    let mut variables = rucx_runtime::variables().zip(0..);
+    let mut variables = rucx_runtime::VARIABLES.into_iter().zip(0..);
     let registered = missing.try_for_each(register);
     (registered
         .and_then(|()| variables.try_for_each(register_variable))

@@ -13,6 +13,7 @@ use rucx_params::Config;
 
 use crate::engine::Runtime;
 use crate::failures::LossListener;
+use crate::variables;
 
 /// What the runtime must know of a component.
 #[derive(Clone, Copy)]
@@ -54,12 +55,15 @@ pub unsafe fn runtime_of_pml<'call>() -> Option<&'call Runtime> {
     unsafe { WITH_PML.load(Acquire).as_ref() }
 }
 
-/// Runs `work` on any thread, if the engine is running, and keeps it from being dropped meanwhile.
-pub(crate) fn with_runtime<R>(work: impl FnOnce(&Runtime) -> R) -> Option<R> {
-    REGISTRY
-        .lock()
-        .as_ref()
-        .map(|registry| work(&registry.runtime))
+/// The value of the performance variable at that place in their table. A tool may ask at any time, on any thread,
+/// and from a signal handler. If the engine is busy just then, it gets the last value.
+pub extern "C" fn read_variable(index: c_int) -> u64 {
+    if let Some(registry) = REGISTRY.try_lock().as_deref().and_then(Option::as_ref)
+        && let Some((stats, backlog)) = registry.runtime.worker().visit_counts()
+    {
+        variables::update(&stats, backlog);
+    }
+    variables::value(index as usize)
 }
 
 /// Serves frames while the program blocks in another PML's calls.

@@ -13,10 +13,10 @@ use crate::failures::Failures;
 use crate::mpi::buffer::Buffers;
 use crate::mpi::{Awaited, Directory, Explanation, MpiWait, Needs, OtherTraffic};
 use crate::placement::Placement;
-use crate::recorder;
 use crate::turns::{DEBT_PER_TURN, Turns};
 use crate::wait::{Announcing, Hook, Wait};
 use crate::watch::{StallTimer, Watcher};
+use crate::{recorder, variables};
 
 /// Between two looks at a loop of Open MPI's own, which sleeps for 100 µs after each.
 const POLLS_PER_LOOK: u64 = 64;
@@ -278,6 +278,7 @@ impl<'a, F: Fn() -> Awaited<'a>> Blocking for InMpi<'a, F> {
 impl Drop for Runtime {
     fn drop(&mut self) {
         recorder::end(&self.worker);
+        variables::retire(&self.worker.stats());
         if self.config.verbose > 0 {
             self.worker.describe_routes().iter().for_each(process::warn);
         }

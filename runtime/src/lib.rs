@@ -22,7 +22,7 @@ mod wait;
 mod watch;
 
 pub use addresses::Addresses;
-pub use attachment::{Attachment, Client, runtime_of_pml};
+pub use attachment::{Attachment, Client, read_variable, runtime_of_pml};
 pub use config::{configure, environment, threading};
 pub use context::Context;
 pub use engine::Runtime;
@@ -30,6 +30,6 @@ pub use failures::Failures;
 pub use group::Group;
 pub use recorder::{Timer, is_recording};
 pub use reduction::kernel;
-pub use variables::{read_variable, variables};
+pub use variables::VARIABLES;
 pub use wait::{Announcing, Wait, Weights};
 pub use watch::{Explain, Need, Stall};

@@ -1,94 +1,58 @@
 //! The main counters, as performance variables of MPI's tool interface.
+//!
+//! Open MPI subtracts a handle's first value from each later one, so the sums never fall, even when MPI ends.
 
-use std::ffi::c_int;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rucx::raw::{Backlog, Tally};
-use rucx_ompi::component::{Variable, VariableClass as Class};
+use rucx::raw::{Backlog, Stats};
+use rucx_ompi::component::Variable;
+use rucx_ompi::component::VariableClass::{self, Aggregate, Counter, Level, Timer};
 
-use crate::attachment::with_runtime;
 use crate::recorder;
 
-struct Counts {
-    sent: Tally,
-    received: Tally,
-    backlog: Option<Backlog>,
-}
-
-type Read = fn(&Counts) -> u64;
-
-const fn variable(name: &'static str, class: Class, help: &'static str) -> Variable {
+const fn variable(name: &'static str, class: VariableClass, help: &'static str) -> Variable {
     Variable { name, class, help }
 }
 
-const VARIABLES: [(Variable, Read); 8] = [
-    (
-        variable(
-            "sent_messages",
-            Class::Counter,
-            "Messages and accesses that this rank has sent on any link",
-        ),
-        |counts| counts.sent.messages,
-    ),
-    (
-        variable("sent_bytes", Class::Aggregate, "Their payload"),
-        |counts| counts.sent.bytes,
-    ),
-    (
-        variable(
-            "received_messages",
-            Class::Counter,
-            "Messages and accesses that this rank has received on any link",
-        ),
-        |counts| counts.received.messages,
-    ),
-    (
-        variable("received_bytes", Class::Aggregate, "Their payload"),
-        |counts| counts.received.bytes,
-    ),
-    (
-        variable(
-            "unexpected_messages",
-            Class::Level,
-            "Messages that have arrived and wait for their receives",
-        ),
-        |counts| counts.backlog.map_or(0, |backlog| backlog.messages as u64),
-    ),
-    (
-        variable(
-            "unexpected_bytes",
-            Class::Level,
-            "What they take of pml_rucx_unexpected_budget",
-        ),
-        |counts| counts.backlog.map_or(0, |backlog| backlog.bytes as u64),
-    ),
-    (
-        variable(
-            "communication_time",
-            Class::Timer,
-            "Nanoseconds inside communication, if pml_rucx_report is set",
-        ),
-        |_| recorder::running().map_or(0, |recorder| recorder.inside()),
-    ),
-    (
-        variable("waiting_time", Class::Timer, "Those of them in long waits"),
-        |_| recorder::running().map_or(0, |recorder| recorder.waiting()),
-    ),
+/// The engine's sums, its levels, and the report's times.
+#[rustfmt::skip]
+pub const VARIABLES: [Variable; SUMS + LEVELS + 2] = [
+    variable("sent_messages", Counter, "Messages and accesses that this rank has sent on any link"),
+    variable("sent_bytes", Aggregate, "The payload of the messages and accesses sent"),
+    variable("received_messages", Counter, "Messages and accesses that this rank has received on any link"),
+    variable("received_bytes", Aggregate, "The payload of the messages and accesses received"),
+    variable("unexpected_messages", Level, "Messages that have arrived and wait for their receives"),
+    variable("unexpected_bytes", Level, "What those messages take of pml_rucx_unexpected_budget"),
+    variable("communication_time", Timer, "Nanoseconds inside communication, if pml_rucx_report is set"),
+    variable("waiting_time", Timer, "The part of that time that was spent in long waits"),
 ];
+const SUMS: usize = 4;
+const LEVELS: usize = 2;
 
-pub fn variables() -> impl Iterator<Item = Variable> {
-    VARIABLES.into_iter().map(|(variable, _)| variable)
+static LATEST: [AtomicU64; SUMS + LEVELS] = [const { AtomicU64::new(0) }; SUMS + LEVELS];
+/// The sums of the engines that have ended.
+static RETIRED: [AtomicU64; SUMS] = [const { AtomicU64::new(0) }; SUMS];
+
+pub(crate) fn update(stats: &Stats, backlog: Option<Backlog>) {
+    let sums = (stats.totals().into_iter()).flat_map(|tally| [tally.messages, tally.bytes]);
+    let sums = (sums.zip(&RETIRED)).map(|(sum, retired)| sum.wrapping_add(retired.load(Relaxed)));
+    let levels = backlog.map_or([0; LEVELS], |it| [it.messages as u64, it.bytes as u64]);
+    for (latest, value) in LATEST.iter().zip(sums.chain(levels)) {
+        latest.store(value, Relaxed);
+    }
 }
 
-/// The value of the variable at that place in [`variables`]. A tool may ask on any thread, and while MPI is
-/// not running, when all are 0.
-pub extern "C" fn read_variable(index: c_int) -> u64 {
-    let counts = with_runtime(|runtime| runtime.worker().visit_counts()).flatten();
-    counts.map_or(0, |(stats, backlog)| {
-        let [sent, received] = stats.totals();
-        VARIABLES[index as usize].1(&Counts {
-            sent,
-            received,
-            backlog,
-        })
-    })
+/// For an engine that ends, and that no tool can reach any more.
+pub(crate) fn retire(stats: &Stats) {
+    update(stats, None);
+    for (retired, latest) in RETIRED.iter().zip(&LATEST) {
+        retired.store(latest.load(Relaxed), Relaxed);
+    }
+}
+
+pub(crate) fn value(index: usize) -> u64 {
+    match LATEST.get(index) {
+        Some(latest) => latest.load(Relaxed),
+        None => recorder::times()[index - LATEST.len()],
+    }
 }

@@ -186,11 +186,10 @@ fn a_stopped_rank_is_pointed_at() {
 }
 
 #[test]
-fn a_rank_that_computes_between_probes_is_not_stalled() {
-    has_no_cycle(
-        hanging("one_works_and_probes", 2),
-        &["rank 0 is at work", "Look at rank 0,"],
-    );
+fn a_rank_that_computes_or_sleeps_long_between_probes_is_not_stalled() {
+    for case in ["one_works_and_probes", "one_sleeps_and_probes"] {
+        has_no_cycle(hanging(case, 2), &["rank 0 is at work", "Look at rank 0,"]);
+    }
 }
 
 #[test]

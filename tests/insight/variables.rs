@@ -19,3 +19,12 @@ fn a_tool_may_read_them_on_a_thread_of_its_own() {
         .ranks(2)
         .passes();
 }
+
+#[test]
+fn a_tool_may_sample_them_by_a_timer_and_after_the_end() {
+    let job = Job::new(
+        "insight/variables",
+        "a_tool_samples_by_a_timer_and_after_the_end",
+    );
+    job.ranks(2).passes();
+}

@@ -188,8 +188,11 @@ fn a_bad_value_stops_the_job_and_lists_the_valid_ones() {
 
 #[test]
 fn every_parameter_rejects_nonsense() {
-    // Any text is a file's name, and only the library's listeners read this one.
-    for param in PARAMS.iter().filter(|param| param.name != "secret_file") {
+    // Any text is a path.
+    for param in PARAMS
+        .iter()
+        .filter(|param| !["secret_file", "report"].contains(&param.name))
+    {
         stops_saying(short().param(param.name, "1/x/2"), &[param.name, "1/x/2"]);
     }
 }

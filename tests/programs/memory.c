@@ -108,7 +108,7 @@ static long mapped_ring_bytes(void)
     FILE *maps = fopen("/proc/self/maps", "r");
     CHECK(maps != NULL);
     while (fgets(line, sizeof line, maps))
-        if (strstr(line, "/memfd:rucx") && sscanf(line, "%lx-%lx", &start, &end) == 2)
+        if (strstr(line, "/memfd:rucx") && !strstr(line, "rucx-stall") && sscanf(line, "%lx-%lx", &start, &end) == 2)
             total += end - start;
     fclose(maps);
     return total;

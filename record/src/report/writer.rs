@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Release};
 
@@ -34,7 +35,9 @@ fn map_chunk(file: &File, index: usize) -> io::Result<&'static mut [u8]> {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     // So would a store to a page for which the disk has no room.
-    std::os::unix::fs::FileExt::write_all_at(file, &vec![0; CHUNK], start)?;
+    file.write_all_at(&vec![0; CHUNK], start)?;
+    // A file server tells of a full quota only now.
+    file.sync_data()?;
     // SAFETY: this process has made the file, and only it writes there.
     let map = unsafe { MmapOptions::new().offset(start).len(CHUNK).map_mut(file) }?;
     Ok(&mut Box::leak(Box::new(map))[..])

@@ -5,14 +5,18 @@
 
 /// The time between two timed calls, in which their cost is lost.
 const WINDOW: u64 = 50_000;
+/// After a far longer window the program has changed its pace, and the timed call is one of the first few since.
+const LONGEST_STEADY: u64 = 8 * WINDOW;
+const CALLS_SINCE_CHANGE: u64 = 8;
 const LONGEST_STRIDE: u64 = 512;
 /// An estimate above its window makes up for those below theirs. One far above is a call that was preempted.
 const MOST_CARRIED: u64 = 2_000_000;
 /// The time that one look at the stack stands for. It is short at first, for the sake of short jobs.
 const QUANTA: [u64; 2] = [100_000, 4_000_000];
 const QUANTA_SO_FAR: u64 = 128;
-/// A quantum is also at least so many times what a look costs.
-const QUANTUM_PER_COST: u64 = 400;
+/// It is also long enough for the looks to take only this share of the job.
+const SHARE_OF_LOOKS: f64 = 1.0 / 400.0;
+const LONGEST_QUANTUM: u64 = 1_000_000_000;
 
 pub struct Account {
     pub inside: u64,
@@ -21,10 +25,12 @@ pub struct Account {
     inside_at_window_start: u64,
     carried: u64,
     stride: u64,
+    /// The running mean of the calls in steady windows.
+    usual: u64,
     /// What no call site has been given, and what no awaited rank has.
     unattributed: [u64; 2],
-    /// Of the last two looks, since one may have been preempted.
-    costs: [u64; 2],
+    /// Of the last two looks outside waits and inside, since one may have been preempted.
+    costs: [[u64; 2]; 2],
     random: fastrand::Rng,
 }
 
@@ -37,8 +43,9 @@ impl Account {
             inside_at_window_start: 0,
             carried: 0,
             stride: 1,
+            usual: 0,
             unattributed: [0; 2],
-            costs: [0; 2],
+            costs: [[0; 2]; 2],
             random: fastrand::Rng::with_seed(0),
         }
     }
@@ -55,7 +62,14 @@ impl Account {
     pub fn add_timed(&mut self, now: u64, time: u64, calls: u64) -> u32 {
         let window = now.saturating_sub(self.window_start);
         let room = window.saturating_sub(self.inside - self.inside_at_window_start);
-        let estimate = time * calls + self.carried;
+        let alike = match window <= LONGEST_STEADY {
+            true => {
+                self.usual = (7 * self.usual + time) / 8;
+                calls
+            }
+            false => calls.min(CALLS_SINCE_CHANGE),
+        };
+        let estimate = time * alike + self.usual * (calls - alike) + self.carried;
         self.add(estimate.min(room), 0);
         self.carried = estimate.saturating_sub(room).min(MOST_CARRIED);
         (self.window_start, self.inside_at_window_start) = (now, self.inside);
@@ -65,9 +79,11 @@ impl Account {
     }
 
     /// The time that is due to a call site, and, for a caller that waits, that due to the awaited ranks.
-    pub fn take_due(&mut self, is_waiting: bool) -> [u64; 2] {
+    pub fn take_due(&mut self, now: u64, is_waiting: bool) -> [u64; 2] {
         let quantum = (self.inside / QUANTA_SO_FAR).clamp(QUANTA[0], QUANTA[1]);
-        let quantum = quantum.max(QUANTUM_PER_COST * self.costs[0].min(self.costs[1]));
+        let [one, other] = self.costs[usize::from(is_waiting)];
+        let affordable = one.min(other) as f64 / SHARE_OF_LOOKS * self.inside as f64 / now as f64;
+        let quantum = quantum.max((affordable as u64).min(LONGEST_QUANTUM));
         let [site, ranks] = &mut self.unattributed;
         [(site, true), (ranks, is_waiting)].map(|(time, is_wanted)| {
             match is_wanted && *time >= quantum {
@@ -77,8 +93,9 @@ impl Account {
         })
     }
 
-    pub fn note_cost(&mut self, cost: u64) {
-        self.costs = [self.costs[1], cost];
+    pub fn note_cost(&mut self, is_waiting: bool, cost: u64) {
+        let costs = &mut self.costs[usize::from(is_waiting)];
+        *costs = [costs[1], cost];
     }
 }
 
@@ -90,12 +107,13 @@ mod tests {
     /// share of the calls that were timed.
     fn simulate(calls: &[(u64, u64)], rounds: usize) -> (f64, f64) {
         let (mut account, mut now, mut truth, mut timed) = (Account::new(), 0, 0, 0);
-        let (mut untimed, mut left) = (0, 0);
+        let (mut untimed, mut left, mut last) = (0, 0u32, 0);
         for &(time, gap) in calls.iter().cycle().take(rounds * calls.len()) {
             (now, truth) = (now + time, truth + time);
-            if left == 0 {
-                untimed = account.add_timed(now, time, u64::from(untimed) + 1);
-                (left, timed) = (untimed + 1, timed + 1);
+            // As a timer does, with a coarse clock of 4 ms.
+            if left == 0 || left.is_multiple_of(16) && last / 4_000_000 != now / 4_000_000 {
+                untimed = account.add_timed(now, time, u64::from(untimed - left) + 1);
+                (left, timed, last) = (untimed + 1, timed + 1, now);
             }
             (now, left) = (now + gap, left - 1);
         }
@@ -113,6 +131,17 @@ mod tests {
             simulate(&[(700, 90_000), (30_000, 60_000)], 100),
             (1.0, 1.0)
         );
+    }
+
+    #[test]
+    fn a_long_call_after_a_pause_does_not_stand_for_the_quick_ones_before() {
+        let phases = [
+            vec![(100, 10); 5000],
+            vec![(100, 60_000_000)],
+            vec![(200_000, 10); 16],
+        ];
+        let (ratio, _) = simulate(&phases.concat(), 50);
+        assert!((0.7..1.3).contains(&ratio), "{ratio}");
     }
 
     #[test]

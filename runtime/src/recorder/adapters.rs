@@ -81,7 +81,7 @@ pub fn of_host(config: &Config) -> Vec<Adapter> {
                     link: link.to_string(),
                     exclusion: match &usable {
                         Ok(names) if names.contains(&device) => None,
-                        Ok(_) => Some(format!("devices={} leaves it out", config.devices)),
+                        Ok(_) => Some(format!("devices={} does not choose it", config.devices)),
                         Err(absence) => Some(absence.clone()),
                     },
                     device,

@@ -10,5 +10,5 @@ mod traffic;
 
 pub(crate) use life::{begin, end};
 pub use process::is_recording;
-pub(crate) use process::{Due, Recorder, blocked_time, rank_in_job, running};
+pub(crate) use process::{Due, Recorder, blocked_time, rank_in_job, running, times};
 pub use timer::Timer;

@@ -39,6 +39,14 @@ pub fn running() -> Option<&'static Recorder> {
     RECORDER.get().filter(|_| is_recording())
 }
 
+/// The time inside communication so far, and the part of that in long waits.
+pub fn times() -> [u64; 2] {
+    let times = RECORDER
+        .get()
+        .map(|recorder| [&recorder.times.inside, &recorder.times.waiting]);
+    times.map_or([0; 2], |times| times.map(|time| time.load(Relaxed)))
+}
+
 pub fn blocked_time() -> u64 {
     BLOCKED.get()
 }
@@ -52,6 +60,7 @@ pub struct Due {
     to_site: u64,
     to_ranks: u64,
     at: u64,
+    is_waiting: bool,
 }
 
 /// The records that have been made.
@@ -113,10 +122,6 @@ impl Recorder {
         self.times.inside.load(Relaxed)
     }
 
-    pub fn waiting(&self) -> u64 {
-        self.times.waiting.load(Relaxed)
-    }
-
     /// Changes the account, and brings the file up to date.
     pub(super) fn update(
         &self,
@@ -129,7 +134,7 @@ impl Recorder {
         self.times.elapsed.store(now, Relaxed);
         self.times.inside.store(account.inside, Relaxed);
         self.times.waiting.store(account.waiting, Relaxed);
-        let [to_site, to_ranks] = account.take_due(is_waiting);
+        let [to_site, to_ranks] = account.take_due(now, is_waiting);
         drop(account);
         if now >= self.refreshed.load(Relaxed) + REFRESH_EVERY {
             self.refresh();
@@ -138,6 +143,7 @@ impl Recorder {
             to_site,
             to_ranks,
             at: self.now(),
+            is_waiting,
         })
     }
 
@@ -165,6 +171,7 @@ impl Recorder {
     ) {
         let site = (due.to_site > 0).then(|| Stack::of_this_thread().site(likely));
         let mut records = self.records.lock();
+        let known = records.sites.len();
         if let Some(site) = site {
             let mut site = CallSite { site, communicator };
             if records.sites.len() >= MOST_SITES && !records.sites.contains_key(&site) {
@@ -183,8 +190,10 @@ impl Recorder {
                 .or_insert_with_key(add);
             (span.time).fetch_add(due.to_ranks / ranks.len() as u64, Relaxed);
         }
-        drop(records);
-        self.account.lock().note_cost(self.now() - due.at);
+        // The first look at a site has also looked up its frames.
+        if records.sites.len() == known {
+            (self.account.lock()).note_cost(due.is_waiting, self.now() - due.at);
+        }
     }
 
     pub fn note(&self, kind: EventKind, text: String) {

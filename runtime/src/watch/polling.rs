@@ -1,7 +1,7 @@
 //! Loops that only poll: a program's of `MPI_Test` or `MPI_Iprobe`, and Open MPI's own, as in `MPI_Finalize`.
 //!
 //! Each poll returns at once, so a thread counts as waiting while nothing moves, and it spends no more of its
-//! processor's time than polls and sleeps take.
+//! processor's time than polls and short naps take.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -20,6 +20,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// Generous enough for a loop in Python, or one that yields its core.
 const COST_OF_POLL: Duration = Duration::from_micros(2);
 const COST_OF_SLEEP: Duration = Duration::from_micros(100);
+/// A thread that sleeps for longer between its polls is more likely to wait for a file or a device.
+const LONGEST_NAP: Duration = Duration::from_millis(25);
 /// What a loop may save of that, against the interrupts that are charged to it.
 const MOST_SAVED: Duration = Duration::from_millis(20);
 
@@ -62,11 +64,13 @@ impl Look {
     /// What is saved if the thread has only waited since `last`.
     fn saved_since(&self, last: &Self) -> Option<Duration> {
         let times = |now: u64, then| u32::try_from(now.saturating_sub(then)).unwrap_or(u32::MAX);
-        let earned = COST_OF_POLL * times(self.polls, last.polls)
-            + COST_OF_SLEEP * times(self.sleeps, last.sleeps);
+        let naps = times(self.sleeps, last.sleeps);
+        let earned = COST_OF_POLL * times(self.polls, last.polls) + COST_OF_SLEEP * naps;
         let spent = self.processor_time.saturating_sub(last.processor_time);
         let saved = (last.saved + earned).checked_sub(spent)?;
-        (self.digest == last.digest).then_some(saved.min(MOST_SAVED))
+        let only_naps =
+            naps == 0 || (self.at - last.at).saturating_sub(spent) <= LONGEST_NAP * naps;
+        (self.digest == last.digest && only_naps).then_some(saved.min(MOST_SAVED))
     }
 }
 
@@ -120,7 +124,9 @@ impl Watcher {
         }
         if let Some(recorder) = recorder {
             let count = |(last, _): (Look, _)| recorder.count_polling(now - last.at, last.inside);
-            if let Some(due) = waited.and_then(count) {
+            // The program's own sleeps lie outside communication.
+            let is_inside = |(last, _): &(Look, _)| is_open_mpi || last.sleeps == look.sleeps;
+            if let Some(due) = waited.filter(is_inside).and_then(count) {
                 self.attribute(recorder, due, !is_open_mpi, awaited);
             }
             look.inside = recorder.inside();

@@ -54,8 +54,12 @@ pub struct Stall {
 }
 
 impl Stall {
-    pub(super) fn new(collectives: &Collectives, is_first: bool, is_polling: bool) -> Self {
-        let mut snapshot = collectives.worker().snapshot();
+    pub(super) fn new(
+        collectives: &Collectives,
+        mut snapshot: Snapshot,
+        is_first: bool,
+        is_polling: bool,
+    ) -> Self {
         (snapshot.unreceived).retain(|it| !Tag::is_notice(it.message.envelope.tag));
         Self {
             report: Report::default(),

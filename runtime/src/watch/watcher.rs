@@ -64,7 +64,13 @@ impl Watcher {
     }
 
     fn explained(&self, is_first: bool, activity: Activity, awaited: &dyn Explain) -> Stall {
-        let mut stall = Stall::new(&self.collectives, is_first, activity != Activity::Blocked);
+        let snapshot = self.collectives.worker().snapshot();
+        let mut stall = Stall::new(
+            &self.collectives,
+            snapshot,
+            is_first,
+            activity != Activity::Blocked,
+        );
         awaited.explain(&mut stall);
         let peers = std::mem::take(&mut stall.peers);
         stall.report.list_peers(peers, self.collectives.worker());
@@ -118,7 +124,8 @@ impl Watcher {
         is_polling: bool,
         awaited: &dyn Explain,
     ) {
-        let mut stall = Stall::new(&self.collectives, false, is_polling);
+        let snapshot = self.collectives.worker().snapshot_of_operations();
+        let mut stall = Stall::new(&self.collectives, snapshot, false, is_polling);
         if let Some((context, name)) = self.collectives.awaited()
             && !stall.absences.iter().any(|known| known.context == context)
         {

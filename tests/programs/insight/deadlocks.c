@@ -135,6 +135,15 @@ static void one_works_and_probes(void)
         for (double end = MPI_Wtime() + 0.001; MPI_Wtime() < end;) {}
 }
 
+/* Rank 0 waits long for something else, as for a file, and then looks for a message. */
+static void one_sleeps_and_probes(void)
+{
+    if (rank == 1)
+        receive_from(0);
+    while (!is_waiting(1, TAG, WORLD))
+        usleep(100 * 1000);
+}
+
 /* Every call waits, but none for long. */
 static void all_move(void)
 {
@@ -144,4 +153,5 @@ static void all_move(void)
 
 CASES(CASE(all_receive), CASE(all_send), CASE(all_receive_from_any), CASE(collectives_cross), CASE(one_finalizes),
       CASE(all_test), CASE(all_probe_and_nap), CASE(locks_cross), CASE(fences_cross), CASE(waits_for_two),
-      CASE(one_stays_outside), CASE(one_is_stopped), CASE(one_works_and_probes), CASE(all_move))
+      CASE(one_stays_outside), CASE(one_is_stopped), CASE(one_works_and_probes), CASE(one_sleeps_and_probes),
+      CASE(all_move))

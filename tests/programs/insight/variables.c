@@ -2,7 +2,9 @@
 #include "../common.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/time.h>
 
 enum { TAG = 7, MESSAGES = 5 };
 
@@ -35,7 +37,6 @@ static void start_tool(void)
 
 static void they_count_what_happens(void)
 {
-    start_tool();
     bool sends = rank == 0;
     MPI_T_pvar_handle messages =
         handle_of(sends ? "pml_rucx_sent_messages" : "pml_rucx_received_messages", MPI_T_PVAR_CLASS_COUNTER);
@@ -81,7 +82,6 @@ static void *keep_reading(void *backlog)
 static void a_tool_has_a_thread(void)
 {
     pthread_t tool;
-    start_tool();
     pthread_create(&tool, NULL, keep_reading, handle_of("pml_rucx_unexpected_messages", MPI_T_PVAR_CLASS_LEVEL));
     for (int round = 0; round < 5000; round++) {
         for (int i = 0; i < MESSAGES; i++)
@@ -95,4 +95,48 @@ static void a_tool_has_a_thread(void)
     MPI_T_finalize();
 }
 
-CASES(CASE(they_count_what_happens), CASE(a_tool_has_a_thread))
+static MPI_T_pvar_handle sampled;
+static volatile long long last_sample;
+
+static void take_sample(int signal)
+{
+    (void)signal;
+    long long sample = value_of(sampled);
+    CHECK(sample >= last_sample);
+    last_sample = sample;
+}
+
+/* Open MPI keeps a tool's handles for as long as the tool has not finalized. */
+static void a_tool_samples_by_a_timer_and_after_the_end(void)
+{
+    send_payload(TINY, 0, next, TAG, WORLD);
+    recv_payload(TINY, 0, prev, TAG, WORLD);
+    sampled = handle_of("pml_rucx_sent_messages", MPI_T_PVAR_CLASS_COUNTER);
+    sigset_t alarms;
+    sigemptyset(&alarms);
+    sigaddset(&alarms, SIGALRM);
+    signal(SIGALRM, take_sample);
+    pthread_sigmask(SIG_UNBLOCK, &alarms, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL);
+    for (int round = 0; round < 50 * 1000; round++) {
+        send_payload(TINY, 0, next, TAG, WORLD);
+        recv_payload(TINY, 0, prev, TAG, WORLD);
+    }
+    signal(SIGALRM, SIG_IGN);
+    MPI_Finalize();
+    CHECK(value_of(sampled) >= 50 * 1000 && value_of(sampled) < 51 * 1000);
+    exit(0);
+}
+
+/* Open MPI's threads inherit the mask, which leaves the alarms to the thread that is in MPI. */
+static void prepare(void)
+{
+    sigset_t alarms;
+    sigemptyset(&alarms);
+    sigaddset(&alarms, SIGALRM);
+    pthread_sigmask(SIG_BLOCK, &alarms, NULL);
+    start_tool();
+}
+
+CASES_AFTER(prepare(), CASE(they_count_what_happens), CASE(a_tool_has_a_thread),
+            CASE(a_tool_samples_by_a_timer_and_after_the_end))

@@ -176,19 +176,17 @@ impl Worker {
         self.core.visit()
     }
 
-    /// Waits for the lock on a thread that the promise of `Threading::serialized` does not cover.
+    /// Takes the lock on a thread that the promise of `Threading::serialized` does not cover. It gives up, since
+    /// a signal may have interrupted the holder on this very thread.
     pub(super) fn lock_as_stranger(&self) -> Option<Guard<'_, Core>> {
-        let has_barrier = bias::prepare_barrier();
-        loop {
-            if self.core.is_concurrent() {
-                return Some(self.lock());
-            } else if !has_barrier {
-                return None;
-            } else if let Some(core) = self.visit() {
-                return Some(core);
-            }
-            std::thread::yield_now();
-        }
+        const ATTEMPTS: usize = 200;
+        let may_visit = bias::prepare_barrier() || self.core.is_concurrent();
+        (0..ATTEMPTS * usize::from(may_visit)).find_map(|_| {
+            self.visit().or_else(|| {
+                std::thread::yield_now();
+                None
+            })
+        })
     }
 
     #[inline(always)]

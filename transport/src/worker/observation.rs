@@ -4,13 +4,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::handle::Worker;
+use crate::proto::snapshot::Snapshot;
 use crate::types::endpoint::Endpoint;
 use crate::types::observer::{Backlog, Observer};
 use crate::types::statistics::Stats;
 
 impl Worker {
     /// As [`Worker::stats`], with the backlog, for a thread that may overlap the program's calls whatever the
-    /// threading. `None` if the lock does not allow for that.
+    /// threading. `None` if the lock has stayed taken.
     pub fn visit_counts(&self) -> Option<(Stats, Option<Backlog>)> {
         let core = self.lock_as_stranger()?;
         Some((core.engine.stats().clone(), core.engine.backlog()))
@@ -30,6 +31,11 @@ impl Worker {
     #[inline]
     pub fn observe_tiny(&self, to: Endpoint, len: usize) {
         self.lock().engine.observe_tiny(to, len);
+    }
+
+    /// As [`Worker::snapshot`], without the unexpected messages, of which there may be millions.
+    pub fn snapshot_of_operations(&self) -> Snapshot {
+        self.lock().engine.snapshot_of_operations()
     }
 
     /// Gives the observer a sample now.

@@ -52,6 +52,13 @@ impl<L: Links> Engine<L> {
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
+        Snapshot {
+            unreceived: (self.inner.tag.receiver.unexpected).describe_all(&self.inner.shared.peers),
+            ..self.snapshot_of_operations()
+        }
+    }
+
+    pub fn snapshot_of_operations(&mut self) -> Snapshot {
         let (mut snapshot, inner) = (Snapshot::default(), &mut self.inner);
         inner.tag.snapshot(&inner.shared, &mut snapshot);
         for to in inner.shared.peers.endpoints() {

@@ -115,7 +115,7 @@ impl Tag {
         self.receiver.on_peer_lost(out);
     }
 
-    /// Adds all sends, receives and unexpected messages.
+    /// Adds all sends and receives.
     pub fn snapshot(&mut self, shared: &Shared, snapshot: &mut Snapshot) {
         let started = shared.operations.iter().filter_map(|operation| {
             let peer = &shared.peers[operation.peer?];
@@ -127,7 +127,6 @@ impl Tag {
         snapshot
             .pending
             .extend(self.receiver.describe_posted(shared));
-        snapshot.unreceived = self.receiver.unexpected.describe_all(&shared.peers);
     }
 
     pub fn has_work(&self, peer: Endpoint) -> bool {

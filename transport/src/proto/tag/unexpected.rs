@@ -407,7 +407,7 @@ impl UnexpectedMessages {
     }
 
     /// The oldest first, and then those that a probe has reserved.
-    pub(super) fn describe_all(&mut self, peers: &Peers) -> Vec<UnexpectedInfo> {
+    pub fn describe_all(&mut self, peers: &Peers) -> Vec<UnexpectedInfo> {
         let unmatched = self.queue.all();
         let in_matching: FxHashSet<_> = unmatched.iter().map(|key| key.index()).collect();
         let reserved =
