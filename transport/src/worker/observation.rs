@@ -14,7 +14,10 @@ impl Worker {
     /// threading. `None` if the lock has stayed taken.
     pub fn visit_counts(&self) -> Option<(Stats, Option<Backlog>)> {
         let core = self.lock_as_stranger()?;
-        Some((core.engine.stats().clone(), core.engine.backlog()))
+        Some((
+            core.engine.stats().clone(),
+            core.engine.unexpected_backlog(),
+        ))
     }
 
     pub fn set_observer(&self, observer: Box<dyn Observer>) {

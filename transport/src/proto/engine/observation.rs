@@ -28,7 +28,7 @@ impl<L: Links> Engine<L> {
         tag::observe_short(&mut self.inner.shared, to, len);
     }
 
-    pub fn backlog(&self) -> Option<Backlog> {
+    pub fn unexpected_backlog(&self) -> Option<Backlog> {
         self.inner.tag.receiver.unexpected.backlog()
     }
 
