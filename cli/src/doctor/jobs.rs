@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use rucx_params::Config;
 
-use super::launch::{Api, Launcher, Outcome};
+use super::launch::{Api, Launcher, Outcome, is_statistic};
 use super::report::Report;
 use crate::error::Error;
 use crate::install::Installation;
 
 const ATTACH: &str = "cross-memory attach";
 const OPENSHMEM: &str = "OpenSHMEM job";
-const MOST_QUOTED_LINES: usize = 8;
 
 struct Jobs<'a> {
     report: &'a mut Report,
@@ -106,13 +105,13 @@ impl Jobs<'_> {
             ),
         };
         let fix = self.fix_for_failure(&outcome)?;
-        let text = [problem].into_iter().chain(quoted(&outcome.output));
+        let text = [problem].into_iter().chain(outcome.quoted());
         (self.report).broken(subject, text.collect::<Vec<_>>().join("\n"), fix);
         Ok(None)
     }
 
     fn fix_for_failure(&self, outcome: &Outcome) -> Result<&'static str, Error> {
-        if outcome.output.lines().any(is_complaint) {
+        if outcome.has_complaint() {
             return Ok("remove the cause that this message names");
         }
         let without_rucx = [("pml", "ob1"), ("btl", "self,vader")];
@@ -131,27 +130,6 @@ impl Jobs<'_> {
 fn sent_by(outcome: &Outcome, way: &str) -> bool {
     let mut statistics = outcome.output.lines().filter(|line| is_statistic(line));
     statistics.any(|line| line.contains(way) && !line.contains("sent_bytes=0 "))
-}
-
-fn is_statistic(line: &str) -> bool {
-    line.contains("] stats: ")
-}
-
-/// A rank's own message. Those about unknown names have been reported, and stop no job.
-fn is_complaint(line: &str) -> bool {
-    let is_ours = line.starts_with("rucx[") || line.starts_with("rucx-probe:");
-    is_ours && !is_statistic(line) && !line.contains("unknown parameter")
-}
-
-/// rucx's own messages, or else the start of Open MPI's.
-fn quoted(output: &str) -> impl Iterator<Item = String> {
-    let has_complaint = output.lines().any(is_complaint);
-    let telling = output.lines().filter(move |line| match has_complaint {
-        true => is_complaint(line),
-        false => line.contains(char::is_alphanumeric) && !is_statistic(line),
-    });
-    let first = telling.take(MOST_QUOTED_LINES);
-    first.map(|line| format!("> {line}"))
 }
 
 /// `scope` is Yama's setting, and `status` the text of `/proc/self/status`.

@@ -1,20 +1,24 @@
-//! Running the probe on two ranks of this host, through `rucx run` and under a time limit.
+//! Running the probe on two ranks of this host, or on others, through `rucx run` and under a time limit.
 
+use std::ffi::OsString;
 use std::io::{self, Read};
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, thread};
 
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, kill_process};
 
+use crate::child::{GRACE, await_within, end};
 use crate::error::Error;
 use crate::install::{self, Installation};
 
-/// How long the launcher gets to end its ranks.
-const GRACE: Duration = Duration::from_secs(3);
+/// Runs the probe, which is `$0`, after saying that the host was reached and what it lacks.
+const SURVEY: &str = "echo rucx-probe reached yes; \
+    for file in \"$0\" \"$1\"; do [ -e \"$file\" ] || exec echo rucx-probe missing \"$file\"; done; \
+    exec \"$0\" host \"$2\"";
+const MOST_QUOTED_LINES: usize = 8;
 /// By these the launcher notices a batch system's allocation, and would start daemons on its hosts.
 const ALLOCATION_PREFIXES: [&str; 5] = ["SLURM_", "PBS_", "LSB_", "SGE_", "PE_HOSTFILE"];
 /// Keeps Open MPI's own components off the network, whatever the site has set. With one host the
@@ -37,6 +41,7 @@ pub enum Api {
 pub struct Launcher {
     rucx: PathBuf,
     probe: PathBuf,
+    component: PathBuf,
     libraries: PathBuf,
     pub timeout: Duration,
 }
@@ -48,11 +53,53 @@ pub struct Outcome {
     pub output: String,
 }
 
+impl Outcome {
+    /// rucx's own messages, or else the start of Open MPI's.
+    pub fn quoted(&self) -> impl Iterator<Item = String> {
+        let has_complaint = self.has_complaint();
+        let telling = self.output.lines().filter(move |line| match has_complaint {
+            true => is_complaint(line),
+            false => line.contains(char::is_alphanumeric) && !is_requested(line),
+        });
+        let first = telling.take(MOST_QUOTED_LINES);
+        first.map(|line| format!("> {line}"))
+    }
+
+    pub fn has_complaint(&self) -> bool {
+        self.output.lines().any(is_complaint)
+    }
+}
+
+pub fn is_statistic(line: &str) -> bool {
+    line.contains("] stats: ")
+}
+
+/// What the ranks print because we have asked them to.
+fn is_requested(line: &str) -> bool {
+    let is_verbose = line.contains("]: version ") || line.contains("]: reached ");
+    is_statistic(line) || is_verbose || line.starts_with("rucx-probe ")
+}
+
+/// A rank's own message. Those about unknown names have been reported, and stop no job.
+fn is_complaint(line: &str) -> bool {
+    let is_ours = line.starts_with("rucx[") || line.starts_with("rucx-probe:");
+    is_ours && !is_requested(line) && !line.contains("unknown parameter")
+}
+
+/// The variables by which the launcher would notice a batch system's allocation.
+pub fn allocation() -> impl Iterator<Item = OsString> {
+    env::vars_os().map(|(name, _)| name).filter(|name| {
+        let text = name.to_string_lossy();
+        ALLOCATION_PREFIXES.iter().any(|&of| text.starts_with(of))
+    })
+}
+
 impl Launcher {
     pub fn new(installation: &Installation, timeout: Duration) -> Result<Self, Error> {
         Ok(Self {
             rucx: env::current_exe().map_err(Error::OwnPath)?,
             probe: installation.components.join(install::PROBE),
+            component: installation.components.join(install::COMPONENT),
             libraries: installation.open_mpi.directory("libdir")?,
             timeout,
         })
@@ -60,7 +107,45 @@ impl Launcher {
 
     /// `settings` are MCA variables.
     pub fn run(&self, api: Api, settings: &[(&str, &str)]) -> Result<Outcome, Error> {
-        let mut command = self.command(api, settings);
+        self.complete(self.command(api, settings))
+    }
+
+    /// One rank, which describes its host.
+    pub fn survey(&self, host: &str) -> Result<Outcome, Error> {
+        let mut command = self.on_hosts();
+        command
+            .args(one_rank_on(host))
+            .args(["/bin/sh", "-c", SURVEY]);
+        command.args([&self.probe, &self.component, &self.libraries]);
+        self.complete(command)
+    }
+
+    /// Two ranks, which time the way between their hosts.
+    pub fn measure(&self, hosts: [&str; 2]) -> Result<Outcome, Error> {
+        let mut command = self.on_hosts();
+        // With one list, the launcher's own host might get rank 0 wherever it stands.
+        for (rank, host) in hosts.into_iter().enumerate() {
+            command
+                .args((rank > 0).then_some(":"))
+                .args(one_rank_on(host));
+            command.arg(&self.probe).arg("pair").arg(&self.libraries);
+        }
+        self.complete(command)
+    }
+
+    /// With the user's own links and devices, and inside the user's allocation.
+    fn on_hosts(&self) -> Command {
+        // rucx must give a peer up, and say why, before we give the job up.
+        let peer_timeout = self.timeout.as_secs().div_ceil(3);
+        let mut command = Command::new(&self.rucx);
+        command
+            .args("run --allow-run-as-root --bind-to none --mca pml_rucx_verbose 1".split(' '))
+            .args(["--mca", "pml_rucx_peer_timeout", &peer_timeout.to_string()])
+            .envs(LOCAL);
+        command
+    }
+
+    fn complete(&self, mut command: Command) -> Result<Outcome, Error> {
         let failed = |error| Error::Launch(self.rucx.clone(), error);
         let (reader, writer) = io::pipe().map_err(failed)?;
         command.stdin(Stdio::null());
@@ -100,38 +185,20 @@ impl Launcher {
         }
         command.arg(&self.probe).arg(api).arg(&self.libraries);
         command.envs(LOCAL);
-        for (name, _) in env::vars_os() {
-            let text = name.to_string_lossy();
-            if ALLOCATION_PREFIXES.iter().any(|&of| text.starts_with(of)) {
-                command.env_remove(&name);
-            }
+        for name in allocation() {
+            command.env_remove(name);
         }
         command
     }
+}
+
+fn one_rank_on(host: &str) -> [&str; 4] {
+    ["--host", host, "-n", "1"]
 }
 
 fn collect(mut pipe: impl Read, output: &Mutex<Vec<u8>>) {
     let mut buffer = [0; 4096];
     while let Ok(len @ 1..) = pipe.read(&mut buffer) {
         output.lock().extend(&buffer[..len]);
-    }
-}
-
-fn await_within<T>(limit: Duration, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
-    let start = Instant::now();
-    loop {
-        match poll() {
-            None if start.elapsed() < limit => thread::sleep(Duration::from_millis(5)),
-            found => return found,
-        }
-    }
-}
-
-/// On SIGTERM the launcher ends its ranks and removes its files. An error means that it has gone.
-fn end(launcher: &mut Child) {
-    let _ = kill_process(Pid::from_child(launcher), Signal::TERM);
-    if await_within(GRACE, || launcher.try_wait().ok().flatten()).is_none() {
-        let _ = launcher.kill();
-        let _ = launcher.wait();
     }
 }

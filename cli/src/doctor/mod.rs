@@ -1,5 +1,6 @@
 //! `rucx doctor`.
 
+mod hosts;
 mod installation;
 mod jobs;
 mod launch;
@@ -10,14 +11,24 @@ mod settings;
 
 use std::time::Duration;
 
+use self::hosts::Names;
 use self::report::Report;
 use crate::error::Error;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-The jobs have two ranks on this host, and use only shared memory and the loopback device.
+Examples:
+  rucx doctor
+  rucx doctor --host h1,h2,h3,h4
+
+Without --host, the jobs have two ranks on this host, and use only shared memory and the loopback device.
+With it, mpirun starts a rank on each host, and then on pairs of them, which use the network for a moment.
 The exit status is 1 if anything is broken. Warnings do not change it.")]
 pub struct Options {
+    /// Compare these hosts' versions, limits, routes, latency and bandwidth, and name the odd one
+    #[arg(long, short = 'H', value_name = "H1,H2,...", num_args = 1.., value_hint = clap::ValueHint::Hostname)]
+    host: Vec<Names>,
+
     /// The time after which a job counts as hung
     #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
@@ -33,10 +44,14 @@ pub fn run(options: &Options) -> Result<(), Error> {
         let has_priority = config.as_ref().is_some_and(|config| config.priority > 0);
         search::check(&mut report, installation, has_priority);
     }
-    if let Some(config) = &config {
+    // This host may be a login node, whose network and limits are not those of the others.
+    if let Some(config) = config.as_ref().filter(|_| options.host.is_empty()) {
         network::check(&mut report, config);
     }
     match installation.zip(config) {
+        Some((installation, config)) if !options.host.is_empty() => {
+            hosts::check(&mut report, &installation, &config, &options.host, timeout)
+        }
         Some((installation, config)) => jobs::check(&mut report, &installation, &config, timeout),
         None => report.skipped("jobs", "they need what is broken above"),
     }

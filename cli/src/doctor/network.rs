@@ -12,6 +12,8 @@ use crate::error::Error;
 
 const INTERFACES: &str = "interfaces";
 const LOCKED_MEMORY: &str = "locked memory";
+pub const MEMLOCK_FIX: &str = "add `* - memlock unlimited` to /etc/security/limits.conf on every host and log in again; \
+    for a service such as slurmd, set LimitMEMLOCK=infinity; for Docker, add --ulimit memlock=-1";
 
 pub fn check(report: &mut Report, config: &Config) {
     if let Err(error) = judge(report, config) {
@@ -104,8 +106,7 @@ fn check_locked_memory(report: &mut Report, has_verbs: bool) {
         true => report.warning(
             LOCKED_MEMORY,
             format!("{limit}; beyond that, verbs copies long messages or gives up a port"),
-            "add `* - memlock unlimited` to /etc/security/limits.conf on every host and log in again; \
-             for a service such as slurmd, set LimitMEMLOCK=infinity; for Docker, add --ulimit memlock=-1",
+            MEMLOCK_FIX,
         ),
     }
 }
