@@ -18,12 +18,41 @@ const TWO_VALUES: &str = "mca gmca omca gomca pmixmca gpmixmca prtemca append-en
 /// Of those, the ones that set Open MPI's variables. PMIx has some of the same names.
 const MCA_OPTIONS: &str = "mca gmca omca gomca";
 
+const MPI_LAUNCHERS: &str = "mpirun mpiexec orterun";
+const OPENSHMEM_LAUNCHERS: &str = "oshrun shmemrun";
+/// Batch systems' own, which mpirun would start once for each rank.
+const OTHER_LAUNCHERS: &str = "srun jsrun aprun";
+
+/// The word with which a line that was copied from a job script starts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Launcher {
+    Mpi,
+    OpenShmem,
+    Other,
+}
+
+impl Launcher {
+    /// Debian's names for Open MPI's launchers end in `.openmpi`.
+    pub fn named(word: &OsStr) -> Option<Self> {
+        let name = Path::new(word).file_name()?.to_str()?;
+        let kinds = [
+            (MPI_LAUNCHERS, Self::Mpi),
+            (OPENSHMEM_LAUNCHERS, Self::OpenShmem),
+            (OTHER_LAUNCHERS, Self::Other),
+        ];
+        let is_it = |(names, _): &(&str, Self)| listed(names, name.trim_end_matches(".openmpi"));
+        Some(kinds.into_iter().find(is_it)?.1)
+    }
+}
+
 /// The programs of a job, each with its options; never empty.
+#[derive(Clone)]
 pub struct CommandLine {
     contexts: Vec<Context>,
 }
 
 /// What stands between two `:`.
+#[derive(Clone)]
 pub struct Context {
     /// Each option with its values.
     options: Vec<Vec<OsString>>,

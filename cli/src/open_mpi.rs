@@ -13,6 +13,7 @@ use crate::series::Series;
 pub const MPIRUN: &str = "mpirun";
 pub const OSHRUN: &str = "oshrun";
 const OMPI_INFO: &str = "ompi_info";
+const OSHMEM_INFO: &str = "oshmem_info";
 pub const COMPONENT_PATH: &str = "mca_base_component_path";
 pub const ENV_LIST: &str = "mca_base_env_list";
 pub const ENV_LIST_DELIMITER: &str = "mca_base_env_list_delimiter";
@@ -118,6 +119,16 @@ impl OpenMpi {
         ask(question.env_remove(variable(COMPONENT_PATH))).map(Listing)
     }
 
+    /// All of MPI's components and parameters. Asked for several frameworks, it lists only the first.
+    pub fn everything(&self) -> Result<Listing, Error> {
+        ask(&mut self.ompi_info("--all")).map(Listing)
+    }
+
+    /// All of OpenSHMEM's.
+    pub fn everything_of_openshmem(&self) -> Result<Listing, Error> {
+        ask(&mut self.tool(OSHMEM_INFO, "--all")).map(Listing)
+    }
+
     /// Only Open MPI knows which parameter files it reads. It is slow to answer, so it is asked once.
     fn base(&self) -> Result<&Listing, Error> {
         if let Some(listing) = self.base.get() {
@@ -137,10 +148,14 @@ impl OpenMpi {
     }
 
     fn ompi_info(&self, question: &str) -> Command {
-        let beside_launcher = self.launcher.with_file_name(OMPI_INFO);
+        self.tool(OMPI_INFO, question)
+    }
+
+    fn tool(&self, name: &str, question: &str) -> Command {
+        let beside_launcher = self.launcher.with_file_name(name);
         let mut command = match beside_launcher.exists() {
             true => Command::new(beside_launcher),
-            false => Command::new(OMPI_INFO),
+            false => Command::new(name),
         };
         command
             .args(question.split(' '))
@@ -170,6 +185,15 @@ impl Listing {
 
     pub fn text(&self, key: &str) -> Result<String, Error> {
         Ok(self.field(key)?.to_string_lossy().into_owned())
+    }
+
+    /// A framework's list of components, which is empty unless somebody has set it.
+    pub fn selection(&self, framework: &str) -> Result<String, Error> {
+        self.text(&format!("mca:{framework}:base:param:{framework}:value"))
+    }
+
+    pub fn has_component(&self, framework: &str, name: &str) -> bool {
+        self.field(&format!("mca:{framework}:{name}")).is_ok()
     }
 
     /// What it said on standard error, preferably about rucx.

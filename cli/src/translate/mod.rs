@@ -1,8 +1,9 @@
-//! Makes a command line that was written for ucx mean the same for rucx.
+//! Makes a command line that was written for ucx mean the same for rucx, and any line fit rucx's peers.
 
 mod files;
 mod monitoring;
 mod parameters;
+pub mod peers;
 mod selection;
 mod settings;
 mod windows;
@@ -12,7 +13,8 @@ use std::process::Command;
 use crate::command_line::CommandLine;
 use crate::open_mpi::OpenMpi;
 
-pub use self::selection::names_spml;
+pub use self::selection::{names_spml, overrule};
+pub use self::settings::given;
 
 /// Selects rucx, and says on standard error what the line asks for that rucx will not do.
 pub fn for_rucx(ompi: &OpenMpi, line: &mut CommandLine, launcher: &mut Command, shmem: bool) {

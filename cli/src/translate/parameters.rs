@@ -12,7 +12,7 @@ use crate::command_line::CommandLine;
 use crate::open_mpi::MCA_PREFIX;
 
 /// Open MPI registers the common parameters under each of these.
-const PREFIXES: [&str; 6] = [
+pub const PREFIXES: [&str; 6] = [
     "pml_ucx_",
     "osc_ucx_",
     "spml_ucx_",

@@ -60,6 +60,15 @@ pub fn select(line: &mut CommandLine, framework: &str, ours: &str) -> bool {
     true
 }
 
+/// Replaces whatever PML or SPML the line names.
+pub fn overrule(line: &mut CommandLine, name: &str) {
+    let frameworks = ["pml", "spml"].map(open_mpi::variable);
+    settings::rewrite(line, |variable, value| {
+        let is_choice = value.is_some() && frameworks.iter().any(|it| it == variable);
+        is_choice.then(|| name.into())
+    });
+}
+
 /// rucx's SPML works only with its own components of these frameworks.
 pub fn select_companions(line: &mut CommandLine, launcher: &mut Command) {
     for framework in ["atomic", "sshmem"] {

@@ -29,6 +29,17 @@ pub fn read(line: &mut CommandLine, mut reader: impl FnMut(&str, Option<&str>)) 
     read_application_file(line, reader);
 }
 
+/// The value that the line, or else the environment, gives a variable.
+pub fn given(line: &mut CommandLine, variable: &str) -> Option<String> {
+    let mut found = env::var(variable).ok();
+    read(line, |name, value| {
+        if let Some(value) = value.filter(|_| name == variable) {
+            found = Some(value.to_owned());
+        }
+    });
+    found
+}
+
 /// Shows each setting in the lines of an application file, which stays as it is.
 pub fn read_application_file(line: &mut CommandLine, mut reader: impl FnMut(&str, Option<&str>)) {
     let delimiter = delimiter(line);
