@@ -12,12 +12,12 @@ use crate::{PARAMETER_FILE, User};
 const COMPONENT_PATH: &str = "OMPI_MCA_mca_base_component_path";
 
 /// Each finding, with the lines that belong to it.
-struct Findings(Vec<String>);
+pub struct Findings(pub Vec<String>);
 
 impl Findings {
     /// Asserts that every fault has a fix, and that the exit status says whether one is broken.
     #[track_caller]
-    fn of(mut doctor: Command) -> Self {
+    pub fn of(mut doctor: Command) -> Self {
         let output = doctor.output().unwrap();
         let text = String::from_utf8_lossy(&output.stdout).replace("\n ", " ");
         let findings = Self(text.lines().map(String::from).collect());
@@ -35,7 +35,7 @@ impl Findings {
     }
 
     #[track_caller]
-    fn has(&self, verdict: &str, pieces: &[&str]) -> &Self {
+    pub fn has(&self, verdict: &str, pieces: &[&str]) -> &Self {
         let fits = |finding: &String| {
             finding.starts_with(verdict) && pieces.iter().all(|piece| finding.contains(piece))
         };
@@ -48,12 +48,12 @@ impl Findings {
     }
 }
 
-fn series_directory() -> String {
+pub fn series_directory() -> String {
     format!("lib/rucx/openmpi-{}", Series::on_path().name)
 }
 
 /// A user whose `mpirun` is the real one for `--version`, and otherwise runs this line of shell.
-fn with_mpirun(script: &str) -> User {
+pub fn with_mpirun(script: &str) -> User {
     let real = r#"PATH=${PATH#*:}; [ "$1" != --version ] || exec mpirun --version"#;
     User::new().with("bin/mpirun", &format!("#!/bin/sh\n{real}\n{script}\n"))
 }

@@ -1,6 +1,8 @@
-//! `rucx info` and `rucx doctor`, with the staged components and the Open MPI on `PATH`.
+//! `rucx info`, `rucx doctor` and `rucx compare`, with the staged components and the Open MPI on `PATH`.
 
+mod compare;
 mod doctor;
+mod doctor_hosts;
 mod info;
 
 use std::os::unix::fs::PermissionsExt;
