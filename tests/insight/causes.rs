@@ -92,9 +92,7 @@ fn a_backlog() {
 #[test]
 fn a_throttled_lane_beside_a_fast_one() {
     if has_two_cores() && machine::has_labs() {
-        let lab = Lab::of(2)
-            .rails(2)
-            .after("netns-hosts rate h2 20mbit rail1");
+        let lab = Lab::of(2).rails(2).after("netns-hosts rate h2 5mbit rail1");
         let (findings, text) = has_findings(across(lab, "streams"), &["slow_lane"]);
         let finding = findings[0].to_string();
         assert!(

@@ -215,15 +215,16 @@ fn a_device_that_is_full_for_most_of_the_job_is_saturated() {
 
 #[test]
 fn a_lane_far_slower_than_its_sibling_is_slow_unless_by_design() {
-    let job = |nominal| {
+    let job = |nominal, congested| {
         let mut job = cluster(2, true, 10);
         job[0].adapter("tcp", "eth1", true, nominal);
         job[0].lane(1, "eth0", 9.0, 1.0, 0.0);
-        job[0].lane(1, "eth1", 0.9, 1.0, 0.0);
+        job[0].lane(1, "eth1", 0.9, 1.0, congested);
         job
     };
-    assert!(finds_only(job(10), "slow_lane", &[0]).contains("eth1 of h0"));
-    finds_nothing(job(1));
+    assert!(finds_only(job(10, 0.8), "slow_lane", &[0]).contains("eth1 of h0"));
+    finds_nothing(job(1, 0.8));
+    finds_nothing(job(10, 0.1));
 }
 
 #[test]

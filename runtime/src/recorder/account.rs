@@ -8,6 +8,8 @@ const WINDOW: u64 = 50_000;
 /// After a far longer window the program has changed its pace, and the timed call is one of the first few since.
 const LONGEST_STEADY: u64 = 8 * WINDOW;
 const CALLS_SINCE_CHANGE: u64 = 8;
+/// The stride follows so many, or it would depend on which call of a loop was timed last.
+const WINDOWS_KNOWN: f64 = 16.0;
 const LONGEST_STRIDE: u64 = 512;
 /// An estimate above its window makes up for those below theirs. One far above is a call that was preempted.
 const MOST_CARRIED: u64 = 2_000_000;
@@ -24,7 +26,11 @@ pub struct Account {
     window_start: u64,
     inside_at_window_start: u64,
     carried: u64,
+    /// The mean distance between timed calls, and the next one's.
     stride: u64,
+    drawn: u64,
+    /// The calls and the time of the last few windows.
+    pace: [f64; 2],
     /// The running mean of the calls in steady windows.
     usual: u64,
     /// What no call site has been given, and what no awaited rank has.
@@ -43,6 +49,8 @@ impl Account {
             inside_at_window_start: 0,
             carried: 0,
             stride: 1,
+            drawn: 1,
+            pace: [1.0, WINDOW as f64],
             usual: 0,
             unattributed: [0; 2],
             costs: [[0; 2]; 2],
@@ -62,6 +70,16 @@ impl Account {
     pub fn add_timed(&mut self, now: u64, time: u64, calls: u64) -> u32 {
         let window = now.saturating_sub(self.window_start);
         let room = window.saturating_sub(self.inside - self.inside_at_window_start);
+        let [known_calls, known_time] = &mut self.pace;
+        *known_calls += (calls as f64 - *known_calls) / WINDOWS_KNOWN;
+        *known_time += (window as f64 - *known_time) / WINDOWS_KNOWN;
+        let stride = (*known_calls * WINDOW as f64 / *known_time) as u64;
+        // Each call has had the same chance to be drawn, whatever the distance to this one.
+        let calls = if calls == self.drawn {
+            self.stride
+        } else {
+            calls
+        };
         let alike = match window <= LONGEST_STEADY {
             true => {
                 self.usual = (7 * self.usual + time) / 8;
@@ -73,9 +91,9 @@ impl Account {
         self.add(estimate.min(room), 0);
         self.carried = estimate.saturating_sub(room).min(MOST_CARRIED);
         (self.window_start, self.inside_at_window_start) = (now, self.inside);
-        let longest = (2 * self.stride).min(LONGEST_STRIDE);
-        self.stride = (calls * WINDOW / window.max(1)).clamp(1, longest);
-        self.random.u64(..2 * self.stride - 1) as u32
+        self.stride = stride.clamp(1, LONGEST_STRIDE);
+        self.drawn = self.random.u64(1..2 * self.stride);
+        self.drawn as u32 - 1
     }
 
     /// The time that is due to a call site, and, for a caller that waits, that due to the awaited ranks.
@@ -127,9 +145,17 @@ mod tests {
 
     #[test]
     fn calls_that_are_far_apart_are_all_timed() {
-        assert_eq!(
-            simulate(&[(700, 90_000), (30_000, 60_000)], 100),
-            (1.0, 1.0)
+        let exchange = [(300, 60_000), (200, 20), (300_000, 20), (200_000, 20)];
+        assert_eq!(simulate(&exchange, 100), (1.0, 1.0));
+    }
+
+    #[test]
+    fn long_calls_among_short_ones_get_their_time() {
+        let exchange = [(300, 20), (200, 20), (30_000, 20), (20_000, 5000)];
+        let (ratio, share) = simulate(&exchange, 100_000);
+        assert!(
+            (0.95..1.05).contains(&ratio) && share < 0.5,
+            "{ratio} {share}"
         );
     }
 

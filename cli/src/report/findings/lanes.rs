@@ -208,7 +208,9 @@ fn slow_siblings(job: &Job) -> Vec<Suspect<'_>> {
             // A lane that is slower by design gets less to carry, and does no harm.
             let designed = (nominal(job, device).zip(nominal(job, other)))
                 .map_or(1.0, |(ours, theirs)| (ours / theirs).min(1.0));
-            lane.rate() * FAR_BELOW <= sibling.rate() * designed
+            // The time of a lane that is seldom used, and not congested, is that of delayed acknowledgements.
+            2.0 * lane.congested >= lane.time
+                && lane.rate() * FAR_BELOW <= sibling.rate() * designed
         });
         // Among thousands of lanes a few are unlucky.
         let (lane, (other, sibling)) = slow.first().filter(|_| 2 * slow.len() >= all)?;
