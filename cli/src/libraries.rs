@@ -81,7 +81,8 @@ impl Needs {
             start.checked_add(offset).filter(|_| offset < size)
         })?;
         let size = tagged(elf::DT_STRSZ).next()?.val(endian);
-        let table: StringTable = StringTable::new(file.read_bytes_at(table_offset, size).ok()?);
+        let table: StringTable =
+            StringTable::new(file.read_bytes_at(table_offset, size).ok()?, 0, size);
         let strings = |tag| tagged(tag).filter_map(|entry| entry.string(endian, table).ok());
 
         let origin = path.parent()?;
