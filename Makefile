@@ -17,6 +17,9 @@
 #   make uninstall     removes what `make install` made
 #   make dist          builds a Debian package for Debian's own Open MPI, in target/dist
 #   make test-dist     checks that package, and runs jobs with it in a private view of this system
+#   make source        packs the sources with their crates, and RPM, Spack and EasyBuild recipes, in target/source
+#   make test-recipes  builds that archive with no network, and runs jobs; PARTS="archive rpm easybuild" picks some
+#   make test-sites    tests csh, fish, both kinds of modules, and a switch between Open MPI 4.1 and 5.0
 #   make bench         times rucx beside ob1 and ucx; SUITES="shm shmem library" picks some
 #   make conformance   runs mpi4py's tests and real programs; PARTS="p2p hpcc" RANKS=2 picks some,
 #                      and LINK=tcp runs them over TCP
@@ -33,7 +36,7 @@ install uninstall: export INSTALL_DESTDIR = $(DESTDIR)
 # Short jobs mostly wait, so the tests fill the cores only when there are more of them.
 export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) < 4 ? 4 : $$(nproc))))
 
-.PHONY: stage check-ompi build demo test test-tcp test-hosts test-ompi5 test-verbs soak memcheck lint oldest-rust install uninstall dist test-dist bench conformance
+.PHONY: stage check-ompi build demo test test-tcp test-hosts test-ompi5 test-verbs soak memcheck lint oldest-rust install uninstall dist test-dist source test-recipes test-sites bench conformance
 # Package installs and timings must not overlap; cargo is parallel by itself.
 .NOTPARALLEL:
 
@@ -44,7 +47,7 @@ check-ompi: setup-build
 	scripts/check-ompi
 
 build: check-ompi
-	scripts/cargo build --release --locked --target-dir target -p rucx-component -p rucx-preload -p rucx-probe -p rucx-cli
+	scripts/cargo build --release --locked --target-dir target -p rucx-component -p rucx-loader -p rucx-preload -p rucx-probe -p rucx-cli
 
 demo: stage
 	scripts/demo
@@ -85,6 +88,17 @@ dist: setup-dist build
 
 test-dist: setup-test-dist dist
 	scripts/test-dist
+
+source: setup-build
+	scripts/source
+
+test-recipes: setup-test-recipes source
+	scripts/test-recipes $(PARTS)
+
+test-sites: setup-test-sites
+	scripts/with-ompi5 $(MAKE) stage
+	$(MAKE) stage
+	scripts/test-sites
 
 bench: setup-bench stage
 	scripts/bench $(SUITES)

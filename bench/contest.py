@@ -81,7 +81,7 @@ def contestants(suite: str, source: str, prefixes: list[Path], scratch: Path, wi
             continue
         placing = ["--oversubscribe", "--bind-to", "none"] if suite == "crowded" else ["--bind-to", "core"]
         # Another install must not load this one's components.
-        clean = ["env", "-uOMPI_MCA_mca_base_component_path", "-uPMIX_MCA_mca_base_component_path", f"HOME={scratch}"] if prefix else []
+        clean = ["env", "-uOMPI_MCA_opal_mca_base_component_path", f"HOME={scratch}"] if prefix else []
         for name, options in open_mpi_options(suite, tools).items():
             if name != "rucx" or (with_rucx and not prefix):
                 launcher = [*clean, tools + ("oshrun" if shmem else "mpirun"), *ranks, *placing, *options]
@@ -91,7 +91,7 @@ def contestants(suite: str, source: str, prefixes: list[Path], scratch: Path, wi
 
 def other_build(components: Path, command: list[str]) -> list[str]:
     """rucx's `command`, with the components of another build."""
-    return ["env", f"OMPI_MCA_mca_base_component_path=SYSTEM_DEFAULT:{components.resolve()}", *command]
+    return ["env", f"OMPI_MCA_opal_mca_base_component_path=SYSTEM_DEFAULT:{components.resolve()}", *command]
 
 
 class Batch(NamedTuple):

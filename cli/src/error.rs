@@ -23,6 +23,13 @@ pub enum Error {
     #[error("{which} is not Open MPI's, which rucx needs; `{0} --version` says: {1}", which = located(.0))]
     OtherMpi(PathBuf, String),
 
+    #[error(
+        "{which} does not know --version, as happens when mca_base_component_path in a parameter file \
+         leaves out Open MPI's own components; put SYSTEM_DEFAULT first there, without quotes",
+        which = located(.0)
+    )]
+    PathInFile(PathBuf),
+
     #[error("rucx supports Open MPI 4.1 and 5.0, and {which} is {1}", which = located(.0))]
     OtherSeries(PathBuf, String),
 
@@ -56,6 +63,12 @@ pub enum Error {
 
     #[error("Open MPI cannot search {0}, whose name holds a colon; install rucx elsewhere")]
     ColonInPath(PathBuf),
+
+    #[error("{0} cannot hold the line break in {1:?}; use a path without one")]
+    LineBreak(&'static str, OsString),
+
+    #[error("Lmod would misread the quotation mark or backslash in {0:?}; use a path without one")]
+    NotForLmod(OsString),
 
     #[error("{0} is missing, and OpenSHMEM programs need it; run `make install` again")]
     NoPreload(PathBuf),
@@ -106,7 +119,7 @@ pub enum Error {
     Perf(crate::perf::Error),
 
     #[error(transparent)]
-    Default(crate::default::Error),
+    Default(#[from] crate::default::error::Error),
 
     #[error(transparent)]
     Compare(crate::compare::Error),

@@ -9,8 +9,11 @@ use crate::open_mpi::{Listing, MPIRUN, OpenMpi};
 use crate::preload;
 use crate::series::Series;
 
+/// Under the prefix.
+pub const BUILDS: &str = "lib/rucx";
 pub const COMPONENT: &str = "mca_pml_rucx.so";
 pub const PROBE: &str = "rucx-probe";
+const LIBRARY: &str = "librucx.so";
 const COMPANIONS: [&str; 7] = [
     "mca_coll_rucx.so",
     "mca_osc_rucx.so",
@@ -50,22 +53,28 @@ impl Installation {
 
 /// Fails unless the directory has all that `make install` puts there.
 pub fn check_complete(components: &Path) -> Result<(), Error> {
-    let names = COMPANIONS.into_iter().chain([preload::LIBRARY, PROBE]);
+    let names = COMPANIONS
+        .into_iter()
+        .chain([LIBRARY, preload::LIBRARY, PROBE]);
     let missing = names
         .map(|name| components.join(name))
         .find(|file| !file.exists());
     missing.map_or(Ok(()), |file| Err(Error::Incomplete(file)))
 }
 
-/// The directory of the components that were built for this series.
-pub fn components(series: Series) -> Result<PathBuf, Error> {
-    let series = series.name;
+pub fn prefix() -> Result<PathBuf, Error> {
     let mut prefix = env::current_exe()
         .and_then(fs::canonicalize)
         .map_err(Error::OwnPath)?;
     prefix.pop();
     prefix.pop();
-    let root = prefix.join("lib/rucx");
+    Ok(prefix)
+}
+
+/// The directory of the components that were built for this series.
+pub fn components(series: Series) -> Result<PathBuf, Error> {
+    let series = series.name;
+    let root = prefix()?.join(BUILDS);
     let directory = root.join(format!("openmpi-{series}"));
     if !directory.join(COMPONENT).exists() {
         return Err(Error::NoBuild {

@@ -35,9 +35,9 @@ use crate::error::Error;
 
 /// Runs unchanged MPI and OpenSHMEM programs on rucx, inside the Open MPI on PATH.
 #[derive(Parser)]
-#[command(name = "rucx", version)]
+#[command(name = "rucx", version = rucx_version::TEXT)]
 enum Command {
-    /// Print the shell commands that let Open MPI find rucx.
+    /// Print the shell commands, or a module file, that let Open MPI find rucx.
     Env(env::Options),
 
     /// Make rucx the default of this user's or this site's jobs, or undo that.
@@ -135,7 +135,7 @@ fn visible() -> clap::Command {
     let whole = Command::command();
     let shown = whole.get_subcommands().filter(|sub| !sub.is_hide_set());
     clap::Command::new("rucx")
-        .version(env!("CARGO_PKG_VERSION"))
+        .version(rucx_version::TEXT)
         .about(whole.get_about().cloned().unwrap_or_default())
         .subcommand_required(true)
         .disable_help_subcommand(true)
@@ -145,7 +145,7 @@ fn visible() -> clap::Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Env(options) => env::run(&options),
-        Command::Default(options) => default::run(&options).map_err(Error::Default),
+        Command::Default(options) => default::run(&options),
         Command::Run { shmem, args } => {
             run::exec_launcher(&args, shmem).map(|never| match never {})
         }

@@ -13,7 +13,12 @@ use crate::series::Series;
 pub const MPIRUN: &str = "mpirun";
 pub const OSHRUN: &str = "oshrun";
 const OMPI_INFO: &str = "ompi_info";
+const OSHMEM_INFO: &str = "oshmem_info";
 pub const COMPONENT_PATH: &str = "mca_base_component_path";
+/// The same variable under its project's name, which wins in the environment. Open MPI 5.0's mpirun
+/// gives the other to PMIx too, which warns of every file there, and no setting that prevents this is
+/// safe for the PMIx inside Open MPI 4.1. So this is the name for whatever outlasts one job.
+pub const OPAL_COMPONENT_PATH: &str = "opal_mca_base_component_path";
 pub const ENV_LIST: &str = "mca_base_env_list";
 pub const ENV_LIST_DELIMITER: &str = "mca_base_env_list_delimiter";
 /// What an MCA variable's name starts with in the environment.
@@ -39,7 +44,11 @@ impl OpenMpi {
         // With a path that lacks Open MPI's own components, mpirun does not even know `--version`.
         let output = ask(Command::new(&launcher)
             .arg("--version")
-            .env_remove(variable(COMPONENT_PATH)))?;
+            .env_remove(variable(COMPONENT_PATH))
+            .env_remove(variable(OPAL_COMPONENT_PATH)))?;
+        if String::from_utf8_lossy(&output.stderr).contains(r#"unknown option "--version""#) {
+            return Err(Error::PathInFile(launcher));
+        }
         let text = String::from_utf8_lossy(&output.stdout);
         let Some(version) = ["(Open MPI) ", "(OpenRTE) "]
             .iter()
@@ -63,6 +72,14 @@ impl OpenMpi {
 
     /// The value that the user or the site has given to a variable of `mca_base`, or to `osc`, if any.
     pub fn configured(&self, mca_name: &str) -> Result<Option<OsString>, Error> {
+        match env::var_os(variable(&format!("opal_{mca_name}"))) {
+            None => self.configured_beneath(mca_name),
+            value => Ok(value),
+        }
+    }
+
+    /// The same, as it would be without the project's name for it in the environment.
+    pub fn configured_beneath(&self, mca_name: &str) -> Result<Option<OsString>, Error> {
         if let Some(value) = env::var_os(variable(mca_name)) {
             return Ok(Some(value));
         }
@@ -80,7 +97,7 @@ impl OpenMpi {
         (self.base()?).text(&format!("mca:mca:base:param:{mca_name}:value"))
     }
 
-    /// `libdir` for the libraries, or `pkglibdir` for the components.
+    /// `libdir` for the libraries, `pkglibdir` for the components, or `sysconfdir` for the site's files.
     pub fn directory(&self, name: &str) -> Result<PathBuf, Error> {
         Ok(self.base()?.field(&format!("path:{name}"))?.into())
     }
@@ -104,7 +121,9 @@ impl OpenMpi {
         let mut question = self.ompi_info("--param pml all");
         question
             .env(variable(COMPONENT_PATH), components)
-            .env(variable("mca_base_component_show_load_errors"), "1");
+            .env(variable("mca_base_component_show_load_errors"), "1")
+            // rucx's loader then says why it has stepped aside.
+            .env(variable("pml_base_verbose"), "1");
         let listing = Listing(ask(&mut question)?);
         match listing.field("mca:pml:rucx") {
             Ok(_) => Ok(listing),
@@ -118,13 +137,55 @@ impl OpenMpi {
         ask(question.env_remove(variable(COMPONENT_PATH))).map(Listing)
     }
 
+    /// The parameter file for all users of this Open MPI.
+    pub fn site_file(&self) -> Result<PathBuf, Error> {
+        Ok(self
+            .directory("sysconfdir")?
+            .join("openmpi-mca-params.conf"))
+    }
+
+    /// What these parameter files alone make of a framework's variables. Of two files, the first wins.
+    pub fn reading(&self, files: &[&Path], framework: &str) -> Result<Listing, Error> {
+        let mut question = self.about_files(files, framework);
+        ask(question.env(variable("mca_base_component_disable_dlopen"), "1")).map(Listing)
+    }
+
+    /// The same for the PML framework, with the rucx in this directory loaded.
+    pub fn reading_with(&self, files: &[&Path], components: &Path) -> Result<Listing, Error> {
+        ask(self
+            .about_files(files, "pml")
+            .env(variable(COMPONENT_PATH), components))
+        .map(Listing)
+    }
+
+    fn about_files(&self, files: &[&Path], framework: &str) -> Command {
+        let tool = if framework == "spml" {
+            OSHMEM_INFO
+        } else {
+            OMPI_INFO
+        };
+        let mut question = self.tool(tool, &format!("--param {framework} all"));
+        for (name, _) in env::vars_os() {
+            if name.as_bytes().starts_with(MCA_PREFIX.as_bytes()) {
+                question.env_remove(name);
+            }
+        }
+        let files: Vec<_> = files.iter().map(|file| file.as_os_str()).collect();
+        question.env(
+            variable("mca_base_param_files"),
+            files.join(OsStr::new(",")),
+        );
+        question
+    }
+
     /// Only Open MPI knows which parameter files it reads. It is slow to answer, so it is asked once.
     fn base(&self) -> Result<&Listing, Error> {
         if let Some(listing) = self.base.get() {
             return Ok(listing);
         }
-        let mut question = self
-            .ompi_info("--config --path libdir --path pkglibdir --param mca base --param osc all");
+        let mut question = self.ompi_info(
+            "--config --path libdir --path pkglibdir --path sysconfdir --param mca base --param osc all",
+        );
         // Loading every component would take most of its time.
         question
             .env(variable("mca_base_component_disable_dlopen"), "1")
@@ -137,14 +198,19 @@ impl OpenMpi {
     }
 
     fn ompi_info(&self, question: &str) -> Command {
-        let beside_launcher = self.launcher.with_file_name(OMPI_INFO);
+        self.tool(OMPI_INFO, question)
+    }
+
+    fn tool(&self, name: &str, question: &str) -> Command {
+        let beside_launcher = self.launcher.with_file_name(name);
         let mut command = match beside_launcher.exists() {
             true => Command::new(beside_launcher),
-            false => Command::new(OMPI_INFO),
+            false => Command::new(name),
         };
         command
             .args(question.split(' '))
             .args(["--level", "9", "--parsable"])
+            .env_remove(variable(OPAL_COMPONENT_PATH))
             // UCX, where libmpi is linked with it, would spin while it patches the C library.
             .env("UCX_MEM_EVENTS", "no");
         command

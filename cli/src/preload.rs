@@ -13,7 +13,7 @@ pub const LIBRARY: &str = "librucx_preload.so";
 /// An entry for one of the loader's list variables.
 pub struct Addition {
     pub variable: &'static str,
-    entry: OsString,
+    pub entry: OsString,
 }
 
 impl Addition {

@@ -6,8 +6,10 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::error::Error;
+use crate::open_mpi::{self, COMPONENT_PATH, Listing, OPAL_COMPONENT_PATH};
 use crate::series::Series;
 
 // Open MPI expands these on each host, to its own directory and to `~/.openmpi/components`.
@@ -22,6 +24,28 @@ pub const USER: &str = "USER_DEFAULT";
 pub fn for_pmix(series: Series) -> Option<(&'static str, &'static str)> {
     const VARIABLE: &str = "PMIX_MCA_mca_base_component_path";
     (series.shares_path_with_pmix && env::var_os(VARIABLE).is_none()).then_some((VARIABLE, ":"))
+}
+
+/// Keeps the path of `rucx env`, or of a parameter file that Open MPI 5.0 has put in the ranks'
+/// environment, from outranking the one that has been given to this launcher.
+pub fn let_launcher_decide(launcher: &mut Command) {
+    let [plain, outranking] = [COMPONENT_PATH, OPAL_COMPONENT_PATH].map(open_mpi::variable);
+    let given = launcher
+        .get_envs()
+        .find(|(name, _)| *name == plain.as_str());
+    match given.and_then(|(_, path)| path).map(OsStr::to_owned) {
+        Some(path) => launcher.env(outranking, path),
+        None => launcher.env_remove(outranking),
+    };
+}
+
+/// The path in a listing of the framework `mca`. It is empty if it is the default.
+pub fn listed(listing: &Listing) -> Result<&OsStr, Error> {
+    let field = |name| listing.field(&format!("mca:mca:base:param:{COMPONENT_PATH}:{name}"));
+    match field("source")? == "default" {
+        true => Ok(OsStr::new("")),
+        false => field("value"),
+    }
 }
 
 /// `existing` with `ours` and the default directories added; applying it twice changes nothing.

@@ -7,7 +7,8 @@ use std::os::unix::fs::symlink;
 
 use common::{Install, MOCKS, lines};
 
-const PATH_VARIABLE: &str = "OMPI_MCA_mca_base_component_path";
+const PATH_VARIABLE: &str = "OMPI_MCA_opal_mca_base_component_path";
+const USERS_VARIABLE: &str = "OMPI_MCA_mca_base_component_path";
 
 /// The component path in a shell that has evaluated `rucx env`, which a second time must not change.
 fn exported_path(install: &Install, variables: &[(&str, &str)]) -> String {
@@ -59,7 +60,7 @@ fn a_path_from_the_environment_is_kept_with_the_default_directories() {
         install.components
     );
     assert_eq!(
-        exported_path(&install, &[(PATH_VARIABLE, "/site/a::/site/b")]),
+        exported_path(&install, &[(USERS_VARIABLE, "/site/a::/site/b")]),
         expected
     );
 }
@@ -140,4 +141,96 @@ fn a_missing_wrapper_is_named() {
         output.stdout.is_empty() && message.contains("librucx_preload.so is missing"),
         "{output:?}"
     );
+}
+
+#[test]
+fn unset_restores_the_environment() {
+    let script = r#"env | sort >before; eval "$("$0" env --preload)"; env | sort >during
+        eval "$(PATH=/nowhere "$0" env --unset)"; env | sort | cmp before - && ! cmp -s before during"#;
+    let library = "librucx_preload.so";
+    for (prefix, variables) in [
+        ("prefix", &[][..]),
+        ("my prefix", &[(USERS_VARIABLE, "/site/a")]),
+        (
+            "prefix",
+            &[
+                ("LD_PRELOAD", "libm.so.6"),
+                (PATH_VARIABLE, "SYSTEM_DEFAULT:/site/a:USER_DEFAULT"),
+            ],
+        ),
+    ] {
+        let install = Install::named(prefix);
+        let mut build = install.command(&[], "gcc");
+        build.args(["-shared", "-x", "c", "/dev/null", "-o"]);
+        lines(build.arg(format!("{}/{library}", install.components)));
+        let mut shell = install.command(variables, "sh");
+        lines(shell.args(["-c", script]).arg(&install.rucx));
+    }
+}
+
+#[test]
+fn unset_leaves_another_installation_alone() {
+    let install = Install::named("prefix");
+    let other = [(PATH_VARIABLE, "SYSTEM_DEFAULT:/opt/lib/rucx/openmpi-4.1")];
+    let printed = lines(
+        install
+            .command(&other, &install.rucx)
+            .args(["env", "--unset"]),
+    );
+    assert_eq!(printed, [""; 0]);
+}
+
+#[test]
+fn a_prefix_that_would_not_stay_text_is_refused() {
+    for (prefix, option, cause) in [
+        ("a\nb", "--shell=csh", "line break"),
+        ("a\nb", "--module", "line break"),
+        ("a\"b", "--module", "quotation mark"),
+    ] {
+        let install = Install::named(prefix);
+        let output = install
+            .command(&[], &install.rucx)
+            .args(["env", option])
+            .output()
+            .unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.stdout.is_empty() && message.contains(cause),
+            "{output:?}"
+        );
+    }
+}
+
+#[test]
+fn a_module_takes_nothing_from_the_user_who_makes_it() {
+    let install = Install::named("prefix");
+    let settings = install.home.path().join(".openmpi");
+    fs::create_dir(&settings).unwrap();
+    fs::write(
+        settings.join("mca-params.conf"),
+        "mca_base_component_path = SYSTEM_DEFAULT:/mine/a\n",
+    )
+    .unwrap();
+    let variables = [(USERS_VARIABLE, "/mine/b"), (PATH_VARIABLE, "/mine/c")];
+    let file = lines(
+        install
+            .command(&variables, &install.rucx)
+            .args(["env", "--module"]),
+    )
+    .join("\n");
+    assert!(
+        file.contains(&install.default_path()) && !file.contains("/mine"),
+        "{file}"
+    );
+}
+
+#[test]
+fn a_parameter_file_that_breaks_mpirun_is_named_as_the_cause() {
+    let install = Install::named("prefix");
+    let settings = install.home.path().join(".openmpi");
+    fs::create_dir(&settings).unwrap();
+    let setting = "mca_base_component_path = \"SYSTEM_DEFAULT:/site/a\"\n";
+    fs::write(settings.join("mca-params.conf"), setting).unwrap();
+    let message = failure(&install, &[]);
+    assert!(message.contains("in a parameter file"), "{message}");
 }

@@ -1,70 +1,103 @@
-//! The library that Open MPI loads. It exports the component structs, and a few OpenSHMEM routines.
+//! The library that `loader/` loads. It fills in the component structs, and exports a few OpenSHMEM routines.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr;
+use std::sync::OnceLock;
 
 use rucx_ompi::component::{self, Component, ComponentCalls};
+use rucx_ompi::layout;
 use rucx_ompi::pml::SUCCESS;
-use rucx_ompi::shmem::ShmemComponents;
+use rucx_ompi::shmem::{self, ShmemComponents};
 
-#[unsafe(no_mangle)]
-static mca_pml_rucx_component: Component = Component::unfilled();
-#[unsafe(no_mangle)]
-static mca_coll_rucx_component: Component = Component::unfilled();
-#[unsafe(no_mangle)]
-static mca_osc_rucx_component: Component = Component::unfilled();
-#[unsafe(no_mangle)]
-static mca_mpool_rucx_component: Component = Component::unfilled();
-#[unsafe(no_mangle)]
-static mca_spml_rucx_component: Component = Component::unfilled();
-#[unsafe(no_mangle)]
-static mca_atomic_rucx_component: Component = Component::unfilled();
-#[unsafe(no_mangle)]
-static mca_sshmem_rucx_component: Component = Component::unfilled();
-#[unsafe(no_mangle)]
-static mca_scoll_rucx_component: Component = Component::unfilled();
+/// Gives room of that size for a framework's struct, zeroed, aligned and lasting, or null.
+type StructOf = unsafe extern "C" fn(framework: *const c_char, bytes: usize) -> *mut c_void;
 
-/// Open MPI reads a struct right after it loads the library, so the loader fills them in.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = on_load;
+static PML: OnceLock<&Component> = OnceLock::new();
 
-extern "C" fn on_load() {
+/// Returns null, or the reason why this library cannot serve the process.
+///
+/// # Safety
+/// Nothing else may be using the structs.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rucx_fill_components(struct_of: StructOf) -> *const c_char {
+    static REASON: OnceLock<CString> = OnceLock::new();
+    // SAFETY: as the caller promises.
+    match layout::check_sizes().and_then(|()| unsafe { fill(struct_of) }) {
+        Ok(()) => ptr::null(),
+        Err(reason) => (REASON.get_or_init(|| CString::new(reason).unwrap_or_default())).as_ptr(),
+    }
+}
+
+/// # Safety
+/// Nothing else may be using the structs.
+unsafe fn fill(struct_of: StructOf) -> Result<(), String> {
+    let find = |framework: &CStr| {
+        // SAFETY: the room is a `Component`'s, as `StructOf` promises.
+        let found = unsafe {
+            struct_of(framework.as_ptr(), size_of::<Component>())
+                .cast::<Component>()
+                .as_ref()
+        };
+        found.ok_or("librucx_loader.so is of another release: install rucx again")
+    };
+    let (pml, coll, osc, mpool) = (
+        find(c"pml")?,
+        find(c"coll")?,
+        find(c"osc")?,
+        find(c"mpool")?,
+    );
     let version = [
         env!("CARGO_PKG_VERSION_MAJOR"),
         env!("CARGO_PKG_VERSION_MINOR"),
         env!("CARGO_PKG_VERSION_PATCH"),
     ];
     let version = version.map(|part| part.parse().unwrap_or(0));
-    let pml = ComponentCalls {
+    let calls = ComponentCalls {
         open: rucx_pml::open,
-        register_params,
+        register_params: register_as_pml,
         init: rucx_pml::init,
         finalize: rucx_pml::finalize,
     };
     // The SPML starts and stops the other three.
     let shmem = ShmemComponents {
-        spml: mca_spml_rucx_component.as_ptr(),
-        atomic: mca_atomic_rucx_component.as_ptr(),
-        sshmem: mca_sshmem_rucx_component.as_ptr(),
-        scoll: mca_scoll_rucx_component.as_ptr(),
+        spml: find(c"spml")?.as_ptr(),
+        atomic: find(c"atomic")?.as_ptr(),
+        sshmem: find(c"sshmem")?.as_ptr(),
+        scoll: find(c"scoll")?.as_ptr(),
         register_params,
         init: rucx_spml::init,
         finalize: rucx_spml::finalize,
     };
-    // SAFETY: the library is being loaded, so nobody has the structs' addresses yet.
+    PML.get_or_init(|| pml);
+    // SAFETY: as the caller promises.
     unsafe {
-        mca_pml_rucx_component.fill_as_pml(&pml, version);
-        mca_coll_rucx_component.fill_as_coll(&rucx_coll::CALLS, version);
-        mca_osc_rucx_component.fill_as_osc(&mca_mpool_rucx_component, &rucx_osc::CALLS, version);
+        pml.fill_as_pml(&calls, version);
+        coll.fill_as_coll(&rucx_coll::CALLS, version);
+        osc.fill_as_osc(mpool, &rucx_osc::CALLS, version);
         shmem.fill(version);
     }
+    Ok(())
+}
+
+/// An OpenSHMEM job starts MPI before it looks for an SPML.
+unsafe extern "C" fn register_as_pml() -> c_int {
+    // SAFETY: this is a component's `register_params`.
+    let code = unsafe { register_params() };
+    // A bad value is reported by the component that starts, if any does.
+    let resolved = rucx_params::resolve(&component::parameter, &rucx_runtime::environment());
+    if resolved.is_ok_and(|resolved| resolved.config.default_spml) {
+        // SAFETY: this is the PML's `register_params`.
+        unsafe { shmem::become_default() };
+    }
+    code
 }
 
 /// The parameters are the PML's. Beside another PML the SPML registers them again, under the same names.
 unsafe extern "C" fn register_params() -> c_int {
+    let pml = PML.get().expect("the structs are filled in");
     let register = |param: &rucx_params::Param| {
         // SAFETY: this is a component's `register_params`.
-        unsafe { mca_pml_rucx_component.register(param.name, param.default, &param.description()) }
+        unsafe { pml.register(param.name, param.default, &param.description()) }
     };
     let mut missing = rucx_params::PARAMS
         .iter()

@@ -128,4 +128,8 @@ parameters! {
     /// value above ob1's 20 and ucx's 51 makes it the default for the jobs whose ranks it can all reach.
     /// It must be the same on all of them.
     priority: i32 = "0", Integer(0..=100);
+
+    /// Makes rucx the SPML of the OpenSHMEM jobs that name none, unless they keep rucx out as a PML. Unlike
+    /// `spml = rucx`, it does no harm in an Open MPI that rucx is not built for.
+    default_spml: bool = "off", Switch;
 }

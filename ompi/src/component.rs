@@ -21,10 +21,6 @@ pub struct Component(UnsafeCell<[u64; WORDS]>);
 unsafe impl Sync for Component {}
 
 impl Component {
-    pub const fn unfilled() -> Self {
-        Self(UnsafeCell::new([0; WORDS]))
-    }
-
     pub fn as_ptr(&self) -> *mut c_void {
         self.0.get().cast()
     }

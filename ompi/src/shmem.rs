@@ -30,6 +30,15 @@ impl ShmemComponents {
     }
 }
 
+/// Names rucx as the SPML of an OpenSHMEM job that has not chosen one.
+///
+/// # Safety
+/// Only from the PML's `register_params`.
+pub unsafe fn become_default() {
+    // SAFETY: as the caller promises.
+    unsafe { sys::rucx_shmem_become_default() }
+}
+
 /// Every PE's `own` bytes, by PE. The error is MPI's code.
 ///
 /// # Safety

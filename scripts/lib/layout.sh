@@ -8,7 +8,9 @@ prefix=${INSTALL_PREFIX:?PREFIX is empty}
 root=${INSTALL_DESTDIR-}$prefix
 
 library=librucx.so
-# The names that Open MPI looks for. All are links to one library, so a process has one engine.
+# Beside the directories of the series. It loads that library from the one of the Open MPI that runs.
+loader=librucx_loader.so
+# The names that Open MPI looks for. All are links to the loader, so a process has one engine.
 components=(mca_{pml,coll,osc,mpool,spml,atomic,sshmem,scoll}_rucx.so)
 # Open MPI passes over this name, which does not start with mca_.
 preload=librucx_preload.so

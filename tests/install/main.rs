@@ -1,4 +1,10 @@
-//! The scripts behind `make install` and `make test-ompi5`, over a mock of Open MPI.
+//! The scripts behind `make install` and `make test-ompi5`, over a mock of Open MPI. The modules test
+//! how a user or a site takes an installation into use.
+
+mod default;
+mod switching;
+mod user;
+mod version;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

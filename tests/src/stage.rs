@@ -4,11 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-/// The second is exported for Open MPI 5.0 only.
-const EXPORTED: [&str; 2] = [
-    "OMPI_MCA_mca_base_component_path",
-    "PMIX_MCA_mca_base_component_path",
-];
+const EXPORTED: [&str; 1] = ["OMPI_MCA_opal_mca_base_component_path"];
 
 pub(crate) fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

@@ -31,7 +31,7 @@ fn is_quiet_unless_demanded(job: Job, cause: &str) {
 fn the_component_needs_no_rdma_library() {
     let mut entries = stage::exports().flat_map(|(_, value)| value.split(':'));
     let library = entries.find_map(|entry| {
-        Some(format!("{entry}/mca_pml_rucx.so")).filter(|file| fs::exists(file).unwrap())
+        Some(format!("{entry}/librucx.so")).filter(|file| fs::exists(file).unwrap())
     });
     let library = library.expect("`rucx env` names the components' directory");
     let output = Command::new("readelf")

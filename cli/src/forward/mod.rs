@@ -9,6 +9,7 @@ use crate::command_line::{CommandLine, Context, assigned};
 use crate::error::Error;
 use crate::open_mpi::OpenMpi;
 use crate::preload::Addition;
+use crate::search_path;
 use crate::series::Runtime;
 
 /// Gives every rank our own value of each of `names`, unless the user gives another, and each of
@@ -20,6 +21,7 @@ pub fn to_ranks(
     names: &[String],
     additions: &[Addition],
 ) -> Result<(), Error> {
+    search_path::let_launcher_decide(launcher);
     if names.is_empty() && additions.is_empty() {
         return Ok(());
     }

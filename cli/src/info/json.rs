@@ -16,6 +16,8 @@ pub(super) fn render(facts: &Facts) -> String {
     });
     let whole = json!({
         "version": env!("CARGO_PKG_VERSION"),
+        "commit": rucx_version::COMMIT,
+        "modified": rucx_version::IS_MODIFIED,
         "host": {
             "name": facts.host.name,
             "kernel": facts.host.kernel,

@@ -13,7 +13,7 @@ pub(super) fn render(facts: &Facts) -> String {
         machine,
     } = &facts.host;
     let mut lines = vec![
-        format!("rucx {}", env!("CARGO_PKG_VERSION")),
+        format!("rucx {}", rucx_version::TEXT),
         row("host", &format!("{name}, Linux {kernel}, {machine}")),
     ];
     match &facts.installation {

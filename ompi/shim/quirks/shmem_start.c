@@ -12,19 +12,24 @@
 #include "opal/mca/base/mca_base_var.h"
 #include "opal/runtime/opal_params.h"
 
+enum choice { OTHER_SPML, ANY_SPML, THIS_SPML };
+
 /* The SPML's framework has yet to register this parameter, and will do so in the same way. */
-static bool job_asks_for_rucx(void)
+static enum choice job_asks_for(void)
 {
     static char *selection;
     /* Only a tool that lists parameters has it already. */
     if (mca_base_var_find("oshmem", "spml", NULL, NULL) >= 0)
-        return false;
+        return OTHER_SPML;
     int index = mca_base_var_register("oshmem", "spml", NULL, NULL, NULL, MCA_BASE_VAR_TYPE_STRING, NULL,
                                       0, MCA_BASE_VAR_FLAG_SETTABLE, OPAL_INFO_LVL_2,
                                       MCA_BASE_VAR_SCOPE_ALL_EQ, &selection);
-    bool is_ours = index >= 0 && selection && strcmp(selection, "rucx") == 0;
+    if (index < 0)
+        return OTHER_SPML;
+    bool is_open = !selection || !*selection || (*selection == '^' && !strstr(selection, "rucx"));
+    enum choice choice = is_open ? ANY_SPML : strcmp(selection, "rucx") == 0 ? THIS_SPML : OTHER_SPML;
     mca_base_var_deregister(index);
-    return is_ours;
+    return choice;
 }
 
 /* Stands for liboshmem's getenv. The SPML reads these variables itself. Open MPI would read them first,
@@ -84,11 +89,19 @@ void rucx_prepare_for_shmem(void)
     bool is_loaded = rucx_loaded_library(RUCX_LIBOSHMEM, 0);
     bool sizes_heap = getenv(SHMEM_HEAP_SIZE) || getenv(OSHMEM_ENV_SYMMETRIC_SIZE);
     if (!(is_loaded || sizes_heap) || !opal_initialized || ompi_mpi_state >= OMPI_MPI_STATE_INIT_COMPLETED ||
-        !job_asks_for_rucx() || !(is_loaded || load_liboshmem()))
+        job_asks_for() != THIS_SPML || !(is_loaded || load_liboshmem()))
         return;
     rucx_note_mpi_start();
     rucx_rebind(RUCX_LIBOSHMEM, "getenv", getenv_but_heap_size);
     keep_handlers_from_ucx();
+}
+
+void rucx_shmem_become_default(void)
+{
+    if (!rucx_loaded_library(RUCX_LIBOSHMEM, 0) || !opal_initialized || job_asks_for() != ANY_SPML)
+        return;
+    setenv("OMPI_MCA_spml", "rucx", true);
+    rucx_prepare_for_shmem();
 }
 
 void rucx_exclude_rivals(void)

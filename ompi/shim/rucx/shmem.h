@@ -137,6 +137,7 @@ struct rucx_shmem_components {
 };
 
 void rucx_shmem_fill(const struct rucx_shmem_components *components, const int version[3]);
+void rucx_shmem_become_default(void);
 int rucx_shmem_allgather(const rucx_byte *own, rucx_byte *all, int len);
 void rucx_shmem_set_heap_size(size_t len);
 void rucx_shmem_disown(void);
