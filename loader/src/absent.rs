@@ -72,8 +72,9 @@ extern "C" fn step_aside() -> c_int {
         && is_asked()
         && !HAS_TOLD.swap(true, Ordering::Relaxed)
     {
+        let rank = env::var("PMIX_RANK").map_or(String::new(), |rank| format!("[{rank}]"));
         // One write keeps the lines of several ranks apart.
-        let _ = io::stderr().write_all(format!("rucx: {reason}\n").as_bytes());
+        let _ = io::stderr().write_all(format!("rucx{rank}: {reason}\n").as_bytes());
     }
     NOT_AVAILABLE
 }
