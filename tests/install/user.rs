@@ -85,8 +85,10 @@ impl User {
     pub fn fails(&self, line: &str, pieces: &[&str]) {
         let output = self.tries(line);
         let message = String::from_utf8_lossy(&output.stderr);
+        // The higher ones are the guard's and the time limit's.
+        let has_failed = matches!(output.status.code(), Some(1..99));
         let is_clear = pieces.iter().all(|piece| message.contains(piece));
-        assert!(output.status.code() == Some(1) && is_clear, "{output:?}");
+        assert!(has_failed && is_clear, "{output:?}");
     }
 
     /// Whether rucx carried the data of a job, which must succeed without a warning.
