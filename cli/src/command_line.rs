@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The options that take one value, in Open MPI 4.1 or 5.0, and those that take two.
 const ONE_VALUE: &str = "add-host add-hostfile am amca app app-prefix arch bind-to c cartofile cf \
@@ -42,6 +42,15 @@ impl Launcher {
         ];
         let is_it = |(names, _): &(&str, Self)| listed(names, name.trim_end_matches(".openmpi"));
         Some(kinds.into_iter().find(is_it)?.1)
+    }
+
+    /// The launcher, if it was typed, and the rest. The error is one that is not Open MPI's.
+    pub fn split(words: &[OsString]) -> Result<(Option<&OsString>, CommandLine), PathBuf> {
+        match words.first().and_then(|word| Self::named(word)) {
+            Some(Self::Other) => Err((&words[0]).into()),
+            Some(_) => Ok((words.first(), CommandLine::parse(&words[1..]))),
+            None => Ok((None, CommandLine::parse(words))),
+        }
     }
 }
 

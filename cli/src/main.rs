@@ -14,6 +14,7 @@ mod error;
 mod forward;
 mod info;
 mod install;
+mod launch;
 mod libraries;
 mod manual;
 mod open_mpi;

@@ -50,7 +50,7 @@ impl Runtime {
             warn: |warning| process::warn(warning),
         };
         if config.verbose > 0 {
-            let version = env!("CARGO_PKG_VERSION");
+            let version = rucx_version::TEXT;
             process::warn(format_args!(
                 "version {version}, {}, tls={}",
                 identity.label, config.tls

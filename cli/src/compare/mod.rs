@@ -104,12 +104,7 @@ fn set_up(error: crate::error::Error) -> Error {
 
 /// The launcher, if it was typed, and the rest.
 fn split(words: &[OsString]) -> Result<(Option<&OsString>, CommandLine), Error> {
-    let (launcher, rest) = match words.first().and_then(|word| Launcher::named(word)) {
-        Some(Launcher::Other) => return Err(Error::OtherLauncher((&words[0]).into())),
-        Some(_) => (words.first(), &words[1..]),
-        None => (None, words),
-    };
-    let line = CommandLine::parse(rest);
+    let (launcher, line) = Launcher::split(words).map_err(Error::OtherLauncher)?;
     let has_program = line.contexts().iter().any(|it| !it.program.is_empty());
     match has_program || line.application_file().is_some() {
         true => Ok((launcher, line)),

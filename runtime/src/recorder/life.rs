@@ -28,7 +28,7 @@ fn this_process() -> Process {
         host: process::host_name(),
         pid: std::process::id(),
         program: program.to_string_lossy().into(),
-        version: env!("CARGO_PKG_VERSION").into(),
+        version: rucx_version::TEXT.into(),
         started: (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()).as_nanos() as u64,
         cpus: cpus.map(|cpu| cpu as u32).collect(),
     }

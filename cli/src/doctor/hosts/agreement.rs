@@ -7,7 +7,7 @@ use crate::doctor::network::MEMLOCK_FIX;
 use crate::doctor::report::Report;
 
 /// What the hosts should have where they are evenly divided.
-const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
+const OWN_VERSION: &str = rucx_version::TEXT;
 
 /// Hosts by a value of theirs.
 struct Groups<'a, T>(BTreeMap<T, Vec<&'a str>>);
