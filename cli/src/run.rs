@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::{fs, io, path};
 
-use crate::command_line::{CommandLine, Launcher};
+use crate::command_line::Launcher;
 use crate::error::Error;
 use crate::launch::Launch;
 use crate::open_mpi;

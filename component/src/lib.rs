@@ -104,14 +104,10 @@ unsafe extern "C" fn register_params() -> c_int {
         .filter(|param| !component::has_parameter(param.name));
     let register_variable = |(variable, index)| {
         // SAFETY: as above.
-        unsafe {
-            mca_pml_rucx_component.register_variable(variable, index, rucx_runtime::read_variable)
-        }
+        unsafe { pml.register_variable(variable, index, rucx_runtime::read_variable) }
     };
     let mut variables = rucx_runtime::VARIABLES.into_iter().zip(0..);
-    let registered = missing.try_for_each(register);
-    (registered
-        .and_then(|()| variables.try_for_each(register_variable))
-        .err())
-    .unwrap_or(SUCCESS)
+    let registered =
+        (missing.try_for_each(register)).and_then(|()| variables.try_for_each(register_variable));
+    registered.err().unwrap_or(SUCCESS)
 }
