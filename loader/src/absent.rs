@@ -68,22 +68,28 @@ impl StandIn {
 /// The first call that Open MPI makes of a component, and after this answer the last.
 extern "C" fn step_aside() -> c_int {
     static HAS_TOLD: AtomicBool = AtomicBool::new(false);
+    let rank = env::var("PMIX_RANK").ok();
+    let is_named = [c"pml", c"spml", c"osc"].into_iter().any(names_rucx);
     if let Some(reason) = REASON.get()
-        && is_asked()
+        && (is_named || ASKING_WHY.into_iter().any(is_on))
         && !HAS_TOLD.swap(true, Ordering::Relaxed)
     {
-        let rank = env::var("PMIX_RANK").map_or(String::new(), |rank| format!("[{rank}]"));
+        let label = rank.as_ref().map(|rank| format!("[{rank}]"));
+        let line = format!("rucx{}: {reason}\n", label.unwrap_or_default());
         // One write keeps the lines of several ranks apart.
-        let _ = io::stderr().write_all(format!("rucx{rank}: {reason}\n").as_bytes());
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+    if is_named && rank.is_some() {
+        host::end_job();
     }
     NOT_AVAILABLE
 }
 
-fn is_asked() -> bool {
-    let is_named = |framework| {
-        let list = host::selection(framework).unwrap_or_default();
-        !list.starts_with('^') && list.split(',').any(|name| name.trim() == "rucx")
-    };
-    let is_on = |variable| env::var(variable).is_ok_and(|value| !matches!(value.trim(), "" | "0"));
-    [c"pml", c"spml", c"osc"].into_iter().any(is_named) || ASKING_WHY.into_iter().any(is_on)
+fn names_rucx(framework: &CStr) -> bool {
+    let list = host::selection(framework).unwrap_or_default();
+    !list.starts_with('^') && list.split(',').any(|name| name.trim() == "rucx")
+}
+
+fn is_on(variable: &str) -> bool {
+    env::var(variable).is_ok_and(|value| !matches!(value.trim(), "" | "0"))
 }

@@ -1,12 +1,18 @@
 //! Questions that every release of Open MPI answers through the same routines.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ptr;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+use std::{ptr, thread};
 
 use libloading::os::unix::Library;
 
 /// A program may have opened it privately.
 const LIBMPI: &str = "libmpi.so.40";
+
+/// Open MPI 4.1's `mpirun` can hang if it must end a rank that is just connecting to it.
+const START_UP_GRACE: Duration = Duration::from_millis(400);
+const KILL_WAIT: Duration = Duration::from_secs(5);
 
 /// # Safety
 /// `T` must be a pointer to a function with that routine's signature.
@@ -47,5 +53,24 @@ pub fn selection(framework: &CStr) -> Option<String> {
         }
         let text = *value.as_ref().filter(|text| !text.is_null())?;
         Some(CStr::from_ptr(text).to_string_lossy().into_owned())
+    }
+}
+
+/// Returns if this process cannot ask its launcher to.
+///
+/// Left to fail by itself for want of a component, a job hangs one time in ten on Open MPI 5.0.
+/// `ompi/shim/quirks/abort.c` says why a rank with a terminal waits to be killed.
+pub fn end_job() {
+    type Abort = unsafe extern "C" fn(c_int, *const c_char, *mut c_void, usize) -> c_int;
+    thread::sleep(START_UP_GRACE);
+    // SAFETY: that is PMIx's signature, and it returns an error where it has not been started.
+    unsafe {
+        let abort = routine::<Abort>(c"PMIx_Abort");
+        if abort.is_some_and(|abort| abort(1, ptr::null(), ptr::null_mut(), 0) == 0) {
+            if io::stdout().is_terminal() {
+                thread::sleep(KILL_WAIT);
+            }
+            libc::_exit(1);
+        }
     }
 }

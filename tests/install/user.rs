@@ -85,10 +85,8 @@ impl User {
     pub fn fails(&self, line: &str, pieces: &[&str]) {
         let output = self.tries(line);
         let message = String::from_utf8_lossy(&output.stderr);
-        // The higher ones are the guard's and the time limit's.
-        let has_failed = matches!(output.status.code(), Some(1..99));
         let is_clear = pieces.iter().all(|piece| message.contains(piece));
-        assert!(has_failed && is_clear, "{output:?}");
+        assert!(output.status.code() == Some(1) && is_clear, "{output:?}");
     }
 
     /// Whether rucx carried the data of a job, which must succeed without a warning.
@@ -106,12 +104,13 @@ impl User {
     }
 }
 
-/// A line that starts two ranks of `rucx doctor`'s program for `mpi` or `shmem`.
+/// A line that starts two ranks of `rucx doctor`'s program for `mpi` or `shmem`. The launcher takes the
+/// shell's place, so that the time limit reaches it.
 pub fn job(launcher: &str, api: &str) -> String {
     let listing =
         machine::output_of(Command::new("ompi_info").args(["--path", "libdir", "--parsable"]));
     let libraries = listing.trim().trim_start_matches("path:libdir:");
     format!(
-        r#"export RUCX_STATS=1; {launcher} --oversubscribe -n 2 "$COMPONENTS/rucx-probe" {api} '{libraries}'"#
+        r#"exec env RUCX_STATS=1 {launcher} --oversubscribe -n 2 "$COMPONENTS/rucx-probe" {api} '{libraries}'"#
     )
 }
