@@ -169,7 +169,7 @@ fn main() -> ExitCode {
         Command::Doctor(options) => doctor::run(&options),
         Command::Compare(options) => compare::run(&options).map_err(Error::Compare),
         Command::Report(options) => report::run(&options).map_err(Error::Report),
-        Command::Stall(options) => stall::run(&options).map_err(Error::Stall),
+        Command::Stall(options) => stall::run(&options),
         Command::Perf(options) => perf::run(&options).map_err(Error::Perf),
         Command::Completions { shell } => output::print(completions::script(shell, visible())),
         Command::Manual => (manual::page(visible()).map_err(Error::Output)).and_then(output::print),

@@ -1,7 +1,7 @@
 //! The command's options, and its steps.
 
-use super::error::Error;
 use super::{processes, ranks, text};
+use crate::error::Error;
 use crate::output;
 use crate::symbols::Symbols;
 
@@ -19,7 +19,9 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<(), Error> {
     let mut symbols = Symbols::default();
-    let jobs = processes::jobs_of(options.pid)?.into_iter();
+    let jobs = processes::jobs_of(options.pid)
+        .map_err(Error::Stall)?
+        .into_iter();
     let texts = jobs.map(|job| text::of(&ranks::ask(job), &mut symbols));
-    output::print(Vec::from_iter(texts).join("\n")).map_err(|error| Error::Output(error.into()))
+    output::print(Vec::from_iter(texts).join("\n"))
 }

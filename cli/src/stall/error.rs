@@ -15,7 +15,4 @@ pub enum Error {
 
     #[error("cannot read /proc: {0}")]
     Proc(#[from] io::Error),
-
-    #[error(transparent)]
-    Output(Box<crate::error::Error>),
 }

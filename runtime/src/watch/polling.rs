@@ -4,7 +4,7 @@
 //! processor's time than polls and short naps take.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use rucx_record::stall::Activity;
@@ -24,14 +24,6 @@ const COST_OF_SLEEP: Duration = Duration::from_micros(100);
 const LONGEST_NAP: Duration = Duration::from_millis(25);
 /// What a loop may save of that, against the interrupts that are charged to it.
 const MOST_SAVED: Duration = Duration::from_millis(20);
-
-/// Threads may lose each other's updates, which only shifts a heuristic.
-#[derive(Default)]
-pub(super) struct Polls {
-    fruitless: AtomicU64,
-    /// Changes with whatever moves that the engine's statistics do not show.
-    moves: AtomicU64,
-}
 
 /// What a thread has found at its last look.
 #[derive(Clone, Copy)]
@@ -78,14 +70,14 @@ impl Watcher {
     /// Counts polls in which nothing has happened, and returns how many there have been.
     #[inline(always)]
     pub fn count_fruitless(&self, polls: u32) -> u64 {
-        let count = self.polls.fruitless.load(Relaxed) + u64::from(polls);
-        self.polls.fruitless.store(count, Relaxed);
+        let count = self.fruitless_polls.load(Relaxed) + u64::from(polls);
+        self.fruitless_polls.store(count, Relaxed);
         count
     }
 
     #[inline(always)]
     pub fn note_move(&self) {
-        (self.polls.moves).store(self.polls.moves.load(Relaxed) + 1, Relaxed);
+        (self.moves).store(self.moves.load(Relaxed) + 1, Relaxed);
     }
 
     fn look(&self, at: Instant) -> Look {
@@ -95,9 +87,9 @@ impl Watcher {
             at,
             digest: sent.messages
                 + received.messages
-                + self.polls.moves.load(Relaxed)
+                + self.moves.load(Relaxed)
                 + recorder::blocked_time(),
-            polls: self.polls.fruitless.load(Relaxed),
+            polls: self.fruitless_polls.load(Relaxed),
             sleeps: sleeps_of_this_thread(),
             processor_time: processor_time.unwrap_or_default(),
             inside: 0,

@@ -1,6 +1,7 @@
 //! What is done with a call that waits, whether it blocks or polls.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -10,7 +11,6 @@ use rucx_params::Config;
 use rucx_record::stall::{Activity, Answer};
 
 use super::answer::{Answers, needed_ranks};
-use super::polling::Polls;
 use super::stall::{Explain, Need, Stall};
 use crate::context::Context;
 use crate::mpi::Directory;
@@ -23,7 +23,10 @@ const THREADS_PER_STALL: usize = 6;
 pub struct Watcher {
     pub collectives: Arc<Collectives>,
     pub directory: Directory,
-    pub(super) polls: Polls,
+    /// Threads may lose each other's updates of these two, which only shifts a heuristic.
+    pub(super) fruitless_polls: AtomicU64,
+    /// Changes with whatever moves that the engine's statistics do not show.
+    pub(super) moves: AtomicU64,
     /// `None` if stalls are not reported.
     pub(super) timeout: Option<Duration>,
     /// `None` if the limits on files and descriptors leave no room for them.
@@ -45,7 +48,8 @@ impl Watcher {
         Self {
             collectives,
             directory: Directory::default(),
-            polls: Polls::default(),
+            fruitless_polls: AtomicU64::new(0),
+            moves: AtomicU64::new(0),
             timeout: Some(config.stall_timeout).filter(|timeout| !timeout.is_zero()),
             answers: Answers::new().ok(),
         }

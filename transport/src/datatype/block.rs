@@ -34,6 +34,10 @@ impl Block {
         self.len
     }
 
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
     pub(crate) fn span(self) -> *const [u8] {
         std::ptr::slice_from_raw_parts(self.base, self.len)
     }
