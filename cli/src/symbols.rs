@@ -35,6 +35,12 @@ pub struct Location {
     pub address: Option<u64>,
 }
 
+impl Location {
+    fn is_known(&self) -> bool {
+        self.function.is_some() || self.line.is_some()
+    }
+}
+
 fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
@@ -131,6 +137,10 @@ impl Symbols {
         let [place, through] =
             [&site.place, &site.through].map(|place| Some(self.locate(place.as_ref()?)));
         match (place, through) {
+            // The stripped `main` of a program that lies in a library says nothing.
+            (Some(place), Some(through)) if !place.is_known() && through.is_known() => {
+                Some(through.to_string())
+            }
             (Some(place), Some(through)) => Some(format!("{place}, through {through}")),
             (place, through) => Some(place.or(through)?.to_string()),
         }

@@ -116,6 +116,9 @@ impl<W: Wait> IdleHook for Hook<'_, W> {
         if !self.turns.is_due() {
             return None;
         }
+        let idle = idle();
+        // After the turn, what it has waited for may have ended.
+        self.timer.attend(idle, || self.wait.awaited());
         let has_events = self.turns.take();
         self.wait.after_turn();
         if self.wait.weights().poll >= DEBT_PER_TURN {
@@ -129,8 +132,6 @@ impl<W: Wait> IdleHook for Hook<'_, W> {
                 self.turns.owe(DEBT_PER_TURN);
             }
         }
-        let idle = idle();
-        self.timer.attend(idle, || self.wait.awaited());
         Some(has_events || self.timer.look(idle, || self.wait.awaited()))
     }
 

@@ -140,7 +140,13 @@ impl Plant for Rank {
 
     fn sees(&mut self, kind: EventKind, text: &str) {
         let (at, text) = (seconds(2.0), text.into());
-        self.events.push(Event { kind, at, text });
+        self.events.push(Event {
+            kind,
+            at,
+            text,
+            peer: None,
+            device: None,
+        });
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Process {
     pub started: u64,
     /// The processors that it may run on.
     pub cpus: Vec<u32>,
+    /// Whether `MPI_Comm_spawn` has started its job.
+    pub is_spawned: bool,
 }
 
 /// The counters of a [`Process`].
@@ -38,7 +40,7 @@ pub struct Process {
 pub struct Times<C = u64> {
     /// From its start to its end, or else to its last call that was timed.
     pub elapsed: C,
-    /// Inside communication.
+    /// Inside communication, on the thread that started MPI. A thread that only listens would hide all else.
     pub inside: C,
     /// The part of `inside` that was spent in waits of more than a few microseconds.
     pub waiting: C,
@@ -47,6 +49,15 @@ pub struct Times<C = u64> {
     pub preempted: C,
     /// 1 once it has finalized.
     pub has_finished: C,
+    /// Inside communication on all other threads together. It has call sites, but no awaited ranks.
+    pub inside_on_other_threads: C,
+    /// The latest spell in which the thread that started MPI waited with nothing moving.
+    pub idle_since: C,
+    pub idle_until: C,
+    /// One more than the place among the call sites of that thread's latest long wait, or 0.
+    pub idle_site: C,
+    /// One more than the first rank that it waited for, or 0.
+    pub idle_rank: C,
 }
 
 /// Of what was sent.
@@ -180,4 +191,8 @@ pub struct Event {
     /// Since the rank's start.
     pub at: u64,
     pub text: String,
+    /// The peer that was lost, or that the failed lane led to.
+    pub peer: Option<u32>,
+    /// This end of the failed lane.
+    pub device: Option<String>,
 }

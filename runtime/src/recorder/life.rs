@@ -31,6 +31,7 @@ fn this_process() -> Process {
         version: rucx_version::TEXT.into(),
         started: (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()).as_nanos() as u64,
         cpus: cpus.map(|cpu| cpu as u32).collect(),
+        is_spawned: std::env::var_os("OMPI_PARENT_PORT").is_some(),
     }
 }
 

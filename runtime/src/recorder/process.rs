@@ -201,7 +201,15 @@ impl Recorder {
         records.events += 1;
         if records.events <= MOST_EVENTS {
             let at = self.now();
-            self.file.add(|file| file.event(Event { kind, at, text }));
+            self.file.add(|file| {
+                file.event(Event {
+                    kind,
+                    at,
+                    text,
+                    peer: None,
+                    device: None,
+                })
+            });
         }
     }
 
