@@ -69,10 +69,11 @@ impl Failures {
             return code;
         }
         if self.print_once(error)
-            && let Error::PeerLost { .. } | Error::Unreachable { .. } = error
+            && let Error::PeerLost { peer, .. } | Error::Unreachable { peer, .. } = error
             && let Some(recorder) = recorder::running()
         {
-            recorder.note(EventKind::Loss, error.to_string());
+            let rank = (self.worker.name_with_label(peer)).and_then(recorder::rank_in_job);
+            recorder.note(EventKind::Loss, error.to_string(), rank, None);
         }
         match error {
             Error::PeerLost { .. }

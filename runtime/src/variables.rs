@@ -23,7 +23,7 @@ pub const VARIABLES: [Variable; SUMS + LEVELS + 2] = [
     variable("received_bytes", Aggregate, "The payload of the messages and accesses received"),
     variable("unexpected_messages", Level, "Messages that have arrived and wait for their receives"),
     variable("unexpected_bytes", Level, "What those messages take of pml_rucx_unexpected_budget"),
-    variable("communication_time", Timer, "Nanoseconds inside communication, if pml_rucx_report is set"),
+    variable("communication_time", Timer, "Nanoseconds that the main thread has spent inside communication, if pml_rucx_report is set"),
     variable("waiting_time", Timer, "The part of that time that was spent in long waits"),
 ];
 const SUMS: usize = 4;

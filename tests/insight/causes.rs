@@ -22,17 +22,19 @@ fn has_two_cores() -> bool {
     machine::require(cores >= 2, "two cores")
 }
 
+fn findings_of(report: &Report) -> Vec<Value> {
+    let mut findings = report.json()["findings"].as_array().unwrap().clone();
+    // Other processes of this machine are a true cause, though not the test's.
+    findings.retain(|finding| finding["kind"] != "busy_cores");
+    findings
+}
+
 /// Runs the job, and returns its findings and its report's text.
 #[track_caller]
 fn has_findings(job: Job, kinds: &[&str]) -> (Vec<Value>, String) {
     let report = Report::new();
     report.of(job).run().traffic();
-    let (mut findings, text) = (
-        report.json()["findings"].as_array().unwrap().clone(),
-        report.text(),
-    );
-    // Other processes of this machine are a true cause, though not the test's.
-    findings.retain(|finding| finding["kind"] != "busy_cores");
+    let (findings, text) = (findings_of(&report), report.text());
     assert_eq!(
         Vec::from_iter(findings.iter().map(|finding| &finding["kind"])),
         kinds,
@@ -76,6 +78,36 @@ fn a_late_rank_is_named_however_the_others_wait() {
 }
 
 #[test]
+fn threads_that_only_listen_do_not_hide_a_late_rank() {
+    if has_two_cores() {
+        let job = planted("one_is_late_beside_listeners")
+            .arg(1)
+            .arg("receive");
+        let (findings, text) = has_findings(job.thread_multiple(), &["late_rank"]);
+        assert_eq!(findings[0]["ranks"], json!([1]), "{text}");
+    }
+}
+
+#[test]
+fn a_job_that_was_killed_in_a_deadlock() {
+    let (report, job) = (
+        Report::new(),
+        Job::new("insight/causes", "each_awaits_the_other"),
+    );
+    let job = report
+        .of(job.on_shm())
+        .param("stall_timeout", "1.5")
+        .start();
+    drop(job.awaiting_stalls(&[(0, "MPI_Recv"), (1, "MPI_Recv")]));
+    let (findings, text) = (findings_of(&report), report.text());
+    assert!(
+        matches!(&findings[..], [only] if only["kind"] == "stalled"),
+        "{text}"
+    );
+    assert!(findings[0].to_string().contains("MPI_Recv"), "{text}");
+}
+
+#[test]
 fn ranks_that_share_a_core() {
     let (findings, text) = has_findings(planted("steps_alike").crowded_onto(1), &["shared_cores"]);
     assert_eq!(findings[0]["ranks"], json!([0, 1]), "{text}");
@@ -92,7 +124,9 @@ fn a_backlog() {
 #[test]
 fn a_throttled_lane_beside_a_fast_one() {
     if has_two_cores() && machine::has_labs() {
-        let lab = Lab::of(2).rails(2).after("netns-hosts rate h2 5mbit rail1");
+        let lab = Lab::of(2)
+            .rails(2)
+            .after("netns-hosts rate h2 20mbit rail1");
         let (findings, text) = has_findings(across(lab, "streams"), &["slow_lane"]);
         let finding = findings[0].to_string();
         assert!(

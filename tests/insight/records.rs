@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rucx_record::report::{Rank, Tally, file_name, size_class};
-use rucx_tests::{Job, Link, Protocol, Topology};
+use rucx_record::report::{EventKind, Rank, Tally, file_name, size_class};
+use rucx_tests::{Job, Lab, Link, Protocol, Topology, machine};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::Report;
@@ -159,6 +159,26 @@ fn rucx_run_takes_a_directory_as_users_type_it() {
         error.contains("cannot write a report in /dev/null/report"),
         "{refusal:?}"
     );
+}
+
+#[test]
+fn a_failover_is_recorded_with_its_peer_and_device() {
+    if !machine::has_labs() {
+        return;
+    }
+    let (report, lab) = (Report::new(), Lab::of(2).rails(2).limited_to("100mbit"));
+    let job = Job::new("hosts/outage", "mixed_stream").arg("netns-hosts down h2 rail1");
+    (report.of(job.on(Topology::Hosts(lab)).ranks(2)).run()).traffic();
+    let ranks = ranks_in(report.path());
+    let events = (ranks.iter().zip([1, 0]))
+        .flat_map(|(rank, peer)| rank.events.iter().map(move |it| (it, peer)));
+    let is_right = events.map(|(event, peer)| {
+        (event.kind, event.peer, event.device.as_deref())
+            == (EventKind::Failover, Some(peer), Some("rail1"))
+    });
+    assert_eq!(is_right.min(), Some(true), "{ranks:?}");
+    let findings = report.json()["findings"].clone();
+    assert_eq!(findings[0]["kind"], "failover", "{findings}");
 }
 
 #[test]

@@ -228,10 +228,11 @@ pub fn of(ranks: &[Rank], symbols: &mut Symbols) -> String {
     let (identity, groups) = (&ranks[0].process.identity, groups(ranks));
     let mut lines = vec![
         format!(
-            "{} has {} of the job's {} ranks:",
+            "{} has {} of the {} ranks of job {}:",
             identity.host,
             ranks.len(),
-            identity.ranks
+            identity.ranks,
+            identity.job
         ),
         summary(&groups),
         String::new(),

@@ -126,6 +126,14 @@ impl NearMiss {
     }
 }
 
+/// From here, a peer on another host that does nothing looks like a network that carries nothing.
+fn or_the_network(peer: u64) -> &'static str {
+    match process::shares_job(peer) && process::is_on_this_host(peer) {
+        true => "",
+        false => ", or the network has stalled",
+    }
+}
+
 /// Says why operations have not ended.
 struct Explainer<'a> {
     names: &'a Names,
@@ -145,8 +153,9 @@ impl Explainer<'_> {
                 format!("receive of up to {room} {}", self.search(pattern, from))
             }
             Pending::Receiving { message, from } => format!(
-                "receive of {}; it has matched, but the sender is not moving it",
-                self.names.incoming(message, from)
+                "receive of {}; it has matched, but the sender is not moving it{}",
+                self.names.incoming(message, from),
+                or_the_network(from)
             ),
         }
     }
@@ -161,6 +170,9 @@ impl Explainer<'_> {
             }
         };
         let mut text = format!("send of {}; {cause}", self.names.outgoing(message, to));
+        if matches!(state, SendState::Queued | SendState::Matched) {
+            text += or_the_network(to);
+        }
         let is_opposed =
             |unexpected: &&UnexpectedInfo| unexpected.from == to && unexpected.holds_up_sender;
         if matches!(state, SendState::Unmatched | SendState::OverBudget)

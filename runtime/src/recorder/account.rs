@@ -20,44 +20,75 @@ const QUANTA_SO_FAR: u64 = 128;
 const SHARE_OF_LOOKS: f64 = 1.0 / 400.0;
 const LONGEST_QUANTUM: u64 = 1_000_000_000;
 
+/// Which of the process's calls are timed.
+pub struct Sampler {
+    last: u64,
+    /// The mean distance between timed calls, and the next one's.
+    stride: u64,
+    drawn: u64,
+    /// The calls and the time of the last few windows.
+    pace: [f64; 2],
+    random: fastrand::Rng,
+}
+
+/// A timed call's part in the estimate.
+#[derive(Clone, Copy)]
+pub struct Weight {
+    calls: u64,
+    is_steady: bool,
+}
+
+impl Sampler {
+    pub fn new() -> Self {
+        Self {
+            last: 0,
+            stride: 1,
+            drawn: 1,
+            pace: [1.0, WINDOW as f64],
+            random: fastrand::Rng::with_seed(0),
+        }
+    }
+
+    /// A timed call has ended, the last of so many `calls`. Returns also how many to leave untimed now. That is
+    /// random, or a loop would always have the same of its calls timed.
+    pub fn weigh(&mut self, now: u64, calls: u64) -> (Weight, u32) {
+        let window = now.saturating_sub(std::mem::replace(&mut self.last, now));
+        let weight = Weight {
+            // Each call has had the same chance to be drawn, whatever the distance to this one.
+            calls: if calls == self.drawn {
+                self.stride
+            } else {
+                calls
+            },
+            is_steady: window <= LONGEST_STEADY,
+        };
+        let [known_calls, known_time] = &mut self.pace;
+        *known_calls += (calls as f64 - *known_calls) / WINDOWS_KNOWN;
+        *known_time += (window as f64 - *known_time) / WINDOWS_KNOWN;
+        self.stride =
+            ((*known_calls * WINDOW as f64 / *known_time) as u64).clamp(1, LONGEST_STRIDE);
+        self.drawn = self.random.u64(1..2 * self.stride);
+        (weight, self.drawn as u32 - 1)
+    }
+}
+
+/// The time of one thread, or of several.
+#[derive(Default)]
 pub struct Account {
     pub inside: u64,
     pub waiting: u64,
     window_start: u64,
     inside_at_window_start: u64,
     carried: u64,
-    /// The mean distance between timed calls, and the next one's.
-    stride: u64,
-    drawn: u64,
-    /// The calls and the time of the last few windows.
-    pace: [f64; 2],
     /// The running mean of the calls in steady windows.
     usual: u64,
     /// What no call site has been given, and what no awaited rank has.
     unattributed: [u64; 2],
     /// Of the last two looks outside waits and inside, since one may have been preempted.
     costs: [[u64; 2]; 2],
-    random: fastrand::Rng,
 }
 
 impl Account {
-    pub fn new() -> Self {
-        Self {
-            inside: 0,
-            waiting: 0,
-            window_start: 0,
-            inside_at_window_start: 0,
-            carried: 0,
-            stride: 1,
-            drawn: 1,
-            pace: [1.0, WINDOW as f64],
-            usual: 0,
-            unattributed: [0; 2],
-            costs: [[0; 2]; 2],
-            random: fastrand::Rng::with_seed(0),
-        }
-    }
-
     pub fn add(&mut self, inside: u64, waiting: u64) {
         self.inside += inside;
         self.waiting += waiting;
@@ -65,35 +96,20 @@ impl Account {
         self.unattributed[1] += waiting;
     }
 
-    /// A call that stands for so many `calls` has ended, after `time` that nothing else has counted. Returns how
-    /// many to leave untimed now. That is random, or a loop would always have the same of its calls timed.
-    pub fn add_timed(&mut self, now: u64, time: u64, calls: u64) -> u32 {
+    /// A timed call has ended, after `time` that nothing else has counted.
+    pub fn add_timed(&mut self, now: u64, time: u64, Weight { calls, is_steady }: Weight) {
         let window = now.saturating_sub(self.window_start);
         let room = window.saturating_sub(self.inside - self.inside_at_window_start);
-        let [known_calls, known_time] = &mut self.pace;
-        *known_calls += (calls as f64 - *known_calls) / WINDOWS_KNOWN;
-        *known_time += (window as f64 - *known_time) / WINDOWS_KNOWN;
-        let stride = (*known_calls * WINDOW as f64 / *known_time) as u64;
-        // Each call has had the same chance to be drawn, whatever the distance to this one.
-        let calls = if calls == self.drawn {
-            self.stride
-        } else {
+        let alike = if is_steady {
+            self.usual = (7 * self.usual + time) / 8;
             calls
-        };
-        let alike = match window <= LONGEST_STEADY {
-            true => {
-                self.usual = (7 * self.usual + time) / 8;
-                calls
-            }
-            false => calls.min(CALLS_SINCE_CHANGE),
+        } else {
+            calls.min(CALLS_SINCE_CHANGE)
         };
         let estimate = time * alike + self.usual * (calls - alike) + self.carried;
         self.add(estimate.min(room), 0);
         self.carried = estimate.saturating_sub(room).min(MOST_CARRIED);
         (self.window_start, self.inside_at_window_start) = (now, self.inside);
-        self.stride = stride.clamp(1, LONGEST_STRIDE);
-        self.drawn = self.random.u64(1..2 * self.stride);
-        self.drawn as u32 - 1
     }
 
     /// The time that is due to a call site, and, for a caller that waits, that due to the awaited ranks.
@@ -124,13 +140,15 @@ mod tests {
     /// Runs a loop of calls, each with its time and the gap after it. Returns the estimate over the truth, and the
     /// share of the calls that were timed.
     fn simulate(calls: &[(u64, u64)], rounds: usize) -> (f64, f64) {
-        let (mut account, mut now, mut truth, mut timed) = (Account::new(), 0, 0, 0);
-        let (mut untimed, mut left, mut last) = (0, 0u32, 0);
+        let (mut account, mut now, mut truth, mut timed) = (Account::default(), 0, 0, 0);
+        let (mut sampler, mut untimed, mut left, mut last) = (Sampler::new(), 0, 0u32, 0);
         for &(time, gap) in calls.iter().cycle().take(rounds * calls.len()) {
             (now, truth) = (now + time, truth + time);
             // As a timer does, with a coarse clock of 4 ms.
             if left == 0 || left.is_multiple_of(16) && last / 4_000_000 != now / 4_000_000 {
-                untimed = account.add_timed(now, time, u64::from(untimed - left) + 1);
+                let weight;
+                (weight, untimed) = sampler.weigh(now, u64::from(untimed - left) + 1);
+                account.add_timed(now, time, weight);
                 (left, timed, last) = (untimed + 1, timed + 1, now);
             }
             (now, left) = (now + gap, left - 1);

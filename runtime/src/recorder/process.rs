@@ -12,7 +12,7 @@ use rucx::raw::open_briefly;
 use rucx_ompi::process;
 use rucx_record::report::{Awaited, CallSite, Calls, Collective, Event, EventKind, Span, Times};
 
-use super::account::Account;
+use super::account::{Account, Sampler};
 use super::file::RankFile;
 use crate::site::Stack;
 
@@ -28,6 +28,8 @@ pub(super) static IS_RECORDING: AtomicBool = AtomicBool::new(false);
 thread_local! {
     /// The time that this thread's blocked calls have counted.
     pub(super) static BLOCKED: Cell<u64> = const { Cell::new(0) };
+    /// Whether this thread has started MPI.
+    static IS_MAIN: Cell<bool> = const { Cell::new(false) };
 }
 
 #[inline(always)]
@@ -66,7 +68,8 @@ pub struct Due {
 /// The records that have been made.
 #[derive(Default)]
 pub(super) struct Records {
-    sites: HashMap<CallSite, &'static Span<AtomicU64>>,
+    /// Each with how many came before it.
+    sites: HashMap<CallSite, (&'static Span<AtomicU64>, usize)>,
     awaited: HashMap<Awaited, &'static Span<AtomicU64>>,
     pub calls: HashMap<&'static str, &'static Calls<AtomicU64>>,
     pub collectives: Weak<Collectives>,
@@ -76,7 +79,8 @@ pub(super) struct Records {
 pub struct Recorder {
     pub(super) file: RankFile,
     pub(super) times: &'static Times<AtomicU64>,
-    pub(super) account: Mutex<Account>,
+    /// Those of the other threads, and that of the main one.
+    accounts: Mutex<([Account; 2], Sampler)>,
     pub(super) records: Mutex<Records>,
     /// What two readings of the clock differ by.
     pub(super) clock_cost: u64,
@@ -95,6 +99,7 @@ fn read_schedule(path: &str) -> Option<[u64; 2]> {
 
 impl Recorder {
     pub(super) fn new(file: RankFile, times: &'static Times<AtomicU64>) -> Self {
+        IS_MAIN.set(true);
         let thread = rustix::thread::gettid().as_raw_nonzero();
         let path = format!("/proc/self/task/{thread}/schedstat");
         let (at_start, costs) = (
@@ -104,7 +109,7 @@ impl Recorder {
         Self {
             file,
             times,
-            account: Mutex::new(Account::new()),
+            accounts: Mutex::new((Default::default(), Sampler::new())),
             records: Mutex::default(),
             clock_cost: costs.min().unwrap_or_default().as_nanos() as u64,
             start: Instant::now(),
@@ -118,24 +123,37 @@ impl Recorder {
         self.start.elapsed().as_nanos() as u64
     }
 
+    /// By this thread's account.
     pub fn inside(&self) -> u64 {
-        self.times.inside.load(Relaxed)
+        self.accounts.lock().0[usize::from(IS_MAIN.get())].inside
     }
 
-    /// Changes the account, and brings the file up to date.
+    /// Nothing has moved in this thread's wait for so long.
+    pub fn note_idle(&self, now: u64, idle: Duration) {
+        if IS_MAIN.get() && !idle.is_zero() {
+            (self.times.idle_since).store(now.saturating_sub(idle.as_nanos() as u64), Relaxed);
+            self.times.idle_until.store(now, Relaxed);
+        }
+    }
+
+    /// Changes this thread's account, and brings the file up to date.
     pub(super) fn update(
         &self,
         now: u64,
         is_waiting: bool,
-        change: impl FnOnce(&mut Account),
+        change: impl FnOnce(&mut Account, &mut Sampler),
     ) -> Option<Due> {
-        let mut account = self.account.lock();
-        change(&mut account);
-        self.times.elapsed.store(now, Relaxed);
-        self.times.inside.store(account.inside, Relaxed);
-        self.times.waiting.store(account.waiting, Relaxed);
+        let (is_main, mut guard) = (IS_MAIN.get(), self.accounts.lock());
+        let ([others, main], sampler) = &mut *guard;
+        let account = if is_main { &mut *main } else { &mut *others };
+        change(account, sampler);
         let [to_site, to_ranks] = account.take_due(now, is_waiting);
-        drop(account);
+        let to_ranks = to_ranks * u64::from(is_main);
+        self.times.elapsed.store(now, Relaxed);
+        self.times.inside.store(main.inside, Relaxed);
+        self.times.waiting.store(main.waiting, Relaxed);
+        (self.times.inside_on_other_threads).store(others.inside, Relaxed);
+        drop(guard);
         if now >= self.refreshed.load(Relaxed) + REFRESH_EVERY {
             self.refresh();
         }
@@ -150,13 +168,13 @@ impl Recorder {
     /// This thread has been blocked for a further `time`.
     pub fn count_blocked(&self, now: u64, time: u64) -> Option<Due> {
         BLOCKED.set(BLOCKED.get() + time);
-        self.update(now, true, |account| account.add(time, time))
+        self.update(now, true, |account, _| account.add(time, time))
     }
 
     /// This thread has only polled for `time`, of which the timed polls have counted some since the total was `inside`.
     pub fn count_polling(&self, time: Duration, inside: u64) -> Option<Due> {
         let time = time.as_nanos() as u64;
-        self.update(self.now(), true, |account| {
+        self.update(self.now(), true, |account, _| {
             account.add(time.saturating_sub(account.inside - inside), time)
         })
     }
@@ -171,15 +189,24 @@ impl Recorder {
     ) {
         let site = (due.to_site > 0).then(|| Stack::of_this_thread().site(likely));
         let mut records = self.records.lock();
-        let known = records.sites.len();
+        let (known, is_main) = (records.sites.len(), IS_MAIN.get());
         if let Some(site) = site {
             let mut site = CallSite { site, communicator };
             if records.sites.len() >= MOST_SITES && !records.sites.contains_key(&site) {
                 site.communicator = None;
             }
-            let add = |site: &CallSite| self.file.add(|file| file.call_site(site.clone()));
-            let span = records.sites.entry(site).or_insert_with_key(add);
+            let add = |site: &CallSite| (self.file.add(|file| file.call_site(site.clone())), known);
+            let &mut (span, place) = records.sites.entry(site).or_insert_with_key(add);
             span.time.fetch_add(due.to_site, Relaxed);
+            if is_main && due.is_waiting {
+                let rank = ranks
+                    .iter()
+                    .flatten()
+                    .next()
+                    .map_or(0, |&rank| u64::from(rank) + 1);
+                self.times.idle_site.store(place as u64 + 1, Relaxed);
+                self.times.idle_rank.store(rank, Relaxed);
+            }
         }
         let ranks = if ranks.is_empty() { &[None] } else { ranks };
         for &rank in ranks.iter().filter(|_| due.to_ranks > 0) {
@@ -192,11 +219,12 @@ impl Recorder {
         }
         // The first look at a site has also looked up its frames.
         if records.sites.len() == known {
-            (self.account.lock()).note_cost(due.is_waiting, self.now() - due.at);
+            self.accounts.lock().0[usize::from(is_main)]
+                .note_cost(due.is_waiting, self.now() - due.at);
         }
     }
 
-    pub fn note(&self, kind: EventKind, text: String) {
+    pub fn note(&self, kind: EventKind, text: String, peer: Option<u32>, device: Option<String>) {
         let mut records = self.records.lock();
         records.events += 1;
         if records.events <= MOST_EVENTS {
@@ -206,8 +234,8 @@ impl Recorder {
                     kind,
                     at,
                     text,
-                    peer: None,
-                    device: None,
+                    peer,
+                    device,
                 })
             });
         }

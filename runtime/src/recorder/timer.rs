@@ -70,8 +70,9 @@ impl Timer {
             return;
         };
         let time = (now - start).saturating_sub(BLOCKED.get() - blocked + recorder.clock_cost);
-        let due = recorder.update(now, false, |account| {
-            let untimed = account.add_timed(now, time, self.calls.into());
+        let due = recorder.update(now, false, |account, sampler| {
+            let (weight, untimed) = sampler.weigh(now, self.calls.into());
+            account.add_timed(now, time, weight);
             COUNTDOWN_FROM.store(untimed, Relaxed);
             COUNTDOWN.store(untimed, Relaxed);
         });

@@ -158,19 +158,23 @@ impl Observer for TrafficRecorder {
         add(&self.backlog.held_sends, 1);
     }
 
-    fn denied_single_copy(&mut self, _: Endpoint) {
+    fn denied_single_copy(&mut self, to: Endpoint) {
         if !std::mem::replace(&mut self.was_denied_single_copy, true) {
             let text = "cross-memory attach is denied, so a long message has waited for its receiver's next call";
-            self.recorder.note(EventKind::Fallback, text.into());
+            (self.recorder).note(EventKind::Fallback, text.into(), self.rank_of(to), None);
         }
     }
 
     fn warned(&mut self, warning: &Warning) {
-        let kind = match warning.is_failover {
-            true => EventKind::Failover,
-            false => EventKind::Fallback,
+        let (kind, peer, device) = match &warning.failed_lane {
+            Some((peer, device)) => (
+                EventKind::Failover,
+                self.rank_of(*peer),
+                Some(device.clone()),
+            ),
+            None => (EventKind::Fallback, None, None),
         };
-        self.recorder.note(kind, warning.text.clone());
+        self.recorder.note(kind, warning.text.clone(), peer, device);
     }
 
     fn sampled(&mut self, now: Instant, backlog: Option<raw::Backlog>, lanes: &[LaneSample]) {

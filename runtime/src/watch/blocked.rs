@@ -71,6 +71,7 @@ fn attend(watcher: &Watcher, counted: u64, idle: Duration, awaited: &dyn Explain
         return BEFORE_SECOND_TURN;
     };
     let now = recorder.now();
+    recorder.note_idle(now, idle);
     if counted != BEFORE_SECOND_TURN
         && let Some(due) = recorder.count_blocked(now, now.saturating_sub(counted))
     {

@@ -122,6 +122,7 @@ impl Watcher {
                 self.attribute(recorder, due, !is_open_mpi, awaited);
             }
             look.inside = recorder.inside();
+            recorder.note_idle(recorder.now(), now - look.since);
         }
         let idle = now - look.since;
         let timeout = (self.timeout).filter(|&timeout| idle >= timeout && !look.has_reported);

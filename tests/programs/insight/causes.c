@@ -1,6 +1,7 @@
 /* Jobs with one planted cause of slowness each, or with none. Each runs for about a second. */
 #include "../common.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <time.h>
 
@@ -68,6 +69,27 @@ static void one_is_late(void)
     }
 }
 
+static void *listen_for_the_end(void *unused)
+{
+    recv_payload(TINY, 0, MPI_ANY_SOURCE, TAG + 1, WORLD);
+    return unused;
+}
+
+/* While the late rank is awaited, each has a thread that is inside MPI all the time. */
+static void one_is_late_beside_listeners(void)
+{
+    pthread_t listener;
+    pthread_create(&listener, NULL, listen_for_the_end, NULL);
+    one_is_late();
+    send_payload(TINY, 0, rank, TAG + 1, WORLD);
+    pthread_join(listener, NULL);
+}
+
+static void each_awaits_the_other(void)
+{
+    recv_payload(TINY, 0, prev, TAG, WORLD);
+}
+
 /* For a second rank 0 sends as fast as it can, and rank 1 receives a little slower. */
 static void the_sender_outruns(void)
 {
@@ -119,4 +141,5 @@ static void sends_and_ends(void)
     await("never", 0);
 }
 
-CASES(CASE(steps_alike), CASE(one_is_late), CASE(the_sender_outruns), CASE(streams), CASE(sends_and_ends))
+CASES(CASE(steps_alike), CASE(one_is_late), CASE(one_is_late_beside_listeners), CASE(each_awaits_the_other),
+      CASE(the_sender_outruns), CASE(streams), CASE(sends_and_ends))

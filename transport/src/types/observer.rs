@@ -32,7 +32,8 @@ pub trait Observer: Send {
 #[derive(Debug)]
 pub struct Warning {
     pub text: String,
-    pub is_failover: bool,
+    /// For a failover: the peer, and this end of the lane.
+    pub failed_lane: Option<(Endpoint, String)>,
 }
 
 /// The messages that wait for their receives.

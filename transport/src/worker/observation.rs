@@ -41,6 +41,11 @@ impl Worker {
         self.lock().engine.snapshot_of_operations()
     }
 
+    /// The name of the peer that errors call by this label.
+    pub fn name_with_label(&self, label: &str) -> Option<u64> {
+        self.lock().engine.name_with_label(label)
+    }
+
     /// Gives the observer a sample now.
     pub fn sample(&self) {
         self.lock().engine.sample(Instant::now());

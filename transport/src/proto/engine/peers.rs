@@ -28,6 +28,15 @@ impl<L: Links> Engine<L> {
         Some(self.inner.shared.peers.get(peer)?.address())
     }
 
+    /// The name of the peer that errors call by this label.
+    pub fn name_with_label(&self, label: &str) -> Option<u64> {
+        let peers = &self.inner.shared.peers;
+        let peer = peers
+            .endpoints()
+            .find(|&peer| peers[peer].label() == label)?;
+        Some(peers[peer].address().name)
+    }
+
     pub fn peer_count(&self) -> usize {
         self.inner.shared.peers.endpoints().len()
     }
@@ -52,16 +61,25 @@ impl<L: Links> Engine<L> {
 
     /// Something that the user should know, although nothing has failed.
     pub fn next_warning(&mut self) -> Option<String> {
-        let failover = self
-            .lanes
-            .next_failover()
-            .map(|Failover { peer, lane, cause }| {
-                let peer = self.inner.shared.peers[peer].label();
-                format!("lane {lane} to {peer} failed: {cause}; going on over the other lanes")
-            });
-        let warning = Warning {
-            is_failover: failover.is_some(),
-            text: failover.or_else(|| self.lanes.link.next_warning())?,
+        let warning = match self.lanes.next_failover() {
+            Some(Failover {
+                peer,
+                lane,
+                device,
+                cause,
+            }) => {
+                let label = self.inner.shared.peers[peer].label();
+                Warning {
+                    text: format!(
+                        "lane {lane} to {label} failed: {cause}; going on over the other lanes"
+                    ),
+                    failed_lane: Some((peer, device)),
+                }
+            }
+            None => Warning {
+                text: self.lanes.link.next_warning()?,
+                failed_lane: None,
+            },
         };
         (self.inner.shared.operations).observe(|observer| observer.warned(&warning));
         Some(warning.text)

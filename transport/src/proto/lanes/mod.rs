@@ -36,6 +36,7 @@ const LONGEST_OBSERVATION: Duration = Duration::from_millis(10);
 pub(crate) struct Failover {
     pub peer: Endpoint,
     pub lane: String,
+    pub device: String,
     pub cause: String,
 }
 
@@ -434,6 +435,7 @@ impl<L: Buffered> Lanes<L> {
                 self.failovers.extend(news.map(|(status, cause)| Failover {
                     peer,
                     lane: format!("{} {}", status.lane.kind, status.name),
+                    device: status.device,
                     cause,
                 }));
                 self.bonds.activate(peer);
