@@ -8,7 +8,8 @@
 //! ```
 //!
 //! Numbers are little-endian. A record's lengths are written last, so a killed rank leaves no half
-//! record. A later release may add subjects, and counters at a record's end, under the same version.
+//! record. A later release may add subjects, members that have defaults, and counters at a record's end,
+//! under the same version.
 
 use serde::{Deserialize, Serialize};
 

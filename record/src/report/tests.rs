@@ -78,3 +78,101 @@ fn damage_costs_only_the_rest_of_its_chunk() {
     assert_eq!(rank.damage, Some(Damage::Garbled(CHUNK as u64)));
     assert_eq!(rank.peers.last().unwrap().0, peer(PEERS - 1));
 }
+
+/// Users keep such files, so this test may be added to, but never changed.
+#[test]
+fn every_record_of_format_version_1_is_read() {
+    let place = r#"{"code":{"file":"/app","address":16,"modified":5}}"#;
+    let site = format!(
+        r#"{{"call_site":{{"site":{{"routine":"MPI_Recv","place":{{"script":{{"file":"a.py","line":3}}}},"through":{place}}},"communicator":"c"}}}}"#
+    );
+    let records = [
+        (
+            r#"{"process":{"job":"j","rank":1,"ranks":2,"host":"h","pid":3,"program":"p","version":"v","started":4,"cpus":[5],"is_spawned":true}}"#,
+            11,
+        ),
+        (r#""sizes""#, 96),
+        (r#""backlog""#, 5),
+        (r#"{"traffic":{"link":"shm","protocol":"eager"}}"#, 2),
+        (r#"{"peer":{"rank":0,"link":"shm"}}"#, 2),
+        (r#"{"lane":{"rank":0,"link":"tcp","device":"eth0"}}"#, 5),
+        (r#"{"awaited":{"rank":null}}"#, 1),
+        (&site, 1),
+        (r#"{"of_a_later_release":{}}"#, 3),
+        (r#"{"collective":{"name":"bcast"}}"#, 3),
+        (
+            r#"{"adapter":{"link":"tcp","device":"eth0","is_hardware":true,"bits_per_second":9,"exclusion":null}}"#,
+            0,
+        ),
+        (
+            r#"{"event":{"kind":"failover","at":6,"text":"t","peer":0,"device":"eth1"}}"#,
+            0,
+        ),
+    ];
+    let mut bytes = [*b"rucx-rep", 1u64.to_le_bytes(), 65536u64.to_le_bytes()].concat();
+    for (json, counters) in records {
+        bytes.extend((json.len() as u64 | (8 * counters) << 32).to_le_bytes());
+        bytes.extend(json.bytes());
+        bytes.resize(bytes.len().next_multiple_of(8), 0);
+        bytes.extend((1..=counters).flat_map(u64::to_le_bytes));
+    }
+    bytes.resize(65536, 0);
+
+    let rank = Rank::read_from(&bytes[..]).unwrap();
+    let (times, backlog, flow, calls) = (
+        rank.times,
+        rank.backlog,
+        rank.lanes[0].1,
+        rank.collectives[0].1,
+    );
+    let in_order: [&[u64]; 8] = [
+        &[
+            times.elapsed,
+            times.inside,
+            times.waiting,
+            times.running,
+            times.preempted,
+            times.has_finished,
+            times.inside_on_other_threads,
+            times.idle_since,
+            times.idle_until,
+            times.idle_site,
+            times.idle_rank,
+        ],
+        &[
+            backlog.messages,
+            backlog.bytes,
+            backlog.budget,
+            backlog.sender,
+            backlog.held_sends,
+        ],
+        &[
+            flow.bytes,
+            flow.timed_bytes,
+            flow.timed,
+            flow.congested,
+            flow.retransmitted_bytes,
+        ],
+        &[calls.calls, calls.shared_memory_calls, calls.bytes],
+        &[rank.sizes[0].messages, rank.traffic[0].1.bytes],
+        &[rank.peers[0].1.messages],
+        &[rank.awaited[0].1.time],
+        &[rank.call_sites[0].1.time],
+    ];
+    for counters in in_order {
+        assert!(
+            counters.iter().copied().eq(1..=counters.len() as u64),
+            "{rank:?}"
+        );
+    }
+    assert_eq!(
+        rank.call_sites[0].0.site.to_string(),
+        "MPI_Recv at a.py:3, through /app+0x10"
+    );
+    assert_eq!(rank.adapters[0].bits_per_second, Some(9));
+    assert_eq!(
+        (rank.events[0].kind, rank.events[0].peer),
+        (EventKind::Failover, Some(0))
+    );
+    assert_eq!((rank.process.rank, rank.damage), (1, None));
+}
