@@ -16,6 +16,7 @@
 mod btl_tcp;
 mod copy_method;
 mod devices;
+mod home;
 mod links;
 mod param;
 mod pattern;
@@ -35,6 +36,7 @@ mod unknown;
 pub use btl_tcp::BTL_TCP_LISTS;
 pub use copy_method::CopyMethod;
 pub use devices::Devices;
+pub use home::expand_home;
 pub use links::{LinkKind, LinkSet};
 pub use param::Param;
 pub use resolve::{ParamError, Resolved, Setting, Source, priority, resolve};

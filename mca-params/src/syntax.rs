@@ -5,6 +5,8 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use crate::home::expand_home;
+
 /// A way to write a value. One object both reads and describes, so the two cannot disagree.
 pub(crate) trait Syntax {
     type Value;
@@ -107,7 +109,7 @@ impl Syntax for PathOf {
     type Value = Option<PathBuf>;
 
     fn parse(&self, text: &str) -> Option<Self::Value> {
-        Some((!text.eq_ignore_ascii_case("none")).then(|| text.into()))
+        Some((!text.eq_ignore_ascii_case("none")).then(|| expand_home(text)))
     }
 
     fn valid(&self) -> String {
@@ -168,6 +170,16 @@ mod tests {
         let read =
             ["0x7fff", "0X80aB", "8001", "0x10000", "0x"].map(|text| Hexadecimal.parse(text));
         assert_eq!(read, [Some(0x7fff), Some(0x80ab), None, None, None]);
+    }
+
+    #[test]
+    fn only_a_leading_tilde_is_the_home_directory() {
+        let read = |text| PathOf("file").parse(text).flatten().unwrap();
+        let home = std::env::home_dir().unwrap();
+        assert_eq!([read("~/a/b"), read("~")], [home.join("a/b"), home]);
+        for text in ["./~/a", "a/~/b", "~user/a", "/~"] {
+            assert_eq!(read(text).as_os_str(), text);
+        }
     }
 
     #[test]
