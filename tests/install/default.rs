@@ -61,6 +61,17 @@ fn choices_of_other_components_give_way() {
 }
 
 #[test]
+fn a_variable_that_overrides_the_default_is_named() {
+    let user = User::new();
+    let said = user.runs("OMPI_MCA_pml=ob1 OMPI_MCA_spml=ucx rucx default");
+    for note in ["Note: OMPI_MCA_pml=ob1 ", "Note: OMPI_MCA_spml=ucx "] {
+        assert!(said.contains(note), "{said}");
+    }
+    let said = user.runs("OMPI_MCA_pml=^ucx OMPI_MCA_spml=rucx rucx default");
+    assert!(!said.contains("Note"), "{said}");
+}
+
+#[test]
 fn a_search_path_keeps_its_directories() {
     for file in [SITE_FILE, USER_FILE] {
         let user = User::new().with(file, "mca_base_component_path = SYSTEM_DEFAULT:/tmp\n");

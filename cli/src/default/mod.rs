@@ -12,10 +12,11 @@ use std::path::{Path, PathBuf};
 use self::block::{Content, Unpaired};
 use self::error::Error as DefaultError;
 use self::file::ParameterFile;
+use self::selection::FRAMEWORKS;
 use self::trial::Trial;
 use crate::error::Error;
 use crate::install::Installation;
-use crate::open_mpi::{MPIRUN, OpenMpi};
+use crate::open_mpi::{self, MPIRUN, OpenMpi};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -69,9 +70,25 @@ fn set(for_site: bool) -> Result<String, Error> {
         false => "already",
     };
     Ok(format!(
-        "rucx is {when} {whose} default, by {}. `rucx default {undo}` takes that back.",
-        path.display()
+        "rucx is {when} {whose} default, by {}. `rucx default {undo}` takes that back.{}",
+        path.display(),
+        String::from_iter(notes_on_variables())
     ))
+}
+
+/// The environment outranks every file that we write. Another choice of windows still leaves rucx the job.
+fn notes_on_variables() -> impl Iterator<Item = String> {
+    let frameworks = FRAMEWORKS.into_iter().filter(|&(name, _)| name != "osc");
+    frameworks.filter_map(|(framework, stock)| {
+        let variable = open_mpi::variable(framework);
+        let list = env::var(&variable).ok()?;
+        selection::opened(framework, stock, &list)?;
+        let jobs = if framework == "spml" { "OpenSHMEM jobs" } else { "jobs" };
+        Some(format!(
+            "\nNote: {variable}={list} in this environment overrides that, and keeps its {jobs} off rucx. \
+             Unset it, here and in the profile or module that sets it."
+        ))
+    })
 }
 
 /// This has to work where rucx no longer does.
