@@ -202,6 +202,22 @@ fn a_prefix_that_would_not_stay_text_is_refused() {
 }
 
 #[test]
+fn a_module_has_a_help_text() {
+    let install = Install::named("prefix");
+    let file = lines(
+        install
+            .command(&[], &install.rucx)
+            .args(["env", "--module"]),
+    )
+    .join("\n");
+    let help = file.split_once("proc ModulesHelp {} {");
+    assert!(
+        help.is_some_and(|(_, text)| text.contains("rucx run")),
+        "{file}"
+    );
+}
+
+#[test]
 fn a_module_takes_nothing_from_the_user_who_makes_it() {
     let install = Install::named("prefix");
     let settings = install.home.path().join(".openmpi");

@@ -10,6 +10,18 @@ use crate::open_mpi::{self, COMPONENT_PATH, OPAL_COMPONENT_PATH, OpenMpi};
 use crate::preload::Addition;
 use crate::search_path::{self, SYSTEM, USER};
 
+/// For `module help`. Tcl and Lua both read it, so it has no quotation mark, bracket or dollar sign.
+const HELP: &str = r#"proc ModulesHelp {} {
+    puts stderr "Lets Open MPI find rucx, which carries the messages of MPI and OpenSHMEM jobs."
+    puts stderr ""
+    puts stderr "  rucx run -n 4 ./app           runs a job on rucx"
+    puts stderr "  rucx compare -- -n 4 ./app    times it with rucx, ob1 and ucx"
+    puts stderr "  rucx doctor                   checks the installation and this host"
+    puts stderr ""
+    puts stderr "Your own mpirun line needs --mca pml rucx. See also rucx --help."
+}
+"#;
+
 /// Other users will load it, so it takes nothing from this one's environment or parameter file.
 pub fn file(ompi: &OpenMpi, ours: &Path, additions: &[Addition]) -> Result<Vec<u8>, Error> {
     let site = ompi.reading(&[&ompi.site_file()?], "mca")?;
@@ -44,7 +56,7 @@ if {{[info exists env({plain})] && $env({plain}) ne \"\"}} {{
 prepend-path {variable} $search
 "
     );
-    file.extend(rest.as_bytes());
+    file.extend([&rest, HELP].concat().as_bytes());
     Ok(file)
 }
 
