@@ -198,3 +198,12 @@ fn a_name_that_would_be_an_option_starts_nothing() {
     assert!(complaint.contains(r#""-v" starts with `-`"#), "{output:?}");
     assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
 }
+
+#[test]
+fn a_hostfile_names_the_hosts() {
+    let file = "\u{feff}# rack 1\r\nh1 slots=2\r\n\r\nh2\r\nh1\r\n";
+    let user = with_made_up_hosts("").with("hosts", file);
+    Findings::of(user.rucx(&[], "doctor --hostfile=~/hosts")).has("ok", &["rucx runs on 2"]);
+    let output = user.rucx(&[], "doctor --hostfile absent").output().unwrap();
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
+}

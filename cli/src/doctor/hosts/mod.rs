@@ -6,6 +6,7 @@
 mod agreement;
 mod answer;
 mod blame;
+pub mod file;
 mod host;
 mod names;
 mod pairs;

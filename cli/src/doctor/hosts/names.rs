@@ -6,21 +6,28 @@ use std::str::FromStr;
 #[derive(Clone, Debug)]
 pub struct Names(Vec<String>);
 
+impl Names {
+    /// Each has been through [`name_in`].
+    pub(super) fn new(names: Vec<String>) -> Result<Self, String> {
+        match names.is_empty() {
+            true => Err("it names no host".into()),
+            false => Ok(Self(names)),
+        }
+    }
+}
+
 impl FromStr for Names {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let words = text.split(|c: char| c == ',' || c.is_whitespace());
         let names = words.filter(|word| !word.is_empty()).map(name_in);
-        match names.collect::<Result<Vec<_>, _>>()? {
-            names if names.is_empty() => Err("it names no host".into()),
-            names => Ok(Self(names)),
-        }
+        Self::new(names.collect::<Result<_, _>>()?)
     }
 }
 
 /// The name goes on to mpirun and to a remote shell, and must mean no more than a host to either.
-fn name_in(word: &str) -> Result<String, String> {
+pub(super) fn name_in(word: &str) -> Result<String, String> {
     let is_slots = |text: &str| text == "*" || text.parse::<u32>().is_ok();
     let name = match word.split_once(':') {
         Some((name, slots)) if is_slots(slots) => name,
