@@ -98,6 +98,19 @@ pub fn assigned<'a>(word: &'a OsStr, variable: &str) -> Option<&'a OsStr> {
     rest.strip_prefix(b"=").map(OsStr::from_bytes)
 }
 
+/// The value of one of our own options that names a directory. Since the launcher's options may follow
+/// it, the next of those would otherwise stand in for a value that was left out.
+pub fn directory(typed: PathBuf) -> Result<PathBuf, String> {
+    match typed.as_os_str().as_bytes() {
+        [] => Err("a directory must follow it".into()),
+        [b'-', ..] => Err(format!(
+            "a directory must follow it, and {0} looks like an option; for a directory of that name, write ./{0}",
+            typed.display()
+        )),
+        _ => Ok(rucx_params::expand_home(typed)),
+    }
+}
+
 impl Context {
     fn parse(mut words: &[OsString]) -> Self {
         let mut options = Vec::new();
@@ -201,6 +214,10 @@ impl CommandLine {
         &mut self.contexts
     }
 
+    pub fn has_program(&self) -> bool {
+        self.contexts.iter().any(|it| !it.program.is_empty()) || self.application_file().is_some()
+    }
+
     /// The lines of the file that `--app` names, if it is given.
     pub fn application_file(&self) -> Option<Vec<Context>> {
         let file = self
@@ -233,20 +250,19 @@ impl CommandLine {
         found
     }
 
-    /// Takes an option with one value off the line, and returns the last value.
-    pub fn remove_option(&mut self, name: &str) -> Option<OsString> {
-        let last = self
-            .contexts
-            .iter()
-            .flat_map(|context| context.values(name))
-            .last();
-        let last = last.map(OsString::from);
-        let is_it =
-            |word: &OsStr| option_name(word).and_then(|it| it.split('=').next()) == Some(name);
-        for context in &mut self.contexts {
-            context.options.retain(|option| !is_it(&option[0]));
-        }
-        last
+    /// Takes an option with one value off the line, and returns its values. A missing one is empty.
+    pub fn remove_option(&mut self, name: &str) -> Vec<OsString> {
+        let is_it = |option: &mut Vec<OsString>| {
+            option_name(&option[0]).and_then(|it| it.split('=').next()) == Some(name)
+        };
+        let contexts = self.contexts.iter_mut();
+        let removed = contexts.flat_map(|context| context.options.extract_if(.., is_it));
+        let value = |option: Vec<OsString>| {
+            let joined = option_name(&option[0]).and_then(|it| it.split_once('='));
+            let joined = joined.map(|(_, value)| OsString::from(value));
+            joined.or(option.get(1).cloned()).unwrap_or_default()
+        };
+        removed.map(value).collect()
     }
 
     /// Every value that the line gives to an MCA variable.

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use rucx_params::ParamError;
 
@@ -135,6 +136,9 @@ pub enum Error {
     )]
     ReportDirectory(PathBuf, io::Error),
 
+    #[error("--report: {0}")]
+    ReportOption(String),
+
     #[error("cannot find where this program is installed: {0}")]
     OwnPath(io::Error),
 
@@ -143,6 +147,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// A wrong option has the status that clap gives it, whoever finds it.
+    pub fn exit_code(&self) -> ExitCode {
+        match self {
+            Self::ReportOption(_) => ExitCode::from(2),
+            _ => ExitCode::FAILURE,
+        }
+    }
+
     /// The message in two parts, with a fix also where the message has none.
     pub fn problem_and_fix(&self) -> (String, String) {
         let message = self.to_string();

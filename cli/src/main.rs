@@ -35,6 +35,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{CommandFactory, Parser, ValueHint, value_parser};
 
 use crate::error::Error;
@@ -73,6 +74,7 @@ variables, and preload a library that defines two routines which Open MPI lacks.
 
         /// Record where the job's time goes in this directory, for `rucx report`
         #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+        #[arg(value_parser = PathBufValueParser::new().try_map(command_line::directory))]
         report: Option<PathBuf>,
 
         /// mpirun's options, then the program and its arguments; the launcher itself may come first
@@ -178,7 +180,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("rucx: {error}");
-            ExitCode::FAILURE
+            error.exit_code()
         }
     }
 }

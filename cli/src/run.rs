@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::{fs, io, path};
 
-use crate::command_line::Launcher;
+use crate::command_line::{self, CommandLine, Launcher};
 use crate::error::Error;
 use crate::launch::Launch;
 use crate::open_mpi;
@@ -18,11 +18,28 @@ pub fn exec_launcher(
     report: Option<PathBuf>,
 ) -> Result<Infallible, Error> {
     let (typed, mut line) = Launcher::split(args).map_err(Error::OtherLauncher)?;
-    let report = line.remove_option("report").map(PathBuf::from).or(report);
+    let report = take_report(&mut line)
+        .map_err(Error::ReportOption)?
+        .or(report);
     let launch = Launch::of(typed, &mut line, shmem)?;
     let report = report.map(report_directory).transpose()?;
     let error = launch.with_rucx(line, report.as_deref())?.exec();
     Err(open_mpi::launch_error(&launch.ompi.launcher, error))
+}
+
+/// `--report` may also stand among the launcher's options, where the last one counts.
+fn take_report(line: &mut CommandLine) -> Result<Option<PathBuf>, String> {
+    let mut last = None;
+    for typed in line.remove_option("report") {
+        last = Some(command_line::directory(typed.into())?);
+    }
+    match last {
+        Some(taken) if !line.has_program() => Err(format!(
+            "a directory must follow it, and then the program; only {} does",
+            taken.display()
+        )),
+        last => Ok(last),
+    }
 }
 
 /// Ranks may start in other directories. A mistake is better found now than after the job.

@@ -135,3 +135,38 @@ fn settings_reach_the_programs_of_an_application_file() {
         vec![format!("rucx 1 sm unset {}", install.default_path()); 2]
     );
 }
+
+#[test]
+fn a_tilde_in_the_reports_directory_is_the_home_directory() {
+    let install = Install::named("prefix");
+    for (args, made) in [
+        ("--report=~/a -n 2 ./p", "a"),
+        ("-n 2 --report=~/b ./p", "b"),
+        ("-n 2 --report ~/c ./p", "c"),
+    ] {
+        lines(with_mock(&install, &[], args).current_dir(&install.components));
+        assert!(install.home.path().join(made).is_dir(), "{args}");
+    }
+}
+
+#[test]
+fn a_report_without_its_directory_is_refused() {
+    let install = Install::named("prefix");
+    for args in [
+        "--report -n 2 ./p",
+        "--oversubscribe --report -n 2 ./p",
+        "-n 2 --report --tag-output --report r ./p",
+        "-n 2 --report= ./p",
+        "-n 2 --report p",
+        "-n 2 --report",
+    ] {
+        let output = with_mock(&install, &[], args).output().unwrap();
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            complaint.contains("a directory must follow"),
+            "{args}: {output:?}"
+        );
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
+    }
+    assert_eq!(fs::read_dir(install.home.path()).unwrap().count(), 1);
+}
