@@ -327,6 +327,10 @@ fn what_cannot_be_compared_starts_no_job() {
         ("compare -- srun -n 2 ./app", "cannot wrap srun"),
         ("compare -- mpirun -n 2", "names no program"),
         (
+            "compare -- rucx run --report r ./app",
+            "take it off the line",
+        ),
+        (
             "compare --output used ./app",
             "used has files in it already",
         ),
@@ -338,7 +342,45 @@ fn what_cannot_be_compared_starts_no_job() {
         Printed::by(user.rucx(&[], line)).assert(1, &[complaint]);
     }
     Printed::by(user.rucx(&[], "compare --rounds 0 ./app")).assert(2, &["--rounds"]);
+    Printed::by(user.rucx(&[], "compare --output -n 2 ./app")).assert(2, &["like an option"]);
     let user = without(user, ":pml:(ucx|ob1):");
     Printed::by(user.rucx(&[], "compare ./app")).assert(1, &["no pml/ob1 and no pml/ucx"]);
     assert!(!Path::new(&user.path("turns")).exists());
+}
+
+#[test]
+fn a_line_of_rucx_run_and_a_tilde_are_understood() {
+    let user = with_mock(r#"echo "$*""#);
+    let line = "compare --rounds 1 --output ~/out -- /opt/bin/rucx run mpirun -n 2 ./app";
+    Printed::by(user.rucx(&[], line)).assert(0, &[]);
+    let args = read(&user, "out/1-ob1.out");
+    assert!(
+        args.ends_with(" -n 2 ./app\n") && !args.contains("run "),
+        "{args}"
+    );
+}
+
+#[test]
+fn a_script_that_calls_mpirun_runs_only_once() {
+    let program = programs::mpi("compared");
+    let script = format!("mpirun {TWO_RANKS} '{}'; true", program.display());
+    let user = User::new().with("job", &script);
+    let printed = Printed::by(user.rucx(&ON_LOOPBACK, &format!("compare {TWO_RANKS} sh job")));
+    printed.assert(1, &["give the mpirun line itself"]);
+    assert!(!Path::new(&user.path("rucx-compare-1/1-ob1.err")).exists());
+}
+
+#[test]
+fn ranks_that_are_jobs_of_their_own_get_no_times() {
+    let compare = |second: &str, ranks: u32| {
+        let user = with_mock(&format!(
+            "printf '[%s] check:select: PML check not necessary on self\\n' h1:7 {second} >&2"
+        ));
+        Printed::by(user.rucx(&[], &format!("compare --rounds 1 -n {ranks} ./app")))
+    };
+    let printed = compare("h1:8", 2);
+    printed.assert(1, &["as 2 jobs of one rank", "another Open MPI"]);
+    assert!(!printed.text.contains("median"), "{}", printed.text);
+    compare("h2:7", 2).assert(0, &["Note: the ranks, one on each host"]);
+    compare("h1:8", 1).assert(0, &["median"]);
 }

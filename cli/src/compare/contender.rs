@@ -12,6 +12,8 @@ pub struct Contender {
     pub absence: Option<String>,
     /// Whether its ranks have said that they run on it.
     pub is_confirmed: bool,
+    /// Whether each of its ranks has seemed to be alone, without proof.
+    pub may_be_separate_jobs: bool,
 }
 
 impl Contender {
@@ -22,6 +24,7 @@ impl Contender {
             command: command.ok(),
             times: Vec::new(),
             is_confirmed: false,
+            may_be_separate_jobs: false,
         }
     }
 

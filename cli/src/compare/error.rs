@@ -16,6 +16,24 @@ pub enum Error {
     #[error("the line names no program; give mpirun's options, then the program and its arguments")]
     NoProgram,
 
+    #[error(
+        "--report would slow only rucx's runs; take it off the line, and record with `rucx run` afterwards"
+    )]
+    Report,
+
+    #[error(
+        "the program calls mpirun itself, so that one launcher ran inside another (see {0}); \
+         give the mpirun line itself, as in `rucx compare -- mpirun -n 2 ./app`"
+    )]
+    Recursive(PathBuf),
+
+    #[error(
+        "the program ran as {count} jobs of one rank each (see {errors}), as happens when it was built for another \
+         Open MPI than the launcher's; `ldd PROGRAM` shows its libmpi: start it with the mpirun of that \
+         Open MPI, or rebuild it with this one's mpicc"
+    )]
+    SeparateJobs { count: usize, errors: PathBuf },
+
     #[error("{0} has files in it already; give --output a new or empty directory")]
     Occupied(PathBuf),
 

@@ -1,4 +1,4 @@
-//! What a run's standard error says of the components that it had, and of why it failed.
+//! What a run's standard error says of the components that it had, of its ranks, and of why it failed.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -35,6 +35,49 @@ pub fn selected(file: &Path) -> BTreeSet<String> {
         rest.starts_with("selected").then(|| name.to_owned())
     };
     lines(file).filter_map(named).collect()
+}
+
+/// Several processes, none of which has named another.
+pub struct Loners {
+    pub count: usize,
+    /// Without `pmix_base_collect_data`, the ranks of a sound job know only those on their own host.
+    pub share_a_host: bool,
+}
+
+/// Each rank compares its PML with that of rank 0, which says that it need not.
+pub fn loners(file: &Path) -> Option<Loners> {
+    let mut processes = BTreeSet::new();
+    for line in lines(file) {
+        if line.contains("check:select: checking my pml") {
+            return None;
+        }
+        // `[HOST:PID] `, which may follow the launcher's tags or a piece of the program's output.
+        let process = || {
+            let (start, _) = line.split_once("] check:select: PML check not necessary on self")?;
+            let (host, pid) = start.rsplit_once('[')?.1.rsplit_once(':')?;
+            Some((host.to_owned(), pid.to_owned()))
+        };
+        processes.extend(process());
+    }
+    let hosts = BTreeSet::from_iter(processes.iter().map(|(host, _)| host));
+    (processes.len() > 1).then_some(Loners {
+        count: processes.len(),
+        share_a_host: hosts.len() < processes.len(),
+    })
+}
+
+/// Ranks name each other as `[[LAUNCHER,JOB],RANK]`. Spawned jobs have their parent's launcher.
+pub fn has_several_launchers(file: &Path) -> bool {
+    let launcher = |line: String| {
+        let (_, check) = line.split_once("check:select: checking my pml")?;
+        let (number, _) = check.split_once(" process [[")?.1.split_once(',')?;
+        number.parse::<u32>().ok()
+    };
+    BTreeSet::from_iter(lines(file).filter_map(launcher)).len() > 1
+}
+
+pub fn has_refused_launcher(file: &Path) -> bool {
+    lines(file).any(|line| line.contains("does not support recursive calls"))
 }
 
 /// The first lines that are the job's or the launcher's own.

@@ -6,6 +6,7 @@ mod evidence;
 mod files;
 mod input;
 mod job;
+mod line;
 mod rounds;
 mod statistics;
 mod summary;
@@ -16,6 +17,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ValueHint, value_parser};
 
 use self::contender::Contender;
@@ -23,10 +25,14 @@ pub use self::error::Error;
 use self::files::Directory;
 use self::input::Input;
 use self::job::{Job, RUCX};
+use self::line::Typed;
 use self::rounds::Rounds;
 use self::timing::Timer;
-use crate::command_line::{CommandLine, Launcher};
+use crate::command_line;
 use crate::output;
+
+const MAY_BE_SEPARATE: &str = "the ranks, one on each host, did not show that they know of each other. Unless \
+    pmix_base_collect_data is off, each ran as a job of its own: see that the program was built for this Open MPI.";
 
 #[derive(clap::Args)]
 #[command(
@@ -52,6 +58,7 @@ pub struct Options {
 
     /// A new or empty directory for each run's output and for the results [default: rucx-compare-N]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    #[arg(value_parser = PathBufValueParser::new().try_map(command_line::directory))]
     output: Option<PathBuf>,
 
     /// The job uses OpenSHMEM, though no program on the line shows it (a script, or a plug-in)
@@ -65,8 +72,10 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<(), Error> {
-    let (launcher, line) = split(&options.line)?;
-    let mut job = Job::new(launcher, line, options.shmem).map_err(set_up)?;
+    let typed = Typed::read(&options.line)?;
+    let is_one_rank = typed.asks_for_one_rank();
+    let mut job =
+        Job::new(typed.launcher, typed.line, options.shmem || typed.shmem).map_err(set_up)?;
     let mut contenders = contenders(&job)?;
     let mut notes = Vec::from_iter(job.one_sided_settings());
 
@@ -74,6 +83,7 @@ pub fn run(options: &Options) -> Result<(), Error> {
     let rounds = Rounds {
         count: options.rounds as usize,
         timeout: (options.timeout).map(|seconds| Duration::from_secs(seconds.into())),
+        is_one_rank,
         directory: &directory,
         input: Input::of_this_process(),
         timer: Timer::new().map_err(Error::Signals)?,
@@ -86,6 +96,13 @@ pub fn run(options: &Options) -> Result<(), Error> {
     }
     announce(&contenders, rounds.count, &directory);
     let outcome = rounds.run(&mut contenders);
+    // Any times are those of another job than the user means.
+    if let Err(Error::SeparateJobs { .. } | Error::Recursive(_)) = outcome {
+        return outcome;
+    }
+    if contenders.iter().any(|it| it.may_be_separate_jobs) {
+        notes.push(MAY_BE_SEPARATE.into());
+    }
 
     let text = summary::of(&contenders, &notes);
     let kept = directory.append("summary.txt", &text);
@@ -100,16 +117,6 @@ pub fn run(options: &Options) -> Result<(), Error> {
 /// The command's own error holds ours, so ours holds only its text.
 fn set_up(error: crate::error::Error) -> Error {
     Error::SetUp(error.to_string())
-}
-
-/// The launcher, if it was typed, and the rest.
-fn split(words: &[OsString]) -> Result<(Option<&OsString>, CommandLine), Error> {
-    let (launcher, line) = Launcher::split(words).map_err(Error::OtherLauncher)?;
-    let has_program = line.contexts().iter().any(|it| !it.program.is_empty());
-    match has_program || line.application_file().is_some() {
-        true => Ok((launcher, line)),
-        false => Err(Error::NoProgram),
-    }
 }
 
 /// rucx comes first.

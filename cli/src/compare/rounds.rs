@@ -1,12 +1,13 @@
 //! Runs the contenders in turns.
 
+use std::path::Path;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::contender::Contender;
 use super::error::Error;
-use super::evidence;
+use super::evidence::{self, Loners};
 use super::files::Directory;
 use super::input::Input;
 use super::timing::{End, Timer};
@@ -18,6 +19,8 @@ const FIRST_LIMIT: Duration = Duration::from_secs(24 * 60 * 60);
 pub struct Rounds<'a> {
     pub count: usize,
     pub timeout: Option<Duration>,
+    /// Then several jobs are no fault: the rank may spawn them, or be a script.
+    pub is_one_rank: bool,
     pub directory: &'a Directory,
     pub input: Input,
     pub timer: Timer,
@@ -103,6 +106,9 @@ impl Rounds<'_> {
         let end = end.map_err(|cause| Error::Launch(command.get_program().into(), cause))?;
 
         let err = self.directory.path().join(err);
+        if round == 1 && !matches!(end, End::Interrupted) {
+            self.check_launch(contender, &err)?;
+        }
         let failure = match end {
             End::Interrupted => return Err(Error::Interrupted),
             End::TimeUp => format!(
@@ -123,6 +129,27 @@ impl Rounds<'_> {
         let quoted = String::from_iter(quoted.map(|line| format!("\n  > {line}")));
         contender.drop_out(format!("{failure}; see {}{quoted}", err.display()));
         bar.println(format!("{name} {failure}"));
+        Ok(())
+    }
+
+    /// Finds the mistakes that would spoil every contender's runs, whatever their exit status.
+    fn check_launch(&self, contender: &mut Contender, errors: &Path) -> Result<(), Error> {
+        // Open MPI 4.1 refuses a launcher inside a job, and 5.0 runs a copy of it for each rank.
+        if evidence::has_refused_launcher(errors)
+            || !self.is_one_rank && evidence::has_several_launchers(errors)
+        {
+            return Err(Error::Recursive(errors.into()));
+        }
+        match evidence::loners(errors).filter(|_| !self.is_one_rank) {
+            Some(Loners {
+                count,
+                share_a_host: true,
+            }) => {
+                let errors = errors.into();
+                return Err(Error::SeparateJobs { count, errors });
+            }
+            loners => contender.may_be_separate_jobs = loners.is_some(),
+        }
         Ok(())
     }
 
