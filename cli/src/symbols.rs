@@ -75,6 +75,38 @@ fn without_parameters(name: &str) -> &str {
     opening.map_or(name, |at| &call[..at])
 }
 
+/// The name of a template's instance starts with its return type, and its arguments can fill a screen too.
+fn without_types(name: &str) -> String {
+    let (mut plain, mut angles, mut brackets) = (String::new(), 0, 0);
+    for (at, character) in name.char_indices() {
+        let starts_name = plain.is_empty() || plain.ends_with("::");
+        let operator = name[at..].strip_prefix("operator");
+        let is_operator = operator.is_some_and(|rest| {
+            !rest.starts_with(|next: char| next.is_alphanumeric() || next == '_')
+        });
+        match character {
+            // What follows `operator` is no bracket, and Rust's `<Grid as Drop>::drop` has no arguments.
+            _ if angles == 0 && starts_name && (is_operator || character == '<') => {
+                return plain + &name[at..];
+            }
+            '<' => angles += 1,
+            '>' if angles > 0 => angles -= 1,
+            _ if angles > 0 => {}
+            // A lambda's name has that of its function, which may be `const`.
+            ' ' if brackets == 0 && !name[at..].starts_with(" const::") => plain.clear(),
+            _ => {
+                brackets += i32::from("({[".contains(character));
+                brackets -= i32::from(")}]".contains(character));
+                plain.push(character);
+            }
+        }
+    }
+    match angles == 0 && !plain.is_empty() {
+        true => plain,
+        false => name.into(),
+    }
+}
+
 /// Fills in what the debugging information says, or else the symbol table.
 fn look_up(loader: &Loader, address: u64, location: &mut Location) {
     // The first frame is the innermost of the inlined functions: the one that has the call.
@@ -88,7 +120,7 @@ fn look_up(loader: &Loader, address: u64, location: &mut Location) {
     let symbol =
         || Some(addr2line::demangle_auto(loader.find_symbol(address)?.into(), None).into());
     let function = location.function.take().or_else(symbol);
-    location.function = function.map(|name| without_parameters(&name).into());
+    location.function = function.map(|name| without_types(without_parameters(&name)));
 }
 
 /// Reads each executable and library once.
@@ -221,6 +253,31 @@ mod tests {
         };
         let text = Symbols::default().describe(&site).unwrap();
         assert_eq!(text, r"a\u{1b}[2J.py:7, through MPI.so+0x10");
+    }
+
+    #[test]
+    fn return_types_and_template_arguments_are_left_out() {
+        for (name, plain) in [
+            (
+                "std::pair<int, int> const& a::Grid<b<3> >::swap<2>",
+                "a::Grid::swap",
+            ),
+            (
+                "void (anonymous namespace)::sum<int>",
+                "(anonymous namespace)::sum",
+            ),
+            ("bool Grid<int>::operator<", "Grid::operator<"),
+            ("Grid<int>::operator new", "Grid::operator new"),
+            ("void operators<int>", "operators"),
+            (
+                "a::f() const::{lambda(int, int)#1}::operator()",
+                "a::f() const::{lambda(int, int)#1}::operator()",
+            ),
+            ("<Grid as Drop>::drop", "<Grid as Drop>::drop"),
+            ("odd<", "odd<"),
+        ] {
+            assert_eq!(without_types(name), plain);
+        }
     }
 
     #[test]
