@@ -57,6 +57,11 @@ impl Files {
         starts.get(starts.len() / 2).copied()
     }
 
+    pub fn is_spawned(&self) -> bool {
+        let first = self.ranks.iter().find_map(|&rank| self.process(rank));
+        first.is_some_and(|process| process.is_spawned)
+    }
+
     /// The name and size of the job that most files belong to, and its ranks' hosts.
     fn identify(&self) -> ((String, u32), HashMap<u32, String>) {
         let mut jobs: BTreeMap<_, (u64, HashMap<_, _>)> = BTreeMap::new();
