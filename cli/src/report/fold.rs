@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use rucx_record::report::{self, EventKind, Flow, SIZE_CLASSES, Span, Tally};
+use rucx_record::report::{self, EventKind, Flow, SIZE_CLASSES, Span, Tally, Times};
 
 use super::job::*;
 use super::matrix::Matrix;
@@ -13,6 +13,10 @@ use super::units::{date, ratio};
 
 /// Enough for the neighbours of a stencil or the partners of a tree, which a chain of waits follows.
 const KEPT_WAITS: usize = 32;
+/// In seconds. A shorter wait is one that any job may be caught in.
+const STALL_TIME: f64 = 1.0;
+/// In seconds. Ranks note the time only now and then, and are not killed at once.
+const STALL_SLACK: f64 = 0.5;
 
 fn seconds(nanoseconds: u64) -> f64 {
     nanoseconds as f64 / 1e9
@@ -90,13 +94,34 @@ impl<'a> Fold<'a> {
         rank.filter(|&rank| rank < self.job.size)
     }
 
+    /// The rank of a counter that holds one more than it, or 0.
+    fn one_below(&self, counter: u64) -> Option<u32> {
+        self.known(counter.checked_sub(1)?.try_into().ok())
+    }
+
+    /// Whether it lasts to the job's end is known only once all files are read.
+    fn stall(&mut self, times: &Times, sites: &[(report::CallSite, Span)]) -> Option<Stall> {
+        let time = seconds(times.idle_until.saturating_sub(times.idle_since));
+        if times.has_finished != 0 || time < STALL_TIME {
+            return None;
+        }
+        let site = (times.idle_site.checked_sub(1))
+            .and_then(|index| Some(&sites.get(usize::try_from(index).ok()?)?.0.site));
+        Some(Stall {
+            time,
+            routine: site.map(|site| site.routine.clone()),
+            text: site.and_then(|site| self.sites.describe(site)),
+            rank: self.one_below(times.idle_rank),
+            until: seconds(times.idle_until),
+        })
+    }
+
     /// The files must come in the order of their ranks.
     pub fn add(&mut self, file: report::Rank) {
         let (mut process, times, backlog) = (file.process, file.times, file.backlog);
         process.cpus.sort_unstable();
         process.cpus.dedup();
         let inside = times.inside.min(times.elapsed);
-        let sender = (backlog.sender.checked_sub(1)).and_then(|rank| rank.try_into().ok());
         let mut rank = Rank {
             rank: process.rank,
             host: process.host,
@@ -106,6 +131,7 @@ impl<'a> Fold<'a> {
             inside: seconds(inside),
             outside: 0.0,
             waiting: seconds(times.waiting.min(inside)),
+            inside_on_other_threads: seconds(times.inside_on_other_threads),
             running: seconds(times.running),
             preempted: seconds(times.preempted.min(times.elapsed)),
             awaited: 0.0,
@@ -114,9 +140,10 @@ impl<'a> Fold<'a> {
                 messages: backlog.messages,
                 bytes: backlog.bytes,
                 budget: backlog.budget,
-                sender: self.known(sender),
+                sender: self.one_below(backlog.sender),
                 held_sends: backlog.held_sends,
             },
+            stall: self.stall(&times, &file.call_sites),
             waits: Vec::new(),
             all_waits: 0.0,
             started: process.started,
@@ -213,6 +240,7 @@ impl<'a> Fold<'a> {
                         bytes: flow.timed_bytes as f64,
                         time: seconds(flow.timed),
                         congested: seconds(flow.congested),
+                        has_retransmitted: flow.retransmitted_bytes > 0,
                     });
                 }
             }
@@ -220,6 +248,14 @@ impl<'a> Fold<'a> {
     }
 
     fn add_event(&mut self, rank: u32, event: report::Event) {
+        self.job.incidents.push(Incident {
+            kind: event.kind,
+            at: seconds(event.at),
+            text: event.text.clone(),
+            rank,
+            peer: self.known(event.peer),
+            device: event.device,
+        });
         let like = self.events.entry((event.kind, pattern(&event.text)));
         let events = like.or_insert(Events {
             kind: event.kind,
@@ -245,6 +281,7 @@ impl<'a> Fold<'a> {
         job.programs.sort();
         job.programs.dedup();
         for rank in &mut job.ranks {
+            (rank.stall).take_if(|stall| rank.elapsed - stall.until > STALL_SLACK);
             rank.awaited = (self.awaited.get(&Some(rank.rank))).map_or(0.0, |spent| spent.time);
         }
         job.awaited = (self.awaited.into_iter())
@@ -288,7 +325,8 @@ impl<'a> Fold<'a> {
             .collect();
         job.collectives.sort_by_key(|sum| Reverse(sum.calls));
         job.events = self.events.into_values().collect();
-        job.events.sort_by(|a, b| a.at.total_cmp(&b.at));
+        (job.events).sort_by(|a, b| b.kind.cmp(&a.kind).then(a.at.total_cmp(&b.at)));
+        job.incidents.sort_by(|a, b| a.at.total_cmp(&b.at));
         job
     }
 }

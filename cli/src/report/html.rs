@@ -21,8 +21,12 @@ const MOST_ROWS: usize = 8;
 fn render(summary: &Summary) -> Result<String, Box<dyn Cause>> {
     let job = &summary.job;
     let sent: Sent = job.ranks.iter().map(|rank| rank.sent).sum();
+    let ranks = match job.has_all_ranks() {
+        true => job.size.to_string(),
+        false => format!("{} of {}", job.ranks.len(), job.size),
+    };
     let figures = [
-        ("Ranks", job.size.to_string()),
+        ("Ranks", ranks),
         ("Hosts", job.hosts.len().to_string()),
         ("Elapsed", time(job.elapsed)),
         ("Inside communication", percent(job.inside_share())),
@@ -39,6 +43,7 @@ fn render(summary: &Summary) -> Result<String, Box<dyn Cause>> {
         other_jobs => summary.other_jobs(),
         figures => Serde(figures),
         warnings => Serde(summary.warnings()),
+        is_complete => summary.is_complete,
         findings => Serde(&summary.findings),
         time => charts::time_by_rank(job)?,
         awaited => charts::awaited(job, &late)?,

@@ -44,6 +44,20 @@ pub struct Backlog {
     pub held_sends: u64,
 }
 
+/// A long wait with nothing moving, in which an unfinished rank was at the job's latest known moment.
+#[derive(Serialize)]
+pub struct Stall {
+    pub time: f64,
+    pub routine: Option<String>,
+    /// The call site in words.
+    pub text: Option<String>,
+    /// The first that it waited for.
+    pub rank: Option<u32>,
+    /// Since the rank's start.
+    #[serde(skip)]
+    pub until: f64,
+}
+
 #[derive(Serialize)]
 pub struct Rank {
     pub rank: u32,
@@ -55,12 +69,15 @@ pub struct Rank {
     pub inside: f64,
     pub outside: f64,
     pub waiting: f64,
+    /// The three above, and the waits, are those of the thread that started MPI.
+    pub inside_on_other_threads: f64,
     pub running: f64,
     pub preempted: f64,
     /// The other ranks' waits for this one, summed.
     pub awaited: f64,
     pub sent: Sent,
     pub backlog: Backlog,
+    pub stall: Option<Stall>,
     /// The longest few of its waits, by the rank awaited, longest first.
     pub waits: Vec<Wait>,
     /// The sum of all, and not only of those.
@@ -148,6 +165,7 @@ pub struct TimedLane {
     pub bytes: f64,
     pub time: f64,
     pub congested: f64,
+    pub has_retransmitted: bool,
 }
 
 impl TimedLane {
@@ -204,7 +222,18 @@ pub struct Events {
     pub ranks: Vec<u32>,
 }
 
-/// Ranks and sizes are in their order, events by time, and the other lists have the largest first.
+/// One event, and the rank that saw it.
+pub struct Incident {
+    pub kind: EventKind,
+    pub at: f64,
+    pub text: String,
+    pub rank: u32,
+    pub peer: Option<u32>,
+    pub device: Option<String>,
+}
+
+/// Ranks and sizes are in their order, events have the gravest kind first and then go by time, and
+/// the other lists have the largest first.
 #[derive(Default, Serialize)]
 pub struct Job {
     pub name: String,
@@ -224,6 +253,9 @@ pub struct Job {
     pub devices: Vec<Device>,
     pub collectives: Vec<Collective>,
     pub events: Vec<Events>,
+    /// By time.
+    #[serde(skip)]
+    pub incidents: Vec<Incident>,
     pub matrix: Matrix,
 }
 
@@ -242,8 +274,22 @@ impl Job {
         adapters.find(|adapter| adapter.link == device.link && adapter.device == device.device)
     }
 
+    pub fn incidents_of(&self, kind: EventKind) -> impl Iterator<Item = &Incident> {
+        (self.incidents.iter()).filter(move |incident| incident.kind == kind)
+    }
+
+    pub fn has_all_ranks(&self) -> bool {
+        self.ranks.len() >= self.size as usize
+    }
+
+    /// What routines and call sites are shares of, since they cover all threads.
+    pub fn thread_time(&self) -> f64 {
+        let others = self.ranks.iter().map(|rank| rank.inside_on_other_threads);
+        self.rank_time() + others.sum::<f64>()
+    }
+
     /// The sum over the ranks.
-    pub fn rank_time(&self) -> f64 {
+    fn rank_time(&self) -> f64 {
         self.ranks.iter().map(|rank| rank.elapsed).sum()
     }
 

@@ -11,6 +11,7 @@ mod html;
 mod job;
 mod json;
 mod matrix;
+mod places;
 mod problems;
 mod sites;
 mod spent;
@@ -34,9 +35,10 @@ Examples:
   rucx report out
   rucx report out --html out.html
 
-Each job has a directory of its own below DIR. The latest job is shown, unless DIR names one of those.")]
+Each job has a directory of its own below DIR. The latest job that no other has spawned is shown,
+unless DIR names one of those directories or a file in it.")]
 pub struct Options {
-    /// The directory that the job was given, or one job's directory in it
+    /// The directory that the job was given, one job's directory in it, or a rank's file
     #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
     directory: PathBuf,
 

@@ -50,10 +50,16 @@ impl Problem {
         let (first, last) = self.ranks[0];
         let one = format!("{} {}", file_name(first), self.cause);
         let (ranks, fault) = (describe_ranges(&self.ranks), self.kind.of_several());
-        match self.kind {
+        let text = match self.kind {
             _ if self.ranks.len() == 1 && first == last => one,
             Fault::Unreadable => format!("the files of {ranks} {fault}; {one}"),
             _ => format!("the files of {ranks} {fault}"),
+        };
+        match self.kind {
+            Fault::Missing => {
+                text + "; use a directory that all hosts share, or copy their files into one"
+            }
+            _ => text,
         }
     }
 }
@@ -102,6 +108,11 @@ impl Problems {
             }
             next = rank.saturating_add(1);
         }
+    }
+
+    /// Whether a file that counts has lost some of its records.
+    pub fn has_partial_files(&self) -> bool {
+        (self.0.iter()).any(|problem| matches!(problem.kind, Fault::Cut | Fault::Damaged))
     }
 
     pub fn texts(&self) -> Vec<String> {

@@ -15,22 +15,29 @@ struct Uses {
 }
 
 #[derive(Default)]
-pub struct Sites(BTreeMap<Site, Uses>);
+pub struct Sites {
+    uses: BTreeMap<Site, Uses>,
+    symbols: Symbols,
+}
 
 impl Sites {
     pub fn add(&mut self, rank: u32, site: report::CallSite, time: f64) {
-        let uses = self.0.entry(site.site).or_default();
+        let uses = self.uses.entry(site.site).or_default();
         uses.communicators.extend(site.communicator);
         uses.parts.add(rank, time);
     }
 
+    pub fn describe(&mut self, site: &Site) -> Option<String> {
+        self.symbols.describe(site)
+    }
+
     /// Both with the longest first.
     pub fn finish(self) -> (Vec<Routine>, Vec<CallSite>) {
-        let mut symbols = Symbols::default();
+        let mut symbols = self.symbols;
         let mut routines: BTreeMap<String, Parts> = BTreeMap::new();
         // Inlining and unrolling give one line several addresses.
         let mut lines = BTreeMap::new();
-        for (site, uses) in self.0 {
+        for (site, uses) in self.uses {
             (routines.entry(site.routine.clone()).or_default()).extend(&uses.parts);
             let places =
                 [&site.place, &site.through].map(|place| Some(symbols.locate(place.as_ref()?)));

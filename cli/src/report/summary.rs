@@ -18,6 +18,7 @@ pub struct Summary {
     #[serde(flatten)]
     pub job: Job,
     pub findings: Vec<Finding>,
+    pub is_complete: bool,
     problems: Problems,
     other_jobs: Vec<OtherJob>,
 }
@@ -29,6 +30,7 @@ impl Summary {
         Ok(Self {
             directory: files.directory.to_string_lossy().into(),
             findings: findings::find(&job),
+            is_complete: job.has_all_ranks() && !problems.has_partial_files(),
             job,
             problems,
             other_jobs,
@@ -41,10 +43,14 @@ impl Summary {
             [host] => names(&[host]),
             ref hosts => counted(hosts.len(), "host"),
         };
+        let mut ranks = counted(job.size as usize, "rank");
+        // The hosts and times are only those of the ranks that have files.
+        if !job.has_all_ranks() {
+            ranks = format!("{} of {ranks}", job.ranks.len());
+        }
         format!(
-            "{}: {} on {hosts} for {}, {} of it inside communication",
+            "{}: {ranks} on {hosts} for {}, {} of it inside communication",
             names(&job.programs),
-            counted(job.size as usize, "rank"),
             time(job.elapsed),
             percent(job.inside_share())
         )

@@ -33,6 +33,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     pub rows: Vec<Vec<String>>,
     pub left_out: usize,
+    /// Whether the first column holds call sites, which must not be cut at their ends. Their routines follow.
+    pub has_places: bool,
 }
 
 impl Table {
@@ -55,6 +57,7 @@ impl Table {
             columns: kept(columns, is_kept),
             rows: rows.into_iter().map(|row| kept(row, is_kept)).collect(),
             left_out: items.len().saturating_sub(most),
+            has_places: false,
         }
     }
 }
@@ -75,6 +78,7 @@ fn time_by_rank(job: &Job, most: usize) -> Table {
         figure("inside"),
         figure("share"),
         words(""),
+        figure("inside on other threads"),
     ];
     // Three rows show the bulk and the outliers on both its sides.
     let groups = groups::by_inside_share(&job.ranks, most.max(3));
@@ -93,6 +97,10 @@ fn time_by_rank(job: &Job, most: usize) -> Table {
                 false => format!("{}-{greatest}", least.trim_end_matches('%')),
             },
             format!("{:░<BAR$}", "█".repeat(filled)),
+            match mean(|rank| rank.inside_on_other_threads) {
+                0.0 => String::new(),
+                others => time(others),
+            },
         ]
     })
 }
@@ -111,8 +119,14 @@ fn awaited(job: &Job, most: usize) -> Table {
     let outside = |awaited: &Awaited| Some(1.0 - job.rank(awaited.rank?)?.inside_share());
     // A rank that is itself inside communication mostly passes another's delay on, as in a tree.
     let blame = |awaited: &Awaited| awaited.spent.time * outside(awaited).unwrap_or(1.0);
-    let mut awaited = Vec::from_iter(&job.awaited);
+    let (mut awaited, unnamed): (Vec<_>, Vec<_>) =
+        (job.awaited.iter()).partition(|awaited| awaited.rank.is_some());
     awaited.sort_by(|a, b| blame(b).total_cmp(&blame(a)));
+    // Nobody knows how far `any rank` was outside, so it stands below all that were awaited for longer.
+    for any in unnamed {
+        let above = (awaited.iter()).rposition(|named| named.spent.time > any.spent.time);
+        awaited.insert(above.map_or(0, |index| index + 1), any);
+    }
     Table::new(columns, &awaited, most, |awaited| {
         [
             (awaited.rank).map_or("any rank".into(), |rank| format!("rank {rank}")),
@@ -130,7 +144,7 @@ fn routines(job: &Job, most: usize) -> Table {
         figure("each"),
         figure("of job"),
     ];
-    let whole = job.rank_time();
+    let whole = job.thread_time();
     Table::new(columns, &job.routines, most, |routine| {
         [
             routine.routine.clone(),
@@ -150,8 +164,8 @@ fn call_sites(job: &Job, most: usize) -> Table {
         figure("each"),
         figure("of job"),
     ];
-    let whole = job.rank_time();
-    Table::new(columns, &job.call_sites, most, |site| {
+    let whole = job.thread_time();
+    let mut table = Table::new(columns, &job.call_sites, most, |site| {
         [
             site.text.clone().unwrap_or("unknown".into()),
             site.routine.clone(),
@@ -160,7 +174,9 @@ fn call_sites(job: &Job, most: usize) -> Table {
             each(&site.spent),
             percent(ratio(site.spent.time, whole)),
         ]
-    })
+    });
+    table.has_places = true;
+    table
 }
 
 /// No size is left out: the bands widen until they fit.

@@ -2,6 +2,7 @@
 
 use std::iter::once;
 
+use super::places;
 use super::summary::Summary;
 use super::tables::{self, Table};
 use super::units::clipped;
@@ -12,8 +13,11 @@ const HEIGHT: usize = 50;
 const MOST_ROWS: usize = 6;
 const CELL_GAP: &str = "  ";
 const TABLE_GAP: usize = 6;
+const INDENT: &str = "  ";
+/// What other columns may keep where call sites lack room. It holds the names of most routines.
+const BESIDE_PLACES: usize = 20;
 /// Only absurd names make a sentence longer.
-const LONGEST_PARAGRAPH: usize = 4 * WIDTH;
+const LONGEST_PARAGRAPH: usize = 6 * WIDTH;
 
 fn width(text: &str) -> usize {
     text.chars().count()
@@ -32,10 +36,10 @@ fn table_lines(table: &Table) -> Vec<String> {
     }
     let body = table.rows.iter().map(|row| {
         let mut cells: Vec<_> = (row.iter().map(|cell| clipped(&printable(cell), WIDTH))).collect();
-        cells[0].insert_str(0, "  ");
+        cells[0].insert_str(0, INDENT);
         cells
     });
-    let rows: Vec<_> = once(head).chain(body).collect();
+    let mut rows: Vec<_> = once(head).chain(body).collect();
     let mut widths: Vec<_> = (0..table.columns.len())
         .map(|column| {
             rows.iter()
@@ -44,9 +48,21 @@ fn table_lines(table: &Table) -> Vec<String> {
         })
         .collect();
     let room = WIDTH - CELL_GAP.len() * (widths.len() - 1);
+    if table.has_places && widths.iter().sum::<usize>() > room {
+        (widths[1..].iter_mut()).for_each(|width| *width = BESIDE_PLACES.min(*width));
+    }
     for _ in room..widths.iter().sum() {
         if let Some(widest) = widths.iter_mut().max() {
             *widest -= 1;
+        }
+    }
+    if table.has_places {
+        let sites: Vec<_> = (table.rows.iter())
+            .map(|row| (printable(&row[0]), row.get(1).map_or("", String::as_str)))
+            .collect();
+        let fitted = places::fit_all(&sites, widths[0] - INDENT.len());
+        for (row, text) in rows[1..].iter_mut().zip(fitted) {
+            row[0] = format!("{INDENT}{text}");
         }
     }
     let line = |row: &Vec<String>| {
@@ -105,7 +121,14 @@ fn heading(summary: &Summary) -> Vec<String> {
 
 fn findings(summary: &Summary) -> Vec<String> {
     if summary.findings.is_empty() {
-        return vec!["No findings.".into()];
+        let verdict = match summary.is_complete {
+            true => "No findings.",
+            false => {
+                "The report is incomplete: there are no findings in what could be read, but a cause \
+                 may lie in the rest."
+            }
+        };
+        return paragraph("", verdict);
     }
     let mut lines = vec!["Findings".into()];
     for (index, finding) in summary.findings.iter().enumerate() {
