@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rucx_record::report::EventKind;
+
 use super::finding::{Culprits, Finding, Kind, ranks_of};
 use crate::ranks::describe;
 use crate::report::job::{Job, Rank};
@@ -41,10 +43,9 @@ pub fn find(job: &Job, earlier: &[Finding]) -> Option<Finding> {
         .map(|rank| rank.rank)
         .collect();
     // Credit also runs out while its messages crawl along a lane.
-    let slowed = ranks_of(
-        earlier,
-        &[Kind::SlowLane, Kind::SaturatedDevice, Kind::Failover],
-    );
+    let mut slowed = ranks_of(earlier, &[Kind::SlowLane, Kind::SaturatedDevice]);
+    let failovers = job.incidents_of(EventKind::Failover);
+    slowed.extend(failovers.flat_map(|seen| seen.peer.into_iter().chain([seen.rank])));
     let is_held = |rank: &&Rank| {
         let held = rank.backlog.held_sends;
         held >= MANY_HELD && held as f64 >= HELD_SHARE * rank.sent.messages as f64

@@ -14,6 +14,7 @@ pub enum Kind {
     Loss,
     Failover,
     Fallback,
+    Stalled,
     SharedCores,
     BusyCores,
     SlowLane,
@@ -90,6 +91,10 @@ impl Culprits {
 pub fn ranks_of(findings: &[Finding], kinds: &[Kind]) -> BTreeSet<u32> {
     let found = (findings.iter()).filter(|finding| kinds.contains(&finding.kind));
     found.flat_map(|finding| finding.ranks.clone()).collect()
+}
+
+pub fn has(findings: &[Finding], kind: Kind) -> bool {
+    findings.iter().any(|finding| finding.kind == kind)
 }
 
 pub fn hosts_of<'a>(findings: &'a [Finding], kinds: &[Kind]) -> BTreeSet<&'a str> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::finding::{Culprits, Finding, Kind, hosts_of};
+use super::{detour, events};
 use crate::report::job::{Device, Job, TimedLane, hardware_speed};
 use crate::report::units::{bytes, names, percent, rate, ratio, time};
 
@@ -17,6 +18,11 @@ const FAR_BELOW: f64 = 4.0;
 const MEASURED_BYTES: f64 = 1024.0 * 1024.0;
 /// A sibling's rate over fewer seconds may be that of one lost packet.
 const SIBLING_TIME: f64 = 0.25;
+/// Traffic soon avoids a very slow lane. If it has lost no packet, this little shows that it is so
+/// many times slower than its sibling.
+const BRIEF_TIME: f64 = 0.05;
+const BRIEF_BYTES: f64 = 256.0 * 1024.0;
+const BRIEF_BELOW: f64 = 20.0;
 /// In bytes per second. Beyond 10 Gb/s the processor limits TCP, and not the device.
 const MOST_EXPECTED: f64 = 10e9 / 8.0;
 /// What is expected of a virtual device, as a share of its claim. A veth claims 10 Gb/s, gives
@@ -184,6 +190,16 @@ fn congested_devices(job: &Job) -> Vec<Suspect<'_>> {
     slow.collect()
 }
 
+/// How many times slower than its sibling a lane must be, or `None` if too little is known of it.
+fn telling_factor(lane: &TimedLane) -> Option<f64> {
+    if lane.time >= SIBLING_TIME {
+        return Some(FAR_BELOW);
+    }
+    let is_telling =
+        lane.time >= BRIEF_TIME && lane.bytes >= BRIEF_BYTES && !lane.has_retransmitted;
+    is_telling.then_some(BRIEF_BELOW)
+}
+
 /// Devices that were far slower than another of the same ranks to the same peers. Traffic avoids such
 /// a lane, so it need not be congested for long.
 fn slow_siblings(job: &Job) -> Vec<Suspect<'_>> {
@@ -200,20 +216,25 @@ fn slow_siblings(job: &Job) -> Vec<Suspect<'_>> {
     }
     let slow = job.devices.iter().filter_map(|device| {
         let compared = (device.timed_lanes.iter())
-            .filter(|lane| lane.peer.is_some() && lane.time >= SIBLING_TIME)
+            .filter(|lane| lane.peer.is_some() && telling_factor(lane).is_some())
             .filter_map(|lane| Some((lane, *fastest.get(&(lane.rank, lane.peer))?)));
         let mut slow: Vec<_> = compared.collect();
-        let all = slow.len();
+        let long = |lanes: &[(&TimedLane, _)]| {
+            (lanes.iter().filter(|(lane, _)| lane.time >= SIBLING_TIME)).count()
+        };
+        let (all, all_long) = (slow.len(), long(&slow));
         slow.retain(|(lane, (other, sibling))| {
             // A lane that is slower by design gets less to carry, and does no harm.
             let designed = (nominal(job, device).zip(nominal(job, other)))
                 .map_or(1.0, |(ours, theirs)| (ours / theirs).min(1.0));
             // The time of a lane that is seldom used, and not congested, is that of delayed acknowledgements.
             2.0 * lane.congested >= lane.time
-                && lane.rate() * FAR_BELOW <= sibling.rate() * designed
+                && telling_factor(lane)
+                    .is_some_and(|factor| lane.rate() * factor <= sibling.rate() * designed)
         });
-        // Among thousands of lanes a few are unlucky.
-        let (lane, (other, sibling)) = slow.first().filter(|_| 2 * slow.len() >= all)?;
+        // Among thousands of lanes a few are unlucky. Brief lanes, which prove less, do not outvote long ones.
+        let is_usual = 2 * slow.len() >= all || 2 * long(&slow) >= all_long.max(1);
+        let (lane, (other, sibling)) = slow.first().filter(|_| is_usual)?;
         Some(Suspect {
             device,
             evidence: format!(
@@ -243,14 +264,18 @@ fn ends<'a>(job: &'a Job, suspect: &Suspect<'a>) -> BTreeSet<[Option<&'a str>; 2
 pub fn slow(job: &Job, earlier: &[Finding]) -> Option<Finding> {
     let mut suspects = odd_adapters(job);
     // A lane that has failed, or leads to a slow adapter, is slow as a result.
-    let mut explained = hosts_of(earlier, &[Kind::Failover, Kind::Loss]);
+    let mut explained = hosts_of(earlier, &[Kind::Loss]);
+    let failed = events::failed_devices(job);
     explained.extend(suspects.iter().map(|suspect| &*suspect.device.host));
     for mut suspect in congested_devices(job).into_iter().chain(slow_siblings(job)) {
-        let is_explained = |host: Option<&str>| host.is_some_and(|host| explained.contains(host));
+        let name = Some(&*suspect.device.device);
+        let has_failed = |host| failed.contains(&(host, name)) || failed.contains(&(host, None));
+        let is_explained =
+            |host: Option<_>| host.is_some_and(|host| explained.contains(host) || has_failed(host));
         suspect
             .lanes
             .retain(|lane| !is_explained(job.host_of(lane.peer)));
-        if !suspect.lanes.is_empty() && !is_explained(Some(&suspect.device.host)) {
+        if !suspect.lanes.is_empty() && !is_explained(Some(&*suspect.device.host)) {
             suspects.push(suspect);
         }
     }
@@ -276,11 +301,11 @@ pub fn slow(job: &Job, earlier: &[Finding]) -> Option<Finding> {
         }
         _ => Culprits::hosts(job, suspects.iter().map(|suspect| &*suspect.device.host)),
     };
-    let devices = BTreeSet::from_iter(suspects.iter().map(|suspect| &suspect.device.device));
+    let devices = BTreeSet::from_iter(suspects.iter().map(|suspect| &*suspect.device.device));
     let summary = format!(
         "The network is slow at {}, on {}",
         culprits.hosts_text(),
-        names(&Vec::from_iter(devices))
+        names(&Vec::from_iter(&devices))
     );
     let first = &suspects[0];
     let mut evidence = first.evidence.clone();
@@ -296,17 +321,15 @@ pub fn slow(job: &Job, earlier: &[Finding]) -> Option<Finding> {
         _ => "width and speed (`ibv_devinfo -v`)".into(),
     };
     let remedy = format!(
-        "Check the device's {check}, its cable and its switch port. Meanwhile avoid that host or, if \
-         it has another device, set RUCX_DEVICES=^{name}."
+        "Check the device's {check}, its cable and its switch port. {}",
+        detour::advice(job, &culprits.hosts, &devices)
     );
     Some(culprits.finding(Kind::SlowLane, summary, evidence, &remedy))
 }
 
 pub fn saturated(job: &Job, earlier: &[Finding]) -> Option<Finding> {
-    let explained = hosts_of(
-        earlier,
-        &[Kind::SlowLane, Kind::IdleAdapter, Kind::Failover],
-    );
+    let mut explained = hosts_of(earlier, &[Kind::SlowLane, Kind::IdleAdapter]);
+    explained.extend(events::failed_devices(job).iter().map(|&(host, _)| host));
     let full: Vec<_> = (job.devices.iter())
         .filter(|device| !explained.contains(&*device.host))
         .filter_map(|device| Some((device, Congestion::of(job, device)?, nominal(job, device)?)))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::finding::{Culprits, Finding, Kind, ranks_of};
+use super::finding::{Culprits, Finding, Kind, has, ranks_of};
 use crate::report::job::{Job, Rank};
 use crate::report::units::{percent, ratio, time};
 
@@ -15,7 +15,7 @@ const LATE_TIME: f64 = 1.0;
 const CHAIN_SHARE: f64 = 0.1;
 /// A late rank is awaited for at least this part of its lateness. Others may share the blame in a wait for several.
 const AWAITED_SHARE: f64 = 0.1;
-/// A rank that is nearly as late as an awaited one only hides behind it.
+/// A rank that is nearly as late as an awaited one may hide behind it, and is not one of the rest.
 const AS_LATE: f64 = 0.8;
 
 struct Candidate<'a> {
@@ -29,7 +29,7 @@ struct Candidate<'a> {
 fn candidates<'a>(job: &'a Job, earlier: &[Finding], least: f64) -> Vec<Candidate<'a>> {
     let preempted = ranks_of(earlier, &[Kind::SharedCores, Kind::BusyCores]);
     let behind = ranks_of(earlier, &[Kind::Backlog]);
-    let has_loss = earlier.iter().any(|finding| finding.kind == Kind::Loss);
+    let has_loss = has(earlier, Kind::Loss);
     let mut outside: Vec<_> = job.ranks.iter().map(|rank| rank.outside).collect();
     outside.sort_by(f64::total_cmp);
     // The upper median of the rest, by which two equal workers beside their master are not late.
@@ -77,12 +77,20 @@ fn delay(rank: &Rank, chains: &BTreeSet<Option<u32>>) -> f64 {
 }
 
 pub fn find(job: &Job, earlier: &[Finding]) -> Option<Finding> {
+    if has(earlier, Kind::Stalled) {
+        return None;
+    }
     let least = LATE_TIME.max(LATE_SHARE * job.elapsed);
     let mut late = candidates(job, earlier, least);
-    let unnamed = (job.awaited.iter().find(|awaited| awaited.rank.is_none()))
-        .map_or(0.0, |awaited| awaited.spent.longest);
+    let suspects: BTreeSet<_> = late.iter().map(|late| late.rank.rank).collect();
+    let has_unnamed_waits = (job.ranks.iter())
+        .filter(|rank| !suspects.contains(&rank.rank))
+        .flat_map(|rank| &rank.waits)
+        .any(|wait| wait.rank.is_none() && wait.time >= least);
+    let is_awaited =
+        |late: &Candidate| late.rank.awaited >= AWAITED_SHARE * late.lateness || has_unnamed_waits;
     let least_awaited = (late.iter())
-        .filter(|late| late.rank.awaited >= AWAITED_SHARE * late.lateness || unnamed >= least)
+        .filter(|late| is_awaited(late))
         .map(|late| late.lateness)
         .reduce(f64::min)?;
     late.retain(|late| late.lateness >= AS_LATE * least_awaited);
@@ -95,6 +103,7 @@ pub fn find(job: &Job, earlier: &[Finding]) -> Option<Finding> {
     if mean_delay < least {
         return None;
     }
+    late.retain(is_awaited);
     let Candidate { rank, usual, .. } = late
         .iter()
         .max_by(|a, b| a.lateness.total_cmp(&b.lateness))?;
@@ -107,14 +116,18 @@ pub fn find(job: &Job, earlier: &[Finding]) -> Option<Finding> {
         time(mean_delay),
         percent(ratio(mean_delay, job.elapsed))
     );
+    if rank.inside_on_other_threads > 0.0 {
+        let others = time(rank.inside_on_other_threads);
+        evidence += &format!(" Its other threads were inside for {others}.");
+    }
     let mut remedy = "Spread the work more evenly, or find what else is done there, such as input \
                       and output. If the lateness follows the host and not the rank, check that host.";
     if !rank.has_finished {
         evidence += " It has not finished, so it may have hung or ended after its last call.";
-        remedy = "Look in the job's output for a crash. If the job still runs, a debugger shows where \
-                  that rank is. If it was only busy, spread the work more evenly.";
+        remedy = "Look in the job's output for a crash. If the job still runs, `rucx stall PID` shows \
+                  who waits for that rank, and where. If it was only busy, spread the work more evenly.";
     }
-    let culprits = Culprits::ranks(job, ranks);
+    let culprits = Culprits::ranks(job, late.iter().map(|late| late.rank.rank));
     let summary = format!("The others waited for {}", culprits.text());
     Some(culprits.finding(Kind::LateRank, summary, evidence, remedy))
 }

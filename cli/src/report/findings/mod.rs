@@ -2,11 +2,13 @@
 
 mod backlog;
 mod cores;
+mod detour;
 mod events;
 mod finding;
 mod lanes;
 mod late;
 mod links;
+mod stalled;
 
 pub use finding::{Finding, Kind, ranks_of};
 
@@ -16,6 +18,7 @@ use super::job::Job;
 pub fn find(job: &Job) -> Vec<Finding> {
     let mut findings = events::find(job);
     let rules = [
+        stalled::find,
         cores::shared,
         cores::busy,
         links::tcp_within_host,
