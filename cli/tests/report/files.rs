@@ -129,3 +129,37 @@ fn absurd_counters_and_ranks_are_survived() {
         );
     }
 }
+
+#[test]
+fn a_spawned_job_is_shown_only_if_it_is_named_or_alone() {
+    let mut spawned = healthy(3, 3);
+    for rank in &mut spawned {
+        rank.process.started += 1;
+        rank.process.is_spawned = true;
+    }
+    assert_eq!(Report::of(spawned.clone()).json()["size"], 3);
+    let report = Report::of(healthy(2, 2));
+    report.add("child", spawned);
+    assert_eq!(report.json()["size"], 2);
+    assert_eq!(report.json()["other_jobs"][0]["name"], "child");
+}
+
+#[test]
+fn a_ranks_file_stands_for_its_job() {
+    let text = Report::of(healthy(2, 2)).printed(&["job/rank-1.rucx"]);
+    assert!(text.starts_with("app: 2 ranks on h0"), "{text}");
+}
+
+#[test]
+fn a_report_that_lacks_files_does_not_pass_for_a_healthy_whole() {
+    let mut job = healthy(4, 2);
+    job.truncate(2);
+    let report = Report::of(job);
+    let (text, page) = report.shown();
+    assert!(text.starts_with("app: 2 of 4 ranks on h0"), "{text}");
+    for shown in [text, page] {
+        assert!(shown.contains("report is incomplete") && !shown.contains("No findings"));
+        assert!(shown.contains("use a directory that all hosts share"));
+    }
+    assert_eq!(report.json()["is_complete"], false);
+}

@@ -31,6 +31,14 @@ fn finds_only(ranks: Vec<Rank>, kind: &str, culprits: &[u32]) -> String {
     found[0]["evidence"].as_str().unwrap().into()
 }
 
+/// Checks that a member of the first finding has these words.
+#[track_caller]
+fn says(ranks: &[Rank], member: &str, words: &str) {
+    let found = findings(ranks.to_vec());
+    let text = found[0][member].as_str().unwrap();
+    assert!(text.contains(words), "{words} is not in: {text}");
+}
+
 /// All but `late` wait for 6 s, each for the rank that `awaited` gives.
 fn with_late(size: u32, late: u32, awaited: fn(u32) -> Option<u32>) -> Vec<Rank> {
     let mut job = healthy(size, size);
@@ -293,4 +301,135 @@ fn like_fallbacks_are_merged() {
         (1, &json!(3))
     );
     finds_only(job, "fallback", &[0, 1, 2]);
+}
+
+/// A ring of hosts with healthy lanes on `rail0` and `rail1`, and a management network that is not used.
+fn with_rails(size: u32) -> Vec<Rank> {
+    let mut job = healthy(size, 1);
+    for (rank, file) in (0..).zip(&mut job) {
+        file.adapter("tcp", "mgmt", true, 1);
+        for rail in ["rail0", "rail1"] {
+            file.lane((rank + 1) % size, rail, 20.0, 0.01, 0.0);
+        }
+    }
+    job
+}
+
+#[test]
+fn a_remedy_lists_the_devices_that_are_left_or_none() {
+    let mut slow = with_rails(2);
+    slow[0].lane(1, "rail1", 0.01, 9.0, 9.0);
+    says(&slow, "remedy", "`RUCX_DEVICES=rail0`");
+    let mut failed = with_rails(2);
+    failed[0].loses(1, Some("rail0"), 2.0);
+    says(&failed, "remedy", "`RUCX_DEVICES=rail1`");
+    slow[0].lane(1, "rail0", 0.01, 9.0, 9.0);
+    slow[0].lane(0, "lo", 20.0, 0.01, 0.0);
+    says(&slow, "remedy", "port. Meanwhile avoid that host.");
+}
+
+#[test]
+fn the_host_that_drops_off_is_named_and_not_the_peers_that_it_blames() {
+    let mut job = with_rails(4);
+    job[1].loses(3, Some("rail0"), 1.0);
+    job[0].loses(1, Some("rail0"), 1.0);
+    job[1].loses(0, None, 2.0);
+    job[1].loses(2, None, 2.0);
+    job[0].loses(1, None, 3.0);
+    let evidence = finds_only(job.clone(), "loss", &[1]);
+    assert!(evidence.contains("\"about rank 1\""), "{evidence}");
+    says(&job, "summary", "lost at h1");
+    assert_eq!(Report::of(job).json()["events"][0]["kind"], "loss");
+}
+
+#[test]
+fn a_loss_lies_between_two_hosts_or_at_a_peer_without_a_file() {
+    let mut job = with_rails(3);
+    job[0].loses(1, None, 2.0);
+    job[1].loses(0, None, 2.0);
+    says(&job, "summary", "between h0 and h1");
+    job[2].loses(1, None, 2.0);
+    job.remove(1);
+    says(&job, "summary", "at the host of rank 1");
+    let mut job = healthy(3, 3);
+    job[0].loses(2, None, 2.0);
+    says(&job, "summary", "with rank 2 on h0");
+}
+
+#[test]
+fn a_failover_names_its_host_and_device_and_hides_no_other_device() {
+    let mut job = with_rails(3);
+    job[0].loses(1, Some("rail1"), 2.0);
+    job[2].loses(1, Some("rail1"), 2.0);
+    job[0].lane(1, "rail1", 0.01, 9.0, 9.0);
+    finds_only(job.clone(), "failover", &[1]);
+    says(&job, "summary", "at h1, on rail1");
+    job[0].lane(1, "rail0", 0.01, 9.0, 9.0);
+    assert_eq!(
+        findings(job)[1]["summary"],
+        "The network is slow at h0, on rail0"
+    );
+}
+
+/// Ranks 0 and 1 wait for each other, and 2 and 3 for rank 0, until the job is killed.
+fn deadlocked() -> Vec<Rank> {
+    let mut job = with_late(4, 0, |_| Some(0));
+    job[0].calls("MPI_Send", 1, None, 0.0);
+    for (rank, (line, peer)) in job.iter_mut().zip([(7, 1), (7, 0), (9, 0), (9, 0)]) {
+        rank.idles(line, peer, 7.8, 9.8);
+    }
+    job
+}
+
+#[test]
+fn a_job_killed_in_a_deadlock_has_stalled_and_no_rank_is_late() {
+    assert_eq!(
+        finds_only(deadlocked(), "stalled", &[0, 1, 2, 3]),
+        "Ranks 0-1 waited 2.00 s in MPI_Recv at solve.py:7 (0 for 1 and 1 for 0). \
+         Ranks 2-3 waited 2.00 s in MPI_Recv at solve.py:9 for rank 0."
+    );
+    says(&deadlocked(), "remedy", "`rucx stall PID`");
+    let mut job = deadlocked();
+    job[0].times.has_finished = 1;
+    (job[1].times.idle_site, job[1].times.idle_rank) = (u64::MAX, u64::MAX);
+    assert!(finds_only(job, "stalled", &[1, 2, 3]).contains("rank 0 had finished"));
+}
+
+#[test]
+fn a_job_has_not_stalled_while_a_rank_is_elsewhere_or_after_a_loss() {
+    for (since, until) in [(9.5, 10.0), (2.0, 9.0)] {
+        let mut job = deadlocked();
+        job[0].idles(7, 1, since, until);
+        job[0].times.elapsed = seconds(until);
+        says(&job, "remedy", "`rucx stall PID`");
+        finds_only(job, "late_rank", &[0]);
+    }
+    let mut job = deadlocked();
+    job[0].loses(1, None, 2.0);
+    finds_only(job, "loss", &[1]);
+}
+
+#[test]
+fn a_rank_that_nobody_awaited_is_not_named_beside_a_late_one() {
+    let mut job = with_late(6, 0, |_| Some(0));
+    job[5].waits(0.0, &[]);
+    job[5].times.inside_on_other_threads = seconds(10.0);
+    finds_only(job, "late_rank", &[0]);
+}
+
+#[test]
+fn a_lane_that_traffic_avoids_is_slow_on_brief_but_clear_evidence() {
+    let job = |gbit_per_second, time, congested, retransmitted_bytes| {
+        let mut job = healthy(2, 1);
+        job[0].lane(1, "rail0", 20.0, 1.0, 0.0);
+        job[0].lane(1, "rail1", gbit_per_second, time, congested);
+        job[0].lanes[1].1.retransmitted_bytes = retransmitted_bytes;
+        job
+    };
+    assert!(finds_only(job(0.05, 0.06, 0.04, 0), "slow_lane", &[0]).contains("rail1 of h0"));
+    finds_nothing(job(0.05, 0.06, 0.04, 1448));
+    finds_nothing(job(0.05, 0.06, 0.02, 0));
+    finds_nothing(job(0.1, 0.04, 0.04, 0));
+    finds_nothing(job(0.02, 0.06, 0.04, 0));
+    finds_nothing(job(2.0, 0.06, 0.04, 0));
 }

@@ -87,6 +87,7 @@ fn empty_sections_take_no_room() {
         "Unexpected",
         "Events",
         "Warning",
+        "threads",
     ] {
         assert!(!text.contains(title), "{text}");
     }
@@ -184,4 +185,27 @@ fn the_page_has_its_charts_loads_nothing_and_overwrites_nothing() {
             .error(&[".", "--html", "gone/page.html"])
             .contains("No such file")
     );
+}
+
+#[test]
+fn other_threads_have_a_column_and_count_towards_the_whole_of_call_sites() {
+    let mut job = healthy(1, 1);
+    job[0].times.inside_on_other_threads = seconds(30.0);
+    job[0].calls("MPI_Recv", 7, None, 20.0);
+    let report = Report::of(job);
+    let text = report.printed(&["."]);
+    assert_has(&text, "share inside on other threads");
+    assert_has(&text, "░ 30.0 s");
+    assert_has(&text, "solve.py:7 MPI_Recv 1 20.0 s 50%");
+    assert_eq!(report.json()["ranks"][0]["inside_on_other_threads"], 30.0);
+}
+
+#[test]
+fn any_rank_stands_below_the_ranks_that_were_awaited_for_longer() {
+    let mut job = healthy(2, 2);
+    job[0].waits(9.99, &[(Some(1), 9.0), (None, 0.1)]);
+    job[1].waits(9.99, &[(Some(0), 9.0)]);
+    let text = Report::of(job).printed(&["."]);
+    let table = text.split_once("Waited for").unwrap().1;
+    assert!(table.lines().nth(3).unwrap().contains("any rank"), "{text}");
 }

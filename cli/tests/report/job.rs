@@ -35,6 +35,7 @@ pub fn healthy(size: u32, per_host: u32) -> Vec<Rank> {
                 version: "0.1.0".into(),
                 started: seconds(1.8e9),
                 cpus: vec![rank % per_host],
+                is_spawned: false,
             },
             sizes: vec![Tally::default(); SIZE_CLASSES],
             ..Rank::default()
@@ -62,6 +63,10 @@ pub trait Plant {
     fn adapter(&mut self, link: &str, device: &str, is_hardware: bool, gbit_per_second: u64);
     fn calls(&mut self, routine: &str, line: u32, communicator: Option<&str>, time: f64);
     fn sees(&mut self, kind: EventKind, text: &str);
+    /// A loss, or with a device a failover, whose text is "about rank PEER".
+    fn loses(&mut self, peer: u32, device: Option<&str>, at: f64);
+    /// Killed in a wait at a new call site, in which nothing moved from `since` to `until`.
+    fn idles(&mut self, line: u32, peer: u32, since: f64, until: f64);
 }
 
 impl Plant for Rank {
@@ -138,6 +143,24 @@ impl Plant for Rank {
         ));
     }
 
+    fn loses(&mut self, peer: u32, device: Option<&str>, at: f64) {
+        self.events.push(Event {
+            kind: device.map_or(EventKind::Loss, |_| EventKind::Failover),
+            at: seconds(at),
+            text: format!("about rank {peer}"),
+            peer: Some(peer),
+            device: device.map(String::from),
+        });
+    }
+
+    fn idles(&mut self, line: u32, peer: u32, since: f64, until: f64) {
+        self.calls("MPI_Recv", line, None, until - since);
+        let times = &mut self.times;
+        (times.idle_since, times.idle_until) = (seconds(since), seconds(until));
+        (times.idle_site, times.idle_rank) = (self.call_sites.len() as u64, u64::from(peer) + 1);
+        times.has_finished = 0;
+    }
+
     fn sees(&mut self, kind: EventKind, text: &str) {
         let (at, text) = (seconds(2.0), text.into());
         self.events.push(Event {
@@ -167,7 +190,12 @@ pub fn write_rank(path: &Path, rank: Rank) -> std::io::Result<()> {
         waiting,
         running,
         preempted,
-        has_finished
+        has_finished,
+        inside_on_other_threads,
+        idle_since,
+        idle_until,
+        idle_site,
+        idle_rank
     );
     store!(
         file.backlog()?,

@@ -4,3 +4,4 @@ mod files;
 mod findings;
 mod forms;
 mod job;
+mod sites;
