@@ -124,13 +124,15 @@ fn a_backlog() {
 #[test]
 fn a_throttled_lane_beside_a_fast_one() {
     if has_two_cores() && machine::has_labs() {
+        // Beside a rail that never fills, the other may get too little to show its rate.
         let lab = Lab::of(2)
             .rails(2)
-            .after("netns-hosts rate h2 20mbit rail1");
+            .limited_to("1gbit")
+            .after("netns-hosts rate h2 4mbit rail1");
         let (findings, text) = has_findings(across(lab, "streams"), &["slow_lane"]);
         let finding = findings[0].to_string();
         assert!(
-            finding.contains("rail1") && !finding.contains("rail0 of"),
+            finding.contains("rail1 of") && finding.contains("RUCX_DEVICES=rail0"),
             "{text}"
         );
     }

@@ -123,6 +123,13 @@ fn loops_of_tests() {
 }
 
 #[test]
+fn a_loop_of_tests_that_yields_to_a_rank_at_work_is_a_loop() {
+    let core = machine::first_processors(1);
+    let job = hanging("one_computes_and_one_tests", 2).inside(&["taskset", "-c", &core]);
+    has_no_cycle(job, &["rank 1 in a loop of MPI_Test", "Look at rank 0,"]);
+}
+
+#[test]
 fn loops_of_probes_that_sleep() {
     let cycle = "rank 0 (MPI_Iprobe) -> rank 1 (MPI_Iprobe) -> rank 0";
     has_cycle(

@@ -430,6 +430,6 @@ fn a_lane_that_traffic_avoids_is_slow_on_brief_but_clear_evidence() {
     finds_nothing(job(0.05, 0.06, 0.04, 1448));
     finds_nothing(job(0.05, 0.06, 0.02, 0));
     finds_nothing(job(0.1, 0.04, 0.04, 0));
-    finds_nothing(job(0.02, 0.06, 0.04, 0));
+    finds_nothing(job(0.01, 0.06, 0.04, 0));
     finds_nothing(job(2.0, 0.06, 0.04, 0));
 }

@@ -19,7 +19,8 @@ use crate::site::Stack;
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// Generous enough for a loop in Python, or one that yields its core.
 const COST_OF_POLL: Duration = Duration::from_micros(2);
-const COST_OF_SLEEP: Duration = Duration::from_micros(100);
+/// Of a sleep, or of a yield to another process, which leaves the caches cold.
+const COST_OF_SWITCH: Duration = Duration::from_micros(100);
 /// A thread that sleeps for longer between its polls is more likely to wait for a file or a device.
 const LONGEST_NAP: Duration = Duration::from_millis(25);
 /// What a loop may save of that, against the interrupts that are charged to it.
@@ -32,6 +33,7 @@ struct Look {
     digest: u64,
     polls: u64,
     sleeps: u64,
+    preemptions: u64,
     processor_time: Duration,
     /// The time inside communication, by the job's report.
     inside: u64,
@@ -43,12 +45,13 @@ struct Look {
 
 thread_local!(static LAST: Cell<Option<Look>> = const { Cell::new(None) });
 
-fn sleeps_of_this_thread() -> u64 {
+/// Its sleeps, and the times that it has lost its processor otherwise.
+fn switches_of_this_thread() -> [u64; 2] {
     // SAFETY: all zeros is a valid value, and the kernel writes one.
     unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();
         libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
-        usage.ru_nvcsw as u64
+        [usage.ru_nvcsw as u64, usage.ru_nivcsw as u64]
     }
 }
 
@@ -57,7 +60,8 @@ impl Look {
     fn saved_since(&self, last: &Self) -> Option<Duration> {
         let times = |now: u64, then| u32::try_from(now.saturating_sub(then)).unwrap_or(u32::MAX);
         let naps = times(self.sleeps, last.sleeps);
-        let earned = COST_OF_POLL * times(self.polls, last.polls) + COST_OF_SLEEP * naps;
+        let switches = naps.saturating_add(times(self.preemptions, last.preemptions));
+        let earned = COST_OF_POLL * times(self.polls, last.polls) + COST_OF_SWITCH * switches;
         let spent = self.processor_time.saturating_sub(last.processor_time);
         let saved = (last.saved + earned).checked_sub(spent)?;
         let only_naps =
@@ -83,6 +87,7 @@ impl Watcher {
     fn look(&self, at: Instant) -> Look {
         let [sent, received] = self.collectives.worker().stats().totals();
         let processor_time = clock_gettime(ClockId::ThreadCPUTime).try_into();
+        let [sleeps, preemptions] = switches_of_this_thread();
         Look {
             at,
             digest: sent.messages
@@ -90,7 +95,8 @@ impl Watcher {
                 + self.moves.load(Relaxed)
                 + recorder::blocked_time(),
             polls: self.fruitless_polls.load(Relaxed),
-            sleeps: sleeps_of_this_thread(),
+            sleeps,
+            preemptions,
             processor_time: processor_time.unwrap_or_default(),
             inside: 0,
             since: at,

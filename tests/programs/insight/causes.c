@@ -71,7 +71,8 @@ static void one_is_late(void)
 
 static void *listen_for_the_end(void *unused)
 {
-    recv_payload(TINY, 0, MPI_ANY_SOURCE, TAG + 1, WORLD);
+    char end[TINY];
+    MPI_Recv(end, TINY, MPI_BYTE, MPI_ANY_SOURCE, TAG + 1, WORLD, MPI_STATUS_IGNORE);
     return unused;
 }
 

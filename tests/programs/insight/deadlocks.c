@@ -60,6 +60,13 @@ static void all_test(void)
         MPI_Test(&request, &word, MPI_STATUS_IGNORE);
 }
 
+static void one_computes_and_one_tests(void)
+{
+    while (rank == 0)
+        MPI_Wtime();
+    all_test();
+}
+
 static void all_probe_and_nap(void)
 {
     while (!is_waiting(prev, TAG, WORLD))
@@ -154,4 +161,4 @@ static void all_move(void)
 CASES(CASE(all_receive), CASE(all_send), CASE(all_receive_from_any), CASE(collectives_cross), CASE(one_finalizes),
       CASE(all_test), CASE(all_probe_and_nap), CASE(locks_cross), CASE(fences_cross), CASE(waits_for_two),
       CASE(one_stays_outside), CASE(one_is_stopped), CASE(one_works_and_probes), CASE(one_sleeps_and_probes),
-      CASE(all_move))
+      CASE(one_computes_and_one_tests), CASE(all_move))

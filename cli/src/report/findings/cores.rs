@@ -98,7 +98,8 @@ pub fn shared(job: &Job, _: &[Finding]) -> Option<Finding> {
 pub fn busy(job: &Job, earlier: &[Finding]) -> Option<Finding> {
     let crowded = hosts_of(earlier, &[Kind::SharedCores]);
     let ranks: Vec<_> = (job.ranks.iter())
-        .filter(|rank| rank.preempted >= BUSY_TIME && preempted_share(rank) >= BUSY_SHARE)
+        // A rank that waits gives its processor away, and loses nothing by that.
+        .filter(|rank| rank.preempted - rank.waiting >= BUSY_TIME.max(BUSY_SHARE * rank.elapsed))
         .filter(|rank| !crowded.contains(&*rank.host))
         .collect();
     let evidence =

@@ -21,7 +21,7 @@ const SIBLING_TIME: f64 = 0.25;
 /// Traffic soon avoids a very slow lane. If it has lost no packet, this little shows that it is so
 /// many times slower than its sibling.
 const BRIEF_TIME: f64 = 0.05;
-const BRIEF_BYTES: f64 = 256.0 * 1024.0;
+const BRIEF_BYTES: f64 = 128.0 * 1024.0;
 const BRIEF_BELOW: f64 = 20.0;
 /// In bytes per second. Beyond 10 Gb/s the processor limits TCP, and not the device.
 const MOST_EXPECTED: f64 = 10e9 / 8.0;
