@@ -1,4 +1,4 @@
-/* Jobs with one planted cause of slowness each, or with none. Each runs for about a second. */
+/* Jobs with one planted cause of slowness each, or with none. Each runs for a second or two. */
 #include "../common.h"
 
 #include <pthread.h>
@@ -64,7 +64,7 @@ static void one_is_late(void)
     MPI_Comm_dup(WORLD, &comm);
     MPI_Comm_set_name(comm, "<b>halo</b>");
     for (int step = 0; step < STEPS / 2; step++) {
-        compute(rank == late ? 0.03 : 0.001);
+        compute(rank == late ? 0.04 : 0.001);
         meet_the_others(case_args[1], comm, late);
     }
 }
