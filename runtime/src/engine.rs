@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use rucx::raw::collective::{Blocking, Collectives};
-use rucx::raw::{CompletionHandler, Error, Identity, Threading, Waiter, Worker, tick};
+use rucx::raw::{
+    CompletionHandler, Error, Identity, Threading, Waiter, Worker, prepare_for_peers, tick,
+};
 use rucx_ompi::{launcher, process};
 use rucx_params::Config;
 
@@ -60,6 +62,7 @@ impl Runtime {
             process::warn(format_args!("{config:?}"));
         }
         let worker = Arc::new(Worker::new(&config, identity, threading)?);
+        prepare_for_peers(launcher::job_size().saturating_sub(1));
         // A peer may call as soon as the address is published.
         if launcher::spans_hosts() {
             worker.listen_everywhere()?;

@@ -93,3 +93,20 @@ fn peers_take_none_of_the_programs_descriptors() {
         with_ulimit(job("peers_leave_the_low_numbers_free"), "-n 2048").passes();
     }
 }
+
+#[test]
+fn no_call_after_the_start_enlarges_the_descriptor_table() {
+    let room = &["sh", "-c", r#"ulimit -n 2048 && exec "$@""#, "sh"];
+    if !machine::can_run_under(&[room]) {
+        return;
+    }
+    for (topology, ranks, limit) in [
+        (Topology::Shm, 4, "-Sn 1024"),
+        (Topology::Tcp, 4, "-n 2048"),
+        (Topology::Shm, 8, "-Sn 1024"),
+        (Topology::Tcp, 10, "-n 2048"),
+    ] {
+        let job = job("no_call_enlarges_the_descriptor_table").on(topology);
+        with_ulimit(job.ranks(ranks), limit).passes();
+    }
+}

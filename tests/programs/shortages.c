@@ -157,6 +157,36 @@ static void peers_leave_the_low_numbers_free(void)
     CHECK_EQ(soft_limit(), limit);
 }
 
+static int descriptor_table_size(void)
+{
+    FILE *status = fopen("/proc/self/status", "r");
+    char line[256];
+    int entries = 0;
+    while (!entries && fgets(line, sizeof line, status))
+        sscanf(line, "FDSize: %d", &entries);
+    fclose(status);
+    CHECK(entries > 0);
+    return entries;
+}
+
+/* A rank stands still for milliseconds while the kernel enlarges that table, and so do all that wait for it. */
+static void no_call_enlarges_the_descriptor_table(void)
+{
+    enum { CALLS_FOR_A_BOARD = 32 };
+    int before = descriptor_table_size();
+    rlim_t limit = soft_limit();
+    exchange_with_all(SHORT, WORLD);
+    for (int call = 0; call < CALLS_FOR_A_BOARD; call++) {
+        MPI_Request request;
+        MPI_Barrier(WORLD);
+        MPI_Ibarrier(WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    CHECK_EQ(descriptor_table_size(), before);
+    CHECK_EQ(soft_limit(), limit);
+}
+
 CASES(CASE(first_sends_to_computing_ranks_complete), CASE(stopped_ranks_hold_up_no_others),
       CASE(a_first_message_waits_for_descriptors), CASE(descriptors_never_come_back),
-      CASE(peers_take_none_of_the_programs_descriptors), CASE(peers_leave_the_low_numbers_free))
+      CASE(peers_take_none_of_the_programs_descriptors), CASE(peers_leave_the_low_numbers_free),
+      CASE(no_call_enlarges_the_descriptor_table))

@@ -82,7 +82,7 @@ pub mod raw {
         Atomic, AtomicOp, FdKey, MappedRange, RegionKey, SharedFd, SharedFile, WakeSocket, Width,
     };
     pub use crate::proto::snapshot::{Pending, SendState, Snapshot, UnexpectedInfo};
-    pub use crate::sys::descriptors::{open_briefly, open_lasting};
+    pub use crate::sys::descriptors::{open_briefly, open_lasting, prepare_for_peers};
     pub use crate::sys::limits::describe;
     pub use crate::sys::lock::{ModeLock, Threading};
     pub use crate::sys::tick;

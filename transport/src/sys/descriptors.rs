@@ -10,6 +10,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
@@ -108,6 +109,18 @@ fn lift(descriptor: OwnedFd) -> OwnedFd {
     match soft == hard || ours.contains(&(descriptor.as_raw_fd() as u64)) {
         true => descriptor,
         false => with_hard_limit(|soft| lift_beyond_limit(descriptor, soft)),
+    }
+}
+
+/// Has the kernel enlarge its table now, if so many peers may outgrow the reserve. That takes about 10 ms, which
+/// a job's processes spend together at the start. Later each would stop all the others in its own turn.
+pub fn prepare_for_peers(peers: usize) {
+    // A failure only leaves it for later.
+    if peers > reserve::PEERS
+        && has_room_above()
+        && let Ok(any) = eventfd(0, EventfdFlags::CLOEXEC)
+    {
+        drop(lift(any));
     }
 }
 

@@ -13,6 +13,8 @@ use rustix::io::{DupFlags, dup3, fcntl_dupfd_cloexec};
 /// The size of the kernel's table at first.
 const FIRST_TABLE: i32 = 64;
 const SLOTS: usize = 16;
+/// The slots serve so many, with two each, beside the process's own files and the setting up of a board.
+pub(super) const PEERS: usize = 3;
 
 struct Slots {
     holders: usize,
