@@ -25,7 +25,7 @@
 #                      and LINK=tcp runs them over TCP
 #
 # All but test-ompi5 use the Open MPI on PATH. If that lacks its devel headers they come from Debian,
-# or from the source tree that OMPI_SOURCE=DIR names.
+# or from the source tree that OMPI_SOURCE=DIR names. QUICK=1 leaves the rucx command unoptimised, for tests.
 
 PREFIX = $(HOME)/.local
 
@@ -47,7 +47,7 @@ check-ompi: setup-build
 	scripts/check-ompi
 
 build: check-ompi
-	scripts/cargo build --release --locked --target-dir target -p rucx-component -p rucx-loader -p rucx-preload -p rucx-probe -p rucx-cli
+	scripts/cargo build $(if $(QUICK),--config scripts/quick-build.toml) --release --locked --target-dir target -p rucx-component -p rucx-loader -p rucx-preload -p rucx-probe -p rucx-cli
 
 demo: stage
 	scripts/demo
