@@ -129,7 +129,7 @@ impl TrafficRecorder {
         if is_congested {
             add(&flow.congested, busy.min(period).as_nanos() as u64);
         }
-        let retransmitted = (now.retransmitted_bytes).saturating_sub(before.retransmitted_bytes);
+        let retransmitted = (now.retransmitted_bytes).wrapping_sub(before.retransmitted_bytes);
         add(&flow.retransmitted_bytes, retransmitted);
     }
 }

@@ -59,6 +59,7 @@ pub struct LaneSample<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Delivery {
     pub acknowledged_bytes: u64,
+    /// Without those that have since turned out not to be lost, so it may fall.
     pub retransmitted_bytes: u64,
     /// The time with bytes under way and room at the receiver.
     pub busy: Duration,

@@ -314,9 +314,11 @@ fn info(socket: &Socket) -> libc::tcp_info {
 
 pub(super) fn delivery(socket: &Socket) -> Delivery {
     let info = info(socket);
+    // A slow lane makes TCP repeat segments that were only late, which the receiver reports as duplicates.
+    let duplicates = u64::from(info.tcpi_dsack_dups) * u64::from(info.tcpi_snd_mss);
     Delivery {
         acknowledged_bytes: info.tcpi_bytes_acked,
-        retransmitted_bytes: info.tcpi_bytes_retrans,
+        retransmitted_bytes: info.tcpi_bytes_retrans.saturating_sub(duplicates),
         busy: Duration::from_micros(info.tcpi_busy_time.saturating_sub(info.tcpi_rwnd_limited)),
         queued_bytes: unacknowledged(socket),
     }
