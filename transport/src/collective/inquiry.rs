@@ -47,6 +47,8 @@ pub struct Inquiry {
     heard: BTreeMap<usize, (u64, Signature, Vec<u32>)>,
     /// What this member's latest one said.
     told: (u64, Vec<u32>),
+    /// The number of the last call that a member was seen to leave without its post.
+    deserted: Option<u64>,
 }
 
 impl Inquiry {
@@ -86,7 +88,7 @@ impl Inquiry {
         heard.try_for_each(|(&rank, &(_, theirs, _))| {
             witness.compare(rank, theirs).map_or(Ok(()), Err)
         })?;
-        scene.examine_board()?;
+        scene.examine_board(&mut self.deserted)?;
         scene.examine_messages()?;
         let mut absent = self.absent(scene);
         if let Some(number) = scene
@@ -184,7 +186,7 @@ impl Scene<'_> {
         (unseen.into_iter().take(MOST_LISTED)).chain(seats.map(|seat| layout.rank_on_seat(seat)))
     }
 
-    fn examine_board(&self) -> Result<(), Failure> {
+    fn examine_board(&self, deserted: &mut Option<u64>) -> Result<(), Failure> {
         let Some((board, number)) = self.board.zip(self.number) else {
             return Ok(());
         };
@@ -221,7 +223,8 @@ impl Scene<'_> {
                         board.post_of(seat, slot).and_then(|post| post.signature),
                     )
                 })?;
-                if has_left {
+                // A member that fails sends the cause before it leaves, and the polls until the next look take that in.
+                if has_left && deserted.replace(number) == Some(number) {
                     return Err(witness.disagreement(
                         Cause::Routine,
                         rank,
