@@ -11,6 +11,10 @@ fn with_ulimit(job: Job, limit: &str) -> Job {
     job.each_rank_inside(&["sh", "-c", &script, "sh"])
 }
 
+fn has_room_beyond_select() -> bool {
+    machine::can_run_under(&[&["sh", "-c", r#"ulimit -n 2048 && exec "$@""#, "sh"]])
+}
+
 /// 10 ranks send 100 rings, and 80 may be in flight. The limit does not hold for root, unless it is
 /// only a namespace's. Other jobs of this user would count too.
 fn with_few_in_flight(case: &str) {
@@ -82,8 +86,7 @@ fn rings_shrink_to_the_limit_on_file_size_or_name_it() {
 
 #[test]
 fn peers_take_none_of_the_programs_descriptors() {
-    let room = &["sh", "-c", r#"ulimit -n 2048 && exec "$@""#, "sh"];
-    if !machine::can_run_under(&[room]) {
+    if !has_room_beyond_select() {
         return;
     }
     for topology in [Topology::Shm, Topology::Tcp] {
@@ -96,8 +99,7 @@ fn peers_take_none_of_the_programs_descriptors() {
 
 #[test]
 fn no_call_after_the_start_enlarges_the_descriptor_table() {
-    let room = &["sh", "-c", r#"ulimit -n 2048 && exec "$@""#, "sh"];
-    if !machine::can_run_under(&[room]) {
+    if !has_room_beyond_select() {
         return;
     }
     for (topology, ranks, limit) in [
