@@ -18,6 +18,11 @@ impl Drop for Running {
     }
 }
 
+/// Whether this thread is inside one.
+pub(super) fn is_running() -> bool {
+    IS_RUNNING.get()
+}
+
 pub(super) fn run(callback: impl FnOnce() + 'static) {
     // A thread that is ending may have lost its queue.
     if WAITING.try_with(|_| ()).is_err() {

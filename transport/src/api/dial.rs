@@ -1,59 +1,61 @@
 //! Calling a [listener](super::Listener).
 
-use std::io::{self, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpStream, ToSocketAddrs};
-use std::time::{Duration, Instant};
+use std::fmt;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
 
-use super::handshake::{Failure, Handshake, Role};
-use super::listener::{failure, resolve};
-use super::{Endpoint, Error, ErrorKind, Worker, secret};
-use crate::sys::proof::{self, Secret};
-use crate::types::address::Address;
+use super::call::{Answer, Call};
+use super::listener::resolve;
+use super::{Endpoint, Error, Worker, secret};
+use crate::sys::{self, random};
+use crate::types::address::{Address, ConnectionId};
+use crate::types::error::Error as Cause;
+use crate::worker as raw;
 
-/// A listener with too many callers hangs up on some, who call again after a pause that doubles.
-const FIRST_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
-/// A port that hangs up on so many calls in a row without a word is no listener's.
-const WORDLESS_CALLS: u32 = 12;
-/// After this much silence a listener is asked for its version, and then looked at this often.
-const SILENCE: Duration = Duration::from_secs(1);
+/// The choices of a [`Worker::start_dial`].
+#[derive(Clone, Default)]
+pub struct Dial {
+    client_id: u64,
+    from: Option<SocketAddr>,
+    secret: Option<Vec<u8>>,
+}
 
-/// The time that is left, which must not be zero. `None` is for ever.
-fn time_until(deadline: Option<Instant>) -> io::Result<Option<Duration>> {
-    match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
-        Some(Duration::ZERO) => Err(io::ErrorKind::WouldBlock.into()),
-        left => Ok(left),
+impl Dial {
+    /// A number that the listener's program sees before it accepts.
+    pub fn client_id(self, client_id: u64) -> Self {
+        Self { client_id, ..self }
     }
-}
 
-/// Sends only the version, and ends. A listener of another version may say nothing before that end.
-fn ask_for_version(to: &SocketAddr, own_address: &[u8]) -> io::Result<TcpStream> {
-    let mut socket = TcpStream::connect_timeout(to, LONGEST_PAUSE)?;
-    socket.write_all(&own_address[..Address::PREAMBLE])?;
-    socket.shutdown(Shutdown::Write)?;
-    socket.set_nonblocking(true)?;
-    Ok(socket)
-}
-
-/// The answer to that, which only a listener of another version gives.
-fn other_version(question: &TcpStream) -> Option<Failure> {
-    let mut preamble = [0; Address::PREAMBLE];
-    let len = question.peek(&mut preamble).ok()?;
-    match Address::decode(&preamble[..len]) {
-        Err(versions @ crate::types::error::Error::Version { .. }) => {
-            Some(Failure::Version(versions))
+    /// The local end of the call. Data takes other sockets.
+    pub fn from(self, local: SocketAddr) -> Self {
+        Self {
+            from: Some(local),
+            ..self
         }
-        _ => None,
     }
+
+    /// The listener's secret, in place of the one in `secret_file`.
+    pub fn secret(self, secret: &[u8]) -> Self {
+        Self {
+            secret: Some(secret.to_vec()),
+            ..self
+        }
+    }
+}
+
+/// The listener's worker may have to call this one.
+fn expect_calls(core: &raw::Worker, answer: Result<Answer, Cause>) -> Result<Answer, Cause> {
+    answer.and_then(|answer| core.expect_calls_from(&answer.0.encode()).map(|()| answer))
 }
 
 impl Worker {
     /// Connects to the worker that listens at an address such as `"h1:7000"`. It waits up to
     /// `peer_timeout`, unless that is 0, for that one to accept, and makes no progress meanwhile.
+    /// The connection is the one that [`connect`](Self::connect) gives, unless another worker has accepted it.
     ///
     /// Beyond loopback, the parameter `secret_file` must name a file with the listener's secret.
     pub fn dial(&self, to: impl ToSocketAddrs) -> Result<Endpoint, Error> {
-        self.dial_any(resolve(to)?, self.configured_secret()?.as_ref())
+        self.dial_and_wait(resolve(to)?, &Dial::default())
     }
 
     /// [Dials](Self::dial) with the secret itself.
@@ -62,111 +64,91 @@ impl Worker {
         to: impl ToSocketAddrs,
         secret: &[u8],
     ) -> Result<Endpoint, Error> {
-        self.dial_any(resolve(to)?, Some(&secret::from_bytes(secret)?))
+        self.dial_and_wait(resolve(to)?, &Dial::default().secret(secret))
     }
 
-    fn dial_any(
+    /// [Dials](Self::dial) for a connection of its own, and waits only to look up a host's name. Operations on the
+    /// endpoint wait for the answer, as does its [flush](Endpoint::flush). If there is none, they fail and
+    /// [`Endpoint::on_error`] says why. A thread sleeps on the call's socket until then.
+    pub fn start_dial(&self, to: impl ToSocketAddrs, choices: &Dial) -> Result<Endpoint, Error> {
+        let call = self.prepare_call(resolve(to)?, choices, false)?;
+        let endpoint = Endpoint::new(&self.0, call.peer.clone());
+        let started = sys::spawn("rucx-dial", move || {
+            let answer = call.run();
+            if let Some(core) = call.worker.upgrade() {
+                let address = expect_calls(&core, answer).map(|(address, _)| address);
+                core.act_and_run_timers(|engine| engine.end_dial(call.peer.peer, address));
+            }
+        });
+        if let Err(cause) = started {
+            let _ = endpoint.abort();
+            return Err(Error::of(Cause::system("start a thread to dial", cause)));
+        }
+        Ok(endpoint)
+    }
+
+    fn dial_and_wait(&self, to: Vec<SocketAddr>, choices: &Dial) -> Result<Endpoint, Error> {
+        let call = self.prepare_call(to, choices, true)?;
+        let (answer, dedicated) = (expect_calls(&self.0.core, call.run()), call.peer.peer);
+        let handle = self.0.core.act_and_run_timers(|engine| match answer {
+            Ok((address, _)) if !address.connection.is_shared() => {
+                engine.end_dial(dedicated, Ok(address));
+                Ok(call.peer)
+            }
+            answer => {
+                engine.abort_endpoint(dedicated);
+                answer.map(|(address, sockets)| engine.connect(address, Some(sockets)))
+            }
+        });
+        Ok(Endpoint::new(&self.0, handle.map_err(Error::of)?))
+    }
+
+    fn prepare_call(
         &self,
-        candidates: Vec<SocketAddr>,
-        secret: Option<&Secret>,
-    ) -> Result<Endpoint, Error> {
+        to: Vec<SocketAddr>,
+        choices: &Dial,
+        prefers_shared: bool,
+    ) -> Result<Call, Error> {
         self.0.check_open()?;
-        let timeout = self.0.config.peer_timeout;
-        let deadline = (!timeout.is_zero()).then(|| Instant::now() + timeout);
-        let mut last = None;
-        for (tried, to) in candidates.iter().enumerate() {
-            // A silent address must leave time for the others.
-            let deadline = deadline.map(|deadline| {
-                let (now, rest) = (Instant::now(), (candidates.len() - tried) as u32);
-                now + (deadline.saturating_duration_since(now) / rest).max(Duration::from_millis(1))
-            });
-            match self.dial_one(to, secret, deadline) {
-                Ok(address) => return self.connect(&address),
-                Err(error) => last = Some(error),
+        let secret = match &choices.secret {
+            Some(bytes) => Some(secret::from_bytes(bytes)?),
+            None => self.configured_secret()?,
+        };
+        let (mut candidates, mut refusal) = (Vec::new(), None);
+        for to in to {
+            match secret::needed_at(&to, secret.as_ref()) {
+                Ok(secret) => candidates.push((to, secret)),
+                Err(cause) => refusal = Some(Error::invalid(format!("cannot dial {to}: {cause}"))),
             }
         }
-        Err(last.expect("there was a candidate"))
+        let Some((first, _)) = candidates.first() else {
+            return Err(refusal.expect("there was an address"));
+        };
+        let (core, label) = (&self.0.core, format!("the listener at {first}"));
+        let own = Address {
+            connection: ConnectionId::dedicated(u64::from_ne_bytes(random().map_err(Error::of)?)),
+            ..Address::decode(core.address()).map_err(Error::of)?
+        };
+        Ok(Call {
+            worker: Arc::downgrade(core),
+            peer: core.act(|engine| engine.start_dial(label, own.connection.other_end())),
+            candidates,
+            from: choices.from,
+            timeout: self.0.config.peer_timeout,
+            client_id: choices.client_id,
+            own,
+            prefers_shared,
+        })
     }
+}
 
-    /// Returns the listening worker's address.
-    fn dial_one(
-        &self,
-        to: &SocketAddr,
-        secret: Option<&Secret>,
-        deadline: Option<Instant>,
-    ) -> Result<Vec<u8>, Error> {
-        let failed = |kind, cause: &str| Error::new(kind, format!("cannot dial {to}: {cause}"));
-        let lost = |cause| failed(ErrorKind::PeerLost, cause);
-        let secret = secret::needed_at(to, secret)
-            .map_err(|cause| failed(ErrorKind::InvalidInput, &cause))?;
-        let (mut pause, mut wordless) = (FIRST_PAUSE, 0);
-        while wordless < WORDLESS_CALLS {
-            let nonce = proof::nonce().map_err(Error::of)?;
-            let mut handshake = Handshake::new(Role::Caller, secret.clone(), nonce);
-            let cause = match self.call(to, &mut handshake, deadline) {
-                Ok(Ok(address)) => return Ok(address),
-                Ok(Err(Failure::Garbled)) => break,
-                Ok(Err(Failure::Version(versions))) => return Err(Error::of(versions)),
-                Ok(Err(Failure::Secret)) => {
-                    let cause = "the two sides do not have the same secret (secret_file)";
-                    return Err(failed(ErrorKind::Refused, cause));
-                }
-                Err(cause) => cause,
-            };
-            use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof, WouldBlock};
-            match cause.kind() {
-                WouldBlock => return Err(lost("nobody accepted within peer_timeout")),
-                UnexpectedEof | ConnectionReset | BrokenPipe => {}
-                _ => return Err(failure(ErrorKind::PeerLost, format!("dial {to}"), &cause)),
-            }
-            wordless = if handshake.has_heard_hello() {
-                0
-            } else {
-                wordless + 1
-            };
-            std::thread::sleep(pause);
-            pause = (2 * pause).min(LONGEST_PAUSE);
-        }
-        Err(lost("no rucx worker answered"))
-    }
-
-    fn call(
-        &self,
-        to: &SocketAddr,
-        handshake: &mut Handshake,
-        deadline: Option<Instant>,
-    ) -> io::Result<Result<Vec<u8>, Failure>> {
-        let mut socket = match time_until(deadline)? {
-            Some(patience) => TcpStream::connect_timeout(to, patience),
-            None => TcpStream::connect(to),
-        }?;
-        let (own_address, mut bytes) = (self.0.core.address(), [0; 4096]);
-        let mut reply = handshake.hello(own_address);
-        let mut question = None;
-        loop {
-            socket.set_write_timeout(time_until(deadline)?)?;
-            socket.write_all(&std::mem::take(&mut reply))?;
-            let left = time_until(deadline)?.unwrap_or(Duration::MAX);
-            socket.set_read_timeout(Some(left.min(SILENCE)))?;
-            let len = match socket.read(&mut bytes) {
-                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
-                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
-                    if left > SILENCE && !handshake.has_heard_hello() {
-                        question.get_or_insert_with(|| ask_for_version(to, own_address));
-                    }
-                    match question.iter().flatten().find_map(other_version) {
-                        Some(failure) => return Ok(Err(failure)),
-                        None => continue,
-                    }
-                }
-                read => read?,
-            };
-            if let Some(outcome) =
-                (handshake.hear(&bytes[..len], own_address, &mut reply)).transpose()
-            {
-                return Ok(outcome);
-            }
-        }
+/// It leaves the secret out.
+impl fmt::Debug for Dial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Dial");
+        fields
+            .field("client_id", &self.client_id)
+            .field("from", &self.from)
+            .finish_non_exhaustive()
     }
 }

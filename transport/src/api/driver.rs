@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use rucx_params::Config;
 
 use super::buffer::Loan;
+use super::chores::Chores;
 use super::outcome::result_of;
 use super::{Error, Outcome, Sink, Source};
 use crate::datatype::BlockMut;
@@ -25,6 +26,14 @@ pub(super) struct Driver {
     pub scope: Arc<Scope>,
     pub config: Config,
     pub fd: WorkerFd,
+    pub chores: Chores<Self>,
+    /// The program has asked for the end of a wait.
+    pub is_woken: AtomicBool,
+    /// Tells this worker's active messages apart.
+    pub next_number: AtomicU64,
+    /// Those that have a task for this worker.
+    #[cfg(feature = "tokio")]
+    pub runtimes: parking_lot::Mutex<Vec<tokio::runtime::Id>>,
     /// It is set before a call that locks the engine, and read after one, which orders the two.
     is_closed: AtomicBool,
 }
@@ -39,18 +48,29 @@ impl Drop for Borrowing {
     }
 }
 
-/// Notes that a wait has done more than spin, and whether its last poll found anything.
-struct NoteRound<'a>(&'a Cell<Option<bool>>);
+/// Does the chores of a wait. `round` notes that the wait has done more than spin, and whether its last poll
+/// found anything.
+struct Rounds<'a> {
+    driver: &'a Arc<Driver>,
+    round: Option<&'a Cell<Option<bool>>>,
+}
 
-impl IdleHook for NoteRound<'_> {
+impl IdleHook for Rounds<'_> {
     type Announcement = ();
 
+    #[inline(always)]
     fn after_poll(&mut self, events: usize) {
-        self.0.set((events > 0).then_some(true));
+        let has_moved = self.driver.chores.run(self.driver) || events > 0;
+        (self.round).inspect(|round| round.set(has_moved.then_some(true)));
     }
 
-    fn after_rest(&mut self, _: bool) {
-        self.0.set(Some(false));
+    fn after_rest(&mut self, has_slept: bool) {
+        match has_slept {
+            true => self.driver.chores.note_sleep(),
+            false => self.driver.chores.note_pause(),
+        }
+        let has_moved = self.driver.chores.run(self.driver);
+        self.round.inspect(|round| round.set(Some(has_moved)));
     }
 
     fn before_sleep(&mut self, _: Duration) -> Option<()> {
@@ -74,6 +94,11 @@ impl Driver {
             fd: WorkerFd::new(&core).map_err(Error::of)?,
             core,
             config,
+            chores: Chores::new(),
+            is_woken: AtomicBool::new(false),
+            next_number: AtomicU64::new(0),
+            #[cfg(feature = "tokio")]
+            runtimes: Default::default(),
             is_closed: AtomicBool::new(false),
         }))
     }
@@ -99,17 +124,64 @@ impl Driver {
         self.fd.wake_if_armed();
     }
 
-    /// Waits for a `result` that is too slow to ask for between spins. It is told whether anything
-    /// has just happened.
-    pub fn wait_at_leisure<R>(&self, mut result: impl FnMut(bool) -> Option<R>) -> R {
-        let round = Cell::new(None);
-        (self.core).wait_until(NoteRound(&round), || result(round.take()?))
+    /// Returns whether anything happened.
+    #[inline]
+    pub fn progress(self: &Arc<Self>) -> bool {
+        if self.core.catch_up() {
+            self.chores.note_pause();
+        }
+        (self.core.poll_in_loop(()) > 0) | self.chores.run(self)
+    }
+
+    /// Prepares a sleep on the descriptor, unless there is work.
+    pub fn arm(&self) -> bool {
+        let is_quiet = self.fd.arm(&self.core);
+        self.chores.note_sleep();
+        is_quiet && !self.chores.iter().any(|chore| chore.is_waiting(self))
+    }
+
+    /// Makes progress until `result` has one.
+    #[inline(always)]
+    pub fn wait_until<R>(self: &Arc<Self>, result: impl FnMut() -> Option<R>) -> R {
+        let (driver, round) = (self, None);
+        self.core.wait_until(Rounds { driver, round }, result)
+    }
+
+    /// As that, for up to about `timeout`, and for a `result` that is too slow to ask for between spins. It is told
+    /// whether anything has just happened. There is at least one poll.
+    pub fn wait_for<R>(
+        self: &Arc<Self>,
+        timeout: Duration,
+        mut result: impl FnMut(bool) -> Option<R>,
+    ) -> Option<R> {
+        let (driver, round, mut since) = (self, Cell::new(None), None);
+        let hook = Rounds {
+            driver,
+            round: Some(&round),
+        };
+        self.core.wait_until(hook, || {
+            let found = result(round.take()?);
+            (found.is_some() || since.get_or_insert_with(Instant::now).elapsed() >= timeout)
+                .then_some(found)
+        })
+    }
+
+    /// As that, for a `result` that may be there already.
+    pub fn watch_for<R>(
+        self: &Arc<Self>,
+        timeout: Duration,
+        mut result: impl FnMut() -> Option<R>,
+    ) -> Option<R> {
+        result().or_else(|| self.wait_for(timeout, |_| result()))
     }
 
     /// Runs an operation to its end. `start` gives it the token, and returns its status if it has
     /// ended at once.
     #[inline(always)]
-    fn run(&self, start: impl FnOnce(Token) -> Option<Status>) -> Result<Outcome, Error> {
+    fn run(
+        self: &Arc<Self>,
+        start: impl FnOnce(Token) -> Option<Status>,
+    ) -> Result<Outcome, Error> {
         if !self.is_open() {
             return result_of(closed());
         }
@@ -117,7 +189,7 @@ impl Driver {
         // SAFETY: this returns only once the operation has ended, and `borrowing` stops any unwinding.
         let at_once = start(unsafe { waiter.token() });
         self.after_call();
-        let status = at_once.unwrap_or_else(|| self.core.wait_until((), || waiter.take()));
+        let status = at_once.unwrap_or_else(|| self.wait_until(|| waiter.take()));
         std::mem::forget(borrowing);
         result_of(status)
     }
@@ -125,7 +197,7 @@ impl Driver {
     /// `start` gives the loan to an operation that only reads it, and to nothing else.
     #[inline(always)]
     pub fn run_from(
-        &self,
+        self: &Arc<Self>,
         source: &(impl Source + ?Sized),
         start: impl FnOnce(Loan, Token) -> Option<Status>,
     ) -> Result<Outcome, Error> {
@@ -137,7 +209,7 @@ impl Driver {
     /// `start` gives the loan to an operation, and to nothing else.
     #[inline(always)]
     pub fn run_into(
-        &self,
+        self: &Arc<Self>,
         sink: &mut (impl Sink + ?Sized),
         start: impl FnOnce(Loan<BlockMut>, Token) -> Option<Status>,
     ) -> Result<Outcome, Error> {
@@ -160,11 +232,26 @@ impl Driver {
         Some(status)
     }
 
+    /// As [`Driver::try_from`], for an `attempt` that fills the loan.
+    #[inline(always)]
+    pub fn try_filling(
+        &self,
+        sink: &mut (impl Sink + ?Sized),
+        attempt: impl FnOnce(Loan<BlockMut>) -> Option<Status>,
+    ) -> Option<Status> {
+        // SAFETY: the loan is not used after the call.
+        let loan = unsafe { Loan::of_sink(sink) };
+        let status = self.is_open().then(|| attempt(loan))??;
+        self.after_call();
+        Some(status)
+    }
+
     /// Starts to close the worker, unless another call has.
     pub fn close(&self, token: Option<Token>) -> Started {
         if self.is_closed.swap(true, Relaxed) {
             return Started::Finished(closed());
         }
+        self.chores.iter().for_each(|chore| chore.close());
         self.core.act(|engine| {
             engine.cancel_waiting();
             engine.close(token)
@@ -183,7 +270,10 @@ impl Drop for Driver {
         if self.config.verbose > 0 {
             (self.core.describe_routes().iter()).for_each(|route| warn(route));
         }
-        self.core.act(|engine| engine.abandon());
+        self.core.act(|engine| {
+            engine.bid_farewell_to_all();
+            engine.abandon();
+        });
         self.core.poll(());
         if self.config.stats {
             (self.core.stats().lines().iter()).for_each(|line| eprintln!("rucx stats: {line}"));

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::types::error::Error as Cause;
+use crate::types::error::{DialFailure, Error as Cause};
 
 /// A failure. Its text names the peer, the link and the cause, as far as they apply.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,22 +16,26 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The peer cannot be reached, has ended, or has broken the protocol.
+    /// The peer cannot be reached, has ended, has closed the connection, or has broken the protocol.
     PeerLost,
     /// The peer will never take this: it has closed, its region is gone, or it has another secret.
     Refused,
     /// The buffer holds only the start of a message, or a stream ends inside an element.
     Truncated,
-    /// The request was cancelled, or its worker closed while it waited.
+    /// The request was cancelled, or its worker or endpoint closed while it waited.
     Cancelled,
-    /// The worker has been closed, or the stream finished.
+    /// The worker or the endpoint has been closed, or the stream finished.
     Closed,
-    /// A parameter, address, key, tag, datatype or offset is wrong.
+    /// A parameter, address, key, header, datatype or offset is wrong.
     InvalidInput,
     /// The peer runs a release with another wire format.
     Version,
     /// The operating system refused something.
     System,
+    /// The listener's program has turned the caller away.
+    Rejected,
+    /// No message came in time.
+    TimedOut,
 }
 
 impl Error {
@@ -55,19 +59,27 @@ impl Error {
             Cause::Unreachable { .. }
             | Cause::PeerLost { .. }
             | Cause::Protocol { .. }
+            | Cause::Forgotten
             | Cause::HolderLost { .. } => ErrorKind::PeerLost,
+            Cause::Dial { failure, .. } => match failure {
+                DialFailure::Unanswered => ErrorKind::PeerLost,
+                DialFailure::WrongSecret => ErrorKind::Refused,
+                DialFailure::Rejected => ErrorKind::Rejected,
+            },
             Cause::Declined { .. }
             | Cause::Revoked { .. }
             | Cause::Refused { .. }
             | Cause::OutsideWindow { .. } => ErrorKind::Refused,
             Cause::BadAddress
             | Cause::BadKey
-            | Cause::BadTag { .. }
             | Cause::ForeignEndpoint
+            | Cause::LongHeader { .. }
             | Cause::OutOfBounds { .. }
             | Cause::Misaligned { .. } => ErrorKind::InvalidInput,
             Cause::PartialElement { .. } => ErrorKind::Truncated,
-            Cause::StreamFinished | Cause::WorkerClosed => ErrorKind::Closed,
+            Cause::StreamFinished | Cause::WorkerClosed | Cause::EndpointClosed => {
+                ErrorKind::Closed
+            }
             Cause::Version { .. } => ErrorKind::Version,
             Cause::System { .. } => ErrorKind::System,
         };
@@ -81,6 +93,8 @@ impl From<Error> for io::Error {
             ErrorKind::PeerLost => io::ErrorKind::ConnectionAborted,
             ErrorKind::Refused | ErrorKind::Closed => io::ErrorKind::BrokenPipe,
             ErrorKind::Truncated => io::ErrorKind::UnexpectedEof,
+            ErrorKind::Rejected => io::ErrorKind::ConnectionRefused,
+            ErrorKind::TimedOut => io::ErrorKind::TimedOut,
             ErrorKind::InvalidInput => io::ErrorKind::InvalidInput,
             ErrorKind::Cancelled | ErrorKind::Version | ErrorKind::System => io::ErrorKind::Other,
         };

@@ -2,23 +2,25 @@
 //!
 //! | From | Bytes |
 //! |---|---|
-//! | caller | The wire version, and a nonce |
+//! | caller | The wire version, a nonce, and its worker's name |
 //! | listener | The same |
-//! | caller | Its address, sealed |
-//! | listener | Its own, or zeros if the caller's seal was wrong |
+//! | caller | Its [`Offer`], sealed |
+//! | listener | Zeros if that seal was wrong. Otherwise, once its program has decided, its address or nothing, sealed. |
 //!
 //! A seal hides an address, and proves the shared secret over both nonces. The caller goes first, so a
 //! stranger who calls learns nothing that depends on the secret. This module makes no system call.
 
 use crate::sys::proof::{Nonce, Proof, Secret};
-use crate::types::address::Address;
+use crate::types::address::{Address, ConnectionId};
 use crate::types::error::Error;
 
 const PREAMBLE: usize = Address::PREAMBLE;
-const HELLO: usize = PREAMBLE + size_of::<Nonce>();
+const WORD: usize = size_of::<u64>();
+const HELLO: usize = PREAMBLE + size_of::<Nonce>() + WORD;
 const PROOF: usize = size_of::<Proof>();
 /// A length and its own proof, so that a stranger can have nobody keep more than this.
 const HEAD: usize = size_of::<u32>() + PROOF;
+const LONGEST_SEALED: usize = 2 * WORD + Address::MAX_LEN;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -34,117 +36,144 @@ pub(super) enum Failure {
     Secret,
 }
 
+/// What a caller tells of itself.
+pub(super) struct Offer {
+    pub client_id: u64,
+    /// With its end of a dedicated connection.
+    pub address: Address,
+    /// Present if it would rather have the shared connection to the listener's worker, from this number on.
+    pub shared: Option<ConnectionId>,
+}
+
+impl Offer {
+    pub fn encode(&self) -> Vec<u8> {
+        let words = [
+            self.client_id,
+            self.shared.unwrap_or(self.address.connection).0,
+        ];
+        [words.map(u64::to_le_bytes).concat(), self.address.encode()].concat()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (client_id, rest) = bytes.split_first_chunk()?;
+        let (wish, address) = rest.split_first_chunk()?;
+        Some(Self {
+            client_id: u64::from_le_bytes(*client_id),
+            address: Address::decode(address)
+                .ok()
+                .filter(|it| !it.connection.is_shared())?,
+            shared: Some(ConnectionId(u64::from_le_bytes(*wish))).filter(|wish| wish.is_shared()),
+        })
+    }
+}
+
 /// One side of one exchange.
 pub(super) struct Handshake {
     role: Role,
     secret: Secret,
-    nonce: Nonce,
+    hello: Vec<u8>,
     heard: Vec<u8>,
 }
 
 impl Handshake {
-    pub fn new(role: Role, secret: Secret, nonce: Nonce) -> Self {
-        let heard = Vec::new();
+    pub fn new(role: Role, secret: Secret, nonce: Nonce, name: u64) -> Self {
         Self {
             role,
             secret,
-            nonce,
-            heard,
+            hello: [&Address::preamble()[..], &nonce, &name.to_le_bytes()].concat(),
+            heard: Vec::new(),
         }
     }
 
-    pub fn hello(&self, own_address: &[u8]) -> Vec<u8> {
-        [&own_address[..PREAMBLE], &self.nonce].concat()
+    pub fn hello(&self) -> &[u8] {
+        &self.hello
     }
 
     pub fn has_heard_hello(&self) -> bool {
         self.heard.len() >= HELLO
     }
 
-    /// Takes the next bytes, and adds to `reply` what is to be sent, also after a failure. Returns the
-    /// other side's address once that has come.
+    /// Takes the next bytes, and adds to `reply` what is to be sent, also after a failure. Returns what the
+    /// other side has sealed once that has come. A caller's `offer` gets the name of the listener's worker.
     pub fn hear(
         &mut self,
         bytes: &[u8],
-        own_address: &[u8],
+        offer: impl FnOnce(u64) -> Vec<u8>,
         reply: &mut Vec<u8>,
     ) -> Result<Option<Vec<u8>>, Failure> {
         let (had_heard_hello, is_listener) = (self.has_heard_hello(), self.role == Role::Listener);
         self.heard.extend(bytes);
         match self.heard.get(..PREAMBLE) {
             None => return Ok(None),
-            Some(preamble) if *preamble == own_address[..PREAMBLE] => {}
+            Some(preamble) if *preamble == self.hello[..PREAMBLE] => {}
             Some(preamble) => {
                 let Err(versions @ Error::Version { .. }) = Address::decode(preamble) else {
                     return Err(Failure::Garbled);
                 };
                 // The caller can then tell its user of the two.
-                reply.extend(own_address[..PREAMBLE].iter().filter(|_| is_listener));
+                reply.extend(self.hello[..PREAMBLE].iter().filter(|_| is_listener));
                 return Err(Failure::Version(versions));
             }
         }
-        if !self.has_heard_hello() {
+        let Some(name) = self.heard.get(..HELLO).and_then(<[u8]>::last_chunk) else {
             return Ok(None);
-        }
-        if !had_heard_hello {
-            reply.extend(match self.role {
-                Role::Caller => self.seal(own_address),
-                Role::Listener => self.hello(own_address),
-            });
+        };
+        match self.role {
+            _ if had_heard_hello => {}
+            Role::Caller => reply.extend(self.seal(&offer(u64::from_le_bytes(*name)))),
+            Role::Listener => reply.extend(&self.hello),
         }
         let opened = self.open();
-        match &opened {
-            Ok(Some(_)) if is_listener => reply.extend(self.seal(own_address)),
-            Err(Failure::Secret) if is_listener => reply.extend([0; HEAD]),
-            _ => {}
+        if is_listener && opened == Err(Failure::Secret) {
+            reply.extend([0; HEAD]);
         }
         opened
     }
 
-    /// The label and the nonces of what this side sends, or else of what it hears. The sender's nonce is first.
-    fn context(&self, is_sent: bool) -> (&'static str, [u8; 32]) {
+    /// The label and the hellos of what this side sends, or else of what it hears. The sender's hello is first.
+    fn context(&self, is_sent: bool) -> (&'static str, Vec<u8>) {
         let label = match (self.role == Role::Caller) == is_sent {
             true => "address of a caller",
             false => "address of a listener",
         };
-        let mut nonces = [&self.nonce, &self.heard[PREAMBLE..HELLO]];
-        nonces.rotate_left(usize::from(!is_sent));
-        (label, nonces.concat().try_into().expect("two nonces"))
+        let mut hellos = [&self.hello, &self.heard[..HELLO]];
+        hellos.rotate_left(usize::from(!is_sent));
+        (label, hellos.concat())
     }
 
-    fn seal(&self, address: &[u8]) -> Vec<u8> {
-        let (secret, (label, nonces)) = (&self.secret, self.context(true));
+    /// Follows the other side's hello.
+    pub fn seal(&self, address: &[u8]) -> Vec<u8> {
+        let (secret, (label, hellos)) = (&self.secret, self.context(true));
         let (len, mut masked) = ((address.len() as u32).to_le_bytes(), address.to_vec());
-        secret.mask(&mut masked, label, &[&nonces]);
-        let of_len = secret.prove(label, &[&nonces, &len]);
-        let of_all = secret.prove(label, &[&nonces, &len, &masked]);
+        secret.mask(&mut masked, label, &[&hellos]);
+        let of_len = secret.prove(label, &[&hellos, &len]);
+        let of_all = secret.prove(label, &[&hellos, &len, &masked]);
         [&len[..], &of_len, &masked, &of_all].concat()
     }
 
     fn open(&self) -> Result<Option<Vec<u8>>, Failure> {
-        let (secret, (label, nonces)) = (&self.secret, self.context(false));
+        let (secret, (label, hellos)) = (&self.secret, self.context(false));
         let Some((head, rest)) = self.heard[HELLO..].split_first_chunk::<HEAD>() else {
             return Ok(None);
         };
         let (len, of_len) = head
             .split_first_chunk()
             .expect("a head starts with a length");
-        if !secret.verifies(of_len, label, &[&nonces, len]) {
+        if !secret.verifies(of_len, label, &[&hellos, len]) {
             return Err(Failure::Secret);
         }
         let end = u32::from_le_bytes(*len) as usize;
-        if end > Address::MAX_LEN {
+        if end > LONGEST_SEALED {
             return Err(Failure::Garbled);
         }
         let Some(of_all) = rest.get(end..end + PROOF) else {
             return Ok(None);
         };
         let mut address = rest[..end].to_vec();
-        if !secret.verifies(of_all, label, &[&nonces, len, &address]) {
+        if !secret.verifies(of_all, label, &[&hellos, len, &address]) {
             return Err(Failure::Secret);
         }
-        secret.mask(&mut address, label, &[&nonces]);
-        Address::decode(&address).map_err(|_| Failure::Garbled)?;
+        secret.mask(&mut address, label, &[&hellos]);
         Ok(Some(address))
     }
 }
@@ -165,6 +194,7 @@ mod tests {
             name: side as u64,
             label: "a worker".to_owned(),
             key: key(side),
+            connection: ConnectionId::default(),
             shm: None,
             tcp: None,
             verbs: Vec::new(),
@@ -173,7 +203,7 @@ mod tests {
     }
 
     fn side(side: usize, secret: &[u8], nonce: u8) -> Handshake {
-        Handshake::new(ROLES[side], Secret::new(secret), [nonce; 16])
+        Handshake::new(ROLES[side], Secret::new(secret), [nonce; 16], side as u64)
     }
 
     type Outcome = Result<Option<Vec<u8>>, Failure>;
@@ -181,14 +211,17 @@ mod tests {
     /// Each side's outcome, and all that each has sent. Bytes arrive one at a time.
     fn exchange(secrets: [&[u8]; 2]) -> ([Outcome; 2], [Vec<u8>; 2]) {
         let mut sides = [0, 1].map(|at| side(at, secrets[at], at as u8));
-        let mut sent = [sides[0].hello(&address(0)), Vec::new()];
+        let mut sent = [sides[0].hello().to_vec(), Vec::new()];
         let mut outcomes = [Ok(None), Ok(None)];
         for at in [1, 0, 1, 0] {
             let unheard = sent[1 - at][sides[at].heard.len()..].to_vec();
             for byte in unheard {
                 if outcomes[at] == Ok(None) {
-                    outcomes[at] = sides[at].hear(&[byte], &address(at), &mut sent[at]);
+                    outcomes[at] = sides[at].hear(&[byte], |_| address(at), &mut sent[at]);
                 }
+            }
+            if let (1, Ok(Some(_))) = (at, &outcomes[at]) {
+                sent[at].extend(sides[at].seal(&address(at)));
             }
         }
         (outcomes, sent)
@@ -215,14 +248,14 @@ mod tests {
         let (_, sent) = exchange(SECRETS);
         for at in [0, 1] {
             let hear = |bytes, nonce| {
-                side(at, SECRETS[at], nonce).hear(bytes, &address(at), &mut Vec::new())
+                side(at, SECRETS[at], nonce).hear(bytes, |_| address(at), &mut Vec::new())
             };
             assert_eq!(hear(&sent[1 - at], 9), Err(Failure::Secret));
         }
         let (mut caller, mut echo) = (side(0, SECRETS[0], 0), Vec::new());
-        let hello = caller.hello(&address(0));
-        assert_eq!(caller.hear(&hello, &address(0), &mut echo), Ok(None));
-        let outcome = caller.hear(&echo, &address(0), &mut Vec::new());
+        let hello = caller.hello().to_vec();
+        assert_eq!(caller.hear(&hello, |_| address(0), &mut echo), Ok(None));
+        let outcome = caller.hear(&echo, |_| address(0), &mut Vec::new());
         assert_eq!(outcome, Err(Failure::Secret));
     }
 
@@ -246,7 +279,7 @@ mod tests {
             }
             let mut reply = Vec::new();
             for chunk in bytes.chunks(random.usize(1..100)) {
-                match victim.hear(chunk, &address(at), &mut reply) {
+                match victim.hear(chunk, |_| address(at), &mut reply) {
                     Ok(address) => assert_eq!(address, None, "seed {seed}"),
                     Err(_) => break,
                 }

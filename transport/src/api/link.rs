@@ -31,8 +31,7 @@ pub struct Capabilities {
     pub between_hosts: bool,
     /// It stripes over several devices, and survives the loss of one.
     pub several_lanes: bool,
-    /// It can copy a long message straight between the two buffers. On one host only the Open MPI
-    /// components do.
+    /// It can copy a long message straight between the two buffers.
     pub single_copy: bool,
     /// Puts, gets and atomics are loads and stores, and need no progress at their target.
     pub direct_access: bool,

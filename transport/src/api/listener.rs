@@ -1,58 +1,103 @@
 //! Meeting peers at a TCP port, over which the two [swap](super::handshake) their workers' addresses.
 //! Data then takes the best link, as with any other endpoint.
 
-use std::collections::VecDeque;
-use std::mem::MaybeUninit;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use rustix::event::epoll;
-use rustix::io::Errno;
-use rustix::net::{self, RecvFlags, SendFlags, SocketFlags, sockopt};
+use parking_lot::Mutex;
+use rustix::event::{EventfdFlags, epoll, eventfd};
 
-use super::handshake::{Handshake, Role};
-use super::{Endpoint, Error, ErrorKind, Worker, secret};
-use crate::sys::limits::{describe, is_shortage};
-use crate::sys::proof::{self, Secret};
-use crate::sys::{Socket, descriptors, ready_events};
+use super::chores::{Chore, Pace};
+use super::driver::Driver;
+use super::lobby::{Lobby, watch};
+use super::{Caller, Endpoint, Error, ErrorKind, Worker, reactor, secret};
+use crate::sys::limits::describe;
+use crate::sys::proof::Secret;
 
-/// So many connections may stay open unproved for as long as they like. Further ones get `GRACE`.
-const PATIENT_CALLERS: usize = 64;
-const GRACE: Duration = Duration::from_secs(2);
-/// Beyond this, or a quarter of the descriptors, one makes way at once. A real caller then calls again.
-const MAX_CALLERS: usize = 1024;
-/// A flood must not keep a call from returning.
-const EVENTS_AT_ONCE: usize = 2 * MAX_CALLERS;
+/// How often a worker that does not sleep asks the kernel for callers. A dial needs two looks.
+const LOOK_EVERY: Duration = Duration::from_micros(100);
 
-pub(super) fn failure(kind: ErrorKind, action: impl fmt::Display, cause: &io::Error) -> Error {
+fn failure(kind: ErrorKind, action: impl fmt::Display, cause: &io::Error) -> Error {
     Error::new(kind, format!("cannot {action}: {}", describe(cause)))
 }
 
-struct Caller {
-    socket: Socket,
-    since: Instant,
-    handshake: Handshake,
+/// What a listener shares with its worker's progress.
+struct Port {
+    /// With the task that awaits a caller.
+    lobby: Mutex<(Lobby, Option<Waker>)>,
+    /// Whether the lobby has news. It changes under that lock, as does `bell`, which is readable meanwhile.
+    has_news: AtomicBool,
+    bell: OwnedFd,
+}
+
+impl Port {
+    /// Runs `change`, and has all who wait hear of any news.
+    fn with_lobby<R>(&self, change: impl FnOnce(&mut Lobby, &mut Option<Waker>) -> R) -> R {
+        let mut guard = self.lobby.lock();
+        let (lobby, task) = &mut *guard;
+        let (result, has_news) = (change(lobby, task), lobby.news() > 0);
+        let _ = match (self.has_news.swap(has_news, Relaxed), has_news) {
+            (false, true) => rustix::io::write(&self.bell, &1u64.to_ne_bytes()),
+            (true, false) => rustix::io::read(&self.bell, &mut [0u8; 8]),
+            _ => Ok(0),
+        };
+        let task = task.take_if(|_| has_news);
+        drop(guard);
+        task.into_iter().for_each(Waker::wake);
+        result
+    }
+}
+
+/// A worker's listeners, and when they were last looked at.
+#[derive(Default)]
+struct Ports(Mutex<(Vec<Weak<Port>>, Option<Instant>)>);
+
+impl Chore<Driver> for Ports {
+    fn run(&self, driver: &Arc<Driver>, pace: Pace) -> bool {
+        let Some(mut guard) = (pace != Pace::Spinning)
+            .then(|| self.0.try_lock())
+            .flatten()
+        else {
+            return false;
+        };
+        let ((ports, last_look), now) = (&mut *guard, Instant::now());
+        if pace == Pace::Late && last_look.is_some_and(|last| now < last + LOOK_EVERY) {
+            return false;
+        }
+        *last_look = Some(now);
+        let mut has_new_caller = false;
+        ports.retain(|port| {
+            let advance = |lobby: &mut Lobby, _: &mut _| {
+                let before = lobby.news();
+                lobby.advance();
+                has_new_caller |= lobby.news() > before;
+            };
+            port.upgrade()
+                .map(|port| port.with_lobby(advance))
+                .is_some()
+        });
+        if has_new_caller {
+            driver.core.wake_waiters();
+        }
+        has_new_caller
+    }
 }
 
 /// A port at which other workers [dial](Worker::dial) this one. Whoever has its secret can become a peer,
 /// or on loopback without one, any process of this host.
+///
+/// The worker's progress greets callers, and its [wait](Worker::wait) ends when one is ready.
 pub struct Listener {
     worker: Worker,
-    secret: Secret,
-    socket: TcpListener,
+    port: Arc<Port>,
     local_addr: SocketAddr,
-    /// An epoll instance that holds the socket and the callers, each by its number.
+    /// An epoll instance that holds the lobby's and the bell.
     events: OwnedFd,
-    /// The oldest first.
-    callers: VecDeque<Caller>,
-    max_callers: usize,
-}
-
-fn watch(events: &OwnedFd, socket: impl AsFd) -> Result<(), Errno> {
-    let number = epoll::EventData::new_u64(socket.as_fd().as_raw_fd() as u64);
-    epoll::add(events, socket, number, epoll::EventFlags::IN)
 }
 
 impl Worker {
@@ -98,19 +143,24 @@ impl Worker {
             .map_err(|cause| Error::invalid(format!("cannot listen at {at}: {cause}")))?;
         let open = || {
             let socket = TcpListener::bind(at)?;
-            // The standard library's backlog is short.
-            net::listen(&socket, i32::MAX)?;
+            let (local_addr, core) = (socket.local_addr()?, &self.0.core);
+            let lobby = Lobby::new(socket, secret, core.name())?;
             let events = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-            socket.set_nonblocking(true)?;
-            watch(&events, &socket)?;
+            let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+            watch(&events, &lobby.events)?;
+            watch(&events, &bell)?;
+            core.wake_for(&lobby.events)?;
+            let port = Arc::new(Port {
+                lobby: Mutex::new((lobby, None)),
+                has_news: AtomicBool::new(false),
+                bell,
+            });
+            (self.0.chores.get::<Ports>().0.lock().0).push(Arc::downgrade(&port));
             Ok(Listener {
                 worker: self.clone(),
-                secret,
-                local_addr: socket.local_addr()?,
-                socket,
+                port,
+                local_addr,
                 events,
-                callers: VecDeque::new(),
-                max_callers: MAX_CALLERS.min(descriptors::ceiling() as usize / 4),
             })
         };
         open().map_err(|cause| failure(ErrorKind::System, format!("listen at {at}"), &cause))
@@ -135,98 +185,82 @@ impl Listener {
 
     /// Waits for the next peer, and makes progress meanwhile.
     pub fn accept(&mut self) -> Result<Endpoint, Error> {
-        let driver = self.worker.0.clone();
-        let mut attempt = || self.try_accept().transpose();
-        attempt().unwrap_or_else(|| driver.wait_at_leisure(|_| attempt()))
+        Ok(self
+            .accept_timeout(Duration::MAX)?
+            .expect("that time never ends"))
     }
 
-    /// The next peer that has dialled, if there is one. A caller needs an answer on the way, so one call
-    /// is seldom enough. Those that do not prove the secret are dropped, and mute ones hold nobody up.
+    /// As [`accept`](Self::accept), for up to about `timeout`.
+    pub fn accept_timeout(&mut self, timeout: Duration) -> Result<Option<Endpoint>, Error> {
+        self.wait_for(timeout, Self::try_accept)
+    }
+
+    /// The next peer that has dialled, if there is one. A caller needs an answer on the way, so without
+    /// progress one call is seldom enough. Those that do not prove the secret are dropped, and mute ones hold nobody up.
     pub fn try_accept(&mut self) -> Result<Option<Endpoint>, Error> {
-        self.worker.0.check_open()?;
-        let failed = |cause: Errno| failure(ErrorKind::System, "accept a peer", &cause.into());
-        for _ in 0..EVENTS_AT_ONCE {
-            // The poller reports its members in turn.
-            let mut space = [MaybeUninit::uninit()];
-            let [event] = ready_events(&self.events, &mut space).map_err(failed)? else {
-                self.evict_stale();
-                break;
-            };
-            let number = { event.data }.u64() as i32;
-            let is_it = |caller: &Caller| caller.socket.number() == number;
-            match self.callers.iter().position(is_it) {
-                Some(at) => match self.hear(at) {
-                    None => {}
-                    endpoint => return Ok(endpoint),
-                },
-                None => self.admit().map_err(failed)?,
+        while let Some(caller) = self.try_next_caller()? {
+            match caller.accept() {
+                Err(error) if error.kind() == ErrorKind::PeerLost => {}
+                accepted => return accepted.map(Some),
             }
         }
         Ok(None)
     }
 
-    fn admit(&mut self) -> Result<(), Errno> {
-        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        let socket = match Socket::open(|| net::accept_with(&self.socket, flags)) {
-            Ok(socket) => socket,
-            Err(Errno::AGAIN | Errno::INTR | Errno::CONNABORTED) => return Ok(()),
-            // The callers that are here will finish, or grow stale.
-            Err(cause) if is_shortage(&cause.into()) && !self.callers.is_empty() => {
-                if self.callers[0].since.elapsed() > GRACE {
-                    self.dismiss(0);
-                }
-                return Ok(());
+    /// Whether the worker's progress has found a caller, or a failure. It costs one load.
+    #[inline]
+    pub fn has_caller(&self) -> bool {
+        self.port.has_news.load(Relaxed)
+    }
+
+    /// As [`try_accept`](Self::try_accept), but leaves the answer to the program.
+    pub fn try_next_caller(&mut self) -> Result<Option<Caller>, Error> {
+        self.take_caller(None)
+    }
+
+    /// Waits up to about `timeout` for that, and makes progress meanwhile.
+    pub fn next_caller_timeout(&mut self, timeout: Duration) -> Result<Option<Caller>, Error> {
+        self.wait_for(timeout, Self::try_next_caller)
+    }
+
+    /// Waits for that as a [`Request`](crate::Request) does when it is awaited. Dropping the future loses no caller.
+    pub async fn next_caller(&mut self) -> Result<Caller, Error> {
+        std::future::poll_fn(|context| {
+            reactor::poll(&self.worker.0, context, |context| {
+                let caller = self.take_caller(Some(context.waker())).transpose();
+                caller.map_or(Poll::Pending, Poll::Ready)
+            })
+        })
+        .await
+    }
+
+    fn take_caller(&self, waker: Option<&Waker>) -> Result<Option<Caller>, Error> {
+        self.worker.0.check_open()?;
+        let taken = self.port.with_lobby(|lobby, task| {
+            if lobby.news() == 0 {
+                lobby.advance();
             }
-            Err(cause) => return Err(cause),
-        };
-        // The replies then fit, so that sending never waits.
-        sockopt::set_socket_send_buffer_size(&socket, 2 * self.worker.0.core.address().len())?;
-        watch(&self.events, &socket)?;
-        if self.callers.len() >= self.max_callers {
-            let is_mute = |caller: &Caller| !caller.handshake.has_heard_hello();
-            self.dismiss(self.callers.iter().position(is_mute).unwrap_or(0));
-        }
-        let nonce = proof::nonce().map_err(|_| Errno::IO)?;
-        self.callers.push_back(Caller {
-            socket,
-            since: Instant::now(),
-            handshake: Handshake::new(Role::Listener, self.secret.clone(), nonce),
+            *task = waker.cloned();
+            lobby.take()
         });
-        Ok(())
+        let proved =
+            taken.map_err(|cause| failure(ErrorKind::System, "accept a peer", &cause.into()))?;
+        let worker = self.worker.clone();
+        Ok(proved.map(|proved| Caller { proved, worker }))
     }
 
-    fn evict_stale(&mut self) {
-        while self.callers.len() > PATIENT_CALLERS && self.callers[0].since.elapsed() > GRACE {
-            self.dismiss(0);
-        }
-    }
-
-    /// Closing is not enough, since a child that is about to call `exec` may hold the socket open.
-    fn dismiss(&mut self, at: usize) {
-        if let Some(caller) = self.callers.remove(at) {
-            let _ = epoll::delete(&self.events, &caller.socket);
-        }
-    }
-
-    fn hear(&mut self, at: usize) -> Option<Endpoint> {
-        let (caller, mut bytes, mut reply) = (&mut self.callers[at], [0; 4096], Vec::new());
-        let outcome = match net::recv(&caller.socket, &mut bytes, RecvFlags::empty()) {
-            Err(Errno::AGAIN | Errno::INTR) => return None,
-            Ok((0, _)) | Err(_) => None,
-            Ok((len, _)) => {
-                let own_address = self.worker.0.core.address();
-                (caller
-                    .handshake
-                    .hear(&bytes[..len], own_address, &mut reply))
-                .ok()
-            }
-        };
-        let is_sent = net::send(&caller.socket, &reply, SendFlags::NOSIGNAL) == Ok(reply.len());
-        let outcome = outcome.filter(|_| is_sent);
-        if outcome != Some(None) {
-            self.dismiss(at);
-        }
-        self.worker.connect(&outcome??).ok()
+    fn wait_for<T>(
+        &mut self,
+        timeout: Duration,
+        attempt: fn(&mut Self) -> Result<Option<T>, Error>,
+    ) -> Result<Option<T>, Error> {
+        let driver = self.worker.0.clone();
+        let found = attempt(self).transpose().or_else(|| {
+            driver.wait_for(timeout, |_| {
+                (self.has_caller() || !driver.is_open()).then(|| attempt(self).transpose())?
+            })
+        });
+        found.transpose()
     }
 }
 

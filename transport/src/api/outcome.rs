@@ -1,17 +1,13 @@
 //! How operations end.
 
+use super::tag::{Tag, UNNUMBERED};
 use super::{Error, ErrorKind};
+use crate::types::completion as raw;
 use crate::types::envelope::Message;
-use crate::types::{completion as raw, endpoint};
 
-/// The context of all tagged messages.
-pub(super) const TAGGED: u64 = 1;
-/// The source of a message until its receiver numbers it.
-pub(super) const UNNUMBERED: u32 = u32::MAX;
-
-/// Names a peer within one worker. [`Worker::endpoint`](crate::Worker::endpoint) gives its endpoint.
+/// Names a connection within one worker, and none of the next 4 billion. [`Worker::endpoint`](crate::Worker::endpoint) gives its endpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct PeerId(pub(super) endpoint::Endpoint);
+pub struct PeerId(pub(super) u32);
 
 /// What an operation that is done has moved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,8 +15,10 @@ pub struct PeerId(pub(super) endpoint::Endpoint);
 pub struct Outcome {
     /// The bytes that the buffer gave or took, gaps not counted.
     pub len: usize,
-    /// The tag of a message. Otherwise 0.
+    /// The low half of [`full_tag`](Self::full_tag).
     pub tag: u32,
+    /// The tag of a message. Otherwise 0.
+    pub full_tag: u64,
     /// Who sent a message that was received.
     pub from: Option<PeerId>,
 }
@@ -28,11 +26,13 @@ pub struct Outcome {
 impl Outcome {
     #[inline]
     pub(super) fn of(Message { envelope, len }: Message) -> Self {
-        let is_received = envelope.context == TAGGED && envelope.source != UNNUMBERED;
+        let is_received = envelope.context != 0 && envelope.source != UNNUMBERED;
+        let Tag(full_tag) = Tag::of(envelope);
         Self {
             len,
-            tag: envelope.tag as u32,
-            from: is_received.then_some(PeerId(endpoint::Endpoint(envelope.source))),
+            tag: full_tag as u32,
+            full_tag,
+            from: is_received.then_some(PeerId(envelope.source)),
         }
     }
 }
@@ -77,7 +77,7 @@ fn error_of(status: raw::Status) -> Error {
             ErrorKind::Truncated,
             format!(
                 "a message of {len} bytes with tag {} is longer than its buffer",
-                envelope.tag
+                Tag::of(envelope).0
             ),
         ),
         raw::Status::Cancelled => Error::new(ErrorKind::Cancelled, "the request was cancelled"),

@@ -6,88 +6,86 @@
 use std::fmt;
 use std::sync::Arc;
 
-use zerocopy::{FromBytes, IntoBytes};
+use parking_lot::Mutex;
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::buffer::Loan;
 use super::driver::Driver;
-use super::{Endpoint, Error, Request, Worker};
-use crate::datatype::BlockMut;
-use crate::memory::{self, AtomicOp, MappedRange, RegionKey, SharedFd, SharedMemory, Width};
-use crate::types::completion::{Started, Status, Token};
+use super::{Error, Worker};
+use crate::memory::{MappedRange, RegionKey, SharedFd, SharedMemory};
+use crate::sys::random;
 use crate::types::error::Error as Cause;
+use crate::types::slab::SlabKey;
 use crate::worker;
 
-/// `u32` or `u64`.
-pub trait Word: sealed::Word {}
-impl Word for u32 {}
-impl Word for u64 {}
+/// The owner in a [`SharedKey`].
+pub(super) const ANY_OWNER: u64 = 0;
 
-mod sealed {
-    use zerocopy::{FromBytes, IntoBytes};
-
-    pub trait Word: Copy + Default + Into<u64> + FromBytes + IntoBytes + Send + 'static {}
-    impl Word for u32 {}
-    impl Word for u64 {}
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Key {
+    /// A worker's name.
+    pub owner: U64,
+    pub region: RegionKey,
 }
 
-/// A change to one aligned word. Atomics on a word agree, whichever links bring them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Atomic<W> {
-    /// Wraps round. Adding 0 reads the word.
-    Add(W),
-    /// Bitwise.
-    And(W),
-    /// Bitwise.
-    Or(W),
-    /// Bitwise.
-    Xor(W),
-    /// Stores the value.
-    Swap(W),
-    /// Stores `new` if the word holds `expected`.
-    CompareSwap {
-        /// What the word must hold.
-        expected: W,
-        /// What it then gets.
-        new: W,
-    },
-}
+/// A key that is made before its regions. Each worker of a pool can [register](Worker::register_under) one under
+/// it, and a peer then opens that of whichever worker it is connected to.
+#[derive(Clone)]
+pub struct SharedKey(Key);
 
-impl<W: Word> Atomic<W> {
-    fn for_engine(self) -> memory::Atomic {
-        let (op, operand, expected) = match self {
-            Self::Add(operand) => (AtomicOp::Add, operand, operand),
-            Self::And(operand) => (AtomicOp::And, operand, operand),
-            Self::Or(operand) => (AtomicOp::Or, operand, operand),
-            Self::Xor(operand) => (AtomicOp::Xor, operand, operand),
-            Self::Swap(operand) => (AtomicOp::Swap, operand, operand),
-            Self::CompareSwap { expected, new } => (AtomicOp::CompareSwap, new, expected),
-        };
-        memory::Atomic {
-            op,
-            width: if size_of::<W>() == 4 {
-                Width::Bits32
-            } else {
-                Width::Bits64
-            },
-            operand: operand.into(),
-            expected: expected.into(),
-        }
+fn check_len(len: usize) -> Result<(), Error> {
+    match len {
+        0 => Err(Error::invalid("a region needs at least one byte")),
+        _ => Ok(()),
     }
 }
 
-/// Memory that every peer with its [key](Self::key) can read and write. Once it is dropped, accesses
+impl SharedKey {
+    /// A new key for regions of `len` bytes.
+    pub fn new(len: usize) -> Result<Self, Error> {
+        check_len(len)?;
+        let id = SlabKey::foreign(u64::from_ne_bytes(random().map_err(Error::of)?));
+        Ok(Self(Key {
+            owner: ANY_OWNER.into(),
+            region: RegionKey::new(id, len, None, Default::default()),
+        }))
+    }
+
+    /// What a peer needs for [`Endpoint::open`](crate::Endpoint::open).
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
+
+/// Memory that every peer with its [key](Self::key) can read and write: the worker's own, or the program's
+/// buffer `B`. Once it is dropped, accesses
 /// by frames are refused, and those of a peer that has mapped it go nowhere. One by RDMA costs its
 /// peer the verbs lanes to this worker for a while, so peers should be done first.
-pub struct Region {
+pub struct Region<B = ()> {
     /// It goes first, so that the engine has let go of the memory when that does.
-    _registration: worker::Region,
+    registration: worker::Region,
     driver: Arc<Driver>,
-    key: Vec<u8>,
-    /// It lies in `_memory`.
+    key: Key,
+    /// It lies in `_mapping` or in `buffer`.
     range: MappedRange,
-    _file: Option<SharedFd>,
-    _memory: SharedMemory,
+    _mapping: Option<(Option<SharedFd>, SharedMemory)>,
+    /// Never cloned or locked. Moving a box would end the engine's loan of bytes that lie in it.
+    buffer: Arc<Mutex<B>>,
+}
+
+/// # Safety
+/// The buffer must be neither used nor dropped while the engine has the range.
+unsafe fn lend<B: AsMut<[u8]>>(buffer: B) -> Result<(Arc<Mutex<B>>, MappedRange), Error> {
+    let mut buffer = Arc::new(Mutex::new(buffer));
+    let bytes = Arc::get_mut(&mut buffer)
+        .expect("it is new")
+        .get_mut()
+        .as_mut();
+    check_len(bytes.len())?;
+    // SAFETY: as the caller promises.
+    let range = unsafe { MappedRange::new(bytes.as_mut_ptr(), bytes.len()) };
+    Ok((buffer, range))
 }
 
 impl Worker {
@@ -96,9 +94,7 @@ impl Worker {
     /// thread hands them to the peers on this host.
     pub fn register(&self, len: usize) -> Result<Region, Error> {
         self.0.check_open()?;
-        if len == 0 {
-            return Err(Error::invalid("a region needs at least one byte"));
-        }
+        check_len(len)?;
         let core = &self.0.core;
         let memory = SharedMemory::create("rucx-region", len)
             .map_err(|cause| Error::of(Cause::system("make a region", cause)))?;
@@ -106,24 +102,84 @@ impl Worker {
         let file = file.transpose().map_err(Error::of)?;
         // SAFETY: the region keeps the memory, and takes the range from the engine before dropping it.
         let range = unsafe { memory.range() };
-        let mut registration = worker::Region::register(core, range);
-        registration.pin(true, 1);
-        let key = registration.key(file.as_ref());
+        Ok(self.pinned_region(range, Some((file, memory)), Arc::default()))
+    }
+
+    /// Makes a region of the program's own memory, which [`Region::into_inner`] gives back. No peer can map it, so
+    /// without RDMA its accesses are served only while this worker makes progress. It takes no descriptor or thread.
+    pub fn register_buffer<B: AsMut<[u8]> + Send + 'static>(
+        &self,
+        buffer: B,
+    ) -> Result<Region<B>, Error> {
+        self.0.check_open()?;
+        // SAFETY: the region takes the range from the engine before it lets go of the buffer.
+        let (buffer, range) = unsafe { lend(buffer) }?;
+        Ok(self.pinned_region(range, None, buffer))
+    }
+
+    /// As [`register_buffer`](Self::register_buffer), under a key of that length. RDMA does not reach it.
+    pub fn register_under<B: AsMut<[u8]> + Send + 'static>(
+        &self,
+        key: &SharedKey,
+        buffer: B,
+    ) -> Result<Region<B>, Error> {
+        self.0.check_open()?;
+        // SAFETY: as in `register_buffer`.
+        let (key, (buffer, range)) = (key.0, unsafe { lend(buffer) }?);
+        if range.len() != key.region.len() {
+            let lens = (range.len(), key.region.len());
+            return Err(Error::invalid(format!(
+                "the buffer has {} bytes, and the key is for {}",
+                lens.0, lens.1
+            )));
+        }
+        let registration = worker::Region::register_under(&self.0.core, &key.region, range);
         Ok(Region {
-            _registration: registration,
+            registration: registration
+                .ok_or_else(|| Error::invalid("the worker has a region under that key already"))?,
             driver: self.0.clone(),
-            key: [&core.name().to_le_bytes(), key.as_bytes()].concat(),
+            key,
             range,
-            _file: file,
-            _memory: memory,
+            _mapping: None,
+            buffer,
         })
+    }
+
+    fn pinned_region<B>(
+        &self,
+        range: MappedRange,
+        mapping: Option<(Option<SharedFd>, SharedMemory)>,
+        buffer: Arc<Mutex<B>>,
+    ) -> Region<B> {
+        let mut registration = worker::Region::register(&self.0.core, range);
+        registration.pin(mapping.is_some(), 1);
+        let key = Key {
+            owner: self.0.core.name().into(),
+            region: registration.key(mapping.as_ref().and_then(|(file, _)| file.as_ref())),
+        };
+        Region {
+            registration,
+            driver: self.0.clone(),
+            key,
+            range,
+            _mapping: mapping,
+            buffer,
+        }
     }
 }
 
-impl Region {
-    /// What a peer needs for [`Endpoint::open`].
+impl<B> Region<B> {
+    /// What a peer needs for [`Endpoint::open`](crate::Endpoint::open).
     pub fn key(&self) -> &[u8] {
-        &self.key
+        self.key.as_bytes()
+    }
+
+    /// Ends the peers' access, and gives the buffer back.
+    pub fn into_inner(self) -> B {
+        drop(self.registration);
+        Arc::into_inner(self.buffer)
+            .expect("it is never cloned")
+            .into_inner()
     }
 
     fn access(&self, offset: usize, len: usize, copy: impl FnOnce() -> bool) -> Result<(), Error> {
@@ -150,139 +206,7 @@ impl Region {
     }
 }
 
-/// A peer's [`Region`].
-///
-/// Unless it [is mapped](Self::is_mapped) or reached by RDMA, accesses are served only while its owner
-/// makes progress. They keep no order, unless [`Worker::flush`] is done between them.
-pub struct RemoteRegion {
-    driver: Arc<Driver>,
-    region: worker::RemoteRegion,
-}
-
-impl Endpoint {
-    /// Opens one of the peer's regions, by a key that came in a message or any other way.
-    pub fn open(&self, key: &[u8]) -> Result<RemoteRegion, Error> {
-        let (owner, key) = (key.split_first_chunk())
-            .and_then(|(owner, key)| Some((owner, RegionKey::read_from_bytes(key).ok()?)))
-            .ok_or_else(|| Error::of(Cause::BadKey))?;
-        if u64::from_le_bytes(*owner) != self.name {
-            return Err(Error::invalid("the key is that of another worker's region"));
-        }
-        Ok(RemoteRegion {
-            driver: self.driver.clone(),
-            region: worker::RemoteRegion::open(&self.driver.scope, self.peer, &key),
-        })
-    }
-}
-
-impl RemoteRegion {
-    /// The region's length in bytes.
-    pub fn size(&self) -> usize {
-        self.region.len()
-    }
-
-    /// Whether accesses are loads and stores, as they are on one host with `direct_access` on.
-    pub fn is_mapped(&self) -> bool {
-        self.region.is_mapped()
-    }
-
-    /// The status counts `len` bytes as moved.
-    #[inline(always)]
-    fn access(&self, len: usize, access: impl FnOnce() -> Started) -> Option<Status> {
-        // An access to a mapping takes no lock of its own.
-        let started = match self.is_mapped() {
-            true => self.driver.core.act(|_| access()),
-            false => access(),
-        };
-        started.finished().map(|mut status| {
-            if let Status::Done(message) = &mut status {
-                message.len = len;
-            }
-            status
-        })
-    }
-
-    fn put_loan(&self, offset: usize, loan: Loan, token: Token) -> Option<Status> {
-        let from = loan.into_buffer();
-        self.access(from.len(), || self.region.put(offset, from, Some(token)))
-    }
-
-    fn get_loan(&self, offset: usize, loan: Loan<BlockMut>, token: Token) -> Option<Status> {
-        let into = loan.into_buffer();
-        self.access(into.len(), || self.region.get(offset, into, Some(token)))
-    }
-
-    fn apply(
-        &self,
-        offset: usize,
-        atomic: memory::Atomic,
-        loan: Loan<BlockMut>,
-        token: Token,
-    ) -> Option<Status> {
-        if !offset.is_multiple_of(atomic.width as usize) {
-            return Some(Status::failed(&Cause::Misaligned { offset }));
-        }
-        self.access(atomic.width as usize, || {
-            self.region
-                .atomic(offset, atomic, loan.block(), Some(token))
-        })
-    }
-
-    /// Returns when `data` may be reused. The bytes may stay here until the next progress, and
-    /// [`Worker::flush`] tells when they are in place, or that they were refused.
-    pub fn put(&self, offset: usize, data: &[u8]) -> Result<(), Error> {
-        (self
-            .driver
-            .run_from(data, |loan, token| self.put_loan(offset, loan, token)))
-        .map(drop)
-    }
-
-    /// Starts a [put](Self::put) as a request.
-    pub fn start_put<B: AsRef<[u8]> + Send + 'static>(&self, offset: usize, data: B) -> Request<B> {
-        Request::start_from(&self.driver, data, |loan, token| {
-            self.put_loan(offset, loan, token)
-        })
-    }
-
-    /// Fills `buffer` with the bytes at `offset`.
-    pub fn get(&self, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
-        (self
-            .driver
-            .run_into(buffer, |loan, token| self.get_loan(offset, loan, token)))
-        .map(drop)
-    }
-
-    /// Starts a [get](Self::get) as a request.
-    pub fn start_get<B: AsMut<[u8]> + Send + 'static>(
-        &self,
-        offset: usize,
-        buffer: B,
-    ) -> Request<B> {
-        Request::start_into(&self.driver, buffer, None, |loan, token| {
-            self.get_loan(offset, loan, token)
-        })
-    }
-
-    /// Changes the word at `offset`, and returns what it held before.
-    pub fn atomic<W: Word>(&self, offset: usize, atomic: Atomic<W>) -> Result<W, Error> {
-        let (mut previous, atomic) = (W::default(), atomic.for_engine());
-        (self.driver).run_into(previous.as_mut_bytes(), |loan, token| {
-            self.apply(offset, atomic, loan, token)
-        })?;
-        Ok(previous)
-    }
-
-    /// Starts an [atomic](Self::atomic) as a request, whose buffer is the word's previous value.
-    pub fn start_atomic<W: Word>(&self, offset: usize, atomic: Atomic<W>) -> Request<W> {
-        Request::start(&self.driver, W::default(), None, |previous, token| {
-            // SAFETY: the request keeps the word untouched until the operation has ended.
-            let loan = unsafe { Loan::of_sink(previous.as_mut_bytes()) };
-            self.apply(offset, atomic.for_engine(), loan, token)
-        })
-    }
-}
-
-impl fmt::Debug for Region {
+impl<B> fmt::Debug for Region<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Region")
             .field("size", &self.range.len())
@@ -290,10 +214,10 @@ impl fmt::Debug for Region {
     }
 }
 
-impl fmt::Debug for RemoteRegion {
+impl fmt::Debug for SharedKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RemoteRegion")
-            .field("size", &self.size())
+        f.debug_struct("SharedKey")
+            .field("size", &self.0.region.len())
             .finish()
     }
 }

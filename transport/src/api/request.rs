@@ -1,13 +1,16 @@
 //! Operations that own their buffers.
 
 use std::fmt;
-use std::sync::Arc;
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
+use std::time::Duration;
 
 use super::buffer::Loan;
 use super::driver::{Driver, closed};
 use super::outcome::result_of;
-use super::slot::Slot;
-use super::{Error, Outcome, Sink, Source, Status, callbacks};
+use super::slot::{HasStatus, Owner, TAKEN};
+use super::{Error, Outcome, Sink, Source, Status, callbacks, reactor};
 use crate::datatype::BlockMut;
 use crate::types::completion::{self as raw, Token};
 use crate::types::endpoint;
@@ -19,27 +22,54 @@ pub(super) enum Queue {
     Reads(endpoint::Endpoint),
 }
 
+impl Queue {
+    fn cancel(self, driver: &Driver, token: Token) {
+        driver.core.act(|engine| match self {
+            Self::Receives => engine.cancel_receive(token),
+            Self::Reads(from) => engine.cancel_read(from, token),
+        });
+        driver.after_call();
+    }
+}
+
 enum Stage<B> {
-    /// It ended in the call that started it, and needed no allocation.
-    Ended(raw::Status, B),
+    /// It needs no allocation. Awaiting it takes the buffer.
+    Ended(raw::Status, Option<B>),
     Pending {
-        slot: Arc<Slot>,
+        slot: Owner<B>,
         driver: Arc<Driver>,
         /// Present if it can be cancelled.
         queued: Option<(Queue, Token)>,
+        /// Present once it has been awaited in vain.
+        abandonment: Option<Box<CancelOnDrop>>,
     },
+}
+
+struct CancelOnDrop(Canceller);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
 }
 
 /// An operation that owns its buffer `B` until it ends.
 ///
 /// Dropping or leaking a request does not stop the operation, which keeps the buffer for as long as
 /// it needs it. Operations advance only while some thread makes progress on their worker.
+///
+/// It is also a future, whose output is that of [`wait`](Self::wait). With the feature `tokio`, inside such a
+/// runtime with I/O enabled, one task sleeps on the worker's descriptor and makes the progress. Elsewhere the future
+/// wakes itself and polls. A receive that is dropped after it has been awaited is [cancelled](Self::cancel), so
+/// it takes no later message. One that has just matched takes its message along; to rule that out, await
+/// `&mut request` in a `select!` or timeout.
 #[must_use = "it tells whether the operation succeeded, and gives the buffer back"]
 pub struct Request<B>(Stage<B>);
 
 impl<B: Send + 'static> Request<B> {
+    #[inline(always)]
     pub(super) fn ended(status: raw::Status, buffer: B) -> Self {
-        Self(Stage::Ended(status, buffer))
+        Self(Stage::Ended(status, Some(buffer)))
     }
 
     /// `start` gets the buffer in the place where it stays until the end. It gives the token to an
@@ -53,12 +83,13 @@ impl<B: Send + 'static> Request<B> {
         if !driver.is_open() {
             return Self::ended(closed(), buffer);
         }
-        let (slot, token) = Slot::start(buffer, start);
+        let (slot, token) = Owner::start(buffer, start);
         driver.after_call();
         Self(Stage::Pending {
             slot,
             driver: driver.clone(),
             queued: queue.map(|queue| (queue, token)),
+            abandonment: None,
         })
     }
 
@@ -104,8 +135,8 @@ impl<B: Send + 'static> Request<B> {
     /// A view of the status that outlasts this handle, and that other threads can have.
     pub fn watch(&self) -> Watch {
         Watch(match &self.0 {
-            Stage::Ended(status, _) => Slot::new(status.clone(), None),
-            Stage::Pending { slot, .. } => slot.clone(),
+            Stage::Ended(status, _) => Arc::new(status.clone()),
+            Stage::Pending { slot, .. } => slot.watch(),
         })
     }
 
@@ -118,22 +149,68 @@ impl<B: Send + 'static> Request<B> {
             ..
         } = &self.0
         {
-            driver.core.act(|engine| match *queue {
-                Queue::Receives => engine.cancel_receive(*token),
-                Queue::Reads(from) => engine.cancel_read(from, *token),
-            });
-            driver.after_call();
+            queue.cancel(driver, *token);
         }
+    }
+
+    /// A way to [cancel](Self::cancel) it that outlasts this handle, and that other threads can have.
+    pub fn canceller(&self) -> Canceller {
+        Canceller(match &self.0 {
+            Stage::Pending {
+                slot,
+                driver,
+                queued: Some((queue, token)),
+                ..
+            } => Some(Target {
+                driver: Arc::downgrade(driver),
+                slot: slot.watch(),
+                queue: *queue,
+                token: *token,
+            }),
+            _ => None,
+        })
     }
 
     /// Makes progress until the operation has ended, and gives the buffer back.
     #[inline]
     pub fn wait(self) -> (Result<Outcome, Error>, B) {
+        let (status, buffer) = match self.0 {
+            Stage::Ended(status, buffer) => (status, buffer.expect(TAKEN)),
+            Stage::Pending {
+                mut slot, driver, ..
+            } => (slot.take()).unwrap_or_else(|| driver.wait_until(|| slot.take())),
+        };
+        (result_of(status), buffer)
+    }
+
+    /// As [`wait`](Self::wait), for up to about `timeout`. After that it gives the request back, which goes on.
+    pub fn wait_timeout(self, timeout: Duration) -> Result<(Result<Outcome, Error>, B), Self> {
+        if let Stage::Pending { slot, driver, .. } = &self.0 {
+            driver.watch_for(timeout, || slot.has_ended().then_some(()));
+        }
+        self.try_take()
+    }
+
+    /// What [`wait`](Self::wait) gives, if the operation has ended, and otherwise the request. It makes no progress.
+    #[inline]
+    pub fn try_take(self) -> Result<(Result<Outcome, Error>, B), Self> {
+        match &self.0 {
+            Stage::Pending { slot, .. } if !slot.has_ended() => Err(self),
+            _ => Ok(self.wait()),
+        }
+    }
+
+    /// As [`on_end`](Self::on_end), for a `take` that calls nothing of the program's.
+    pub(super) fn hand_to(self, take: impl FnOnce(Result<Outcome, Error>, B) + Send + 'static) {
         match self.0 {
-            Stage::Ended(status, buffer) => (result_of(status), buffer),
-            Stage::Pending { slot, driver, .. } => {
-                let (status, buffer) = driver.core.wait_until((), || slot.take());
-                (result_of(status), buffer)
+            Stage::Ended(status, buffer) => take(result_of(status), buffer.expect(TAKEN)),
+            Stage::Pending {
+                slot, abandonment, ..
+            } => {
+                if let Some(mut abandonment) = abandonment {
+                    abandonment.0 = Canceller(None);
+                }
+                slot.on_end(|status, buffer| take(result_of(status), buffer));
             }
         }
     }
@@ -144,17 +221,83 @@ impl<B: Send + 'static> Request<B> {
     /// A callback may call the worker. Any others that become due on its thread wait until it has
     /// returned. If it panics inside a blocking call that has borrowed a buffer, the process aborts.
     pub fn on_end(self, callback: impl FnOnce(Result<Outcome, Error>, B) + Send + 'static) {
-        let callback = |status, buffer| callback(result_of(status), buffer);
-        match self.0 {
-            Stage::Ended(status, buffer) => callbacks::run(|| callback(status, buffer)),
-            Stage::Pending { slot, .. } => slot.on_end(callback),
+        self.hand_to(|result, buffer| callbacks::run(|| callback(result, buffer)));
+    }
+}
+
+/// The buffer is never pinned.
+impl<B> Unpin for Request<B> {}
+
+impl<B: Send + 'static> Future for Request<B> {
+    type Output = (Result<Outcome, Error>, B);
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        let found = match &mut self.0 {
+            Stage::Ended(status, buffer) => {
+                Poll::Ready((status.clone(), buffer.take().expect(TAKEN)))
+            }
+            Stage::Pending { slot, .. } if slot.has_ended() => {
+                Poll::Ready(slot.take().expect("it has ended"))
+            }
+            Stage::Pending { slot, driver, .. } => reactor::poll(driver, context, |context| {
+                slot.take().map(Poll::Ready).unwrap_or_else(|| {
+                    slot.wake_on_end(context.waker());
+                    Poll::Pending
+                })
+            }),
+        };
+        if found.is_pending()
+            && matches!(
+                self.0,
+                Stage::Pending {
+                    queued: Some(_),
+                    abandonment: None,
+                    ..
+                }
+            )
+        {
+            let canceller = self.canceller();
+            if let Stage::Pending { abandonment, .. } = &mut self.0 {
+                *abandonment = Some(Box::new(CancelOnDrop(canceller)));
+            }
         }
+        found.map(|(status, buffer)| (result_of(status), buffer))
+    }
+}
+
+#[derive(Clone)]
+struct Target {
+    driver: Weak<Driver>,
+    slot: Arc<dyn HasStatus>,
+    queue: Queue,
+    token: Token,
+}
+
+/// Cancels a [`Request`] that has gone to a callback, a queue or another thread.
+#[derive(Clone)]
+pub struct Canceller(Option<Target>);
+
+impl Canceller {
+    /// As [`Request::cancel`].
+    pub fn cancel(&self) {
+        if let Some(target) = &self.0
+            && target.slot.status() == raw::Status::InProgress
+            && let Some(driver) = target.driver.upgrade()
+        {
+            target.queue.cancel(&driver, target.token);
+        }
+    }
+}
+
+impl fmt::Debug for Canceller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Canceller").finish_non_exhaustive()
     }
 }
 
 /// The status of a [`Request`], without its buffer.
 #[derive(Clone)]
-pub struct Watch(Arc<Slot>);
+pub struct Watch(Arc<dyn HasStatus>);
 
 impl Watch {
     /// As [`Request::status`].

@@ -1,14 +1,17 @@
 //! Ordered bytes to and from one peer.
 
 use std::ops::Deref;
+use std::sync::Arc;
 use std::{fmt, io};
 
 use super::buffer::Loan;
+use super::driver::Driver;
 use super::request::Queue;
 use super::{Endpoint, Error, Request, Sink, Source};
 use crate::datatype::BlockMut;
 use crate::proto::Chunk;
 use crate::types::completion::{Status, Token};
+use crate::types::endpoint;
 use crate::types::envelope::Message;
 
 /// When a stream's receive is done.
@@ -63,29 +66,34 @@ impl fmt::Debug for Fragment {
 
 impl Stream {
     #[inline(always)]
+    fn parts(&self) -> (&Arc<Driver>, endpoint::Endpoint) {
+        (&self.0.driver, self.0.handle.peer)
+    }
+
+    #[inline(always)]
     fn write_at_once(&self, loan: &Loan) -> Option<Status> {
-        let (Endpoint { driver, peer, .. }, block) = (&self.0, loan.block()?);
+        let ((driver, peer), block) = (self.parts(), loan.block()?);
         let message = Message {
             len: block.len(),
             ..Message::default()
         };
-        (driver.core.act(|engine| engine.try_write(*peer, block))).then_some(Status::Done(message))
+        (driver.core.act(|engine| engine.try_write(peer, block))).then_some(Status::Done(message))
     }
 
     fn write_in_turn(&self, loan: Loan, token: Token) -> Option<Status> {
-        let (Endpoint { driver, peer, .. }, buffer) = (&self.0, loan.into_buffer());
+        let ((driver, peer), buffer) = (self.parts(), loan.into_buffer());
         (driver
             .core
-            .act(|engine| engine.write(*peer, buffer, Some(token))))
+            .act(|engine| engine.write(peer, buffer, Some(token))))
         .finished()
     }
 
     fn read_in_turn(&self, loan: Loan<BlockMut>, fill: Fill, token: Token) -> Option<Status> {
-        let Endpoint { driver, peer, .. } = &self.0;
+        let (driver, peer) = self.parts();
         let (element, buffer, waits_for_all) =
             (loan.element, loan.into_buffer(), fill == Fill::All);
         let started = (driver.core)
-            .act(|engine| engine.read(*peer, buffer, element, waits_for_all, Some(token)));
+            .act(|engine| engine.read(peer, buffer, element, waits_for_all, Some(token)));
         started.finished()
     }
 
@@ -112,11 +120,11 @@ impl Stream {
 
     /// Ends this direction after the earlier sends. The other direction stays open.
     pub fn finish(&self) -> Request<()> {
-        let Endpoint { driver, peer, .. } = &self.0;
+        let (driver, peer) = self.parts();
         Request::start(driver, (), None, |(), token| {
             (driver
                 .core
-                .act(|engine| engine.finish_stream(*peer, Some(token))))
+                .act(|engine| engine.finish_stream(peer, Some(token))))
             .finished()
         })
     }
@@ -132,7 +140,7 @@ impl Stream {
 
     /// Starts a [receive](Self::receive) as a request.
     pub fn start_receive<B: Sink + Send + 'static>(&self, buffer: B, fill: Fill) -> Request<B> {
-        let queue = Some(Queue::Reads(self.0.peer));
+        let queue = Some(Queue::Reads(self.0.handle.peer));
         Request::start_into(&self.0.driver, buffer, queue, |loan, token| {
             self.read_in_turn(loan, fill, token)
         })
@@ -142,9 +150,9 @@ impl Stream {
     /// fragment is the end of the stream. It gives `None` if there are no bytes, or if a receive waits
     /// for them, and makes no progress.
     pub fn next_fragment(&self) -> Result<Option<Fragment>, Error> {
-        let Endpoint { driver, peer, .. } = &self.0;
+        let (driver, peer) = self.parts();
         driver.check_open()?;
-        let chunk = driver.core.act(|engine| engine.take_chunk(*peer));
+        let chunk = driver.core.act(|engine| engine.take_chunk(peer));
         driver.after_call();
         Ok(chunk.map_err(Error::of)?.map(Fragment))
     }

@@ -3,16 +3,16 @@
 use std::fmt;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
+use std::time::Duration;
 
 use rucx_params::Config;
 
 use super::buffer::Loan;
 use super::driver::{Driver, warn};
-use super::endpoint::engine_tag;
-use super::outcome::TAGGED;
 use super::request::Queue;
-use super::{Endpoint, Error, Outcome, PeerId, Request, Sink};
+use super::{Endpoint, Error, Outcome, PeerId, Request, Sink, Tags};
 use crate::datatype::BlockMut;
 use crate::sys::random;
 use crate::types::address::Address;
@@ -54,9 +54,9 @@ fn read_parameters(parameters: &[(&str, &str)]) -> Result<Config, Error> {
 
 /// What a receive or probe accepts.
 #[derive(Clone, Copy)]
-struct Wanted {
-    pattern: Pattern,
-    from: Option<endpoint::Endpoint>,
+pub(super) struct Wanted {
+    pub pattern: Pattern,
+    pub from: Option<endpoint::Endpoint>,
 }
 
 impl Worker {
@@ -100,41 +100,42 @@ impl Worker {
     /// The endpoint of the worker with that address, which may be this one. The call does not wait:
     /// if the peer cannot be reached, operations and [`Endpoint::on_error`] say so. Only one of two
     /// workers needs to connect.
+    ///
+    /// Two workers share one such connection, whoever asks for it. Once it has been [closed](Endpoint::close), and
+    /// all that it has brought is read, this makes a new one.
     pub fn connect(&self, address: &[u8]) -> Result<Endpoint, Error> {
         self.0.check_open()?;
         self.0.core.expect_calls_from(address).map_err(Error::of)?;
-        let address = Address::decode(address).map_err(Error::of)?;
-        let peer = self.0.core.act(|engine| {
-            let peer = engine.add_endpoint(address);
-            engine.watch(peer);
-            peer
+        let mut address = Address::decode(address).map_err(Error::of)?;
+        let handle = self.0.core.act(|engine| {
+            address.connection = engine.shared_connection(address.name);
+            engine.connect(address, None)
         });
-        Ok(self.endpoint(PeerId(peer)))
+        Ok(Endpoint::new(&self.0, handle))
     }
 
     /// The endpoint of a peer that one of this worker's receives has named.
-    ///
-    /// # Panics
-    /// It may if `peer` comes from another worker.
+    /// If that one is lost and has been forgotten, its operations fail.
     pub fn endpoint(&self, peer: PeerId) -> Endpoint {
-        let name = self
-            .0
-            .core
-            .act(|engine| Some(engine.address_of(peer.0)?.name));
-        Endpoint {
-            driver: self.0.clone(),
-            peer: peer.0,
-            name: name.expect("the peer is one of this worker's"),
-        }
+        Endpoint::new(
+            &self.0,
+            self.0.core.act(|engine| engine.handle_with(peer.0)),
+        )
+    }
+
+    /// How many connections it keeps anything for. One that is closed or lost counts until its handles are
+    /// dropped, all that it has brought is read, and there has been some progress.
+    pub fn connection_count(&self) -> usize {
+        self.0.core.act(|engine| engine.connection_count())
     }
 
     #[inline(always)]
-    fn wanted(&self, from: Option<&Endpoint>, tag: Option<u32>) -> Result<Wanted, Cause> {
+    pub(super) fn wanted(&self, from: Option<&Endpoint>, tags: Tags) -> Result<Wanted, Cause> {
         if from.is_some_and(|from| !Arc::ptr_eq(&from.driver, &self.0)) {
             return Err(Cause::ForeignEndpoint);
         }
-        let (from, tag) = (from.map(|from| from.peer), tag.map(engine_tag).transpose()?);
-        let pattern = Pattern::new(TAGGED, from.map(|from| from.0), tag);
+        let pattern = tags.pattern(from.map(|from| from.handle.serial));
+        let from = from.map(|from| from.handle.peer);
         Ok(Wanted { pattern, from })
     }
 
@@ -152,28 +153,38 @@ impl Worker {
         }
     }
 
-    /// Waits for the oldest message from that peer with that tag; `None` accepts any. The loss of a
+    /// Waits for the oldest message from that peer with one of those [`Tags`]; `None` accepts any. The loss of a
     /// named peer fails the receive, but one from any peer goes on waiting.
     #[inline]
     pub fn receive(
         &self,
         from: Option<&Endpoint>,
-        tag: Option<u32>,
+        tags: impl Into<Tags>,
         buffer: &mut (impl Sink + ?Sized),
     ) -> Result<Outcome, Error> {
-        let wanted = self.wanted(from, tag).map_err(Error::of)?;
+        let wanted = self.wanted(from, tags.into()).map_err(Error::of)?;
         (self.0).run_into(buffer, |loan, token| self.post(wanted, loan, token))
     }
 
     /// Starts a [receive](Self::receive) as a request. Receives get their messages in the order in which they were started.
+    #[inline]
     pub fn start_receive<B: Sink + Send + 'static>(
         &self,
         from: Option<&Endpoint>,
-        tag: Option<u32>,
-        buffer: B,
+        tags: impl Into<Tags>,
+        mut buffer: B,
     ) -> Request<B> {
-        match self.wanted(from, tag) {
+        match self.wanted(from, tags.into()) {
             Ok(wanted) => {
+                let at_once = |loan: Loan<BlockMut>| {
+                    self.0
+                        .core
+                        .try_receive(wanted.pattern, loan.block()?)
+                        .map(Status::Done)
+                };
+                if let Some(status) = self.0.try_filling(&mut buffer, at_once) {
+                    return Request::ended(status, buffer);
+                }
                 let queue = Some(Queue::Receives);
                 Request::start_into(&self.0, buffer, queue, |loan, token| {
                     self.post(wanted, loan, token)
@@ -183,22 +194,13 @@ impl Worker {
         }
     }
 
-    /// Describes the message that such a receive would get now, if any. It makes no progress.
-    pub fn probe(
-        &self,
-        from: Option<&Endpoint>,
-        tag: Option<u32>,
-    ) -> Result<Option<Outcome>, Error> {
-        let Wanted { pattern, from } = self.wanted(from, tag).map_err(Error::of)?;
-        let found = self.0.core.probe(pattern, from).map_err(Error::of)?;
-        Ok(found.map(Outcome::of))
-    }
-
     /// The endpoints whose [streams](Endpoint::stream) have bytes that no receive waits for, or an end
     /// or a failure that none has met. It makes no progress.
     pub fn readable(&self) -> Vec<Endpoint> {
-        let peers = self.0.core.act(|engine| engine.readable().to_vec());
-        (peers.into_iter().map(|peer| self.endpoint(PeerId(peer)))).collect()
+        self.0.core.act(|engine| {
+            let peers = engine.readable().to_vec().into_iter();
+            Vec::from_iter(peers.map(|peer| Endpoint::new(&self.0, engine.handle_of(peer))))
+        })
     }
 
     /// Done when all earlier puts, gets and atomics are complete, here and at their targets.
@@ -217,29 +219,42 @@ impl Worker {
         })
     }
 
-    /// Moves data and runs callbacks without waiting. Returns whether anything happened.
+    /// Moves data, greets callers, and runs callbacks and handlers, without waiting. Returns whether anything happened.
+    #[inline]
     pub fn progress(&self) -> bool {
-        self.0.core.poll(()) > 0
+        self.0.progress()
     }
 
-    /// Makes [progress](Self::progress), and waits up to about `timeout` for something to happen. It spins for 2 ms, and
+    /// Makes [progress](Self::progress), and waits up to about `timeout` for something to happen, such as a message or a new
+    /// [caller](crate::Caller). It spins for 2 ms, and
     /// then sleeps. A progress thread is a loop around this.
     pub fn wait(&self, timeout: Duration) -> bool {
-        let mut since = None;
-        self.0.wait_at_leisure(|has_events| {
-            (has_events || since.get_or_insert_with(Instant::now).elapsed() >= timeout)
-                .then_some(has_events)
-        })
+        let is_woken = || self.0.is_woken.load(Relaxed) && self.0.is_woken.swap(false, SeqCst);
+        let news = self.0.wait_for(timeout, |has_events| {
+            (has_events || is_woken()).then_some(())
+        });
+        news.is_some()
+    }
+
+    /// Ends one thread's [`wait`](Self::wait), or an event loop's sleep. If there is none, the next does not begin.
+    pub fn wake(&self) {
+        self.0.is_woken.store(true, SeqCst);
+        // Pairs with the fence in `arm`: either this sees that it is armed, or that sees the flag.
+        fence(SeqCst);
+        self.0.core.wake_waiters();
+        self.0.fd.wake_if_armed();
     }
 
     /// Prepares an event loop's sleep on the worker's [descriptor](AsFd). Returns false if there is
     /// work, in which case the loop calls [`progress`](Self::progress) and tries again.
     ///
-    /// After true, the descriptor becomes readable when a peer sends, when another thread starts an
+    /// After true, the descriptor becomes readable when a peer sends or dials, when another thread starts an
     /// operation, and at least every 50 ms for the worker's timers. It stays so until the next call, so
     /// only one loop can sleep on it.
     pub fn arm(&self) -> bool {
-        self.0.fd.arm(&self.0.core)
+        let is_quiet = self.0.arm();
+        fence(SeqCst);
+        is_quiet && !self.0.is_woken.swap(false, SeqCst)
     }
 }
 

@@ -58,6 +58,7 @@ impl Input<'_> {
             interfaces: vec![interface; usize::from(self.byte()) + 1].into(),
         };
         Address {
+            connection: Default::default(),
             key: CALLER_KEY,
             tcp: Some(tcp),
             ..Address::of_rank(self.byte().into())

@@ -43,6 +43,11 @@ impl Loopback {
     pub fn is_empty(&self) -> bool {
         self.written == 0
     }
+
+    /// It serves one connection at a time.
+    pub fn is_free(&self) -> bool {
+        self.endpoint.is_none()
+    }
 }
 
 impl Link for Loopback {
@@ -54,6 +59,12 @@ impl Link for Loopback {
 
     fn watches(&self, peer: Endpoint) -> bool {
         self.endpoint == Some(peer)
+    }
+
+    fn forget(&mut self, peer: Endpoint) {
+        if self.watches(peer) {
+            *self = Self::default();
+        }
     }
 
     fn has_room(&mut self, _: Endpoint, _: Lane, class: Class, len: usize) -> bool {

@@ -207,7 +207,8 @@ impl LinkSet {
     /// then TCP.
     fn choose_link(&mut self, peer: Endpoint, address: &Address) -> Result<Route, ConnectError> {
         use ConnectError::{Failed, OutOfReach};
-        if address.identity() == self.own && has_loopback(self.allowed) {
+        let is_own = address.identity() == self.own && address.connection.is_shared();
+        if is_own && has_loopback(self.allowed) && self.loopback.is_free() {
             return self.loopback.connect(peer, address);
         }
         let not_by_shm = match self.allowed.contains(LinkKind::Shm) && !self.tcp.watches(peer) {
@@ -268,6 +269,14 @@ impl Link for LinkSet {
 
     fn disconnect(&mut self, peer: Endpoint) {
         for_each_link!(link in self, { link.disconnect(peer) });
+    }
+
+    fn forget(&mut self, peer: Endpoint) {
+        for_each_link!(link in self, { link.forget(peer) });
+    }
+
+    fn has_hung_up(&self, peer: Endpoint) -> bool {
+        self.shm.has_hung_up(peer)
     }
 
     #[inline]

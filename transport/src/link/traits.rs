@@ -36,6 +36,15 @@ pub(crate) trait Link {
     /// Drops the peer's lanes for good, and with them every payload that has not left.
     fn disconnect(&mut self, _peer: Endpoint) {}
 
+    /// Follows `disconnect`, and frees at once all that is left of the peer. Its loss is not reported, and its
+    /// endpoint may then name another.
+    fn forget(&mut self, _peer: Endpoint) {}
+
+    /// Whether the peer has closed its end of an immediate lane, and is about to be reported lost.
+    fn has_hung_up(&self, _peer: Endpoint) -> bool {
+        false
+    }
+
     /// Whether the next `send` of up to `len` bytes will succeed. An immediate lane may also be asked about
     /// several frames together.
     fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, len: usize) -> bool;

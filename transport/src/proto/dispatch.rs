@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use rucx_params::{Config, LinkKind};
 
 use super::frame::{self, Handled, Payload, Series, kind};
-use super::peer::{Shared, Stage};
+use super::peer::{Farewell, Shared, Stage};
 use super::rma::{self, Rma};
 use super::stream::{self, Stream};
 use super::tag::{self, Options, Tag};
@@ -26,6 +26,7 @@ enum Frame {
     Rma(rma::Frame),
     Stream(stream::Frame),
     Window(window::Frame),
+    Close(Farewell),
 }
 
 /// A frame with its place in a series, if it is in one, and its payload.
@@ -40,6 +41,8 @@ fn decode(mut bytes: &[u8]) -> Option<Decoded<'_>> {
         Frame::Window(window::Frame::decode(kind, &mut bytes)?)
     } else if kind::OF_STREAM.contains(&kind) {
         Frame::Stream(stream::Frame::decode(kind, &mut bytes)?)
+    } else if kind == kind::CLOSE {
+        Frame::Close(Farewell::decode(&mut bytes)?)
     } else {
         Frame::Tag(tag::Frame::decode(kind, &mut bytes)?)
     };
@@ -66,7 +69,7 @@ pub(super) struct Dispatcher {
 impl Dispatcher {
     pub fn new(config: &Config, options: Options) -> Self {
         Self {
-            shared: Shared::default(),
+            shared: Shared::new(options.has_connections),
             tag: Tag::new(config, options),
             rma: Rma::default(),
             stream: Stream::new(config.stream_buffer),
@@ -87,9 +90,24 @@ impl Dispatcher {
 
     /// Ends whatever involves the peer, so that no request is left to hang.
     pub fn lose(&mut self, peer: Endpoint, error: &Error) {
-        if self.shared.peers.mark_lost(peer) {
+        // A peer that is being turned away counts as lost while its path is open.
+        if self.shared.peers.mark_lost(peer) || self.shared.peers[peer].failure().is_none() {
+            self.shared.peers.retire(peer);
             self.close_path(peer, error);
         }
+    }
+
+    /// The endpoint of a peer that has connected.
+    fn introduce(&mut self, address: Address) -> Endpoint {
+        let peer = self.shared.admit(address);
+        if self.shared.peers[peer].is_lost() {
+            // With no credit, none of its frames takes the short path.
+            self.tag
+                .receiver
+                .unexpected
+                .review_credit(&mut self.shared.outbox(peer), 0);
+        }
+        peer
     }
 
     /// Drops a peer that has broken that rule.
@@ -208,6 +226,10 @@ impl Dispatcher {
                 self.windows
                     .on_frame(&mut self.shared, (from, link), frame, payload)
             }
+            Frame::Close(farewell) => {
+                self.shared.peers.note_farewell(from, link, farewell);
+                Ok(())
+            }
         }
     }
 
@@ -245,7 +267,7 @@ impl Dispatcher {
                     .destination(&mut self.shared.operations, from, &frame, len)
             }
             Frame::Window(frame) => self.windows.destination(from, &frame, len),
-            Frame::Stream(_) => None,
+            Frame::Stream(_) | Frame::Close(_) => None,
         }
     }
 
@@ -299,7 +321,7 @@ impl<S: FnMut(Token, Message) -> bool> Arrivals<'_, S> {
 
 impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
     fn introduce(&mut self, address: Address) -> Endpoint {
-        self.0.shared.add_peer(address)
+        self.0.introduce(address)
     }
 
     #[inline(always)]
@@ -379,7 +401,7 @@ impl RmaArrivals<'_> {
 
 impl Inbox for RmaArrivals<'_> {
     fn introduce(&mut self, address: Address) -> Endpoint {
-        self.0.shared.add_peer(address)
+        self.0.introduce(address)
     }
 
     fn frame(&mut self, from: Endpoint, lane: Lane, frame: &[u8]) -> Flow {
@@ -432,7 +454,7 @@ mod tests {
 
         #[test]
         fn whatever_decodes_encodes_to_the_same_frame(
-            kind in 0u8..34,
+            kind in 0u8..35,
             sequence: u32,
             words in prop::collection::vec(prop_oneof![Just(0), 0..1u64 << 43, any::<u64>()], 0..13),
         ) {
@@ -449,6 +471,7 @@ mod tests {
                 Frame::Rma(frame) => frame.header(),
                 Frame::Stream(frame) => frame.header(),
                 Frame::Window(frame) => frame.header(),
+                Frame::Close(farewell) => farewell.header(),
             };
             header.set_sequence(sequence);
             let (again, place) = ([&header, payload].concat(), Series::of(kind).zip(Some(sequence)));

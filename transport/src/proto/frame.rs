@@ -54,6 +54,7 @@ pub(super) mod kind {
     pub const REFUSED: u8 = 30;
     pub const KEY: u8 = 31;
     pub const BLOCKED: u8 = 32;
+    pub const CLOSE: u8 = 33;
 
     pub const OF_RMA: RangeInclusive<u8> = PUT..=ACK;
     pub const OF_STREAM: RangeInclusive<u8> = STREAM..=STREAM_GRANT;

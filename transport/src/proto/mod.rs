@@ -27,7 +27,7 @@ mod tag;
 pub(crate) mod window;
 
 pub use self::engine::Begun;
-pub(crate) use self::engine::Engine;
+pub(crate) use self::engine::{Engine, Handle};
 pub(crate) use self::rma::{Access, Observer, Place, ScopeId, ScopedAccess};
 pub(crate) use self::select::{LEAST_AIDED, LONGEST_BATCHED, ProtocolTable, Tuning};
 pub(crate) use self::stream::Chunk;

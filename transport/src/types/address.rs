@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 use crate::types::error::Error;
 
 /// Raised with every change to the address, the frames, the ring, the board or a schedule.
-const WIRE_VERSION: u16 = 15;
+const WIRE_VERSION: u16 = 16;
 const MAGIC: [u8; 4] = *b"rucx";
 const MAX_LABEL: usize = 200;
 pub(crate) const MAX_INTERFACES: usize = 1024;
@@ -24,9 +24,39 @@ pub(crate) struct Address {
     pub label: String,
     /// A secret that both ends of a connection must prove that they know.
     pub key: [u8; 16],
+    /// Which of its connections to the other worker is meant.
+    pub connection: ConnectionId,
     pub shm: Option<ShmAddress>,
     pub tcp: Option<TcpAddress>,
     pub verbs: Vec<PortAddress>,
+}
+
+/// Tells the connections between two workers apart. Each is a peer of its own to the protocols and links.
+///
+/// The *shared* connection is the one that an address leads to. Its ends have the same number, which is 0 and
+/// grows when it has been closed. A *dedicated* one has a random number, whose last bit differs between its ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ConnectionId(pub u64);
+
+impl ConnectionId {
+    const DEDICATED: u64 = 1 << 63;
+
+    pub fn dedicated(random: u64) -> Self {
+        Self(random | Self::DEDICATED)
+    }
+
+    pub fn is_shared(self) -> bool {
+        self.0 < Self::DEDICATED
+    }
+
+    pub fn other_end(self) -> Self {
+        Self(self.0 ^ u64::from(!self.is_shared()))
+    }
+
+    /// The shared connection that follows this one.
+    pub fn next(self) -> Self {
+        Self((self.0 + 1) % Self::DEDICATED)
+    }
 }
 
 /// Enough of a verbs port to tell which of a peer's it may reach.
@@ -101,6 +131,7 @@ struct Preamble {
 struct Header {
     name: U64,
     key: [u8; 16],
+    connection: U64,
     socket: U64,
     /// Zero without shm.
     key_location: U64,
@@ -144,6 +175,11 @@ impl Address {
         + size_of::<[PortRecord; MAX_PORTS]>()
         + MAX_LABEL;
 
+    pub fn preamble() -> [u8; Self::PREAMBLE] {
+        let (magic, version) = (MAGIC, WIRE_VERSION.into());
+        zerocopy::transmute!(Preamble { magic, version })
+    }
+
     /// Tells workers apart and orders them. A launcher may give a name again, but no key recurs.
     pub fn identity(&self) -> (u64, [u8; 16]) {
         (self.name, self.key)
@@ -151,7 +187,25 @@ impl Address {
 
     /// Whether this worker decides, where it and `other` both try to open a lane.
     pub fn leads(&self, other: &Self) -> bool {
-        self.identity() < other.identity()
+        (self.identity(), other.connection.other_end()) < (other.identity(), other.connection)
+    }
+
+    /// What this worker introduces itself with to `other`.
+    pub fn encode_for(&self, other: &Self) -> Vec<u8> {
+        self.encode_as(other.connection.other_end())
+    }
+
+    /// Stands for a worker that is not known yet, or no longer.
+    pub fn unknown(label: String, connection: ConnectionId) -> Self {
+        Self {
+            name: 0,
+            label,
+            key: [0; 16],
+            connection,
+            shm: None,
+            tcp: None,
+            verbs: Vec::new(),
+        }
     }
 
     pub fn allows_tcp_frames(&self) -> bool {
@@ -159,6 +213,10 @@ impl Address {
     }
 
     pub fn encode(&self) -> Vec<u8> {
+        self.encode_as(self.connection)
+    }
+
+    pub fn encode_as(&self, connection: ConnectionId) -> Vec<u8> {
         let interfaces = self.tcp.iter().flat_map(|tcp| &*tcp.interfaces);
         let interfaces = Vec::from_iter(interfaces.map(|interface| InterfaceRecord {
             ip: ip_bytes(interface.ip),
@@ -170,10 +228,10 @@ impl Address {
             gid: port.gid,
             is_ethernet: port.is_ethernet.into(),
         }));
-        let (magic, version) = (MAGIC, WIRE_VERSION.into());
         let header = Header {
             name: self.name.into(),
             key: self.key,
+            connection: connection.0.into(),
             socket: self.shm.map_or(0, |shm| shm.socket).into(),
             key_location: self.shm.map_or(0, |shm| shm.key_location).into(),
             host: self.tcp.as_ref().map_or(0, |tcp| tcp.host).into(),
@@ -182,7 +240,7 @@ impl Address {
             ports: ports.len() as u8,
         };
         [
-            Preamble { magic, version }.as_bytes(),
+            &Self::preamble(),
             header.as_bytes(),
             interfaces.as_bytes(),
             ports.as_bytes(),
@@ -232,6 +290,7 @@ impl Address {
             name: header.name.get(),
             label: String::from_utf8_lossy(label).into_owned(),
             key: header.key,
+            connection: ConnectionId(header.connection.get()),
             shm: (header.key_location != 0).then(|| ShmAddress {
                 socket: header.socket.get(),
                 key_location: header.key_location.get(),
@@ -252,6 +311,7 @@ impl Address {
             name: rank as u64,
             label: format!("rank {rank}"),
             key: [rank as u8; 16],
+            connection: ConnectionId::default(),
             shm: None,
             tcp: None,
             verbs: Vec::new(),

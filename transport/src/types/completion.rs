@@ -99,6 +99,8 @@ pub struct Token(NonNull<u8>);
 
 // SAFETY: whoever makes a token lets any thread complete it.
 unsafe impl Send for Token {}
+// SAFETY: a shared one gives only copies, which may be sent.
+unsafe impl Sync for Token {}
 
 // A token's low bits tell its kind, so that a short receive ends with no indirect call.
 const KIND_BITS: usize = 3;

@@ -50,46 +50,46 @@ const TAG_BITS: u64 = !SOURCE_BITS;
 /// A pattern that leaves the tag open still compares its sign, with zero.
 const TAG_SIGN: u64 = 1 << 63;
 
-/// Which fields a [`Pattern`] leaves open.
+/// The bits of an envelope that a [`Pattern`] compares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wildcards {
-    None,
-    Source,
-    Tag,
-    Both,
+pub(crate) struct Mask {
+    context: u64,
+    source_and_tag: u64,
 }
 
-impl Wildcards {
-    pub const ALL: [Self; 4] = [Self::None, Self::Source, Self::Tag, Self::Both];
+impl Mask {
+    pub const EXACT: Self = Self::within_context(SOURCE_BITS | TAG_BITS);
+    /// That of a pattern with any source and any tag.
+    pub const CONTEXT: Self = Self::within_context(TAG_SIGN);
+    pub const NOTHING: Self = Self {
+        context: 0,
+        source_and_tag: 0,
+    };
 
-    /// The bits of source and tag that count.
     #[inline(always)]
-    fn compared(self) -> u64 {
-        match self {
-            Self::None => SOURCE_BITS | TAG_BITS,
-            Self::Source => TAG_BITS,
-            Self::Tag => SOURCE_BITS | TAG_SIGN,
-            Self::Both => TAG_SIGN,
+    const fn within_context(source_and_tag: u64) -> Self {
+        Self {
+            context: u64::MAX,
+            source_and_tag,
         }
     }
 
-    /// The key that `envelope` shares with the patterns of this kind that match it.
+    /// The key that `envelope` shares with the patterns of this mask that match it.
     #[inline(always)]
     pub fn key_of(self, envelope: Envelope) -> Key {
         Key(
-            envelope.context,
-            envelope.source_and_tag() & self.compared(),
+            envelope.context & self.context,
+            envelope.source_and_tag() & self.source_and_tag,
         )
     }
 
-    /// The pattern of this kind that has `key`.
+    /// The pattern of this mask that has `key`.
     pub fn pattern_of(self, key: Key) -> Pattern {
-        let compared = self.compared();
-        Pattern { key, compared }
+        Pattern { key, mask: self }
     }
 }
 
-/// An envelope with its open fields zeroed.
+/// An envelope with its open bits zeroed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Key(u64, u64);
 
@@ -114,8 +114,7 @@ impl Key {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern {
     pub(crate) key: Key,
-    /// The bits of source and tag that count.
-    compared: u64,
+    pub(crate) mask: Mask,
 }
 
 impl Pattern {
@@ -130,8 +129,20 @@ impl Pattern {
         };
         Self {
             key: Key(context, fixed.source_and_tag()),
-            compared: source.map_or(0, |_| SOURCE_BITS) | tag.map_or(TAG_SIGN, |_| TAG_BITS),
+            mask: Mask::within_context(
+                source.map_or(0, |_| SOURCE_BITS) | tag.map_or(TAG_SIGN, |_| TAG_BITS),
+            ),
         }
+    }
+
+    /// Accepts the envelopes that agree with `wanted` in the bits that are set in `mask`.
+    #[inline(always)]
+    pub(crate) fn masked(wanted: Envelope, mask: Envelope) -> Self {
+        let mask = Mask {
+            context: mask.context,
+            source_and_tag: mask.source_and_tag(),
+        };
+        mask.pattern_of(mask.key_of(wanted))
     }
 
     pub fn context(&self) -> u64 {
@@ -140,30 +151,17 @@ impl Pattern {
 
     /// `None` if it accepts any.
     pub fn source(&self) -> Option<u32> {
-        (self.compared & SOURCE_BITS != 0).then(|| self.key.envelope().source)
+        (self.mask.source_and_tag & SOURCE_BITS != 0).then(|| self.key.envelope().source)
     }
 
     /// `None` if it accepts any that is not negative.
     pub fn tag(&self) -> Option<i32> {
-        (self.compared & TAG_BITS != TAG_SIGN).then(|| self.key.envelope().tag)
-    }
-
-    #[inline(always)]
-    pub(crate) fn wildcards(&self) -> Wildcards {
-        match (
-            self.compared & SOURCE_BITS == 0,
-            self.compared & TAG_BITS == TAG_SIGN,
-        ) {
-            (false, false) => Wildcards::None,
-            (true, false) => Wildcards::Source,
-            (false, true) => Wildcards::Tag,
-            (true, true) => Wildcards::Both,
-        }
+        (self.mask.source_and_tag & TAG_BITS != TAG_SIGN).then(|| self.key.envelope().tag)
     }
 
     #[inline(always)]
     pub(crate) fn matches(&self, envelope: Envelope) -> bool {
-        self.key == Key(envelope.context, envelope.source_and_tag() & self.compared)
+        self.key == self.mask.key_of(envelope)
     }
 }
 

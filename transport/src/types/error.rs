@@ -1,5 +1,13 @@
 //! Why an operation failed.
 
+/// How far a call to a listener got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DialFailure {
+    Unanswered,
+    WrongSecret,
+    Rejected,
+}
+
 /// A failure, with the peer, link and cause that a user needs to act on it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -46,8 +54,18 @@ pub enum Error {
     },
     #[error("{peer} cannot grant the lock of its window: it has lost {holder}, which holds that")]
     HolderLost { peer: String, holder: String },
-    #[error("tag {tag} is above the limit of 2^31-1")]
-    BadTag { tag: u32 },
+    #[error("cannot dial {to}: {cause}")]
+    Dial {
+        to: std::net::SocketAddr,
+        failure: DialFailure,
+        cause: String,
+    },
+    #[error("a header of {len} bytes is above the limit of {limit}")]
+    LongHeader { len: usize, limit: usize },
+    #[error("the endpoint has been closed")]
+    EndpointClosed,
+    #[error("the connection to that peer has ended")]
+    Forgotten,
     #[error("the endpoint is another worker's")]
     ForeignEndpoint,
     #[error("the worker has been closed")]

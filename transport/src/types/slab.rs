@@ -22,6 +22,11 @@ impl SlabKey {
         (self.0 >> 32) as u32
     }
 
+    /// A key that no slab gives, since its generation is even.
+    pub fn foreign(random: u64) -> Self {
+        Self(random & !(1 << 32))
+    }
+
     pub fn to_bits(self) -> u64 {
         self.0
     }

@@ -3,8 +3,10 @@
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use rucx_params::{Config, LinkKind};
+use rustix::event::epoll;
 
 use super::backoff::CoreLoad;
 use super::cadence::Cadence;
@@ -18,7 +20,7 @@ use crate::memory::{FdServer, SharedFd, WakeSocket};
 use crate::proto::{Engine, LEAST_AIDED, Options, Tuning};
 use crate::sys::lock::{Guard, ModeLock, Threading};
 use crate::sys::{bias, random};
-use crate::types::address::Address;
+use crate::types::address::{Address, ConnectionId};
 use crate::types::completion::{CompletionHandler, Status, Token};
 use crate::types::endpoint::Endpoint;
 use crate::types::error::Error;
@@ -70,11 +72,11 @@ impl Worker {
         Self::open(config, identity, threading, Options::default())
     }
 
-    /// A worker for the safe interface, whose callers have no ranks and get their buffers back on failure.
+    /// A worker for the safe interface, whose callers have no ranks. It does not let other processes attach to this
+    /// one where the system forbids that, since its peers are no job's siblings.
     pub(crate) fn for_library(config: &Config, identity: Identity) -> Result<Self, Error> {
         let options = Options {
-            source_from_endpoint: true,
-            forbids_cross_memory_attach: true,
+            has_connections: true,
         };
         Self::open(config, identity, Threading::CONCURRENT, options)
     }
@@ -89,6 +91,7 @@ impl Worker {
             name: identity.name,
             label: identity.label,
             key: random()?,
+            connection: ConnectionId::default(),
             shm: None,
             tcp: None,
             verbs: Vec::new(),
@@ -98,7 +101,7 @@ impl Worker {
             config,
             &mut address,
             identity.local_peers,
-            config.single_copy && !options.forbids_cross_memory_attach,
+            config.single_copy && !options.has_connections,
             wait_queue.poller(),
         )?;
         let engine = Engine::new(links, config, Tuning::new(config), options);
@@ -221,6 +224,28 @@ impl Worker {
         result
     }
 
+    /// As [`Worker::act`], with a turn of all timers, which also wakes an event loop.
+    pub(crate) fn act_and_run_timers<R>(&self, call: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
+        let mut core = self.core.lock();
+        let result = call(&mut core.engine);
+        core.engine.hasten_link();
+        core.run_timers(Instant::now());
+        drop(core);
+        self.wake_waiters();
+        result
+    }
+
+    /// Has sleepers wake for as long as `source` is open and readable.
+    pub(crate) fn wake_for(&self, source: impl AsFd) -> rustix::io::Result<()> {
+        let unused = epoll::EventData::new_u64(0);
+        epoll::add(
+            &*self.wait_queue.poller(),
+            source,
+            unused,
+            epoll::EventFlags::IN,
+        )
+    }
+
     /// Runs a call that starts an access to memory, after which the program owes the worker no other.
     #[inline(always)]
     pub(super) fn act_and_leave<R>(&self, call: impl FnOnce(&mut Engine<LinkSet>) -> R) -> R {
@@ -234,7 +259,7 @@ impl Worker {
 
     /// Wakes the threads that sleep in a wait, since this one may have done what they wait for.
     #[inline(always)]
-    pub(super) fn wake_waiters(&self) {
+    pub(crate) fn wake_waiters(&self) {
         if self.has_threads.load(Relaxed) {
             self.wait_queue.wake();
         }

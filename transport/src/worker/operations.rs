@@ -133,6 +133,12 @@ impl Worker {
         message
     }
 
+    /// Receives the oldest waiting message that `pattern` accepts, if it is all here and fits the block.
+    #[inline(always)]
+    pub(crate) fn try_receive(&self, pattern: Pattern, block: BlockMut) -> Option<Message> {
+        self.lock().engine.try_receive(pattern, block)
+    }
+
     /// `from` is the peer that `pattern` names, if it names one; its loss fails the receive.
     pub fn receive(
         &self,

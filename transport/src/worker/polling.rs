@@ -21,6 +21,12 @@ impl Worker {
     /// polling in a loop of its own. It never sleeps, but yields a core that others need.
     pub fn poll(&self, handler: impl CompletionHandler) -> usize {
         self.catch_up();
+        self.poll_in_loop(handler)
+    }
+
+    /// The second half of [`Worker::poll`].
+    #[inline(always)]
+    pub(crate) fn poll_in_loop(&self, handler: impl CompletionHandler) -> usize {
         self.poll_and_yield(handler, LEAST_POLLS_IN_LOOP)
     }
 
@@ -45,7 +51,7 @@ impl Worker {
         self.yields.start_over();
     }
 
-    /// The second half of [`Worker::poll`], for a caller that has no other way to yield.
+    /// As that, for a caller that has no other way to yield.
     #[inline(always)]
     pub fn poll_again(&self, handler: impl CompletionHandler) -> usize {
         self.poll_and_yield(handler, 0)

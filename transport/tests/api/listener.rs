@@ -166,8 +166,8 @@ fn only_a_caller_with_the_secret_becomes_a_peer() {
             bare.write_all(stranger.address()).unwrap();
             let _ = bare.shutdown(Shutdown::Write);
             let _ = bare.read_to_end(&mut answer);
-            let past_version_and_nonce = answer.iter().skip(6 + 16);
-            assert!(past_version_and_nonce.copied().all(|byte| byte == 0));
+            let past_hello = answer.iter().skip(6 + 16 + 8);
+            assert!(past_hello.copied().all(|byte| byte == 0));
 
             let server = worker(Link::Shm, &[("secret_file", &file)]).dial(port);
             std::fs::remove_file(file).unwrap();

@@ -149,7 +149,7 @@ fn datatypes_gather_and_scatter() {
 fn bad_input_is_named() {
     let [a, b] = pair(Link::Shm, &[]);
     let errors = [
-        (a.peer.send(1 << 31, b"").err(), "tag 2147483648"),
+        (a.peer.send_active(0, &[0; 9000], b"").err(), "9000 bytes"),
         (
             a.worker.probe(Some(&b.peer), None).err(),
             "another worker's",

@@ -86,17 +86,14 @@ fn a_dropped_worker_ends_every_request_and_frees_its_buffer() {
 }
 
 #[test]
-fn no_peer_copies_a_buffer_while_its_worker_is_idle() {
+fn a_receiver_on_the_host_copies_a_long_message_without_its_sender() {
     bounded(|| {
-        let [a, b] = pair(Link::Shm, &[("single_copy_thresh", "0")]);
-        beside(&a, || b.peer.send(1, b"")).unwrap();
-        beside(&b, || a.peer.send(1, b"")).unwrap();
-        let send = a.peer.start_send(0, vec![1; 4 << 20]);
-        let receive = b.worker.start_receive(None, Some(0), vec![0; 4 << 20]);
-        while b.worker.wait(std::time::Duration::from_millis(50)) {}
-        assert_eq!(receive.status(), Status::InProgress);
-        drive(&[&a, &b], &receive);
-        assert!(receive.wait().1 == send.wait().1);
+        let ([a, b], data) = (pair(Link::Shm, &[]), random_bytes(4 << 20));
+        let send = a.peer.start_send(0, data.clone());
+        let receive = b.worker.start_receive(None, None, vec![0; data.len()]);
+        drive(&[&b], &receive);
+        assert!(receive.wait().1 == data);
+        assert_eq!(send.wait().0.unwrap().len, data.len());
     });
 }
 

@@ -103,7 +103,7 @@ impl Shm {
 
     /// The worker's whole address, once every link has added its part.
     pub fn publish(&mut self, address: &Address) {
-        self.wireup.own_address = address.encode();
+        self.wireup.own_address = Some(address.clone());
     }
 
     /// Spawned and connected jobs bring more peers than were expected, and their rings shrink.
@@ -181,6 +181,14 @@ impl Link for Shm {
         if close_gates(peer, &self.outbound, &self.inbound) | self.wireup.withdraw_offer(peer) {
             self.give_up(peer, "this rank has given it up".to_owned());
         }
+    }
+
+    fn forget(&mut self, peer: Endpoint) {
+        (self.wireup).forget(peer, &mut self.outbound, &mut self.inbound);
+    }
+
+    fn has_hung_up(&self, peer: Endpoint) -> bool {
+        self.wireup.has_hung_up(peer)
     }
 
     #[inline]

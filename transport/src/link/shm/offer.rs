@@ -63,7 +63,7 @@ impl Offer {
     }
 
     /// Goes as far as it can. Unless the ring `may_wait` in the kernel, the reader must have accepted.
-    pub fn advance(&mut self, own_address: &[u8], may_wait: bool) -> Result<Handed, Obstacle> {
+    pub fn advance(&mut self, own_address: &Address, may_wait: bool) -> Result<Handed, Obstacle> {
         let socket = match self.socket.take() {
             Some(socket) => socket,
             None => socket::open().map_err(obstacle("open a socket"))?,
@@ -90,7 +90,7 @@ impl Offer {
     fn greet(
         &mut self,
         socket: &Socket,
-        own_address: &[u8],
+        own_address: &Address,
         may_wait: bool,
     ) -> Result<Option<Segment>, Obstacle> {
         socket::connect(socket, self.listener).map_err(obstacle("connect to it"))?;
@@ -107,7 +107,7 @@ impl Offer {
         };
         let nonce = proof::nonce()
             .map_err(|cause| Obstacle::System("greet it", io::Error::other(cause)))?;
-        let greeting = greeting::write(&self.to.key, &nonce, own_address);
+        let greeting = greeting::write(&self.to.key, &nonce, &own_address.encode_for(&self.to));
         let Err(cause) = unix::send_file(socket, None, &greeting, file.as_fd()) else {
             return Ok(Some(segment));
         };

@@ -240,6 +240,11 @@ impl Outbound {
         peer.ring.take()
     }
 
+    /// Follows [`Outbound::remove`].
+    pub fn forget(&mut self, peer: Endpoint) {
+        *self.peer(peer) = Peer::default();
+    }
+
     pub fn has_dropped(&mut self, peer: Endpoint) -> bool {
         self.peer(peer).is_dropped
     }

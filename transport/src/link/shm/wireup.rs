@@ -17,7 +17,7 @@ use rustix::io::Errno;
 use super::acceptor::{self, Acceptor, Arrival};
 use super::cell::Direction;
 use super::greeting::Namespace;
-use super::inbound::Inbound;
+use super::inbound::{Inbound, Incoming};
 use super::offer::{Handed, Obstacle, Offer};
 use super::outbound::Outbound;
 use super::watched::Watched;
@@ -37,7 +37,7 @@ pub(super) struct Wireup {
     poller: Arc<OwnedFd>,
     acceptor: Option<Acceptor>,
     namespace: Namespace,
-    pub own_address: Vec<u8>,
+    pub own_address: Option<Address>,
     offers: Vec<Offer>,
     /// Rings that have been sent to a reader that has yet to accept, and how many there may be. Stopped
     /// readers then cannot use up the descriptors in flight that the running ones need.
@@ -63,7 +63,7 @@ impl Wireup {
             poller,
             acceptor: None,
             namespace: Namespace::own(),
-            own_address: Vec::new(),
+            own_address: None,
             offers: Vec::new(),
             unaccepted: Vec::new(),
             max_unaccepted: usize::MAX,
@@ -154,11 +154,12 @@ impl Wireup {
     fn advance(&mut self, offer: &mut Offer, outbound: &mut Outbound) -> Result<(), Obstacle> {
         let peer = offer.peer;
         let may_wait = self.unaccepted.len() < self.max_unaccepted;
+        let own_address = self.own_address.as_ref().expect("it has been published");
         let Handed {
             socket,
             segment,
             is_accepted,
-        } = offer.advance(&self.own_address, may_wait)?;
+        } = offer.advance(own_address, may_wait)?;
         let (what, flags) = (Watched::Outgoing(peer).encode(), epoll::EventFlags::IN);
         epoll::add(&*self.poller, &socket, what, flags)
             .map_err(|cause| Obstacle::System("watch its socket", cause.into()))?;
@@ -329,18 +330,40 @@ impl Wireup {
         inbound: &mut Inbound,
         inbox: &mut impl Inbox,
     ) {
+        self.free_rings(peer, outbound, inbound, |ring| ring.deliver_all(inbox));
+        inbox.lost(peer, LinkKind::Shm, cause);
+    }
+
+    pub fn has_hung_up(&self, peer: Endpoint) -> bool {
+        self.hangups.iter().any(|&(_, lost, _)| lost == peer)
+    }
+
+    /// Frees the peer's rings, with whatever they hold, and reports nothing.
+    pub fn forget(&mut self, peer: Endpoint, outbound: &mut Outbound, inbound: &mut Inbound) {
+        self.free_rings(peer, outbound, inbound, |_| {});
+        self.unreachable.retain(|&(lost, _)| lost != peer);
+        self.hangups.retain(|&(_, lost, _)| lost != peer);
+        outbound.forget(peer);
+    }
+
+    fn free_rings(
+        &mut self,
+        peer: Endpoint,
+        outbound: &mut Outbound,
+        inbound: &mut Inbound,
+        read: impl FnOnce(&mut Incoming),
+    ) {
         close_gates(peer, outbound, inbound);
         self.withdraw_offer(peer);
         self.unaccepted.retain(|&reader| reader != peer);
         if let Some(mut incoming) = inbound.remove(peer) {
             self.unwatch(&incoming.socket);
-            incoming.deliver_all(inbox);
+            read(&mut incoming);
         }
         *outbound.memory(peer) = cma::Access::Refused;
         if let Some(outgoing) = outbound.remove(peer) {
             self.unwatch(&outgoing.socket);
         }
-        inbox.lost(peer, LinkKind::Shm, cause);
     }
 }
 

@@ -127,7 +127,8 @@ pub(super) fn hear(peers: &mut Peers, mut accepted: Unauthenticated, inbox: &mut
 fn serve(peers: &mut Peers, request: Request, accepted: Unauthenticated, inbox: &mut impl Inbox) {
     let (Unauthenticated { socket, seal, .. }, now) = (accepted, peers.now());
     match request {
-        Request::Hello { caller, .. } if caller.identity() == peers.own.identity() => {}
+        Request::Hello { caller, .. }
+            if caller.identity() == peers.own.identity() && caller.connection.is_shared() => {}
         Request::Hello {
             call,
             nonce,

@@ -398,7 +398,9 @@ impl Call {
                 };
             }
             ringing.probe.take().iter().for_each(socket::abandon);
-            ringing.hello = self.seal.hello(self.id, self.nonce, line.own.encode());
+            ringing.hello = self
+                .seal
+                .hello(self.id, self.nonce, line.own.encode_for(line.theirs));
             self.since = now;
         }
         if ringing.send(data)? {

@@ -280,6 +280,11 @@ impl Link for Tcp {
         self.peers.disconnect(peer);
     }
 
+    fn forget(&mut self, peer: Endpoint) {
+        self.peers.forget(peer);
+        self.receiver.forget(peer);
+    }
+
     #[inline]
     fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, _: usize) -> bool {
         self.peers

@@ -284,6 +284,15 @@ impl Peers {
         self.known.retain(|&known| known != peer);
     }
 
+    /// Leaves nothing of the peer, not even an event.
+    pub fn forget(&mut self, peer: Endpoint) {
+        self.disconnect(peer);
+        self.peers.remove(peer);
+        self.ready.retain(|id| id.peer != peer);
+        (self.news).retain(|source| !matches!(source, Source::Rail(id, _) if id.peer == peer));
+        self.changed.retain(|&changed| changed != peer);
+    }
+
     pub fn mark_ready(&mut self, id: RailId, may_have_ended: bool) {
         let Some(Rail {
             connection: Some(connection),

@@ -9,6 +9,7 @@ use super::socket;
 use crate::link::Inbox;
 use crate::link::bootstrap::Events;
 use crate::link::stream::Turn;
+use crate::types::endpoint::Endpoint;
 
 /// This few busy sockets cost less to read than to ask the kernel about.
 const MAX_READ_DIRECTLY: usize = 2;
@@ -194,6 +195,15 @@ impl Receiver {
         peers.collect_events();
         // With no lane open, nothing polls, and what is listed as ready has no connection.
         (peers.ready.is_empty() || peers.open_lanes() == 0) && peers.news.is_empty()
+    }
+
+    pub fn forget(&mut self, peer: Endpoint) {
+        self.recent.retain(|(id, _)| id.peer != peer);
+        self.unreported.retain(|id| id.peer != peer);
+        if let Some(events) = &mut self.bootstrap {
+            events.messages.retain(|&(from, _)| from != peer);
+            events.changed.retain(|&changed| changed != peer);
+        }
     }
 
     pub fn cancel_wakeup(&mut self) {

@@ -148,6 +148,12 @@ impl Link for Verbs {
         table.finished.retain(|&(peer, ..)| peer != endpoint);
     }
 
+    fn forget(&mut self, endpoint: Endpoint) {
+        self.disconnect(endpoint);
+        self.table.active.retain(|&active| active != endpoint);
+        self.table.due.retain(|&due| due != endpoint);
+    }
+
     fn has_room(&mut self, peer: Endpoint, lane: Lane, class: Class, _: usize) -> bool {
         self.table
             .connection(peer, lane)

@@ -134,6 +134,44 @@ impl<L: Links> Engine<L> {
         Some(message)
     }
 
+    /// Gives `take` the bytes of a matched message and drops it, if they are all here.
+    #[inline(always)]
+    pub fn try_read_matched(&mut self, matched: &Matched, take: impl FnOnce(&[u8])) -> bool {
+        let (receiver, shared) = (&mut self.inner.tag.receiver, &mut self.inner.shared);
+        let taken = (receiver.unexpected).take_whole(shared, matched.0, usize::MAX, take);
+        taken
+            .map(|(_, sender)| self.send_freed_credit(sender))
+            .is_some()
+    }
+
+    /// Receives the oldest waiting message that `pattern` accepts, if it is all here and fits the block.
+    #[inline(always)]
+    pub fn try_receive(&mut self, pattern: Pattern, block: BlockMut) -> Option<Message> {
+        let (unexpected, shared) = (
+            &mut self.inner.tag.receiver.unexpected,
+            &mut self.inner.shared,
+        );
+        let key = unexpected.take_if_whole(pattern, block.len())?;
+        let (message, sender) =
+            unexpected.take_whole(shared, key, block.len(), |bytes| block.write(bytes))?;
+        self.send_freed_credit(sender);
+        Some(message)
+    }
+
+    /// Whether it can still be received. Closing the worker declines it.
+    pub fn holds_matched(&self, matched: &Matched) -> bool {
+        self.inner.tag.receiver.unexpected.holds(matched)
+    }
+
+    /// Declines a matched message.
+    pub fn discard_matched(&mut self, matched: Matched) {
+        if let Some(sender) =
+            (self.inner.tag.receiver.unexpected).discard(&mut self.inner.shared, matched)
+        {
+            self.send_freed_credit(sender);
+        }
+    }
+
     #[inline(always)]
     pub fn message_of(&self, matched: &Matched) -> Message {
         self.inner.tag.receiver.unexpected.message(matched.0)

@@ -95,6 +95,8 @@ impl<L: Links> Engine<L> {
         let Shared { peers, operations } = &mut self.inner.shared;
         if let Some(error) = peers[peer].failure() {
             return Started::Finished(Status::failed(error));
+        } else if peers[peer].is_shut() {
+            return Started::Finished(Status::Cancelled);
         }
         let watch = operations.insert(Operation::new(Stage::Watching, Buffer::empty(), Some(peer)));
         operations.hand_over(watch, Some(token))

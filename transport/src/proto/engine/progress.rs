@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rucx_params::Config;
 
+use super::state::Connections;
 use crate::datatype::Buffer;
 use crate::link::{FULL_ROUND, Links};
 use crate::proto::dispatch::{Arrivals, Dispatcher, RmaArrivals};
@@ -42,6 +43,7 @@ pub(crate) struct Engine<L> {
     aided_room: Option<usize>,
     /// The request to close, once made.
     pub(super) closing: Option<SlabKey>,
+    pub(super) connections: Connections,
     link_timers: Periodic,
     stall_check: Periodic,
     /// When the observer gets its next one.
@@ -57,6 +59,7 @@ impl<L: Links> Engine<L> {
             may_pin: config.single_copy,
             aided_room: None,
             closing: None,
+            connections: Connections::default(),
             link_timers: Periodic::default(),
             stall_check: Periodic::default(),
             next_sample: None,
@@ -127,6 +130,7 @@ impl<L: Links> Engine<L> {
                 }
             }
             self.sample_if_due(now);
+            self.connections.allow_looks();
         }
         if self.stall_check.is_due(now, PATIENCE) {
             for &busy in self.inner.shared.peers.busy() {
@@ -134,6 +138,9 @@ impl<L: Links> Engine<L> {
             }
         }
         self.sever();
+        if !self.connections.is_empty() || !self.inner.shared.peers.news.is_empty() {
+            self.review_connections();
+        }
         self.finish_closing();
     }
 
@@ -282,7 +289,7 @@ impl<L: Links> Engine<L> {
         steps + out.send_control()
     }
 
-    fn open_path(&mut self, to: Endpoint, turns: Turns) -> bool {
+    pub(super) fn open_path(&mut self, to: Endpoint, turns: Turns) -> bool {
         let peer = &mut self.inner.shared.peers[to];
         if peer.is_unopened() {
             match self.lanes.connect(to, peer.address()) {

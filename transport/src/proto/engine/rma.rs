@@ -18,6 +18,11 @@ impl<L: Links> Engine<L> {
         self.inner.rma.register(range)
     }
 
+    /// Registers memory under an id from [`SlabKey::foreign`]. False if that is taken.
+    pub fn register_as(&mut self, id: SlabKey, range: MappedRange) -> bool {
+        self.inner.rma.register_as(id, range)
+    }
+
     /// The engine touches the region's memory no more. Returns whether it was registered.
     pub fn deregister(&mut self, region: SlabKey) -> bool {
         self.inner.rma.deregister(region)

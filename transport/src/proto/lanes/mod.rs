@@ -246,6 +246,26 @@ impl<L: Buffered> Lanes<L> {
         self.bonds.by_peer.remove(peer);
     }
 
+    /// Frees all that is left of the peer, whose endpoint may then name another.
+    pub fn forget(&mut self, peer: Endpoint) {
+        self.disconnect(peer);
+        self.link.forget(peer);
+        let Bonds {
+            active,
+            urgent,
+            changed,
+            ..
+        } = &mut self.bonds;
+        for list in [active, urgent, changed] {
+            list.retain(|&listed| listed != peer);
+        }
+    }
+
+    /// Whether no frame that is sent from now on can overtake an earlier one.
+    pub fn is_settled(&self, peer: Endpoint) -> bool {
+        (self.bonds.by_peer.get(peer)).is_none_or(|bond| bond.is_idle(&self.link, peer))
+    }
+
     /// Whether the next frame of up to `len` bytes will be taken. `lane` is the route's.
     #[inline]
     pub fn has_room(&mut self, to: Endpoint, lane: Lane, class: Class, len: usize) -> bool {

@@ -142,6 +142,11 @@ impl ReceiveCredit {
         self.held += cost;
     }
 
+    /// Whether any eager message waits here.
+    pub fn holds_any(&self) -> bool {
+        self.held > 0
+    }
+
     /// Undoes [`ReceiveCredit::hold`], and returns whether a review is due.
     #[inline(always)]
     pub fn release(&mut self, cost: usize) -> bool {

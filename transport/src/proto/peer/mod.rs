@@ -1,7 +1,9 @@
 //! What every protocol borrows: the table of operations, and for each peer its path, the order of
 //! its frames and its outbox. Nothing here calls a protocol.
 
+mod closed;
 pub(super) mod credit;
+mod farewell;
 pub(super) mod lease;
 mod operation;
 mod order;
@@ -10,8 +12,9 @@ mod table;
 mod turn;
 mod writer;
 
+pub(super) use self::farewell::Farewell;
 pub(super) use self::operation::{Operation, Operations, Stage, Stores, outcome};
 pub(super) use self::outbox::{Outbox, Peer, Settles};
-pub(super) use self::table::{Peers, Shared};
+pub(super) use self::table::{News, Peers, Shared};
 pub(super) use self::turn::{Step, Turn};
 pub(super) use self::writer::Writer;

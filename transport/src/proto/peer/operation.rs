@@ -48,6 +48,7 @@ pub(in crate::proto) enum Stage {
     Reading,
     /// It ends only by its peer's failure.
     Watching,
+    /// The end of the worker, or the flush or close of an endpoint.
     Closing,
     Ended(Status),
 }
@@ -197,6 +198,8 @@ pub(in crate::proto) struct Operations {
     has_unreadable: bool,
     /// Requests with tokens that have ended, oldest first.
     completions: VecDeque<(Token, Status)>,
+    /// Those that have failed lately. Present while a flush of an endpoint may share their fate.
+    pub failed: Option<Vec<(SlabKey, Status)>>,
     pub stats: Stats,
     pub observer: Option<Box<dyn Observer>>,
 }
@@ -306,6 +309,9 @@ impl Operations {
             Stage::Watching | Stage::Ended(_)
         ));
         self.pushing -= usize::from(matches!(operation.stage, Stage::Pushing(..)));
+        if let (Status::Failed(_), Some(failed)) = (&status, &mut self.failed) {
+            failed.push((key, status.clone()));
+        }
         if let Some(token) = operation.token {
             self.table.discard(key);
             self.completions.push_back((token, status));
@@ -315,6 +321,13 @@ impl Operations {
             operation.stage = Stage::Ended(status);
             (operation.pinned, operation.buffer) = (None, Buffer::empty());
         }
+    }
+
+    /// The peer's operations at a `fitting` stage.
+    pub fn of_peer(&self, peer: Endpoint, fitting: impl Fn(&Stage) -> bool) -> Vec<SlabKey> {
+        let found =
+            (self.table.iter()).filter(|(_, it)| it.peer == Some(peer) && fitting(&it.stage));
+        found.map(|(key, _)| key).collect()
     }
 
     pub fn end_where(&mut self, status: &Status, affected: impl Fn(&Operation) -> bool) {

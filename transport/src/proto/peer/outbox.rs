@@ -1,8 +1,11 @@
 //! One peer's record, and the outbox through which a protocol queues work for it.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::Arc;
 
 use super::credit::{ReceiveCredit, SendCredit};
+use super::farewell::Farewell;
 use super::lease::Lease;
 use super::operation::{Operation, Operations, Stage};
 use super::order::Order;
@@ -18,6 +21,8 @@ use crate::types::slab::SlabKey;
 
 /// The way out to a peer. Its frames may keep arriving after this has closed.
 enum Path {
+    /// A listener has yet to tell the address.
+    Dialling,
     Unopened,
     Open,
     Closed(Error),
@@ -66,10 +71,19 @@ pub(in crate::proto) struct Peer {
     pub lease: Lease,
     /// Which protocol has the next data frame.
     pub turn: Turn,
+    /// Unlike its endpoint, this passes to no later peer.
+    pub serial: u32,
+    /// The program has closed it, so no operation starts.
+    is_shut: bool,
+    pub(super) farewell: Option<Farewell>,
+    /// Each of the program's handles has a clone, which keeps the endpoint from passing to another peer.
+    handles: Option<Arc<()>>,
+    /// The local and the remote end of the socket over which the two have met.
+    pub sockets: Option<Box<[SocketAddr; 2]>>,
 }
 
 impl Peer {
-    pub(super) fn new(address: Address) -> Self {
+    pub(super) fn new(address: Address, serial: u32) -> Self {
         Self {
             short_limit: 0,
             has_queued: false,
@@ -87,7 +101,62 @@ impl Peer {
             receive_credit: ReceiveCredit::default(),
             lease: Lease::default(),
             turn: Turn::default(),
+            serial,
+            is_shut: false,
+            farewell: None,
+            handles: None,
+            sockets: None,
         }
+    }
+
+    /// What a free endpoint names.
+    pub(super) fn vacant() -> Self {
+        Self {
+            path: Path::Closed(Error::Forgotten),
+            is_lost: true,
+            is_shut: true,
+            ..Self::new(
+                Address::unknown(String::new(), Default::default()),
+                u32::MAX,
+            )
+        }
+    }
+
+    pub(super) fn await_address(&mut self) {
+        self.path = Path::Dialling;
+    }
+
+    pub fn is_dialling(&self) -> bool {
+        matches!(self.path, Path::Dialling)
+    }
+
+    /// Ends the dialling, unless that is over.
+    pub fn learn_address(&mut self, address: Address) {
+        if self.is_dialling() {
+            (self.path, self.address) = (Path::Unopened, address);
+        }
+    }
+
+    pub fn new_handle(&mut self) -> Arc<()> {
+        self.handles.get_or_insert_default().clone()
+    }
+
+    pub fn has_handles(&self) -> bool {
+        (self.handles.as_ref()).is_some_and(|handles| Arc::strong_count(handles) > 1)
+    }
+
+    /// Refuses new operations.
+    pub fn shut(&mut self) {
+        (self.is_shut, self.short_limit, self.has_queued) = (true, 0, true);
+    }
+
+    pub fn is_shut(&self) -> bool {
+        self.is_shut
+    }
+
+    /// What its last frame has said.
+    pub fn farewell(&self) -> Option<Farewell> {
+        self.farewell
     }
 
     pub fn address(&self) -> &Address {
@@ -219,6 +288,8 @@ impl<Lanes> Outbox<'_, Lanes> {
     pub fn start(&mut self, operation: Operation) -> Result<SlabKey, Error> {
         if let Some(error) = self.peer.failure() {
             return Err(error.clone());
+        } else if self.peer.is_shut {
+            return Err(Error::EndpointClosed);
         }
         self.mark_queued();
         Ok(self.operations.insert(operation))
@@ -227,8 +298,8 @@ impl<Lanes> Outbox<'_, Lanes> {
     /// Opens the short path, once no protocol has data frames queued.
     pub fn mark_drained(&mut self) {
         let peer = &mut *self.peer;
-        (peer.has_queued, peer.turn) = (false, Turn::default());
-        peer.short_limit = peer.protocols.short_limit();
+        (peer.has_queued, peer.turn) = (peer.is_shut, Turn::default());
+        peer.short_limit = peer.protocols.short_limit() * usize::from(!peer.is_shut);
     }
 
     /// The operation that a frame names, which must be this peer's and at a fitting stage.

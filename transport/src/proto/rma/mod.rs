@@ -9,6 +9,7 @@
 mod frame;
 mod origin;
 mod protocol;
+mod regions;
 mod scope;
 mod target;
 

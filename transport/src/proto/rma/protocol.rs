@@ -6,6 +6,7 @@ use rucx_params::LinkKind;
 
 use super::frame::{Access, Frame, Place};
 use super::origin::{Origin, ScopedAccess};
+use super::regions::Regions;
 use super::scope::{Observer, Scope, ScopeId, Targets};
 use super::target::Target;
 use crate::datatype::{Block, Buffer, Destination};
@@ -28,7 +29,7 @@ struct Accesses {
 
 #[derive(Default)]
 pub(in crate::proto) struct Rma {
-    regions: Slab<MappedRange>,
+    regions: Regions,
     scopes: Slab<Scope>,
     peers: EndpointMap<Accesses>,
 }
@@ -112,6 +113,18 @@ impl Rma {
 
     pub fn register(&mut self, range: MappedRange) -> SlabKey {
         self.regions.insert(range)
+    }
+
+    pub fn register_as(&mut self, id: SlabKey, range: MappedRange) -> bool {
+        self.regions.insert_as(id, range)
+    }
+
+    /// Drops what is left of a lost peer.
+    pub fn forget(&mut self, peer: Endpoint) {
+        self.peers.remove(peer);
+        for scope in Vec::from_iter(self.scopes.iter().map(|(key, _)| key)) {
+            self.scopes[scope].forget(peer);
+        }
     }
 
     pub fn deregister(&mut self, region: SlabKey) -> bool {

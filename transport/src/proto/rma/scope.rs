@@ -54,6 +54,11 @@ impl Scope {
         }
     }
 
+    pub fn forget(&mut self, peer: Endpoint) {
+        self.peers.remove(&peer);
+        self.latest = None;
+    }
+
     pub fn reported_failures(&self) -> u64 {
         self.reported
     }

@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use rucx_params::LinkKind;
 
 use super::frame::{Access, Frame, MAX_NAMED, MAX_PENDING_REPLIES, Place};
+use super::regions::Regions;
 use crate::link::{Class, Links};
 use crate::memory::MappedRange;
 use crate::proto::frame::{Handled, Payload, WORD, write_words};
 use crate::proto::peer::{Outbox, Step, Writer};
-use crate::types::slab::{Slab, SlabKey};
+use crate::types::slab::SlabKey;
 use crate::types::statistics::{Direction, Protocol};
 
 enum Reply {
@@ -45,7 +46,7 @@ pub(super) struct Target {
 }
 
 /// A region that is gone holds no bytes.
-fn range_of(regions: &Slab<MappedRange>, place: Place) -> MappedRange {
+fn range_of(regions: &Regions, place: Place) -> MappedRange {
     (regions.get(place.region).copied()).unwrap_or(MappedRange::EMPTY)
 }
 
@@ -57,7 +58,7 @@ impl Target {
     pub fn serve(
         &mut self,
         out: &mut Outbox,
-        regions: &Slab<MappedRange>,
+        regions: &Regions,
         link: LinkKind,
         access: Access,
         payload: Payload,
@@ -122,7 +123,7 @@ impl Target {
     }
 
     /// Sends one frame of the oldest reply.
-    pub fn poll_send(&mut self, out: &mut Writer<impl Links>, regions: &Slab<MappedRange>) -> Step {
+    pub fn poll_send(&mut self, out: &mut Writer<impl Links>, regions: &Regions) -> Step {
         let (number, Some(reply)) = (self.first_reply, self.replies.front()) else {
             return Step::Idle;
         };

@@ -29,6 +29,8 @@ pub(in crate::proto) struct Stream {
     /// Peers whose streams may have something to read.
     readable: Vec<Endpoint>,
     has_newly_readable: bool,
+    /// Whether the program asks which streams are readable.
+    is_listing: bool,
 }
 
 impl Stream {
@@ -84,11 +86,12 @@ impl Stream {
         result
     }
 
-    fn review(&mut self, out: &mut Outbox) {
+    pub fn review(&mut self, out: &mut Outbox) {
         let Some(ends) = self.peers.get_mut(out.to) else {
             return;
         };
-        ends.reading.serve(out, self.is_closing);
+        ends.reading
+            .serve(out, self.is_closing || out.peer.is_shut());
         let has_news = ends.reading.has_news(out.peer);
         self.has_newly_readable |= has_news & !std::mem::replace(&mut ends.had_news, has_news);
         if has_news && !std::mem::replace(&mut ends.is_listed, true) {
@@ -107,12 +110,31 @@ impl Stream {
 
     /// The peers whose streams have unread bytes, or an end or failure that no read has met.
     pub fn readable(&mut self, peers: &Peers) -> &[Endpoint] {
+        self.is_listing = true;
         self.readable.retain(|&from| {
             let ends = self.peers.at(from);
             ends.is_listed = ends.reading.has_news(&peers[from]);
             ends.is_listed
         });
         &self.readable
+    }
+
+    /// Whether the stream has bytes or an end that no read has met.
+    pub fn has_unread(&self, from: Endpoint) -> bool {
+        (self.peers.get(from))
+            .is_some_and(|ends| ends.reading.backlog() > 0 || ends.reading.has_unmet_end())
+    }
+
+    /// Whether a program that has no handle to the peer has yet to hear of its stream.
+    pub fn has_news(&self, from: Endpoint, peers: &Peers) -> bool {
+        (self.peers.get(from)).is_some_and(|Ends { reading, .. }| {
+            reading.backlog() > 0 || self.is_listing && reading.has_news(&peers[from])
+        })
+    }
+
+    pub fn forget(&mut self, peer: Endpoint) {
+        self.peers.remove(peer);
+        self.readable.retain(|&listed| listed != peer);
     }
 
     /// Whether a stream has become readable since the last such call.

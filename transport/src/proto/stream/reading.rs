@@ -208,7 +208,10 @@ impl ReadEnd {
         self.reads.is_empty() && (!self.backlog.is_empty() || is_over && !self.is_exhausted)
     }
 
-    #[cfg(test)]
+    pub(super) fn has_unmet_end(&self) -> bool {
+        self.is_ended && !self.is_exhausted
+    }
+
     pub(super) fn backlog(&self) -> usize {
         self.backlog.len()
     }

@@ -16,11 +16,9 @@ use crate::types::endpoint::Endpoint;
 /// Where the users of an engine differ. The default suits MPI and OpenSHMEM.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Options {
-    /// For callers that have no ranks: a message's source is its sender's endpoint.
-    pub source_from_endpoint: bool,
-    /// No peer on this host learns a buffer's address, since nothing could stop it from copying
-    /// there after a failure has given the buffer back.
-    pub forbids_cross_memory_attach: bool,
+    /// For callers whose peers come and go, and have no ranks. A message's source is the serial number of its
+    /// connection, and a lost peer is forgotten once nothing refers to it.
+    pub has_connections: bool,
 }
 
 pub(in crate::proto) struct Tag {
@@ -32,15 +30,11 @@ impl Tag {
     pub fn new(config: &Config, options: Options) -> Self {
         let direct = Direct {
             by_rdma: config.single_copy,
-            by_attach: config.single_copy && !options.forbids_cross_memory_attach,
+            by_attach: config.single_copy,
         };
         Self {
             sender: Sender::new(direct),
-            receiver: Receiver::new(
-                direct,
-                config.unexpected_budget,
-                options.source_from_endpoint,
-            ),
+            receiver: Receiver::new(direct, config.unexpected_budget, options.has_connections),
         }
     }
 
@@ -113,6 +107,13 @@ impl Tag {
     pub fn on_peer_lost(&mut self, out: &mut Outbox) {
         self.sender.forget(out.to);
         self.receiver.on_peer_lost(out);
+    }
+
+    /// Drops what is left of a lost peer, none of whose whole messages waits.
+    pub fn forget(&mut self, out: &mut Outbox) {
+        self.receiver.unexpected.decline_waiting_sends(out);
+        self.sender.forget(out.to);
+        self.receiver.pulls.forget(out.to);
     }
 
     /// Adds all sends and receives.

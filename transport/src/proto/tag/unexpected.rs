@@ -201,6 +201,17 @@ impl UnexpectedMessages {
         self.queue.take(pattern)
     }
 
+    /// As [`Self::take`], if [`Self::take_whole`] will accept the message.
+    #[inline(always)]
+    pub fn take_if_whole(&mut self, pattern: Pattern, room: usize) -> Option<SlabKey> {
+        if self.queue.is_empty() {
+            return None;
+        }
+        let kept = &self.messages[self.queue.peek(pattern)?];
+        matches!(&kept.body, Body::Eager(bytes, None) if kept.message.len <= room.min(bytes.len()))
+            .then(|| self.queue.take(pattern))?
+    }
+
     /// Takes that message out of matching, for a receive that follows at any time.
     pub fn reserve(&mut self, pattern: Pattern) -> Option<Matched> {
         let key = self.queue.take(pattern)?;
@@ -276,7 +287,7 @@ impl UnexpectedMessages {
     /// Grants a sender what is due, or takes back what a lost one did not spend. `wanted` is the
     /// cost that it waits for, or 0.
     #[inline(never)]
-    pub(super) fn review_credit(&mut self, out: &mut Outbox, wanted: usize) {
+    pub fn review_credit(&mut self, out: &mut Outbox, wanted: usize) {
         if out.peer.is_lost() {
             return self.budget.close(&mut out.peer.receive_credit);
         }
@@ -361,6 +372,42 @@ impl UnexpectedMessages {
             .queue
             .take_from(context, |tag| (revocation.covers)(tag));
         self.decline_all(shared, &orphans)
+    }
+
+    /// Declines a message that [`Self::reserve`] has given, unless the worker's closing has.
+    pub fn discard(&mut self, shared: &mut Shared, Matched(key): Matched) -> Option<Endpoint> {
+        let from = self.messages.get(key)?.from;
+        self.decline(&mut shared.outbox(from), key);
+        Some(from)
+    }
+
+    /// Whether a message that [`Self::reserve`] has given is still there.
+    pub fn holds(&self, Matched(key): &Matched) -> bool {
+        self.messages.get(*key).is_some()
+    }
+
+    /// Declines those of a peer's messages in matching whose sends wait for a receive.
+    pub fn decline_waiting_sends(&mut self, out: &mut Outbox) {
+        let waiting = (self.retractable.iter()).filter(|((from, _), _)| *from == out.to);
+        for key in Vec::from_iter(waiting.map(|(_, &key)| key)) {
+            self.queue.remove(key);
+            self.decline(out, key);
+        }
+    }
+
+    /// Declines all of a peer's messages in matching. Their source must be its serial number.
+    pub fn decline_peer(&mut self, out: &mut Outbox) {
+        self.decline_waiting_sends(out);
+        let only_source = |source| Envelope {
+            source,
+            ..Envelope::default()
+        };
+        let pattern = Pattern::masked(only_source(out.peer.serial), only_source(u32::MAX));
+        while out.peer.receive_credit.holds_any()
+            && let Some(key) = self.take(pattern)
+        {
+            self.decline(out, key);
+        }
     }
 
     /// Declines every message, now or later.

@@ -22,8 +22,23 @@ pub struct Region {
 
 impl Region {
     pub fn register(worker: &Arc<Worker>, range: MappedRange) -> Self {
+        let id = worker.lock().engine.register(range);
+        Self::registered(worker, id, range)
+    }
+
+    /// Registers it under the id in `key`, which other workers may use too. `None` if this one does already.
+    pub(crate) fn register_under(
+        worker: &Arc<Worker>,
+        key: &RegionKey,
+        range: MappedRange,
+    ) -> Option<Self> {
+        let is_new = worker.lock().engine.register_as(key.id(), range);
+        is_new.then(|| Self::registered(worker, key.id(), range))
+    }
+
+    fn registered(worker: &Arc<Worker>, id: SlabKey, range: MappedRange) -> Self {
         Self {
-            id: worker.lock().engine.register(range),
+            id,
             worker: worker.clone(),
             range,
             kind: MemoryKind::Host,

@@ -46,7 +46,7 @@ impl Scope {
         &self.worker
     }
 
-    pub(super) fn id(&self) -> ScopeId {
+    pub(crate) fn id(&self) -> ScopeId {
         self.id
     }
 

@@ -6,6 +6,8 @@
 use crate::types::envelope::Key;
 use crate::types::slab::SlabKey;
 
+/// So many masks at once get a table, whose size follows all entries. Patterns with further ones are compared one by one.
+pub(super) const MAX_MASKS: usize = 8;
 const END: u32 = u32::MAX;
 const MIN_BUCKETS: usize = 64;
 

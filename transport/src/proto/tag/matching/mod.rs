@@ -4,7 +4,7 @@
 //! Most programs match in the order of queueing, so a new entry only joins a plain list. When a
 //! search finds nothing among that list's first few entries, the whole list moves into hash
 //! tables. Hashed entries are therefore always older than listed ones, and each entry is hashed at
-//! most once for each kind of wildcard in use.
+//! most once for each mask in use.
 
 mod chains;
 mod list;

@@ -4,21 +4,34 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::chains::Chains;
+use super::chains::{Chains, MAX_MASKS};
 use super::list::List;
-use crate::types::envelope::{Envelope, Pattern, Wildcards};
+use crate::types::envelope::{Envelope, Mask, Pattern};
 use crate::types::slab::{Slab, SlabKey};
 
 /// `I` tells one receive from all others.
 pub(in crate::proto::tag) struct PostedQueue<R, I> {
     listed: List<(Pattern, R)>,
-    hashed: Slab<(Wildcards, R)>,
+    hashed: Slab<(Place, R)>,
     hashed_count: usize,
-    /// One table for each kind of pattern.
-    tables: [Chains; 4],
+    exact: Chains,
+    /// One table for each further mask. An empty one passes to the next new mask.
+    masked: Vec<(Mask, Chains)>,
+    /// The patterns that found no table, with their ages, the oldest first.
+    rest: Vec<(Pattern, SlabKey, u64)>,
+    /// How many hashed receives are not in `exact`.
+    inexact_count: usize,
     /// The order of posting decides between the tables.
     next_age: u64,
     index: Option<Box<Index<I>>>,
+}
+
+/// Where a hashed receive is.
+#[derive(Clone, Copy)]
+enum Place {
+    Exact,
+    Masked(u8),
+    Rest,
 }
 
 /// Finds hashed receives by id, for a program that cancels them. Matching does not update it, so
@@ -35,7 +48,10 @@ impl<R, I> Default for PostedQueue<R, I> {
             listed: List::default(),
             hashed: Slab::default(),
             hashed_count: 0,
-            tables: Default::default(),
+            exact: Chains::default(),
+            masked: Vec::new(),
+            rest: Vec::new(),
+            inexact_count: 0,
             next_age: 0,
             index: None,
         }
@@ -100,12 +116,12 @@ impl<R: Copy, I: Eq + Hash> PostedQueue<R, I> {
         envelope: Envelope,
         take: impl FnOnce(&R) -> bool,
     ) -> Option<R> {
-        let kind = match self.tables[1..].iter().all(Chains::is_empty) {
-            true => Wildcards::None,
-            false => self.kind_of_oldest(envelope)?,
-        };
-        let entry = self.tables[kind as usize].pop_with(
-            kind.key_of(envelope),
+        if self.inexact_count > 0 {
+            let entry = self.oldest_hashed(envelope)?;
+            return take(&self.hashed[entry].1).then(|| self.unhash(entry));
+        }
+        let entry = self.exact.pop_with(
+            Mask::EXACT.key_of(envelope),
             #[inline(always)]
             |entry| take(&self.hashed[entry].1).then_some(entry),
         )?;
@@ -113,17 +129,20 @@ impl<R: Copy, I: Eq + Hash> PostedQueue<R, I> {
     }
 
     #[inline(never)]
-    fn kind_of_oldest(&self, envelope: Envelope) -> Option<Wildcards> {
-        let mut oldest = (None, u64::MAX);
-        for (kind, table) in Wildcards::ALL.into_iter().zip(&self.tables) {
+    fn oldest_hashed(&self, envelope: Envelope) -> Option<SlabKey> {
+        let unhashed = (self.rest.iter()).find(|(pattern, ..)| pattern.matches(envelope));
+        let mut oldest = unhashed.map_or((None, u64::MAX), |&(_, entry, age)| (Some(entry), age));
+        let mut search = |mask: Mask, table: &Chains| {
             if !table.is_empty()
-                && let Some(entry) = table.first(kind.key_of(envelope))
+                && let Some(entry) = table.first(mask.key_of(envelope))
                 && let (_, age) = table.details(entry)
                 && age < oldest.1
             {
-                oldest = (Some(kind), age);
+                oldest = (Some(entry), age);
             }
-        }
+        };
+        search(Mask::EXACT, &self.exact);
+        (self.masked.iter()).for_each(|(mask, table)| search(*mask, table));
         oldest.0
     }
 
@@ -155,8 +174,14 @@ impl<R: Copy, I: Eq + Hash> PostedQueue<R, I> {
         (self.index).take_if(|index| index.by_id.len() + index.newer.len() > 2 * self.hashed_count);
         for (pattern, receiver) in self.listed.drain() {
             self.hashed_count += 1;
-            let entry = self.hashed.insert((pattern.wildcards(), receiver));
-            self.tables[pattern.wildcards() as usize].push(pattern.key, entry, self.next_age);
+            let place = place_for(pattern.mask, &mut self.masked);
+            let (entry, age) = (self.hashed.insert((place, receiver)), self.next_age);
+            match place {
+                Place::Exact => self.exact.push(pattern.key, entry, age),
+                Place::Masked(at) => self.masked[usize::from(at)].1.push(pattern.key, entry, age),
+                Place::Rest => self.rest.push((pattern, entry, age)),
+            }
+            self.inexact_count += usize::from(!matches!(place, Place::Exact));
             self.next_age += 1;
             if let Some(index) = &mut self.index {
                 index.newer.push(entry);
@@ -165,7 +190,13 @@ impl<R: Copy, I: Eq + Hash> PostedQueue<R, I> {
     }
 
     fn unhash(&mut self, entry: SlabKey) -> R {
-        self.tables[self.hashed[entry].0 as usize].remove(entry);
+        let place = self.hashed[entry].0;
+        match place {
+            Place::Exact => self.exact.remove(entry),
+            Place::Masked(at) => self.masked[usize::from(at)].1.remove(entry),
+            Place::Rest => self.rest.retain(|&(_, other, _)| other != entry),
+        }
+        self.inexact_count -= usize::from(!matches!(place, Place::Exact));
         self.forget(entry)
     }
 
@@ -186,7 +217,12 @@ impl<R: Copy, I: Eq + Hash> PostedQueue<R, I> {
             self.hash_listed();
         }
         let index = self.index.get_or_insert_with(|| {
-            let newer = self.tables.iter_mut().flat_map(Chains::entries).collect();
+            let masked = self
+                .masked
+                .iter_mut()
+                .flat_map(|(_, table)| table.entries());
+            let rest = self.rest.iter().map(|&(_, entry, _)| entry);
+            let newer = (self.exact.entries().into_iter().chain(masked).chain(rest)).collect();
             let by_id = FxHashMap::default();
             Box::new(Index { by_id, newer })
         });
@@ -199,11 +235,26 @@ impl<R: Copy, I: Eq + Hash> PostedQueue<R, I> {
 
     /// Every receive, the oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (Pattern, R)> {
-        let describe = |(entry, &(kind, receiver)): (SlabKey, &(Wildcards, R))| {
-            let (key, age) = self.tables[kind as usize].details(entry);
-            (age, (kind.pattern_of(key), receiver))
+        let describe = |(entry, &(place, receiver)): (SlabKey, &(Place, R))| {
+            let (mask, table) = match place {
+                Place::Exact => (Mask::EXACT, &self.exact),
+                Place::Masked(at) => {
+                    let (mask, table) = &self.masked[usize::from(at)];
+                    (*mask, table)
+                }
+                Place::Rest => return None,
+            };
+            let (key, age) = table.details(entry);
+            Some((age, (mask.pattern_of(key), receiver)))
         };
-        let mut hashed: Vec<_> = self.hashed.iter().map(describe).collect();
+        let rest =
+            (self.rest.iter()).map(|&(pattern, entry, age)| (age, (pattern, self.hashed[entry].1)));
+        let mut hashed: Vec<_> = self
+            .hashed
+            .iter()
+            .filter_map(describe)
+            .chain(rest)
+            .collect();
         hashed.sort_unstable_by_key(|&(age, _)| age);
         let listed = (0..).map_while(|place| self.listed.get(place).copied());
         hashed.into_iter().map(|(_, receive)| receive).chain(listed)
@@ -217,4 +268,20 @@ impl<R: Copy, I: Eq + Hash> PostedQueue<R, I> {
         let hashed = entries.into_iter().map(|entry| self.unhash(entry));
         (hashed.chain(listed.into_iter().map(|(_, receiver)| receiver))).collect()
     }
+}
+
+#[inline(always)]
+fn place_for(mask: Mask, tables: &mut Vec<(Mask, Chains)>) -> Place {
+    if mask == Mask::EXACT {
+        return Place::Exact;
+    }
+    let at = (tables.iter().position(|(known, _)| *known == mask))
+        .or_else(|| tables.iter().position(|(_, table)| table.is_empty()))
+        .unwrap_or(tables.len());
+    match tables.get_mut(at) {
+        Some((known, _)) => *known = mask,
+        None if at < MAX_MASKS => tables.push((mask, Chains::default())),
+        None => return Place::Rest,
+    }
+    Place::Masked(at as u8)
 }

@@ -124,6 +124,58 @@ proptest! {
     }
 }
 
+#[test]
+fn any_number_of_masks_match_as_plain_lists_do() {
+    for seed in 0..300 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut posted, mut unexpected) =
+            (PostedQueue::<_, u64>::default(), UnexpectedQueue::default());
+        let (mut receives, mut messages, mut keys) = (Vec::new(), Vec::new(), Slab::default());
+        for run in 0..20 {
+            for _ in 0..random.usize(..40) {
+                let mut bits = || Envelope {
+                    context: random.u64(..8) << 61,
+                    source: random.u32(..2),
+                    tag: random.i32(0..16),
+                };
+                let (envelope, key) = (bits(), keys.insert(()));
+                let mask = [bits(), bits()].map(|it| (it.context, it.source_and_tag()));
+                let mask = Envelope::from_words(mask[0].0 | mask[1].0, mask[0].1 | mask[1].1);
+                let fits = |&(wanted, mask): &(Envelope, Envelope), it: Envelope| {
+                    (wanted.context ^ it.context) & mask.context == 0
+                        && (wanted.source_and_tag() ^ it.source_and_tag()) & mask.source_and_tag()
+                            == 0
+                };
+                if run % 2 == 0 {
+                    let expected = take_first(&mut receives, |wanted| fits(wanted, envelope));
+                    assert_eq!(posted.take(envelope), expected, "seed {seed}");
+                    if expected.is_none() {
+                        unexpected.push(envelope, key);
+                        messages.push((envelope, key));
+                    }
+                } else {
+                    let pattern = Pattern::masked(envelope, mask);
+                    let expected = take_first(&mut messages, |&it| fits(&(envelope, mask), it));
+                    assert_eq!(unexpected.take(pattern), expected, "seed {seed}");
+                    if expected.is_none() {
+                        posted.push(pattern, key);
+                        receives.push(((envelope, mask), key));
+                    }
+                }
+            }
+            if let Some((_, key)) = receives.pop() {
+                assert_eq!(posted.remove(key.to_bits(), |it| it.to_bits()), Some(key));
+            }
+            assert!(
+                posted
+                    .iter()
+                    .map(|it| it.1)
+                    .eq(receives.iter().map(|it| it.1))
+            );
+        }
+    }
+}
+
 fn posted_from(sources: impl Iterator<Item = u32>) -> PostedQueue<u32, u32> {
     let mut posted = PostedQueue::default();
     (sources.zip(0..))

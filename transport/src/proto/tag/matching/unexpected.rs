@@ -1,8 +1,8 @@
 //! Messages that wait for a receive.
 
-use super::chains::Chains;
+use super::chains::{Chains, MAX_MASKS};
 use super::list::List;
-use crate::types::envelope::{Envelope, Pattern, Wildcards};
+use crate::types::envelope::{Envelope, Mask, Pattern};
 use crate::types::slab::SlabKey;
 
 #[derive(Default)]
@@ -111,7 +111,7 @@ impl UnexpectedQueue {
 }
 
 struct WildTable {
-    kind: Wildcards,
+    mask: Mask,
     table: Chains,
     was_searched: bool,
 }
@@ -119,7 +119,7 @@ struct WildTable {
 #[derive(Default)]
 struct Hashed {
     exact: Chains,
-    /// A further table for each kind of wildcard in use. One goes when `exact` has filled and
+    /// A further table for each mask in use. One goes when `exact` has filled and
     /// emptied without a search in it, since making it again takes a sort.
     wild: Vec<WildTable>,
     /// Emptied tables. A new one costs as much as the most messages that ever waited.
@@ -137,26 +137,30 @@ impl Hashed {
     fn push(&mut self, envelope: Envelope, message: SlabKey) {
         self.next_age += 1;
         self.exact
-            .push(Wildcards::None.key_of(envelope), message, self.next_age);
-        for WildTable { kind, table, .. } in &mut self.wild {
-            table.push(kind.key_of(envelope), message, self.next_age);
+            .push(Mask::EXACT.key_of(envelope), message, self.next_age);
+        for WildTable { mask, table, .. } in &mut self.wild {
+            table.push(mask.key_of(envelope), message, self.next_age);
         }
     }
 
     fn first(&mut self, pattern: Pattern) -> Option<SlabKey> {
-        let kind = pattern.wildcards();
-        if kind == Wildcards::None {
+        let mask = pattern.mask;
+        if mask == Mask::EXACT {
             return self.exact.first(pattern.key);
+        } else if self.wild.len() >= MAX_MASKS && self.wild.iter().all(|wild| wild.mask != mask) {
+            let place = self.search_table(Mask::NOTHING);
+            let mut all = (self.wild[place].table).queue(Mask::NOTHING.key_of(Envelope::default()));
+            return all.find(|&message| pattern.matches(self.exact.details(message).0.envelope()));
         }
-        let place = self.search_table(kind);
+        let place = self.search_table(mask);
         self.wild[place].table.first(pattern.key)
     }
 
     /// The place of a table that is about to be searched.
     #[inline(always)]
-    fn search_table(&mut self, kind: Wildcards) -> usize {
-        let known = self.wild.iter().position(|wild| wild.kind == kind);
-        let place = known.unwrap_or_else(|| self.add_table(kind));
+    fn search_table(&mut self, mask: Mask) -> usize {
+        let known = self.wild.iter().position(|wild| wild.mask == mask);
+        let place = known.unwrap_or_else(|| self.add_table(mask));
         self.wild[place].was_searched = true;
         place
     }
@@ -165,10 +169,10 @@ impl Hashed {
         if self.is_empty() {
             return Vec::new();
         }
-        let place = self.search_table(Wildcards::Both);
+        let place = self.search_table(Mask::CONTEXT);
         // That table tells tags apart only by their signs.
         let keys = [0, -1].map(|tag| {
-            Wildcards::Both.key_of(Envelope {
+            Mask::CONTEXT.key_of(Envelope {
                 context,
                 source: 0,
                 tag,
@@ -188,15 +192,15 @@ impl Hashed {
     }
 
     #[cold]
-    fn add_table(&mut self, kind: Wildcards) -> usize {
+    fn add_table(&mut self, mask: Mask) -> usize {
         let messages = self.by_age();
         let mut table = self.spare.pop().unwrap_or_default();
         for message in messages {
             let (key, age) = self.exact.details(message);
-            table.push(kind.key_of(key.envelope()), message, age);
+            table.push(mask.key_of(key.envelope()), message, age);
         }
         self.wild.push(WildTable {
-            kind,
+            mask,
             table,
             was_searched: true,
         });
@@ -205,7 +209,7 @@ impl Hashed {
 
     #[inline(always)]
     fn take(&mut self, pattern: Pattern) -> Option<SlabKey> {
-        if self.wild.is_empty() && pattern.wildcards() == Wildcards::None {
+        if self.wild.is_empty() && pattern.mask == Mask::EXACT {
             return self.exact.pop(pattern.key);
         }
         self.take_from_all(pattern)

@@ -8,7 +8,7 @@ use super::{Assembly, Receiver, Target, begin_filling};
 use crate::datatype::Destination;
 use crate::link::{Burst, Flow};
 use crate::proto::frame::{Handled, Payload, Series};
-use crate::proto::peer::{Operations, Outbox, Shared, credit, outcome};
+use crate::proto::peer::{Operations, Outbox, Peer, Shared, credit, outcome};
 use crate::proto::tag::burst;
 use crate::proto::tag::frame::{self, Frame, Rts};
 use crate::proto::tag::posted::{self, Receive};
@@ -41,7 +41,7 @@ impl Receiver {
             return None;
         }
         order.advance(1);
-        let (envelope, operations) = (self.attributed(envelope, from), &mut shared.operations);
+        let (envelope, operations) = (self.attributed(envelope, peer), &mut shared.operations);
         (operations.stats).count(link, Protocol::Eager, Direction::Received, len);
         Some(match self.posted.oldest_for(envelope) {
             Some(&Receive::Block { block, token, .. }) if len <= block.len() => {
@@ -72,7 +72,10 @@ impl Receiver {
     ) -> Option<Flow> {
         let order = &out.peer.orders[Series::Messages as usize];
         let (envelope, _) = frame::read_short(order.due(), head)?;
-        let (envelope, len) = (self.attributed(envelope, out.to), len - frame::SHORT_HEADER);
+        let (envelope, len) = (
+            self.attributed(envelope, out.peer),
+            len - frame::SHORT_HEADER,
+        );
         let &Receive::Block { block, token, .. } = self.posted.oldest_for(envelope)? else {
             return None;
         };
@@ -109,10 +112,8 @@ impl Receiver {
         frames: &mut impl Burst,
         shortcut: impl FnMut(Token, Message) -> bool,
     ) -> (usize, Flow) {
-        let (peer, source) = (
-            &mut peers[from],
-            self.source_from_endpoint.then_some(from.0),
-        );
+        let peer = &mut peers[from];
+        let source = self.numbers_sources.then_some(peer.serial);
         let posted = &mut self.posted;
         let mut run = match posted.has_hashed() {
             true => burst::fill_hashed(posted, operations, peer, source, frames, shortcut),
@@ -141,9 +142,9 @@ impl Receiver {
     }
 
     #[inline(always)]
-    fn attributed(&self, envelope: Envelope, from: Endpoint) -> Envelope {
-        let source = match self.source_from_endpoint {
-            true => from.0,
+    fn attributed(&self, envelope: Envelope, from: &Peer) -> Envelope {
+        let source = match self.numbers_sources {
+            true => from.serial,
             false => envelope.source,
         };
         Envelope { source, ..envelope }
@@ -243,7 +244,8 @@ impl Receiver {
         let payload = payload.unplaced();
         self.admit_eager(out, payload.len(), |this, out| {
             (out.operations.stats).count(link, Protocol::Eager, Direction::Received, payload.len());
-            this.match_short(out, this.attributed(envelope, out.to), payload);
+            let envelope = this.attributed(envelope, out.peer);
+            this.match_short(out, envelope, payload);
             Ok(())
         })
     }
@@ -271,7 +273,7 @@ impl Receiver {
         synchronous: Option<SlabKey>,
         is_early: bool,
     ) -> Handled {
-        message.envelope = self.attributed(message.envelope, out.to);
+        message.envelope = self.attributed(message.envelope, out.peer);
         self.admit_eager(out, message.len, |this, out| {
             (out.operations.stats).count(link, Protocol::Eager, Direction::Received, message.len);
             let receive = this.match_posted(out, message.envelope);
@@ -314,7 +316,7 @@ impl Receiver {
         if let Some((message, synchronous)) = start
             && self.check_between_messages(out.to).is_ok()
         {
-            let envelope = self.attributed(message.envelope, out.to);
+            let envelope = self.attributed(message.envelope, out.peer);
             let (_, receive) =
                 (self.posted.if_few()?.iter()).find(|(pattern, _)| pattern.matches(envelope))?;
             (len <= message.len && receive.has_block_for(message.len, out.operations))
@@ -359,7 +361,7 @@ impl Receiver {
         rts: Rts,
     ) -> Handled {
         self.check_between_messages(out.to)?;
-        message.envelope = self.attributed(message.envelope, out.to);
+        message.envelope = self.attributed(message.envelope, out.peer);
         match self.match_posted(out, message.envelope) {
             Some(receive) => self.pulls.start(out, (receive, true), message, rts),
             None => _ = self.unexpected.keep(out, message, Body::Rts(rts)),

@@ -47,7 +47,8 @@ pub(in crate::proto) struct Receiver {
     sought: Option<Pattern>,
     /// Why frames from unknown peers may be missing.
     fault: Option<Error>,
-    source_from_endpoint: bool,
+    /// Whether a message's source is its peer's serial number, whatever the sender says.
+    numbers_sources: bool,
 }
 
 /// Why a message from `from`, or from anyone, will never come.
@@ -82,7 +83,7 @@ fn begin_filling(
 
 // `from` is the peer that a pattern names, if it names one.
 impl Receiver {
-    pub(super) fn new(direct: Direct, budget: usize, source_from_endpoint: bool) -> Self {
+    pub(super) fn new(direct: Direct, budget: usize, numbers_sources: bool) -> Self {
         Self {
             posted: Posted::default(),
             unexpected: UnexpectedMessages::new(budget),
@@ -90,7 +91,7 @@ impl Receiver {
             assemblies: EndpointMap::default(),
             sought: None,
             fault: None,
-            source_from_endpoint,
+            numbers_sources,
         }
     }
 
