@@ -10,6 +10,13 @@ use crate::types::error::{DialFailure, Error as Cause};
 pub struct Error {
     kind: ErrorKind,
     text: Box<str>,
+    detail: Option<Box<Detail>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Detail {
+    Dial,
+    Truncated { len: usize, tag: u64 },
 }
 
 /// What a program can tell failures apart by.
@@ -44,10 +51,35 @@ impl Error {
         self.kind
     }
 
+    /// Whether a dial has failed, so that there has never been a connection.
+    pub fn is_from_dial(&self) -> bool {
+        self.detail.as_deref() == Some(&Detail::Dial)
+    }
+
+    /// The whole length and the tag of a message that was [truncated](ErrorKind::Truncated).
+    pub fn truncated_message(&self) -> Option<(usize, u64)> {
+        match *self.detail.as_deref()? {
+            Detail::Truncated { len, tag } => Some((len, tag)),
+            Detail::Dial => None,
+        }
+    }
+
+    pub(super) fn truncated(len: usize, tag: u64) -> Self {
+        let text = format!("a message of {len} bytes with tag {tag} is longer than its buffer");
+        Self {
+            detail: Some(Box::new(Detail::Truncated { len, tag })),
+            ..Self::new(ErrorKind::Truncated, text)
+        }
+    }
+
     #[cold]
     pub(super) fn new(kind: ErrorKind, text: impl ToString) -> Self {
         let text = text.to_string().into();
-        Self { kind, text }
+        Self {
+            kind,
+            text,
+            detail: None,
+        }
     }
 
     pub(super) fn invalid(text: impl ToString) -> Self {
@@ -83,7 +115,10 @@ impl Error {
             Cause::Version { .. } => ErrorKind::Version,
             Cause::System { .. } => ErrorKind::System,
         };
-        Self::new(kind, cause)
+        Self {
+            detail: matches!(cause, Cause::Dial { .. }).then(|| Box::new(Detail::Dial)),
+            ..Self::new(kind, cause)
+        }
     }
 }
 

@@ -73,13 +73,9 @@ pub(super) fn result_of(status: raw::Status) -> Result<Outcome, Error> {
 fn error_of(status: raw::Status) -> Error {
     match status {
         raw::Status::Failed(cause) => Error::of(*cause),
-        raw::Status::Truncated(Message { envelope, len }) => Error::new(
-            ErrorKind::Truncated,
-            format!(
-                "a message of {len} bytes with tag {} is longer than its buffer",
-                Tag::of(envelope).0
-            ),
-        ),
+        raw::Status::Truncated(Message { envelope, len }) => {
+            Error::truncated(len, Tag::of(envelope).0)
+        }
         raw::Status::Cancelled => Error::new(ErrorKind::Cancelled, "the request was cancelled"),
         raw::Status::InProgress | raw::Status::Done(_) => unreachable!("it has not failed"),
     }

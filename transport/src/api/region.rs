@@ -69,23 +69,31 @@ pub struct Region<B = ()> {
     key: Key,
     /// It lies in `_mapping` or in `buffer`.
     range: MappedRange,
+    is_writable: bool,
     _mapping: Option<(Option<SharedFd>, SharedMemory)>,
     /// Never cloned or locked. Moving a box would end the engine's loan of bytes that lie in it.
     buffer: Arc<Mutex<B>>,
 }
 
+type Lent<B> = (Arc<Mutex<B>>, MappedRange);
+
 /// # Safety
 /// The buffer must be neither used nor dropped while the engine has the range.
-unsafe fn lend<B: AsMut<[u8]>>(buffer: B) -> Result<(Arc<Mutex<B>>, MappedRange), Error> {
+unsafe fn lend<B: AsMut<[u8]>>(buffer: B) -> Result<Lent<B>, Error> {
+    // SAFETY: as the caller promises.
+    unsafe { lend_with(buffer, |buffer| buffer.as_mut()) }
+}
+
+/// # Safety
+/// As for [`lend`], and the range must be used only as the pointer from `bytes` may.
+unsafe fn lend_with<B>(buffer: B, bytes: fn(&mut B) -> *mut [u8]) -> Result<Lent<B>, Error> {
     let mut buffer = Arc::new(Mutex::new(buffer));
-    let bytes = Arc::get_mut(&mut buffer)
-        .expect("it is new")
-        .get_mut()
-        .as_mut();
+    let bytes = bytes(Arc::get_mut(&mut buffer).expect("it is new").get_mut());
     check_len(bytes.len())?;
     // SAFETY: as the caller promises.
-    let range = unsafe { MappedRange::new(bytes.as_mut_ptr(), bytes.len()) };
-    Ok((buffer, range))
+    Ok((buffer, unsafe {
+        MappedRange::new(bytes.cast(), bytes.len())
+    }))
 }
 
 impl Worker {
@@ -123,9 +131,32 @@ impl Worker {
         key: &SharedKey,
         buffer: B,
     ) -> Result<Region<B>, Error> {
-        self.0.check_open()?;
         // SAFETY: as in `register_buffer`.
-        let (key, (buffer, range)) = (key.0, unsafe { lend(buffer) }?);
+        self.region_under(key, unsafe { lend(buffer) }?, true)
+    }
+
+    /// As [`register_under`](Self::register_under), for bytes that peers may only get, such as a mapped file's.
+    pub fn register_read_only<B: AsRef<[u8]> + Send + 'static>(
+        &self,
+        key: &SharedKey,
+        buffer: B,
+    ) -> Result<Region<B>, Error> {
+        // SAFETY: as in `register_buffer`, and nothing writes to a region that is not writable.
+        let lent = unsafe {
+            lend_with(buffer, |buffer| {
+                std::ptr::from_ref(buffer.as_ref()).cast_mut()
+            })
+        }?;
+        self.region_under(key, lent, false)
+    }
+
+    fn region_under<B>(
+        &self,
+        &SharedKey(key): &SharedKey,
+        (buffer, range): Lent<B>,
+        is_writable: bool,
+    ) -> Result<Region<B>, Error> {
+        self.0.check_open()?;
         if range.len() != key.region.len() {
             let lens = (range.len(), key.region.len());
             return Err(Error::invalid(format!(
@@ -133,13 +164,15 @@ impl Worker {
                 lens.0, lens.1
             )));
         }
-        let registration = worker::Region::register_under(&self.0.core, &key.region, range);
+        let registration =
+            worker::Region::register_under(&self.0.core, &key.region, range, is_writable);
         Ok(Region {
             registration: registration
                 .ok_or_else(|| Error::invalid("the worker has a region under that key already"))?,
             driver: self.0.clone(),
             key,
             range,
+            is_writable,
             _mapping: None,
             buffer,
         })
@@ -162,6 +195,7 @@ impl Worker {
             driver: self.0.clone(),
             key,
             range,
+            is_writable: true,
             _mapping: mapping,
             buffer,
         }
@@ -202,6 +236,9 @@ impl<B> Region<B> {
 
     /// Copies bytes in. For atomics, the worker opens its own region through its own endpoint.
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<(), Error> {
+        if !self.is_writable {
+            return Err(Error::invalid("the region is read-only"));
+        }
         self.access(offset, from.len(), || self.range.write(offset, from))
     }
 }

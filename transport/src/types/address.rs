@@ -139,6 +139,7 @@ struct Header {
     interfaces: U16,
     carries_frames: u8,
     ports: u8,
+    label: u8,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -228,6 +229,7 @@ impl Address {
             gid: port.gid,
             is_ethernet: port.is_ethernet.into(),
         }));
+        let label = &self.label.as_bytes()[..self.label.len().min(MAX_LABEL)];
         let header = Header {
             name: self.name.into(),
             key: self.key,
@@ -238,17 +240,19 @@ impl Address {
             interfaces: (interfaces.len() as u16).into(),
             carries_frames: self.allows_tcp_frames().into(),
             ports: ports.len() as u8,
+            label: label.len() as u8,
         };
         [
             &Self::preamble(),
             header.as_bytes(),
             interfaces.as_bytes(),
             ports.as_bytes(),
-            &self.label.as_bytes()[..self.label.len().min(MAX_LABEL)],
+            label,
         ]
         .concat()
     }
 
+    /// Bytes after its end do not count, so that it may lie at the start of a longer buffer.
     pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
         let Ok((
             Preamble {
@@ -271,8 +275,9 @@ impl Address {
         let (header, rest) = Header::read_from_prefix(bytes).ok()?;
         let (interfaces, rest) =
             <[InterfaceRecord]>::ref_from_prefix_with_elems(rest, header.interfaces.into()).ok()?;
-        let (ports, label) =
+        let (ports, rest) =
             <[PortRecord]>::ref_from_prefix_with_elems(rest, header.ports.into()).ok()?;
+        let label = rest.get(..header.label.into())?;
         if interfaces.len() > MAX_INTERFACES || ports.len() > MAX_PORTS || label.len() > MAX_LABEL {
             return None;
         }
@@ -346,7 +351,8 @@ mod tests {
             carries_frames: true,
             interfaces: [interface("10.0.0.1"), interface("fd00::1")].into(),
         });
-        assert_eq!(Address::decode(&address.encode()), Ok(address));
+        let padded = [address.encode(), vec![0; 300]].concat();
+        assert_eq!(Address::decode(&padded), Ok(address));
     }
 
     #[test]

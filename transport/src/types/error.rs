@@ -41,7 +41,7 @@ pub enum Error {
     #[error("the word at offset {offset} is not aligned")]
     Misaligned { offset: usize },
     #[error(
-        "{peer} refused an access: its region is gone or too short, or the word is not aligned"
+        "{peer} refused an access: its region is gone, too short or read-only, or the word is not aligned"
     )]
     Refused { peer: String },
     #[error(

@@ -2,21 +2,27 @@
 
 #![forbid(unsafe_code)]
 
+mod active;
+mod closing;
+mod dialling;
 mod event_loop;
 mod examples;
 mod failure;
+#[cfg(feature = "tokio")]
+mod futures;
 mod listener;
 mod memory;
 mod messages;
 mod requests;
 mod streams;
+mod tags;
 
 use std::panic::resume_unwind;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
 use std::time::Duration;
 
-use rucx::{Endpoint, Link, Request, Status, Worker};
+use rucx::{Endpoint, Error, Link, Outcome, Request, Status, Worker};
 
 const HANG: Duration = Duration::from_secs(120);
 
@@ -35,13 +41,18 @@ fn bounded(test: impl FnOnce() + Send + 'static) {
     test.join().unwrap_or_else(|panic| resume_unwind(panic));
 }
 
+fn is_by_verbs() -> bool {
+    std::env::var_os("MPITEST_TOPOLOGY").is_some_and(|name| name == "verbs")
+}
+
 fn worker(link: Link, more: &[(&str, &str)]) -> Worker {
+    let device = if link == Link::Verbs { "rxe0" } else { "lo" };
     // Regions are mapped only where shm is allowed.
     let link = match link {
         Link::Loopback => "self,shm".to_owned(),
         _ => link.to_string(),
     };
-    Worker::with_parameters(&[&[("tls", &*link), ("devices", "lo")], more].concat()).unwrap()
+    Worker::with_parameters(&[&[("tls", &*link), ("devices", device)], more].concat()).unwrap()
 }
 
 /// A worker, and its endpoint of the other one.
@@ -67,14 +78,12 @@ fn pair(link: Link, more: &[(&str, &str)]) -> [Side; 2] {
 /// Runs a test on each link, and checks that the first side's data went that way. Verbs
 /// needs an adapter, so it takes the others' place with `MPITEST_TOPOLOGY=verbs`.
 fn on_each_link(more: &'static [(&str, &str)], test: fn(&Side, &Side)) {
-    let by_verbs = std::env::var_os("MPITEST_TOPOLOGY").is_some_and(|name| name == "verbs");
     for &link in Link::ALL
         .iter()
-        .filter(|&&link| (link == Link::Verbs) == by_verbs)
+        .filter(|&&link| (link == Link::Verbs) == is_by_verbs())
     {
         bounded(move || {
-            let device = [("devices", if by_verbs { "rxe0" } else { "lo" })];
-            let [first, second] = pair(link, &[&device, more].concat());
+            let [first, second] = pair(link, more);
             test(&first, &second);
             assert_eq!(first.peer.link(), Some(link));
             let closes = [first.worker.close(), second.worker.close()];
@@ -95,6 +104,22 @@ fn drive_until(sides: &[&Side], mut is_over: impl FnMut() -> bool) {
     while !is_over() {
         sides.iter().for_each(|side| _ = side.worker.progress());
     }
+}
+
+/// Makes progress on all sides until the request has ended, and takes its result.
+fn finish<B: Send + 'static>(sides: &[&Side], request: Request<B>) -> (Result<Outcome, Error>, B) {
+    drive(sides, &request);
+    request.wait()
+}
+
+/// Runs a test on each link that joins two workers.
+fn between_workers(test: fn(Link)) {
+    let links: &[_] = if is_by_verbs() {
+        &[Link::Verbs]
+    } else {
+        &[Link::Shm, Link::Tcp]
+    };
+    links.iter().for_each(|&link| bounded(move || test(link)));
 }
 
 /// Runs `work` while another thread makes progress for `side`.

@@ -1,8 +1,8 @@
 //! Puts, gets and atomics.
 
-use rucx::{Atomic, ErrorKind, Link, Status};
+use rucx::{Atomic, ErrorKind, Link, SharedKey, Status};
 
-use crate::{Side, beside, bounded, drive, on_each_link, pair, random_bytes};
+use crate::{Side, beside, bounded, drive, finish, on_each_link, pair, random_bytes};
 
 fn access_a_region(a: &Side, b: &Side, may_be_mapped: bool) {
     let (region, data) = (b.worker.register(1 << 20).unwrap(), random_bytes(300_000));
@@ -112,4 +112,47 @@ fn a_key_opens_only_at_its_owner() {
         error.to_string(),
         "the key is that of another worker's region"
     );
+}
+
+#[test]
+fn the_programs_own_memory_is_served_until_it_is_taken_back() {
+    on_each_link(&[], |a, b| {
+        let data = random_bytes(300_000);
+        let region = b.worker.register_buffer(vec![0; data.len() + 1]).unwrap();
+        let remote = a.peer.open(region.key()).unwrap();
+        drop(remote.start_put(1, data.clone()));
+        finish(&[a, b], a.peer.flush()).0.unwrap();
+        assert!(finish(&[a, b], remote.start_get(1, vec![0; data.len()])).1 == data);
+        assert!(region.into_inner()[1..] == data);
+    });
+}
+
+/// A write to these bytes would fault.
+#[test]
+fn a_read_only_region_refuses_every_write() {
+    static BYTES: [u8; 1 << 17] = [7; 1 << 17];
+    on_each_link(&[], |a, b| {
+        let key = SharedKey::new(BYTES.len()).unwrap();
+        let region = b.worker.register_read_only(&key, &BYTES).unwrap();
+        let remote = a.peer.open(key.as_bytes()).unwrap();
+        assert_eq!(
+            region.write(0, &[1]).unwrap_err().kind(),
+            ErrorKind::InvalidInput
+        );
+        for len in [1, BYTES.len()] {
+            drop(remote.start_put(0, vec![1; len]));
+            assert_eq!(
+                finish(&[a, b], a.peer.flush()).0.unwrap_err().kind(),
+                ErrorKind::Refused
+            );
+        }
+        for offset in [0, 4] {
+            assert!(
+                finish(&[a, b], remote.start_atomic(offset, Atomic::Add(1u32)))
+                    .0
+                    .is_err()
+            );
+        }
+        assert_eq!(finish(&[a, b], remote.start_get(0, [0; 2])).1, [7; 2]);
+    });
 }

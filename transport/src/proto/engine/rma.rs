@@ -19,8 +19,8 @@ impl<L: Links> Engine<L> {
     }
 
     /// Registers memory under an id from [`SlabKey::foreign`]. False if that is taken.
-    pub fn register_as(&mut self, id: SlabKey, range: MappedRange) -> bool {
-        self.inner.rma.register_as(id, range)
+    pub fn register_as(&mut self, id: SlabKey, range: MappedRange, is_writable: bool) -> bool {
+        self.inner.rma.register_as(id, range, is_writable)
     }
 
     /// The engine touches the region's memory no more. Returns whether it was registered.

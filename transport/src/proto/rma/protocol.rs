@@ -83,7 +83,7 @@ impl Rma {
     ) -> Option<Destination<'a>> {
         match *frame {
             Frame::Access(Access::Put(place)) => {
-                self.regions.get(place.region)?.room(place.offset, len)
+                self.regions.writable(place.region)?.room(place.offset, len)
             }
             Frame::Fetched { number, offset } => {
                 let get = self.peers.get_mut(from)?.origin.awaiting(number)?;
@@ -115,8 +115,8 @@ impl Rma {
         self.regions.insert(range)
     }
 
-    pub fn register_as(&mut self, id: SlabKey, range: MappedRange) -> bool {
-        self.regions.insert_as(id, range)
+    pub fn register_as(&mut self, id: SlabKey, range: MappedRange, is_writable: bool) -> bool {
+        self.regions.insert_as(id, range, is_writable)
     }
 
     /// Drops what is left of a lost peer.

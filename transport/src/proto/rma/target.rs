@@ -50,6 +50,10 @@ fn range_of(regions: &Regions, place: Place) -> MappedRange {
     (regions.get(place.region).copied()).unwrap_or(MappedRange::EMPTY)
 }
 
+fn writable_range_of(regions: &Regions, place: Place) -> MappedRange {
+    (regions.writable(place.region).copied()).unwrap_or(MappedRange::EMPTY)
+}
+
 impl Target {
     pub fn has_queued(&self) -> bool {
         !self.replies.is_empty()
@@ -65,7 +69,7 @@ impl Target {
     ) -> Handled {
         let (moved, is_done, reply) = match access {
             Access::Put(place) => {
-                let range = range_of(regions, place);
+                let range = writable_range_of(regions, place);
                 let is_done = range.locate(place.offset, payload.len()).is_some()
                     && range.write(place.offset, payload.unplaced());
                 (payload.len(), is_done, None)
@@ -80,7 +84,7 @@ impl Target {
                 atomic,
                 fetches,
             } => {
-                let found = range_of(regions, place).atomic(place.offset, atomic);
+                let found = writable_range_of(regions, place).atomic(place.offset, atomic);
                 let (value, len) = (found.unwrap_or(0), atomic.width as usize);
                 (
                     len,

@@ -31,8 +31,12 @@ impl Region {
         worker: &Arc<Worker>,
         key: &RegionKey,
         range: MappedRange,
+        is_writable: bool,
     ) -> Option<Self> {
-        let is_new = worker.lock().engine.register_as(key.id(), range);
+        let is_new = worker
+            .lock()
+            .engine
+            .register_as(key.id(), range, is_writable);
         is_new.then(|| Self::registered(worker, key.id(), range))
     }
 
