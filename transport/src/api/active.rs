@@ -18,6 +18,8 @@ use crate::types::error::Error as Cause;
 
 /// Longer data is worth a buffer of the handler's choice, which spares it two copies.
 const LONGEST_INLINE: usize = 8 << 10;
+/// Negative, so that the engine drops it with a peer that was lost before its header came.
+const DATA_TAG: i32 = -1;
 const NUMBER_SHIFT: u32 = KIND_BITS + u16::BITS;
 
 pub(super) type Bytes = SmallVec<[u8; 64]>;
@@ -70,7 +72,7 @@ impl Label {
 
     /// Accepts its data, if that comes on demand.
     pub fn data_from(self, source: u32) -> Option<Pattern> {
-        (self.number != 0).then(|| Pattern::new(self.data_context(), Some(source), Some(0)))
+        (self.number != 0).then(|| Pattern::new(self.data_context(), Some(source), Some(DATA_TAG)))
     }
 }
 
@@ -161,7 +163,7 @@ impl Endpoint {
         let of_data = Envelope {
             context: label.data_context(),
             source: UNNUMBERED,
-            tag: 0,
+            tag: DATA_TAG,
         };
         let header = Buffer::owning(header.into());
         core.act(|engine| {

@@ -11,9 +11,10 @@ use rucx_params::Config;
 use super::buffer::Loan;
 use super::chores::Chores;
 use super::outcome::result_of;
+use super::slot::Slots;
 use super::{Error, Outcome, Sink, Source};
 use crate::datatype::BlockMut;
-use crate::types::completion::{Started, Status, Token, Waiter};
+use crate::types::completion::{CompletionHandler, Started, Status, Token, Waiter};
 use crate::types::error::Error as Cause;
 use crate::worker::{IdleHook, Scope, Worker, WorkerFd};
 
@@ -25,7 +26,7 @@ pub(super) struct Driver {
     /// Of all accesses to remote regions.
     pub scope: Arc<Scope>,
     pub config: Config,
-    pub fd: WorkerFd,
+    pub fd: Arc<WorkerFd>,
     pub chores: Chores<Self>,
     /// The program has asked for the end of a wait.
     pub is_woken: AtomicBool,
@@ -59,6 +60,11 @@ impl IdleHook for Rounds<'_> {
     type Announcement = ();
 
     #[inline(always)]
+    fn handler(&self) -> impl CompletionHandler {
+        Slots
+    }
+
+    #[inline(always)]
     fn after_poll(&mut self, events: usize) {
         let has_moved = self.driver.chores.run(self.driver) || events > 0;
         (self.round).inspect(|round| round.set(has_moved.then_some(true)));
@@ -70,7 +76,7 @@ impl IdleHook for Rounds<'_> {
             false => self.driver.chores.note_pause(),
         }
         let has_moved = self.driver.chores.run(self.driver);
-        self.round.inspect(|round| round.set(Some(has_moved)));
+        (self.round).inspect(|round| round.set(round.get().max(Some(has_moved))));
     }
 
     fn before_sleep(&mut self, _: Duration) -> Option<()> {
@@ -91,7 +97,7 @@ impl Driver {
         let core = Arc::new(core);
         Ok(Arc::new(Self {
             scope: Scope::new(&core),
-            fd: WorkerFd::new(&core).map_err(Error::of)?,
+            fd: Arc::new(WorkerFd::new(&core).map_err(Error::of)?),
             core,
             config,
             chores: Chores::new(),
@@ -130,7 +136,7 @@ impl Driver {
         if self.core.catch_up() {
             self.chores.note_pause();
         }
-        (self.core.poll_in_loop(()) > 0) | self.chores.run(self)
+        (self.core.poll_in_loop(Slots) > 0) | self.chores.run(self)
     }
 
     /// Prepares a sleep on the descriptor, unless there is work.

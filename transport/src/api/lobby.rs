@@ -110,11 +110,12 @@ impl Lobby {
 
     /// The first caller that has proved the secret and still waits.
     pub fn take(&mut self) -> Result<Option<Proved>, Errno> {
+        let first = std::iter::from_fn(|| self.proved.pop_front()).find(|it| !it.has_hung_up());
         if self.is_paused && self.proved.len() < self.max_callers {
             watch(&self.events, &self.socket)?;
             self.is_paused = false;
         }
-        match std::iter::from_fn(|| self.proved.pop_front()).find(|it| !it.has_hung_up()) {
+        match first {
             None => self.failure.take().map_or(Ok(None), Err),
             first => Ok(first),
         }

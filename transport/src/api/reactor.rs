@@ -30,6 +30,7 @@ use self::on_tokio::has_task;
 #[cfg(feature = "tokio")]
 mod on_tokio {
     use std::os::fd::{AsFd, OwnedFd};
+    use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::sync::{Arc, Weak};
     use std::time::{Duration, Instant};
 
@@ -38,6 +39,7 @@ mod on_tokio {
     use tokio::runtime::{Handle, Id};
 
     use super::Driver;
+    use crate::worker::WorkerFd;
 
     /// About what a sleep and its wake-up cost. An answer that comes sooner is polled for.
     const POLL_FOR: Duration = Duration::from_micros(50);
@@ -47,6 +49,8 @@ mod on_tokio {
         driver: Weak<Driver>,
         runtime: Id,
         descriptor: AsyncFd<OwnedFd>,
+        /// Keeps the alarm open.
+        _source: Arc<WorkerFd>,
     }
 
     /// Starts the current runtime's task if need be. Each has its own, since one may stop while another runs.
@@ -67,15 +71,13 @@ mod on_tokio {
         };
         runtimes.push(runtime);
         drop(runtimes);
-        let driver = Arc::downgrade(driver);
-        handle.spawn(
-            Task {
-                driver,
-                runtime,
-                descriptor,
-            }
-            .run(),
-        );
+        let task = Task {
+            driver: Arc::downgrade(driver),
+            runtime,
+            descriptor,
+            _source: driver.fd.clone(),
+        };
+        handle.spawn(task.run());
         true
     }
 
@@ -83,7 +85,8 @@ mod on_tokio {
         async fn run(self) {
             let mut last_work = Instant::now();
             while let Some(driver) = self.driver.upgrade() {
-                if driver.progress() {
+                // A callback's panic has been printed, and the futures still need this task.
+                if catch_unwind(AssertUnwindSafe(|| driver.progress())).unwrap_or(true) {
                     last_work = Instant::now();
                 }
                 let may_sleep = last_work.elapsed() > POLL_FOR && driver.arm();

@@ -59,7 +59,7 @@ impl Drop for CancelOnDrop {
 /// it needs it. Operations advance only while some thread makes progress on their worker.
 ///
 /// It is also a future, whose output is that of [`wait`](Self::wait). With the feature `tokio`, inside such a
-/// runtime with I/O enabled, one task sleeps on the worker's descriptor and makes the progress. Elsewhere the future
+/// runtime, which must have I/O enabled, one task sleeps on the worker's descriptor and makes the progress. Elsewhere the future
 /// wakes itself and polls. A receive that is dropped after it has been awaited is [cancelled](Self::cancel), so
 /// it takes no later message. One that has just matched takes its message along; to rule that out, await
 /// `&mut request` in a `select!` or timeout.
@@ -74,6 +74,7 @@ impl<B: Send + 'static> Request<B> {
 
     /// `start` gets the buffer in the place where it stays until the end. It gives the token to an
     /// operation, and returns that one's status if it has ended at once.
+    #[inline(always)]
     pub(super) fn start(
         driver: &Arc<Driver>,
         buffer: B,
@@ -94,6 +95,7 @@ impl<B: Send + 'static> Request<B> {
     }
 
     /// `start` gives the loan to an operation that only reads it, and to nothing else.
+    #[inline(always)]
     pub(super) fn start_from(
         driver: &Arc<Driver>,
         source: B,
@@ -109,6 +111,7 @@ impl<B: Send + 'static> Request<B> {
     }
 
     /// `start` gives the loan to an operation, and to nothing else.
+    #[inline(always)]
     pub(super) fn start_into(
         driver: &Arc<Driver>,
         sink: B,

@@ -88,8 +88,15 @@ impl Stream {
         .finished()
     }
 
+    #[inline(always)]
     fn read_in_turn(&self, loan: Loan<BlockMut>, fill: Fill, token: Token) -> Option<Status> {
         let (driver, peer) = self.parts();
+        if let (Some(block), 1) = (loan.block(), loan.element) {
+            return driver.core.act(
+                #[inline(always)]
+                |engine| engine.read_block(peer, block, fill == Fill::All, token),
+            );
+        }
         let (element, buffer, waits_for_all) =
             (loan.element, loan.into_buffer(), fill == Fill::All);
         let started = (driver.core)

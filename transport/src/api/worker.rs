@@ -101,7 +101,7 @@ impl Worker {
     /// if the peer cannot be reached, operations and [`Endpoint::on_error`] say so. Only one of two
     /// workers needs to connect.
     ///
-    /// Two workers share one such connection, whoever asks for it. Once it has been [closed](Endpoint::close), and
+    /// Two workers share one such connection, whoever asks for it. Once it has been [closed](Endpoint::close) or lost, and
     /// all that it has brought is read, this makes a new one.
     pub fn connect(&self, address: &[u8]) -> Result<Endpoint, Error> {
         self.0.check_open()?;

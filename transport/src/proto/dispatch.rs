@@ -221,7 +221,7 @@ impl Dispatcher {
         match frame {
             Frame::Tag(frame) => self.tag.on_frame(out, link, frame, payload),
             Frame::Rma(frame) => self.rma.on_frame(out, link, frame, payload),
-            Frame::Stream(frame) => self.stream.on_frame(out, link, frame, payload.unplaced()),
+            Frame::Stream(frame) => self.stream.on_frame(out, link, frame, payload),
             Frame::Window(frame) => {
                 self.windows
                     .on_frame(&mut self.shared, (from, link), frame, payload)
@@ -267,7 +267,8 @@ impl Dispatcher {
                     .destination(&mut self.shared.operations, from, &frame, len)
             }
             Frame::Window(frame) => self.windows.destination(from, &frame, len),
-            Frame::Stream(_) | Frame::Close(_) => None,
+            Frame::Stream(frame) => self.stream.destination(&mut self.shared, from, &frame, len),
+            Frame::Close(_) => None,
         }
     }
 
@@ -309,6 +310,22 @@ impl<S: FnMut(Token, Message) -> bool> Arrivals<'_, S> {
         {
             return self.0.window_frame(from, lane, frame);
         }
+        let Dispatcher {
+            shared,
+            stream,
+            tag,
+            ..
+        } = self.0;
+        if frame.first() == Some(&kind::STREAM)
+            && let Some(flow) =
+                stream.try_frame(&mut shared.outbox(from), lane.kind, frame, &mut self.1)
+        {
+            return if flow == Flow::Stop {
+                tag.receiver.flow(&shared.operations)
+            } else {
+                flow
+            };
+        }
         let fill = |payload: Destination| {
             payload.write(&frame[frame.len() - payload.len()..]);
             true
@@ -335,7 +352,17 @@ impl<S: FnMut(Token, Message) -> bool> Inbox for Arrivals<'_, S> {
 
     #[inline(always)]
     fn burst(&mut self, from: Endpoint, lane: Lane, frames: &mut impl Burst) -> (usize, Flow) {
-        let Dispatcher { shared, tag, .. } = self.0;
+        let Dispatcher {
+            shared,
+            tag,
+            stream,
+            ..
+        } = self.0;
+        if stream.is_in_use(from)
+            && let taken @ 1.. = stream.take_burst(&mut shared.outbox(from), lane.kind, frames)
+        {
+            return (taken, tag.receiver.flow(&shared.operations));
+        }
         (tag.receiver).take_burst(shared, from, lane.kind, frames, &mut self.1)
     }
 

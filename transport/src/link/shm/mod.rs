@@ -268,7 +268,7 @@ impl DirectCopy for Shm {
 
     fn read(&mut self, peer: Endpoint, address: u64, into: &mut [u8]) -> Result<(), Denied> {
         let gate = self.inbound.get(peer).ok_or(Denied)?.segment().gate();
-        gate.pass(|| self.outbound.memory(peer).read(address, into))
+        gate.pass_reading(|| self.outbound.memory(peer).read(address, into))
     }
 
     fn write(&mut self, peer: Endpoint, address: u64, from: &[u8]) -> Result<(), Denied> {

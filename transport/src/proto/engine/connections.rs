@@ -41,15 +41,16 @@ impl<L: Links> Engine<L> {
         }
     }
 
-    /// The shared connection to the worker of that name. One that the peer has closed counts until all that it has
-    /// brought is read.
+    /// The shared connection to the worker of that name. One that has ended counts until all that it has
+    /// brought is read, and for good if its worker has.
     pub fn shared_connection(&self, name: u64) -> ConnectionId {
         let peers = &self.inner.shared.peers;
         let is_current = |&latest: &Endpoint| {
             let peer = &peers[latest];
             let has_unread =
                 peer.receive_credit.holds_any() || self.inner.stream.has_unread(latest);
-            !peer.is_shut() && (peer.farewell() != Some(Farewell::Closed) || has_unread)
+            let has_ended = (peer.farewell()).map_or(peer.is_lost(), |it| it == Farewell::Closed);
+            !peer.is_shut() && (!has_ended || has_unread)
         };
         let current = peers.find(name).filter(is_current);
         current.map_or_else(
@@ -123,10 +124,16 @@ impl<L: Links> Engine<L> {
         self.advance_flushes();
         self.act_on_news();
         for _ in 0..std::mem::take(&mut self.connections.looks) {
-            match self.connections.retired.pop_front() {
-                Some(peer) if self.is_referred_to(peer) => self.connections.retired.push_back(peer),
-                Some(peer) => self.forget(peer),
-                None => break,
+            let Some(peer) = self.connections.retired.pop_front() else {
+                break;
+            };
+            let out = &mut self.inner.shared.outbox(peer);
+            if !out.peer.has_handles() {
+                self.inner.tag.receiver.unexpected.decline_orphans(out);
+            }
+            match self.is_referred_to(peer) {
+                true => self.connections.retired.push_back(peer),
+                false => self.forget(peer),
             }
         }
     }

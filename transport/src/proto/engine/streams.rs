@@ -1,20 +1,21 @@
 //! The calls on streams.
 
 use super::progress::Engine;
-use crate::datatype::{Block, Buffer};
+use crate::datatype::{Block, BlockMut, Buffer};
 use crate::link::Links;
 use crate::proto::peer::Outbox;
-use crate::proto::stream::{Chunk, ReadEnd};
-use crate::types::completion::{Started, Token};
+use crate::proto::stream::{Chunk, LoneRead, ReadEnd};
+use crate::types::completion::{Started, Status, Token};
 use crate::types::endpoint::Endpoint;
+use crate::types::envelope::Message;
 use crate::types::error::Error;
 
 impl<L: Links> Engine<L> {
-    /// Writes a few bytes if that can be done at once, with no request.
-    #[inline]
+    /// Writes a block if that can be done at once, with no request.
+    #[inline(always)]
     pub fn try_write(&mut self, to: Endpoint, block: Block) -> bool {
         let out = &mut self.inner.shared.writer(to, &mut self.lanes);
-        self.inner.stream.write_end(to).try_write(out, block)
+        self.inner.stream.try_write(out, block)
     }
 
     /// Ends once the buffer may be reused.
@@ -32,6 +33,7 @@ impl<L: Links> Engine<L> {
 
     /// Reads whole elements of `element` bytes. A read that is done with no bytes has found the
     /// end, unless it had no room.
+    #[inline(never)]
     pub fn read(
         &mut self,
         from: Endpoint,
@@ -46,6 +48,36 @@ impl<L: Links> Engine<L> {
         self.inner.shared.operations.hand_over(read, token)
     }
 
+    /// As [`Engine::read`], quicker for a block of bytes.
+    #[inline(always)]
+    pub fn read_block(
+        &mut self,
+        from: Endpoint,
+        block: BlockMut,
+        waits_for_all: bool,
+        token: Token,
+    ) -> Option<Status> {
+        let read = LoneRead {
+            block,
+            token,
+            waits_for_all,
+        };
+        let Some(len) = (self.inner.stream).try_read(&mut self.inner.shared.outbox(from), read)
+        else {
+            return self
+                .read(from, block.into(), 1, waits_for_all, Some(token))
+                .finished();
+        };
+        self.lanes.link.expect(from);
+        self.send_freed_credit(from);
+        len.map(|len| {
+            Status::Done(Message {
+                len,
+                ..Message::NONE
+            })
+        })
+    }
+
     /// The oldest unread bytes, as they lie; none at the stream's end.
     pub fn take_chunk(&mut self, from: Endpoint) -> Result<Option<Chunk>, Error> {
         self.with_read_end(from, ReadEnd::take_chunk)
@@ -53,7 +85,10 @@ impl<L: Links> Engine<L> {
 
     /// Ends the read that was started with `token`. One that holds bytes is done with those.
     pub fn cancel_read(&mut self, from: Endpoint, token: Token) {
-        self.with_read_end(from, |end, out| end.cancel(out, token));
+        // The endpoint may have been freed since, and must leave its next peer nothing.
+        if self.inner.stream.is_in_use(from) {
+            self.with_read_end(from, |end, out| end.cancel(out, token));
+        }
     }
 
     fn with_read_end<R>(

@@ -133,10 +133,7 @@ impl Peers {
         let address = peer.address();
         self.by_identity.remove(&identity_of(address));
         if address.connection.is_shared() {
-            let may_live_on = peer
-                .farewell
-                .map_or(peer.is_shut(), |it| it == Farewell::Closed);
-            closed.add(address.name, address.connection, may_live_on);
+            closed.add(address.name, address.connection);
         }
         self.news.push((endpoint, News::Retired));
     }
@@ -273,7 +270,7 @@ impl Shared {
     /// As [`Shared::add_peer`], for one that has connected. It counts as lost if this end of its connection is gone.
     pub fn admit(&mut self, address: Address) -> Endpoint {
         let is_over = |closed: &ClosedConnections| {
-            !address.connection.is_shared() || closed.contains(address.name, address.connection)
+            !address.connection.is_shared() || address.connection < closed.next_for(address.name)
         };
         let is_known = self.peers.by_identity.contains_key(&identity_of(&address));
         if is_known || !self.peers.closed.as_ref().is_some_and(is_over) {

@@ -1,6 +1,6 @@
 //! The frames of streams.
 
-use crate::proto::frame::{Header, kind, size, take_words};
+use crate::proto::frame::{Header, first_word, kind, size, take_words};
 
 /// What a writer may send before it has heard from its reader. No `stream_buffer` is smaller.
 pub(super) const FIRST_CREDIT: usize = 64 << 10;
@@ -16,6 +16,12 @@ pub(in crate::proto) enum Frame {
     Grant {
         bytes: usize,
     },
+}
+
+/// The bytes, if `frame` has no padding and is numbered `sequence`.
+#[inline(always)]
+pub(super) fn read_plain(sequence: u32, mut frame: &[u8]) -> Option<&[u8]> {
+    (take_words(&mut frame)? == [first_word(kind::STREAM, sequence)]).then_some(frame)
 }
 
 impl Frame {

@@ -13,4 +13,4 @@ mod writing;
 pub(crate) use self::backlog::Chunk;
 pub(super) use self::frame::Frame;
 pub(super) use self::protocol::Stream;
-pub(super) use self::reading::ReadEnd;
+pub(super) use self::reading::{LoneRead, ReadEnd};

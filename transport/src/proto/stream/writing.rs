@@ -12,6 +12,9 @@ use crate::types::error::Error;
 use crate::types::slab::SlabKey;
 use crate::types::statistics::Protocol;
 
+/// Credit returns only after a whole frame, so several must fit the usual `stream_buffer`.
+const LONGEST_FRAME: usize = 1 << 20;
+
 struct Write {
     operation: SlabKey,
     /// It stands for the end of the stream, and has no bytes.
@@ -38,13 +41,13 @@ impl Default for WriteEnd {
 }
 
 impl WriteEnd {
-    /// Writes a few bytes if that can be done at once, with no request.
-    #[inline]
-    pub fn try_write(&mut self, out: &mut Writer<impl Links>, block: Block) -> bool {
+    #[inline(always)]
+    pub(super) fn try_write(&mut self, out: &mut Writer<impl Links>, block: Block) -> bool {
         let (to, link, len) = (out.to, &mut out.lanes.link, block.len());
-        let is_short = (1..INLINE_COPY).contains(&len) && len <= self.credit && !self.is_finished;
-        if !is_short || !out.peer.is_short(len) {
+        if len == 0 || len > self.credit || self.is_finished {
             return false;
+        } else if len >= INLINE_COPY || !out.peer.is_short(len) {
+            return self.try_write_long(out, block);
         }
         let (first, total) = (
             first_word(kind::STREAM, out.peer.sequence(Series::Stream)),
@@ -61,6 +64,22 @@ impl WriteEnd {
         if is_sent {
             out.peer.count_sent(Series::Stream);
             self.spend(out, len);
+        }
+        is_sent
+    }
+
+    /// The link copies it as it likes. Its reader can start at once, so one frame serves for as much as it holds.
+    #[inline(never)]
+    fn try_write_long(&mut self, out: &mut Writer<impl Links>, block: Block) -> bool {
+        let is_sent = out.peer.is_clear()
+            && out.peer.protocols().fits_frame(block.len())
+            && out.send_block(
+                Class::Data,
+                Frame::Bytes { is_padded: false }.header(),
+                block,
+            );
+        if is_sent {
+            self.spend(out, block.len());
         }
         is_sent
     }
@@ -97,9 +116,8 @@ impl WriteEnd {
             return Step::Idle;
         };
         let (len, done) = (out.operations[operation].message.len, self.sent_bytes);
-        let room = (len - done)
-            .min(out.peer.protocols().fragment())
-            .min(self.credit);
+        let fragment = out.bulk_fragment(operation).min(LONGEST_FRAME);
+        let room = (len - done).min(fragment).min(self.credit);
         if done < len && room == 0 {
             return Step::Idle;
         }

@@ -31,6 +31,7 @@ impl Tag {
         let direct = Direct {
             by_rdma: config.single_copy,
             by_attach: config.single_copy,
+            admits_writes: !options.has_connections,
         };
         Self {
             sender: Sender::new(direct),

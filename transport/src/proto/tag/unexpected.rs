@@ -410,6 +410,19 @@ impl UnexpectedMessages {
         }
     }
 
+    /// Declines a lost peer's messages if all have negative tags. Those are reached only by way of another.
+    pub fn decline_orphans(&mut self, out: &mut Outbox) {
+        let of = |source, tag| Envelope {
+            context: 0,
+            source,
+            tag,
+        };
+        let others = Pattern::masked(of(out.peer.serial, 0), of(u32::MAX, i32::MIN));
+        if out.peer.receive_credit.holds_any() && self.peek(others).is_none() {
+            self.decline_peer(out);
+        }
+    }
+
     /// Declines every message, now or later.
     pub fn close(&mut self, shared: &mut Shared) {
         (self.queue, self.unrevoked, self.is_closing) = (UnexpectedQueue::default(), None, true);

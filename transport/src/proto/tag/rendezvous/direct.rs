@@ -26,6 +26,8 @@ pub(super) fn portion(len: usize) -> usize {
 pub(in crate::proto::tag) struct Direct {
     pub by_rdma: bool,
     pub by_attach: bool,
+    /// Whether a sender may write to a receive buffer. Giving it up must then wait for its copy, even if it is stopped.
+    pub admits_writes: bool,
 }
 
 impl Direct {

@@ -261,7 +261,10 @@ impl Pulls {
                 send,
                 receive,
                 len,
-                address: operation.buffer.writable_address().filter(|_| may_attach),
+                address: operation
+                    .buffer
+                    .writable_address()
+                    .filter(|_| may_attach && self.direct.admits_writes),
                 share: None,
                 single_copy: false,
                 reads_all,
