@@ -9,7 +9,8 @@
 #                      over shared memory and on two hosts; PARTS=short runs a selection
 #   make test-verbs    runs a selection of them and of the tests of the verbs link in an emulated machine with
 #                      Soft-RoCE; PARTS=all runs all, PARTS="link verbs mpi shmem" some, and PARTS=short a few
-#   make soak          runs 30 minutes of random traffic while rails fail and return, then 2,000 short jobs
+#   make soak          runs 30 minutes of random traffic while rails fail and return, 2,000 short jobs, and a
+#                      million clients of the library
 #   make memcheck      runs the MPI and OpenSHMEM suites under valgrind; TESTS="probe:: rma::" picks some
 #   make lint          runs the formatters' checks and the linters
 #   make oldest-rust   checks the sources with the oldest Rust that is supported, from conda-forge

@@ -1,4 +1,6 @@
-//! The long runs of `make soak`. `SOAK_MINUTES`, `SOAK_SEED` and `SOAK_JOBS` change them.
+//! The long runs of `make soak`. `SOAK_MINUTES`, `SOAK_SEED`, `SOAK_JOBS` and `SOAK_CLIENTS` change them.
+
+mod clients;
 
 use std::env;
 use std::time::Duration;

@@ -27,11 +27,16 @@
 //! |---|---|
 //! | Meet a peer | [`Worker::connect`] with its [address](Worker::address), or [`Worker::listen`] and [`Worker::dial`] |
 //! | Pass messages | [`Endpoint::send`] and [`Worker::receive`] |
+//! | Match by a mask, or probe | [`Tags`], [`Worker::wait_for_message`] and [`Worker::claim`] |
+//! | Run a handler at a peer | [`Endpoint::send_active`] and [`Worker::set_handler`] |
 //! | Pass bytes | [`Stream`] |
-//! | Put, get and update memory | [`Worker::register`], [`Endpoint::open`] and [`RemoteRegion`] |
+//! | Put, get and update memory | [`Worker::register`] or [`Worker::register_buffer`], [`Endpoint::open`] and [`RemoteRegion`] |
 //! | Skip gaps in a buffer | [`Typed`] and [`Datatype`] |
 //! | Learn of a lost peer | [`Endpoint::on_error`], or any operation's [`Error`] |
-//! | Sleep in an event loop | [`Worker::arm`] |
+//! | Choose among callers | [`Caller`] |
+//! | End one connection | [`Endpoint::close`] and [`Endpoint::abort`] |
+//! | Wait for any of many requests | [`CompletionQueue`] |
+//! | Sleep in an event loop | [`Worker::arm`], or await a [`Request`] |
 //!
 //! Most operations come in two forms. The plain one borrows its buffer and blocks. The one named
 //! `start_…` takes the buffer and returns a [`Request`], which gives it back at the end.

@@ -57,7 +57,7 @@ impl Caller {
         if self.proved.answer(&answer) {
             return Ok(endpoint);
         } else if shared.is_none() {
-            let _ = endpoint.abort();
+            drop(endpoint.abort());
         }
         let cause = format!("the caller at {} has hung up", self.peer_addr());
         Err(Error::new(ErrorKind::PeerLost, cause))

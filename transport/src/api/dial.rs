@@ -81,7 +81,7 @@ impl Worker {
             }
         });
         if let Err(cause) = started {
-            let _ = endpoint.abort();
+            drop(endpoint.abort());
             return Err(Error::of(Cause::system("start a thread to dial", cause)));
         }
         Ok(endpoint)

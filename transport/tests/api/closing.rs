@@ -257,3 +257,61 @@ fn clients_that_come_and_go_leave_nothing() {
         assert_eq!(server.probe(None, None), Ok(None));
     });
 }
+
+#[test]
+fn a_late_cancel_leaves_the_next_connection_nothing() {
+    bounded(|| {
+        let [
+            a,
+            Side {
+                worker: server,
+                peer,
+            },
+        ] = pair(Link::Shm, &[]);
+        let receive = peer.stream().start_receive([0], Fill::Any);
+        drop((peer, a.peer.close().wait()));
+        while server.connection_count() > 0 {
+            server.progress();
+        }
+        receive.cancel();
+        let client = worker(Link::Shm, &[]);
+        let [a, b] = [(&client, &server), (&server, &client)].map(|(worker, other)| Side {
+            worker: worker.clone(),
+            peer: worker.connect(other.address()).unwrap(),
+        });
+        finish(&[&a, &b], a.peer.stream().start_send(vec![0; 1 << 20]))
+            .0
+            .unwrap();
+    });
+}
+
+#[test]
+fn a_clean_end_of_a_stream_keeps_its_peer_until_it_is_met() {
+    bounded(|| {
+        let [a, Side { worker, peer }] = pair(Link::Shm, &[]);
+        let id = peer.id();
+        drop((peer, a.peer.stream().finish(), a.peer.close().wait()));
+        while worker.wait(Duration::from_millis(20)) {}
+        assert_eq!(
+            worker.endpoint(id).stream().receive(&mut [0], Fill::Any),
+            Ok(0)
+        );
+    });
+}
+
+/// Each fills its credit at another point, so that some die between data on demand and its header.
+#[test]
+fn a_client_that_is_cut_off_between_data_and_header_leaves_nothing() {
+    bounded(|| {
+        let server = worker(Link::Shm, &[("unexpected_budget", "0")]);
+        server.set_handler(0, drop);
+        for len in (0..800).step_by(100) {
+            let peer = worker(Link::Shm, &[]).connect(server.address()).unwrap();
+            (0..300).for_each(|_| {
+                drop(peer.start_send_active(0, &[0; 2000], vec![0; len], rucx::Delivery::OnDemand))
+            });
+            drop(peer.abort());
+        }
+        while server.wait(Duration::from_millis(20)) || server.connection_count() > 0 {}
+    });
+}

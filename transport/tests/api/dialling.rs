@@ -137,7 +137,7 @@ fn a_blocking_dial_joins_the_connection_that_the_workers_share() {
             dialled.send(0, b"").unwrap();
             server.receive(Some(&accepted), None, &mut []).unwrap();
             // The server has yet to notice when the next call comes.
-            let _ = dialled.abort();
+            drop(dialled.abort());
         }
     });
 }

@@ -117,3 +117,50 @@ fn cancelling_a_receive_loses_no_byte() {
         assert_eq!(&bytes[..outcome.unwrap().len], b"abc");
     });
 }
+
+/// Receives of all lengths meet runs of short frames, and long ones that are still being written.
+#[test]
+fn receives_that_are_cancelled_at_any_moment_lose_no_byte() {
+    crate::between_workers(|link| {
+        let ([a, b], data) = (crate::pair(link, &[]), random_bytes(40 << 20));
+        let any_len = |random: &mut fastrand::Rng| {
+            let most = [16, 300, 5000, 100_000, 3 << 20][random.usize(..5)];
+            random.usize(1..most)
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let (mut random, mut rest) = (fastrand::Rng::with_seed(1), &data[..]);
+                while !rest.is_empty() {
+                    let len = any_len(&mut random);
+                    for _ in 0..(2000 / len).max(1) {
+                        a.peer
+                            .stream()
+                            .send(rest.split_off(..len.min(rest.len())).unwrap())
+                            .unwrap();
+                    }
+                }
+                a.peer.stream().finish().wait().0.unwrap();
+            });
+            let (mut random, mut rest) = (fastrand::Rng::with_seed(2), &data[..]);
+            while !rest.is_empty() {
+                let fill = [Fill::Any, Fill::All][random.usize(..2)];
+                let receive = b
+                    .peer
+                    .stream()
+                    .start_receive(vec![0; any_len(&mut random)], fill);
+                if random.bool() {
+                    (0..random.usize(..4)).for_each(|_| _ = b.worker.progress());
+                    receive.cancel();
+                }
+                match receive.wait() {
+                    (Ok(read), got) => {
+                        assert!(got[..read.len] == *rest.split_off(..read.len).unwrap())
+                    }
+                    (Err(error), _) => assert_eq!(error.kind(), ErrorKind::Cancelled),
+                }
+            }
+            assert_eq!(b.peer.stream().receive(&mut [0], Fill::Any), Ok(0));
+        });
+        assert_eq!(a.peer.link(), Some(link));
+    });
+}
