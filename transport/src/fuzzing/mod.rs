@@ -31,8 +31,9 @@ pub fn handshake(input: &[u8]) {
 /// Takes `input` as an address and as a region's key. What decodes must survive encoding.
 pub fn addresses(input: &[u8]) {
     if let Ok(address) = Address::decode(input) {
-        assert!(input.len() <= Address::MAX_LEN, "an address is too long");
-        let again = Address::decode(&address.encode()).expect("an encoded address");
+        let encoded = address.encode();
+        assert!(encoded.len() <= Address::MAX_LEN, "an address is too long");
+        let again = Address::decode(&encoded).expect("an encoded address");
         // A label that is not UTF-8 grows when it is decoded, and may then be cut.
         let label = address.label.clone();
         assert_eq!(Address { label, ..again }, address);

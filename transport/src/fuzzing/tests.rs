@@ -230,7 +230,12 @@ fn tiny_frames_ahead_of_their_turn_count_with_their_bookkeeping() {
 
 #[test]
 fn an_address_with_an_overlong_label_is_malformed() {
-    let bytes = [Address::of_rank(1).encode(), vec![b'x'; 200]].concat();
+    let address = Address::of_rank(1);
+    let mut bytes = address.encode();
+    // With no interfaces or ports, the label follows its length.
+    let length_at = bytes.len() - address.label.len() - 1;
+    bytes[length_at] += 200;
+    bytes.extend([b'x'; 200]);
     assert_eq!(Address::decode(&bytes), Err(Error::BadAddress));
 }
 
