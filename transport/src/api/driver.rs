@@ -12,6 +12,7 @@ use super::buffer::Loan;
 use super::chores::Chores;
 use super::outcome::result_of;
 use super::slot::Slots;
+use super::tether::{Tethered, Tethers};
 use super::{Error, Outcome, Sink, Source};
 use crate::datatype::BlockMut;
 use crate::types::completion::{CompletionHandler, Started, Status, Token, Waiter};
@@ -28,6 +29,8 @@ pub(super) struct Driver {
     pub config: Config,
     pub fd: Arc<WorkerFd>,
     pub chores: Chores<Self>,
+    /// Those of its requests.
+    tethers: Tethers<Self>,
     /// The program has asked for the end of a wait.
     pub is_woken: AtomicBool,
     /// Tells this worker's active messages apart.
@@ -37,6 +40,13 @@ pub(super) struct Driver {
     pub runtimes: parking_lot::Mutex<Vec<tokio::runtime::Id>>,
     /// It is set before a call that locks the engine, and read after one, which orders the two.
     is_closed: AtomicBool,
+}
+
+impl Tethered for Driver {
+    #[inline(always)]
+    fn tethers(&self) -> &Tethers<Self> {
+        &self.tethers
+    }
 }
 
 /// Lives while the engine has a borrowed buffer, which unwinding would free.
@@ -101,6 +111,7 @@ impl Driver {
             core,
             config,
             chores: Chores::new(),
+            tethers: Tethers::default(),
             is_woken: AtomicBool::new(false),
             next_number: AtomicU64::new(0),
             #[cfg(feature = "tokio")]

@@ -10,13 +10,11 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::active::{Bytes, Label};
-use super::buffer::Loan;
 use super::chores::{Chore, Pace};
-use super::driver::{Driver, closed, warn};
-use super::slot::Owner;
+use super::driver::{Driver, warn};
 use super::{ActiveMessage, Claimed, Endpoint, Worker, callbacks};
 use crate::proto::Handle;
-use crate::types::completion::{Matched, Status};
+use crate::types::completion::Matched;
 use crate::types::envelope::Message;
 
 /// Handlers that make progress themselves must not keep a call from returning.
@@ -24,11 +22,14 @@ const MESSAGES_AT_ONCE: usize = 256;
 
 type Handler = Arc<Mutex<dyn FnMut(ActiveMessage) + Send>>;
 
+/// Where a receive leaves its bytes, or nothing if it fails. A request would keep the worker alive.
+type Arrival = Arc<Mutex<Option<Option<Vec<u8>>>>>;
+
 /// One sender's messages from the first that had not wholly come. They hold up no other sender's.
 struct Backlog {
     sender: Handle,
     /// The first is received into memory of its own.
-    first: Option<(Message, Owner<Vec<u8>>)>,
+    first: Option<(Message, Arrival)>,
     rest: VecDeque<(Message, Matched)>,
 }
 
@@ -71,12 +72,12 @@ impl Worker {
 
 impl Backlog {
     /// The first message and its bytes, once they have come. One that has failed is passed over.
-    fn next(&mut self, driver: &Driver) -> Option<(Message, Bytes)> {
+    fn next(&mut self, driver: &Arc<Driver>) -> Option<(Message, Bytes)> {
         loop {
-            if let Some((message, receive)) = &mut self.first {
-                let (message, (status, bytes)) = (*message, receive.take()?);
+            if let Some((message, arrival)) = &self.first {
+                let (message, bytes) = (*message, arrival.lock().take()?);
                 self.first = None;
-                if let Status::Done(_) = status {
+                if let Some(bytes) = bytes {
                     return Some((message, bytes.into()));
                 }
             }
@@ -90,19 +91,11 @@ impl Backlog {
                     message.len
                 ));
             }
-            let (receive, _) = Owner::start(room, |room, token| {
-                // SAFETY: the slot keeps the buffer untouched until the operation has ended.
-                let room = unsafe { Loan::of_sink(room) }.into_buffer();
-                driver
-                    .core
-                    .act(|engine| match engine.holds_matched(&matched) {
-                        true => engine
-                            .receive_matched(matched, room, Some(token))
-                            .finished(),
-                        false => Some(closed()),
-                    })
-            });
-            self.first = Some((message, receive));
+            let claimed =
+                Claimed::new(matched, message, Endpoint::new(driver, self.sender.clone()));
+            let arrival = self.first.insert((message, Arrival::default())).1.clone();
+            (claimed.start_receive(room))
+                .hand_to(move |result, bytes| *arrival.lock() = Some(result.ok().map(|_| bytes)));
         }
     }
 }

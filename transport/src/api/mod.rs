@@ -27,6 +27,7 @@ mod secret;
 mod slot;
 mod stream;
 mod tag;
+mod tether;
 mod worker;
 
 pub use active::{ActiveMessage, Delivery};

@@ -9,11 +9,13 @@ use std::time::Duration;
 use super::buffer::Loan;
 use super::driver::{Driver, closed};
 use super::outcome::result_of;
-use super::slot::{HasStatus, Owner, TAKEN};
+use super::slot::{HasWorker, Owner, Reference, TAKEN};
+use super::tether::Tether;
 use super::{Error, Outcome, Sink, Source, Status, callbacks, reactor};
 use crate::datatype::BlockMut;
 use crate::types::completion::{self as raw, Token};
 use crate::types::endpoint;
+use crate::worker;
 
 /// Where the engine keeps an operation that can be cancelled.
 #[derive(Clone, Copy)]
@@ -32,17 +34,35 @@ impl Queue {
     }
 }
 
+impl HasWorker for Tether<Driver> {
+    fn worker(&self) -> &worker::Worker {
+        &self.core
+    }
+}
+
 enum Stage<B> {
     /// It needs no allocation. Awaiting it takes the buffer.
     Ended(raw::Status, Option<B>),
-    Pending {
-        slot: Owner<B>,
-        driver: Arc<Driver>,
-        /// Present if it can be cancelled.
-        queued: Option<(Queue, Token)>,
-        /// Present once it has been awaited in vain.
-        abandonment: Option<Box<CancelOnDrop>>,
-    },
+    Pending(Pending<B>),
+}
+
+struct Pending<B> {
+    /// Present if it can be cancelled.
+    queued: Option<(Queue, Token)>,
+    /// Present once such a one has been awaited in vain.
+    abandonment: Option<Box<CancelOnDrop>>,
+    owner: Owner<B, Tether<Driver>>,
+}
+
+impl<B> Pending<B> {
+    fn canceller(&self) -> Canceller {
+        Canceller(self.queued.map(|(queue, token)| Target {
+            driver: Arc::downgrade(&self.owner.driver),
+            slot: self.owner.slot().clone(),
+            queue,
+            token,
+        }))
+    }
 }
 
 struct CancelOnDrop(Canceller);
@@ -84,14 +104,13 @@ impl<B: Send + 'static> Request<B> {
         if !driver.is_open() {
             return Self::ended(closed(), buffer);
         }
-        let (slot, token) = Owner::start(buffer, start);
+        let (owner, token) = Owner::start(Tether::new(driver), buffer, start);
         driver.after_call();
-        Self(Stage::Pending {
-            slot,
-            driver: driver.clone(),
+        Self(Stage::Pending(Pending {
             queued: queue.map(|queue| (queue, token)),
             abandonment: None,
-        })
+            owner,
+        }))
     }
 
     /// `start` gives the loan to an operation that only reads it, and to nothing else.
@@ -129,76 +148,63 @@ impl<B: Send + 'static> Request<B> {
 
     /// Makes no progress, and may be called while another thread does.
     pub fn status(&self) -> Status {
-        match &self.0 {
-            Stage::Ended(status, _) => Status::of(status.clone()),
-            Stage::Pending { slot, .. } => Status::of(slot.status()),
-        }
+        Status::of(match &self.0 {
+            Stage::Ended(status, _) => status.clone(),
+            Stage::Pending(pending) => pending.owner.slot().status(),
+        })
     }
 
     /// A view of the status that outlasts this handle, and that other threads can have.
     pub fn watch(&self) -> Watch {
         Watch(match &self.0 {
-            Stage::Ended(status, _) => Arc::new(status.clone()),
-            Stage::Pending { slot, .. } => slot.watch(),
+            Stage::Ended(status, _) => Watched::Ended(status.clone()),
+            Stage::Pending(pending) => Watched::Slot(pending.owner.slot().clone()),
         })
     }
 
     /// Makes the next progress end a receive that has no message yet, or a stream's receive. The
     /// latter is done, and not cancelled, if it holds bytes already. Anything else goes on.
     pub fn cancel(&self) {
-        if let Stage::Pending {
-            driver,
-            queued: Some((queue, token)),
-            ..
-        } = &self.0
-        {
-            queue.cancel(driver, *token);
-        }
+        self.canceller().cancel();
     }
 
     /// A way to [cancel](Self::cancel) it that outlasts this handle, and that other threads can have.
     pub fn canceller(&self) -> Canceller {
-        Canceller(match &self.0 {
-            Stage::Pending {
-                slot,
-                driver,
-                queued: Some((queue, token)),
-                ..
-            } => Some(Target {
-                driver: Arc::downgrade(driver),
-                slot: slot.watch(),
-                queue: *queue,
-                token: *token,
-            }),
-            _ => None,
-        })
+        match &self.0 {
+            Stage::Ended(..) => Canceller(None),
+            Stage::Pending(pending) => pending.canceller(),
+        }
     }
 
     /// Makes progress until the operation has ended, and gives the buffer back.
-    #[inline]
+    #[inline(always)]
     pub fn wait(self) -> (Result<Outcome, Error>, B) {
-        let (status, buffer) = match self.0 {
-            Stage::Ended(status, buffer) => (status, buffer.expect(TAKEN)),
-            Stage::Pending {
-                mut slot, driver, ..
-            } => (slot.take()).unwrap_or_else(|| driver.wait_until(|| slot.take())),
-        };
-        (result_of(status), buffer)
+        match self.0 {
+            Stage::Ended(status, buffer) => (result_of(status), buffer.expect(TAKEN)),
+            Stage::Pending(mut pending) => {
+                let owner = &mut pending.owner;
+                if !owner.slot().has_ended() {
+                    await_end(&owner.driver, owner.slot());
+                }
+                let (status, buffer) = owner.take().expect("it has ended");
+                (result_of(status), buffer)
+            }
+        }
     }
 
     /// As [`wait`](Self::wait), for up to about `timeout`. After that it gives the request back, which goes on.
     pub fn wait_timeout(self, timeout: Duration) -> Result<(Result<Outcome, Error>, B), Self> {
-        if let Stage::Pending { slot, driver, .. } = &self.0 {
-            driver.watch_for(timeout, || slot.has_ended().then_some(()));
+        if let Stage::Pending(Pending { owner, .. }) = &self.0 {
+            (owner.driver).watch_for(timeout, || owner.slot().has_ended().then_some(()));
         }
         self.try_take()
     }
 
     /// What [`wait`](Self::wait) gives, if the operation has ended, and otherwise the request. It makes no progress.
-    #[inline]
+    #[inline(always)]
     pub fn try_take(self) -> Result<(Result<Outcome, Error>, B), Self> {
         match &self.0 {
-            Stage::Pending { slot, .. } if !slot.has_ended() => Err(self),
+            Stage::Pending(pending) if !pending.owner.slot().has_ended() => Err(self),
             _ => Ok(self.wait()),
         }
     }
@@ -207,13 +213,13 @@ impl<B: Send + 'static> Request<B> {
     pub(super) fn hand_to(self, take: impl FnOnce(Result<Outcome, Error>, B) + Send + 'static) {
         match self.0 {
             Stage::Ended(status, buffer) => take(result_of(status), buffer.expect(TAKEN)),
-            Stage::Pending {
-                slot, abandonment, ..
-            } => {
+            Stage::Pending(Pending {
+                owner, abandonment, ..
+            }) => {
                 if let Some(mut abandonment) = abandonment {
                     abandonment.0 = Canceller(None);
                 }
-                slot.on_end(|status, buffer| take(result_of(status), buffer));
+                owner.on_end(|status, buffer| take(result_of(status), buffer));
             }
         }
     }
@@ -228,6 +234,12 @@ impl<B: Send + 'static> Request<B> {
     }
 }
 
+/// Out of line, so that a request which has ended stays in registers.
+#[inline(never)]
+fn await_end(driver: &Arc<Driver>, slot: &Reference) {
+    driver.wait_until(|| slot.has_ended().then_some(()));
+}
+
 /// The buffer is never pinned.
 impl<B> Unpin for Request<B> {}
 
@@ -235,34 +247,23 @@ impl<B: Send + 'static> Future for Request<B> {
     type Output = (Result<Outcome, Error>, B);
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
-        let found = match &mut self.0 {
+        let pending = match &mut self.0 {
             Stage::Ended(status, buffer) => {
-                Poll::Ready((status.clone(), buffer.take().expect(TAKEN)))
+                return Poll::Ready((result_of(status.clone()), buffer.take().expect(TAKEN)));
             }
-            Stage::Pending { slot, .. } if slot.has_ended() => {
-                Poll::Ready(slot.take().expect("it has ended"))
-            }
-            Stage::Pending { slot, driver, .. } => reactor::poll(driver, context, |context| {
-                slot.take().map(Poll::Ready).unwrap_or_else(|| {
-                    slot.wake_on_end(context.waker());
+            Stage::Pending(pending) => pending,
+        };
+        let owner = &mut pending.owner;
+        let found = owner.take().map(Poll::Ready).unwrap_or_else(|| {
+            reactor::poll(&Tether::new(&owner.driver), context, |context| {
+                owner.take().map(Poll::Ready).unwrap_or_else(|| {
+                    owner.wake_on_end(context.waker());
                     Poll::Pending
                 })
-            }),
-        };
-        if found.is_pending()
-            && matches!(
-                self.0,
-                Stage::Pending {
-                    queued: Some(_),
-                    abandonment: None,
-                    ..
-                }
-            )
-        {
-            let canceller = self.canceller();
-            if let Stage::Pending { abandonment, .. } = &mut self.0 {
-                *abandonment = Some(Box::new(CancelOnDrop(canceller)));
-            }
+            })
+        });
+        if found.is_pending() && pending.queued.is_some() && pending.abandonment.is_none() {
+            pending.abandonment = Some(Box::new(CancelOnDrop(pending.canceller())));
         }
         found.map(|(status, buffer)| (result_of(status), buffer))
     }
@@ -271,7 +272,7 @@ impl<B: Send + 'static> Future for Request<B> {
 #[derive(Clone)]
 struct Target {
     driver: Weak<Driver>,
-    slot: Arc<dyn HasStatus>,
+    slot: Reference,
     queue: Queue,
     token: Token,
 }
@@ -284,7 +285,7 @@ impl Canceller {
     /// As [`Request::cancel`].
     pub fn cancel(&self) {
         if let Some(target) = &self.0
-            && target.slot.status() == raw::Status::InProgress
+            && !target.slot.has_ended()
             && let Some(driver) = target.driver.upgrade()
         {
             target.queue.cancel(&driver, target.token);
@@ -300,12 +301,21 @@ impl fmt::Debug for Canceller {
 
 /// The status of a [`Request`], without its buffer.
 #[derive(Clone)]
-pub struct Watch(Arc<dyn HasStatus>);
+pub struct Watch(Watched);
+
+#[derive(Clone)]
+enum Watched {
+    Ended(raw::Status),
+    Slot(Reference),
+}
 
 impl Watch {
     /// As [`Request::status`].
     pub fn status(&self) -> Status {
-        Status::of(self.0.status())
+        Status::of(match &self.0 {
+            Watched::Ended(status) => status.clone(),
+            Watched::Slot(slot) => slot.status(),
+        })
     }
 }
 

@@ -75,6 +75,8 @@ impl Worker {
     /// A worker for the safe interface, whose callers have no ranks. It does not let other processes attach to this
     /// one where the system forbids that, since its peers are no job's siblings.
     pub(crate) fn for_library(config: &Config, identity: Identity) -> Result<Self, Error> {
+        // Most programs call from one thread, which then takes the lock by plain stores.
+        bias::prepare_barrier();
         let options = Options {
             has_connections: true,
         };
@@ -214,6 +216,13 @@ impl Worker {
     /// What wakes the progress thread.
     pub(super) fn progress_thread(&self) -> Option<&Arc<Wakeup>> {
         self.progress_thread.get()
+    }
+
+    /// Runs `call` while no poll is under way.
+    #[inline]
+    pub(crate) fn between_polls<R>(&self, call: impl FnOnce() -> R) -> R {
+        let _core = self.core.lock();
+        call()
     }
 
     /// Runs a call that may give a sleeping thread something to do.
