@@ -13,6 +13,8 @@
 #                      million clients of the library
 #   make memcheck      runs the MPI and OpenSHMEM suites under valgrind; TESTS="probe:: rma::" picks some
 #   make lint          runs the formatters' checks and the linters
+#   make java          builds target/java/rucx-jucx.jar, for programs written for JUCX; VERBS=1 adds the verbs link
+#   make lint-java     checks its Java sources
 #   make oldest-rust   checks the sources with the oldest Rust that is supported, from conda-forge
 #   make install       installs into PREFIX (default: ~/.local), under DESTDIR if that is set
 #   make uninstall     removes what `make install` made
@@ -25,7 +27,7 @@
 #   make conformance   runs mpi4py's tests and real programs; PARTS="p2p hpcc" RANKS=2 picks some,
 #                      and LINK=tcp runs them over TCP
 #
-# All but test-ompi5 use the Open MPI on PATH. If that lacks its devel headers they come from Debian,
+# All but test-ompi5 and those for Java use the Open MPI on PATH. If that lacks its devel headers they come from Debian,
 # or from the source tree that OMPI_SOURCE=DIR names. QUICK=1 leaves the rucx command unoptimised, for tests.
 
 PREFIX = $(HOME)/.local
@@ -37,7 +39,7 @@ install uninstall: export INSTALL_DESTDIR = $(DESTDIR)
 # Short jobs mostly wait, so the tests fill the cores only when there are more of them.
 export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) < 4 ? 4 : $$(nproc))))
 
-.PHONY: stage check-ompi build demo test test-tcp test-hosts test-ompi5 test-verbs soak memcheck lint oldest-rust install uninstall dist test-dist source test-recipes test-sites bench conformance
+.PHONY: stage check-ompi build demo test test-tcp test-hosts test-ompi5 test-verbs soak memcheck lint java lint-java oldest-rust install uninstall dist test-dist source test-recipes test-sites bench conformance
 # Package installs and timings must not overlap; cargo is parallel by itself.
 .NOTPARALLEL:
 
@@ -74,6 +76,12 @@ memcheck: setup-test stage
 
 lint: setup-lint
 	scripts/lint
+
+java: setup-java$(if $(VERBS),-verbs)
+	VERBS="$(VERBS)" scripts/java jar
+
+lint-java: setup-lint-java
+	scripts/java lint
 
 oldest-rust: check-ompi
 	scripts/check-oldest-rust
