@@ -375,6 +375,9 @@ public class UcpEndpoint extends UcxNativeStruct implements Closeable {
             }
             engine.collectQuietly();
             return true;
+        } catch (UcxException failure) {
+            // What lasts of it fails the next progress, and must not cut the program's cleaning up short.
+            return false;
         } finally {
             engine.lock.unlock();
         }
