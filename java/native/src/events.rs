@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use rucx::{ActiveMessage, Error, Outcome};
 
+use crate::board::Board;
 use crate::failure::{Failure, OK};
 use crate::table::Handle;
 
@@ -95,9 +96,6 @@ impl Inbox {
     }
 }
 
-/// The kind of an event, and its arguments.
-pub type Record = [i64; 8];
-
 const ENDED: i64 = 0;
 const LOST: i64 = 1;
 const CALLER: i64 = 2;
@@ -116,9 +114,8 @@ pub struct Arrival {
 }
 
 /// The events that Java has yet to read. Those that have a text ask for it in their turn.
-#[derive(Default)]
 pub struct Events {
-    pub records: VecDeque<Record>,
+    pub board: Board,
     pub texts: VecDeque<String>,
 }
 
@@ -126,11 +123,11 @@ impl Events {
     #[inline(always)]
     fn push_end(&mut self, slot: Slot, status: i32, len: usize, tag: u64) {
         let (len, tag) = (len as i64, tag as i64);
-        (self.records).push_back([ENDED, slot.into(), status.into(), len, tag, 0, 0, 0]);
+        (self.board).push([ENDED, slot.into(), status.into(), len, tag, 0, 0, 0]);
     }
 
     #[inline(always)]
-    pub fn done(&mut self, slot: Slot, outcome: Outcome) {
+    pub fn done(&mut self, slot: Slot, outcome: &Outcome) {
         self.push_end(slot, OK, outcome.len, outcome.full_tag);
     }
 
@@ -144,16 +141,16 @@ impl Events {
     pub fn lost(&mut self, connection: Handle, error: Error) {
         let Failure { status, text } = error.into();
         self.texts.push_back(text);
-        (self.records).push_back([LOST, connection, status.into(), 0, 0, 0, 0, 0]);
+        (self.board).push([LOST, connection, status.into(), 0, 0, 0, 0, 0]);
     }
 
     pub fn caller(&mut self, listener: Handle, caller: Handle, client_id: u64, address: String) {
         self.texts.push_back(address);
-        (self.records).push_back([CALLER, listener, caller, client_id as i64, 0, 0, 0, 0]);
+        (self.board).push([CALLER, listener, caller, client_id as i64, 0, 0, 0, 0]);
     }
 
     pub fn message(&mut self, arrival: Arrival) {
-        self.records.push_back([
+        self.board.push([
             MESSAGE,
             arrival.id.into(),
             arrival.connection,

@@ -9,6 +9,7 @@ use jni::sys::{jboolean, jint, jlong};
 use jni::{Env, EnvUnowned};
 use rucx::{Caller, SharedKey, Worker};
 
+use crate::board::Board;
 use crate::boundary::{plain, with_objects};
 use crate::config;
 use crate::failure::{Failure, Result};
@@ -84,7 +85,7 @@ natives! {
             let board = NonNull::new(board as *mut _).ok_or_else(|| Failure::invalid("no board"))?;
             let worker = Worker::with_parameters(&entries(&parameters.try_to_string(env)?))?;
             // SAFETY: Java has aligned the board, keeps it with the pointer, and reads it under the lock.
-            let host = unsafe { Host::new(worker, board) };
+            let host = Host::new(worker, unsafe { Board::new(board) });
             Ok(Box::into_raw(Box::new(host)) as jlong)
         })
     }
@@ -126,7 +127,7 @@ natives! {
             // SAFETY: the program vouches for a header, which it gives by its address.
             let done = host.enter(|session, _| unsafe { operations::start(session, operation) })?;
             Ok(done.map_or(-1, |outcome| {
-                host.post_found(outcome.full_tag, outcome.len);
+                host.events.board.set_found(outcome.full_tag, outcome.len);
                 outcome.len as jlong
             }))
         })
@@ -176,7 +177,7 @@ natives! {
                 false => Ok(session.probe(tag, mask)?.map(|outcome| (outcome, 0))),
             })?;
             Ok(found.map_or(-1, |(outcome, handle)| {
-                host.post_found(outcome.full_tag, outcome.len);
+                host.events.board.set_found(outcome.full_tag, outcome.len);
                 handle
             }))
         })

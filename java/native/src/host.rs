@@ -1,31 +1,19 @@
 //! What a `UcpWorker` points to.
 
-use std::ptr::NonNull;
-
 use rucx::Worker;
 
-use crate::events::{Events, Record};
+use crate::board::Board;
+use crate::events::Events;
 use crate::failure::{Failure, IO_ERROR, Result};
 use crate::session::Session;
 
-/// `Board.java` has the same.
-const RECORDS_AT_ONCE: usize = 64;
 /// Further active messages wait at their senders while the program makes no progress of its own.
 const MAX_UNREAD: usize = 1024;
-
-/// The direct buffer from which Java reads what does not fit a method's result.
-#[repr(C)]
-pub struct Board {
-    /// The tag and the length of the message that the last call found.
-    found: Record,
-    records: [Record; RECORDS_AT_ONCE],
-}
 
 pub struct Host {
     /// Absent once the worker has ended.
     session: Option<Session>,
     pub events: Events,
-    board: NonNull<Board>,
     /// Raised during each call, so that a panic leaves it raised. The engine's state may then be half
     /// written, and nothing touches it again.
     is_broken: bool,
@@ -37,13 +25,11 @@ fn report(count: usize, has_moved: bool) -> i32 {
 }
 
 impl Host {
-    /// # Safety
-    /// `board` is aligned and outlives the host, and Java reads it only between calls.
-    pub unsafe fn new(worker: Worker, board: NonNull<Board>) -> Self {
+    pub fn new(worker: Worker, board: Board) -> Self {
+        let texts = Default::default();
         Self {
             session: Some(Session::new(worker)),
-            events: Events::default(),
-            board,
+            events: Events { board, texts },
             is_broken: false,
         }
     }
@@ -74,57 +60,26 @@ impl Host {
         })
     }
 
-    #[inline(always)]
-    fn board(&mut self) -> &mut Board {
-        // SAFETY: as `new` was promised.
-        unsafe { self.board.as_mut() }
-    }
-
-    #[inline(always)]
-    pub fn post_found(&mut self, tag: u64, len: usize) {
-        self.board().found[..2].copy_from_slice(&[tag as i64, len as i64]);
-    }
-
-    /// Moves as many events to the board as fit, and returns how many.
-    #[inline(always)]
-    fn post_events(&mut self) -> usize {
-        let mut count = 0;
-        while count < RECORDS_AT_ONCE
-            && let Some(record) = self.events.records.pop_front()
-        {
-            self.board().records[count] = record;
-            count += 1;
-        }
-        count
-    }
-
     /// Polls until something happens, at most `polls` times, and posts events. With 0 it only posts.
     #[inline(always)]
     pub fn progress(&mut self, polls: i32) -> Result<i32> {
         let has_moved = polls > 0
             && self.enter(|session, events| {
-                session.requests.free_spent();
-                let mut left = polls;
-                loop {
-                    let has_moved = session.worker.progress();
-                    session.gather(events)?;
-                    left -= 1;
-                    if has_moved || left == 0 || !events.records.is_empty() {
-                        return Ok(has_moved);
-                    }
-                    std::hint::spin_loop();
-                }
+                session.requests.free_reported();
+                let polls = if events.board.unread() == 0 { polls } else { 1 };
+                let has_moved = (0..polls).any(|_| session.worker.progress());
+                session.gather(events).map(|()| has_moved)
             })?;
-        Ok(report(self.post_events(), has_moved))
+        Ok(report(self.events.board.post(), has_moved))
     }
 
     /// Polls once, and keeps the events for a later [`progress`](Self::progress).
     pub fn advance(&mut self) -> Result<i32> {
         self.enter(|session, events| {
-            session.requests.free_spent();
-            let has_moved = events.records.len() < MAX_UNREAD && session.worker.progress();
+            session.requests.free_reported();
+            let has_moved = events.board.unread() < MAX_UNREAD && session.worker.progress();
             session.gather(events)?;
-            Ok(report(events.records.len().min(MAX_UNREAD), has_moved))
+            Ok(report(events.board.unread().min(MAX_UNREAD), has_moved))
         })
     }
 

@@ -10,6 +10,7 @@
 //! Everything else that Java names lies in a [`table::Table`], where a stale handle is an error.
 
 mod active;
+mod board;
 mod boundary;
 mod config;
 mod connections;

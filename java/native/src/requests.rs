@@ -13,10 +13,9 @@ const MAX_WATCHED: usize = 4;
 
 pub struct Requests {
     inbox: Arc<Inbox>,
-    /// The newest, oldest first.
-    watched: Vec<(Slot, Request<Span>)>,
-    /// Those of them that have been reported. Freeing one at once would delay the program's answer.
-    spent: Vec<Request<Span>>,
+    /// The newest, oldest first. One that has been reported loses its slot, since freeing it at once
+    /// would delay the program's answer.
+    watched: Vec<(Option<Slot>, Request<Span>)>,
     /// Of the others, by slot.
     cancellers: Vec<Option<Canceller>>,
 }
@@ -26,7 +25,6 @@ impl Requests {
         Self {
             inbox: inbox.clone(),
             watched: Vec::with_capacity(MAX_WATCHED),
-            spent: Vec::new(),
             cancellers: Vec::new(),
         }
     }
@@ -36,7 +34,7 @@ impl Requests {
         if self.watched.len() == MAX_WATCHED {
             self.leave_all();
         }
-        self.watched.push((slot, request));
+        self.watched.push((Some(slot), request));
     }
 
     /// Has the request report its end to the inbox.
@@ -55,7 +53,9 @@ impl Requests {
     pub fn leave_all(&mut self) {
         let mut watched = std::mem::take(&mut self.watched);
         for (slot, request) in watched.drain(..) {
-            self.leave(slot, request);
+            if let Some(slot) = slot {
+                self.leave(slot, request);
+            }
         }
         self.watched = watched;
     }
@@ -68,7 +68,7 @@ impl Requests {
     }
 
     pub fn cancel(&self, slot: Slot) {
-        if let Some((_, request)) = self.watched.iter().find(|(known, _)| *known == slot) {
+        if let Some((_, request)) = self.watched.iter().find(|(known, _)| *known == Some(slot)) {
             request.cancel();
         } else if let Some(Some(canceller)) = self.cancellers.get(slot as usize) {
             canceller.cancel();
@@ -78,23 +78,20 @@ impl Requests {
     /// Reports those of the watched that have ended.
     #[inline(always)]
     pub fn look(&mut self, events: &mut Events) {
-        let mut index = 0;
-        while let Some((slot, request)) = self.watched.get(index) {
+        for (place, request) in &mut self.watched {
+            let Some(slot) = *place else { continue };
             match request.status() {
-                Status::InProgress => {
-                    index += 1;
-                    continue;
-                }
-                Status::Done(outcome) => events.done(*slot, outcome),
-                Status::Failed(error) => events.ended(*slot, Err(error).into()),
-                Status::Cancelled => events.ended(*slot, End::failed(CANCELED, String::new())),
+                Status::InProgress => continue,
+                Status::Done(ref outcome) => events.done(slot, outcome),
+                Status::Failed(error) => events.ended(slot, Err(error).into()),
+                Status::Cancelled => events.ended(slot, End::failed(CANCELED, String::new())),
             }
-            self.spent.push(self.watched.remove(index).1);
+            *place = None;
         }
     }
 
     #[inline(always)]
-    pub fn free_spent(&mut self) {
-        self.spent.clear();
+    pub fn free_reported(&mut self) {
+        self.watched.retain(|(slot, _)| slot.is_some());
     }
 }

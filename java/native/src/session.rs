@@ -107,7 +107,7 @@ impl Session {
     }
 
     /// Turns what the engine has done into events.
-    #[inline]
+    #[inline(always)]
     pub fn gather(&mut self, events: &mut Events) -> Result<()> {
         if !self.inbox.is_empty() {
             self.empty_inbox(events)?;

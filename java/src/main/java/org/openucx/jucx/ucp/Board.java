@@ -5,7 +5,7 @@ import java.nio.ByteOrder;
 
 import org.rucx.jucx.DirectBuffers;
 
-/** The memory in which native code posts events and results, as host.rs and events.rs lay it out. It is used under the worker's lock. */
+/** The memory in which native code posts events and results, as board.rs and events.rs lay it out. It is used under the worker's lock. */
 final class Board {
     static final int RECORDS = 64;
 

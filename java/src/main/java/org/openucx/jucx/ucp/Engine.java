@@ -114,7 +114,9 @@ final class Engine {
 
     /** Polls and leaves the events in native code. Returns whether any data has moved. */
     boolean advance() {
-        int report = Native.advance(worker());
+        long worker = worker();
+        readBoard(false);
+        int report = Native.advance(worker);
         if (report != 0) {
             hasNews = true;
             happenings++;
