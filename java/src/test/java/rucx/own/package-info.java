@@ -1,0 +1,2 @@
+/** What only this jar has, or lacks. */
+package rucx.own;
