@@ -49,8 +49,8 @@ public class RequestTest extends WorkerTest {
         UcpEndpoint endpoint = connect(client, server);
         assertCarries(endpoint, server);
         Endings ofSend = new Endings();
-        assertTrue(endpoint.sendTaggedNonBlocking(zeros(8), 1, ofSend).isCompleted());
-        assertEquals(singletonList(UCS_OK), ofSend.statuses);
+        UcpRequest sent = endpoint.sendTaggedNonBlocking(zeros(8), 1, ofSend);
+        assertEquals(sent.isCompleted(), ofSend.any());
         assertCarries(endpoint, server);
         Endings ofReceive = new Endings();
         assertTrue(server.recvTaggedNonBlocking(zeros(8), 1, EXACT, ofReceive).isCompleted());

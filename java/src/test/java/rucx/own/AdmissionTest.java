@@ -27,8 +27,10 @@ public class AdmissionTest extends WorkerTest {
     @Rule public final TemporaryFolder folder = new TemporaryFolder();
 
     private UcpContext withNewSecret() throws IOException {
-        Path file = Files.write(folder.newFile().toPath(), UUID.randomUUID().toString().getBytes(StandardCharsets.US_ASCII));
-        return closeLater(new UcpContext(allFeatures().setConfig("SECRET_FILE", file.toString())));
+        // Unlike the folder's own files, this is private.
+        Path file = Files.createTempFile(folder.getRoot().toPath(), "secret", null);
+        Files.write(file, UUID.randomUUID().toString().getBytes(StandardCharsets.US_ASCII));
+        return closeLater(new UcpContext(allFeatures().setConfig("secret_file", file.toString())));
     }
 
     @Test
@@ -57,7 +59,7 @@ public class AdmissionTest extends WorkerTest {
     public void aSecretFileThatIsMissingIsNamed() {
         String missing = new File(folder.getRoot(), "missing").toString();
         UcxException refusal = assertThrows(UcxException.class,
-            () -> listen(newWorker(closeLater(new UcpContext(allFeatures().setConfig("SECRET_FILE", missing))))));
+            () -> listen(newWorker(closeLater(new UcpContext(allFeatures().setConfig("secret_file", missing))))));
         assertTrue(refusal.getMessage(), refusal.getMessage().contains(missing));
     }
 

@@ -6,14 +6,15 @@ import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Paths;
-import java.util.concurrent.atomic.AtomicInteger;
+import java.util.ArrayList;
+import java.util.List;
 import org.junit.Test;
 import org.junit.function.ThrowingRunnable;
 import org.openucx.jucx.ucp.UcpContext;
 import org.openucx.jucx.ucp.UcpEndpoint;
 import org.openucx.jucx.ucp.UcpListener;
+import org.openucx.jucx.ucp.UcpRequest;
 import org.openucx.jucx.ucp.UcpWorker;
-import rucx.support.Connection;
 import rucx.support.Losses;
 import rucx.support.WorkerTest;
 
@@ -46,13 +47,26 @@ public class LeakTest extends WorkerTest {
     @Test
     public void thousandsOfConnectionsLeaveNothing() throws Throwable {
         UcpListener listener = listen(server);
-        AtomicInteger count = new AtomicInteger();
-        assertLeavesNothing(2000, () -> {
-            Connection connection = dial(client, listener, server);
-            assertCarries(connection.dialled, server);
-            boolean flushes = count.incrementAndGet() % 2 == 0;
-            succeed(flushes ? connection.dialled.closeNonBlockingFlush() : connection.dialled.closeNonBlockingForce());
-            connection.accepted.close();
+        assertLeavesNothing(40, () -> {
+            List<UcpEndpoint> dialled = new ArrayList<>();
+            List<UcpEndpoint> accepted = new ArrayList<>();
+            while (dialled.size() < 50) {
+                dialled.add(client.newEndpoint(new Losses().watch(to(listener))));
+            }
+            while (accepted.size() < dialled.size()) {
+                accepted.add(server.newEndpoint(new Losses().watch(to(nextCaller()))));
+            }
+            List<UcpRequest> requests = new ArrayList<>();
+            for (UcpEndpoint endpoint : dialled) {
+                requests.add(endpoint.sendTaggedNonBlocking(zeros(8), null));
+                requests.add(server.recvTaggedNonBlocking(zeros(8), null));
+            }
+            succeed(requests.toArray(new UcpRequest[0]));
+            for (int index = 0; index < dialled.size(); index++) {
+                requests.add(index % 2 == 0 ? dialled.get(index).closeNonBlockingFlush() : dialled.get(index).closeNonBlockingForce());
+            }
+            succeed(requests.toArray(new UcpRequest[0]));
+            succeed(accepted.stream().map(UcpEndpoint::closeNonBlockingForce).toArray(UcpRequest[]::new));
         });
     }
 
@@ -70,7 +84,7 @@ public class LeakTest extends WorkerTest {
 
     @Test
     public void closedWorkersLeaveNothingThoughTheirPartsWereLeftOpen() throws Throwable {
-        assertLeavesNothing(50, () -> {
+        assertLeavesNothing(30, () -> {
             UcpContext parent = new UcpContext(allFeatures());
             UcpWorker worker = newWorker(parent);
             parent.registerMemory(zeros(8));

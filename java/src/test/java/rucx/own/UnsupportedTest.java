@@ -45,11 +45,12 @@ public class UnsupportedTest extends WorkerTest {
     public void memoryIsNeitherExportedNorImported() {
         assertUnsupported("export", context.registerMemory(zeros(8))::getExportedMkeyBuffer);
         assertUnsupported("import|export", () -> context.importMemory(zeros(64)));
+        assertUnsupported("export", () -> context.memoryMap(new UcpMemMapParams().setExportedMemh(getAddress(zeros(64)))));
     }
 
     @Test
-    public void memoryIsNotAllocatedAtAFixedAddress() {
-        assertUnsupported("fixed", () -> context.memoryMap(new UcpMemMapParams().allocate().fixed().setAddress(1L << 40).setLength(4096)));
+    public void aReadOnlyBufferIsNotRegistered() {
+        assertUnsupported("read-only", () -> context.registerMemory(zeros(8).asReadOnlyBuffer()));
     }
 
     @Test

@@ -66,21 +66,14 @@ public class BadArgumentTest extends WorkerTest {
     }
 
     @Test
-    public void aFileMappedReadOnlyIsSentAndReadButTakesNoPut() throws Exception {
+    public void aFileMappedReadOnlyIsSentButNotRegistered() throws Exception {
         Path file = Files.write(Files.createTempFile("rucx", null), new byte[] {1, 2, 3, 4});
         try (FileChannel channel = FileChannel.open(file, StandardOpenOption.READ, StandardOpenOption.DELETE_ON_CLOSE)) {
             ByteBuffer mapped = channel.map(FileChannel.MapMode.READ_ONLY, 0, 4);
             ByteBuffer received = zeros(4);
             succeed(endpoint.sendTaggedNonBlocking(mapped, null), server.recvTaggedNonBlocking(received, null));
             assertEquals(mapped, received);
-
-            UcpMemory exposed = closeLater(context.registerMemory(mapped));
-            UcpRemoteKey exposedKey = endpoint.unpackRemoteKey(exposed.getRemoteKeyBuffer());
-            ByteBuffer read = zeros(4);
-            succeed(endpoint.getNonBlocking(exposed.getAddress(), exposedKey, read, null));
-            assertEquals(mapped, read);
-            int put = outcomeOf(() -> endpoint.putNonBlocking(zeros(4), exposed.getAddress(), exposedKey, null));
-            assertTrue(put < 0 | outcomeOf(() -> endpoint.flushNonBlocking(null)) < 0);
+            assertAllThrow(UcxException.class, () -> context.registerMemory(mapped));
         }
     }
 
@@ -114,6 +107,16 @@ public class BadArgumentTest extends WorkerTest {
             () -> context.memoryMap(new UcpMemMapParams().allocate().setLength(Long.MAX_VALUE)),
             () -> endpoint.sendTaggedNonBlocking(addresses(buffer, buffer, buffer), wrapping, 1, null));
         assertAllThrow(RuntimeException.class, () -> UcxUtils.getByteBufferView(getAddress(buffer), 1L << 31));
+    }
+
+    @Test
+    public void allocatingAtAFixedAddressReplacesNothing() throws Exception {
+        int page = 1 << 16;
+        ByteBuffer inUse = pattern(2 * page, 1);
+        long aligned = (getAddress(inUse) + page - 1) & -page;
+        assertAllThrow(UcxException.class,
+            () -> context.memoryMap(new UcpMemMapParams().allocate().fixed().setAddress(aligned).setLength(page)));
+        assertEquals(pattern(2 * page, 1), inUse);
     }
 
     @Test

@@ -3,7 +3,6 @@ package rucx.safety;
 import static java.util.Collections.singletonList;
 import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertNull;
-import static org.junit.Assert.assertThrows;
 import static org.openucx.jucx.UcxUtils.getAddress;
 import static org.openucx.jucx.ucp.UcpConstants.UCP_AM_SEND_FLAG_REPLY;
 import static org.openucx.jucx.ucs.UcsConstants.STATUS.UCS_ERR_CANCELED;
@@ -14,6 +13,7 @@ import static rucx.support.Bytes.joined;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import org.junit.Test;
 import org.junit.function.ThrowingRunnable;
@@ -112,17 +112,20 @@ public class ReentryTest extends WorkerTest {
     }
 
     @Test
-    public void endlessRecursionThroughCallbacksIsAStackOverflowError() throws Exception {
+    public void aLongChainOfRequestsThatEndAtOnceDoesNotOverflowTheStack() throws Exception {
         UcpEndpoint toItself = connect(client, client);
         ByteBuffer buffer = zeros(0);
-        UcxCallback again = new UcxCallback() {
+        AtomicInteger left = new AtomicInteger(20_000);
+        assertCarries(toItself, client);
+        toItself.sendTaggedNonBlocking(buffer, 1, new UcxCallback() {
             @Override
             public void onSuccess(UcpRequest request) {
-                toItself.sendTaggedNonBlocking(buffer, 1, this);
+                if (left.decrementAndGet() > 0) {
+                    toItself.sendTaggedNonBlocking(buffer, 1, this);
+                }
             }
-        };
+        });
+        progressUntil(() -> left.get() == 0);
         assertCarries(toItself, client);
-        assertThrows(StackOverflowError.class, () -> again.onSuccess(null));
-        assertCarries(connect(client, server), server);
     }
 }

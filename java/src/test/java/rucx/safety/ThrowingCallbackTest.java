@@ -2,10 +2,8 @@ package rucx.safety;
 
 import static java.util.Collections.singletonList;
 import static org.junit.Assert.assertEquals;
-import static org.junit.Assert.assertNull;
 import static org.junit.Assert.assertSame;
 import static org.junit.Assert.assertThrows;
-import static org.junit.Assert.assertTrue;
 import static org.openucx.jucx.UcxUtils.getAddress;
 import static org.openucx.jucx.ucs.UcsConstants.STATUS.UCS_ERR_CANCELED;
 import static org.openucx.jucx.ucs.UcsConstants.STATUS.UCS_OK;
@@ -115,15 +113,9 @@ public class ThrowingCallbackTest extends WorkerTest {
     }
 
     @Test
-    public void aCloseFinishesThoughTheCallbacksThatItRunsThrow() {
-        UcpRequest first = client.recvTaggedNonBlocking(zeros(8), throwing);
-        UcpRequest second = client.recvTaggedNonBlocking(zeros(8), throwing);
-        try {
-            client.close();
-        } catch (IllegalStateException failure) {
-            assertSame(thrown, failure);
-        }
-        assertNull(client.getNativeId());
-        assertTrue(first.isCompleted() && second.isCompleted());
+    public void aWorkersCloseRunsNoCallbackThatCouldThrow() {
+        UcpRequest received = client.recvTaggedNonBlocking(zeros(8), throwing);
+        client.close();
+        assertEquals(UCS_ERR_CANCELED, received.getStatus());
     }
 }
