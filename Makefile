@@ -14,6 +14,7 @@
 #   make memcheck      runs the MPI and OpenSHMEM suites under valgrind; TESTS="probe:: rma::" picks some
 #   make lint          runs the formatters' checks and the linters
 #   make java          builds target/java/rucx-jucx.jar, for programs written for JUCX; VERBS=1 adds the verbs link
+#   make test-java     runs its tests over shared memory and TCP; TESTS="TagTest CloseTest" picks some
 #   make lint-java     checks its Java sources
 #   make oldest-rust   checks the sources with the oldest Rust that is supported, from conda-forge
 #   make install       installs into PREFIX (default: ~/.local), under DESTDIR if that is set
@@ -39,7 +40,7 @@ install uninstall: export INSTALL_DESTDIR = $(DESTDIR)
 # Short jobs mostly wait, so the tests fill the cores only when there are more of them.
 export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) < 4 ? 4 : $$(nproc))))
 
-.PHONY: stage check-ompi build demo test test-tcp test-hosts test-ompi5 test-verbs soak memcheck lint java lint-java oldest-rust install uninstall dist test-dist source test-recipes test-sites bench conformance
+.PHONY: stage check-ompi build demo test test-tcp test-hosts test-ompi5 test-verbs soak memcheck lint java test-java lint-java oldest-rust install uninstall dist test-dist source test-recipes test-sites bench conformance
 # Package installs and timings must not overlap; cargo is parallel by itself.
 .NOTPARALLEL:
 
@@ -79,6 +80,10 @@ lint: setup-lint
 
 java: setup-java$(if $(VERBS),-verbs)
 	VERBS="$(VERBS)" scripts/java jar
+
+test-java: setup-test-java java
+	scripts/cargo build --profile java --locked --target-dir target -p rucx-java --example peer $(if $(VERBS),--features verbs)
+	scripts/test-java $(TESTS)
 
 lint-java: setup-lint-java
 	scripts/java lint

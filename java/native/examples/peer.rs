@@ -1,7 +1,7 @@
 //! The Rust program that the jar's `RustPeerTest` talks to: `peer listen|address|dial PORT`.
 //!
-//! Each round is a tagged message, as many bytes of the stream, and an active message. It answers
-//! each with its bytes reversed. An empty tagged message ends it.
+//! Each round is a tagged message, and as many bytes in the stream, in an active message and behind
+//! a key. It answers each in kind, with the bytes reversed. An empty tagged message ends it.
 
 use std::error::Error;
 use std::io;
@@ -12,6 +12,9 @@ use rucx::{Delivery, Fill, Tag, Tags, Worker};
 
 const QUESTION: u16 = 7;
 const ANSWER: u16 = 8;
+const KEY: u32 = 3;
+/// Java puts this much before the key proper.
+const KEY_PREFIX: usize = 16;
 const LONGEST: usize = 8 << 20;
 
 fn reversed(bytes: &[u8]) -> Vec<u8> {
@@ -22,6 +25,7 @@ fn serve(worker: &Worker) -> Result<(), Box<dyn Error>> {
     let (arrivals, questions) = mpsc::channel();
     worker.set_handler(QUESTION, move |message| drop(arrivals.send(message)));
     let mut buffer = vec![0; LONGEST];
+    let mut regions = Vec::new();
     loop {
         let tagged = worker.receive(None, Tags::ANY, &mut buffer)?;
         if tagged.len == 0 {
@@ -45,6 +49,13 @@ fn serve(worker: &Worker) -> Result<(), Box<dyn Error>> {
         fetched?;
         let answer = asker.start_send_active(ANSWER, &header, reversed(&data), Delivery::Auto);
         answer.wait().0?;
+
+        let mut key = [0; 1024];
+        let len = worker.receive(Some(&java), Some(KEY), &mut key)?.len;
+        java.open(&key[KEY_PREFIX..len])?.get(0, bytes)?;
+        let region = worker.register_buffer(reversed(bytes))?;
+        java.send(KEY, region.key())?;
+        regions.push(region);
     }
 }
 

@@ -12,7 +12,7 @@ import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.concurrent.FutureTask;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.Test;
 import org.openucx.jucx.UcxException;
 import org.openucx.jucx.ucp.UcpEndpoint;
@@ -23,12 +23,22 @@ import rucx.support.Losses;
 import rucx.support.WorkerTest;
 
 public class WakeUpTest extends WorkerTest {
+    /** A wait also ends by itself after a second, so it takes this many for lost signals to overrun the time limit. */
+    private static final int WAITS = 100;
+
     @Test
     public void aSignalEndsAWaitOnAnotherThread() throws Exception {
-        FutureTask<Boolean> wait = new FutureTask<>(server::waitForEvents, true);
-        new Thread(wait).start();
-        server.signal();
-        assertTrue(wait.get());
+        AtomicInteger returns = new AtomicInteger();
+        Background sleeper = closeLater(Background.waking(server, () -> {
+            server.waitForEvents();
+            returns.incrementAndGet();
+        }));
+        for (int signals = 0; signals < WAITS; signals++) {
+            int before = returns.get();
+            server.signal();
+            waitUntil(() -> returns.get() > before && sleeper.isIn("waitForEvents"));
+        }
+        assertTrue(returns.get() >= WAITS);
     }
 
     @Test
@@ -37,7 +47,7 @@ public class WakeUpTest extends WorkerTest {
             server.signal();
             server.waitForEvents();
         });
-        assertTrue(closeLater(waits).awaitSteps(100).thread.isAlive());
+        assertTrue(closeLater(waits).awaitSteps(WAITS).thread.isAlive());
     }
 
     @Test

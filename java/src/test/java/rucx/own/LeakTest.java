@@ -1,7 +1,5 @@
 package rucx.own;
 
-import static org.junit.Assert.fail;
-
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -37,11 +35,8 @@ public class LeakTest extends WorkerTest {
         for (int done = 0; done < rounds; done++) {
             round.run();
         }
-        try {
-            progressUntil(() -> descriptors() <= descriptors && sharedMappings() <= mappings);
-        } catch (InterruptedException timeLimit) {
-            fail(descriptors() - descriptors + " descriptors and " + (sharedMappings() - mappings) + " mappings too many");
-        }
+        // A leak runs into the time limit here.
+        progressUntil(() -> descriptors() <= descriptors && sharedMappings() <= mappings);
     }
 
     @Test

@@ -15,6 +15,7 @@ import java.nio.ByteBuffer;
 import java.util.Arrays;
 import org.junit.Test;
 import org.openucx.jucx.ucp.UcpEndpoint;
+import org.openucx.jucx.ucp.UcpMemory;
 import rucx.support.Child;
 import rucx.support.Inbox;
 import rucx.support.Losses;
@@ -23,6 +24,7 @@ import rucx.support.WorkerTest;
 /** The other process is {@code java/native/examples/peer.rs}, which answers with the bytes reversed. */
 public class RustPeerTest extends WorkerTest {
     private static final long TAG = 0x8000_0001_0000_0002L;
+    private static final long KEY = 3;
     private static final int QUESTION = 7;
     private static final int ANSWER = 8;
 
@@ -63,6 +65,14 @@ public class RustPeerTest extends WorkerTest {
             succeed(inbox.first().data.receive(getAddress(active), null));
             assertEquals(part(question, 0, 5), inbox.first().header);
             assertEquals(expected, active);
+
+            UcpMemory memory = closeLater(context.registerMemory(question));
+            ByteBuffer key = zeros(1024);
+            succeed(endpoint.sendTaggedNonBlocking(memory.getRemoteKeyBuffer(), KEY, null),
+                client.recvTaggedNonBlocking(key, KEY, EXACT, null));
+            ByteBuffer got = zeros(size);
+            succeed(endpoint.getNonBlocking(0, closeLater(endpoint.unpackRemoteKey(key)), got, null));
+            assertEquals(expected, got);
         }
         endpoint.sendTaggedNonBlocking(zeros(0), TAG, null);
         progressUntil(peer::hasEnded);

@@ -40,11 +40,16 @@ public final class Background implements Closeable {
 
     /** The usual progress thread of a JUCX program. */
     public static Background sleeping(UcpWorker worker) {
-        return new Background(() -> {
+        return waking(worker, () -> {
             if (worker.progress() == 0) {
                 worker.waitForEvents();
             }
-        }, worker::signal);
+        });
+    }
+
+    /** For a step that may be waiting for the worker's events when the thread is closed. */
+    public static Background waking(UcpWorker worker, ThrowingRunnable step) {
+        return new Background(step, worker::signal);
     }
 
     /** Returns once the thread has made that many more steps, or has ended. */
