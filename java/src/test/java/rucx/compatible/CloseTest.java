@@ -4,12 +4,12 @@ import static java.util.Collections.emptyList;
 import static java.util.Collections.singletonList;
 import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertFalse;
-import static org.junit.Assert.assertNotNull;
 import static org.junit.Assert.assertTrue;
 import static org.openucx.jucx.ucs.UcsConstants.STATUS.UCS_ERR_CANCELED;
 import static org.openucx.jucx.ucs.UcsConstants.STATUS.UCS_ERR_CONNECTION_RESET;
 import static org.openucx.jucx.ucs.UcsConstants.STATUS.UCS_INPROGRESS;
 import static org.openucx.jucx.ucs.UcsConstants.STATUS.UCS_OK;
+import static rucx.support.Bytes.joined;
 import static rucx.support.Bytes.part;
 
 import java.nio.ByteBuffer;
@@ -20,6 +20,7 @@ import org.openucx.jucx.ucp.UcpEndpoint;
 import org.openucx.jucx.ucp.UcpListener;
 import org.openucx.jucx.ucp.UcpMemory;
 import org.openucx.jucx.ucp.UcpRequest;
+import org.openucx.jucx.ucp.UcpTagMessage;
 import rucx.support.Background;
 import rucx.support.Connection;
 import rucx.support.Endings;
@@ -52,12 +53,16 @@ public class CloseTest extends WorkerTest {
     }
 
     @Test
-    public void aMessageOutlivesTheCloseOfTheEndpointThatItCameBy() throws Exception {
+    public void messagesOutliveTheCloseOfTheEndpointThatTheyCameBy() throws Exception {
         Connection connection = dial();
         succeed(connection.dialled.sendTaggedNonBlocking(pattern(8, 1), 1, null));
+        succeed(connection.dialled.sendTaggedNonBlocking(pattern(8, 2), 2, null));
         assertCarries(connection.dialled, server);
+        UcpTagMessage removed = server.tagProbeNonBlocking(2, EXACT, true);
         succeed(connection.accepted.closeNonBlockingFlush());
-        assertNotNull(server.tagProbeNonBlocking(1, EXACT, false));
+        ByteBuffer[] buffers = {zeros(8), zeros(8)};
+        succeed(server.recvTaggedNonBlocking(buffers[0], 1, EXACT, null), server.recvTaggedMessageNonBlocking(buffers[1], removed, null));
+        assertEquals(joined(pattern(8, 1), pattern(8, 2)), joined(buffers));
     }
 
     @Test

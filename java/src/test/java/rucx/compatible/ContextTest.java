@@ -8,6 +8,7 @@ import static org.junit.Assert.assertTrue;
 import static org.openucx.jucx.UcxUtils.getAddress;
 import static org.openucx.jucx.ucs.UcsConstants.MEMORY_TYPE.UCS_MEMORY_TYPE_HOST;
 import static org.openucx.jucx.ucs.UcsConstants.STATUS.UCS_ERR_NO_DEVICE;
+import static rucx.support.Bytes.joined;
 
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -17,9 +18,11 @@ import org.junit.Test;
 import org.openucx.jucx.UcxException;
 import org.openucx.jucx.UcxUtils;
 import org.openucx.jucx.ucp.UcpContext;
+import org.openucx.jucx.ucp.UcpEndpointParams;
 import org.openucx.jucx.ucp.UcpWorker;
 import org.openucx.jucx.ucp.UcpWorkerParams;
 import org.openucx.jucx.ucs.UcsConstants;
+import rucx.support.Losses;
 import rucx.support.WorkerTest;
 
 public class ContextTest extends WorkerTest {
@@ -69,6 +72,12 @@ public class ContextTest extends WorkerTest {
     public void eachWorkerHasItsOwnAddress() {
         assertTrue(client.getAddress().isDirect());
         assertNotEquals(client.getAddress(), server.getAddress());
+    }
+
+    @Test
+    public void bytesAfterAnAddressAreIgnored() throws Exception {
+        UcpEndpointParams padded = new UcpEndpointParams().setUcpAddress(joined(server.getAddress(), pattern(300, 1)));
+        assertCarries(client.newEndpoint(padded.setErrorHandler(new Losses())), server);
     }
 
     @Test

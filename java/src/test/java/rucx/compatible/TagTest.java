@@ -208,6 +208,8 @@ public class TagTest extends WorkerTest {
             succeed(send(pattern(size, 1), 1));
             assertEquals(UCS_ERR_MESSAGE_TRUNCATED, statusOf(received));
             assertEquals(singletonList(UCS_ERR_MESSAGE_TRUNCATED), endings.statuses);
+            assertEquals(1, received.getSenderTag());
+            assertEquals(size, received.getRecvSize());
             assertEquals(zeros(size - 16), part(buffer, 16, size - 16));
         }
         assertCarries(endpoint, server);

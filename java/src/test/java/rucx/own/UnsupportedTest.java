@@ -49,11 +49,6 @@ public class UnsupportedTest extends WorkerTest {
     }
 
     @Test
-    public void aReadOnlyBufferIsNotRegistered() {
-        assertUnsupported("read-only", () -> context.registerMemory(zeros(8).asReadOnlyBuffer()));
-    }
-
-    @Test
     public void aWorkerTakesNoDescriptorOfTheCallers() {
         assertUnsupported("EventFD", () -> context.newWorker(new UcpWorkerParams().setEventFD(server.getEventFD())));
     }

@@ -66,14 +66,20 @@ public class BadArgumentTest extends WorkerTest {
     }
 
     @Test
-    public void aFileMappedReadOnlyIsSentButNotRegistered() throws Exception {
+    public void aFileMappedReadOnlyIsSentAndReadButTakesNoPut() throws Exception {
         Path file = Files.write(Files.createTempFile("rucx", null), new byte[] {1, 2, 3, 4});
         try (FileChannel channel = FileChannel.open(file, StandardOpenOption.READ, StandardOpenOption.DELETE_ON_CLOSE)) {
             ByteBuffer mapped = channel.map(FileChannel.MapMode.READ_ONLY, 0, 4);
             ByteBuffer received = zeros(4);
             succeed(endpoint.sendTaggedNonBlocking(mapped, null), server.recvTaggedNonBlocking(received, null));
             assertEquals(mapped, received);
-            assertAllThrow(UcxException.class, () -> context.registerMemory(mapped));
+
+            UcpMemory exposed = closeLater(context.registerMemory(mapped));
+            UcpRemoteKey exposedKey = endpoint.unpackRemoteKey(exposed.getRemoteKeyBuffer());
+            ByteBuffer read = zeros(4);
+            succeed(endpoint.getNonBlocking(exposed.getAddress(), exposedKey, read, null));
+            assertEquals(mapped, read);
+            assertTrue(outcomeOf(() -> endpoint.putNonBlocking(zeros(4), exposed.getAddress(), exposedKey, null)) < 0);
         }
     }
 
