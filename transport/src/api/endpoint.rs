@@ -51,14 +51,17 @@ impl Endpoint {
         token: Token,
     ) -> Option<Status> {
         let (core, buffer) = (&self.driver.core, loan.into_buffer());
-        (core.send(
-            self.handle.peer,
-            envelope,
-            buffer,
-            SendMode::Standard,
-            Some(token),
-        ))
-        .finished()
+        core.act(|engine| {
+            engine.look_for_credit(self.handle.peer, buffer.len());
+            (engine.send(
+                self.handle.peer,
+                envelope,
+                buffer,
+                SendMode::Standard,
+                Some(token),
+            ))
+            .finished()
+        })
     }
 
     /// Sends a message with a `u32` or a [`Tag`], and returns when `data` may be reused. A long

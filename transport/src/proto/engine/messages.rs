@@ -4,7 +4,7 @@ use super::progress::Engine;
 use crate::datatype::{Block, BlockMut, Buffer};
 use crate::link::Links;
 use crate::proto::dispatch::Dispatcher;
-use crate::proto::peer::outcome;
+use crate::proto::peer::{credit, outcome};
 use crate::proto::snapshot::UnexpectedInfo;
 use crate::proto::tag::{self, UnexpectedMessages};
 use crate::types::completion::{Matched, Request, SendMode, Started, Status, Token};
@@ -50,6 +50,18 @@ impl<L: Links> Engine<L> {
         let out = &mut self.inner.shared.outbox(to);
         let send = self.inner.tag.sender.start(out, envelope, buffer, mode);
         self.launch(to, send, token)
+    }
+
+    /// For a caller that may send for long with no poll. Once its credit is spent the next grant has usually come, and
+    /// reading that costs less than queueing sends. Completions wait for the next poll.
+    pub fn look_for_credit(&mut self, to: Endpoint, len: usize) {
+        let peer = &self.inner.shared.peers[to];
+        if peer.is_clear()
+            && peer.lane().is_immediate()
+            && !peer.send_credit.covers(credit::cost(len))
+        {
+            self.progress(|_, _| false);
+        }
     }
 
     /// Posts a receive, if no message waits and that needs no call to anything.

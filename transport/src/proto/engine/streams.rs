@@ -15,7 +15,20 @@ impl<L: Links> Engine<L> {
     #[inline(always)]
     pub fn try_write(&mut self, to: Endpoint, block: Block) -> bool {
         let out = &mut self.inner.shared.writer(to, &mut self.lanes);
-        self.inner.stream.try_write(out, block)
+        self.inner.stream.try_write(out, block) || self.retry_write(to, block)
+    }
+
+    /// As [`Engine::look_for_credit`].
+    #[inline(never)]
+    fn retry_write(&mut self, to: Endpoint, block: Block) -> bool {
+        let peer = &self.inner.shared.peers[to];
+        let lacks_credit = !self.inner.stream.write_end(to).covers(block.len());
+        (lacks_credit
+            && peer.is_clear()
+            && peer.lane().is_immediate()
+            && self.progress(|_, _| false) > 0)
+            && (self.inner.stream)
+                .try_write(&mut self.inner.shared.writer(to, &mut self.lanes), block)
     }
 
     /// Ends once the buffer may be reused.

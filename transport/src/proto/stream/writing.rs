@@ -150,6 +150,10 @@ impl WriteEnd {
         (out.operations).count_sent(out.to, (out.peer.lane().kind, Protocol::Stream), 1, len);
     }
 
+    pub fn covers(&self, len: usize) -> bool {
+        len <= self.credit
+    }
+
     pub(super) fn grant(&mut self, bytes: usize) {
         self.credit = self.credit.saturating_add(bytes);
     }
