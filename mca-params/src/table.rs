@@ -78,11 +78,11 @@ parameters! {
     /// at the sender until its receive is posted.
     unexpected_budget: usize = "64MiB", Size(0..=1024 * GIB);
 
-    /// The unread bytes that a worker holds of each stream. Only the Rust library has streams.
+    /// The unread bytes that a worker holds of each stream. Only the Rust library and the jar have streams.
     stream_buffer: usize = "4MiB", Size(64 * KIB..=GIB);
 
     /// The file with the secret that a listener and its callers share, as they must beyond loopback.
-    /// Only the Rust library and `rucx perf` have listeners.
+    /// Only the Rust library, the jar and `rucx perf` have listeners.
     secret_file: Option<PathBuf> = "none", PathOf("file");
 
     /// Compiles derived datatypes into copy plans. Off sends every derived datatype through

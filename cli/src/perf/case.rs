@@ -7,6 +7,8 @@ use std::fmt;
 
 use clap::ValueEnum;
 
+use super::aligned::Aligned;
+
 pub const CONTROL: u32 = 0;
 pub const DATA: u32 = 1;
 const LARGEST: usize = 1 << 30;
@@ -57,10 +59,10 @@ impl Case {
     }
 
     /// The bytes that travel. None is zero, which is what buffers start with.
-    pub fn payload(self) -> Vec<u8> {
-        (0..self.size)
-            .map(|index| (index % 251) as u8 + 1)
-            .collect()
+    pub fn payload(self) -> Aligned {
+        let mut bytes = Aligned::zeroed(self.size);
+        (bytes.iter_mut().enumerate()).for_each(|(index, byte)| *byte = (index % 251) as u8 + 1);
+        bytes
     }
 }
 

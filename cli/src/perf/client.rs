@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use rucx::{Atomic, Endpoint, Fill, Link, RemoteRegion, Worker};
 
+use super::aligned::{Aligned, Shared};
 use super::case::{CONTROL, Case, DATA, Order, Test};
 use super::error::Error;
 use super::window;
@@ -36,8 +37,8 @@ struct Client<'a> {
     worker: &'a Worker,
     server: &'a Endpoint,
     case: Case,
-    payload: Arc<[u8]>,
-    buffers: Vec<Vec<u8>>,
+    payload: Shared,
+    buffers: Vec<Aligned>,
     region: Option<RemoteRegion>,
     /// How often the server's counter has been raised.
     added: u64,
@@ -52,11 +53,12 @@ impl Client<'_> {
             ..
         } = &*self;
         let (stream, payload) = (server.stream(), payload.clone());
+        let payload = payload.as_ref();
         let (worker, server) = (*worker, *server);
         let buffer = self.buffers.last_mut().expect("there are buffers");
         match (self.case.test, &self.region) {
             (Test::Put, Some(region)) => (0..count).try_for_each(|_| {
-                region.put(0, &payload)?;
+                region.put(0, payload)?;
                 worker.flush().wait().0.map(drop)
             }),
             (Test::Get, Some(region)) => (0..count).try_for_each(|_| region.get(0, buffer)),
@@ -64,11 +66,11 @@ impl Client<'_> {
                 (0..count).try_for_each(|_| region.atomic(0, Atomic::Add(1u64)).map(drop))
             }
             (Test::Stream, None) => (0..count).try_for_each(|_| {
-                stream.send(&payload)?;
+                stream.send(payload)?;
                 stream.receive(buffer, Fill::All).map(drop)
             }),
             (_, None) => (0..count).try_for_each(|_| {
-                server.send(DATA, &payload)?;
+                server.send(DATA, payload)?;
                 worker.receive(Some(server), Some(DATA), buffer).map(drop)
             }),
         }
@@ -135,7 +137,7 @@ impl Client<'_> {
             _ => self
                 .buffers
                 .last()
-                .is_some_and(|last| **last == *self.payload),
+                .is_some_and(|last| **last == **self.payload.0),
         };
         if self.region.is_some() {
             server.send(DATA, &[])?;
@@ -173,7 +175,7 @@ pub fn measure(
         worker,
         server,
         case,
-        payload: case.payload().into(),
+        payload: Shared(Arc::new(case.payload())),
         buffers: window::receive_buffers(case.size),
         region: None,
         added: 0,

@@ -1,5 +1,6 @@
 //! `rucx perf`: times the engine between two processes, with no MPI.
 
+mod aligned;
 mod case;
 mod client;
 mod error;

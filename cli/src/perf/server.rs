@@ -2,6 +2,7 @@
 
 use rucx::{Endpoint, Fill, Region, Worker};
 
+use super::aligned::Aligned;
 use super::case::{CONTROL, Case, DATA, Order, Test};
 use super::error::Error;
 use super::window;
@@ -9,8 +10,8 @@ use super::window;
 /// What lasts from one batch of a case to the next, so that only the first meets cold memory.
 struct Fixture {
     case: Case,
-    payload: Vec<u8>,
-    buffers: Vec<Vec<u8>>,
+    payload: Aligned,
+    buffers: Vec<Aligned>,
     region: Option<Region>,
 }
 
@@ -83,8 +84,8 @@ pub fn serve(worker: &Worker, client: &Endpoint) -> Result<(), Error> {
         )?;
         fixture.take_part(worker, client, order)?;
         // The client checks the counter of the atomics.
-        let is_right =
-            order.case.test == Test::Atomic || fixture.buffers.last() == Some(&fixture.payload);
+        let is_right = order.case.test == Test::Atomic
+            || (fixture.buffers.last()).is_some_and(|last| **last == *fixture.payload);
         client.send(CONTROL, &[u8::from(is_right)])?;
         kept = Some(fixture);
     }

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use rucx::{Error, Request};
 
+use super::aligned::Aligned;
+
 /// Runs `count` requests, each with one of `buffers`, and gives those back. Requests end oldest first.
 pub fn run<B: Send + 'static>(
     count: u64,
@@ -29,6 +31,6 @@ pub fn run<B: Send + 'static>(
 }
 
 /// Buffers for receives or gets: enough to hide a round trip, and few enough to stay in the cache.
-pub fn receive_buffers(size: usize) -> Vec<Vec<u8>> {
-    vec![vec![0; size]; ((512 << 10) / size).clamp(2, 64)]
+pub fn receive_buffers(size: usize) -> Vec<Aligned> {
+    Vec::from_iter((0..((512 << 10) / size).clamp(2, 64)).map(|_| Aligned::zeroed(size)))
 }
