@@ -6,6 +6,10 @@
   <module name="LineLength">
     <property name="max" value="140"/>
   </module>
+  <module name="SuppressionSingleFilter">
+    <property name="checks" value="MissingJavadoc"/>
+    <property name="files" value="/src/test/|/bench/"/>
+  </module>
   <module name="TreeWalker">
     <module name="AvoidStarImport"/>
     <module name="UnusedImports"/>

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # Cargo runs test binaries one after another. These let a script choose where and when each runs.
 
-# With -p the dependencies would get other features, and be built again.
-build_tests() { scripts/cargo test --workspace --locked --no-run "$@"; }
+# With -p the dependencies would get other features, and be built again. The library's examples run inside
+# its tests, and need no programs of their own.
+build_tests() { scripts/cargo test --workspace --locked --no-run --tests "$@"; }
 
 # Fills `binary` with the programs that cargo has built, by the paths of their main source files,
 # and `tested` with those paths that hold tests. Where a file gives both, the tests replace the program.

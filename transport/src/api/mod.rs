@@ -25,6 +25,7 @@ mod remote;
 mod request;
 mod secret;
 mod slot;
+mod spare;
 mod stream;
 mod tag;
 mod tether;

@@ -1,7 +1,7 @@
 //! The state of a request, with its buffer.
 //!
 //! A slot lives until its operation has ended: by its owner's reference, or once that has been dropped or a listener
-//! set, by one of the engine's. So the usual request costs one allocation, no call and no locked instruction.
+//! set, by one of the engine's. So the usual request costs no call and no locked instruction.
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::task::Waker;
 
+use super::spare;
 use crate::types::completion::{Completion, CompletionHandler, Status, Token};
 use crate::types::envelope::Message;
 use crate::worker::Worker;
@@ -156,8 +157,8 @@ unsafe fn end<B>(completion: NonNull<Completion>, status: Status) {
 /// # Safety
 /// `head` is that of a slot with such a buffer, to which nothing refers.
 unsafe fn free<B>(head: NonNull<Head>) {
-    // SAFETY: as the caller promises, and `Owner::start` has boxed it.
-    drop(unsafe { Box::from_raw(head.cast::<Slot<B>>().as_ptr()) });
+    // SAFETY: as the caller promises, and `Owner::start` has allocated it.
+    unsafe { spare::free(head.cast::<Slot<B>>()) };
 }
 
 /// Gives the worker whose polls end the operation, always the same.
@@ -182,7 +183,7 @@ impl<B: Send + 'static, W: HasWorker> Owner<B, W> {
         buffer: B,
         start: impl FnOnce(&mut B, Token) -> Option<Status>,
     ) -> (Self, Token) {
-        let slot = Box::new(Slot {
+        let slot = spare::allocate(Slot {
             head: Head {
                 completion: Completion::new(end::<B>),
                 state: AtomicU8::new(PENDING),
@@ -193,7 +194,6 @@ impl<B: Send + 'static, W: HasWorker> Owner<B, W> {
             listener: UnsafeCell::new(Listener::<B>::Nobody),
             buffer: UnsafeCell::new(Some(buffer)),
         });
-        let slot = NonNull::from(Box::leak(slot));
         // Should `start` panic, dropping this leaves the slot to an operation that it may have begun.
         let owner = Self {
             slot: Reference(slot.cast()),

@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::sys::lock::{ModeLock, Threading};
+use crate::sys::lock::{Guard, ModeLock, Threading};
 
 /// How many tethers a `T` has, and the one reference that stands for them all.
 pub(super) struct Tethers<T>(ModeLock<(usize, Option<Arc<T>>)>);
@@ -49,8 +49,14 @@ impl<T: Tethered> Drop for Tether<T> {
         // Giving up the lock is the last access, after which another thread may free it.
         let mut guard = self.0.tethers().0.lock();
         guard.0 -= 1;
-        let last = if guard.0 == 0 { guard.1.take() } else { None };
-        drop(guard);
-        drop(last);
+        if guard.0 == 0 {
+            drop(release(guard));
+        }
     }
+}
+
+/// Out of line, so that the usual drop is small enough to be inlined.
+#[inline(never)]
+fn release<T>(mut guard: Guard<'_, (usize, Option<Arc<T>>)>) -> Option<Arc<T>> {
+    guard.1.take()
 }
