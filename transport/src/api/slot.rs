@@ -93,14 +93,13 @@ impl Reference {
 
     #[inline(always)]
     pub fn status(&self) -> Status {
+        if !self.has_ended() {
+            return Status::InProgress;
+        }
         // SAFETY: after the end it is never written again.
-        match self
-            .has_ended()
-            .then(|| unsafe { &*self.head().status.get() })
-        {
-            Some(&Status::Done(message)) => Status::Done(message),
-            Some(other) => other.clone(),
-            None => Status::InProgress,
+        match unsafe { &*self.head().status.get() } {
+            &Status::Done(message) => Status::Done(message),
+            other => other.clone(),
         }
     }
 

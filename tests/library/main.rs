@@ -8,7 +8,6 @@ mod dialling;
 mod event_loop;
 mod examples;
 mod failure;
-#[cfg(feature = "tokio")]
 mod futures;
 mod listener;
 mod memory;
