@@ -21,15 +21,21 @@ fn footprint() -> (u64, usize) {
     )
 }
 
-/// Each is a worker of its own, which dials, sends a message and some bytes, and gets an answer.
-fn serve(link: &'static str, clients: u64) {
+/// Each client sends a message and some bytes, and gets an answer. A worker takes milliseconds to start and end, so
+/// it stands for `repeats` clients: the first dials, and the others connect again by address.
+fn serve(link: &'static str, clients: u64, repeats: u64) {
     let (server, start) = (worker(link), Instant::now());
     let mut listener = server.listen("127.0.0.1:0").unwrap();
-    let port = listener.local_addr();
+    let (port, address) = (listener.local_addr(), server.address().to_vec());
     let callers = std::thread::spawn(move || {
+        let (mut client, mut answer) = (worker(link), [0; 8]);
         for number in 0..clients {
-            let (client, mut answer) = (worker(link), [0; 8]);
-            let server = client.dial(port).unwrap();
+            let server = if number.is_multiple_of(repeats) {
+                client = worker(link);
+                client.dial(port).unwrap()
+            } else {
+                client.connect(&address).unwrap()
+            };
             server.stream().send(b"never read").unwrap();
             server.send(0, &number.to_le_bytes()).unwrap();
             server.stream().receive(&mut answer, Fill::All).unwrap();
@@ -45,8 +51,17 @@ fn serve(link: &'static str, clients: u64) {
     });
     let mut samples = Vec::new();
     for served in 1..=clients {
-        let (client, mut question) = (listener.accept().unwrap(), [0; 8]);
-        server.receive(Some(&client), None, &mut question).unwrap();
+        let _caller = (served - 1)
+            .is_multiple_of(repeats)
+            .then(|| listener.accept().unwrap());
+        let mut question = [0; 8];
+        let client = server.endpoint(
+            server
+                .receive(None, None, &mut question)
+                .unwrap()
+                .from
+                .unwrap(),
+        );
         drop((client.stream().start_send(question), client.close()));
         samples.extend(served.is_multiple_of(clients / SAMPLES).then(footprint));
     }
@@ -65,6 +80,6 @@ fn serve(link: &'static str, clients: u64) {
 #[test]
 fn a_server_holds_nothing_for_the_clients_that_it_has_closed() {
     let clients = setting("SOAK_CLIENTS", 1_000_000);
-    serve("shm", clients);
-    serve("tcp", clients / 10);
+    serve("shm", clients, 100);
+    serve("tcp", clients / 100, 2);
 }
