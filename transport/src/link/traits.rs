@@ -36,8 +36,8 @@ pub(crate) trait Link {
     /// Drops the peer's lanes for good, and with them every payload that has not left.
     fn disconnect(&mut self, _peer: Endpoint) {}
 
-    /// Follows `disconnect`, and frees at once all that is left of the peer. Its loss is not reported, and its
-    /// endpoint may then name another.
+    /// As `disconnect`, which may have come before, and frees at once all that is left of the peer. Its loss is not
+    /// reported, and its endpoint may then name another.
     fn forget(&mut self, _peer: Endpoint) {}
 
     /// Whether the peer has closed its end of an immediate lane, and is about to be reported lost.

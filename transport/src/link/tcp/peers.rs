@@ -272,6 +272,10 @@ impl Peers {
     }
 
     pub fn disconnect(&mut self, peer: Endpoint) {
+        self.drop_lanes(peer, Rail::close);
+    }
+
+    fn drop_lanes(&mut self, peer: Endpoint, close: fn(&mut Rail)) {
         let Some(state) = self.peers.get_mut(peer) else {
             return;
         };
@@ -279,14 +283,15 @@ impl Peers {
             self.open_lanes -= usize::from(rail.connection.is_some());
             self.opening_lanes -= usize::from(rail.is_opening());
             self.dialler.tentative -= rail.tentative_calls();
-            rail.close();
+            close(&mut rail);
         }
         self.known.retain(|&known| known != peer);
     }
 
-    /// Leaves nothing of the peer, not even an event.
+    /// Leaves nothing of the peer, not even an event. Its connections end as they would with this process, and
+    /// not by a reset, which it would take for a lane's failure.
     pub fn forget(&mut self, peer: Endpoint) {
-        self.disconnect(peer);
+        self.drop_lanes(peer, |_| {});
         self.peers.remove(peer);
         self.ready.retain(|id| id.peer != peer);
         (self.news).retain(|source| !matches!(source, Source::Rail(id, _) if id.peer == peer));

@@ -153,6 +153,8 @@ impl<L: Links> Engine<L> {
                         cause: farewell.cause().to_owned(),
                     };
                     self.inner.lose(peer, &error);
+                    // An adapter may never confirm the farewell, so its sender waits for this end to hang up.
+                    self.lanes.forget(peer);
                 }
                 News::Unwelcome => self.turn_away(peer),
                 News::Retired => {

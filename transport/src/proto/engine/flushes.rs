@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rucx_params::LinkKind;
+
 use super::progress::{Engine, Turns};
 use super::state::{Flush, Goal};
 use crate::datatype::Buffer;
@@ -89,6 +91,10 @@ impl<L: Links> Engine<L> {
     fn end_connection(&mut self, peer: Endpoint) {
         self.inner.lose(peer, &Error::EndpointClosed);
         (self.inner.tag.receiver.unexpected).decline_peer(&mut self.inner.shared.outbox(peer));
+        // Over verbs only a hang-up tells at once. Over TCP a reset does so sooner.
+        if self.inner.shared.peers[peer].lane().kind == LinkKind::Verbs {
+            self.lanes.forget(peer);
+        }
         self.sever();
     }
 

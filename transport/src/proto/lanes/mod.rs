@@ -248,8 +248,8 @@ impl<L: Buffered> Lanes<L> {
 
     /// Frees all that is left of the peer, whose endpoint may then name another.
     pub fn forget(&mut self, peer: Endpoint) {
-        self.disconnect(peer);
         self.link.forget(peer);
+        self.bonds.by_peer.remove(peer);
         let Bonds {
             active,
             urgent,
